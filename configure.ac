@@ -1,0 +1,41 @@
+AC_PREREQ([2.69])
+AC_INIT([Tenon], [0.1.0], [], [tenon])
+AC_CONFIG_SRCDIR([LICENSE])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+dnl libtenon's current:revision:age, apart from the release number.
+AC_SUBST([LIBTENON_VERSION], [0:0:0])
+
+AC_PROG_CC
+AM_PROG_AR
+AC_SYS_LARGEFILE
+AC_CANONICAL_HOST
+LT_INIT([disable-static dlopen])
+PKG_PROG_PKG_CONFIG
+PKG_INSTALLDIR
+AC_SEARCH_LIBS([dlopen], [dl])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
+
+PKG_CHECK_MODULES([CONFIG_READERS], [inih libcyaml yaml-0.1])
+PKG_CHECK_MODULES([TOOL], [jansson stb])
+PKG_CHECK_MODULES([CUNIT], [cunit], [have_cunit=yes], [have_cunit=no])
+AM_CONDITIONAL([HAVE_CUNIT], [test "$have_cunit" = yes])
+
+TENON_PLUGIN_CPU
+TENON_PLUGIN([tflite], [TFLITE])
+TENON_PLUGIN_ONNX
+TENON_PLUGIN([optimise], [OPTIMISE])
+TENON_PLUGIN([ethosu], [ETHOSU])
+TENON_PLUGIN_VULKAN
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+AS_ECHO(["Plugins:$tenon_built"])
+AS_IF([test -n "$tenon_left_out"], [AS_ECHO(["Left out:$tenon_left_out"])])
+AS_IF([test "$have_cunit" = no], [AS_ECHO(["CUnit is missing: make check will refuse to run."])])

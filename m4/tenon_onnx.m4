@@ -1,0 +1,5 @@
+AC_DEFUN([TENON_PLUGIN_ONNX], [
+TENON_PLUGIN([onnx], [ONNX], [
+    AC_CHECK_HEADER([pb_decode.h], [], [missing=nanopb])
+])
+])
