@@ -5,13 +5,10 @@ AM_CFLAGS = -std=c11 -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wvla
 	-fvisibility=hidden -pthread
 
 plugindir = $(libdir)/tenon
-PLUGIN_LDFLAGS = -module -avoid-version -shared -Wl,--exclude-libs,ALL
 
 # A suite is a program: its own sources, $(TEST_CPPFLAGS) and $(TEST_LDADD). See tests/support/suite.h.
 TEST_CPPFLAGS = $(AM_CPPFLAGS) $(CUNIT_CFLAGS) -I$(top_srcdir) \
 	-DSOURCE_DIR='"$(abs_top_srcdir)"' -DBUILD_DIR='"$(abs_top_builddir)"'
-TEST_LDADD = tests/libsupport.la libtenon.la $(CUNIT_LIBS) -lm
-TEST_PLUGIN_LDFLAGS = $(PLUGIN_LDFLAGS) -rpath $(abs_builddir)
 
 # Each folder's local.mk adds to these.
 bin_PROGRAMS =

@@ -26,6 +26,10 @@ PKG_CHECK_MODULES([TOOL], [jansson stb])
 PKG_CHECK_MODULES([CUNIT], [cunit], [have_cunit=yes], [have_cunit=no])
 AM_CONDITIONAL([HAVE_CUNIT], [test "$have_cunit" = yes])
 
+AC_SUBST([PLUGIN_LDFLAGS], ['-module -avoid-version -shared -Wl,--exclude-libs,ALL'])
+AC_SUBST([TEST_PLUGIN_LDFLAGS], ['$(PLUGIN_LDFLAGS) -rpath $(abs_builddir)'])
+AC_SUBST([TEST_LDADD], ['tests/libsupport.la libtenon.la $(CUNIT_LIBS) -lm'])
+
 TENON_PLUGIN_CPU
 TENON_PLUGIN([tflite], [TFLITE])
 TENON_PLUGIN_ONNX

@@ -1,0 +1,7 @@
+tenonincludedir = $(includedir)/tenon
+tenoninclude_HEADERS = abi/tenon/types.h abi/tenon/ops.h abi/tenon/graph.h abi/tenon/plugin.h \
+	abi/tenon/tenon.h abi/tenon/inspect.h
+
+sdkincludedir = $(includedir)/tenon/sdk
+sdkinclude_HEADERS = abi/tenon/sdk/values.h abi/tenon/sdk/geometry.h abi/tenon/sdk/edit.h \
+	abi/tenon/sdk/quant.h abi/tenon/sdk/flatbuffer.h

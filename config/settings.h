@@ -1,0 +1,57 @@
+/* The settings model that the INI and YAML readers fill, and the typed reading of its values.
+ * Functions that fail set why->status and why->message ("FILE:LINE: cause") and nothing else. */
+#ifndef TENON_CONFIG_SETTINGS_H
+#define TENON_CONFIG_SETTINGS_H
+
+#include <tenon/plugin.h>
+
+typedef struct setting {
+    struct setting *next;
+    const char *key;   /* in lower case */
+    const char *value; /* unquoted; a list's items are separated by commas */
+    const char *file;  /* NULL for an override */
+    uint32_t line;
+} setting;
+
+typedef enum section_kind { SECTION_RUNTIME, SECTION_PLUGIN, SECTION_MODEL } section_kind;
+
+/* All that the files say about one thing, in order of first mention; a later key has replaced an earlier. */
+typedef struct section {
+    struct section *next;
+    section_kind kind;
+    const char *name; /* "" for the runtime */
+    const char *file; /* where it is first mentioned, or NULL */
+    uint32_t line;
+    setting *settings; /* may be empty */
+} section;
+
+/* Starts zeroed, and owns all that these functions return. */
+typedef struct settings {
+    section *sections;
+    struct settings_chunk *memory;
+} settings;
+
+typedef struct settings_sources {
+    const char *defaults_file;    /* NULL: none */
+    const char *config_file;      /* NULL: the files in system_directory */
+    const char *system_directory; /* holds tenon.ini or tenon.yaml, and conf.d; may be NULL or absent */
+    const char *const *overrides; /* "runtime.KEY=VALUE" or "PLUGIN.KEY=VALUE" */
+    uint32_t override_count;
+} settings_sources;
+
+tenon_status settings_read(settings *all, const settings_sources *sources, tenon_failure *why);
+void settings_free(settings *all);
+
+/* `name` is ignored for the runtime. These two give NULL if there is none, and accept a NULL section. */
+const section *settings_section(const settings *all, section_kind kind, const char *name);
+const setting *section_setting(const section *within, const char *key);
+
+/* Fills one value for each option, from the section (which may be NULL) or else from its default. */
+tenon_status section_values(settings *all, const section *within, const tenon_option *options, uint32_t count,
+                            tenon_value *values, tenon_failure *why);
+/* Fails on a key of the section (which may be NULL) that is not among the options, naming the nearest that
+ * is. */
+tenon_status section_check_keys(const section *within, const tenon_option *options, uint32_t count,
+                                tenon_failure *why);
+
+#endif
