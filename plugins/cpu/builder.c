@@ -1,0 +1,149 @@
+#include "builder.h"
+
+enum { KEPT_CHUNK = 16 << 10 };
+
+struct cpu_kept {
+    struct cpu_kept *next;
+    char *free;
+    size_t left;
+};
+
+static void *noting_failure(struct cpu_builder *builder, void *memory)
+{
+    if (!memory)
+        builder->status = TENON_ERROR_MEMORY;
+    return memory;
+}
+
+void *cpu_keep(struct cpu_builder *builder, size_t count, size_t size)
+{
+    size_t bytes;
+    if (builder->status)
+        return NULL;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2) {
+        builder->status = tenon_fail(builder->call, TENON_ERROR_LIMIT, builder->node, "its tables are too large");
+        return NULL;
+    }
+    bytes = tenon_align(bytes);
+    struct cpu_kept *kept = builder->program->kept;
+    if (!kept || kept->left < bytes) {
+        size_t room = cpu_max(bytes, KEPT_CHUNK);
+        kept = builder->call->host->alloc(builder->call, 1, sizeof *kept + TENON_ALIGNMENT + room);
+        if (!noting_failure(builder, kept))
+            return NULL;
+        char *start = (char *)(kept + 1);
+        *kept = (struct cpu_kept){builder->program->kept, start + -(uintptr_t)start % TENON_ALIGNMENT, room};
+        builder->program->kept = kept;
+    }
+    kept->free += bytes;
+    kept->left -= bytes;
+    return kept->free - bytes;
+}
+
+tenon_status cpu_release(void *self, tenon_call *call, void *executable)
+{
+    (void)self;
+    struct cpu_program *program = executable;
+    for (struct cpu_kept *kept = program->kept, *next; kept; kept = next) {
+        next = kept->next;
+        call->host->free(call, kept);
+    }
+    call->host->free(call, program);
+    return TENON_OK;
+}
+
+void *cpu_temporary(struct cpu_builder *builder, size_t count, size_t size)
+{
+    if (builder->status)
+        return NULL;
+    return noting_failure(builder, builder->call->host->alloc_temporary(builder->call, cpu_max(count, 1), size));
+}
+
+void cpu_drop(struct cpu_builder *builder, void *temporary)
+{
+    builder->call->host->free(builder->call, temporary);
+}
+
+void *cpu_weights(struct cpu_builder *builder, const struct cpu_weight_key *key, size_t bytes, bool *fresh)
+{
+    const tenon_block *block = NULL;
+    *fresh = false;
+    if (!builder->status)
+        builder->status =
+            builder->call->host->weights(builder->call, NULL, key, sizeof *key, cpu_max(bytes, 1), &block, fresh);
+    if (!builder->status && !block->data)
+        builder->status = tenon_fail(builder->call, TENON_ERROR_CONFIG, NULL, CPU_UNREACHABLE_MEMORY);
+    *fresh = *fresh && !builder->status;
+    return builder->status ? NULL : block->data;
+}
+
+struct cpu_value *cpu_new_value(struct cpu_builder *builder, size_t bytes)
+{
+    struct cpu_value *value = cpu_keep(builder, 1, sizeof *value);
+    if (value)
+        value->bytes = bytes;
+    return value;
+}
+
+struct cpu_value *cpu_value_of(struct cpu_builder *builder, const tenon_tensor *tensor)
+{
+    if (!tensor || builder->status)
+        return NULL;
+    if (builder->values[tensor->id])
+        return builder->values[tensor->id];
+    struct cpu_value *value = cpu_new_value(builder, tensor->bytes);
+    if (value && tenon_is_constant(tensor)) {
+        struct cpu_weight_key key = {.constant = tensor->constant_id, .layout = CPU_LAYOUT_COPY};
+        bool fresh;
+        void *copy = cpu_weights(builder, &key, tensor->bytes, &fresh);
+        if (fresh && tensor->bytes)
+            memcpy(copy, tensor->data, tensor->bytes);
+        value->place = CPU_CONSTANT;
+        value->data = copy;
+    }
+    builder->values[tensor->id] = value;
+    return builder->status ? NULL : value;
+}
+
+struct cpu_value *cpu_root(struct cpu_value *value)
+{
+    while (value->place == CPU_VIEW)
+        value = value->parent;
+    return value;
+}
+
+bool cpu_place_inside(struct cpu_value *part, struct cpu_value *whole, size_t offset)
+{
+    struct cpu_value *root = cpu_root(part);
+    if (root->place != CPU_INNER || root->bytes != part->bytes || root == cpu_root(whole))
+        return false;
+    root->place = CPU_VIEW;
+    root->parent = whole;
+    root->offset = offset;
+    return true;
+}
+
+struct cpu_step *cpu_add_step(struct cpu_builder *builder, struct cpu_value *const *inputs, uint32_t input_count,
+                              struct cpu_value *output, size_t data_bytes)
+{
+    uint32_t output_count = output ? 1 : builder->node->output_count;
+    struct cpu_step *step = cpu_keep(builder, 1, sizeof *step);
+    struct cpu_value **operands = cpu_keep(builder, (size_t)input_count + output_count, sizeof *operands);
+    void *data = cpu_keep(builder, 1, data_bytes);
+    if (!step || !operands || !data)
+        return NULL;
+    *step = (struct cpu_step){.node = builder->node,
+                              .node_count = 1,
+                              .input_count = input_count,
+                              .output_count = output_count,
+                              .inputs = operands,
+                              .outputs = operands + input_count,
+                              .plugin = builder->plugin,
+                              .data = data};
+    if (inputs)
+        memcpy(step->inputs, inputs, input_count * sizeof *inputs);
+    step->outputs[0] = output;
+    *builder->last_link = step;
+    builder->last_link = &step->next;
+    return step;
+}

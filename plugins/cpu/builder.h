@@ -1,0 +1,84 @@
+/* Compiling a partition into a program. */
+#ifndef CPU_BUILDER_H
+#define CPU_BUILDER_H
+
+#include <tenon/sdk/geometry.h>
+
+#include "program.h"
+
+struct cpu_builder {
+    tenon_call *call;
+    const struct cpu_plugin *plugin;
+    const struct cpu_kernels *kernels;
+    struct cpu_program *program;
+    /* The first failure. Whatever returns a pointer here gives NULL after one, so that a step's builder checks
+     * only what it looks inside. */
+    tenon_status status;
+    const tenon_node *node;     /* that new steps are charged to */
+    struct cpu_value **values;  /* by tensor id */
+    struct cpu_step **last_link;
+    uint32_t reference_nodes;
+};
+
+/* Nodes that run as one: `node`, then optionally the addition of `residual`, then optionally `activation`. */
+struct cpu_group {
+    const tenon_node *node, *sum, *activation;
+    const tenon_tensor *residual;
+    const tenon_tensor *output; /* the last node's */
+};
+
+/* Adds the steps of a group, or returns false, having done nothing, if it has no kernel for it. */
+typedef bool cpu_build_fn(struct cpu_builder *builder, const struct cpu_group *group);
+
+/* Zeroed memory that lives as long as the program, aligned to TENON_ALIGNMENT. */
+void *cpu_keep(struct cpu_builder *builder, size_t count, size_t size);
+/* Zeroed memory that lives until cpu_drop() or the end of the compilation. */
+void *cpu_temporary(struct cpu_builder *builder, size_t count, size_t size);
+void cpu_drop(struct cpu_builder *builder, void *temporary);
+
+enum cpu_layout {
+    CPU_LAYOUT_COPY,
+    CPU_LAYOUT_REALS,
+    CPU_LAYOUT_CENTRED,
+    CPU_LAYOUT_FLOAT_PANELS,
+    CPU_LAYOUT_BYTE_PANELS,
+    CPU_LAYOUT_WINOGRAD,
+};
+
+/* Names a form of a constant in the model's weight cache. It must not depend on the shapes of inputs. */
+struct cpu_weight_key {
+    uint64_t constant, layout;
+    uint64_t details[8];
+};
+
+/* The cached form, which the caller fills if `*fresh`. */
+void *cpu_weights(struct cpu_builder *builder, const struct cpu_weight_key *key, size_t bytes, bool *fresh);
+
+/* Where a tensor is during a run. A constant is copied, since its source goes. NULL gives NULL. */
+struct cpu_value *cpu_value_of(struct cpu_builder *builder, const tenon_tensor *tensor);
+struct cpu_value *cpu_new_value(struct cpu_builder *builder, size_t bytes);
+/* The value that holds this one's memory. */
+struct cpu_value *cpu_root(struct cpu_value *value);
+/* Has `part` computed in its place in `whole`, if nothing else has a claim on where it lies. */
+bool cpu_place_inside(struct cpu_value *part, struct cpu_value *whole, size_t offset);
+
+/* Appends a step, with `data_bytes` of zeroed data. `inputs` and `output` may be NULL to be filled in later. */
+struct cpu_step *cpu_add_step(struct cpu_builder *builder, struct cpu_value *const *inputs, uint32_t input_count,
+                              struct cpu_value *output, size_t data_bytes);
+
+/* plan.c */
+void cpu_plan(struct cpu_builder *builder);
+/* How many workers a step's `work` is worth. */
+size_t cpu_workers_for(const struct cpu_plugin *plugin, double work);
+
+/* chain.c: joins layers into chains, and gives every layer its `run`. */
+void cpu_schedule_layers(struct cpu_builder *builder);
+
+/* fusion.c: the group that starts at `node`. `taken` marks, by position, the nodes of earlier groups. */
+struct cpu_group cpu_group_from(const struct cpu_builder *builder, const tenon_node *node, const bool *taken);
+
+/* steps/ */
+void cpu_build_reference(struct cpu_builder *builder, const tenon_node *node);
+bool cpu_build_tuned(struct cpu_builder *builder, const struct cpu_group *group);
+
+#endif

@@ -1,0 +1,56 @@
+/* What the parts of the plugin share. */
+#ifndef CPU_H
+#define CPU_H
+
+#include <tenon/plugin.h>
+
+#include "kernels/kernels.h"
+#include "pool.h"
+
+/* An instruction set. Without kernels, everything runs on the reference ones. */
+struct cpu_isa {
+    const char *name;
+    bool (*is_present)(void);
+    const struct cpu_kernels *kernels;
+    const struct cpu_dot_kernels *dot;
+};
+
+/* Those that this build has, from the slowest to the fastest, ended by one without a name. */
+extern const struct cpu_isa cpu_isas[];
+extern const char cpu_isa_choices[];
+
+struct cpu_plugin {
+    const struct cpu_isa *isa;
+    bool exact;
+    size_t threads;
+    size_t cache_bytes; /* of one core's second level */
+    struct cpu_pool *pool;
+};
+
+extern const tenon_allocator cpu_allocator;
+
+tenon_status cpu_compile(void *self, tenon_call *call, const tenon_partition *partition, void **executable);
+tenon_status cpu_release(void *self, tenon_call *call, void *executable);
+tenon_status cpu_execute(void *self, tenon_call *call, void *executable, const tenon_bindings *bindings);
+
+static inline size_t cpu_min(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline size_t cpu_max(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline size_t cpu_divide_up(size_t value, size_t by)
+{
+    return (value + by - 1) / by;
+}
+
+static inline size_t cpu_round_up(size_t value, size_t multiple)
+{
+    return cpu_divide_up(value, multiple) * multiple;
+}
+
+#endif

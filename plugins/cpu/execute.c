@@ -1,0 +1,65 @@
+#include <time.h>
+
+#include "program.h"
+
+uint64_t cpu_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+void cpu_charge(const struct cpu_step *step, const struct cpu_run *run, uint64_t nanoseconds)
+{
+    run->call->host->time_nodes(run->call, step->node->id - run->first_node, step->node_count, nanoseconds);
+}
+
+void cpu_run_tasks(const struct cpu_step *step, const struct cpu_run *run, cpu_task *function, void *context)
+{
+    cpu_pool_run(step->workers > 1 ? run->pool : NULL, function, context, step->tasks);
+}
+
+struct job {
+    const struct cpu_step *step;
+    const struct cpu_run *run;
+};
+
+static void run_task(void *context, size_t task, size_t worker)
+{
+    const struct job *job = context;
+    job->step->task(job->step, job->run, task, cpu_scratch(job->run, job->step, worker));
+}
+
+static tenon_status run_steps(const struct cpu_program *program, const struct cpu_run *run)
+{
+    for (const struct cpu_step *step = program->steps; step; step = step->next) {
+        TENON_TRY(run->call->host->poll(run->call));
+        bool timed = run->bindings->profile && !step->reports_time;
+        uint64_t start = timed ? cpu_now() : 0;
+        if (step->run)
+            TENON_TRY(step->run(step, run));
+        else
+            cpu_run_tasks(step, run, run_task, &(struct job){step, run});
+        if (timed)
+            cpu_charge(step, run, cpu_now() - start);
+    }
+    return TENON_OK;
+}
+
+tenon_status cpu_execute(void *self, tenon_call *call, void *executable, const tenon_bindings *bindings)
+{
+    const struct cpu_plugin *plugin = self;
+    const struct cpu_program *program = executable;
+    tenon_span arena;
+    TENON_TRY(call->host->scratch(call, program->arena_bytes, &arena));
+    if (!arena.block->data)
+        return tenon_fail(call, TENON_ERROR_CONFIG, NULL, CPU_UNREACHABLE_MEMORY);
+    struct cpu_run run = {.call = call,
+                          .bindings = bindings,
+                          .pool = program->uses_threads ? cpu_pool_acquire(plugin->pool) : NULL,
+                          .arena = tenon_span_data(&arena),
+                          .first_node = program->partition->nodes[0]->id};
+    tenon_status status = run_steps(program, &run);
+    cpu_pool_release(run.pool);
+    return status;
+}

@@ -1,0 +1,232 @@
+/* The tables of microkernels. A microkernel only computes: it checks nothing, allocates nothing and knows no
+ * graph. Strides are in bytes unless a comment says otherwise. Arrays with an entry for each column or channel
+ * are padded by CPU_MAX_LANES entries; tensors are never read or written outside their elements. */
+#ifndef CPU_KERNELS_H
+#define CPU_KERNELS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <tenon/sdk/quant.h>
+
+enum {
+    CPU_MAX_LANES = 16,
+    CPU_ROW_MULTIPLE = 24, /* every tile height divides this */
+    CPU_MAX_ROWS = 96,     /* in one call of a matrix kernel */
+};
+
+/* Added to a float below 2^22, this rounds it to an integer and leaves that in the low bits. */
+#define CPU_ROUNDER 12582912.0f
+
+enum cpu_storage { CPU_FLOAT, CPU_BYTE, CPU_WORD };
+
+/* How a tensor stores real numbers. For CPU_FLOAT the scale is 1, and the limits are real numbers. */
+struct cpu_codec {
+    enum cpu_storage storage;
+    uint32_t flip; /* the sign bit of a signed integer type */
+    int32_t zero_point;
+    float scale;
+    float min, max; /* of the stored result, with a fused activation */
+};
+
+static inline size_t cpu_storage_size(enum cpu_storage storage)
+{
+    return storage == CPU_FLOAT ? 4 : storage == CPU_WORD ? 2 : 1;
+}
+
+/* What turns the sums of each column into results. */
+struct cpu_epilogue {
+    struct cpu_codec output;
+    const float *bias;   /* for float sums */
+    const float *slopes; /* for negative float results; optional */
+    /* Quantised results only. */
+    const int32_t *integer_bias;
+    const float *scales;                /* from sums to stored units; NULL to store int32 sums */
+    const int32_t *mantissas, *shifts;  /* exact rounding, if present */
+    const int32_t *weight_zero_points;  /* optional: multiplied by each row's sum and subtracted */
+};
+
+/* A product with packed weights. A row of the left matrix is `segments` runs of `depth` elements, which lie at
+ * `offsets` from the row's pointer: one run for a matrix, one for each kernel line or tap of a convolution.
+ * Weights are panels of `panel_width` columns, the last as few whole vectors as will do, each stored as
+ * [segment][depth / dot_depth][column][dot_depth]. */
+struct cpu_gemm {
+    const char *const *rows;
+    size_t row_count;
+    const size_t *offsets;
+    size_t segments, depth;
+    const void *weights;
+    size_t first_column, end_column; /* the first starts a panel */
+    char *output;                    /* column 0 of row 0, as is the residual */
+    size_t output_stride;
+    const char *residual; /* optional, float only: added before the activation */
+    size_t residual_stride;
+    const int32_t *row_sums; /* with weight_zero_points */
+    const struct cpu_epilogue *epilogue;
+};
+
+/* One line of a sliding window over an image with interleaved channels. */
+struct cpu_window_line {
+    const char *input; /* pixel 0 of the first kernel line that lies inside the image */
+    size_t input_line_stride, input_pixel_stride;
+    size_t lines; /* kernel lines inside the image */
+    size_t input_width, kernel_width, stride, dilation;
+    ptrdiff_t first_x; /* of the first output's window: negative with padding */
+    char *output;
+    size_t output_width, output_pixel_stride;
+    size_t channels;
+    const struct cpu_codec *codec; /* of the input */
+};
+
+enum cpu_unary {
+    CPU_UNARY_NONE,
+    CPU_UNARY_CLAMP,        /* between the parameters */
+    CPU_UNARY_LEAKY,        /* the first parameter is the slope */
+    CPU_UNARY_HARD_SIGMOID, /* slope and offset */
+    CPU_UNARY_HARD_SWISH,
+    CPU_UNARY_SIGMOID,
+    CPU_UNARY_SWISH,
+    CPU_UNARY_TANH,
+    CPU_UNARY_GELU,
+    CPU_UNARY_GELU_TANH,
+    CPU_UNARY_ERF,
+    CPU_UNARY_EXP,
+    CPU_UNARY_SQRT,
+    CPU_UNARY_RSQRT,
+    CPU_UNARY_RECIPROCAL,
+    CPU_UNARY_SQUARE,
+    CPU_UNARY_ABS,
+    CPU_UNARY_NEGATE,
+};
+
+struct cpu_function {
+    enum cpu_unary kind;
+    float first, second;
+};
+
+enum cpu_binary {
+    CPU_BINARY_ADD,
+    CPU_BINARY_SUBTRACT,
+    CPU_BINARY_MULTIPLY,
+    CPU_BINARY_DIVIDE,
+    CPU_BINARY_MINIMUM,
+    CPU_BINARY_MAXIMUM,
+    CPU_BINARY_SQUARED_DIFFERENCE,
+    CPU_BINARY_PRELU,
+};
+
+/* Rows of floats. Strides count elements, and a step of 0 repeats one value along the row. */
+struct cpu_binary_rows {
+    enum cpu_binary kind;
+    const float *a, *b;
+    size_t a_step, b_step, a_stride, b_stride;
+    float *output; /* dense */
+    size_t rows, columns;
+    float min, max;
+};
+
+/* The sum of two 8-bit tensors of one type. A negative scale for `b` subtracts it. */
+struct cpu_byte_sum {
+    struct cpu_codec a, b, output;
+    bool exact;
+    struct tenon_add_scaling scaling;
+};
+
+enum cpu_reduction { CPU_REDUCE_SUM, CPU_REDUCE_SUM_OF_SQUARES, CPU_REDUCE_MAX, CPU_REDUCE_MIN };
+
+/* Reduces `length` elements, `stride` apart, for each of `count` results. With a stride of one element the
+ * results come from consecutive rows, otherwise from consecutive columns. */
+struct cpu_reduce {
+    enum cpu_reduction kind;
+    struct cpu_codec input, output;
+    size_t length, stride;
+    float factor;
+};
+
+/* The two source positions of a resized one. */
+struct cpu_blend {
+    uint32_t low, high;
+    float weight; /* of `high` */
+};
+
+/* A Winograd tile of `size` * `size` outputs and (size + 2)^2 transformed values for each channel. */
+struct cpu_winograd_tile {
+    size_t size, channels;
+    float *transformed;
+    size_t position_stride; /* in floats, between transformed values of one channel */
+    size_t line_stride;     /* in floats, of the image */
+    /* The part of the tile inside the image. Pointers to the image are to its first pixel. */
+    size_t first_y, end_y, first_x, end_x;
+};
+
+/* One head's attention for up to `panel_width` queries. Strides count floats. */
+struct cpu_attention {
+    const float *queries, *keys;
+    size_t query_stride, key_stride, query_count, key_count, depth;
+    const float *values; /* transposed: [value_depth][key_count] */
+    size_t value_depth;
+    const float *mask; /* optional, added to the scores */
+    size_t mask_query_stride, mask_key_stride;
+    float scale;
+    float *output;
+    size_t output_stride;
+    float *scratch; /* panel_width * (depth + key_count + value_depth) floats */
+};
+
+struct cpu_kernels {
+    size_t lanes, panel_width;
+    void (*gemm)(const struct cpu_gemm *gemm);
+    /* Weights are floats: [line][tap][weight_stride], from the first line inside the image. */
+    void (*depthwise)(const struct cpu_window_line *line, const float *weights, size_t weight_stride,
+                      const struct cpu_epilogue *epilogue);
+    void (*max_pool)(const struct cpu_window_line *line, const struct cpu_codec *output);
+    /* A divisor of 0 stands for the number of pixels of each window inside the image. */
+    void (*average_pool)(const struct cpu_window_line *line, size_t divisor, const struct cpu_codec *output);
+    void (*winograd_input)(const struct cpu_winograd_tile *tile, const float *input);
+    void (*winograd_output)(const struct cpu_winograd_tile *tile, const struct cpu_epilogue *epilogue,
+                            const float *residual, float *output);
+    /* From [3][3][count] to (size + 2)^2 runs of `count`, a whole number of vectors. */
+    void (*winograd_weights)(size_t size, const float *taps, size_t count, float *output, size_t stride);
+    void (*attention)(const struct cpu_attention *attention);
+
+    void (*unary)(const struct cpu_function *function, const float *input, float *output, size_t count);
+    void (*binary)(const struct cpu_binary_rows *rows);
+    void (*byte_sum)(const struct cpu_byte_sum *sum, const uint8_t *a, const uint8_t *b, uint8_t *output,
+                     size_t count);
+    void (*look_up)(const uint8_t *table, const uint8_t *input, uint8_t *output, size_t count);
+    void (*decode)(const struct cpu_codec *codec, const void *input, float *output, size_t count);
+    void (*encode)(const struct cpu_codec *codec, bool ties_to_even, const float *input, void *output,
+                   size_t count);
+
+    void (*softmax)(const float *input, float *output, size_t rows, size_t columns, float beta);
+    /* `gain` and `bias` are optional. */
+    void (*layer_norm)(const float *input, const float *gain, const float *bias, float *output, size_t rows,
+                       size_t columns, float epsilon);
+    void (*reduce)(const struct cpu_reduce *reduce, const void *input, void *output, size_t count);
+    /* The first of a row's largest bytes, for at most 65536 columns. */
+    void (*byte_arg_max)(const uint8_t *input, uint32_t flip, size_t rows, size_t columns, int32_t *output);
+    /* A resized line is a blend of two lines into real numbers, then of that line's pixels. */
+    void (*blend_lines)(const struct cpu_codec *codec, const void *low, const void *high, float weight,
+                        float *output, size_t count);
+    void (*blend_pixels)(const float *line, const struct cpu_blend *blends, size_t width, size_t channels,
+                         const struct cpu_codec *codec, void *output);
+    /* The gates are the sums for input, forget, cell and output, `count` each. */
+    void (*lstm_cell)(const float *gates, float cell_limit, float *cell, float *hidden, size_t count);
+};
+
+/* The 8-bit matrix product. Its left operand is staged: copied into the form that the multiplier takes. */
+struct cpu_dot_kernels {
+    size_t lanes, panel_width, dot_depth;
+    size_t operand_size;
+    bool signed_operands;
+    void (*stage)(void *to, const uint8_t *from, size_t count, uint8_t flip);
+    /* Of the first `length` operands of each segment. */
+    void (*sum_rows)(const struct cpu_gemm *gemm, size_t length, int32_t *sums);
+    void (*gemm)(const struct cpu_gemm *gemm);
+};
+
+/* Staged operands are followed by this many readable bytes, which zero weights or masks cancel. */
+enum { CPU_STAGE_SLACK = 64 };
+
+#endif

@@ -1,0 +1,134 @@
+#include <unistd.h>
+
+#include "cpu.h"
+#include "reference/reference.h"
+
+enum { OPTION_ISA, OPTION_CACHE };
+enum { USUAL_CACHE = 512 << 10, SMALLEST_CACHE = 1 << 10, LARGEST_CACHE = 64 << 20 };
+
+static const tenon_option options[] = {
+    [OPTION_ISA] = {.size = sizeof(tenon_option),
+                    .type = TENON_OPTION_CHOICE,
+                    .name = "isa",
+                    .default_value = "auto",
+                    .help = "The kernels to use; auto takes the fastest that the processor can run",
+                    .choices = cpu_isa_choices},
+    [OPTION_CACHE] = {.size = sizeof(tenon_option),
+                      .type = TENON_OPTION_BYTES,
+                      .name = "cache",
+                      .default_value = "0",
+                      .help = "The cache of one core that work is cut to fit; 0 asks the system"},
+};
+
+static tenon_status evaluate(void *self, tenon_call *call, const tenon_node *node, void *const *outputs)
+{
+    const struct cpu_plugin *plugin = self;
+    TENON_TRY(reference_supports(call, node, plugin->exact));
+    const void **inputs = call->host->alloc_temporary(call, node->input_count + 1, sizeof *inputs);
+    char *scratch = call->host->alloc_temporary(call, 1, reference_scratch(node) + TENON_ALIGNMENT);
+    if (!inputs || !scratch)
+        return TENON_ERROR_MEMORY;
+    for (uint32_t i = 0; i < node->input_count; i++)
+        inputs[i] = node->inputs[i] ? node->inputs[i]->data : NULL;
+    reference_task task = {call, node, inputs, outputs, scratch + -(uintptr_t)scratch % TENON_ALIGNMENT};
+    return reference_run(&task);
+}
+
+static tenon_status supports(void *self, tenon_call *call, const tenon_graph *graph, const tenon_node *node)
+{
+    (void)graph;
+    const struct cpu_plugin *plugin = self;
+    return reference_supports(call, node, plugin->exact);
+}
+
+static bool knows(void *self, tenon_op op)
+{
+    (void)self;
+    return op != TENON_OP_CUSTOM;
+}
+
+static tenon_status list_devices(void *self, tenon_call *call)
+{
+    const struct cpu_plugin *plugin = self;
+    tenon_note(call, "processor: %s kernels, %zu KiB of cache for a core, %zu thread%s", plugin->isa->name,
+               plugin->cache_bytes >> 10, plugin->threads, plugin->threads == 1 ? "" : "s");
+    return TENON_OK;
+}
+
+static tenon_status choose_isa(tenon_call *call, const char *wanted, const struct cpu_isa **chosen)
+{
+    const struct cpu_isa *best = cpu_isas;
+    *chosen = NULL;
+    for (const struct cpu_isa *isa = cpu_isas; isa->name; isa++) {
+        if (isa->is_present && !isa->is_present())
+            continue;
+        best = isa;
+        if (!strcmp(wanted, isa->name) || !strcmp(wanted, "auto"))
+            *chosen = isa;
+    }
+    if (!*chosen)
+        return tenon_fail(call, TENON_ERROR_CONFIG, NULL,
+                          "isa is %s, which this processor lacks; the best that it has is %s", wanted, best->name);
+    return TENON_OK;
+}
+
+static size_t choose_cache(int64_t configured)
+{
+    int64_t bytes = configured ? configured : sysconf(_SC_LEVEL2_CACHE_SIZE);
+    if (bytes <= 0)
+        return USUAL_CACHE;
+    return bytes > LARGEST_CACHE ? LARGEST_CACHE : cpu_max((size_t)bytes, SMALLEST_CACHE);
+}
+
+static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void **state)
+{
+    struct cpu_plugin *plugin = call->host->alloc(call, 1, sizeof *plugin);
+    if (!plugin)
+        return TENON_ERROR_MEMORY;
+    TENON_TRY(choose_isa(call, setup->values[OPTION_ISA]->text, &plugin->isa));
+    plugin->exact = setup->exact;
+    plugin->threads = plugin->isa->kernels ? setup->threads : 1;
+    plugin->cache_bytes = choose_cache(setup->values[OPTION_CACHE]->number);
+    TENON_TRY(cpu_pool_create(call, plugin->threads, &plugin->pool));
+
+    tenon_evaluator evaluator = {.size = sizeof evaluator, .self = plugin, .evaluate = evaluate};
+    tenon_backend backend = {.size = sizeof backend,
+                             .self = plugin,
+                             .supports = supports,
+                             .compile = cpu_compile,
+                             .release_executable = cpu_release,
+                             .execute = cpu_execute,
+                             .list_devices = list_devices,
+                             .knows = knows};
+    TENON_TRY(call->host->register_allocator(call, &cpu_allocator));
+    TENON_TRY(call->host->register_evaluator(call, &evaluator));
+    TENON_TRY(call->host->register_backend(call, &backend));
+    *state = plugin;
+    return TENON_OK;
+}
+
+static tenon_status close_plugin(tenon_call *call, void *state)
+{
+    struct cpu_plugin *plugin = state;
+    cpu_pool_destroy(call, plugin->pool);
+    call->host->free(call, plugin);
+    return TENON_OK;
+}
+
+const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
+{
+    (void)oldest_abi;
+    (void)newest_abi;
+    static const tenon_plugin plugin = {
+        .size = sizeof plugin,
+        .abi_version = TENON_ABI_VERSION,
+        .name = "cpu",
+        .version = "0.1.0",
+        .summary = "Runs every operator on the processor",
+        .options = options,
+        .option_count = sizeof options / sizeof *options,
+        .open = open_plugin,
+        .close = close_plugin,
+    };
+    return &plugin;
+}

@@ -1,0 +1,26 @@
+/* Worker threads. They spin between the jobs of a run and sleep between runs. A job never waits for a worker
+ * that has not started on it, so one that is asleep or has lost its core costs no more than its help. */
+#ifndef CPU_POOL_H
+#define CPU_POOL_H
+
+#include <tenon/plugin.h>
+
+struct cpu_pool;
+
+/* `worker` is below the pool's thread count, and the caller is worker 0. */
+typedef void cpu_task(void *context, size_t task, size_t worker);
+
+/* For `threads` in all, the caller's included. The threads start with cpu_pool_start(), which may be repeated. */
+tenon_status cpu_pool_create(tenon_call *call, size_t threads, struct cpu_pool **pool);
+tenon_status cpu_pool_start(tenon_call *call, struct cpu_pool *pool);
+void cpu_pool_destroy(tenon_call *call, struct cpu_pool *pool);
+
+/* Returns NULL if another run has the pool. Every function here accepts NULL for a pool. */
+struct cpu_pool *cpu_pool_acquire(struct cpu_pool *pool);
+void cpu_pool_release(struct cpu_pool *pool);
+
+/* Each worker starts on its own consecutive share of the tasks, then helps the others. Tasks treat denormal
+ * numbers as zero where the processor is slow with them. */
+void cpu_pool_run(struct cpu_pool *pool, cpu_task *function, void *context, size_t tasks);
+
+#endif

@@ -1,0 +1,120 @@
+/* A compiled partition: values, and the steps that read and write them. It is immutable, and a run keeps all
+ * that it changes in the session's scratch. */
+#ifndef CPU_PROGRAM_H
+#define CPU_PROGRAM_H
+
+#include "cpu.h"
+
+#define CPU_UNREACHABLE_MEMORY "the processor cannot reach the memory of the allocator that it was given"
+
+enum cpu_place { CPU_INNER, CPU_VIEW, CPU_INPUT, CPU_OUTPUT, CPU_CONSTANT, CPU_FUSED };
+
+struct cpu_value {
+    enum cpu_place place;
+    size_t bytes;
+    size_t offset;            /* in the arena, or in `parent` */
+    struct cpu_value *parent; /* of a view */
+    const void *data;         /* of a constant */
+    uint32_t binding;         /* of an input or output */
+    uint32_t mentions;        /* by steps, counted in the root while planning */
+    tenon_lifetime *lifetime; /* while planning */
+    struct cpu_step *writer;
+};
+
+struct cpu_run {
+    tenon_call *call;
+    const tenon_bindings *bindings;
+    struct cpu_pool *pool; /* NULL: run inline */
+    char *arena;
+    uint32_t first_node; /* the id of the partition's */
+};
+
+/* Lines [first, end) of one image for a layer to compute. The input is a whole image or a ring of lines. */
+struct cpu_band {
+    const char *input;
+    size_t ring; /* lines that the input holds */
+    char *output; /* line `first` */
+    const char *sides[2]; /* whole tensors */
+    size_t image, first, end;
+    size_t part, parts; /* a share of the output channels */
+    char *scratch;
+};
+
+/* A step that computes any band of its output lines from a band of its input's, so that it can be shared among
+ * threads and chained with others. Results do not depend on how the bands are cut. */
+struct cpu_layer {
+    void (*compute)(const struct cpu_step *step, const struct cpu_band *band);
+    size_t images, input_lines, output_lines;
+    size_t input_line_bytes, output_line_bytes;
+    /* Output line y reads `reach` lines from y * stride - before, or else those of its blend. */
+    size_t stride, reach, before;
+    const struct cpu_blend *blends;
+    size_t band_lines;    /* the fewest that run at full speed */
+    size_t most_lines;    /* that the scratch allows */
+    size_t line_multiple; /* bands start at multiples of this */
+    size_t most_parts;
+    size_t weight_bytes;
+};
+
+struct cpu_step {
+    struct cpu_step *next;
+    const tenon_node *node; /* the first of `node_count` that its time is charged to */
+    uint32_t node_count;
+    uint32_t input_count, output_count;
+    struct cpu_value **inputs; /* NULL where absent. A layer's are its banded input and two sides */
+    struct cpu_value **outputs;
+    const struct cpu_plugin *plugin;
+    void *data;
+
+    /* One of these three. */
+    tenon_status (*run)(const struct cpu_step *step, const struct cpu_run *run);
+    void (*task)(const struct cpu_step *step, const struct cpu_run *run, size_t task, char *scratch);
+    struct cpu_layer layer;
+
+    size_t tasks;
+    double work; /* roughly, vector operations: decides whether threads are worth waking */
+    size_t scratch_bytes; /* for each worker */
+    size_t workers;
+    struct cpu_value scratch;
+    bool reports_time;
+};
+
+struct cpu_program {
+    const tenon_partition *partition;
+    struct cpu_step *steps;
+    size_t arena_bytes;
+    bool uses_threads;
+    struct cpu_kept *kept;
+};
+
+static inline char *cpu_data(const struct cpu_run *run, const struct cpu_value *value)
+{
+    if (!value)
+        return NULL;
+    size_t offset = 0;
+    for (; value->place == CPU_VIEW; value = value->parent)
+        offset += value->offset;
+    switch (value->place) {
+    case CPU_INPUT: return (char *)tenon_span_data(&run->bindings->inputs[value->binding]) + offset;
+    case CPU_OUTPUT: return (char *)tenon_span_data(&run->bindings->outputs[value->binding]) + offset;
+    case CPU_CONSTANT: return (char *)value->data + offset;
+    default: return run->arena + value->offset + offset;
+    }
+}
+
+static inline char *cpu_scratch(const struct cpu_run *run, const struct cpu_step *step, size_t worker)
+{
+    return cpu_data(run, &step->scratch) + worker * step->scratch_bytes;
+}
+
+static inline const char *cpu_band_line(const struct cpu_layer *layer, const struct cpu_band *band, size_t line)
+{
+    return band->input + (line < band->ring ? line : line % band->ring) * layer->input_line_bytes;
+}
+
+/* Runs a step's tasks on as many threads as it was planned for. */
+void cpu_run_tasks(const struct cpu_step *step, const struct cpu_run *run, cpu_task *function, void *context);
+uint64_t cpu_now(void);
+void cpu_charge(const struct cpu_step *step, const struct cpu_run *run, uint64_t nanoseconds);
+
+#endif
