@@ -1,0 +1,140 @@
+/* Which files are read, in what order, and the overrides after them. */
+#include "config/reader.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+static tenon_status cannot_read(const place *at, int error)
+{
+    char text[128];
+    return FAIL_AT(at, error == ENOMEM ? TENON_ERROR_MEMORY : TENON_ERROR_IO, "cannot read the settings: %s",
+                   strerror_r(error, text, sizeof text));
+}
+
+static tenon_status read_stream(settings *all, const place *at, FILE *stream, char *text)
+{
+    size_t bytes = fread(text, 1, SETTINGS_MOST_FILE_BYTES + 1, stream);
+    if (ferror(stream))
+        return cannot_read(at, errno);
+    if (bytes > SETTINGS_MOST_FILE_BYTES)
+        return FAIL_AT(at, TENON_ERROR_LIMIT, "a settings file holds at most %d bytes",
+                       SETTINGS_MOST_FILE_BYTES);
+    text[bytes] = '\0';
+    const char *suffix = strrchr(at->file, '.');
+    if (suffix && (word_equal(suffix, ".yaml") || word_equal(suffix, ".yml")))
+        return settings_read_yaml(all, *at, text, bytes);
+    return settings_read_ini(all, *at, text, bytes);
+}
+
+static tenon_status read_file(settings *all, const char *path, tenon_failure *why)
+{
+    place at = {settings_copy(all, path, strlen(path)), 0, why};
+    if (!at.file)
+        return NO_MEMORY_AT(&at);
+    FILE *stream = fopen(path, "re");
+    if (!stream)
+        return cannot_read(&at, errno);
+    char *text = malloc(SETTINGS_MOST_FILE_BYTES + 1);
+    tenon_status status = text ? read_stream(all, &at, stream, text) : NO_MEMORY_AT(&at);
+    free(text);
+    fclose(stream);
+    return status;
+}
+
+static const char *join_path(settings *all, const char *directory, const char *name)
+{
+    char *path = settings_alloc(all, strlen(directory) + strlen(name) + 2);
+    if (path)
+        stpcpy(stpcpy(stpcpy(path, directory), "/"), name);
+    return path;
+}
+
+static tenon_status read_if_present(settings *all, const char *directory, const char *name,
+                                    tenon_failure *why)
+{
+    place at = {join_path(all, directory, name), 0, why};
+    struct stat status;
+    if (!at.file)
+        return NO_MEMORY_AT(&at);
+    if (stat(at.file, &status) != 0)
+        return errno == ENOENT ? TENON_OK : cannot_read(&at, errno);
+    return S_ISREG(status.st_mode) ? read_file(all, at.file, why) : TENON_OK;
+}
+
+/* Editors and package managers leave old copies beside the files that they change. */
+static int is_in_use(const struct dirent *entry)
+{
+    static const char *const leftovers[] = {".*",     "*~",         "#*#",      "*.bak",   "*.old", "*.orig",
+                                            "*.save", "*.disabled", "*.dpkg-*", "*.ucf-*", "*.rpm*"};
+    for (size_t i = 0; i < sizeof leftovers / sizeof *leftovers; i++)
+        if (fnmatch(leftovers[i], entry->d_name, 0) == 0)
+            return false;
+    return true;
+}
+
+static int by_name(const struct dirent **a, const struct dirent **b)
+{
+    return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+static tenon_status read_system(settings *all, const char *directory, tenon_failure *why)
+{
+    TENON_TRY(read_if_present(all, directory, "tenon.ini", why));
+    TENON_TRY(read_if_present(all, directory, "tenon.yaml", why));
+    TENON_TRY(read_if_present(all, directory, "tenon.yml", why));
+    place at = {join_path(all, directory, "conf.d"), 0, why};
+    if (!at.file)
+        return NO_MEMORY_AT(&at);
+    struct dirent **entries;
+    int count = scandir(at.file, &entries, is_in_use, by_name);
+    if (count < 0)
+        return errno == ENOENT ? TENON_OK : cannot_read(&at, errno);
+    tenon_status status = TENON_OK;
+    for (int i = 0; i < count; i++) {
+        if (status == TENON_OK)
+            status = read_if_present(all, at.file, entries[i]->d_name, why);
+        free(entries[i]);
+    }
+    free(entries);
+    return status;
+}
+
+/* Besides "PLUGIN.KEY", takes the sections' full names: "plugin.NAME.KEY" and "model.NAME.KEY". */
+static tenon_status apply_override(settings *all, const char *override, tenon_failure *why)
+{
+    place at = {NULL, 0, why};
+    char *value = settings_copy(all, override, strlen(override));
+    if (!value)
+        return NO_MEMORY_AT(&at);
+    char *name = word_trim(strsep(&value, "="));
+    char *key = strrchr(name, '.');
+    if (!value || !key)
+        return MISTAKE_AT(&at, "the override '%.200s' is not runtime.KEY=VALUE or PLUGIN.KEY=VALUE",
+                          override);
+    *key++ = '\0';
+    section_kind kind = word_equal(name, "runtime") ? SECTION_RUNTIME : SECTION_PLUGIN;
+    if (strncmp(name, "model.", 6) == 0)
+        kind = SECTION_MODEL;
+    if (kind == SECTION_MODEL || strncmp(name, "plugin.", 7) == 0)
+        name = strchr(name, '.') + 1;
+    section *within;
+    TENON_TRY(settings_open_section(all, &at, kind, kind == SECTION_RUNTIME ? "" : name, &within));
+    return settings_put(all, &at, within, key, word_unquote(word_trim(value)));
+}
+
+tenon_status settings_read(settings *all, const settings_sources *sources, tenon_failure *why)
+{
+    if (sources->defaults_file && *sources->defaults_file)
+        TENON_TRY(read_file(all, sources->defaults_file, why));
+    if (sources->config_file && *sources->config_file)
+        TENON_TRY(read_file(all, sources->config_file, why));
+    if (!sources->config_file && sources->system_directory)
+        TENON_TRY(read_system(all, sources->system_directory, why));
+    for (uint32_t i = 0; i < sources->override_count; i++)
+        TENON_TRY(apply_override(all, sources->overrides[i], why));
+    return TENON_OK;
+}

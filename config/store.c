@@ -1,0 +1,135 @@
+/* The settings model: sections, their keys, and the memory that holds them. */
+#include "config/reader.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+struct settings_chunk {
+    struct settings_chunk *next;
+    max_align_t data[];
+};
+
+void place_record(const place *at, tenon_status status, const char *format, ...)
+{
+    char *message = at->why->message;
+    size_t capacity = sizeof at->why->message;
+    int used = 0;
+    if (at->file && at->line)
+        used = snprintf(message, capacity, "%.1024s:%u: ", at->file, at->line);
+    else if (at->file)
+        used = snprintf(message, capacity, "%.1024s: ", at->file);
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message + used, capacity - (size_t)used, format, args);
+    va_end(args);
+    for (; *message; message++)
+        if ((unsigned char)*message < ' ' || *message == 0x7f)
+            *message = '?';
+    at->why->status = status;
+}
+
+void *settings_alloc(settings *all, size_t bytes)
+{
+    struct settings_chunk *chunk = calloc(1, sizeof *chunk + bytes);
+    if (!chunk)
+        return NULL;
+    chunk->next = all->memory;
+    all->memory = chunk;
+    return chunk->data;
+}
+
+char *settings_copy(settings *all, const char *text, size_t length)
+{
+    char *copy = settings_alloc(all, length + 1);
+    return copy ? memcpy(copy, text, length) : NULL;
+}
+
+void settings_free(settings *all)
+{
+    while (all->memory) {
+        struct settings_chunk *chunk = all->memory;
+        all->memory = chunk->next;
+        free(chunk);
+    }
+    all->sections = NULL;
+}
+
+static bool is_section(const section *candidate, section_kind kind, const char *name)
+{
+    return candidate->kind == kind && (kind == SECTION_RUNTIME || word_equal(candidate->name, name));
+}
+
+const section *settings_section(const settings *all, section_kind kind, const char *name)
+{
+    const section *found = all->sections;
+    while (found && !is_section(found, kind, name))
+        found = found->next;
+    return found;
+}
+
+const setting *section_setting(const section *within, const char *key)
+{
+    const setting *found = within ? within->settings : NULL;
+    while (found && !word_equal(found->key, key))
+        found = found->next;
+    return found;
+}
+
+static tenon_status check_name(const place *at, section_kind kind, const char *name)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
+    const char *noun = kind == SECTION_PLUGIN ? "plugin" : "model";
+    if (!*name)
+        return MISTAKE_AT(at, "the %s has no name", noun);
+    if (strlen(name) > SETTINGS_MOST_NAME_BYTES)
+        return MISTAKE_AT(at, "the %s name '%.100s' is longer than %d bytes", noun, name,
+                          SETTINGS_MOST_NAME_BYTES);
+    if (kind == SECTION_PLUGIN && name[strspn(name, plain)])
+        return MISTAKE_AT(at, "the plugin name '%s' may hold only letters, digits, '_' and '-'", name);
+    return TENON_OK;
+}
+
+tenon_status settings_open_section(settings *all, const place *at, section_kind kind, const char *name,
+                                   section **opened)
+{
+    if (kind != SECTION_RUNTIME)
+        TENON_TRY(check_name(at, kind, name));
+    section **link = &all->sections;
+    for (uint32_t count = 1; *link && !is_section(*link, kind, name); link = &(*link)->next)
+        if (count++ == SETTINGS_MOST_ENTRIES)
+            return MISTAKE_AT(at, "there are more than %d sections", SETTINGS_MOST_ENTRIES);
+    if (!*link) {
+        section *added = settings_alloc(all, sizeof *added);
+        char *copy = settings_copy(all, name, strlen(name));
+        if (!added || !copy)
+            return NO_MEMORY_AT(at);
+        if (kind == SECTION_PLUGIN)
+            word_lower(copy);
+        *added = (section){.kind = kind, .name = copy, .file = at->file, .line = at->line};
+        *link = added;
+    }
+    *opened = *link;
+    return TENON_OK;
+}
+
+tenon_status settings_put(settings *all, const place *at, section *within, const char *key, const char *value)
+{
+    if (!*key)
+        return MISTAKE_AT(at, "the value '%.100s' has no key", value);
+    setting **link = &within->settings;
+    for (uint32_t count = 1; *link && !word_equal((*link)->key, key); link = &(*link)->next)
+        if (count++ == SETTINGS_MOST_ENTRIES)
+            return MISTAKE_AT(at, "the section has more than %d keys", SETTINGS_MOST_ENTRIES);
+    setting *entry = *link ? *link : settings_alloc(all, sizeof *entry);
+    char *key_copy = settings_copy(all, key, strlen(key));
+    char *value_copy = settings_copy(all, value, strlen(value));
+    if (!entry || !key_copy || !value_copy)
+        return NO_MEMORY_AT(at);
+    word_lower(key_copy);
+    /* This list names plugins, whose names are kept in lower case. */
+    if (within->kind != SECTION_PLUGIN && word_equal(key, "backends"))
+        word_lower(value_copy);
+    *entry = (setting){entry->next, key_copy, value_copy, at->file, at->line};
+    *link = entry;
+    return TENON_OK;
+}
