@@ -1,0 +1,193 @@
+/* Between storage types and the kernels' number domains, and the operators that do nothing else. */
+#include <tenon/sdk/quant.h>
+
+#include "kernels.h"
+
+enum { CHUNK = 256 };
+
+int64_t plain_truncate(float value)
+{
+    if (isnan(value))
+        return 0;
+    return value >= 0x1p63F ? INT64_MAX : value <= -0x1p63F ? INT64_MIN : (int64_t)value;
+}
+
+void plain_store_integer(void *to, tenon_type type, size_t index, int64_t value)
+{
+    switch (type) {
+    case TENON_TYPE_BOOL: ((uint8_t *)to)[index] = value != 0; break;
+    case TENON_TYPE_INT16: ((uint16_t *)to)[index] = (uint16_t)value; break;
+    case TENON_TYPE_INT32: ((uint32_t *)to)[index] = (uint32_t)value; break;
+    case TENON_TYPE_INT64: ((int64_t *)to)[index] = value; break;
+    default: ((uint8_t *)to)[index] = (uint8_t)value;
+    }
+}
+
+void plain_load_integers(int64_t *to, tenon_type type, const void *from, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        to[i] = tenon_load_int(from, type, i);
+}
+
+void plain_store_integers(void *to, tenon_type type, const int64_t *from, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        plain_store_integer(to, type, i, from[i]);
+}
+
+/* Elements first..end-1, which share one channel's quantisation. */
+static void load_run(float *to, const tenon_tensor *tensor, size_t channel, const void *from, size_t first,
+                     size_t end)
+{
+    tenon_type type = tensor->type;
+    if (!tensor->quant.count) {
+        for (size_t i = first; i < end; i++)
+            to[i] = tenon_load_float(from, type, i);
+        return;
+    }
+    double scale = tensor->quant.scales[channel];
+    double zero = tensor->quant.zero_points[channel];
+    for (size_t i = first; i < end; i++)
+        to[i] = (float)(scale * ((double)tenon_load_int(from, type, i) - zero));
+}
+
+static int64_t saturate(int64_t value, tenon_type type)
+{
+    switch (type) {
+    case TENON_TYPE_INT8: return tenon_clamp(value, INT8_MIN, INT8_MAX);
+    case TENON_TYPE_UINT8: return tenon_clamp(value, 0, UINT8_MAX);
+    case TENON_TYPE_INT16: return tenon_clamp(value, INT16_MIN, INT16_MAX);
+    case TENON_TYPE_INT32: return tenon_clamp(value, INT32_MIN, INT32_MAX);
+    default: return value;
+    }
+}
+
+static void store_floats(void *to, tenon_type type, const float *from, size_t first, size_t end)
+{
+    for (size_t i = first; i < end; i++) {
+        if (type == TENON_TYPE_FLOAT16)
+            ((uint16_t *)to)[i] = tenon_float_to_half(from[i]);
+        else
+            ((float *)to)[i] = from[i];
+    }
+}
+
+static void store_run(void *to, const tenon_tensor *tensor, size_t channel, const float *from, size_t first,
+                      size_t end, tenon_rounding rounding)
+{
+    tenon_type type = tensor->type;
+    if (tenon_type_is_float(type)) {
+        store_floats(to, type, from, first, end);
+        return;
+    }
+    float scale = tensor->quant.count ? tensor->quant.scales[channel] : 1;
+    int64_t zero = tensor->quant.count ? tensor->quant.zero_points[channel] : 0;
+    for (size_t i = first; i < end; i++) {
+        /* The clamp leaves room to add the zero point. */
+        float steps = plain_clamp(tenon_round(from[i] / scale, rounding), -0x1p62F, 0x1p62F);
+        plain_store_integer(to, type, i, saturate(plain_truncate(steps) + zero, type));
+    }
+}
+
+static plain_split channels_of(const tenon_tensor *tensor)
+{
+    if (tensor->quant.count > 1)
+        return plain_split_at(&tensor->shape, tensor->quant.axis);
+    return (plain_split){1, 1, tenon_elements(tensor)};
+}
+
+void plain_load_reals(float *to, const tenon_tensor *tensor, const void *from)
+{
+    plain_split split = channels_of(tensor);
+    for (size_t outer = 0, at = 0; outer < split.outer; outer++)
+        for (size_t channel = 0; channel < split.size; channel++, at += split.inner)
+            load_run(to, tensor, channel, from, at, at + split.inner);
+}
+
+void plain_store_reals(void *to, const tenon_tensor *tensor, const float *from, tenon_rounding rounding)
+{
+    plain_split split = channels_of(tensor);
+    for (size_t outer = 0, at = 0; outer < split.outer; outer++)
+        for (size_t channel = 0; channel < split.size; channel++, at += split.inner)
+            store_run(to, tensor, channel, from, at, at + split.inner, rounding);
+}
+
+void plain_requantise(void *to, const tenon_tensor *target, const void *from, const tenon_tensor *source,
+                      size_t count)
+{
+    float reals[CHUNK];
+    for (size_t at = 0; at < count; at += CHUNK) {
+        size_t length = count - at < CHUNK ? count - at : CHUNK;
+        load_run(reals, source, 0, (const char *)from + at * tenon_type_bytes(source->type), 0, length);
+        store_run((char *)to + at * tenon_type_bytes(target->type), target, 0, reals, 0, length,
+                  TENON_ROUNDING_HALF_EVEN);
+    }
+}
+
+/* The formats leave a float that does not fit undefined. Their runtimes go through 32 bits and then wrap. */
+static int64_t cast_to_integer(float value, tenon_type type)
+{
+    if (type == TENON_TYPE_BOOL)
+        return value != 0;
+    return type == TENON_TYPE_INT64 ? plain_truncate(value)
+                                    : saturate(plain_truncate(value), TENON_TYPE_INT32);
+}
+
+tenon_status plain_cast(const plain_job *job)
+{
+    tenon_type from = job->node->inputs[0]->type;
+    tenon_type to = job->node->outputs[0]->type;
+    size_t count = tenon_elements(job->node->outputs[0]);
+    const void *x = job->inputs[0];
+    void *y = job->outputs[0];
+
+    if (from == to)
+        return plain_copy(job);
+    if (to == TENON_TYPE_FLOAT32) {
+        for (size_t i = 0; i < count; i++)
+            ((float *)y)[i] = tenon_load_float(x, from, i);
+    } else if (to == TENON_TYPE_FLOAT16) {
+        for (size_t i = 0; i < count; i++)
+            ((uint16_t *)y)[i] = tenon_float_to_half(tenon_load_float(x, from, i));
+    } else if (tenon_type_is_float(from)) {
+        for (size_t i = 0; i < count; i++)
+            plain_store_integer(y, to, i, cast_to_integer(tenon_load_float(x, from, i), to));
+    } else {
+        for (size_t i = 0; i < count; i++)
+            plain_store_integer(y, to, i, tenon_load_int(x, from, i));
+    }
+    return TENON_OK;
+}
+
+tenon_status plain_quantize(const plain_job *job)
+{
+    tenon_rounding rounding = (tenon_rounding)tenon_attr_int(job->node, TENON_ATTR_ROUNDING);
+    plain_store_reals(job->outputs[0], job->node->outputs[0], job->inputs[0], rounding);
+    return TENON_OK;
+}
+
+tenon_status plain_dequantize(const plain_job *job)
+{
+    plain_load_reals(job->outputs[0], job->node->inputs[0], job->inputs[0]);
+    return TENON_OK;
+}
+
+tenon_status plain_dynamic_quantize(const plain_job *job)
+{
+    const float *x = job->inputs[0];
+    tenon_tensor y = *job->node->outputs[0];
+    float least = 0;
+    float most = 0;
+    for (size_t i = 0, count = tenon_elements(&y); i < count; i++) {
+        least = x[i] < least ? x[i] : least;
+        most = x[i] > most ? x[i] : most;
+    }
+    float scale = most > least ? (most - least) / UINT8_MAX : 1;
+    int32_t zero = (int32_t)saturate(plain_truncate(nearbyintf(-least / scale)), TENON_TYPE_UINT8);
+
+    y.quant = (tenon_quant){1, 0, &scale, &zero};
+    plain_store_reals(job->outputs[0], &y, x, TENON_ROUNDING_HALF_EVEN);
+    *(float *)job->outputs[1] = scale;
+    *(uint8_t *)job->outputs[2] = (uint8_t)zero;
+    return TENON_OK;
+}

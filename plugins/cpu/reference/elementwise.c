@@ -1,0 +1,257 @@
+/* Operators in which each result follows from the elements at its own position. */
+#include "kernels.h"
+
+void plain_clamp_output(const plain_job *job)
+{
+    float least = tenon_attr_float(job->node, TENON_ATTR_MIN);
+    float most = tenon_attr_float(job->node, TENON_ATTR_MAX);
+    size_t count = tenon_elements(job->node->outputs[0]);
+    if (least == -INFINITY && most == INFINITY)
+        return;
+    if (job->domain == PLAIN_FLOATS) {
+        float *y = job->outputs[0];
+        for (size_t i = 0; i < count; i++)
+            y[i] = plain_clamp(y[i], least, most);
+        return;
+    }
+    int64_t *y = job->outputs[0];
+    int64_t low = plain_truncate(ceilf(least));
+    int64_t high = plain_truncate(floorf(most));
+    for (size_t i = 0; i < count; i++) {
+        int64_t raised = y[i] < low ? low : y[i];
+        y[i] = raised > high ? high : raised;
+    }
+}
+
+/* Two inputs */
+
+static float float_remainder(float a, float b, bool floored)
+{
+    float rest = fmodf(a, b);
+    return floored && rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static int64_t integer_remainder(int64_t a, int64_t b, bool floored)
+{
+    int64_t rest = b == -1 ? 0 : a % b; /* INT64_MIN % -1 traps */
+    return floored && rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static int64_t integer_quotient(int64_t a, int64_t b, bool floored)
+{
+    if (b == -1)
+        return plain_subtract(0, a);
+    return a / b - (floored && a % b != 0 && (a < 0) != (b < 0));
+}
+
+static int64_t integer_power(int64_t base, int64_t exponent)
+{
+    if (exponent < 0)
+        return base == 1 || base == -1 ? (exponent % 2 ? base : 1) : 0;
+    int64_t result = 1;
+    for (; exponent; exponent /= 2, base = plain_multiply(base, base))
+        if (exponent % 2)
+            result = plain_multiply(result, base);
+    return result;
+}
+
+/* Ends a row function: sets each y from its a and b. */
+#define EACH_PAIR(expression)                                                                                \
+    for (size_t i = 0; i < walk->length; i++) {                                                              \
+        a = left[walk->at[0] + (ptrdiff_t)i * walk->step[0]];                                                \
+        b = right[walk->at[1] + (ptrdiff_t)i * walk->step[1]];                                               \
+        y[walk->dense + i] = (expression);                                                                   \
+    }                                                                                                        \
+    return
+
+static void float_row(tenon_op op, bool floored, const plain_walk *walk, const float *left,
+                      const float *right, float *y)
+{
+    float a;
+    float b;
+    switch (op) {
+    case TENON_OP_ADD: EACH_PAIR(a + b);
+    case TENON_OP_SUB: EACH_PAIR(a - b);
+    case TENON_OP_MUL: EACH_PAIR(a * b);
+    case TENON_OP_DIV: EACH_PAIR(floored ? floorf(a / b) : a / b);
+    case TENON_OP_MOD: EACH_PAIR(float_remainder(a, b, floored));
+    case TENON_OP_POW: EACH_PAIR(b == 2 ? a * a : powf(a, b));
+    case TENON_OP_MAXIMUM: EACH_PAIR(plain_larger(a, b));
+    case TENON_OP_MINIMUM: EACH_PAIR(plain_smaller(a, b));
+    case TENON_OP_SQUARED_DIFFERENCE: EACH_PAIR((a - b) * (a - b));
+    case TENON_OP_PRELU: EACH_PAIR(a < 0 ? a * b : a);
+    case TENON_OP_AND: EACH_PAIR(a != 0 && b != 0);
+    case TENON_OP_OR: EACH_PAIR(a != 0 || b != 0);
+    case TENON_OP_EQUAL: EACH_PAIR(a == b);
+    case TENON_OP_NOT_EQUAL: EACH_PAIR(a != b);
+    case TENON_OP_LESS: EACH_PAIR(a < b);
+    case TENON_OP_LESS_EQUAL: EACH_PAIR(a <= b);
+    default: return;
+    }
+}
+
+static void integer_row(tenon_op op, bool floored, const plain_walk *walk, const int64_t *left,
+                        const int64_t *right, int64_t *y)
+{
+    int64_t a;
+    int64_t b;
+    switch (op) {
+    case TENON_OP_ADD: EACH_PAIR(plain_add(a, b));
+    case TENON_OP_SUB: EACH_PAIR(plain_subtract(a, b));
+    case TENON_OP_MUL: EACH_PAIR(plain_multiply(a, b));
+    case TENON_OP_DIV: EACH_PAIR(integer_quotient(a, b, floored));
+    case TENON_OP_MOD: EACH_PAIR(integer_remainder(a, b, floored));
+    case TENON_OP_POW: EACH_PAIR(integer_power(a, b));
+    case TENON_OP_MAXIMUM: EACH_PAIR(a > b ? a : b);
+    case TENON_OP_MINIMUM: EACH_PAIR(a < b ? a : b);
+    case TENON_OP_SQUARED_DIFFERENCE: EACH_PAIR(plain_multiply(plain_subtract(a, b), plain_subtract(a, b)));
+    case TENON_OP_PRELU: EACH_PAIR(a < 0 ? plain_multiply(a, b) : a);
+    case TENON_OP_AND: EACH_PAIR(a != 0 && b != 0);
+    case TENON_OP_OR: EACH_PAIR(a != 0 || b != 0);
+    case TENON_OP_EQUAL: EACH_PAIR(a == b);
+    case TENON_OP_NOT_EQUAL: EACH_PAIR(a != b);
+    case TENON_OP_LESS: EACH_PAIR(a < b);
+    case TENON_OP_LESS_EQUAL: EACH_PAIR(a <= b);
+    default: return;
+    }
+}
+
+static tenon_status check_divisors(const plain_job *job)
+{
+    const int64_t *divisors = job->inputs[1];
+    for (size_t i = 0, count = tenon_elements(job->node->inputs[1]); i < count; i++)
+        if (divisors[i] == 0)
+            return tenon_fail(job->call, TENON_ERROR_DATA, job->culprit,
+                              "integer division by zero: element %zu of the divisor", i);
+    return TENON_OK;
+}
+
+tenon_status plain_binary(const plain_job *job)
+{
+    tenon_op op = job->node->op;
+    bool floored = tenon_attr_int(job->node, TENON_ATTR_FLOOR);
+    if (job->domain == PLAIN_INTEGERS && (op == TENON_OP_DIV || op == TENON_OP_MOD))
+        TENON_TRY(check_divisors(job));
+
+    plain_walk walk = plain_walk_broadcast(plain_output_shape(job), plain_input_shape(job, 0),
+                                           plain_input_shape(job, 1), NULL);
+    for (; walk.dense < walk.total; plain_walk_next(&walk)) {
+        if (job->domain == PLAIN_FLOATS)
+            float_row(op, floored, &walk, job->inputs[0], job->inputs[1], job->outputs[0]);
+        else
+            integer_row(op, floored, &walk, job->inputs[0], job->inputs[1], job->outputs[0]);
+    }
+    plain_clamp_output(job);
+    return TENON_OK;
+}
+
+/* One input */
+
+static float gelu(float x, bool approximate)
+{
+    if (approximate)
+        return 0.5F * x * (1 + tanhf((float)(M_2_SQRTPI * M_SQRT1_2) * (x + 0.044715F * x * x * x)));
+    return 0.5F * x * erfcf(-x * (float)M_SQRT1_2);
+}
+
+/* Ends a function: sets each y from its x. */
+#define EACH(expression)                                                                                     \
+    for (size_t i = 0; i < count; i++) {                                                                     \
+        x = input[i];                                                                                        \
+        y[i] = (expression);                                                                                 \
+    }                                                                                                        \
+    return
+
+static void map_floats(const tenon_node *node, const float *input, float *y, size_t count)
+{
+    float alpha = tenon_attr_float(node, TENON_ATTR_ALPHA);
+    float beta = tenon_attr_float(node, TENON_ATTR_BETA);
+    bool approximate = tenon_attr_int(node, TENON_ATTR_APPROXIMATE);
+    float x;
+    switch (node->op) {
+    case TENON_OP_ABS: EACH(fabsf(x));
+    case TENON_OP_NEG: EACH(-x);
+    case TENON_OP_SIGN: EACH(x > 0 ? 1 : x < 0 ? -1 : x);
+    case TENON_OP_NOT: EACH(x == 0);
+    case TENON_OP_FLOOR: EACH(floorf(x));
+    case TENON_OP_CEIL: EACH(ceilf(x));
+    case TENON_OP_ROUND: EACH(nearbyintf(x));
+    case TENON_OP_SQRT: EACH(sqrtf(x));
+    case TENON_OP_RSQRT: EACH(1 / sqrtf(x));
+    case TENON_OP_EXP: EACH(expf(x));
+    case TENON_OP_LOG: EACH(logf(x));
+    case TENON_OP_SIN: EACH(sinf(x));
+    case TENON_OP_COS: EACH(cosf(x));
+    case TENON_OP_ATAN: EACH(atanf(x));
+    case TENON_OP_ERF: EACH(erff(x));
+    case TENON_OP_TANH: EACH(tanhf(x));
+    case TENON_OP_SIGMOID: EACH(plain_sigmoid(x));
+    case TENON_OP_HARD_SIGMOID: EACH(plain_clamp(alpha * x + beta, 0, 1));
+    case TENON_OP_SWISH: EACH(x * plain_sigmoid(alpha * x));
+    case TENON_OP_HARD_SWISH: EACH(x * plain_clamp(x + 3, 0, 6) / 6);
+    case TENON_OP_GELU: EACH(gelu(x, approximate));
+    case TENON_OP_ELU: EACH(x < 0 ? alpha * expm1f(x) : x);
+    case TENON_OP_LEAKY_RELU: EACH(x < 0 ? alpha * x : x);
+    case TENON_OP_SOFTPLUS: EACH(plain_larger(x, 0) + log1pf(expf(-fabsf(x))));
+    default: EACH(x);
+    }
+}
+
+static void map_integers(tenon_op op, const int64_t *input, int64_t *y, size_t count)
+{
+    int64_t x;
+    switch (op) {
+    case TENON_OP_ABS: EACH(x < 0 ? plain_subtract(0, x) : x);
+    case TENON_OP_NEG: EACH(plain_subtract(0, x));
+    case TENON_OP_SIGN: EACH((x > 0) - (x < 0));
+    case TENON_OP_NOT: EACH(x == 0);
+    default: EACH(x);
+    }
+}
+
+/* A clamp, and any rounding of integers, maps each element to itself here. */
+tenon_status plain_unary(const plain_job *job)
+{
+    size_t count = tenon_elements(job->node->outputs[0]);
+    if (job->domain == PLAIN_FLOATS)
+        map_floats(job->node, job->inputs[0], job->outputs[0], count);
+    else
+        map_integers(job->node->op, job->inputs[0], job->outputs[0], count);
+    plain_clamp_output(job);
+    return TENON_OK;
+}
+
+/* Others */
+
+tenon_status plain_select(const plain_job *job)
+{
+    const uint8_t *condition = job->inputs[0];
+    char *y = job->outputs[0];
+    plain_walk walk = plain_walk_broadcast(plain_output_shape(job), plain_input_shape(job, 0),
+                                           plain_input_shape(job, 1), plain_input_shape(job, 2));
+    for (; walk.dense < walk.total; plain_walk_next(&walk)) {
+        for (size_t i = 0; i < walk.length; i++, y += job->width) {
+            int chosen = condition[walk.at[0] + (ptrdiff_t)i * walk.step[0]] ? 1 : 2;
+            size_t at = (size_t)(walk.at[chosen] + (ptrdiff_t)i * walk.step[chosen]);
+            plain_move(y, (const char *)job->inputs[chosen] + at * job->width, job->width);
+        }
+    }
+    return TENON_OK;
+}
+
+tenon_status plain_range(const plain_job *job)
+{
+    size_t count = tenon_elements(job->node->outputs[0]);
+    if (job->domain == PLAIN_FLOATS) {
+        double start = *(const float *)job->inputs[0];
+        double step = *(const float *)job->inputs[2];
+        for (size_t i = 0; i < count; i++)
+            ((float *)job->outputs[0])[i] = (float)(start + (double)i * step);
+    } else {
+        int64_t start = *(const int64_t *)job->inputs[0];
+        int64_t step = *(const int64_t *)job->inputs[2];
+        for (size_t i = 0; i < count; i++)
+            ((int64_t *)job->outputs[0])[i] = plain_add(start, plain_multiply((int64_t)i, step));
+    }
+    return TENON_OK;
+}

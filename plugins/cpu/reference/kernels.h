@@ -1,0 +1,211 @@
+/* What the plain kernels share. reference.c widens operands to float or int64 and narrows the results, so a
+ * kernel knows nothing of quantisation or storage types. */
+#ifndef CPU_REFERENCE_KERNELS_H
+#define CPU_REFERENCE_KERNELS_H
+
+#include <tenon/plugin.h>
+#include <tenon/sdk/geometry.h>
+
+typedef enum plain_domain {
+    PLAIN_STORED = 1,   /* elements are as the tensors keep them */
+    PLAIN_INTEGERS = 2, /* int64_t, with wrapping arithmetic */
+    PLAIN_FLOATS = 4,   /* real values as float */
+} plain_domain;
+
+/* A kernel is only called if some output has elements. Parameters can be read through the node. */
+typedef struct plain_job {
+    tenon_call *call;
+    const tenon_node *culprit; /* the graph's own node, for failures */
+    const tenon_node *node;
+    plain_domain domain;
+    size_t width; /* of an element in the domain */
+    const void *const *inputs;
+    void *const *outputs;
+    void *scratch;
+} plain_job;
+
+typedef tenon_status plain_kernel(const plain_job *job);
+typedef uint64_t plain_scratch(const tenon_node *node);
+
+plain_kernel plain_binary, plain_unary, plain_select, plain_range;
+plain_kernel plain_cast, plain_quantize, plain_dequantize, plain_dynamic_quantize;
+plain_kernel plain_conv, plain_transpose_conv, plain_pool;
+plain_kernel plain_fully_connected, plain_matmul, plain_matmul_integer, plain_attention;
+plain_kernel plain_reduce, plain_cumsum, plain_arg_max, plain_top_k;
+plain_kernel plain_along_axis, plain_batch_norm, plain_layer_norm;
+plain_kernel plain_resize, plain_grid_sample;
+plain_kernel plain_copy, plain_transpose, plain_slice, plain_expand, plain_pad, plain_tile, plain_concat;
+plain_kernel plain_gather, plain_index_elements, plain_index_slices;
+plain_kernel plain_recurrent, plain_detect_boxes;
+
+plain_scratch plain_matmul_scratch, plain_matmul_integer_scratch, plain_attention_scratch;
+plain_scratch plain_reduce_scratch, plain_top_k_scratch, plain_layer_norm_scratch;
+plain_scratch plain_maps_scratch, plain_resize_scratch, plain_recurrent_scratch, plain_detect_boxes_scratch;
+
+static inline const void *plain_optional(const plain_job *job, uint32_t index)
+{
+    return tenon_input(job->node, index) ? job->inputs[index] : NULL;
+}
+
+static inline const tenon_shape *plain_input_shape(const plain_job *job, uint32_t index)
+{
+    return &job->node->inputs[index]->shape;
+}
+
+static inline const tenon_shape *plain_output_shape(const plain_job *job)
+{
+    return &job->node->outputs[0]->shape;
+}
+
+/* Counted from the last axis, which is 1. */
+static inline size_t plain_dim_from_end(const tenon_shape *shape, int32_t place)
+{
+    return (size_t)shape->dims[shape->rank - place];
+}
+
+/* A tensor as [outer, size, inner] around one axis. */
+typedef struct plain_split {
+    size_t outer, size, inner;
+} plain_split;
+
+static inline plain_split plain_split_at(const tenon_shape *shape, int32_t axis)
+{
+    return (plain_split){tenon_shape_product(shape, 0, axis), (size_t)shape->dims[axis],
+                         tenon_shape_product(shape, axis + 1, shape->rank)};
+}
+
+static inline plain_split plain_split_at_axis(const tenon_node *node)
+{
+    const tenon_shape *shape = &node->inputs[0]->shape;
+    return plain_split_at(shape, tenon_axis(node, shape->rank));
+}
+
+/* memcpy() with the common sizes inlined. */
+static inline void plain_move(void *to, const void *from, size_t bytes)
+{
+    switch (bytes) {
+    case 1: memcpy(to, from, 1); break;
+    case 2: memcpy(to, from, 2); break;
+    case 4: memcpy(to, from, 4); break;
+    case 8: memcpy(to, from, 8); break;
+    default: memcpy(to, from, bytes);
+    }
+}
+
+/* NaN stays, and `most` wins over `least`. */
+static inline float plain_clamp(float value, float least, float most)
+{
+    value = value < least ? least : value;
+    return value > most ? most : value;
+}
+
+/* Unlike fmaxf() and fminf(), these pass NaN on. */
+static inline float plain_larger(float a, float b)
+{
+    return a > b || isnan(a) ? a : b;
+}
+
+static inline float plain_smaller(float a, float b)
+{
+    return a < b || isnan(a) ? a : b;
+}
+
+static inline float plain_sigmoid(float x)
+{
+    return 1 / (1 + expf(-x));
+}
+
+static inline int64_t plain_add(int64_t a, int64_t b)
+{
+    return (int64_t)((uint64_t)a + (uint64_t)b);
+}
+
+static inline int64_t plain_subtract(int64_t a, int64_t b)
+{
+    return (int64_t)((uint64_t)a - (uint64_t)b);
+}
+
+static inline int64_t plain_multiply(int64_t a, int64_t b)
+{
+    return (int64_t)((uint64_t)a * (uint64_t)b);
+}
+
+/* convert.c */
+
+void plain_load_reals(float *to, const tenon_tensor *tensor, const void *from);
+void plain_store_reals(void *to, const tenon_tensor *tensor, const float *from, tenon_rounding rounding);
+void plain_load_integers(int64_t *to, tenon_type type, const void *from, size_t count);
+void plain_store_integers(void *to, tenon_type type, const int64_t *from, size_t count);
+void plain_store_integer(void *to, tenon_type type, size_t index, int64_t value);
+/* Toward zero and saturating; NaN gives 0. */
+int64_t plain_truncate(float value);
+/* Elements of a tensor with one scale or none, into the type and quantisation of another. */
+void plain_requantise(void *to, const tenon_tensor *target, const void *from, const tenon_tensor *source,
+                      size_t count);
+
+/* elementwise.c: applies the node's `min` and `max` to its first output. */
+void plain_clamp_output(const plain_job *job);
+
+/* walk.c: visits a dense tensor row by row, and keeps the matching place in others that have any strides.
+ * Axes that all of them can treat as one are joined, so rows are as long as they can be. */
+
+enum { PLAIN_WALKED = 3 };
+
+typedef struct plain_walk {
+    size_t dense;  /* the first element of this row */
+    size_t total;  /* the walk is over when `dense` gets here */
+    size_t length; /* of a row */
+    ptrdiff_t at[PLAIN_WALKED];
+    ptrdiff_t step[PLAIN_WALKED]; /* along a row */
+    int32_t rank;                 /* of the axes outside the row, innermost first */
+    size_t dims[TENON_MAX_RANK];
+    size_t index[TENON_MAX_RANK];
+    ptrdiff_t strides[TENON_MAX_RANK][PLAIN_WALKED];
+} plain_walk;
+
+typedef struct plain_strides {
+    ptrdiff_t of[TENON_MAX_RANK];
+} plain_strides;
+
+/* Of a dense tensor broadcast to `rank` axes; all 0 for NULL. */
+plain_strides plain_strides_of(const tenon_shape *shape, int32_t rank);
+plain_walk plain_walk_strided(const tenon_shape *dense, const plain_strides *others, int count);
+/* Any of the others may be NULL. */
+plain_walk plain_walk_broadcast(const tenon_shape *dense, const tenon_shape *a, const tenon_shape *b,
+                                const tenon_shape *c);
+void plain_walk_next(plain_walk *walk);
+
+/* copy.c */
+
+/* The index in 0..size-1 that stands for any index, or -1 for the border's constant. */
+int32_t plain_border_index(int64_t index, int64_t size, tenon_border border);
+/* Output index i along an axis reads the input index that this gives, or `fill` for -1. */
+typedef int32_t plain_index_map(const void *context, int32_t axis, int32_t index);
+/* Needs plain_maps_scratch(). */
+void plain_copy_mapped(const plain_job *job, plain_index_map *map, const void *context, const void *fill);
+
+/* product.c: y[r] += the dot product of x and row r, for `count` rows that are `stride` elements apart. */
+void plain_add_dots(plain_domain domain, void *y, const void *x, const void *rows, size_t count,
+                    size_t stride, size_t depth);
+/* Sets each row of the first output to the bias, input 2, or to zeros. */
+void plain_start_from_bias(const plain_job *job);
+
+/* reduce.c: the first input's shape, with 1 along the `axes`. */
+tenon_shape plain_reduced_shape(const tenon_node *node);
+
+/* normalise.c; x and y may be the same. */
+void plain_softmax(float *y, const float *x, size_t count, size_t step, float beta);
+
+/* rank.c: a heap that yields the largest key first, and among equals the lowest index. */
+
+typedef struct plain_ranked {
+    int64_t key;
+    size_t index;
+} plain_ranked;
+
+/* An integer that sorts as the float does, with NaN largest. */
+int64_t plain_key_of(float value);
+void plain_rank(plain_ranked *heap, size_t count);
+size_t plain_take_best(plain_ranked *heap, size_t *count);
+
+#endif

@@ -1,0 +1,165 @@
+/* Softmax and the norms. */
+#include "kernels.h"
+
+/* The element whose exponent is largest. Subtracting it keeps exp() from overflowing. */
+static float peak(const float *x, size_t count, size_t step, float beta)
+{
+    float best = count ? x[0] : 0;
+    for (size_t i = 1; i < count; i++)
+        best = beta < 0 ? plain_smaller(best, x[i * step]) : plain_larger(best, x[i * step]);
+    return best;
+}
+
+void plain_softmax(float *y, const float *x, size_t count, size_t step, float beta)
+{
+    float offset = peak(x, count, step, beta);
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        y[i * step] = expf(beta * (x[i * step] - offset));
+        sum += y[i * step];
+    }
+    for (size_t i = 0; i < count; i++)
+        y[i * step] /= (float)sum;
+}
+
+static void log_softmax(float *y, const float *x, size_t count, size_t step)
+{
+    float offset = peak(x, count, step, 1);
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += expf(x[i * step] - offset);
+    float logarithm = (float)log(sum);
+    for (size_t i = 0; i < count; i++)
+        y[i * step] = x[i * step] - offset - logarithm;
+}
+
+static double sum_of_squares(const float *x, size_t first, size_t end, size_t step)
+{
+    double sum = 0;
+    for (size_t i = first; i < end; i++)
+        sum += (double)x[i * step] * x[i * step];
+    return sum;
+}
+
+static void l2_normalize(float *y, const float *x, size_t count, size_t step, float epsilon)
+{
+    float divisor = plain_larger((float)sqrt(sum_of_squares(x, 0, count, step)), epsilon);
+    for (size_t i = 0; i < count; i++)
+        y[i * step] = divisor == 0 ? 0 : x[i * step] / divisor;
+}
+
+static void local_response(const tenon_node *node, float *y, const float *x, size_t count, size_t step)
+{
+    size_t window = (size_t)tenon_attr_int(node, TENON_ATTR_WINDOW);
+    float alpha = tenon_attr_float(node, TENON_ATTR_ALPHA);
+    float beta = tenon_attr_float(node, TENON_ATTR_BETA);
+    float epsilon = tenon_attr_float(node, TENON_ATTR_EPSILON);
+    size_t before = (window - 1) / 2;
+    for (size_t i = 0; i < count; i++) {
+        size_t end = i + window - before;
+        double sum = sum_of_squares(x, i > before ? i - before : 0, end < count ? end : count, step);
+        y[i * step] = x[i * step] / powf(epsilon + alpha * (float)sum, beta);
+    }
+}
+
+tenon_status plain_along_axis(const plain_job *job)
+{
+    const tenon_node *node = job->node;
+    plain_split split = plain_split_at_axis(node);
+    float beta = tenon_attr_float(node, TENON_ATTR_BETA);
+    float epsilon = tenon_attr_float(node, TENON_ATTR_EPSILON);
+    for (size_t outer = 0; outer < split.outer; outer++) {
+        for (size_t inner = 0; inner < split.inner; inner++) {
+            size_t first = outer * split.size * split.inner + inner;
+            const float *x = (const float *)job->inputs[0] + first;
+            float *y = (float *)job->outputs[0] + first;
+            switch (node->op) {
+            case TENON_OP_SOFTMAX: plain_softmax(y, x, split.size, split.inner, beta); break;
+            case TENON_OP_LOG_SOFTMAX: log_softmax(y, x, split.size, split.inner); break;
+            case TENON_OP_L2_NORMALIZE: l2_normalize(y, x, split.size, split.inner, epsilon); break;
+            default: local_response(node, y, x, split.size, split.inner);
+            }
+        }
+    }
+    return TENON_OK;
+}
+
+tenon_status plain_batch_norm(const plain_job *job)
+{
+    plain_split split = plain_split_at_axis(job->node);
+    float epsilon = tenon_attr_float(job->node, TENON_ATTR_EPSILON);
+    const float *x = job->inputs[0];
+    const float *scale = job->inputs[1];
+    const float *bias = job->inputs[2];
+    const float *mean = job->inputs[3];
+    const float *variance = job->inputs[4];
+    float *y = job->outputs[0];
+    for (size_t outer = 0; outer < split.outer; outer++) {
+        for (size_t c = 0; c < split.size; c++) {
+            float factor = scale[c] / sqrtf(variance[c] + epsilon);
+            for (size_t inner = 0; inner < split.inner; inner++)
+                *y++ = (*x++ - mean[c]) * factor + bias[c];
+        }
+    }
+    return TENON_OK;
+}
+
+typedef struct moments {
+    double mean;
+    double spread; /* the sum of squared deviations, and then what to multiply a deviation by */
+} moments;
+
+uint64_t plain_layer_norm_scratch(const tenon_node *node)
+{
+    tenon_shape reduced = plain_reduced_shape(node);
+    return (uint64_t)tenon_shape_elements(&reduced) * sizeof(moments);
+}
+
+static void measure(const plain_job *job, const plain_walk *start, moments *groups, size_t count)
+{
+    const float *x = job->inputs[0];
+    size_t members = start->total / count;
+    double epsilon = tenon_attr_float(job->node, TENON_ATTR_EPSILON);
+    memset(groups, 0, count * sizeof *groups);
+
+    if (!tenon_attr_int(job->node, TENON_ATTR_RMS)) {
+        for (plain_walk walk = *start; walk.dense < walk.total; plain_walk_next(&walk))
+            for (size_t i = 0; i < walk.length; i++)
+                groups[walk.at[0] + (ptrdiff_t)i * walk.step[0]].mean += x[walk.dense + i];
+        for (size_t i = 0; i < count; i++)
+            groups[i].mean /= (double)members;
+    }
+    for (plain_walk walk = *start; walk.dense < walk.total; plain_walk_next(&walk)) {
+        for (size_t i = 0; i < walk.length; i++) {
+            moments *group = &groups[walk.at[0] + (ptrdiff_t)i * walk.step[0]];
+            double deviation = x[walk.dense + i] - group->mean;
+            group->spread += deviation * deviation;
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        groups[i].spread = 1 / sqrt(groups[i].spread / (double)members + epsilon);
+}
+
+tenon_status plain_layer_norm(const plain_job *job)
+{
+    const float *x = job->inputs[0];
+    const float *scale = plain_optional(job, 1);
+    const float *bias = plain_optional(job, 2);
+    float *y = job->outputs[0];
+    moments *groups = job->scratch;
+    tenon_shape reduced = plain_reduced_shape(job->node);
+    plain_walk walk =
+        plain_walk_broadcast(plain_output_shape(job), &reduced, scale ? plain_input_shape(job, 1) : NULL,
+                             bias ? plain_input_shape(job, 2) : NULL);
+
+    measure(job, &walk, groups, tenon_shape_elements(&reduced));
+    for (; walk.dense < walk.total; plain_walk_next(&walk)) {
+        for (ptrdiff_t i = 0; i < (ptrdiff_t)walk.length; i++) {
+            const moments *group = &groups[walk.at[0] + i * walk.step[0]];
+            float value = (float)((*x++ - group->mean) * group->spread);
+            value *= scale ? scale[walk.at[1] + i * walk.step[1]] : 1;
+            *y++ = bias ? value + bias[walk.at[2] + i * walk.step[2]] : value;
+        }
+    }
+    return TENON_OK;
+}

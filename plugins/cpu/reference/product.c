@@ -1,0 +1,226 @@
+/* Matrix products, and attention. */
+#include "kernels.h"
+
+enum { LANES = 8 };
+
+/* Separate partial sums lose less precision, and let the compiler use vectors. */
+static float dot(const float *a, const float *b, size_t count)
+{
+    float partial[LANES] = {0};
+    float sum = 0;
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        for (size_t lane = 0; lane < LANES; lane++)
+            partial[lane] += a[i + lane] * b[i + lane];
+    for (; i < count; i++)
+        sum += a[i] * b[i];
+    for (size_t lane = 0; lane < LANES; lane++)
+        sum += partial[lane];
+    return sum;
+}
+
+static int64_t integer_dot(const int64_t *a, const int64_t *b, size_t count)
+{
+    int64_t sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum = plain_add(sum, plain_multiply(a[i], b[i]));
+    return sum;
+}
+
+void plain_add_dots(plain_domain domain, void *y, const void *x, const void *rows, size_t count,
+                    size_t stride, size_t depth)
+{
+    float *reals = y;
+    int64_t *integers = y;
+    for (size_t r = 0; r < count; r++) {
+        if (domain == PLAIN_FLOATS)
+            reals[r] += dot(x, (const float *)rows + r * stride, depth);
+        else
+            integers[r] = plain_add(integers[r], integer_dot(x, (const int64_t *)rows + r * stride, depth));
+    }
+}
+
+static void add_scaled(float *restrict y, float factor, const float *restrict row, size_t count)
+{
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        for (size_t lane = 0; lane < LANES; lane++)
+            y[i + lane] += factor * row[i + lane];
+    for (; i < count; i++)
+        y[i] += factor * row[i];
+}
+
+static void add_scaled_integers(int64_t *y, int64_t factor, const int64_t *row, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        y[i] = plain_add(y[i], plain_multiply(factor, row[i]));
+}
+
+/* y [count] += x [depth] by matrix [depth, count]. */
+static void add_mixture(plain_domain domain, void *y, const void *x, const void *matrix, size_t count,
+                        size_t depth)
+{
+    for (size_t k = 0; k < depth; k++) {
+        if (domain == PLAIN_FLOATS)
+            add_scaled(y, ((const float *)x)[k], (const float *)matrix + k * count, count);
+        else
+            add_scaled_integers(y, ((const int64_t *)x)[k], (const int64_t *)matrix + k * count, count);
+    }
+}
+
+void plain_start_from_bias(const plain_job *job)
+{
+    const void *bias = plain_optional(job, 2);
+    size_t row = plain_dim_from_end(plain_output_shape(job), 1) * job->width;
+    size_t bytes = tenon_elements(job->node->outputs[0]) * job->width;
+    if (!bias)
+        memset(job->outputs[0], 0, bytes);
+    for (size_t at = 0; bias && at < bytes; at += row)
+        memcpy((char *)job->outputs[0] + at, bias, row);
+}
+
+tenon_status plain_fully_connected(const plain_job *job)
+{
+    size_t units = plain_dim_from_end(plain_input_shape(job, 1), 2);
+    size_t depth = plain_dim_from_end(plain_input_shape(job, 1), 1);
+    size_t rows = tenon_elements(job->node->outputs[0]) / units;
+    plain_start_from_bias(job);
+    for (size_t r = 0; r < rows; r++)
+        plain_add_dots(job->domain, (char *)job->outputs[0] + r * units * job->width,
+                       (const char *)job->inputs[0] + r * depth * job->width, job->inputs[1], units, depth,
+                       depth);
+    plain_clamp_output(job);
+    return TENON_OK;
+}
+
+/* The first element of the operand's matrix that goes with one of the result's. */
+static size_t matrix_start(const tenon_shape *operand, const tenon_shape *result, size_t matrix)
+{
+    plain_strides strides = plain_strides_of(operand, result->rank);
+    size_t start = 0;
+    for (int32_t axis = result->rank - 3; axis >= 0; axis--) {
+        start += matrix % (size_t)result->dims[axis] * (size_t)strides.of[axis];
+        matrix /= (size_t)result->dims[axis];
+    }
+    return start;
+}
+
+static size_t depth_of(const tenon_node *node)
+{
+    return plain_dim_from_end(&node->inputs[0]->shape, tenon_attr_int(node, TENON_ATTR_TRANSPOSE_A) ? 2 : 1);
+}
+
+uint64_t plain_matmul_scratch(const tenon_node *node)
+{
+    return tenon_attr_int(node, TENON_ATTR_TRANSPOSE_A) ? (uint64_t)depth_of(node) * sizeof(int64_t) : 0;
+}
+
+static void multiply_matrices(const plain_job *job, const char *a, const char *b, char *y)
+{
+    bool transpose_a = tenon_attr_int(job->node, TENON_ATTR_TRANSPOSE_A);
+    bool transpose_b = tenon_attr_int(job->node, TENON_ATTR_TRANSPOSE_B);
+    size_t rows = plain_dim_from_end(plain_output_shape(job), 2);
+    size_t columns = plain_dim_from_end(plain_output_shape(job), 1);
+    size_t depth = depth_of(job->node);
+    size_t width = job->width;
+
+    for (size_t r = 0; r < rows; r++, y += columns * width) {
+        for (size_t k = 0; transpose_a && k < depth; k++)
+            plain_move((char *)job->scratch + k * width, a + (k * rows + r) * width, width);
+        const void *row = transpose_a ? job->scratch : a + r * depth * width;
+        memset(y, 0, columns * width);
+        if (transpose_b)
+            plain_add_dots(job->domain, y, row, b, columns, depth, depth);
+        else
+            add_mixture(job->domain, y, row, b, columns, depth);
+    }
+}
+
+tenon_status plain_matmul(const plain_job *job)
+{
+    const tenon_shape *shape = plain_output_shape(job);
+    size_t size = tenon_shape_product(shape, shape->rank - 2, shape->rank);
+    for (size_t matrix = 0; matrix < tenon_shape_product(shape, 0, shape->rank - 2); matrix++) {
+        size_t a = matrix_start(plain_input_shape(job, 0), shape, matrix);
+        size_t b = matrix_start(plain_input_shape(job, 1), shape, matrix);
+        multiply_matrices(job, (const char *)job->inputs[0] + a * job->width,
+                          (const char *)job->inputs[1] + b * job->width,
+                          (char *)job->outputs[0] + matrix * size * job->width);
+    }
+    return TENON_OK;
+}
+
+uint64_t plain_matmul_integer_scratch(const tenon_node *node)
+{
+    return ((uint64_t)tenon_elements(node->inputs[0]) + tenon_elements(node->inputs[1])) * sizeof(int64_t);
+}
+
+static void centre(const plain_job *job, uint32_t index, int64_t *centred)
+{
+    const tenon_tensor *operand = job->node->inputs[index];
+    const int64_t *zeros = plain_optional(job, 2 + index);
+    plain_load_integers(centred, operand->type, job->inputs[index], tenon_elements(operand));
+    if (!zeros)
+        return;
+    plain_walk walk = plain_walk_broadcast(&operand->shape, plain_input_shape(job, 2 + index), NULL, NULL);
+    for (; walk.dense < walk.total; plain_walk_next(&walk))
+        for (size_t i = 0; i < walk.length; i++)
+            centred[walk.dense + i] -= zeros[walk.at[0] + (ptrdiff_t)i * walk.step[0]];
+}
+
+tenon_status plain_matmul_integer(const plain_job *job)
+{
+    int64_t *a = job->scratch;
+    int64_t *b = a + tenon_elements(job->node->inputs[0]);
+    centre(job, 0, a);
+    centre(job, 1, b);
+    const void *inputs[] = {a, b};
+    plain_job centred = *job;
+    centred.inputs = inputs;
+    return plain_matmul(&centred);
+}
+
+uint64_t plain_attention_scratch(const tenon_node *node)
+{
+    return (uint64_t)plain_dim_from_end(&node->inputs[1]->shape, 2) * sizeof(float);
+}
+
+static void attend(const plain_job *job, const float *const operands[4], float *y)
+{
+    const tenon_shape *shape = plain_output_shape(job);
+    size_t depth = plain_dim_from_end(plain_input_shape(job, 0), 1);
+    size_t keys = plain_dim_from_end(plain_input_shape(job, 1), 2);
+    size_t columns = plain_dim_from_end(shape, 1);
+    const float *mask = operands[3];
+    plain_strides strides = plain_strides_of(mask ? plain_input_shape(job, 3) : NULL, shape->rank);
+    size_t query_step = (size_t)strides.of[shape->rank - 2];
+    size_t key_step = (size_t)strides.of[shape->rank - 1];
+    float scale = tenon_attr_float(job->node, TENON_ATTR_SCALE);
+    float *scores = job->scratch;
+
+    for (size_t query = 0; query < plain_dim_from_end(shape, 2); query++, y += columns) {
+        for (size_t key = 0; key < keys; key++) {
+            scores[key] = scale * dot(operands[0] + query * depth, operands[1] + key * depth, depth);
+            if (mask)
+                scores[key] += mask[query * query_step + key * key_step];
+        }
+        plain_softmax(scores, scores, keys, 1, 1);
+        memset(y, 0, columns * sizeof *y);
+        add_mixture(PLAIN_FLOATS, y, scores, operands[2], columns, keys);
+    }
+}
+
+tenon_status plain_attention(const plain_job *job)
+{
+    const tenon_shape *shape = plain_output_shape(job);
+    size_t size = tenon_shape_product(shape, shape->rank - 2, shape->rank);
+    for (size_t matrix = 0; matrix < tenon_shape_product(shape, 0, shape->rank - 2); matrix++) {
+        const float *operands[4] = {NULL};
+        for (uint32_t i = 0; i < 4; i++)
+            if (i < 3 || tenon_input(job->node, i))
+                operands[i] =
+                    (const float *)job->inputs[i] + matrix_start(plain_input_shape(job, i), shape, matrix);
+        attend(job, operands, (float *)job->outputs[0] + matrix * size);
+    }
+    return TENON_OK;
+}
