@@ -1,0 +1,35 @@
+if BUILD_ONNX
+plugin_LTLIBRARIES += plugins/onnx/onnx.la
+default_plugins += onnx
+plugins_onnx_onnx_la_SOURCES = \
+	plugins/onnx/constants.c \
+	plugins/onnx/convert.h \
+	plugins/onnx/graph.c \
+	plugins/onnx/importer.c \
+	plugins/onnx/importer.h \
+	plugins/onnx/layout.c \
+	plugins/onnx/model.c \
+	plugins/onnx/operands.c \
+	plugins/onnx/operators.c \
+	plugins/onnx/ops/attention.c \
+	plugins/onnx/ops/einsum.c \
+	plugins/onnx/ops/elementwise.c \
+	plugins/onnx/ops/index.c \
+	plugins/onnx/ops/matrix.c \
+	plugins/onnx/ops/norm.c \
+	plugins/onnx/ops/qlinear.c \
+	plugins/onnx/ops/quantize.c \
+	plugins/onnx/ops/recurrent.c \
+	plugins/onnx/ops/reduce.c \
+	plugins/onnx/ops/resize.c \
+	plugins/onnx/ops/shape.c \
+	plugins/onnx/ops/window.c \
+	plugins/onnx/plugin.c \
+	plugins/onnx/proto.c \
+	plugins/onnx/spell.c \
+	plugins/onnx/wire.c \
+	plugins/onnx/wire.h
+plugins_onnx_onnx_la_LDFLAGS = $(PLUGIN_LDFLAGS)
+# nanopb is a static archive, whose symbols --exclude-libs hides.
+plugins_onnx_onnx_la_LIBADD = -lprotobuf-nanopb -lm
+endif

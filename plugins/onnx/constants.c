@@ -1,0 +1,266 @@
+/* TensorProto to constant. Bytes that already have their working type are borrowed from the mapping. */
+#include "importer.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    TENSOR_DIMS = 1,
+    TENSOR_DATA_TYPE = 2,
+    TENSOR_SEGMENT = 3,
+    TENSOR_FLOAT_DATA = 4,
+    TENSOR_INT32_DATA = 5,
+    TENSOR_INT64_DATA = 7,
+    TENSOR_RAW_DATA = 9,
+    TENSOR_DOUBLE_DATA = 10,
+    TENSOR_EXTERNAL_DATA = 13,
+    TENSOR_DATA_LOCATION = 14,
+};
+enum { ENTRY_KEY = 1, ENTRY_VALUE = 2, LOCATION_EXTERNAL = 1 };
+
+typedef struct element_type {
+    const char *name;
+    tenon_type working;
+    uint32_t bits;
+    uint32_t list; /* the field that has the values if there are no raw bytes */
+    pb_wire_type_t wire_type;
+} element_type;
+
+/* By TensorProto.DataType. */
+static const element_type element_types[] = {
+    {.name = "undefined"},
+    {"float32", TENON_TYPE_FLOAT32, 32, TENSOR_FLOAT_DATA, PB_WT_32BIT},
+    {"uint8", TENON_TYPE_UINT8, 8, TENSOR_INT32_DATA, PB_WT_VARINT},
+    {"int8", TENON_TYPE_INT8, 8, TENSOR_INT32_DATA, PB_WT_VARINT},
+    {.name = "uint16"},
+    {"int16", TENON_TYPE_INT16, 16, TENSOR_INT32_DATA, PB_WT_VARINT},
+    {"int32", TENON_TYPE_INT32, 32, TENSOR_INT32_DATA, PB_WT_VARINT},
+    {"int64", TENON_TYPE_INT64, 64, TENSOR_INT64_DATA, PB_WT_VARINT},
+    {.name = "string"},
+    {"bool", TENON_TYPE_BOOL, 8, TENSOR_INT32_DATA, PB_WT_VARINT},
+    {"float16", TENON_TYPE_FLOAT32, 16, TENSOR_INT32_DATA, PB_WT_VARINT},
+    {"float64", TENON_TYPE_FLOAT32, 64, TENSOR_DOUBLE_DATA, PB_WT_64BIT},
+    {.name = "uint32"},
+    {.name = "uint64"},
+    {.name = "complex64"},
+    {.name = "complex128"},
+    {"bfloat16", TENON_TYPE_FLOAT32, 16, TENSOR_INT32_DATA, PB_WT_VARINT},
+    {.name = "float8e4m3fn"},
+    {.name = "float8e4m3fnuz"},
+    {.name = "float8e5m2"},
+    {.name = "float8e5m2fnuz"},
+    {"uint4", TENON_TYPE_UINT8, 4, TENSOR_INT32_DATA, PB_WT_VARINT},
+    {"int4", TENON_TYPE_INT8, 4, TENSOR_INT32_DATA, PB_WT_VARINT},
+};
+
+typedef struct stored_tensor {
+    span message;
+    span name;
+    int64_t onnx_type;
+    const element_type *type;
+    tenon_shape shape;
+    size_t elements;
+    size_t units; /* stored numbers: one for each element, or for each pair of 4-bit ones */
+    size_t unit_bytes;
+} stored_tensor;
+
+static const element_type *element_type_of(importer *im, int64_t onnx_type, span owner)
+{
+    if (onnx_type < 0 || (uint64_t)onnx_type >= sizeof element_types / sizeof *element_types)
+        refuse(im, "\"%.*s\" has element type %" PRId64 ", which is not supported", SHOWN(owner), onnx_type);
+    const element_type *type = &element_types[onnx_type];
+    if (!type->working)
+        refuse(im, "\"%.*s\" has element type %s, which is not supported", SHOWN(owner), type->name);
+    return type;
+}
+
+tenon_type working_type(importer *im, int64_t onnx_type, span owner)
+{
+    const element_type *type = element_type_of(im, onnx_type, owner);
+    if (type->bits == 4 || onnx_type == ONNX_BFLOAT16)
+        refuse(im, "\"%.*s\" has element type %s, which only constants may have", SHOWN(owner), type->name);
+    return type->working;
+}
+
+static void read_shape(importer *im, stored_tensor *stored)
+{
+    number_list dims = numbers_in(stored->message, TENSOR_DIMS, PB_WT_VARINT);
+    stored->elements = 1;
+    for (uint64_t size; next_number(im, &dims, &size);) {
+        if (stored->shape.rank == TENON_MAX_RANK)
+            give_up(im, TENON_ERROR_LIMIT, "\"%.*s\" has more than %d axes", SHOWN(stored->name),
+                    TENON_MAX_RANK);
+        if (size > INT32_MAX || (size && stored->elements > SIZE_MAX / 16 / size))
+            malformed(im, "\"%.*s\" has a negative or impossibly large dimension", SHOWN(stored->name));
+        stored->shape.dims[stored->shape.rank++] = (int32_t)size;
+        stored->elements *= (size_t)size;
+    }
+}
+
+static stored_tensor read_header(importer *im, span message, span name)
+{
+    stored_tensor stored = {.message = message, .name = name};
+    field found;
+    if (find_field(im, message, TENSOR_SEGMENT, &found))
+        refuse(im, "\"%.*s\" is stored in segments, which is not supported", SHOWN(name));
+    if (find_field(im, message, TENSOR_DATA_TYPE, &found))
+        stored.onnx_type = integer_of(im, &found);
+    stored.type = element_type_of(im, stored.onnx_type, name);
+    read_shape(im, &stored);
+    stored.units = stored.type->bits == 4 ? (stored.elements + 1) / 2 : stored.elements;
+    stored.unit_bytes = (stored.type->bits + 7) / 8;
+    return stored;
+}
+
+static span mapped_file(importer *im, span location)
+{
+    void **slot = table_slot(im, &im->files, location);
+    if (!*slot) {
+        span *file = reserve(im, 1, sizeof *file);
+        const void *data = NULL;
+        require_ok(im, im->call->host->map_file(im->call, terminated(im, location), &data, &file->bytes));
+        file->data = data;
+        *slot = file;
+    }
+    return *(const span *)*slot;
+}
+
+static uint64_t decimal(importer *im, const stored_tensor *stored, span text)
+{
+    const char *digits = terminated(im, text);
+    errno = 0;
+    uint64_t number = strtoull(digits, NULL, 10);
+    if (!text.bytes || strspn(digits, "0123456789") != text.bytes || errno)
+        malformed(im, "the external data of \"%.*s\" has \"%.*s\" for an offset or length",
+                  SHOWN(stored->name), SHOWN(text));
+    return number;
+}
+
+static span external_bytes(importer *im, const stored_tensor *stored)
+{
+    span location = {0};
+    uint64_t offset = 0;
+    uint64_t length = stored->units * stored->unit_bytes;
+    span rest = stored->message;
+    for (field next; next_field(im, &rest, &next);) {
+        if (next.number != TENSOR_EXTERNAL_DATA)
+            continue;
+        span key = find_payload(im, payload_of(im, &next), ENTRY_KEY);
+        span text = find_payload(im, next.payload, ENTRY_VALUE);
+        if (span_is(key, "location"))
+            location = text;
+        else if (span_is(key, "offset"))
+            offset = decimal(im, stored, text);
+        else if (span_is(key, "length"))
+            length = decimal(im, stored, text);
+    }
+    if (!location.bytes || memchr(location.data, 0, location.bytes))
+        malformed(im, "the external data of \"%.*s\" has no valid location", SHOWN(stored->name));
+    span file = mapped_file(im, location);
+    if (offset > file.bytes || length > file.bytes - offset)
+        malformed(im, "\"%.*s\" takes %" PRIu64 " bytes at %" PRIu64 ", but \"%.*s\" has only %zu",
+                  SHOWN(stored->name), length, offset, SHOWN(location), file.bytes);
+    return length ? (span){file.data + offset, (size_t)length} : (span){0};
+}
+
+/* The values as little-endian bytes, or nothing if they are in a list that must be decoded. */
+static span raw_bytes(importer *im, const stored_tensor *stored)
+{
+    field found;
+    if (find_field(im, stored->message, TENSOR_DATA_LOCATION, &found) &&
+        integer_of(im, &found) == LOCATION_EXTERNAL)
+        return external_bytes(im, stored);
+    span raw = find_payload(im, stored->message, TENSOR_RAW_DATA);
+    /* A packed list of floats is laid out as raw bytes are. */
+    if (!raw.bytes && stored->type->wire_type != PB_WT_VARINT &&
+        find_field(im, stored->message, stored->type->list, &found) &&
+        found.payload.bytes == stored->units * stored->unit_bytes)
+        return found.payload;
+    return raw;
+}
+
+static float real_from_bits(int64_t onnx_type, uint64_t bits)
+{
+    double wide;
+    switch (onnx_type) {
+    case ONNX_FLOAT16: return tenon_half_to_float((uint16_t)bits);
+    case ONNX_BFLOAT16: return float_from_bits(bits << 16);
+    case ONNX_DOUBLE: memcpy(&wide, &bits, sizeof wide); return (float)wide;
+    default: return float_from_bits(bits);
+    }
+}
+
+static void store_unit(const stored_tensor *stored, uint8_t *data, size_t unit, uint64_t bits)
+{
+    if (stored->type->working == TENON_TYPE_FLOAT32) {
+        float real = real_from_bits(stored->onnx_type, bits);
+        memcpy(data + unit * sizeof real, &real, sizeof real);
+    } else if (stored->onnx_type == ONNX_BOOL) {
+        data[unit] = bits != 0;
+    } else if (stored->type->bits == 4) {
+        unsigned sign = stored->onnx_type == ONNX_INT4 ? 8 : 0;
+        for (size_t i = 2 * unit; i < 2 * unit + 2 && i < stored->elements; i++, bits >>= 4)
+            data[i] = (uint8_t)(((bits & 15) ^ sign) - sign);
+    } else {
+        memcpy(data + unit * stored->unit_bytes, &bits, stored->unit_bytes);
+    }
+}
+
+static tensor decode(importer *im, const stored_tensor *stored, span raw)
+{
+    number_list list = numbers_in(stored->message, stored->type->list, stored->type->wire_type);
+    size_t listed = raw.bytes ? stored->units : count_numbers(im, list);
+    if (listed != stored->units)
+        malformed(im, "\"%.*s\" has %zu values, but its shape needs %zu", SHOWN(stored->name), listed,
+                  stored->units);
+    void *data = NULL;
+    tensor constant =
+        require_tensor(im, tenon_create_constant(im->call, terminated(im, stored->name),
+                                                 stored->type->working, stored->shape, NULL, &data));
+    for (size_t unit = 0; unit < stored->units; unit++) {
+        uint64_t bits = 0;
+        if (raw.bytes)
+            memcpy(&bits, raw.data + unit * stored->unit_bytes, stored->unit_bytes);
+        else
+            next_number(im, &list, &bits);
+        store_unit(stored, data, unit, bits);
+    }
+    notes_of(im, constant)->four_bit = stored->type->bits == 4;
+    return constant;
+}
+
+static tensor borrow(importer *im, tenon_tensor_spec spec, const void *mapped, size_t bytes)
+{
+    spec.flags = TENON_TENSOR_BORROWED;
+    spec.data = mapped;
+    spec.bytes = bytes;
+    tensor constant = require_tensor(im, im->call->host->add_tensor(im->call, &spec, NULL));
+    notes_of(im, constant)->mapped = mapped;
+    return constant;
+}
+
+tensor read_constant(importer *im, span message, span name)
+{
+    stored_tensor stored = read_header(im, message, name);
+    span raw = raw_bytes(im, &stored);
+    if (raw.bytes && raw.bytes != stored.units * stored.unit_bytes)
+        malformed(im, "\"%.*s\" has %zu bytes, but its shape needs %zu", SHOWN(name), raw.bytes,
+                  stored.units * stored.unit_bytes);
+    tenon_type type = stored.type->working;
+    if (!raw.bytes || stored.type->bits != 8 * tenon_type_bytes(type) || type == TENON_TYPE_BOOL)
+        return decode(im, &stored, raw);
+    return borrow(im,
+                  tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, terminated(im, name), type, stored.shape, NULL),
+                  raw.data, raw.bytes);
+}
+
+tensor constant_view(importer *im, tensor constant, tenon_shape shape, const tenon_quant *quant)
+{
+    const void *mapped = notes_of(im, constant)->mapped;
+    if (mapped)
+        return borrow(im, tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, NULL, constant->type, shape, quant),
+                      mapped, constant->bytes);
+    return require_tensor(im,
+                          tenon_copy_constant(im->call, NULL, constant->type, shape, quant, constant->data));
+}

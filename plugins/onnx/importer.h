@@ -1,0 +1,208 @@
+/* The state of one import. All of its memory is temporary to the core's call and every tensor is the
+ * graph's, so a failure has nothing to undo: it records its cause and jumps back to import_model(). No
+ * function that takes an importer therefore returns an error, or NULL in place of a result. */
+#ifndef ONNX_IMPORTER_H
+#define ONNX_IMPORTER_H
+
+#include <setjmp.h>
+#include <tenon/sdk/edit.h>
+
+#include "wire.h"
+
+enum { OLDEST_OPSET = 7, NEWEST_OPSET = 27 };
+enum { MOST_NODES = 1 << 20, MOST_VALUES = 1 << 21, MOST_OPERANDS = 1 << 16, MOST_ATTRIBUTES = 256 };
+
+/* TensorProto.DataType */
+enum {
+    ONNX_FLOAT = 1,
+    ONNX_UINT8 = 2,
+    ONNX_INT8 = 3,
+    ONNX_INT16 = 5,
+    ONNX_INT32 = 6,
+    ONNX_INT64 = 7,
+    ONNX_BOOL = 9,
+    ONNX_FLOAT16 = 10,
+    ONNX_DOUBLE = 11,
+    ONNX_BFLOAT16 = 16,
+    ONNX_UINT4 = 21,
+    ONNX_INT4 = 22,
+};
+
+typedef const tenon_tensor *tensor;
+typedef struct importer importer;
+typedef struct source_node source_node;
+
+/* All that is known about one name in the graph. */
+typedef struct value {
+    span name;
+    span initializer;      /* a TensorProto, which becomes a constant when it is first used */
+    span declared;         /* a TypeProto */
+    source_node *producer; /* or NULL */
+    tensor tensor;         /* NULL until it is made */
+    size_t uses_left;      /* by nodes yet to be converted, and as a graph output */
+    bool aliased;          /* another value has the same tensor */
+} value;
+
+typedef struct operand {
+    value *value; /* NULL if it is left out */
+    bool handled;
+} operand;
+
+typedef struct attribute {
+    span name;
+    span message; /* its AttributeProto */
+    bool handled;
+} attribute;
+
+enum {
+    KEEPS_QUANT = 1, /* moves the elements of its first input, so that their quantisation can stay */
+    ANY_OPSET = 2,   /* means the same before OLDEST_OPSET */
+};
+
+typedef struct converter {
+    const char *name; /* outside the default domain, DOMAIN.NAME */
+    /* Returns the first output, or NULL if it has set all of them with set_output(). */
+    tensor (*convert)(importer *im);
+    int variant; /* tells apart the operators that share a function; often a tenon_op */
+    unsigned flags;
+} converter;
+
+struct source_node {
+    span message; /* its NodeProto */
+    span name;
+    const char *op; /* spelled as a converter's name */
+    span domain;    /* empty for the default one */
+    const converter *converter;
+    operand *inputs;
+    operand *outputs;
+    attribute *attributes;
+    uint32_t input_count;
+    uint32_t output_count;
+    uint32_t attribute_count;
+    uint32_t inputs_ready;
+    enum { NODE_WAITING, NODE_STARTED, NODE_DONE } state;
+};
+
+/* A hash table from texts to pointers. */
+typedef struct table {
+    struct table_entry *entries;
+    size_t capacity;
+    size_t count;
+} table;
+
+typedef enum weight_layout {
+    LAYOUT_CONV,
+    LAYOUT_DEPTHWISE,
+    LAYOUT_TRANSPOSE_CONV,
+    LAYOUT_FULLY_CONNECTED,
+    LAYOUT_COUNT
+} weight_layout;
+
+/* What the importer remembers about a constant of the graph. */
+typedef struct tensor_notes {
+    const void *mapped; /* its bytes in a file, if they can be borrowed */
+    tensor arranged[LAYOUT_COUNT];
+    tensor relabelled; /* the last copy with another quantisation */
+    bool four_bit;     /* widened to 8 bits */
+} tensor_notes;
+
+struct importer {
+    tenon_call *call;
+    const tenon_graph *graph;
+    jmp_buf escape;
+    tenon_status status;
+    uint8_t *pool;
+    size_t pool_left;
+
+    int64_t opset; /* of the default domain; 0 if the model names none */
+    span graph_message;
+    source_node *nodes;
+    uint32_t node_count;
+    table values;
+    table files;
+    tensor_notes *notes; /* by tensor id */
+    size_t note_count;
+
+    source_node *node; /* the one being converted, or NULL */
+    tenon_cursor at;
+};
+
+/* importer.c */
+
+/* Ends the import. The message names the node being converted. */
+TENON_PRINTF(3, 4) _Noreturn void give_up(importer *im, tenon_status status, const char *format, ...);
+#define refuse(im, ...) give_up(im, TENON_ERROR_UNSUPPORTED, __VA_ARGS__)
+#define malformed(im, ...) give_up(im, TENON_ERROR_MODEL, __VA_ARGS__)
+/* These end the import if a host function failed, which has recorded the cause. */
+void require_ok(importer *im, tenon_status status);
+tensor require_tensor(importer *im, tensor made);
+
+/* Zeroed, and gone when the import ends. */
+void *reserve(importer *im, size_t count, size_t bytes);
+char *terminated(importer *im, span text);
+/* The place of a key's pointer, which starts as NULL. It is valid until the next call for that table. */
+void **table_slot(importer *im, table *in, span key);
+/* Valid until the next call. */
+tensor_notes *notes_of(importer *im, tensor constant);
+
+/* proto.c */
+
+bool next_field(importer *im, span *rest, field *next);
+span payload_of(importer *im, const field *from);
+int64_t integer_of(importer *im, const field *from);
+/* The last field with this number. */
+bool find_field(importer *im, span message, uint32_t number, field *found);
+/* Empty if there is no such field. */
+span find_payload(importer *im, span message, uint32_t number);
+
+/* Walks a repeated number field, packed or not. */
+typedef struct number_list {
+    span message;
+    uint32_t number;
+    pb_wire_type_t wire_type;
+    span packed;
+} number_list;
+
+number_list numbers_in(span message, uint32_t number, pb_wire_type_t wire_type);
+bool next_number(importer *im, number_list *list, uint64_t *bits);
+size_t count_numbers(importer *im, number_list list);
+float float_from_bits(uint64_t bits);
+
+typedef struct declaration {
+    int64_t type;
+    tenon_shape shape;
+    const char *dim_names[TENON_MAX_RANK];
+} declaration;
+
+declaration read_declaration(importer *im, const value *of);
+
+/* model.c */
+
+enum { GRAPH_INPUT = 11, GRAPH_OUTPUT = 12, NODE_ATTRIBUTE = 5 };
+
+/* Fills in the opset, nodes and values. */
+void read_model(importer *im, span file);
+/* The value that a ValueInfoProto describes. */
+value *described_value(importer *im, span info);
+
+/* constants.c */
+
+/* The type in which Tenon computes with an ONNX type: float32 for every float. Refuses those that have none.
+ */
+tenon_type working_type(importer *im, int64_t onnx_type, span owner);
+tensor read_constant(importer *im, span message, span name);
+/* The same bytes under another shape or quantisation; borrowed again if they were. */
+tensor constant_view(importer *im, tensor constant, tenon_shape shape, const tenon_quant *quant);
+
+/* operators.c */
+
+const converter *converter_at(uint32_t index);
+/* Gives each node its converter, or refuses the model with all the operators that have none. */
+void find_converters(importer *im);
+
+/* graph.c */
+
+tensor tensor_of(importer *im, value *named);
+tenon_status import_model(tenon_call *call, const tenon_source *source, const tenon_graph *graph);
+
+#endif

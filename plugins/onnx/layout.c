@@ -1,0 +1,163 @@
+/* From ONNX's layouts of images and weights to Tenon's. */
+#include "convert.h"
+
+enum { TILE = 32 };
+
+/* Every change of weight layout transposes each matrix of a stack. */
+typedef struct rearrangement {
+    size_t matrices;
+    size_t rows;
+    size_t columns;
+    tenon_shape shape;
+    int32_t channels_from; /* the axis of the output channels, before and after */
+    int32_t channels_to;
+} rearrangement;
+
+tensor to_image(importer *im, tensor x, bool channels_last)
+{
+    expect_rank(im, x, 3, 4, "the input");
+    if (x->shape.rank == 4)
+        return channels_last ? x : TRANSPOSE(im, x, 0, 2, 3, 1);
+    return unsqueeze(im, channels_last ? x : TRANSPOSE(im, x, 0, 2, 1), 1);
+}
+
+tensor from_image(importer *im, tensor image, int32_t rank, bool channels_last)
+{
+    if (rank == 4)
+        return channels_last ? image : TRANSPOSE(im, image, 0, 3, 1, 2);
+    tensor row = squeeze(im, image, 1);
+    return channels_last ? row : TRANSPOSE(im, row, 0, 2, 1);
+}
+
+/* The quantised constant that x is the real value of, or NULL. */
+static tensor dequantised_constant(importer *im, tensor x)
+{
+    const tenon_node *producer = x->producer;
+    return producer && producer->op == TENON_OP_DEQUANTIZE && folds(im, producer->inputs[0])
+               ? producer->inputs[0]
+               : NULL;
+}
+
+bool is_weight(importer *im, tensor x)
+{
+    return dequantised_constant(im, x) || folds(im, x);
+}
+
+static rearrangement plan(importer *im, tensor weights, weight_layout layout, int32_t groups)
+{
+    const tenon_shape *from = &weights->shape;
+    if (!tenon_shape_is_known(from))
+        refuse(im, "the shape of the weights must not depend on free dimensions");
+    int32_t first = from->dims[0];
+    int32_t second = from->dims[1];
+    if (layout == LAYOUT_FULLY_CONNECTED)
+        return (rearrangement){1, (size_t)first, (size_t)second, TENON_SHAPE(second, first), 1, 0};
+
+    int32_t height = from->rank == 4 ? from->dims[2] : 1;
+    int32_t width = from->dims[from->rank - 1];
+    size_t taps = (size_t)height * (size_t)width;
+    if (!tenon_elements(weights) || first % groups)
+        malformed(im, "the weights are empty or do not divide into %d groups", groups);
+    if (layout == LAYOUT_CONV)
+        return (rearrangement){
+            (size_t)first, (size_t)second, taps, TENON_SHAPE(first, height, width, second), 0, 0};
+    if (layout == LAYOUT_DEPTHWISE)
+        return (rearrangement){1, (size_t)first, taps, TENON_SHAPE(1, height, width, first), 0, 3};
+    if (second > INT32_MAX / groups)
+        give_up(im, TENON_ERROR_LIMIT, "there are more than %d output channels", INT32_MAX);
+    return (rearrangement){(size_t)groups,
+                           (size_t)(first / groups),
+                           (size_t)second * taps,
+                           TENON_SHAPE(second * groups, height, width, first / groups),
+                           1,
+                           0};
+}
+
+/* Inlined for each element size, so that the copies become single moves. */
+static inline void transpose_matrix(uint8_t *to, const uint8_t *from, size_t rows, size_t columns,
+                                    size_t bytes)
+{
+    for (size_t top = 0; top < rows; top += TILE) {
+        size_t bottom = top + TILE < rows ? top + TILE : rows;
+        for (size_t column = 0; column < columns; column++)
+            for (size_t row = top; row < bottom; row++)
+                memcpy(to + (column * rows + row) * bytes, from + (row * columns + column) * bytes, bytes);
+    }
+}
+
+static tensor transposed_copy(importer *im, tensor constant, const rearrangement *how,
+                              const tenon_quant *quant)
+{
+    void *data = NULL;
+    tensor result =
+        require_tensor(im, tenon_create_constant(im->call, NULL, constant->type, how->shape, quant, &data));
+    size_t bytes = tenon_type_bytes(constant->type);
+    for (size_t at = 0; at < constant->bytes; at += how->rows * how->columns * bytes) {
+        uint8_t *to = (uint8_t *)data + at;
+        const uint8_t *from = (const uint8_t *)constant->data + at;
+        if (bytes == 4)
+            transpose_matrix(to, from, how->rows, how->columns, 4);
+        else if (bytes == 1)
+            transpose_matrix(to, from, how->rows, how->columns, 1);
+        else
+            transpose_matrix(to, from, how->rows, how->columns, bytes);
+    }
+    return result;
+}
+
+/* The groups of a transposed convolution share one list of scales, which then repeats. */
+static tenon_quant moved_quant(importer *im, const tenon_quant *quant, const rearrangement *how)
+{
+    if (quant->count <= 1)
+        return *quant;
+    uint32_t count = (uint32_t)how->shape.dims[how->channels_to];
+    float *scales = reserve(im, count, sizeof *scales);
+    int32_t *zero_points = reserve(im, count, sizeof *zero_points);
+    for (uint32_t i = 0; i < count; i++) {
+        scales[i] = quant->scales[i % quant->count];
+        zero_points[i] = quant->zero_points[i % quant->count];
+    }
+    return (tenon_quant){count, how->channels_to, scales, zero_points};
+}
+
+static bool scales_can_follow(tensor constant, const rearrangement *how)
+{
+    return constant->quant.count <= 1 || constant->quant.axis == how->channels_from;
+}
+
+static tensor arrange_constant(importer *im, tensor constant, const rearrangement *how, weight_layout layout)
+{
+    tensor result = notes_of(im, constant)->arranged[layout];
+    if (result && tenon_shape_equal(&result->shape, &how->shape))
+        return result;
+    tenon_quant quant = moved_quant(im, &constant->quant, how);
+    if (how->rows == 1 || how->columns == 1)
+        result = constant_view(im, constant, how->shape, &quant);
+    else
+        result = transposed_copy(im, constant, how, &quant);
+    notes_of(im, constant)->arranged[layout] = result;
+    return result;
+}
+
+static tensor arrange_at_run_time(importer *im, tensor weights, const rearrangement *how)
+{
+    tensor stack =
+        reshape(im, weights, VECTOR(im, (int64_t)how->matrices, (int64_t)how->rows, (int64_t)how->columns));
+    tensor shape =
+        require_tensor(im, tenon_int32_vector(im->call, how->shape.dims, (uint32_t)how->shape.rank));
+    return reshape(im, TRANSPOSE(im, stack, 0, 2, 1), shape);
+}
+
+tensor arrange(importer *im, tensor weights, weight_layout layout, int32_t groups)
+{
+    rearrangement how = plan(im, weights, layout, groups);
+    tensor stored = dequantised_constant(im, weights);
+    if (stored && scales_can_follow(stored, &how))
+        return unary(im, TENON_OP_DEQUANTIZE, arrange_constant(im, stored, &how, layout));
+    if (!scales_can_follow(weights, &how))
+        refuse(im, "the weights have a scale for each index of axis %d, not for each output channel",
+               weights->quant.axis);
+    if (folds(im, weights))
+        return arrange_constant(im, weights, &how, layout);
+    return arrange_at_run_time(im, weights, &how);
+}
