@@ -10,6 +10,4 @@ plugins_cpu_reference_libreference_la_SOURCES = \
 	plugins/cpu/reference/window.c
 endif
 
-if BUILD_CPU
-plugins_cpu_reference_libreference_la_SOURCES += plugins/cpu/reference/no_quantized.c
-endif
+include plugins/cpu/reference/quantized/local.mk

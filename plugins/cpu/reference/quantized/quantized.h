@@ -1,0 +1,149 @@
+/* What the quantised kernels share. */
+#ifndef TENON_QUANTIZED_H
+#define TENON_QUANTIZED_H
+
+#include <tenon/sdk/geometry.h>
+#include <tenon/sdk/quant.h>
+
+#include "../reference.h"
+
+typedef struct quantized_kernel {
+    bool (*takes)(const tenon_node *node);
+    void (*run)(const reference_task *task);
+    size_t (*scratch)(const tenon_node *node); /* optional */
+} quantized_kernel;
+
+extern const quantized_kernel quantized_convolution, quantized_fully_connected, quantized_matmul,
+    quantized_pool, quantized_binary, quantized_unary, quantized_convert, quantized_concat, quantized_reduce,
+    quantized_resize, quantized_softmax, quantized_l2_normalize, quantized_lstm;
+
+/* 8 or 16 bits, with one scale. */
+static inline bool is_quantized(const tenon_tensor *tensor)
+{
+    return tensor && tensor->quant.count == 1 &&
+           (tensor->type == TENON_TYPE_INT8 || tensor->type == TENON_TYPE_UINT8 ||
+            tensor->type == TENON_TYPE_INT16);
+}
+
+static inline bool is_wide(const tenon_tensor *tensor)
+{
+    return tensor->type == TENON_TYPE_INT16;
+}
+
+static inline bool same_encoding(const tenon_tensor *a, const tenon_tensor *b)
+{
+    return a->type == b->type && tenon_quant_equal(&a->quant, &b->quant);
+}
+
+static inline float scale_at(const tenon_tensor *tensor, size_t channel)
+{
+    return tensor->quant.scales[tensor->quant.count > 1 ? channel : 0];
+}
+
+static inline int32_t zero_at(const tenon_tensor *tensor, size_t channel)
+{
+    return tensor->quant.zero_points[tensor->quant.count > 1 ? channel : 0];
+}
+
+static inline float scale_of(const tenon_tensor *tensor)
+{
+    return tensor->quant.scales[0];
+}
+
+static inline int32_t zero_of(const tenon_tensor *tensor)
+{
+    return tensor->quant.zero_points[0];
+}
+
+/* For outputs whose encoding the arithmetic fixes. Files round such scales. */
+static inline bool has_encoding(const tenon_tensor *tensor, float scale, int32_t zero_point)
+{
+    return fabsf(scale_of(tensor) - scale) <= 1e-3F * scale && zero_of(tensor) == zero_point;
+}
+
+static inline bool is_power_of_two(float scale, int *exponent)
+{
+    *exponent = (int)lroundf(log2f(scale));
+    return fabsf(log2f(scale) - (float)*exponent) < 1e-3F;
+}
+
+static inline struct tenon_quant_range type_range(tenon_type type)
+{
+    switch (type) {
+    case TENON_TYPE_INT8: return (struct tenon_quant_range){INT8_MIN, INT8_MAX};
+    case TENON_TYPE_UINT8: return (struct tenon_quant_range){0, UINT8_MAX};
+    case TENON_TYPE_INT16: return (struct tenon_quant_range){INT16_MIN, INT16_MAX};
+    case TENON_TYPE_BOOL: return (struct tenon_quant_range){0, 1};
+    default: return (struct tenon_quant_range){INT32_MIN, INT32_MAX};
+    }
+}
+
+/* An input of a running node. */
+typedef struct source {
+    const void *data;
+    tenon_type type;
+    int32_t zero;
+} source;
+
+static inline source source_of(const reference_task *task, uint32_t index)
+{
+    const tenon_tensor *tensor = tenon_input(task->node, index);
+    if (!tensor)
+        return (source){NULL, TENON_TYPE_UNKNOWN, 0};
+    return (source){task->inputs[index], tensor->type, tensor->quant.count ? zero_of(tensor) : 0};
+}
+
+static inline int32_t stored(const source *from, size_t index)
+{
+    return (int32_t)tenon_load_int(from->data, from->type, index);
+}
+
+static inline int32_t centred(const source *from, size_t index)
+{
+    return stored(from, index) - from->zero;
+}
+
+/* The first output of a running node, with the range that its type and fused activation leave. */
+typedef struct sink {
+    void *data;
+    tenon_type type;
+    int32_t zero;
+    struct tenon_quant_range range;
+} sink;
+
+sink sink_of(const reference_task *task);
+/* Clamps the value to the range. */
+void put_stored(const sink *to, size_t index, int64_t value);
+
+static inline void put_centred(const sink *to, size_t index, int32_t value)
+{
+    put_stored(to, index, (int64_t)value + to->zero);
+}
+
+/* The offset of element `index` of the first `rank` axes of `shape`, in a tensor with these strides. */
+size_t strided_offset(size_t index, const tenon_shape *shape, int32_t rank, const size_t *strides);
+
+/* The lines of a tensor along a node's `axis`. */
+typedef struct lines {
+    size_t count;
+    size_t length;
+    size_t stride;
+} lines;
+
+lines lines_of(const tenon_node *node);
+
+static inline size_t line_element(const lines *all, size_t line, size_t position)
+{
+    return (line / all->stride * all->length + position) * all->stride + line % all->stride;
+}
+
+/* A function of int16 values as 512 straight pieces. */
+typedef struct table16 {
+    int16_t knots[513];
+} table16;
+
+/* A knot, lowered by half of what its piece would miss the middle by. All three are in output steps. */
+int16_t table16_knot(double value, double middle, double next, bool in_float);
+int32_t table16_lookup(const table16 *table, int32_t value);
+
+#endif
