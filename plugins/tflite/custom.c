@@ -1,0 +1,131 @@
+/* Custom operators: two that published models use, and all others for whichever backend knows them. */
+#include "tflite.h"
+
+static fb_vector custom_options(operation *op)
+{
+    uint64_t offset = tenon_fb_uint(op->table, OPERATOR_LARGE_OPTIONS_OFFSET, 8, 0);
+    if (offset > 1)
+        return file_range(op->importer, offset, tenon_fb_uint(op->table, OPERATOR_LARGE_OPTIONS_SIZE, 8, 0));
+    return tenon_fb_vector_of(op->table, OPERATOR_CUSTOM_OPTIONS, 1);
+}
+
+static struct tenon_fb options_buffer(operation *op)
+{
+    fb_vector bytes = custom_options(op);
+    return (struct tenon_fb){tenon_fb_bytes(bytes), bytes.count, false};
+}
+
+static void emit_with_all_outputs(operation *op, recipe node)
+{
+    value *results = temporary(op->importer, op->outputs.count, sizeof *results);
+    declaration d;
+    for (size_t i = 0; results && i < op->outputs.count && declare_output(op, i, &d); i++)
+        results[i] = define_output(op, &d);
+    emit(op, node, results, (uint32_t)op->outputs.count);
+    op->call->host->free(op->call, (void *)results);
+}
+
+static double required_number(operation *op, struct tenon_fb *options, const char *key)
+{
+    double number = flexbuffer_number(options, key, NAN);
+    if (options->corrupt)
+        malformed(op, "its options are damaged");
+    else if (isnan(number))
+        malformed(op, "its option '%s' is missing", key);
+    return number;
+}
+
+static int32_t as_count(double number)
+{
+    return number >= 0 && number <= INT32_MAX ? (int32_t)number : -1;
+}
+
+static void convert_detection(operation *op)
+{
+    static const char *const real_keys[] = {
+        "nms_score_threshold", "nms_iou_threshold", "y_scale", "x_scale", "h_scale", "w_scale"};
+    struct tenon_fb options = options_buffer(op);
+    int32_t per_class_limit = as_count(flexbuffer_number(&options, "detections_per_class", 100));
+    int32_t per_class = flexbuffer_number(&options, "use_regular_nms", 0) != 0;
+    int32_t most = as_count(required_number(op, &options, "max_detections"));
+    int32_t most_classes = as_count(required_number(op, &options, "max_classes_per_detection"));
+    int32_t classes = as_count(required_number(op, &options, "num_classes"));
+    float reals[6];
+    for (size_t i = 0; i < 6; i++)
+        reals[i] = (float)required_number(op, &options, real_keys[i]);
+    emit_with_all_outputs(
+        op, NODE(DETECT_BOXES, op->in, (uint32_t)op->inputs.count,
+                 TENON_WITH(TENON_INTS(LIMITS, most, most_classes, per_class ? per_class_limit : 1),
+                            TENON_INTS(CLASSES, classes), TENON_INTS(PER_CLASS, per_class),
+                            LIST(THRESHOLDS, reals, 2), LIST(BOX_SCALES, reals + 2, 4))));
+}
+
+/* MediaPipe's transposed convolution. Its options are a C struct: padding (1 is SAME), then the strides
+ * along the width and the height. */
+static void convert_transpose_bias(operation *op)
+{
+    struct tenon_fb options = options_buffer(op);
+    bool same = tenon_fb_load(&options, 0, 4) == 1;
+    int32_t strides[] = {(int32_t)tenon_fb_load_signed(&options, 8, 4),
+                         (int32_t)tenon_fb_load_signed(&options, 4, 4)};
+    if (options.corrupt || strides[0] < 1 || strides[1] < 1 || !operand(op, 0) || !operand(op, 1)) {
+        malformed(op, "it needs an input, weights and positive strides");
+        return;
+    }
+    int32_t pads[4] = {0};
+    for (int32_t i = 0; same && i < 2; i++) {
+        int32_t length = operand_dim(op, 0, 1 + i);
+        if (length < 1)
+            refuse(op, "it needs a fixed height and width");
+        int32_t total = operand_dim(op, 1, 1 + i) - (length - 1) % strides[i] - 1;
+        pads[i] = total > 0 ? total / 2 : 0;
+        pads[2 + i] = total > 0 ? total - pads[i] : 0;
+    }
+    finish(op, NODE(TRANSPOSE_CONV, TENON_INPUTS(op->in[0], op->in[1], operand(op, 2)),
+                    TENON_WITH(LIST(STRIDES, strides, 2), LIST(PADS, pads, 4))));
+}
+
+static const struct {
+    const char *name;
+    converter *convert;
+} known[] = {
+    {"TFLite_Detection_PostProcess", convert_detection},
+    {"Convolution2DTransposeBias", convert_transpose_bias},
+};
+
+enum { KNOWN_COUNT = sizeof known / sizeof *known };
+
+static converter *converter_for(fb_vector custom_name)
+{
+    for (size_t i = 0; i < KNOWN_COUNT; i++)
+        if (tenon_fb_equals(custom_name, known[i].name))
+            return known[i].convert;
+    return NULL;
+}
+
+bool is_known_custom(fb_vector custom_name)
+{
+    return converter_for(custom_name);
+}
+
+const char *known_custom_name(uint32_t index)
+{
+    return index < KNOWN_COUNT ? known[index].name : NULL;
+}
+
+void convert_custom(operation *op)
+{
+    fb_vector custom_name = custom_name_of(op->importer, op->table);
+    converter *convert = converter_for(custom_name);
+    if (convert) {
+        convert(op);
+        return;
+    }
+    fb_vector options = custom_options(op);
+    if (options.count > UINT32_MAX)
+        refuse(op, "its options take more than 4 GiB");
+    emit_with_all_outputs(op,
+                          NODE(CUSTOM, op->in, (uint32_t)op->inputs.count,
+                               TENON_WITH(LIST(CUSTOM_NAME, tenon_fb_bytes(custom_name), custom_name.count),
+                                          LIST(CUSTOM_DATA, tenon_fb_bytes(options), options.count))));
+}

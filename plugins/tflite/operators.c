@@ -1,0 +1,197 @@
+/* Going through a subgraph's operators. */
+#include <stdio.h>
+
+#include "tflite.h"
+
+static fb_table code_of(importer *im, fb_table operator_table)
+{
+    return tenon_fb_table_at(tenon_fb_vector_of(im->model, MODEL_CODES, 4),
+                             tenon_fb_uint(operator_table, OPERATOR_CODE, 4, 0));
+}
+
+/* Old files fill only the narrow field, and new ones cap it at 127. */
+static int64_t builtin_code_of(importer *im, fb_table operator_table)
+{
+    fb_table code = code_of(im, operator_table);
+    int64_t narrow = tenon_fb_int(code, CODE_OLD_BUILTIN, 1, 0);
+    int64_t wide = tenon_fb_int(code, CODE_BUILTIN, 4, 0);
+    return narrow > wide ? narrow : wide;
+}
+
+fb_vector custom_name_of(importer *im, fb_table operator_table)
+{
+    return tenon_fb_vector_of(code_of(im, operator_table), CODE_CUSTOM_NAME, 1);
+}
+
+/* An operator has no name of its own, so it goes by its first output's. */
+static name operator_name(fb_table subgraph, fb_table operator_table)
+{
+    fb_vector tensors = tenon_fb_vector_of(subgraph, SUBGRAPH_TENSORS, 4);
+    fb_vector outputs = tenon_fb_vector_of(operator_table, OPERATOR_OUTPUTS, 4);
+    if (outputs.count == 0 || tenon_fb_uint_at(outputs, 0) >= tensors.count)
+        return (name){""};
+    return name_of(
+        tenon_fb_vector_of(tenon_fb_table_at(tensors, tenon_fb_uint_at(outputs, 0)), TENSOR_NAME, 1));
+}
+
+/* Each operand counts too, so that tables which a file uses many times over cannot multiply the work. */
+static bool charge(importer *im, size_t items)
+{
+    if (items > MOST_ITEMS - im->items_read)
+        fail(im, TENON_ERROR_LIMIT, "the model has more than %d operators and operands", MOST_ITEMS);
+    else
+        im->items_read += (uint32_t)items;
+    return healthy(im);
+}
+
+enum { MOST_KINDS = 128 };
+
+typedef struct survey {
+    bool *visited; /* for each subgraph */
+    uint32_t kind_count;
+    struct {
+        int64_t code;
+        uint32_t uses;
+        size_t first_index;
+        char first_name[48];
+    } kinds[MOST_KINDS];
+} survey;
+
+static void note_unsupported(survey *found, int64_t code, size_t index, const char *node_name)
+{
+    uint32_t i = 0;
+    while (i < found->kind_count && found->kinds[i].code != code)
+        i++;
+    if (i == MOST_KINDS)
+        return;
+    if (i == found->kind_count) {
+        found->kind_count++;
+        found->kinds[i].code = code;
+        found->kinds[i].first_index = index;
+        snprintf(found->kinds[i].first_name, sizeof found->kinds[i].first_name, "%.47s", node_name);
+    }
+    found->kinds[i].uses++;
+}
+
+static void survey_subgraph(importer *im, survey *found, uint64_t index, int depth)
+{
+    if (index >= im->subgraphs.count)
+        fail(im, TENON_ERROR_MODEL, "subgraph %llu is used, but the file has %zu", (unsigned long long)index,
+             im->subgraphs.count);
+    if (!healthy(im) || depth > MOST_NESTING || found->visited[index])
+        return;
+    found->visited[index] = true;
+    fb_table subgraph = tenon_fb_table_at(im->subgraphs, index);
+    fb_vector operators = tenon_fb_vector_of(subgraph, SUBGRAPH_OPERATORS, 4);
+    for (size_t i = 0; i < operators.count && charge(im, 1); i++) {
+        fb_table table = tenon_fb_table_at(operators, i);
+        int64_t code = builtin_code_of(im, table);
+        const builtin *row = builtin_with_code(code);
+        if (!row || !row->convert)
+            note_unsupported(found, code, i, operator_name(subgraph, table).text);
+        else if (row->convert == convert_custom)
+            im->has_custom |= !is_known_custom(custom_name_of(im, table));
+        else if (row->convert == convert_call_once)
+            survey_subgraph(im, found, tenon_fb_uint(tenon_fb_child(table, OPERATOR_OPTIONS), 0, 4, 0),
+                            depth + 1);
+        else if (row->convert == convert_composite)
+            survey_subgraph(
+                im, found, tenon_fb_uint(tenon_fb_child(table, OPERATOR_OPTIONS_2), COMPOSITE_SUBGRAPH, 4, 0),
+                depth + 1);
+    }
+}
+
+void survey_operators(importer *im, uint64_t subgraph)
+{
+    survey found = {.visited = temporary(im, im->subgraphs.count, sizeof(bool))};
+    if (!found.visited)
+        return;
+    survey_subgraph(im, &found, subgraph, 0);
+    char list[1900] = "";
+    for (uint32_t i = 0; i < found.kind_count; i++) {
+        const builtin *row = builtin_with_code(found.kinds[i].code);
+        char kind[32];
+        char place[128] = "";
+        snprintf(kind, sizeof kind, "builtin code %d", (int)found.kinds[i].code);
+        if (found.kind_count <= 12) /* beyond that, the names alone fill the message */
+            snprintf(place, sizeof place, " (%u, first at operator %zu, '%s')", found.kinds[i].uses,
+                     found.kinds[i].first_index, found.kinds[i].first_name);
+        size_t used = strlen(list);
+        snprintf(list + used, sizeof list - used, "%s%s%s", i ? ", " : "", row ? row->name : kind, place);
+    }
+    if (found.kind_count)
+        fail(im, TENON_ERROR_UNSUPPORTED, "unsupported operators: %s", list);
+}
+
+/* Returns whether any input is complex. */
+static bool resolve_inputs(operation *op)
+{
+    bool any_complex = false;
+    for (size_t i = 0; i < op->inputs.count && healthy(op->importer); i++) {
+        int64_t index = tenon_fb_int_at(op->inputs, i);
+        op->in[i] = NULL;
+        if (index == -1 || file_type_of(op->scope, index) == TYPE_RESOURCE)
+            continue;
+        op->in[i] = tensor_at(op->scope, index, op->builtin->convert == convert_custom);
+        value imaginary = op->in[i] ? op->scope->slots[index].parts[1] : NULL;
+        any_complex |= imaginary != NULL;
+        if (imaginary && op->part)
+            op->in[i] = imaginary;
+    }
+    for (size_t i = 0; i < op->builtin->required_inputs; i++)
+        if (!operand(op, i))
+            malformed(op, "input %zu is missing", i);
+    return any_complex;
+}
+
+static void convert_operation(operation *op)
+{
+    uint32_t flags = op->builtin->flags;
+    if (op->outputs.count == 0 && !(flags & NO_OUTPUTS))
+        malformed(op, "it has no output");
+    for (size_t i = 0; i < op->outputs.count; i++)
+        valid_index(op->scope, tenon_fb_int_at(op->outputs, i));
+    bool is_complex = resolve_inputs(op);
+    if (is_complex && !(flags & (MOVES | COMPLEX)))
+        refuse(op, "complex inputs are not supported");
+    if (healthy(op->importer))
+        op->builtin->convert(op);
+    if (is_complex && flags & MOVES) {
+        op->part = 1;
+        resolve_inputs(op);
+        if (healthy(op->importer))
+            op->builtin->convert(op);
+    }
+}
+
+void convert_operators(scope *s)
+{
+    importer *im = s->importer;
+    fb_vector operators = tenon_fb_vector_of(s->subgraph, SUBGRAPH_OPERATORS, 4);
+    charge(im, s->tensors.count);
+    for (size_t i = 0; i < operators.count && healthy(im); i++) {
+        fb_table table = tenon_fb_table_at(operators, i);
+        const builtin *row = builtin_with_code(builtin_code_of(im, table));
+        if (!row || !row->convert) { /* the survey stops at the nesting limit */
+            fail(im, TENON_ERROR_UNSUPPORTED, "operator %zu of a nested subgraph is not supported", i);
+            return;
+        }
+        name node_name = operator_name(s->subgraph, table);
+        name custom_name = name_of(custom_name_of(im, table));
+        operation op = {.importer = im,
+                        .scope = s,
+                        .call = im->call,
+                        .builtin = row,
+                        .at = {im->call, NULL, node_name.text,
+                               row->convert == convert_custom ? custom_name.text : row->name, (int32_t)i},
+                        .table = table,
+                        .options = tenon_fb_child(table, OPERATOR_OPTIONS),
+                        .inputs = tenon_fb_vector_of(table, OPERATOR_INPUTS, 4),
+                        .outputs = tenon_fb_vector_of(table, OPERATOR_OUTPUTS, 4)};
+        charge(im, 1 + op.inputs.count + op.outputs.count);
+        op.in = temporary(im, op.inputs.count, sizeof *op.in);
+        if (op.in)
+            convert_operation(&op);
+        im->call->host->free(im->call, (void *)op.in);
+    }
+}
