@@ -127,16 +127,18 @@ typedef enum tenon_activation {
     X(THRESHOLDS, "thresholds", FLOATS, 2, 0, 0, 0, "Least score, and most intersection over union") \
     X(BOX_SCALES, "box_scales", FLOATS, 4, 1, 0, 0, "Divisors of the y, x, height and width codes") \
     X(CUSTOM_NAME, "custom_name", BYTES, 0, 0, 0, 0, "The operator's name") \
-    X(CUSTOM_DATA, "custom_data", BYTES, 0, 0, 0, 0, "Its options, as the file has them")
+    X(CUSTOM_DATA, "custom_data", BYTES, 0, 0, 0, 0, "Its options, as the file has them") \
+    X(CUSTOM_OPERANDS, "custom_operands", INTS, 0, -1, -1, INT32_MAX, "The index in the source file of each input, then each output, or -1; it stays when a pass replaces a tensor")
 
 /* X(OP, name, family, inputs, outputs, attributes, meaning).
  * In an operand list, `?` marks one that may be absent (NULL or left off), `...` one or more, and `!` a
  * parameter: it decides a shape, so the core has made it a constant by the time a backend sees it.
  * Images are NHWC. An operator on quantised tensors means the same operator on their real values, rounded to
- * the output's quantisation; float inputs may meet quantised or float16 weights. Operators of the MOVE family
+ * the output's quantisation; float inputs may meet quantised or float16 weights, and a quantised
+ * convolution or fully connected node may give float32. Operators of the MOVE family
  * only copy elements, so their outputs have the type and per-tensor quantisation of their first input. */
 #define TENON_OPS(X) \
-    X(CUSTOM, "custom", OTHER, "inputs?...", "outputs...", "custom_name custom_data", "Known only to some backend; never removed or reordered. The importer gives the output shapes") \
+    X(CUSTOM, "custom", OTHER, "inputs?...", "outputs...", "custom_name custom_data custom_operands", "Known only to some backend; never removed or reordered. The importer gives the output shapes") \
     X(CONV, "conv", WINDOW, "x weights bias?", "y", "strides dilations padding pads groups min max", "weights [O,KH,KW,C/groups], bias [O]") \
     X(DEPTHWISE_CONV, "depthwise_conv", WINDOW, "x weights bias?", "y", "strides dilations padding pads min max", "weights [1,KH,KW,C*M]; output channel c*M+m reads channel c") \
     X(TRANSPOSE_CONV, "transpose_conv", WINDOW, "x weights bias? size?!", "y", "strides dilations padding pads output_pads groups min max", "weights [O,KH,KW,C/groups]; input i and tap k add to output i*stride + k*dilation - pad. size [2] fixes height and width") \

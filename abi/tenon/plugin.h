@@ -246,7 +246,8 @@ typedef struct tenon_backend {
     tenon_status (*list_devices)(void *self, tenon_call *call);
     /* Whether it takes this operator in some form; for the manual. */
     bool (*knows)(void *self, tenon_op op);
-    /* After the last executable, and before the plugin's allocators are destroyed. */
+    /* After the last executable, and before the plugin's allocators are destroyed. A block from
+     * allocate_block() that outlives this call is a leak. */
     tenon_status (*destroy)(void *self, tenon_call *call);
 } tenon_backend;
 
@@ -341,6 +342,7 @@ struct tenon_host {
     /* Frees a constant's bytes now. Refuses a tensor that has a user or a producer. After each importer and
      * pass the core removes all such leftovers itself. */
     tenon_status (*remove_tensor)(tenon_call *call, const tenon_tensor *tensor);
+    tenon_status (*rename_tensor)(tenon_call *call, const tenon_tensor *tensor, const char *name);
     /* Checked when the pass ends, when the core applies every node's rule again. */
     tenon_status (*set_input)(tenon_call *call, const tenon_node *node, uint32_t index,
                               const tenon_tensor *tensor);
@@ -362,7 +364,8 @@ struct tenon_host {
     /* One execute call takes up to this much scratch, each piece rounded up to TENON_ALIGNMENT. */
     void (*need_scratch)(tenon_call *call, size_t bytes);
 
-    /* While preparing. A block that the session keeps under `key` for all its partitions on this backend. */
+    /* While preparing. A block that the session keeps under `key` for all its partitions on this backend.
+     * Asking for more than it has gives a new one, which then holds the key. */
     tenon_status (*session_memory)(tenon_call *call, const char *allocator, const char *key, size_t bytes,
                                    const tenon_block **block);
 
