@@ -76,7 +76,9 @@ static void name_outputs(importer *im, const source_node *node, uint32_t first_n
             if (source && source->tensor == named->tensor)
                 passed_on = source->aliased = true;
         }
-        (void)passed_on, (void)first_new_id, (void)im;
+        if (!passed_on && named->tensor->id >= first_new_id)
+            require_ok(im,
+                       im->call->host->rename_tensor(im->call, named->tensor, terminated(im, named->name)));
     }
 }
 

@@ -1,7 +1,7 @@
 /* From ONNX's layouts of images and weights to Tenon's. */
 #include "convert.h"
 
-enum { TILE = 32 };
+enum { TILE = 32, MOST_MOVES = 8 };
 
 /* Every change of weight layout transposes each matrix of a stack. */
 typedef struct rearrangement {
@@ -38,9 +38,18 @@ static tensor dequantised_constant(importer *im, tensor x)
                : NULL;
 }
 
+/* Folding such a tensor would turn quantised weights into floats. */
+static bool stems_from_quantised_constant(importer *im, tensor x)
+{
+    for (int moves = 0;
+         moves < MOST_MOVES && x->producer && tenon_op_family(x->producer->op) == TENON_FAMILY_MOVE; moves++)
+        x = x->producer->inputs[0];
+    return dequantised_constant(im, x) != NULL;
+}
+
 bool is_weight(importer *im, tensor x)
 {
-    return dequantised_constant(im, x) || folds(im, x);
+    return stems_from_quantised_constant(im, x) ? tenon_shape_is_known(&x->shape) : folds(im, x);
 }
 
 static rearrangement plan(importer *im, tensor weights, weight_layout layout, int32_t groups)
@@ -139,7 +148,7 @@ static tensor arrange_constant(importer *im, tensor constant, const rearrangemen
     return result;
 }
 
-static tensor arrange_at_run_time(importer *im, tensor weights, const rearrangement *how)
+static tensor arrange_with_nodes(importer *im, tensor weights, const rearrangement *how)
 {
     tensor stack =
         reshape(im, weights, VECTOR(im, (int64_t)how->matrices, (int64_t)how->rows, (int64_t)how->columns));
@@ -157,7 +166,8 @@ tensor arrange(importer *im, tensor weights, weight_layout layout, int32_t group
     if (!scales_can_follow(weights, &how))
         refuse(im, "the weights have a scale for each index of axis %d, not for each output channel",
                weights->quant.axis);
-    if (folds(im, weights))
+    if (!stems_from_quantised_constant(im, weights) && folds(im, weights))
         return arrange_constant(im, weights, &how, layout);
-    return arrange_at_run_time(im, weights, &how);
+    return layout == LAYOUT_FULLY_CONNECTED ? TRANSPOSE(im, weights, 1, 0)
+                                            : arrange_with_nodes(im, weights, &how);
 }
