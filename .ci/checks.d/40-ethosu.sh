@@ -1,0 +1,54 @@
+#!/bin/bash
+# Vela's output on the simulator, and on both drivers' code over fake devices.
+set -euo pipefail
+
+tools=$SHARED/tools
+corpus=$SHARED/corpus
+operators=$SHARED/suites/tflite-ops
+simulator=(--set ethosu.device=simulator --fallback deny --exact)
+networks=(--only 'tiny_*_int8' --only 'mobilenet_v2_*8' --only movenet_int8)
+# Vela's default core miscompiles this case (see doc/ethosu.md), so it is compiled with the other.
+miscompiled=reduce_extremes_1_int8
+
+compile() {
+    local folder=$1
+    shift
+    python3 "$tools/make_cases.py" vela "$WORK/$folder" "$@" 2>>"$WORK/vela.log" || {
+        cat "$WORK/vela.log" >&2
+        return 1
+    }
+}
+
+compile_networks() {
+    for npu in u55-32 u55-128 u65-256 u65-512; do
+        compile networks "$corpus" "${networks[@]}" --npu "$npu"
+    done
+    compile legacy "$corpus" "${networks[@]}" --vela-flags=--debug-force-legacy-core
+    compile size "$corpus" "${networks[@]}" --vela-flags='--optimise Size'
+}
+
+compile_networks &
+compiling=$!
+compile operators "$operators" --only '*_int8'
+compile operators "$operators" --only "$miscompiled" --vela-flags=--debug-force-legacy-core
+wait "$compiling"
+
+echo "Published models, on the simulator"
+python3 "$tools/check.py" "$corpus" --only '*_vela_u55' --only '*_vela_u65' -- "${simulator[@]}"
+for folder in networks legacy size operators; do
+    echo "Compiled by Vela $(vela --version), on the simulator: $folder"
+    python3 "$tools/check.py" "$WORK/$folder" -- "${simulator[@]}"
+done
+echo "Skipped: $miscompiled from Vela's default core"
+
+make -s -C "$BUILD" tests/ethosu/fake_ethosu.la >/dev/null
+fake=(--set "ethosu.library=$BUILD/tests/ethosu/.libs/fake_ethosu.so" --fallback deny --exact)
+for board in mainline nxp-listed nxp-bare nxp-invoked; do
+    echo "On the fake device $board"
+    TENON_FAKE_BOARD=$board python3 "$tools/check.py" "$corpus" "$WORK/networks" \
+        --only '*_vela_u65' --only 'movenet_*_u65-256' -- "${fake[@]}"
+done
+echo "On the fake device mainline-u55"
+TENON_FAKE_BOARD=mainline-u55 python3 "$tools/check.py" "$corpus" --only '*_vela_u55' -- "${fake[@]}"
+echo "The command for boards, on a fake device"
+TENON_FAKE_BOARD=nxp-invoked tests/ethosu/try-board /dev/ethosu0 "${fake[@]}"

@@ -1,0 +1,113 @@
+#include "operator.h"
+
+#include <endian.h>
+
+enum { PAYLOAD, CONSTANTS, SCRATCH, FAST_SCRATCH, FIRST_INPUT };
+
+/* The plan is an array of int32: a version, a subgraph, a count, then each tensor's offset or -1. */
+static const char plan_name[] = "OfflineMemoryAllocation";
+enum { PLAN_COUNT = 2, PLAN_HEADER = 3 };
+
+bool ethosu_operator_matches(const tenon_node *node)
+{
+    return node->op == TENON_OP_CUSTOM &&
+           strcmp(tenon_attr_text(node, TENON_ATTR_CUSTOM_NAME), "ethos-u") == 0;
+}
+
+static size_t input_count(const tenon_node *node)
+{
+    return node->input_count > FIRST_INPUT ? node->input_count - FIRST_INPUT : 0;
+}
+
+size_t ethosu_operator_operand_count(const tenon_node *node)
+{
+    return input_count(node) + node->output_count;
+}
+
+const tenon_tensor *ethosu_operator_operand(const tenon_node *node, size_t index)
+{
+    return index < input_count(node) ? node->inputs[FIRST_INPUT + index]
+                                     : node->outputs[index - input_count(node)];
+}
+
+static int32_t plan_entry(const tenon_metadata *plan, size_t index)
+{
+    uint32_t entry;
+    if (index >= plan->bytes / sizeof entry)
+        return -1;
+    memcpy(&entry, (const char *)plan->data + index * sizeof entry, sizeof entry);
+    return (int32_t)le32toh(entry);
+}
+
+static const tenon_metadata *find_plan(const tenon_graph *graph)
+{
+    for (uint32_t i = 0; i < graph->metadata_count; i++)
+        if (strcmp(graph->metadata[i].name, plan_name) == 0)
+            return &graph->metadata[i];
+    return NULL;
+}
+
+static tenon_status check_operands(tenon_call *call, const tenon_node *node)
+{
+    if (node->input_count < FIRST_INPUT)
+        return tenon_fail(call, TENON_ERROR_MODEL, node, "it lacks its commands, constants or scratch");
+    for (uint32_t i = 0; i < node->input_count; i++) {
+        const tenon_tensor *tensor = node->inputs[i];
+        if (!tensor)
+            return tenon_fail(call, TENON_ERROR_MODEL, node, "its operand %u is absent", i);
+        if (tensor->kind == TENON_TENSOR_STATE)
+            return tenon_fail(call, TENON_ERROR_UNSUPPORTED, node,
+                              "variable tensors are not supported, and \"%s\" is one", tensor->name);
+        if (i <= CONSTANTS && tensor->bytes && tensor->kind != TENON_TENSOR_CONSTANT)
+            return tenon_fail(call, TENON_ERROR_MODEL, node, "the file holds no data for its %s",
+                              i == PAYLOAD ? "commands" : "constants");
+        if (i >= FIRST_INPUT && tensor->kind == TENON_TENSOR_PLACEHOLDER)
+            return tenon_fail(call, TENON_ERROR_MODEL, node, "nothing computes its input \"%s\"",
+                              tensor->name);
+    }
+    return TENON_OK;
+}
+
+static tenon_status place_operands(tenon_call *call, const tenon_graph *graph, const tenon_node *node,
+                                   struct ethosu_range *ranges)
+{
+    const tenon_metadata *plan = find_plan(graph);
+    if (!plan)
+        return tenon_fail(call, TENON_ERROR_MODEL, node, "the file lacks Vela's %s metadata", plan_name);
+
+    for (size_t i = 0; i < ethosu_operator_operand_count(node); i++) {
+        const tenon_tensor *tensor = ethosu_operator_operand(node, i);
+        /* A pass may have replaced the tensor, so its own source_index will not do. */
+        int32_t index = tenon_attr_int_at(node, TENON_ATTR_CUSTOM_OPERANDS, FIRST_INPUT + i);
+        bool listed = index >= 0 && index < plan_entry(plan, PLAN_COUNT);
+        int32_t offset = listed ? plan_entry(plan, PLAN_HEADER + (size_t)index) : -1;
+        if (offset < 0)
+            return tenon_fail(call, TENON_ERROR_MODEL, node, "%s gives \"%s\" no place", plan_name,
+                              tensor->name);
+        ranges[i] = (struct ethosu_range){.offset = offset, .size = tensor->bytes};
+    }
+    return TENON_OK;
+}
+
+static struct ethosu_blob blob_of(const tenon_tensor *tensor)
+{
+    return (struct ethosu_blob){.data = tensor->data, .size = tensor->bytes, .id = tensor->constant_id};
+}
+
+tenon_status ethosu_operator_read(tenon_call *call, const tenon_graph *graph, const tenon_node *node,
+                                  struct ethosu_range *ranges, struct ethosu_source *source)
+{
+    TENON_TRY(check_operands(call, node));
+    *source = (struct ethosu_source){
+        .node = node,
+        .payload = blob_of(node->inputs[PAYLOAD]),
+        .constants = blob_of(node->inputs[CONSTANTS]),
+        .scratch_size = node->inputs[SCRATCH]->bytes,
+        .scratch_id = node->inputs[SCRATCH]->id,
+        .fast_scratch_limit = node->inputs[FAST_SCRATCH]->bytes,
+        .ranges = ranges,
+        .input_count = input_count(node),
+        .output_count = node->output_count,
+    };
+    return place_operands(call, graph, node, ranges);
+}

@@ -1,0 +1,102 @@
+#include "backend.h"
+#include "operator.h"
+#include "partition.h"
+
+static bool has_npu_operator(const tenon_graph *graph)
+{
+    for (const tenon_node *node = graph->first; node; node = node->next)
+        if (ethosu_operator_matches(node))
+            return true;
+    return false;
+}
+
+/* Whatever is wrong with an `ethos-u` operator is found by compiling it: no other backend would take it. */
+static tenon_status supports(void *self, tenon_call *call, const tenon_graph *graph, const tenon_node *node)
+{
+    (void)self;
+    if (ethosu_operator_matches(node))
+        return TENON_OK;
+    if (node == graph->first && !has_npu_operator(graph))
+        tenon_note(call,
+                   "not compiled for an Ethos-U; to use one, compile a quantised .tflite file with Vela, "
+                   "as in: vela --accelerator-config ethos-u65-256 MODEL.tflite");
+    return tenon_decline(call, "not compiled by Vela");
+}
+
+static tenon_status list_devices(void *self, tenon_call *call)
+{
+    return ethosu_backend_list_devices(self, call);
+}
+
+static bool knows(void *self, tenon_op op)
+{
+    (void)self;
+    return op == TENON_OP_CUSTOM;
+}
+
+static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void **state)
+{
+    const char *setting = setup->values[0]->text;
+    if (strcmp(setting, "auto") != 0 && strcmp(setting, "simulator") != 0 && setting[0] != '/')
+        return tenon_fail(call, TENON_ERROR_CONFIG, NULL,
+                          "device must be auto, simulator or an absolute path, not \"%s\"", setting);
+
+    struct ethosu_backend *self = call->host->alloc(call, 1, sizeof *self);
+    if (!self)
+        return TENON_ERROR_MEMORY;
+    *self = (struct ethosu_backend){.setting = setting, .lock = PTHREAD_MUTEX_INITIALIZER, .device.fd = -1};
+    *state = self;
+
+    tenon_allocator allocator = ethosu_backend_allocator(self);
+    tenon_backend backend = {
+        .size = sizeof backend,
+        .flags = TENON_BACKEND_CUSTOM_ONLY,
+        .self = self,
+        .supports = supports,
+        .compile = ethosu_compile,
+        .release_executable = ethosu_release_executable,
+        .prepare = ethosu_prepare,
+        .release_instance = ethosu_release_instance,
+        .execute = ethosu_execute,
+        .list_devices = list_devices,
+        .knows = knows,
+    };
+    TENON_TRY(call->host->register_allocator(call, &allocator));
+    return call->host->register_backend(call, &backend);
+}
+
+static tenon_status close_plugin(tenon_call *call, void *state)
+{
+    struct ethosu_backend *self = state;
+
+    ethosu_device_close(&self->device);
+    pthread_mutex_destroy(&self->lock);
+    call->host->free(call, self);
+    return TENON_OK;
+}
+
+static const tenon_option options[] = {{
+    .size = sizeof(tenon_option),
+    .type = TENON_OPTION_TEXT,
+    .name = "device",
+    .default_value = "auto",
+    .help = "auto (the first NPU, else the simulator as a fallback), simulator, or the path of a device node",
+}};
+
+const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
+{
+    static const tenon_plugin plugin = {
+        .size = sizeof plugin,
+        .abi_version = TENON_ABI_VERSION,
+        .name = "ethosu",
+        .version = PACKAGE_VERSION,
+        .summary = "Runs models that Vela compiled, on an Arm Ethos-U or on a bit-exact simulator",
+        .options = options,
+        .option_count = sizeof options / sizeof options[0],
+        .open = open_plugin,
+        .close = close_plugin,
+    };
+    (void)oldest_abi;
+    (void)newest_abi;
+    return &plugin;
+}

@@ -1,0 +1,306 @@
+#include "program.h"
+
+#include <stdio.h>
+
+enum { MAX_OPERATIONS = 1 << 18 };
+enum { KEY_COPY = 1, KEY_UNPACKED };
+
+tenon_status ethosu_keep(tenon_call *call, const struct ethosu_blob *blob, const tenon_block **block)
+{
+    const uint64_t key[] = {KEY_COPY, blob->id};
+    bool fresh;
+
+    *block = NULL;
+    if (!blob->size)
+        return TENON_OK;
+    TENON_TRY(call->host->weights(call, NULL, key, sizeof key, blob->size, block, &fresh));
+    if (!(*block)->data)
+        return tenon_fail(call, TENON_ERROR_CONFIG, NULL, "this plugin needs a host-visible allocator");
+    if (fresh)
+        memcpy((*block)->data, blob->data, blob->size);
+    return TENON_OK;
+}
+
+static bool check_ranges(const struct ethosu_source *source, struct ethosu_error *error)
+{
+    for (size_t i = 0; i < source->input_count + source->output_count; i++) {
+        const struct ethosu_range *range = &source->ranges[i];
+        bool is_input = i < source->input_count;
+        if (range->offset > source->scratch_size || range->size > source->scratch_size - range->offset)
+            return ETHOSU_FAIL(error, ETHOSU_INVALID,
+                               "%s %zu, of %zu bytes at %zu, lies outside the %zu bytes of scratch",
+                               is_input ? "input" : "output", is_input ? i : i - source->input_count,
+                               range->size, range->offset, source->scratch_size);
+    }
+    return true;
+}
+
+static bool check_stream(const struct ethosu_backend *backend, const struct ethosu_stream *stream,
+                         struct ethosu_error *error)
+{
+    if (ethosu_stream_operations(stream) > MAX_OPERATIONS)
+        return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED, "the stream has more than %d operations",
+                           MAX_OPERATIONS);
+    if (!ethosu_backend_simulates(backend))
+        return ethosu_target_check(&stream->target, &backend->device.target, error);
+    if (!ethosu_target_shram(&stream->target))
+        return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED,
+                           "the model was compiled for an %s but the simulator is an Ethos-U55 or Ethos-U65; "
+                           "compile it with vela --accelerator-config ethos-u65-256",
+                           ethosu_target_name(&stream->target).text);
+    return true;
+}
+
+static void keep_needs(struct ethosu_program *program, const struct ethosu_decoder *decoder)
+{
+    for (int region = 0; region < ETHOSU_REGIONS; region++)
+        program->upload.sizes[region] = decoder->needed[region];
+}
+
+static tenon_status unpack(struct ethosu_program *program, tenon_call *call,
+                           const struct ethosu_source *source)
+{
+    const struct ethosu_simulation *simulation = &program->simulation;
+    const uint64_t key[] = {KEY_UNPACKED, source->payload.id, source->constants.id};
+    const tenon_block *block;
+    struct ethosu_buffer buffer;
+    struct ethosu_error error;
+    bool fresh;
+
+    TENON_TRY(call->host->weights(call, NULL, key, sizeof key, simulation->unpacked_bytes, &block, &fresh));
+    TENON_TRY(ethosu_backend_buffer(program->backend, call, block, &buffer));
+    program->unpacked = buffer.data;
+    if (!fresh)
+        return TENON_OK;
+    void *work = call->host->alloc_temporary(call, 1, simulation->unpack_work_bytes);
+    if (!work)
+        return TENON_ERROR_MEMORY;
+    bool unpacked = ethosu_simulation_unpack(simulation, source->constants.data, buffer.data, work, &error);
+    call->host->free(call, work);
+    return unpacked ? TENON_OK : ethosu_raise(call, program->node, &error);
+}
+
+static tenon_status compile_for_simulator(struct ethosu_program *program, tenon_call *call,
+                                          const struct ethosu_source *source,
+                                          const struct ethosu_stream *stream)
+{
+    struct ethosu_decoder decoder;
+    struct ethosu_error error;
+
+    program->plan = call->host->alloc(call, 1, ethosu_simulation_plan_bytes(stream));
+    if (!program->plan)
+        return TENON_ERROR_MEMORY;
+    if (!ethosu_decoder_init(&decoder, stream, program->upload.sizes, &error) ||
+        !ethosu_simulation_plan(&program->simulation, program->plan, &decoder, &error))
+        return ethosu_raise(call, program->node, &error);
+    keep_needs(program, &decoder);
+    program->fast_bytes = tenon_align(program->upload.sizes[ETHOSU_FAST_SCRATCH]);
+    program->work_bytes = program->fast_bytes + program->simulation.run_work_bytes;
+    return program->simulation.unpacked_bytes ? unpack(program, call, source) : TENON_OK;
+}
+
+/* NXP's driver checks nothing, and the mainline one does not say what it disliked. */
+static bool check_commands(struct ethosu_program *program, const struct ethosu_stream *stream,
+                           struct ethosu_error *error)
+{
+    struct ethosu_decoder decoder;
+    struct ethosu_operation operation;
+    int found;
+
+    if (stream->target.product > ETHOSU_U65) { /* not decoded here: the kernel checks these */
+        for (int region = 0; region < ETHOSU_REGIONS; region++)
+            if (!(stream->named_regions >> region & 1))
+                program->upload.sizes[region] = 0;
+        return true;
+    }
+    if (!ethosu_decoder_init(&decoder, stream, program->upload.sizes, error))
+        return false;
+    do
+        found = ethosu_decoder_next(&decoder, &operation, error);
+    while (found > 0);
+    keep_needs(program, &decoder);
+    return found == 0;
+}
+
+static tenon_status compile_for_device(struct ethosu_program *program, tenon_call *call,
+                                       const struct ethosu_stream *stream)
+{
+    const struct ethosu_device *device = &program->backend->device;
+    struct ethosu_error error;
+
+    program->upload.device = device;
+    if (!check_commands(program, stream, &error) || !device->driver->load(&program->upload, stream, &error))
+        return ethosu_raise(call, program->node, &error);
+    if (program->upload.sizes[ETHOSU_FAST_SCRATCH] > device->sram_size)
+        program->work_bytes = program->fast_bytes = program->upload.sizes[ETHOSU_FAST_SCRATCH];
+    return TENON_OK;
+}
+
+static void describe(const struct ethosu_program *program, tenon_call *call,
+                     const struct ethosu_source *source, const struct ethosu_stream *stream)
+{
+    const struct ethosu_counts *counts = &stream->counts;
+    int index = program->node->source_index;
+
+    tenon_note(call, "operator %d: compiled for %s, runs on %s", index,
+               ethosu_target_name(&stream->target).text,
+               ethosu_backend_simulates(program->backend) ? "the simulator" : program->backend->device.path);
+    tenon_note(call,
+               "operator %d: bytes of memory: %zu commands, %zu constants, %zu scratch, %zu fast scratch",
+               index, stream->stop + sizeof(uint32_t), source->constants.size, source->scratch_size,
+               program->upload.sizes[ETHOSU_FAST_SCRATCH]);
+    tenon_note(call,
+               "operator %d: operations: %zu convolution, %zu depthwise, %zu pooling, %zu elementwise, "
+               "%zu resize, %zu DMA",
+               index, counts->convolutions, counts->depthwise, counts->poolings, counts->elementwise,
+               counts->resizes, counts->transfers);
+}
+
+tenon_status ethosu_program_compile(struct ethosu_program *program, const struct ethosu_backend *backend,
+                                    tenon_call *call, const struct ethosu_source *source)
+{
+    struct ethosu_stream stream;
+    struct ethosu_error error;
+    const tenon_block *constants;
+
+    *program = (struct ethosu_program){
+        .backend = backend,
+        .node = source->node,
+        .scratch_id = source->scratch_id,
+        .scratch_size = source->scratch_size ? source->scratch_size : 1, /* no block is empty */
+        .upload = {.sizes = {source->constants.size, source->scratch_size, source->fast_scratch_limit},
+                   .ranges = source->ranges,
+                   .input_count = source->input_count,
+                   .output_count = source->output_count},
+    };
+    if (!ethosu_stream_parse(&stream, source->payload.data, source->payload.size, &error) ||
+        !check_stream(backend, &stream, &error) || !check_ranges(source, &error))
+        return ethosu_raise(call, source->node, &error);
+    TENON_TRY(ethosu_backend_simulates(backend) ? compile_for_simulator(program, call, source, &stream)
+                                                : compile_for_device(program, call, &stream));
+    TENON_TRY(ethosu_keep(call, &source->constants, &constants));
+    TENON_TRY(ethosu_backend_buffer(backend, call, constants, &program->upload.constants));
+    describe(program, call, source, &stream);
+    return TENON_OK;
+}
+
+void ethosu_program_release(struct ethosu_program *program, tenon_call *call)
+{
+    if (program->upload.device)
+        program->upload.device->driver->unload(&program->upload);
+    call->host->free(call, program->plan);
+}
+
+tenon_status ethosu_runner_prepare(struct ethosu_runner *runner, const struct ethosu_program *program,
+                                   tenon_call *call)
+{
+    const tenon_block *block;
+    struct ethosu_error error;
+    char key[32];
+
+    *runner = (struct ethosu_runner){.program = program, .job.upload = &program->upload};
+    snprintf(key, sizeof key, "scratch %u", program->scratch_id);
+    TENON_TRY(call->host->session_memory(call, NULL, key, program->scratch_size, &block));
+    TENON_TRY(ethosu_backend_buffer(program->backend, call, block, &runner->job.scratch));
+    if (ethosu_backend_simulates(program->backend))
+        return TENON_OK;
+
+    TENON_TRY(call->host->session_memory(call, "heap", "abandoned job", sizeof *runner->abandoned, &block));
+    runner->abandoned = block->data;
+    *runner->abandoned = NULL;
+    runner->attached = true;
+    if (!program->upload.device->driver->attach(&runner->job, &error))
+        return ethosu_raise(call, program->node, &error);
+    return TENON_OK;
+}
+
+void ethosu_runner_release(struct ethosu_runner *runner)
+{
+    if (runner->attached)
+        runner->job.upload->device->driver->detach(&runner->job);
+}
+
+struct poller {
+    tenon_call *call;
+    tenon_status status;
+};
+
+static bool poll_core(void *context)
+{
+    struct poller *poller = context;
+    poller->status = poller->call->host->poll(poller->call);
+    return poller->status != TENON_OK;
+}
+
+static tenon_status fail_run(const struct ethosu_runner *runner, const struct poller *poller,
+                             const struct ethosu_error *error)
+{
+    if (error->fault != ETHOSU_STOPPED)
+        return ethosu_raise(poller->call, runner->program->node, error);
+    return tenon_fail(poller->call, poller->status, runner->program->node, "%s: %s",
+                      poller->status == TENON_ERROR_TIMEOUT ? "timed out" : "cancelled", error->message);
+}
+
+tenon_status ethosu_runner_claim(struct ethosu_runner *runner, tenon_call *call)
+{
+    struct poller poller = {.call = call};
+    struct ethosu_error error;
+
+    if (!runner->abandoned || !*runner->abandoned)
+        return TENON_OK;
+    if (!ethosu_job_await(*runner->abandoned, &(struct ethosu_watch){poll_core, &poller}, &error)) {
+        ethosu_error_prefix(&error, "an earlier run's job still holds this session's memory");
+        return fail_run(runner, &poller, &error);
+    }
+    *runner->abandoned = NULL;
+    return TENON_OK;
+}
+
+static bool run_on_device(struct ethosu_runner *runner, const struct ethosu_buffer *fast,
+                          const struct ethosu_watch *watch, struct ethosu_error *error)
+{
+    const struct ethosu_driver *driver = runner->job.upload->device->driver;
+
+    if (!driver->start(&runner->job, fast, error))
+        return false;
+    if (ethosu_job_await(&runner->job, watch, error))
+        return driver->outcome(&runner->job, error);
+
+    bool cancelled = driver->cancel && driver->cancel(&runner->job);
+    *runner->abandoned = &runner->job;
+    if (error->fault == ETHOSU_STOPPED)
+        ethosu_error_set(
+            error, ETHOSU_STOPPED, "%s",
+            cancelled
+                ? "the NPU had not finished, and its job was cancelled"
+                : "the NPU has not finished, and its job cannot be cancelled; the next run waits for it");
+    return false;
+}
+
+static bool run_on_simulator(const struct ethosu_runner *runner, uint8_t *work,
+                             const struct ethosu_watch *watch, struct ethosu_error *error)
+{
+    const struct ethosu_program *program = runner->program;
+    uint8_t *const regions[ETHOSU_REGIONS] = {program->upload.constants.data, runner->job.scratch.data, work};
+    return ethosu_simulation_run(&program->simulation, program->unpacked, regions, work + program->fast_bytes,
+                                 watch, error);
+}
+
+tenon_status ethosu_runner_run(struct ethosu_runner *runner, tenon_call *call, const tenon_span *work)
+{
+    const struct ethosu_program *program = runner->program;
+    struct poller poller = {.call = call};
+    struct ethosu_watch watch = {poll_core, &poller};
+    struct ethosu_buffer fast;
+    struct ethosu_error error;
+
+    if (ethosu_backend_simulates(program->backend))
+        return run_on_simulator(runner, tenon_span_data(work), &watch, &error)
+                   ? TENON_OK
+                   : fail_run(runner, &poller, &error);
+    if (program->fast_bytes && work->offset)
+        return tenon_fail(call, TENON_ERROR_PLUGIN, program->node,
+                          "the fast scratch does not start its buffer");
+    TENON_TRY(ethosu_backend_buffer(program->backend, call, program->fast_bytes ? work->block : NULL, &fast));
+    return run_on_device(runner, &fast, &watch, &error) ? TENON_OK : fail_run(runner, &poller, &error);
+}

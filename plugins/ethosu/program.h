@@ -1,0 +1,66 @@
+/* Runs one command stream on the backend's device. It knows no model format. */
+#ifndef ETHOSU_PROGRAM_H
+#define ETHOSU_PROGRAM_H
+
+#include "backend.h"
+#include "simulator/simulator.h"
+
+/* Bytes that are needed only while compiling. Programs of a model with equal ids share one copy. */
+struct ethosu_blob {
+    const void *data;
+    size_t size;
+    uint64_t id;
+};
+
+struct ethosu_source {
+    const tenon_node *node; /* for messages */
+    struct ethosu_blob payload, constants;
+    size_t scratch_size;
+    uint32_t scratch_id; /* programs with equal ids share a scratch in each session */
+    size_t fast_scratch_limit;
+    /* Where the inputs, then the outputs, lie in the scratch. These must outlive the program. */
+    const struct ethosu_range *ranges;
+    size_t input_count, output_count;
+};
+
+/* Belongs to a model, and is not moved once compiled. */
+struct ethosu_program {
+    const struct ethosu_backend *backend;
+    const tenon_node *node;
+    uint32_t scratch_id;
+    size_t scratch_size;
+    size_t fast_bytes;           /* of the core's scratch, for the fast scratch */
+    size_t work_bytes;           /* of the core's scratch in all */
+    struct ethosu_upload upload; /* the simulator uses its sizes and constants too */
+    struct ethosu_simulation simulation;
+    void *plan;
+    const void *unpacked;
+};
+
+/* A program in one session. */
+struct ethosu_runner {
+    const struct ethosu_program *program;
+    struct ethosu_job job;         /* inputs go to job.scratch, and outputs come from it */
+    struct ethosu_job **abandoned; /* the session's job that the device may still be running */
+    bool attached;
+};
+
+/* Both releases accept what failed half-way, or is all zeros. */
+tenon_status ethosu_program_compile(struct ethosu_program *program, const struct ethosu_backend *backend,
+                                    tenon_call *call, const struct ethosu_source *source);
+void ethosu_program_release(struct ethosu_program *program, tenon_call *call);
+
+tenon_status ethosu_runner_prepare(struct ethosu_runner *runner, const struct ethosu_program *program,
+                                   tenon_call *call);
+void ethosu_runner_release(struct ethosu_runner *runner);
+
+/* Waits until the device has let go of the session's memory. Comes before any write to that. */
+tenon_status ethosu_runner_claim(struct ethosu_runner *runner, tenon_call *call);
+
+/* `work` is the first piece of the call's scratch, with at least the program's work_bytes. */
+tenon_status ethosu_runner_run(struct ethosu_runner *runner, tenon_call *call, const tenon_span *work);
+
+/* The model's own copy of a blob, made on first use. NULL if it is empty. */
+tenon_status ethosu_keep(tenon_call *call, const struct ethosu_blob *blob, const tenon_block **block);
+
+#endif

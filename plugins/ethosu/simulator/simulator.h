@@ -1,0 +1,41 @@
+/*
+ * Executes U55 and U65 command streams on the CPU, bit for bit. It allocates nothing: each stage
+ * says how much memory the next one needs.
+ */
+#ifndef ETHOSU_SIMULATOR_H
+#define ETHOSU_SIMULATOR_H
+
+#include "../stream/operation.h"
+
+struct ethosu_step;
+struct ethosu_filter;
+
+/* Immutable once planned, so any number of threads may run it. */
+struct ethosu_simulation {
+    struct ethosu_step *steps;
+    size_t step_count;
+    struct ethosu_filter *filters; /* the distinct sets of weights and scales */
+    size_t filter_count;
+    uint32_t shram_size;
+    unsigned output_group; /* channels that the weight order keeps together */
+    size_t unpacked_bytes; /* for the decoded weights */
+    size_t unpack_work_bytes;
+    size_t run_work_bytes;
+};
+
+/* The caller has limited the number of operations. */
+size_t ethosu_simulation_plan_bytes(const struct ethosu_stream *stream);
+
+/* Decodes the whole stream into `memory`, which is zeroed and must outlive the simulation. */
+bool ethosu_simulation_plan(struct ethosu_simulation *simulation, void *memory,
+                            struct ethosu_decoder *decoder, struct ethosu_error *error);
+
+bool ethosu_simulation_unpack(const struct ethosu_simulation *simulation, const uint8_t *constants,
+                              void *unpacked, void *work, struct ethosu_error *error);
+
+/* The regions are as large as the decoder found necessary. Fails only when `watch` expires. */
+bool ethosu_simulation_run(const struct ethosu_simulation *simulation, const void *unpacked,
+                           uint8_t *const regions[ETHOSU_REGIONS], void *work,
+                           const struct ethosu_watch *watch, struct ethosu_error *error);
+
+#endif

@@ -1,0 +1,77 @@
+/* The command codes of Ethos-U55 and U65. U85 shares the framing, the regions and plain DMA. */
+#ifndef ETHOSU_CODES_H
+#define ETHOSU_CODES_H
+
+enum {
+    ETHOSU_OP_STOP = 0x0,
+    ETHOSU_OP_IRQ = 0x1,
+    ETHOSU_OP_CONVOLUTION = 0x2,
+    ETHOSU_OP_DEPTHWISE = 0x3,
+    ETHOSU_OP_POOL = 0x5,
+    ETHOSU_OP_ELEMENTWISE = 0x6,
+    ETHOSU_OP_RESIZE = 0x7, /* U85 only */
+    ETHOSU_OP_DMA = 0x10,
+    ETHOSU_OP_DMA_WAIT = 0x11,
+    ETHOSU_OP_KERNEL_WAIT = 0x12,
+    ETHOSU_OP_PMU_MASK = 0x13,
+
+    /* Registers that take the command's 16-bit parameter. Sizes are stored less one. */
+    ETHOSU_FIRST_REGISTER = 0x100,
+    ETHOSU_PAD_TOP = 0x100,
+    ETHOSU_PAD_LEFT = 0x101,
+    ETHOSU_PAD_RIGHT = 0x102,
+    ETHOSU_PAD_BOTTOM = 0x103,
+    ETHOSU_IFM_DEPTH = 0x104,
+    ETHOSU_IFM_PRECISION = 0x105,
+    ETHOSU_IFM_UPSCALE = 0x107,
+    ETHOSU_IFM_ZERO_POINT = 0x109,
+    ETHOSU_IFM_TILES = 0x10A, /* width 0, height 0, height 1 */
+    ETHOSU_IFM_REGION = 0x10F,
+    ETHOSU_OFM_WIDTH = 0x111,
+    ETHOSU_OFM_HEIGHT = 0x112,
+    ETHOSU_OFM_DEPTH = 0x113,
+    ETHOSU_OFM_PRECISION = 0x114,
+    ETHOSU_OFM_BLOCK_DEPTH = 0x117,
+    ETHOSU_OFM_ZERO_POINT = 0x118,
+    ETHOSU_OFM_TILES = 0x11A,
+    ETHOSU_OFM_REGION = 0x11F,
+    ETHOSU_KERNEL_WIDTH = 0x120,
+    ETHOSU_KERNEL_HEIGHT = 0x121,
+    ETHOSU_KERNEL_STRIDE = 0x122,
+    ETHOSU_CORES = 0x123,
+    ETHOSU_ACTIVATION = 0x125,
+    ETHOSU_ACTIVATION_MIN = 0x126,
+    ETHOSU_ACTIVATION_MAX = 0x127,
+    ETHOSU_WEIGHT_REGION = 0x128,
+    ETHOSU_SCALE_REGION = 0x129,
+    ETHOSU_DMA_SOURCE_REGION = 0x130,
+    ETHOSU_DMA_TARGET_REGION = 0x131,
+    ETHOSU_DMA_INDEX_REGION = 0x134, /* U85 only */
+    ETHOSU_IFM2_BROADCAST = 0x180,
+    ETHOSU_IFM2_SCALAR = 0x181,
+    ETHOSU_IFM2_PRECISION = 0x185,
+    ETHOSU_IFM2_ZERO_POINT = 0x189,
+    ETHOSU_IFM2_TILES = 0x18A,
+    ETHOSU_IFM2_REGION = 0x18F,
+
+    /* Registers that take a second word, with the parameter above it. */
+    ETHOSU_WIDE = 0x4000,
+    ETHOSU_IFM_BASES = 0x4000, /* four tiles, then the strides along x, y and channels */
+    ETHOSU_OFM_BASES = 0x4010,
+    ETHOSU_WEIGHT_BASE = 0x4020, /* each base is followed by its length */
+    ETHOSU_SCALE_BASE = 0x4022,
+    ETHOSU_OFM_SCALE = 0x4024,
+    ETHOSU_OPERAND_A_SCALE = 0x4025,
+    ETHOSU_OPERAND_B_SCALE = 0x4026,
+    ETHOSU_DMA_SOURCE = 0x4030,
+    ETHOSU_DMA_TARGET = 0x4031,
+    ETHOSU_DMA_LENGTH = 0x4032,
+    ETHOSU_IFM2_BASES = 0x4080,
+    ETHOSU_WEIGHT1_BASE = 0x4090,
+    ETHOSU_SCALE1_BASE = 0x4092,
+};
+
+/* In the parameter of the DMA region registers. */
+enum { ETHOSU_DMA_INTERNAL = 0x100, ETHOSU_DMA_STRIDED = 0x600 };
+
+#endif

@@ -1,0 +1,63 @@
+/* Vela's COP1 payload and the framing of its commands, for every product. */
+#ifndef ETHOSU_STREAM_H
+#define ETHOSU_STREAM_H
+
+#include "codes.h"
+#include "target.h"
+
+#include <stddef.h>
+
+/* A stream addresses memory as a region and an offset. Vela uses the first three. */
+enum { ETHOSU_CONSTANTS, ETHOSU_SCRATCH, ETHOSU_FAST_SCRATCH, ETHOSU_VELA_REGIONS, ETHOSU_REGIONS = 8 };
+
+struct ethosu_command {
+    size_t offset; /* in bytes from the first command, as the NPU's QREAD register counts */
+    uint16_t code;
+    uint16_t parameter;
+    uint32_t word; /* of a wide command */
+};
+
+struct ethosu_counts {
+    size_t convolutions, depthwise, poolings, elementwise, resizes, transfers;
+};
+
+/* A view of a payload, which must outlive it. */
+struct ethosu_stream {
+    const uint8_t *payload;
+    size_t payload_size;
+    const uint8_t *commands;
+    size_t stop; /* offset of the command that ends the stream */
+    struct ethosu_target target;
+    struct ethosu_counts counts;
+    unsigned named_regions; /* one bit for each region that a register is ever set to */
+};
+
+bool ethosu_stream_parse(struct ethosu_stream *stream, const void *payload, size_t size,
+                         struct ethosu_error *error);
+
+/* Reads the command at *cursor, which starts at 0, and advances. False at the stop. */
+bool ethosu_stream_next(const struct ethosu_stream *stream, size_t *cursor, struct ethosu_command *command);
+
+size_t ethosu_stream_operations(const struct ethosu_stream *stream);
+
+/* A few commands of our own, in the NPU's byte order. */
+struct ethosu_snippet {
+    uint8_t bytes[256];
+    size_t size;
+};
+
+void ethosu_snippet_word(struct ethosu_snippet *snippet, uint32_t word);
+void ethosu_snippet_command(struct ethosu_snippet *snippet, uint16_t code, uint16_t parameter);
+void ethosu_snippet_wide(struct ethosu_snippet *snippet, uint16_t code, uint32_t word);
+
+/* A DMA transfer of ETHOSU_ALIGNMENT bytes, and a wait for it. */
+void ethosu_snippet_copy(struct ethosu_snippet *snippet, unsigned source_region, uint32_t source,
+                         unsigned target_region, uint32_t target);
+
+/* A payload around `commands`, for the NPU that `config` and `id` describe. */
+void ethosu_snippet_wrap(struct ethosu_snippet *payload, uint32_t config, uint32_t id,
+                         const struct ethosu_snippet *commands);
+
+enum { ETHOSU_ALIGNMENT = 16 }; /* of region bases and DMA transfers */
+
+#endif

@@ -1,0 +1,46 @@
+/* Fake Ethos-U drivers behind the plugin's system calls. Jobs run on the simulator. */
+#ifndef TESTS_ETHOSU_FAKE_H
+#define TESTS_ETHOSU_FAKE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum fake_driver {
+    FAKE_NONE,
+    FAKE_MAINLINE,    /* on /dev/accel/accel1, after another vendor's accelerator */
+    FAKE_NXP_LISTED,  /* this and the rest on /dev/ethosu0. To lf-6.6.3, with the buffer of sizes */
+    FAKE_NXP_BARE,    /* the same calls without that buffer */
+    FAKE_NXP_INVOKED, /* the later layout */
+    FAKE_ARM_2022,
+    FAKE_ARM_2023,
+    FAKE_ARM_2025,
+};
+
+struct fake_board {
+    enum fake_driver driver;
+    uint32_t config, id, sram_size;
+
+    /* What goes wrong. */
+    int open_error;   /* an errno */
+    int submit_error; /* an errno, for the next submission */
+    bool interrupts;  /* every second call fails with EINTR */
+    unsigned stall;   /* so many waits time out before the oldest job goes on */
+    bool fault;       /* the next job fails: the NPU is reset, or the firmware rejects it */
+    bool ignores_cancel;
+    unsigned failing_call; /* counts down; the call that takes it to 0 fails with ENOMEM */
+
+    /* What happened. */
+    unsigned opens, interrupted, buffers_created, uploads, jobs_run, jobs_cancelled, jobs_in_sram;
+    unsigned live_objects; /* descriptors, buffers and jobs */
+    unsigned misuses;      /* calls that a real driver would accept and then do harm with */
+};
+
+extern struct fake_board fake;
+
+/* Such as "mainline" or "nxp-invoked". Clears the counters. */
+void fake_plug(const char *name);
+
+/* Lets the jobs that nobody waits for finish. */
+void fake_drain(void);
+
+#endif
