@@ -124,8 +124,14 @@ void convert_custom(operation *op)
     fb_vector options = custom_options(op);
     if (options.count > UINT32_MAX)
         refuse(op, "its options take more than 4 GiB");
+    size_t count = op->inputs.count + op->outputs.count;
+    int32_t *indices = temporary(op->importer, count, sizeof *indices);
+    for (size_t i = 0; indices && i < count; i++)
+        indices[i] = (int32_t)(i < op->inputs.count ? tenon_fb_int_at(op->inputs, i)
+                                                    : tenon_fb_int_at(op->outputs, i - op->inputs.count));
     emit_with_all_outputs(op,
                           NODE(CUSTOM, op->in, (uint32_t)op->inputs.count,
                                TENON_WITH(LIST(CUSTOM_NAME, tenon_fb_bytes(custom_name), custom_name.count),
-                                          LIST(CUSTOM_DATA, tenon_fb_bytes(options), options.count))));
+                                          LIST(CUSTOM_DATA, tenon_fb_bytes(options), options.count),
+                                          LIST(CUSTOM_OPERANDS, indices, count))));
 }

@@ -62,7 +62,7 @@ static bool place_element(const walk *w, uint64_t position)
     size_t offset = 0;
     for (int32_t axis = 0; axis < w->shape->rank; axis++)
         offset = offset * (size_t)w->shape->dims[axis] + (size_t)w->coordinates[axis];
-    if (position >= w->stored.count / w->width)
+    if (position >= w->stored.count || (position + 1) * w->width > w->stored.count)
         return false;
     memcpy(w->dense + offset * w->width, tenon_fb_bytes(w->stored) + position * w->width, w->width);
     return true;

@@ -50,7 +50,7 @@ static inline int32_t tenon_doubling_high_mul(int32_t a, int32_t b)
 /* value / 2^bits, ties away from zero, for 0 to 62 bits. */
 static inline int32_t tenon_rounding_shift(int32_t value, int bits)
 {
-    if (bits == 0)
+    if (bits <= 0)
         return value;
     return (int32_t)((value + (INT64_C(1) << (bits - 1)) - (value < 0)) >> bits);
 }

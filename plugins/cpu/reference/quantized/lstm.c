@@ -86,6 +86,8 @@ static void normalize_gate(const lstm *l, size_t first_row, int16_t *gate)
     int64_t sum = 0;
     int64_t squares = 0;
     int64_t count = (int64_t)l->cells;
+    if (count == 0)
+        return;
     for (size_t i = 0; i < l->cells; i++) {
         sum += gate[i];
         squares += gate[i] * gate[i];
@@ -125,7 +127,7 @@ static const int16_t *compute_gate(const lstm *l, uint32_t which, const int8_t *
         }
         gate[i] = saturate16(sum);
     }
-    if (l->in[NORM].data && l->cells)
+    if (l->in[NORM].data)
         normalize_gate(l, which * l->cells, gate);
     for (size_t i = 0; i < l->cells; i++)
         gate[i] = which == CELL_GATE ? fixed_tanh16(gate[i], 3) : fixed_sigmoid16(gate[i]);
