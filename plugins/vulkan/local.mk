@@ -1,0 +1,36 @@
+vulkan_kernels = conv conv_integer copy elementwise matmul normalise pool reduce resize
+vulkan_shader_parts = $(addprefix plugins/vulkan/shaders/, \
+	access.glsl arithmetic.glsl lanes.glsl tile.glsl codes.h parameters.h)
+vulkan_shader_sources = $(vulkan_kernels:%=plugins/vulkan/shaders/%.comp) plugins/vulkan/shaders/gather.comp
+EXTRA_DIST += $(vulkan_shader_parts) $(vulkan_shader_sources) doc/vulkan.md
+
+if BUILD_VULKAN
+plugin_LTLIBRARIES += plugins/vulkan/vulkan.la
+plugins_vulkan_vulkan_la_SOURCES = \
+	plugins/vulkan/builder.c plugins/vulkan/builder.h plugins/vulkan/cache.c plugins/vulkan/choose.c \
+	plugins/vulkan/compile.c plugins/vulkan/device.c plugins/vulkan/functions.h plugins/vulkan/fuse.c \
+	plugins/vulkan/gpu.h plugins/vulkan/loader.c plugins/vulkan/lower_conv.c \
+	plugins/vulkan/lower_elementwise.c plugins/vulkan/lower_matmul.c plugins/vulkan/lower_move.c \
+	plugins/vulkan/lower_reduce.c plugins/vulkan/lower_resize.c plugins/vulkan/memory.c \
+	plugins/vulkan/pipeline.c plugins/vulkan/plan.h plugins/vulkan/plugin.c plugins/vulkan/queue.c \
+	plugins/vulkan/record.c plugins/vulkan/session.c plugins/vulkan/session.h plugins/vulkan/walk.c
+plugins_vulkan_vulkan_la_LDFLAGS = $(PLUGIN_LDFLAGS)
+plugins_vulkan_vulkan_la_LIBADD = -lm
+
+# NAME[.dot][.texel] is shaders/NAME.comp with DOT and TEXEL defined, as the array spirv_NAME[_dot][_texel].
+vulkan_variants = gather $(foreach name,$(vulkan_kernels) conv_integer.dot,$(name) $(name).texel)
+vulkan_arrays = $(vulkan_variants:%=plugins/vulkan/%.spirv)
+CLEANFILES += $(vulkan_arrays) plugins/vulkan/spirv.inc
+
+plugins/vulkan/%.spirv: $(vulkan_shader_parts) $(vulkan_shader_sources)
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(GLSLANG) --quiet --target-env vulkan1.1 -g0 --vn spirv_$(subst .,_,$*) \
+		$(if $(findstring .dot,$*),-DDOT) $(if $(findstring .texel,$*),-DTEXEL) \
+		$(srcdir)/plugins/vulkan/shaders/$(firstword $(subst ., ,$*)).comp -o $@
+
+plugins/vulkan/spirv.inc: $(vulkan_arrays)
+	$(AM_V_GEN)sed '/pragma once/d; s/^const/static const/' $(vulkan_arrays) >$@
+
+BUILT_SOURCES += plugins/vulkan/spirv.inc
+
+include tests/vulkan/local.mk
+endif

@@ -1,0 +1,111 @@
+/* The plugin's options and entry. */
+#include "plan.h"
+
+enum {
+    OPTION_DEVICE,
+    OPTION_PRECISION,
+    OPTION_CACHE,
+    OPTION_STAGING,
+    OPTION_READS,
+    OPTION_TILE,
+    OPTION_LIMITS,
+    OPTION_VALIDATE,
+    OPTION_LOADER,
+    OPTION_COUNT
+};
+
+enum { LEAST_STAGING = 4 << 10, MOST_STAGING = 256 << 20 };
+
+#define OPTION(kind, ...)                                                                                    \
+    {                                                                                                        \
+        .size = sizeof(tenon_option), .type = TENON_OPTION_##kind, .name = __VA_ARGS__                       \
+    }
+
+static const tenon_option options[OPTION_COUNT] = {
+    [OPTION_DEVICE] = OPTION(TEXT, "device", "auto", "auto, software, an index, or part of a device's name"),
+    [OPTION_PRECISION] =
+        OPTION(CHOICE, "precision", "fp32", "How float weights and activations are stored", "fp32 fp16"),
+    [OPTION_CACHE] = OPTION(PATH, "cache", "", "A file or folder for the pipeline cache; empty for none"),
+    [OPTION_STAGING] = OPTION(BYTES, "staging", "2MiB", "The buffer through which weights are uploaded"),
+    [OPTION_READS] =
+        OPTION(CHOICE, "reads", "auto", "The kind of buffer that kernels read", "auto storage texel"),
+    [OPTION_TILE] =
+        OPTION(CHOICE, "tile", "auto", "Pixels by channels that one invocation of a convolution computes",
+               "auto 2x4 4x4 8x4 2x8 4x8 8x8"),
+    [OPTION_LIMITS] = OPTION(CHOICE, "limits", "device", "minimum uses only what every Vulkan 1.1 device has",
+                             "device minimum"),
+    [OPTION_VALIDATE] =
+        OPTION(BOOL, "validate", "false", "Load the validation layer, and fail on whatever it reports"),
+    [OPTION_LOADER] = OPTION(TEXT, "loader", "libvulkan.so.1", "The Vulkan loader, as dlopen takes it"),
+};
+
+static settings settings_of(const tenon_setup *setup)
+{
+    const tenon_value *const *values = setup->values;
+    const char *device = values[OPTION_DEVICE]->text;
+    const char *tile = values[OPTION_TILE]->number ? values[OPTION_TILE]->text : "0x0";
+    return (settings){.loader = values[OPTION_LOADER]->text,
+                      .device = device[0] ? device : "auto",
+                      .cache = values[OPTION_CACHE]->text,
+                      .half = values[OPTION_PRECISION]->number,
+                      .minimum_limits = values[OPTION_LIMITS]->number,
+                      .validate = values[OPTION_VALIDATE]->number,
+                      .exact = setup->exact,
+                      .reads = (reads)values[OPTION_READS]->number,
+                      .tile_rows = tile[0] - '0',
+                      .tile_quads = (tile[2] - '0') / 4,
+                      .staging_bytes = (size_t)values[OPTION_STAGING]->number,
+                      .timeout_ns = setup->timeout_ns};
+}
+
+static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void **state)
+{
+    const tenon_value *staging = setup->values[OPTION_STAGING];
+    if (staging->number < LEAST_STAGING || staging->number > MOST_STAGING)
+        return tenon_fail(call, TENON_ERROR_CONFIG, NULL, "staging is %s, but must be from 4KiB to 256MiB",
+                          staging->text);
+    gpu *g = call->host->alloc(call, 1, sizeof *g);
+    if (!g)
+        return TENON_ERROR_MEMORY;
+    g->settings = settings_of(setup);
+    g->open_lock = g->queue_lock = g->complaint_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    *state = g;
+    TENON_TRY(register_heaps(g, call));
+    tenon_backend backend = {.size = sizeof backend,
+                             .self = g,
+                             .supports = supports_node,
+                             .compile = compile_plan,
+                             .release_executable = release_plan,
+                             .prepare = prepare_session,
+                             .release_instance = release_session,
+                             .bind = bind_session,
+                             .execute = execute_session,
+                             .list_devices = list_devices,
+                             .knows = knows_operator};
+    return call->host->register_backend(call, &backend);
+}
+
+static tenon_status close_plugin(tenon_call *call, void *state)
+{
+    gpu *g = state;
+    close_device(g);
+    close_instance(g);
+    tenon_status status = check_validation(g, call);
+    call->host->free(call, g);
+    return status;
+}
+
+const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
+{
+    (void)oldest_abi, (void)newest_abi;
+    static const tenon_plugin plugin = {.size = sizeof plugin,
+                                        .abi_version = TENON_ABI_VERSION,
+                                        .name = "vulkan",
+                                        .version = PACKAGE_VERSION,
+                                        .summary = "Runs networks on a GPU through Vulkan 1.1 compute",
+                                        .options = options,
+                                        .option_count = OPTION_COUNT,
+                                        .open = open_plugin,
+                                        .close = close_plugin};
+    return &plugin;
+}

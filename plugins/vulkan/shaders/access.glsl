@@ -1,0 +1,166 @@
+// Reading and writing tensors of every stored type. A quad is four elements that start at a multiple of four.
+// Only 32-bit words are touched, so no device needs 8- or 16-bit storage.
+#extension GL_EXT_control_flow_attributes : require
+
+#include "codes.h"
+
+#define INT(name, id) layout(constant_id = id) const int name = 1;
+#define REAL(name, id) layout(constant_id = id) const float name = 1;
+#define AXES(name, i0, i1, i2, i3, i4, i5) \
+    INT(name##0, i0) INT(name##1, i1) INT(name##2, i2) INT(name##3, i3) INT(name##4, i4) INT(name##5, i5) \
+    int name[MOST_AXES] = int[](name##0, name##1, name##2, name##3, name##4, name##5);
+#include "parameters.h"
+
+#define UNROLLED(i, count) [[unroll]] for (int i = 0; i < (count); i++)
+#define LOOPED(i, count) [[dont_unroll]] for (int i = 0; i < (count); i++)
+#define BYTES(type) (type == STORED_FLOAT16 ? 2 : type == STORED_INT8 || type == STORED_UINT8 ? 1 : 4)
+#define INFINITY uintBitsToFloat(0x7f800000u)
+
+layout(local_size_x = GROUP_SIZE) in;
+
+int invocation()
+{
+    return int((gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x) * GROUP_SIZE + gl_LocalInvocationID.x);
+}
+
+// For what is not negative; unsigned division is the cheaper.
+int quotient(int a, int b) { return int(uint(a) / uint(b)); }
+int modulo(int a, int b) { return int(uint(a) % uint(b)); }
+
+// The words of a quad, as one value for each element: an integer, or the bits of a float.
+ivec4 spread(int type, uvec4 words)
+{
+    if (type == STORED_INT8)
+        return ivec4(words.x) << ivec4(24, 16, 8, 0) >> 24;
+    if (type == STORED_UINT8)
+        return ivec4(words.xxxx >> uvec4(0, 8, 16, 24) & 0xffu);
+    if (type == STORED_FLOAT16)
+        return ivec4(words.xxyy >> uvec4(0, 16, 0, 16) & 0xffffu);
+    return ivec4(words);
+}
+
+vec4 to_real(int type, float scale, int zero, ivec4 stored)
+{
+    if (type == STORED_FLOAT32)
+        return intBitsToFloat(stored);
+    if (type == STORED_FLOAT16)
+        return vec4(unpackHalf2x16(stored.x | stored.y << 16), unpackHalf2x16(stored.z | stored.w << 16));
+    return scale * vec4(stored - zero);
+}
+
+#ifdef TEXEL
+// One texel is one quad.
+#define DECLARE_WORDS(n, N, slot) \
+    layout(binding = slot) uniform utextureBuffer n##_texels; \
+    uvec4 n##_words(int quad) { return texelFetch(n##_texels, quad); } \
+    int n##_stored(int i) { return spread(N##_TYPE, n##_words(i >> 2))[i & 3]; }
+#else
+#define DECLARE_WORDS(n, N, slot) \
+    layout(binding = slot) readonly buffer N##_ones { uint n##_one[]; }; \
+    layout(binding = slot) readonly buffer N##_twos { uvec2 n##_two[]; }; \
+    layout(binding = slot) readonly buffer N##_fours { uvec4 n##_four[]; }; \
+    uvec4 n##_words(int quad) \
+    { \
+        if (BYTES(N##_TYPE) == 4) \
+            return n##_four[quad]; \
+        return BYTES(N##_TYPE) == 2 ? n##_two[quad].xyxy : uvec4(n##_one[quad]); \
+    } \
+    int n##_stored(int i) \
+    { \
+        if (BYTES(N##_TYPE) == 4) \
+            return int(n##_one[i]); \
+        int byte = i * BYTES(N##_TYPE); \
+        return spread(N##_TYPE, uvec4(n##_one[byte >> 2] >> 8 * (byte & 3))).x; \
+    }
+#endif
+
+// The place, by the strides, of element `index` of a walk over the sizes.
+int place(int index, int sizes[MOST_AXES], int strides[MOST_AXES])
+{
+    int offset = 0;
+    UNROLLED(i, MOST_AXES) {
+        offset += modulo(index, sizes[MOST_AXES - 1 - i]) * strides[MOST_AXES - 1 - i];
+        index = quotient(index, sizes[MOST_AXES - 1 - i]);
+    }
+    return offset;
+}
+
+// a_run() gives elements i to i + 3, of which only `count` need exist; a_walk() gives what the walk over SIZE
+// finds from its element i on.
+#define DECLARE_INPUT(n, N, slot) \
+    DECLARE_WORDS(n, N, slot) \
+    vec4 n##_real(ivec4 stored) { return to_real(N##_TYPE, N##_SCALE, N##_ZERO, stored); } \
+    ivec4 n##_quad(int quad) { return spread(N##_TYPE, n##_words(quad)); } \
+    ivec4 n##_each(ivec4 i) { return ivec4(n##_stored(i.x), n##_stored(i.y), n##_stored(i.z), n##_stored(i.w)); } \
+    ivec4 n##_run(int i, int count, bool aligned) \
+    { \
+        if (aligned) \
+            return n##_quad(i >> 2); \
+        return n##_each(i + min(ivec4(0, 1, 2, 3), count - 1)); \
+    } \
+    ivec4 n##_walk(int i, int start) \
+    { \
+        if (N##_WALK == WALK_DENSE) \
+            return n##_quad(i >> 2); \
+        ivec4 at = ivec4(start); \
+        UNROLLED(j, 4) at[j] += place(i + j, SIZE, N##_STRIDE); \
+        if (N##_WALK == WALK_QUAD) \
+            return n##_quad(at.x >> 2); \
+        return N##_WALK == WALK_SAME ? ivec4(n##_stored(at.x)) : n##_each(at); \
+    }
+
+DECLARE_INPUT(a, A, 0)
+DECLARE_INPUT(b, B, 1)
+#ifndef OWN_C
+DECLARE_INPUT(c, C, 2)
+#endif
+
+layout(binding = 3) buffer Y_ones { uint y_one[]; };
+layout(binding = 3) writeonly buffer Y_twos { uvec2 y_two[]; };
+layout(binding = 3) writeonly buffer Y_fours { uvec4 y_four[]; };
+
+ivec4 y_stored(vec4 real)
+{
+    if (Y_TYPE == STORED_FLOAT32)
+        return floatBitsToInt(real);
+    if (Y_TYPE == STORED_FLOAT16)
+        return spread(Y_TYPE, uvec4(packHalf2x16(real.xy), packHalf2x16(real.zw), 0, 0));
+    vec4 steps = real / Y_SCALE;
+    steps = TIES_TO_EVEN != 0 ? roundEven(steps) : sign(steps) * floor(abs(steps) + 0.5);
+    float least = Y_TYPE == STORED_INT8 ? -128 : 0;
+    return ivec4(clamp(steps + Y_ZERO, least, least + 255));
+}
+
+void store_one(int i, int stored)
+{
+    if (BYTES(Y_TYPE) == 4) {
+        y_one[i] = stored;
+        return;
+    }
+    // The rest of the word is other invocations'.
+    int byte = i * BYTES(Y_TYPE);
+    uint mask = (BYTES(Y_TYPE) == 2 ? 0xffffu : 0xffu) << 8 * (byte & 3);
+    atomicAnd(y_one[byte >> 2], ~mask);
+    atomicOr(y_one[byte >> 2], uint(stored) << 8 * (byte & 3) & mask);
+}
+
+// Writes up to `count` elements from i on; all four if `whole`, which also says that they are a quad.
+void store_run(int i, int count, bool whole, ivec4 stored)
+{
+    if (!whole) {
+        LOOPED(j, min(count, 4)) store_one(i + j, stored[j]);
+    } else if (BYTES(Y_TYPE) == 4) {
+        y_four[i >> 2] = stored;
+    } else if (BYTES(Y_TYPE) == 2) {
+        y_two[i >> 2] = stored.xz | stored.yw << 16;
+    } else {
+        ivec4 bytes = (stored & 0xff) << ivec4(0, 8, 16, 24);
+        y_one[i >> 2] = bytes.x | bytes.y | bytes.z | bytes.w;
+    }
+}
+
+// Writes the quad at i of a result of COUNT elements.
+void store_quad(int i, ivec4 stored)
+{
+    store_run(i, COUNT - i, COUNT % 4 == 0 || i + 4 <= COUNT, stored);
+}

@@ -1,0 +1,27 @@
+// LANES neighbours, a power of two, share one of COUNT rows. Invocations past the last row repeat it and store
+// nothing, since all must reach the barriers.
+
+shared float partial[GROUP_SIZE];
+
+int lane() { return modulo(invocation(), LANES); }
+int row() { return min(quotient(invocation(), LANES), COUNT - 1); }
+bool has_row() { return quotient(invocation(), LANES) < COUNT; }
+
+float fold(int operation, float a, float b)
+{
+    return operation == DO_MAX ? max(a, b) : operation == DO_MIN ? min(a, b) : operation == DO_MUL ? a * b : a + b;
+}
+
+// Gives every lane the fold of all lanes' values.
+float fold_lanes(int operation, float value)
+{
+    if (LANES == 1)
+        return value;
+    int first = int(gl_LocalInvocationID.x) - lane();
+    partial[first + lane()] = value;
+    barrier();
+    value = partial[first];
+    LOOPED(i, LANES - 1) value = fold(operation, value, partial[first + 1 + i]);
+    barrier();
+    return value;
+}

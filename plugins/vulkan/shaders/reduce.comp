@@ -1,0 +1,21 @@
+#version 450
+#extension GL_GOOGLE_include_directive : require
+// Reductions. SIZE and A_STRIDE walk the axes that stay; EXTENT and B_STRIDE walk the LENGTH elements to fold.
+#include "access.glsl"
+#include "arithmetic.glsl"
+#include "lanes.glsl"
+
+void main()
+{
+    int start = place(row(), SIZE, A_STRIDE);
+    float result = OPERATION == DO_MAX ? -INFINITY : OPERATION == DO_MIN ? INFINITY : OPERATION == DO_MUL ? 1 : 0;
+    for (int i = lane(); i < LENGTH; i += LANES)
+        result = fold(OPERATION, result, a_real(ivec4(a_stored(start + place(i, EXTENT, B_STRIDE)))).x);
+    result = fold_lanes(OPERATION, result);
+    if (!has_row() || lane() != 0)
+        return;
+    if (INTEGER != 0)
+        store_one(row(), requantise(ivec4(result), ivec4(Y_MANTISSA), ivec4(Y_SHIFT)).x);
+    else
+        store_one(row(), finish(vec4(OPERATION == DO_MEAN ? result / LENGTH : result)).x);
+}

@@ -1,0 +1,66 @@
+// A convolution as a matrix product: rows are output pixels, columns a group's output channels. An invocation
+// keeps TILE_ROWS by TILE_QUADS quads of sums in registers. There is no shared memory, which many small GPUs only
+// emulate. LANES neighbours read the same pixels, and one row of a panel of weights between them.
+
+const int ROW_TILES = (ROWS + TILE_ROWS - 1) / TILE_ROWS;
+const int PANEL_QUADS = LANES * TILE_QUADS;
+const bool DEPTHWISE = OPERATION == CONV_DEPTHWISE;
+// Depthwise, DEPTH is the number of input channels.
+const int IN_CHANNELS = GROUPS * DEPTH;
+// Not const: glslang 12 writes invalid code for a specialisation constant with || or &&.
+bool PADDED = OPERATION == CONV_TRANSPOSED || BEFORE_H + AFTER_H + BEFORE_W + AFTER_W != 0;
+
+int first_row, first_column, group;
+int weight_quad; // the next row of weights, at this lane
+int source[TILE_ROWS]; // the group's first channel under the tap, for each row
+bool inside[TILE_ROWS];
+
+void locate_tile(int panel_rows)
+{
+    int lane = modulo(invocation(), LANES);
+    int rest = quotient(invocation(), LANES);
+    int panel = quotient(rest, ROW_TILES);
+    first_row = modulo(rest, ROW_TILES) * TILE_ROWS;
+    first_column = 4 * (modulo(panel, PANELS) * PANEL_QUADS + lane);
+    group = quotient(panel, PANELS);
+    weight_quad = panel * panel_rows * PANEL_QUADS + lane;
+}
+
+int column_of(int quad) { return first_column + 4 * LANES * quad; }
+
+// The input position under a tap; one outside the input if there is none.
+int under(int position, int tap, int stride, int dilation, int before)
+{
+    if (OPERATION != CONV_TRANSPOSED)
+        return position * stride + tap * dilation - before;
+    int strided = position + before - tap * dilation;
+    return strided >= 0 && modulo(strided, stride) == 0 ? quotient(strided, stride) : -1;
+}
+
+void locate_tap(int tap)
+{
+    UNROLLED(m, TILE_ROWS) {
+        int row = min(first_row + m, ROWS - 1);
+        int line = quotient(row, OUT_W);
+        int y = under(modulo(line, OUT_H), quotient(tap, TAPS_W), STRIDE_H, DILATION_H, BEFORE_H);
+        int x = under(modulo(row, OUT_W), modulo(tap, TAPS_W), STRIDE_W, DILATION_W, BEFORE_W);
+        inside[m] = !PADDED || (uint(y) < IN_H && uint(x) < IN_W);
+        source[m] = (inside[m] ? (quotient(line, OUT_H) * IN_H + y) * IN_W + x : 0) * IN_CHANNELS + group * DEPTH;
+    }
+}
+
+// The stored inputs of a quad of depthwise outputs.
+ivec4 depthwise_inputs(int m, int quad)
+{
+    if (COLUMNS == DEPTH && DEPTH % 4 == 0)
+        return a_quad(source[m] + min(column_of(quad), DEPTH - 4) >> 2);
+    return a_each(source[m] + min(column_of(quad) + ivec4(0, 1, 2, 3), COLUMNS - 1) / (COLUMNS / DEPTH));
+}
+
+bool is_result(int m, int quad)
+{
+    return (ROWS % TILE_ROWS == 0 || first_row + m < ROWS) &&
+           (COLUMNS % (4 * PANEL_QUADS) == 0 || column_of(quad) < COLUMNS);
+}
+
+int result_at(int m, int quad) { return ((first_row + m) * GROUPS + group) * COLUMNS + column_of(quad); }

@@ -1,0 +1,217 @@
+#include "tests/vulkan/faulty_loader.h"
+
+#include <dlfcn.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <tenon/types.h>
+#include <unistd.h>
+
+TENON_EXPORT faulty_state faulty;
+TENON_EXPORT PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name);
+
+static functions real;
+
+static bool fails(const char *function)
+{
+    if (!faulty.countdown || (faulty.function && strcmp(faulty.function, function) != 0))
+        return false;
+    if (faulty.countdown > 1 || !faulty.persistent)
+        if (--faulty.countdown)
+            return false;
+    faulty.failed = faulty.failed ? faulty.failed : function;
+    return true;
+}
+
+/* `on_success` is a statement. */
+#define FALLIBLE(name, parameters, arguments, on_success)                                                    \
+    static VkResult name parameters                                                                          \
+    {                                                                                                        \
+        VkResult result = fails("vk" #name) ? faulty.result : real.name arguments;                           \
+        if (result == VK_SUCCESS) {                                                                          \
+            on_success;                                                                                      \
+        }                                                                                                    \
+        return result;                                                                                       \
+    }
+
+#define COUNTED(name, parameters, arguments, statement)                                                      \
+    static void name parameters                                                                              \
+    {                                                                                                        \
+        statement;                                                                                           \
+        real.name arguments;                                                                                 \
+    }
+
+typedef const VkAllocationCallbacks *callbacks;
+
+#define DESTRUCTOR(kind)                                                                                     \
+    COUNTED(Destroy##kind, (VkDevice d, Vk##kind object, callbacks c), (d, object, c), faulty.live_objects--)
+#define OBJECT(kind)                                                                                         \
+    FALLIBLE(Create##kind, (VkDevice d, const Vk##kind##CreateInfo *info, callbacks c, Vk##kind *made),      \
+             (d, info, c, made), faulty.live_objects++)                                                      \
+    DESTRUCTOR(kind)
+
+// clang-format off
+OBJECT(BufferView) OBJECT(Fence) OBJECT(QueryPool) OBJECT(ShaderModule) OBJECT(PipelineLayout)
+OBJECT(DescriptorSetLayout) OBJECT(DescriptorPool) OBJECT(CommandPool)
+DESTRUCTOR(Buffer) DESTRUCTOR(Pipeline) DESTRUCTOR(PipelineCache)
+
+FALLIBLE(CreateInstance, (const VkInstanceCreateInfo *info, callbacks c, VkInstance *made), (info, c, made),
+         faulty.live_objects++)
+FALLIBLE(CreatePipelineCache, (VkDevice d, const VkPipelineCacheCreateInfo *info, callbacks c, VkPipelineCache *made),
+         (d, info, c, made), faulty.live_objects++; faulty.cache_bytes_given = info->initialDataSize)
+FALLIBLE(CreateComputePipelines, (VkDevice d, VkPipelineCache cache, uint32_t n,
+         const VkComputePipelineCreateInfo *info, callbacks c, VkPipeline *made), (d, cache, n, info, c, made),
+         faulty.live_objects += (int)n)
+FALLIBLE(EnumeratePhysicalDevices, (VkInstance i, uint32_t *n, VkPhysicalDevice *all), (i, n, all), )
+FALLIBLE(GetPipelineCacheData, (VkDevice d, VkPipelineCache cache, size_t *n, void *data), (d, cache, n, data), )
+FALLIBLE(MapMemory, (VkDevice d, VkDeviceMemory m, VkDeviceSize at, VkDeviceSize n, VkMemoryMapFlags f, void **data),
+         (d, m, at, n, f, data), )
+FALLIBLE(BindBufferMemory, (VkDevice d, VkBuffer b, VkDeviceMemory m, VkDeviceSize at), (d, b, m, at), )
+FALLIBLE(GetMemoryHostPointerPropertiesEXT, (VkDevice d, VkExternalMemoryHandleTypeFlagBits t, const void *p,
+         VkMemoryHostPointerPropertiesEXT *about), (d, t, p, about), )
+FALLIBLE(AllocateDescriptorSets, (VkDevice d, const VkDescriptorSetAllocateInfo *info, VkDescriptorSet *made),
+         (d, info, made), )
+FALLIBLE(AllocateCommandBuffers, (VkDevice d, const VkCommandBufferAllocateInfo *info, VkCommandBuffer *made),
+         (d, info, made), )
+FALLIBLE(BeginCommandBuffer, (VkCommandBuffer b, const VkCommandBufferBeginInfo *info), (b, info), faulty.recordings++)
+FALLIBLE(EndCommandBuffer, (VkCommandBuffer b), (b), )
+FALLIBLE(ResetFences, (VkDevice d, uint32_t n, const VkFence *fences), (d, n, fences), )
+FALLIBLE(QueueSubmit, (VkQueue q, uint32_t n, const VkSubmitInfo *info, VkFence f), (q, n, info, f), faulty.submissions++)
+FALLIBLE(GetQueryPoolResults, (VkDevice d, VkQueryPool p, uint32_t first, uint32_t n, size_t bytes, void *data,
+         VkDeviceSize stride, VkQueryResultFlags f), (d, p, first, n, bytes, data, stride, f), )
+
+COUNTED(DestroyInstance, (VkInstance i, callbacks c), (i, c), faulty.live_objects--)
+COUNTED(DestroyDevice, (VkDevice d, callbacks c), (d, c), faulty.live_objects--)
+COUNTED(FreeMemory, (VkDevice d, VkDeviceMemory m, callbacks c), (d, m, c), faulty.live_objects--; faulty.allocations--)
+COUNTED(CmdDispatch, (VkCommandBuffer b, uint32_t x, uint32_t y, uint32_t z), (b, x, y, z), faulty.dispatches++)
+COUNTED(CmdCopyBuffer, (VkCommandBuffer b, VkBuffer from, VkBuffer to, uint32_t n, const VkBufferCopy *parts),
+        (b, from, to, n, parts),
+        faulty.copies++; if (parts->size > faulty.largest_copy) faulty.largest_copy = parts->size)
+COUNTED(CmdPipelineBarrier, (VkCommandBuffer b, VkPipelineStageFlags from, VkPipelineStageFlags to, VkDependencyFlags f,
+        uint32_t n, const VkMemoryBarrier *memory, uint32_t nb, const VkBufferMemoryBarrier *buffers, uint32_t ni,
+        const VkImageMemoryBarrier *images), (b, from, to, f, n, memory, nb, buffers, ni, images), faulty.barriers++)
+    // clang-format on
+
+    /* The real work is over before any failure is claimed, so that the plugin may believe the claim. */
+    static VkResult
+    WaitForFences(VkDevice d, uint32_t n, const VkFence *fences, VkBool32 all, uint64_t timeout)
+{
+    if (!fails("vkWaitForFences"))
+        return real.WaitForFences(d, n, fences, all, timeout);
+    real.WaitForFences(d, n, fences, all, UINT64_MAX);
+    return faulty.result;
+}
+
+static void GetPhysicalDeviceProperties(VkPhysicalDevice device, VkPhysicalDeviceProperties *properties)
+{
+    real.GetPhysicalDeviceProperties(device, properties);
+    if (faulty.pretended_type)
+        properties->deviceType = faulty.pretended_type;
+}
+
+/* The pretence of dma-bufs: each call that names one reaches the driver as one about a host pointer. */
+
+#define DMA_BUF VK_EXTERNAL_MEMORY_HANDLE_TYPE_DMA_BUF_BIT_EXT
+#define HOST_POINTER VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
+
+static VkResult EnumerateDeviceExtensionProperties(VkPhysicalDevice device, const char *layer,
+                                                   uint32_t *count, VkExtensionProperties *all)
+{
+    if (fails("vkEnumerateDeviceExtensionProperties"))
+        return faulty.result;
+    VkResult result = real.EnumerateDeviceExtensionProperties(device, layer, count, all);
+    if (faulty.pretends_dma_buf && all)
+        all[*count] = (VkExtensionProperties){VK_EXT_EXTERNAL_MEMORY_DMA_BUF_EXTENSION_NAME, 1};
+    *count += faulty.pretends_dma_buf;
+    return result;
+}
+
+static void GetPhysicalDeviceExternalBufferProperties(VkPhysicalDevice device,
+                                                      const VkPhysicalDeviceExternalBufferInfo *info,
+                                                      VkExternalBufferProperties *answer)
+{
+    VkPhysicalDeviceExternalBufferInfo changed = *info;
+    changed.handleType = faulty.pretends_dma_buf ? HOST_POINTER : info->handleType;
+    real.GetPhysicalDeviceExternalBufferProperties(device, &changed, answer);
+}
+
+static VkResult CreateDevice(VkPhysicalDevice device, const VkDeviceCreateInfo *info, callbacks c,
+                             VkDevice *made)
+{
+    VkDeviceCreateInfo changed = *info;
+    changed.enabledExtensionCount -= faulty.pretends_dma_buf; /* the plugin names it last */
+    VkResult result = fails("vkCreateDevice") ? faulty.result : real.CreateDevice(device, &changed, c, made);
+    faulty.live_objects += result == VK_SUCCESS;
+    return result;
+}
+
+static VkResult GetMemoryFdPropertiesKHR(VkDevice d, VkExternalMemoryHandleTypeFlagBits type, int fd,
+                                         VkMemoryFdPropertiesKHR *about)
+{
+    about->memoryTypeBits = UINT32_MAX;
+    if (fails("vkGetMemoryFdPropertiesKHR"))
+        return faulty.result;
+    return faulty.pretends_dma_buf ? VK_SUCCESS : real.GetMemoryFdPropertiesKHR(d, type, fd, about);
+}
+
+static VkResult CreateBuffer(VkDevice d, const VkBufferCreateInfo *info, callbacks c, VkBuffer *made)
+{
+    VkExternalMemoryBufferCreateInfo external = {VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, NULL,
+                                                 HOST_POINTER};
+    VkBufferCreateInfo changed = *info;
+    changed.pNext = faulty.pretends_dma_buf && info->pNext ? &external : info->pNext;
+    VkResult result = fails("vkCreateBuffer") ? faulty.result : real.CreateBuffer(d, &changed, c, made);
+    faulty.live_objects += result == VK_SUCCESS;
+    return result;
+}
+
+static VkResult AllocateMemory(VkDevice d, const VkMemoryAllocateInfo *info, callbacks c,
+                               VkDeviceMemory *made)
+{
+    if (fails("vkAllocateMemory"))
+        return faulty.result;
+    const VkImportMemoryFdInfoKHR *import = info->pNext;
+    VkImportMemoryHostPointerInfoEXT pointer = {VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT, NULL,
+                                                HOST_POINTER, NULL};
+    VkMemoryAllocateInfo changed = *info;
+    if (faulty.pretends_dma_buf && import && import->sType == VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR &&
+        import->handleType == DMA_BUF) {
+        pointer.pHostPointer =
+            mmap(NULL, info->allocationSize, PROT_READ | PROT_WRITE, MAP_SHARED, import->fd, 0);
+        changed.pNext = &pointer;
+        close(import->fd);
+        faulty.dma_buf_imports++;
+    }
+    VkResult result = real.AllocateMemory(d, &changed, c, made);
+    faulty.live_objects += result == VK_SUCCESS;
+    faulty.allocations += result == VK_SUCCESS;
+    return result;
+}
+
+// clang-format off
+#define WRAPPED(X) \
+    X(CreateInstance) X(DestroyInstance) X(EnumeratePhysicalDevices) X(EnumerateDeviceExtensionProperties) \
+    X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceExternalBufferProperties) X(CreateDevice) X(DestroyDevice) \
+    X(QueueSubmit) X(AllocateMemory) X(FreeMemory) X(MapMemory) X(CreateBuffer) X(DestroyBuffer) \
+    X(BindBufferMemory) X(CreateBufferView) X(DestroyBufferView) X(CreateFence) X(DestroyFence) X(ResetFences) \
+    X(WaitForFences) X(CreateQueryPool) X(DestroyQueryPool) X(GetQueryPoolResults) X(CreateShaderModule) \
+    X(DestroyShaderModule) X(CreatePipelineCache) X(DestroyPipelineCache) X(GetPipelineCacheData) \
+    X(CreateComputePipelines) X(DestroyPipeline) X(CreatePipelineLayout) X(DestroyPipelineLayout) \
+    X(CreateDescriptorSetLayout) X(DestroyDescriptorSetLayout) X(CreateDescriptorPool) X(DestroyDescriptorPool) \
+    X(AllocateDescriptorSets) X(CreateCommandPool) X(DestroyCommandPool) X(AllocateCommandBuffers) \
+    X(BeginCommandBuffer) X(EndCommandBuffer) X(CmdDispatch) X(CmdCopyBuffer) X(CmdPipelineBarrier) \
+    X(GetMemoryHostPointerPropertiesEXT) X(GetMemoryFdPropertiesKHR)
+// clang-format on
+
+PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name)
+{
+    static PFN_vkGetInstanceProcAddr find;
+    if (!find)
+        find = (PFN_vkGetInstanceProcAddr)dlsym(dlopen("libvulkan.so.1", RTLD_NOW), "vkGetInstanceProcAddr");
+#define INTERCEPT(function)                                                                                  \
+    if (!strcmp(name, "vk" #function)) {                                                                     \
+        real.function = (PFN_vk##function)find(instance, name);                                              \
+        return (PFN_vkVoidFunction)(function);                                                               \
+    }
+    WRAPPED(INTERCEPT)
+    return find(instance, name);
+}
