@@ -37,7 +37,7 @@ TENON_PLUGIN([optimise], [OPTIMISE])
 TENON_PLUGIN([ethosu], [ETHOSU])
 TENON_PLUGIN_VULKAN
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile core/tenon.pc])
 AC_OUTPUT
 
 AS_ECHO(["Plugins:$tenon_built"])

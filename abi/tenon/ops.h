@@ -118,7 +118,7 @@ typedef enum tenon_activation {
     X(ACTIVATIONS, "activations", INTS, 0, 0, 0, 4, "A tenon_activation for each place that the operator names") \
     X(CELL_CLIP, "cell_clip", FLOAT, 0, INFINITY, 0, 0, "Bounds the cell state") \
     X(GATE_CLIP, "gate_clip", FLOAT, 0, INFINITY, 0, 0, "Bounds what enters each gate's activation") \
-    X(INNER_SCALES, "inner_scales", FLOATS, 5, 0, 0, 0, "Quantised form: scales of the four gates and of the hidden value") \
+    X(INNER_SCALES, "inner_scales", FLOATS, 5, 0, 0, 0, "Quantised form: scales of the four gates and of the hidden value; a first scale of 0 couples the input gate, as 1 - the forget gate") \
     X(INNER_ZERO_POINT, "inner_zero_point", INT, 0, 0, -128, 127, "Quantised form: zero point of the hidden value") \
     X(RESET_AFTER, "reset_after", INT, 0, 0, 0, 1, "The reset gate applies after the recurrent product and its bias") \
     X(LIMITS, "limits", INTS, 3, 1, 1, 1 << 20, "Most detections, most classes for one detection, most detections for one class") \

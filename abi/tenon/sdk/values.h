@@ -69,23 +69,22 @@ static inline bool tenon_type_is_float(tenon_type type)
     return type == TENON_TYPE_FLOAT32 || type == TENON_TYPE_FLOAT16;
 }
 
-static inline bool tenon_is_constant(const tenon_tensor *tensor)
+static inline bool tenon_is_constant(const tenon_tensor *t)
 {
-    return tensor && tensor->kind == TENON_TENSOR_CONSTANT;
+    return t && t->kind == TENON_TENSOR_CONSTANT;
 }
 
-static inline size_t tenon_elements(const tenon_tensor *tensor)
+static inline size_t tenon_elements(const tenon_tensor *t)
 {
-    return tenon_shape_elements(&tensor->shape);
+    return tenon_shape_elements(&t->shape);
 }
 
 /* Which of a quantised tensor's scales applies to an element. */
-static inline size_t tenon_quant_channel(const tenon_tensor *tensor, size_t index)
+static inline size_t tenon_quant_channel(const tenon_tensor *t, size_t index)
 {
-    if (tensor->quant.count <= 1)
+    if (t->quant.count <= 1)
         return 0;
-    return index / tenon_shape_product(&tensor->shape, tensor->quant.axis + 1, tensor->shape.rank) %
-           tensor->quant.count;
+    return index / tenon_shape_product(&t->shape, t->quant.axis + 1, t->shape.rank) % t->quant.count;
 }
 
 static inline int64_t tenon_constant_int(const tenon_tensor *constant, size_t index)

@@ -1,0 +1,199 @@
+/* The core's own keys, and turning the settings into lists of plugins and named models. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/runtime.h"
+
+#define OPTION(kind, key, value, text)                                                                       \
+    .size = sizeof(tenon_option), .type = TENON_OPTION_##kind, .name = (key), .default_value = (value),      \
+    .help = (text)
+#define BACKENDS_OPTION                                                                                      \
+    {                                                                                                        \
+        OPTION(LIST, "backends", "", "Backends, in order of preference")                                     \
+    }
+#define FALLBACK_OPTION                                                                                      \
+    {                                                                                                        \
+        OPTION(CHOICE, "fallback", "warn", "What to do on fallback"), .choices = "allow warn deny"           \
+    }
+
+static const tenon_option runtime_options[RUNTIME_KEYS] = {
+    BACKENDS_OPTION,
+    FALLBACK_OPTION,
+    {OPTION(INT, "threads", "1", "Threads for one run; 0 takes one for each processor"), .most = 256},
+    {OPTION(BOOL, "exact", "false", "Integer results match the reference kernels bit for bit")},
+    {OPTION(PATH, "plugin_directory", "", "Where plugins without a path are")},
+};
+
+static const tenon_option plugin_options[PLUGIN_KEYS] = {
+    {OPTION(TEXT, "library", "", "The shared object")},
+    {OPTION(CHOICE, "isolation", "none", "Where a backend runs"), .choices = "none process"},
+    {OPTION(DURATION, "timeout", "", "The longest that one call may take")},
+    {OPTION(BYTES, "memory_limit", "", "The most memory that the plugin may hold")},
+    {OPTION(TEXT, "allocator", "", "Gives a backend's weights, arenas and scratch")},
+};
+
+static const tenon_option model_options[MODEL_KEYS] = {
+    {OPTION(PATH, "path", "", "The model's file")},
+    BACKENDS_OPTION,
+    FALLBACK_OPTION,
+};
+
+/* Reads the values, and lists them as in force. */
+static tenon_status read_values(call *c, section_kind kind, const char *name, const tenon_option *options,
+                                uint32_t count, tenon_value *values)
+{
+    static const char *const prefixes[] = {"runtime", "plugin.", "model."};
+    tenon_runtime *runtime = c->runtime;
+    const section *within = settings_section(&runtime->settings, kind, name);
+    TENON_TRY(call_complete_record(
+        c, section_values(&runtime->settings, within, options, count, values, &c->failure)));
+
+    size_t capacity = strlen(name) + sizeof "runtime";
+    char *title = pool_take(c, &runtime->memory, 1, capacity);
+    if (!title)
+        return TENON_ERROR_MEMORY;
+    snprintf(title, capacity, "%s%s", prefixes[kind], name);
+    for (uint32_t i = 0; i < count; i++) {
+        const setting *given = section_setting(within, options[i].name);
+        if (!given && kind == SECTION_MODEL)
+            continue;
+        tenon_setting_info *all =
+            pool_grow(c, &runtime->memory, runtime->in_force, runtime->in_force_count, sizeof *all);
+        /* A plugin's texts go with its library, which may be closed early. */
+        const char *key = pool_text(c, &runtime->memory, options[i].name);
+        const char *value = pool_text(c, &runtime->memory, values[i].text);
+        if (!all || !key || !value)
+            return TENON_ERROR_MEMORY;
+        const char *origin = !given ? "default" : given->file ? given->file : "override";
+        all[runtime->in_force_count++] =
+            (tenon_setting_info){sizeof *all, given ? given->line : 0, title, key, value, origin};
+        runtime->in_force = all;
+    }
+    return TENON_OK;
+}
+
+static tenon_status check_keys(call *c, section_kind kind, const char *name, const tenon_option *options,
+                               uint32_t count)
+{
+    const section *within = settings_section(&c->runtime->settings, kind, name);
+    return call_complete_record(c, section_check_keys(within, options, count, &c->failure));
+}
+
+static tenon_status list_plugin(call *c, const char *name, tenon_plugin_entry_fn *entry)
+{
+    tenon_runtime *runtime = c->runtime;
+    if (runtime_find_plugin(runtime, name))
+        return TENON_OK;
+    if (!*name || strlen(name) > 63 || strpbrk(name, "/."))
+        return FAIL(c, TENON_ERROR_CONFIG, NULL,
+                    "'%s' is not a plugin's name; a path belongs in its `library` key", name);
+    plugin **all = pool_grow(c, &runtime->memory, runtime->plugins, runtime->plugin_count, sizeof *all);
+    plugin *who = pool_take(c, &runtime->memory, 1, sizeof *who);
+    if (!all || !who || !(name = pool_text(c, &runtime->memory, name)))
+        return TENON_ERROR_MEMORY;
+    ledger_init(who, name);
+    who->entry = entry;
+    all[runtime->plugin_count++] = who;
+    runtime->plugins = all;
+    return TENON_OK;
+}
+
+static tenon_status list_backends(call *c, const tenon_value *backends)
+{
+    for (uint32_t i = 0; i < backends->item_count; i++)
+        TENON_TRY(list_plugin(c, backends->items[i], NULL));
+    return TENON_OK;
+}
+
+static tenon_status list_model(call *c, const section *within)
+{
+    tenon_runtime *runtime = c->runtime;
+    named_model *all = pool_grow(c, &runtime->memory, runtime->models, runtime->model_count, sizeof *all);
+    tenon_value *values = pool_take(c, &runtime->memory, MODEL_KEYS, sizeof *values);
+    if (!all || !values)
+        return TENON_ERROR_MEMORY;
+    TENON_TRY(check_keys(c, SECTION_MODEL, within->name, model_options, MODEL_KEYS));
+    TENON_TRY(read_values(c, SECTION_MODEL, within->name, model_options, MODEL_KEYS, values));
+    if (!*values[MODEL_PATH].text)
+        return FAIL(c, TENON_ERROR_CONFIG, NULL, "%s:%u: model '%s' has no path",
+                    within->file ? within->file : "override", within->line, within->name);
+    const tenon_value *backends =
+        section_setting(within, "backends") ? &values[MODEL_BACKENDS] : &runtime->values[RUNTIME_BACKENDS];
+    const tenon_value *fallback =
+        section_setting(within, "fallback") ? &values[MODEL_FALLBACK] : &runtime->values[RUNTIME_FALLBACK];
+    all[runtime->model_count++] =
+        (named_model){within->name, values[MODEL_PATH].text, backends, (fallback_policy)fallback->number};
+    runtime->models = all;
+    return list_backends(c, backends);
+}
+
+/* "" means no file, and NULL what the environment names, if anything. */
+static const char *chosen_file(const char *given, const char *variable)
+{
+    const char *named = secure_getenv(variable);
+    return given ? given : named && *named ? named : NULL;
+}
+
+tenon_status configure_runtime(call *c, const tenon_runtime_options *options)
+{
+    tenon_runtime *runtime = c->runtime;
+    const char *defaults = chosen_file(options->defaults_file, "TENON_DEFAULTS");
+    const char *config = chosen_file(options->config_file, "TENON_CONFIG");
+    settings_sources sources = {.defaults_file = !defaults   ? DEFAULTS_FILE
+                                                 : *defaults ? defaults
+                                                             : NULL,
+                                .config_file = config && *config ? config : NULL,
+                                .system_directory = config ? NULL : SYSTEM_DIRECTORY,
+                                .overrides = options->overrides,
+                                .override_count = options->override_count};
+    TENON_TRY(call_complete_record(c, settings_read(&runtime->settings, &sources, &c->failure)));
+    TENON_TRY(check_keys(c, SECTION_RUNTIME, "", runtime_options, RUNTIME_KEYS));
+    TENON_TRY(read_values(c, SECTION_RUNTIME, "", runtime_options, RUNTIME_KEYS, runtime->values));
+
+    for (uint32_t i = 0; i < options->builtin_count; i++)
+        TENON_TRY(list_plugin(c, options->builtins[i].name, options->builtins[i].entry));
+    for (const section *each = runtime->settings.sections; each; each = each->next)
+        if (each->kind == SECTION_PLUGIN)
+            TENON_TRY(list_plugin(c, each->name, NULL));
+    TENON_TRY(list_backends(c, &runtime->values[RUNTIME_BACKENDS]));
+    for (const section *each = runtime->settings.sections; each; each = each->next)
+        if (each->kind == SECTION_MODEL)
+            TENON_TRY(list_model(c, each));
+    return TENON_OK;
+}
+
+tenon_status configure_core_keys(call *c, plugin *who)
+{
+    return read_values(c, SECTION_PLUGIN, who->info.name, plugin_options, PLUGIN_KEYS, who->core_values);
+}
+
+tenon_status configure_plugin(call *c, plugin *who)
+{
+    pool *memory = &c->runtime->memory;
+    uint32_t count = who->descriptor.options ? who->descriptor.option_count : 0;
+    tenon_option *options = pool_take(c, memory, (size_t)PLUGIN_KEYS + count, sizeof *options);
+    tenon_value *values = pool_take(c, memory, count, sizeof *values);
+    const tenon_value **pointers = pool_take(c, memory, count, sizeof *pointers);
+    if (!options || !values || !pointers)
+        return TENON_ERROR_MEMORY;
+    memcpy(options, plugin_options, sizeof plugin_options);
+    tenon_option *own = options + PLUGIN_KEYS;
+    for (uint32_t i = 0; i < count; i++) {
+        copy_sized(&own[i], sizeof *own,
+                   (const char *)who->descriptor.options + (size_t)i * who->descriptor.options->size);
+        if (!own[i].name || (unsigned)own[i].type > TENON_OPTION_DURATION ||
+            (own[i].type == TENON_OPTION_CHOICE && !own[i].choices))
+            return FAIL(c, TENON_ERROR_PLUGIN, NULL, "option %u lacks its size, name, type or choices", i);
+        for (const tenon_option *earlier = options; earlier < &own[i]; earlier++)
+            if (strcmp(earlier->name, own[i].name) == 0)
+                return FAIL(c, TENON_ERROR_PLUGIN, NULL, "option '%s' is declared twice, or is the core's",
+                            own[i].name);
+        pointers[i] = &values[i];
+    }
+    TENON_TRY(check_keys(c, SECTION_PLUGIN, who->info.name, options, PLUGIN_KEYS + count));
+    TENON_TRY(read_values(c, SECTION_PLUGIN, who->info.name, own, count, values));
+    who->info.options = own;
+    who->info.option_count = count;
+    who->info.values = who->setup.values = pointers;
+    return TENON_OK;
+}

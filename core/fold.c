@@ -1,0 +1,120 @@
+/* Turns tensors that follow from constants and shapes into constants, through a plugin's evaluator. */
+#include "core/model.h"
+#include "core/rules.h"
+
+enum { MOST_DEPTH = 200, MOST_OUTPUTS = 4 };
+
+static plugin *find_evaluator(const tenon_runtime *runtime)
+{
+    for (uint32_t i = 0; i < runtime->plugin_count; i++)
+        if (runtime->plugins[i]->evaluator.evaluate)
+            return runtime->plugins[i];
+    return NULL;
+}
+
+/* The dimensions that a SHAPE node lists, or false while one is not known. */
+static bool listed_dims(const tenon_node *node, int32_t dims[TENON_MAX_RANK])
+{
+    const tenon_shape *shape = &node->inputs[0]->shape;
+    int32_t count = shape->rank < 0 ? 0 : tenon_axes(node, shape->rank, dims);
+    for (int32_t i = 0; i < count; i++)
+        if (dims[i] < 0 || dims[i] >= shape->rank || (dims[i] = shape->dims[dims[i]]) < 0)
+            return false;
+    return shape->rank >= 0;
+}
+
+/* Asked first, so that nothing is folded for the sake of a tensor that then cannot be. */
+static bool is_foldable(graph *g, const tenon_tensor *asked, uint32_t depth)
+{
+    if (!asked || asked->kind == TENON_TENSOR_CONSTANT || tensor_of(asked)->found_in == g->search)
+        return true;
+    const tenon_node *node = asked->producer;
+    if (!node || node->op == TENON_OP_CUSTOM || depth == MOST_DEPTH)
+        return false;
+    int32_t dims[TENON_MAX_RANK];
+    if (node->op == TENON_OP_SHAPE)
+        return listed_dims(node, dims);
+    for (uint32_t i = 0; i < node->input_count; i++)
+        if (!is_foldable(g, node->inputs[i], depth + 1))
+            return false;
+    tensor_of(asked)->found_in = g->search;
+    return true;
+}
+
+static tenon_status write_shape(const tenon_node *node, void *data)
+{
+    int32_t dims[TENON_MAX_RANK] = {0};
+    listed_dims(node, dims);
+    for (int32_t i = 0; i < node->outputs[0]->shape.dims[0]; i++) {
+        if (node->outputs[0]->type == TENON_TYPE_INT32)
+            ((int32_t *)data)[i] = dims[i];
+        else
+            ((int64_t *)data)[i] = dims[i];
+    }
+    return TENON_OK;
+}
+
+static tenon_status evaluate(call *c, const tenon_node *node, void *const *outputs)
+{
+    if (node->op == TENON_OP_SHAPE)
+        return write_shape(node, outputs[0]);
+    plugin *who = find_evaluator(c->runtime);
+    if (!who || c->depth == CALL_MOST_FRAMES)
+        return TENON_ERROR_UNSUPPORTED;
+    for (uint32_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && !constant_aligned(c, tensor_of(node->inputs[i])))
+            return TENON_ERROR_MEMORY;
+    return INVOKE(c, who, who->evaluator.evaluate(who->evaluator.self, &c->public, node, outputs));
+}
+
+static tenon_status fold_node(call *c, const tenon_node *node)
+{
+    TENON_TRY(rules_apply(c, node));
+    void *outputs[MOST_OUTPUTS] = {0};
+    tenon_status status = TENON_OK;
+    for (uint32_t i = 0; i < node->output_count && status == TENON_OK; i++) {
+        if (!tenon_shape_is_known(&node->outputs[i]->shape))
+            status = TENON_ERROR_UNSUPPORTED;
+        else if (!(outputs[i] = constant_allocate(c, tensor_of(node->outputs[i]))))
+            status = TENON_ERROR_MEMORY;
+    }
+    if (status == TENON_OK)
+        status = evaluate(c, node, outputs);
+    for (uint32_t i = 0; i < node->output_count; i++) {
+        tensor *output = tensor_of(node->outputs[i]);
+        if (status != TENON_OK) {
+            constant_release(output);
+            continue;
+        }
+        output->public.kind = TENON_TENSOR_CONSTANT;
+        output->public.constant_id = ++c->model->last_constant_id;
+    }
+    TENON_TRY(status);
+    graph_unlink_node(c->graph, node_of(node));
+    for (uint32_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i])
+            constant_drop_pages(tensor_of(node->inputs[i]));
+    return TENON_OK;
+}
+
+/* Goes no deeper than is_foldable() did. */
+static tenon_status fold_tensor(call *c, const tenon_tensor *folded)
+{
+    if (!folded || folded->kind == TENON_TENSOR_CONSTANT)
+        return TENON_OK;
+    const tenon_node *node = folded->producer;
+    for (uint32_t i = 0; i < node->input_count && node->op != TENON_OP_SHAPE; i++)
+        TENON_TRY(fold_tensor(c, node->inputs[i]));
+    return fold_node(c, node);
+}
+
+tenon_status graph_fold(call *c, const tenon_tensor *folded, bool *done)
+{
+    c->graph->search++;
+    tenon_status status = is_foldable(c->graph, folded, 0) ? fold_tensor(c, folded) : TENON_OK;
+    *done = folded->kind == TENON_TENSOR_CONSTANT;
+    if (status != TENON_ERROR_UNSUPPORTED)
+        return status;
+    call_forget(c);
+    return TENON_OK;
+}

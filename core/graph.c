@@ -1,0 +1,260 @@
+/* A graph's storage and links. */
+#include "core/graph.h"
+
+#include <search.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+graph *graph_create(call *c, const char *importer)
+{
+    graph *g = core_calloc(c, 1, sizeof *g);
+    if (g)
+        g->public = (tenon_graph){.size = sizeof g->public, .importer = importer};
+    return g;
+}
+
+static void keep_key(void *key)
+{
+    (void)key;
+}
+
+void graph_destroy(graph *g)
+{
+    if (!g)
+        return;
+    for (uint32_t i = 0; i < g->public.tensor_count; i++)
+        if (g->public.tensors[i])
+            constant_release(tensor_of(g->public.tensors[i]));
+    tdestroy(g->names, keep_key);
+    pool_free(&g->memory);
+    free(g);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(((const tenon_tensor *)a)->name, ((const tenon_tensor *)b)->name);
+}
+
+tenon_status graph_name_tensor(call *c, tensor *named, const char *name)
+{
+    graph *g = c->graph;
+    if (named->public.name)
+        tdelete(named, &g->names, compare_names);
+    bool is_given = name && *name;
+    size_t capacity = (is_given ? strlen(name) : 0) + 24;
+    char *unique = pool_take(c, &g->memory, 1, capacity);
+    if (!unique)
+        return TENON_ERROR_MEMORY;
+    named->public.name = unique;
+    for (uint32_t attempt = !is_given;; attempt++) {
+        if (attempt == 0)
+            snprintf(unique, capacity, "%s", name);
+        else if (attempt == 1)
+            snprintf(unique, capacity, "%s#%u", is_given ? name : "", named->public.id);
+        else
+            snprintf(unique, capacity, "%s#%u.%u", is_given ? name : "", named->public.id, attempt);
+        tensor **found = tsearch(named, &g->names, compare_names);
+        if (!found)
+            return out_of_memory(c, capacity);
+        if (*found == named)
+            return TENON_OK;
+    }
+}
+
+/* Takes the next id, for a tensor or for a gap. */
+static tenon_status list_tensor(call *c, const tenon_tensor *listed)
+{
+    tenon_graph *g = &c->graph->public;
+    if (g->tensor_count == GRAPH_MOST_TENSORS)
+        return FAIL(c, TENON_ERROR_LIMIT, NULL, "the graph has more than %d tensors", GRAPH_MOST_TENSORS);
+    const tenon_tensor **all = pool_grow(c, &c->graph->memory, g->tensors, g->tensor_count, sizeof *all);
+    if (!all)
+        return TENON_ERROR_MEMORY;
+    all[g->tensor_count++] = listed;
+    g->tensors = all;
+    return TENON_OK;
+}
+
+tensor *graph_new_tensor(call *c, const char *name)
+{
+    tensor *made = pool_take(c, &c->graph->memory, 1, sizeof *made);
+    if (!made)
+        return NULL;
+    made->public.size = sizeof made->public;
+    made->public.id = c->graph->public.tensor_count;
+    return graph_name_tensor(c, made, name) || list_tensor(c, &made->public) ? NULL : made;
+}
+
+void graph_drop_tensor(graph *g, tensor *dropped)
+{
+    constant_release(dropped);
+    tdelete(dropped, &g->names, compare_names);
+    ((const tenon_tensor **)g->public.tensors)[dropped->public.id] = NULL;
+}
+
+static void remove_use(graph_node *user, uint32_t index)
+{
+    tensor *used = tensor_of(user->public.inputs[index]);
+    if (!used)
+        return;
+    const tenon_node **users = (const tenon_node **)used->public.users;
+    uint32_t position = user->user_positions[index];
+    uint32_t last = --used->public.user_count;
+    users[position] = users[last];
+    used->user_inputs[position] = used->user_inputs[last];
+    node_of(users[position])->user_positions[used->user_inputs[position]] = position;
+}
+
+static tenon_status add_use(call *c, graph_node *user, uint32_t index)
+{
+    tensor *used = tensor_of(user->public.inputs[index]);
+    if (!used)
+        return TENON_OK;
+    uint32_t count = used->public.user_count;
+    const tenon_node **users = pool_grow(c, &c->graph->memory, used->public.users, count, sizeof *users);
+    uint32_t *inputs = pool_grow(c, &c->graph->memory, used->user_inputs, count, sizeof *inputs);
+    if (!users || !inputs)
+        return TENON_ERROR_MEMORY;
+    users[count] = &user->public;
+    inputs[count] = index;
+    user->user_positions[index] = used->public.user_count++;
+    used->public.users = users;
+    used->user_inputs = inputs;
+    return TENON_OK;
+}
+
+tenon_status graph_set_input(call *c, graph_node *user, uint32_t index, const tenon_tensor *input)
+{
+    remove_use(user, index);
+    ((const tenon_tensor **)user->public.inputs)[index] = input;
+    c->graph->edit_count++;
+    return add_use(c, user, index);
+}
+
+graph_node *graph_link_node(call *c, const tenon_node *prototype, const tenon_node *before)
+{
+    tenon_graph *g = &c->graph->public;
+    if (g->node_count == GRAPH_MOST_NODES || g->node_id_count == UINT32_MAX) {
+        tenon_record(&c->public, TENON_ERROR_LIMIT, NULL, "the graph has more than %d nodes",
+                     GRAPH_MOST_NODES);
+        return NULL;
+    }
+    graph_node *made = pool_take(c, &c->graph->memory, 1, sizeof *made);
+    if (!made ||
+        !(made->user_positions = pool_take(c, &c->graph->memory, prototype->input_count, sizeof(uint32_t))))
+        return NULL;
+    tenon_node *node = &made->public;
+    *node = *prototype;
+    node->id = g->node_id_count++;
+    for (uint32_t i = 0; i < node->input_count; i++)
+        if (add_use(c, made, i) != TENON_OK)
+            return NULL;
+    for (uint32_t i = 0; i < node->output_count; i++)
+        tensor_of(node->outputs[i])->public.producer = node;
+    node->next = before;
+    node->previous = before ? before->previous : g->last;
+    *(node->previous ? &node_of(node->previous)->public.next : &g->first) = node;
+    *(before ? &node_of(before)->public.previous : &g->last) = node;
+    g->node_count++;
+    c->graph->edit_count++;
+    return made;
+}
+
+void graph_unlink_node(graph *g, graph_node *unlinked)
+{
+    tenon_node *node = &unlinked->public;
+    for (uint32_t i = 0; i < node->input_count; i++)
+        remove_use(unlinked, i);
+    for (uint32_t i = 0; i < node->output_count; i++)
+        tensor_of(node->outputs[i])->public.producer = NULL;
+    *(node->previous ? &node_of(node->previous)->public.next : &g->public.first) = node->next;
+    *(node->next ? &node_of(node->next)->public.previous : &g->public.last) = node->previous;
+    node->removed = true;
+    g->public.node_count--;
+    g->edit_count++;
+}
+
+tenon_status graph_add_port(call *c, bool is_input, const tenon_port *port)
+{
+    tenon_graph *g = &c->graph->public;
+    const tenon_port **ports = is_input ? &g->inputs : &g->outputs;
+    uint32_t *count = is_input ? &g->input_count : &g->output_count;
+    tenon_port *all = pool_grow(c, &c->graph->memory, *ports, *count, sizeof *all);
+    if (!all)
+        return TENON_ERROR_MEMORY;
+    all[(*count)++] = *port;
+    *ports = all;
+    tensor_of(port->tensor)->public.output_count += !is_input;
+    c->graph->edit_count++;
+    return TENON_OK;
+}
+
+tenon_status graph_add_update(call *c, const tenon_tensor *state, const tenon_tensor *value)
+{
+    tenon_graph *g = &c->graph->public;
+    tenon_update *all = pool_grow(c, &c->graph->memory, g->updates, g->update_count, sizeof *all);
+    if (!all)
+        return TENON_ERROR_MEMORY;
+    all[g->update_count++] = (tenon_update){state, value};
+    g->updates = all;
+    tensor_of(value)->public.output_count++;
+    c->graph->edit_count++;
+    return TENON_OK;
+}
+
+static tenon_status copy_tensor(call *c, const tenon_tensor *original)
+{
+    if (!original)
+        return list_tensor(c, NULL);
+    tensor *copy = graph_new_tensor(c, original->name);
+    if (!copy)
+        return TENON_ERROR_MEMORY;
+    copy->public = *original;
+    copy->public.producer = NULL;
+    copy->public.users = NULL;
+    copy->public.user_count = copy->public.output_count = 0;
+    if ((copy->blob = tensor_of(original)->blob))
+        copy->blob->references++;
+    return TENON_OK;
+}
+
+static const tenon_tensor **copy_operands(call *c, const tenon_tensor *const *originals, uint32_t count)
+{
+    const tenon_tensor **copies = pool_take(c, &c->graph->memory, count, sizeof *copies);
+    for (uint32_t i = 0; copies && i < count; i++)
+        copies[i] = originals[i] ? c->graph->public.tensors[originals[i]->id] : NULL;
+    return copies;
+}
+
+static tenon_status copy_ports(call *c, bool are_inputs, const tenon_port *ports, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        tenon_port port = ports[i];
+        port.tensor = c->graph->public.tensors[port.tensor->id];
+        TENON_TRY(graph_add_port(c, are_inputs, &port));
+    }
+    return TENON_OK;
+}
+
+tenon_status graph_copy_from(call *c, const graph *original)
+{
+    const tenon_graph *from = &original->public;
+    tenon_graph *to = &c->graph->public;
+    for (uint32_t i = 0; i < from->tensor_count; i++)
+        TENON_TRY(copy_tensor(c, from->tensors[i]));
+    for (const tenon_node *node = from->first; node; node = node->next) {
+        tenon_node copy = *node;
+        copy.inputs = copy_operands(c, node->inputs, node->input_count);
+        copy.outputs = copy_operands(c, node->outputs, node->output_count);
+        if (!copy.inputs || !copy.outputs || !graph_link_node(c, &copy, NULL))
+            return TENON_ERROR_MEMORY;
+    }
+    TENON_TRY(copy_ports(c, true, from->inputs, from->input_count));
+    TENON_TRY(copy_ports(c, false, from->outputs, from->output_count));
+    for (uint32_t i = 0; i < from->update_count; i++)
+        TENON_TRY(graph_add_update(c, to->tensors[from->updates[i].state->id],
+                                   to->tensors[from->updates[i].value->id]));
+    to->metadata = from->metadata;
+    to->metadata_count = from->metadata_count;
+    return TENON_OK;
+}

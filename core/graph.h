@@ -1,0 +1,87 @@
+/* The inside of a graph. Plugins get pointers to the `public` members. */
+#ifndef TENON_CORE_GRAPH_H
+#define TENON_CORE_GRAPH_H
+
+#include "core/pool.h"
+
+enum { GRAPH_MOST_NODES = 1 << 20, GRAPH_MOST_TENSORS = 1 << 22, TENSOR_MOST_BYTES = INT32_MAX };
+
+/* The bytes of a constant or of a state's first value, shared by a model's graphs under the model's lock. */
+typedef struct blob {
+    uint32_t references;
+    bool mapped; /* lies in a file, so its pages can be dropped at any time */
+    void *owned; /* NULL while it is borrowed */
+    const void *data;
+    size_t bytes;
+} blob;
+
+typedef struct tensor {
+    tenon_tensor public;
+    blob *blob;
+    uint32_t *user_inputs; /* for each of `users`, which input of that node this is */
+    uint32_t mark;         /* for whoever is walking the graph */
+    uint32_t found_in;     /* the last search that met it */
+    uint32_t uses_left;    /* of a constant: by nodes that have not compiled */
+    bool type_is_open;
+} tensor;
+
+typedef struct graph_node {
+    tenon_node public;
+    uint32_t *user_positions; /* for each input, where this node stands among that tensor's users */
+    bool compiled;
+} graph_node;
+
+typedef struct graph {
+    tenon_graph public;
+    pool memory;
+    void *names;         /* a tsearch() tree of tensors */
+    uint64_t edit_count; /* tells whether a pass changed anything */
+    uint32_t search;
+} graph;
+
+/* What plugins see as const is the core's to change. */
+static inline tensor *tensor_of(const tenon_tensor *public)
+{
+    return (tensor *)public;
+}
+
+static inline graph_node *node_of(const tenon_node *public)
+{
+    return (graph_node *)public;
+}
+
+/* These work on c->graph. Those that return a pointer give NULL with the cause in the call. */
+
+/* graph.c */
+graph *graph_create(call *c, const char *importer);
+void graph_destroy(graph *g);
+/* A copy that shares the constants' bytes and the texts of the original, which must outlive it. */
+tenon_status graph_copy_from(call *c, const graph *original);
+tensor *graph_new_tensor(call *c, const char *name);
+tenon_status graph_name_tensor(call *c, tensor *named, const char *name);
+void graph_drop_tensor(graph *g, tensor *dropped);
+/* Takes the operand arrays and attributes of `prototype` as they are. */
+graph_node *graph_link_node(call *c, const tenon_node *prototype, const tenon_node *before);
+void graph_unlink_node(graph *g, graph_node *unlinked);
+tenon_status graph_set_input(call *c, graph_node *user, uint32_t index, const tenon_tensor *input);
+tenon_status graph_add_port(call *c, bool is_input, const tenon_port *port);
+tenon_status graph_add_update(call *c, const tenon_tensor *state, const tenon_tensor *value);
+
+/* constant.c */
+/* Gives the tensor new bytes of its own, and returns them. */
+void *constant_allocate(call *c, tensor *constant);
+tenon_status constant_borrow(call *c, tensor *constant, const void *data, bool mapped);
+tenon_status constant_make_own(call *c, tensor *constant);
+const void *constant_aligned(call *c, tensor *constant);
+void constant_drop_pages(const tensor *constant);
+void constant_release(tensor *constant);
+
+/* fold.c: *done says whether the tensor is a constant afterwards. */
+tenon_status graph_fold(call *c, const tenon_tensor *folded, bool *done);
+
+/* validate.c */
+tenon_status tensor_check_shape(call *c, tensor *checked, const tenon_node *node); /* also sets `bytes` */
+/* Checks every node and port, and removes unused tensors. With `resolve`, every shape must become known. */
+tenon_status graph_validate(call *c, bool resolve);
+
+#endif

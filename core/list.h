@@ -1,0 +1,41 @@
+/* Circular intrusive lists. */
+#ifndef TENON_CORE_LIST_H
+#define TENON_CORE_LIST_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+typedef struct list {
+    struct list *previous;
+    struct list *next;
+} list;
+
+static inline void list_init(list *head)
+{
+    head->previous = head->next = head;
+}
+
+static inline bool list_is_empty(const list *head)
+{
+    return head->next == head;
+}
+
+static inline void list_append(list *head, list *item)
+{
+    item->previous = head->previous;
+    item->next = head;
+    head->previous->next = item;
+    head->previous = item;
+}
+
+static inline void list_remove(list *item)
+{
+    item->previous->next = item->next;
+    item->next->previous = item->previous;
+    list_init(item);
+}
+
+#endif

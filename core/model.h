@@ -1,0 +1,54 @@
+/* A model: its graph, its weight cache, and a plan for each set of input shapes in use. */
+#ifndef TENON_CORE_MODEL_H
+#define TENON_CORE_MODEL_H
+
+#include "core/allocator.h"
+#include "core/graph.h"
+#include "core/notes.h"
+
+/* Bytes that constants may be borrowed from. */
+typedef struct source_bytes {
+    const void *data;
+    size_t bytes;
+    bool mapped; /* else the caller's, and only until the load returns */
+    uint64_t device, inode;
+} source_bytes;
+
+struct tenon_model {
+    atomic_uint references;
+    tenon_runtime *runtime;
+    pool memory;
+    const char *path; /* NULL if it came from memory */
+    uint32_t flags;
+    plugin **backends; /* in order of preference; some may not have loaded */
+    uint32_t backend_count;
+    fallback_policy fallback;
+    source_bytes *sources;
+    uint32_t source_count;
+    graph *graph; /* with fixed shapes, that of its one plan */
+    bool has_free_dims;
+    notes notes;
+
+    pthread_mutex_t lock; /* held while plans come and go; guards the rest, and the constants' blobs */
+    list plans;           /* the most recently used last */
+    void *weights;        /* a tsearch() tree */
+    atomic_size_t weight_bytes;
+    uint64_t last_constant_id;
+};
+
+/* model.c */
+void model_drop(call *c, tenon_model *model);
+
+/* source.c */
+/* Maps the file or takes the caller's bytes, and runs the importer that knows them into a new
+ * c->model->graph. */
+tenon_status source_import(call *c, const void *data, size_t bytes);
+const source_bytes *source_holding(const tenon_model *model, const void *data, size_t bytes);
+/* With `keep_mappings`, drops their pages and copies what is still borrowed from the caller. */
+tenon_status source_release(call *c, bool keep_mappings);
+tenon_status host_map_file(tenon_call *public, const char *relative_path, const void **data, size_t *bytes);
+
+/* passes.c */
+tenon_status passes_run(call *c, tenon_stage stage);
+
+#endif

@@ -1,0 +1,163 @@
+#include "core/plan.h"
+
+#include <stdlib.h>
+
+#include "core/text.h"
+
+/* Plans that no session uses are kept up to this number, since shapes tend to come back. */
+enum { MOST_IDLE_PLANS = 4 };
+
+static void plan_destroy(call *c, plan *p)
+{
+    tenon_phase phase = c->public.phase;
+    c->public.phase = TENON_PHASE_TEARDOWN;
+    c->graph = p->graph;
+    c->plan = NULL;
+    c->notes = NULL;
+    for (uint32_t i = p->partition_count; i--;)
+        partition_destroy(c, p->partitions[i]);
+    c->graph = NULL;
+    c->public.phase = phase;
+    if (p->graph != c->model->graph)
+        graph_destroy(p->graph);
+    list_remove(&p->link);
+    pool_free(&p->notes.memory);
+    free(p);
+}
+
+static tenon_status check_named_dim(call *c, const tenon_shape *shapes, uint32_t input, int32_t axis)
+{
+    const tenon_port *ports = c->model->graph->public.inputs;
+    const char *name = ports[input].dim_names[axis];
+    for (uint32_t i = 0; name && i <= input; i++)
+        for (int32_t j = 0; j < shapes[i].rank; j++)
+            if (ports[i].dim_names[j] && strcmp(ports[i].dim_names[j], name) == 0 &&
+                shapes[i].dims[j] != shapes[input].dims[axis])
+                return FAIL(c, TENON_ERROR_ARGUMENT, NULL,
+                            "dimension '%s' is %d in input '%s', but %d in '%s'", name, shapes[i].dims[j],
+                            ports[i].name, shapes[input].dims[axis], ports[input].name);
+    return TENON_OK;
+}
+
+static tenon_status check_shapes(call *c, const tenon_shape *shapes)
+{
+    const tenon_graph *g = &c->model->graph->public;
+    for (uint32_t i = 0; i < g->input_count; i++) {
+        const tenon_tensor *input = g->inputs[i].tensor;
+        const tenon_shape *wanted = &input->shape;
+        if (!shapes && !tenon_shape_is_known(wanted))
+            return FAIL(c, TENON_ERROR_ARGUMENT, NULL,
+                        "input '%s' is %s: give a shape that fixes its free dimensions", g->inputs[i].name,
+                        describe(input->type, wanted).text);
+        if (!shapes)
+            continue;
+        bool fits = shapes[i].rank <= TENON_MAX_RANK && tenon_shape_is_known(&shapes[i]) &&
+                    (wanted->rank < 0 || wanted->rank == shapes[i].rank);
+        for (int32_t j = 0; fits && j < wanted->rank; j++)
+            fits = wanted->dims[j] < 0 || wanted->dims[j] == shapes[i].dims[j];
+        if (!fits)
+            return FAIL(c, TENON_ERROR_ARGUMENT, NULL, "input '%s': expected %s, given %s", g->inputs[i].name,
+                        describe(input->type, wanted).text, describe(input->type, &shapes[i]).text);
+        for (int32_t j = 0; j < wanted->rank; j++)
+            TENON_TRY(check_named_dim(c, shapes, i, j));
+    }
+    return TENON_OK;
+}
+
+static bool serves(const plan *p, const tenon_shape *shapes)
+{
+    for (uint32_t i = 0; shapes && i < p->graph->public.input_count; i++)
+        if (!tenon_shape_equal(&p->graph->public.inputs[i].tensor->shape, &shapes[i]))
+            return false;
+    return true;
+}
+
+static tenon_status specialise(call *c, plan *p, const tenon_shape *shapes)
+{
+    if (!(c->graph = p->graph = graph_create(c, c->model->graph->public.importer)))
+        return TENON_ERROR_MEMORY;
+    TENON_TRY(graph_copy_from(c, c->model->graph));
+    for (uint32_t i = 0; i < p->graph->public.input_count; i++) {
+        tensor *input = tensor_of(p->graph->public.inputs[i].tensor);
+        input->public.shape = shapes[i];
+        TENON_TRY(tensor_check_shape(c, input, NULL));
+    }
+    return TENON_OK;
+}
+
+static tenon_status expose_tensors(call *c)
+{
+    for (const tenon_node *node = c->graph->public.first; node; node = node->next)
+        for (uint32_t i = 0; i < node->output_count; i++)
+            TENON_TRY(graph_add_port(
+                c, false, &(tenon_port){.name = node->outputs[i]->name, .tensor = node->outputs[i]}));
+    return TENON_OK;
+}
+
+static tenon_status build(call *c, plan *p, const tenon_shape *shapes)
+{
+    c->public.phase = TENON_PHASE_COMPILE;
+    c->notes = &p->notes;
+    if (c->model->has_free_dims && shapes)
+        TENON_TRY(specialise(c, p, shapes));
+    else
+        c->graph = p->graph = c->model->graph;
+    TENON_TRY(graph_validate(c, true));
+    TENON_TRY(passes_run(c, TENON_STAGE_SHAPES));
+    if (c->model->flags & TENON_MODEL_EXPOSE_TENSORS)
+        TENON_TRY(expose_tensors(c));
+    c->plan = p;
+    TENON_TRY(plan_partition(c));
+    TENON_TRY(plan_lay_out(c));
+    c->plan = NULL;
+    c->notes = NULL;
+    return c->model->has_free_dims ? source_release(c, true) : TENON_OK;
+}
+
+tenon_status plan_acquire(call *c, const tenon_shape *shapes, plan **result)
+{
+    list *plans = &c->model->plans;
+    TENON_TRY(check_shapes(c, shapes));
+    plan *p = NULL;
+    for (list *at = plans->previous; at != plans && !p; at = at->previous)
+        if (serves(CONTAINER_OF(at, plan, link), shapes))
+            p = CONTAINER_OF(at, plan, link);
+    if (!p) {
+        if (!(p = core_calloc(c, 1, sizeof *p)))
+            return TENON_ERROR_MEMORY;
+        list_init(&p->link);
+        tenon_status status = call_settle(c, build(c, p, shapes));
+        if (status != TENON_OK) {
+            plan_destroy(c, p);
+            return status;
+        }
+    }
+    list_remove(&p->link);
+    list_append(plans, &p->link);
+    p->session_count++;
+    *result = p;
+    return TENON_OK;
+}
+
+void plan_release(call *c, plan *released)
+{
+    list *plans = &c->model->plans;
+    released->session_count--;
+    uint32_t idle = 0;
+    for (list *at = plans->previous; at != plans;) {
+        plan *p = CONTAINER_OF(at, plan, link);
+        at = at->previous;
+        if (p->session_count == 0 && ++idle > MOST_IDLE_PLANS)
+            plan_destroy(c, p);
+    }
+}
+
+void plans_destroy(call *c)
+{
+    list *plans = &c->model->plans;
+    for (list *at = plans->previous; at != plans;) {
+        plan *p = CONTAINER_OF(at, plan, link);
+        at = at->previous;
+        plan_destroy(c, p);
+    }
+}

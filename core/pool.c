@@ -1,0 +1,59 @@
+#include "core/pool.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+
+enum { CHUNK_BYTES = 16384, FIRST_CAPACITY = 2 };
+
+struct pool_chunk {
+    struct pool_chunk *older;
+    alignas(8) char bytes[];
+};
+
+void *pool_take(call *c, pool *from, size_t count, size_t bytes)
+{
+    if (bytes && count > SIZE_MAX / 2 / bytes)
+        return out_of_memory(c, SIZE_MAX), NULL;
+    size_t wanted = (count * bytes + 8) & ~(size_t)7;
+    if (wanted > from->room) {
+        size_t room = wanted > CHUNK_BYTES ? wanted : CHUNK_BYTES;
+        struct pool_chunk *chunk = core_calloc(c, 1, sizeof *chunk + room);
+        if (!chunk)
+            return NULL;
+        chunk->older = from->chunks;
+        from->chunks = chunk;
+        from->room = room;
+    }
+    from->room -= wanted;
+    return from->chunks->bytes + from->room;
+}
+
+void *pool_copy(call *c, pool *from, const void *data, size_t bytes)
+{
+    void *copy = pool_take(c, from, 1, bytes);
+    return copy && bytes ? memcpy(copy, data, bytes) : copy;
+}
+
+const char *pool_text(call *c, pool *from, const char *text)
+{
+    return text && *text ? pool_copy(c, from, text, strlen(text)) : "";
+}
+
+void *pool_grow(call *c, pool *from, const void *items, uint32_t count, size_t bytes)
+{
+    bool full = !items || (count >= FIRST_CAPACITY && (count & (count - 1)) == 0);
+    if (!full)
+        return (void *)items;
+    void *larger = pool_take(c, from, count ? 2 * (size_t)count : FIRST_CAPACITY, bytes);
+    return larger && items ? memcpy(larger, items, count * bytes) : larger;
+}
+
+void pool_free(pool *all)
+{
+    while (all->chunks) {
+        struct pool_chunk *chunk = all->chunks;
+        all->chunks = chunk->older;
+        free(chunk);
+    }
+    all->room = 0;
+}

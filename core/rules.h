@@ -1,0 +1,63 @@
+/* What each operator asks of its operands, and the types and shapes of its results. Dimensions may be
+ * unknown: a rule then checks and derives what it can, and runs again once the inputs' shapes are fixed. */
+#ifndef TENON_CORE_RULES_H
+#define TENON_CORE_RULES_H
+
+#include <tenon/sdk/geometry.h>
+
+#include "core/signature.h"
+
+/* Folds the node's parameters where it can, checks the node, and sets its outputs' types and shapes. */
+tenon_status rules_apply(call *c, const tenon_node *node);
+uint64_t rules_count_macs(const tenon_node *node);
+
+/* Between the rule files. */
+
+enum { RULE_MOST_OUTPUTS = 4 };
+
+typedef struct rule {
+    call *call;
+    const tenon_node *node;
+    const tenon_shape *x; /* of the first input */
+    bool parameters_known;
+    tenon_shape y[RULE_MOST_OUTPUTS]; /* the results; each starts with an unknown rank */
+} rule;
+
+#define DEMAND(r, condition, ...)                                                                            \
+    do {                                                                                                     \
+        if (!(condition))                                                                                    \
+            return FAIL((r)->call, invalid_graph((r)->call), (r)->node, __VA_ARGS__);                        \
+    } while (0)
+
+static inline const tenon_shape *shape_of(const rule *r, uint32_t input)
+{
+    return tenon_input(r->node, input) ? &r->node->inputs[input]->shape : NULL;
+}
+
+static inline bool dims_agree(int64_t a, int64_t b)
+{
+    return a < 0 || b < 0 || a == b;
+}
+
+/* Of two that agree. */
+static inline int32_t known_dim(int32_t a, int32_t b)
+{
+    return a < 0 ? b : a;
+}
+
+tenon_shape unknown_dims(int32_t rank);
+/* An absent input passes. TENON_UNKNOWN allows any size. */
+tenon_status rule_demand_shape(rule *r, uint32_t input, int32_t rank, const int64_t *dims);
+#define DEMAND_SHAPE(r, input, ...)                                                                          \
+    TENON_TRY(rule_demand_shape(r, input, COUNT_OF(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__}))
+tenon_status rule_axis(rule *r, int32_t rank, int32_t *axis);
+tenon_status rule_axes(rule *r, int32_t rank, int32_t axes[TENON_MAX_RANK], int32_t *count);
+/* Broadcasts the first `rank` axes of `other` into `into`. */
+tenon_status rule_broadcast(rule *r, tenon_shape *into, const tenon_shape *other, int32_t rank);
+tenon_status rule_append_dim(rule *r, tenon_shape *shape, int64_t size);
+
+tenon_status rule_types(rule *r);        /* rules_types.c */
+tenon_status rule_layer_shapes(rule *r); /* rules_layers.c: operators with weights or windows */
+tenon_status rule_move_shapes(rule *r);  /* rules_moves.c: the MOVE family, concat and resize */
+
+#endif

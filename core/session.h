@@ -1,0 +1,66 @@
+/* A session: the memory and backend instances that runs of one plan need. */
+#ifndef TENON_CORE_SESSION_H
+#define TENON_CORE_SESSION_H
+
+#include "core/buffer.h"
+#include "core/plan.h"
+
+/* A partition, as prepared for the session. */
+typedef struct step {
+    void *instance;
+    tenon_span *spans; /* its inputs, then its outputs */
+    tenon_bindings bindings;
+    bool is_stale;  /* its last `bind` failed */
+    block *scratch; /* shared by all steps whose backends use one allocator */
+} step;
+
+/* A block that the session holds for a backend: under a key, or else as scratch. */
+typedef struct kept_block {
+    const plugin *who;
+    const char *key;
+    block *block;
+} kept_block;
+
+struct tenon_session {
+    atomic_uint references;
+    tenon_model *model;
+    plan *plan;
+    pool memory;
+    tenon_buffer **arenas; /* for each backend; NULL where the plan has nothing */
+    tenon_buffer **bound;  /* for each input, then each output */
+    tenon_span *spans;     /* for each slot */
+    step *steps;
+    uint32_t prepared_count;
+    kept_block *kept;
+    uint32_t kept_count;
+
+    atomic_bool cancelled;
+    uint64_t deadline_ns;
+    bool profiling;
+    tenon_timing *timings; /* room for one for each node */
+    uint32_t timing_count;
+};
+
+/* session.c */
+tenon_span session_own_span(const tenon_session *session, uint32_t slot_index);
+tenon_status host_session_memory(tenon_call *public, const char *allocator_name, const char *key,
+                                 size_t bytes, const tenon_block **result);
+
+/* binding.c: brings each step's spans up to date with the session's, and tells the backends of changes. */
+tenon_status session_bind_steps(call *c);
+
+/* run.c */
+tenon_status host_scratch(tenon_call *public, size_t bytes, tenon_span *span);
+tenon_status host_poll(tenon_call *public);
+void host_time_nodes(tenon_call *public, uint32_t first, uint32_t count, uint64_t nanoseconds);
+
+static inline void call_begin_in_session(call *c, tenon_session *session, tenon_phase phase,
+                                         tenon_failure *why)
+{
+    call_begin(c, session->model->runtime, phase, why);
+    c->model = session->model;
+    c->graph = session->plan ? session->plan->graph : NULL;
+    c->session = session;
+}
+
+#endif
