@@ -1,0 +1,162 @@
+/* Files on their way into a model. The fixture's models give their inputs back. */
+#include "tests/tools/shell.h"
+
+#include <math.h>
+#include <stb_image_write.h>
+#include <stdio.h>
+
+enum { HEADER_BYTES = 128 }; /* of the outputs here */
+
+static const float six[] = {1, 2, 3, 4, 5, 6};
+
+static void save_npy(const char *name, int version, const char *dictionary, const void *data, size_t bytes)
+{
+    char file[512] = "\x93NUMPY";
+    size_t start = version == 1 ? 10 : 12, length = (size_t)sprintf(file + start, "%s\n", dictionary);
+    file[6] = (char)version;
+    file[8] = (char)length;
+    memcpy(file + start + length, data, bytes);
+    write_temporary(name, file, start + length + bytes);
+}
+
+static void save_plain(const char *name, const char *type, const char *shape, const void *data, size_t bytes)
+{
+    char dictionary[128];
+    snprintf(dictionary, sizeof dictionary, "{'descr': '%s', 'fortran_order': False, 'shape': (%s), }", type,
+             shape);
+    save_npy(name, 1, dictionary, data, bytes);
+}
+
+/* Runs "model" with these words, and gives the values in output 0's file. */
+static const void *echo(const char *words, size_t bytes)
+{
+    static _Alignas(8) char file[1024];
+    char line[256];
+    snprintf(line, sizeof line, "run model -o out/deep %s", words);
+    REQUIRE(tenon(line)->status == 0);
+    REQUIRE(load_file("out/deep/output_0.npy", file, sizeof file) == HEADER_BYTES + bytes);
+    return file + HEADER_BYTES;
+}
+
+static void check_floats(const char *words, const float *expected, size_t count)
+{
+    const float *got = echo(words, count * sizeof *got);
+    for (size_t i = 0; i < count; i++)
+        CHECK(fabsf(got[i] - expected[i]) < 1e-5F);
+}
+
+TEST(npy_in_all_its_usual_forms)
+{
+    save_text("model", "fixture input x float32 3 1 2 3");
+    save_plain("a.npy", "=f4", "1, 2, 3", six, sizeof six);
+    check_floats("-i a.npy", six, 6);
+    save_plain("a.npy", "=f8", "2, 3", (const double[]){1, 2, 3, 4, 5, 6}, 48);
+    check_floats("-i x=a.npy", six, 6);
+    save_npy("a.npy", 2, "{'descr': '=f4', 'fortran_order': True, 'shape': (2L, 3L), }",
+             (const float[]){1, 4, 2, 5, 3, 6}, 24);
+    check_floats("-i a.npy", six, 6);
+    save_npy("a.npy", 3, "{\"shape\":(1,2,3),\"fortran_order\":False,\"descr\":\">f4\"}",
+             "\x3f\x80\0\0\x40\0\0\0\x40\x40\0\0\x40\x80\0\0\x40\xa0\0\0\x40\xc0\0\0", 24);
+    check_floats("-i a.npy", six, 6);
+}
+
+TEST(outputs_are_written_as_numpy_writes_them)
+{
+    save_text("model", "fixture input x bool 1 2 input y int8 0 input z int8 2 0 2");
+    save_plain("x.npy", "|b1", "2,", "\0\7", 2);
+    save_plain("y.npy", "|i1", "", "\5", 1);
+    save_plain("z.npy", "|i1", "0, 2", "", 0);
+    CHECK(memcmp(echo("-i y=y.npy x.npy z.npy", 2), "\0\1", 2) == 0);
+    char file[256];
+    load_file("out/deep/output_0.npy", file, sizeof file);
+    CHECK(memcmp(file, "\x93NUMPY\1\0\x76\0", 10) == 0 && file[HEADER_BYTES - 1] == '\n');
+    CHECK_CONTAINS(file + 10, "{'descr': '|b1', 'fortran_order': False, 'shape': (2,), }  ");
+    CHECK(load_file("out/deep/output_1.npy", file, sizeof file) == HEADER_BYTES + 1 &&
+          file[HEADER_BYTES] == 5);
+    CHECK_CONTAINS(file + 10, "'shape': (), }");
+    CHECK(load_file("out/deep/output_2.npy", file, sizeof file) == HEADER_BYTES);
+    check_refusal("run model -i x.npy y.npy z.npy -o model", 1, "cannot write model/output_0.npy");
+}
+
+TEST(wrong_inputs_are_named)
+{
+    save_text("model", "fixture input x float32 2 2 3");
+    const char *run = "run model -i a.npy";
+    save_plain("a.npy", "<f4", "3, 2", six, sizeof six);
+    check_refusal(run, 1, "input 'x' must be float32[2,3], but a.npy holds float32[3,2]");
+    save_plain("a.npy", "<u4", "2, 3", six, sizeof six);
+    check_refusal(run, 1, "must be float32[2,3], but a.npy holds uint32[2,3]");
+    save_plain("a.npy", "<f4", "2, 3", six, sizeof six - 1);
+    check_refusal(run, 1, "a.npy is cut short");
+    save_plain("a.npy", "|O", "2, 3", six, sizeof six);
+    check_refusal(run, 1, "holds '|O', not plain numbers");
+    save_plain("a.npy", "<f4", "2000000000, 2000000000, 2000000000", six, sizeof six);
+    check_refusal(run, 1, "too large");
+    save_text("a.npy", "1,2,3\n4,5,6\n");
+    check_refusal(run, 1, "a.npy is not a .npy, PNG or JPEG file");
+    save_text("a.npy", "PK\3\4");
+    check_refusal(run, 1, ".npz");
+    check_refusal("run model -i absent.npy", 1, "cannot read absent.npy: No such file");
+    check_refusal("run model", 2, "input 'x' needs a file (-i); the model takes 'x' float32[2,3]");
+    check_refusal("run model -i a.npy a.npy", 2, "2 files are too many");
+    check_refusal("run model -i y=a.npy", 2, "'y=a.npy' names no input");
+}
+
+TEST(free_dimensions_follow_files_shapes_and_names)
+{
+    save_text("model", "fixture input a float32 2 batch length input b int64 2 batch length");
+    save_plain("a.npy", "=f4", "2, 3", six, sizeof six);
+    const json_t *report = tenon("bench -i a.npy model --runs 1 --json")->report;
+    CHECK(number_at(report, "inputs/1/shape/0") == 2 && number_at(report, "inputs/1/shape/1") == 3);
+    report = tenon("bench model --shape b=7 --runs 1 --json")->report;
+    CHECK(number_at(report, "inputs/0/shape/0") == 1 && number_at(report, "inputs/0/shape/1") == 7);
+    CHECK(member_is(tenon("inspect model --json")->report, "inputs/0/shape/1", "length"));
+    check_refusal("bench model", 2, "--shape");
+    check_refusal("bench model --shape a=1x2x3", 2, "--shape 1x2x3 does not fit input 'a'");
+    check_refusal("bench model --shape a=1x", 2, "as in 1x3x224x224");
+}
+
+TEST(pictures_are_laid_out_scaled_and_quantised)
+{
+    static const uint8_t pixels[] = {0, 51, 102, 153, 204, 255};
+    REQUIRE(stbi_write_png(save_text("a.png", ""), 2, 1, 3, pixels, 0));
+    save_text("model", "fixture input x float32 4 n h w 3");
+    check_floats("-i a.png", (const float[]){0, 0.2F, 0.4F, 0.6F, 0.8F, 1}, 6);
+    check_floats("-i a.png --mean 127.5 --std 127.5", (const float[]){-1, -0.6F, -0.2F, 0.2F, 0.6F, 1}, 6);
+    check_refusal("run model -i a.png --mean 1,2", 1, "--mean has 2 numbers, but the input has 3 channels");
+    save_text("model", "fixture input x float32 4 1 3 1 2");
+    check_floats("-i a.png --mean 0,0.2,0.4 --std 0.5", (const float[]){0, 1.2F, 0, 1.2F, 0, 1.2F}, 6);
+    save_text("model", "fixture input x q8 3 1 2 3");
+    CHECK(memcmp(echo("-i a.png", 6), (const int8_t[]){-128, -77, -26, 25, 76, 127}, 6) == 0);
+    CHECK(memcmp(echo("-i a.png --mean 102 --std 2", 6), (const int8_t[]){-99, -48, 3, 54, 105, 127}, 6) ==
+          0);
+    save_text("model", "fixture input x float32 2 1 6");
+    check_refusal("run model -i a.png", 1, "cannot hold the picture");
+    save_text("a.png", "\x89PNG\r\n");
+    check_refusal("run model -i a.png", 1, "cannot read a.png as a PNG or JPEG picture");
+}
+
+TEST(pictures_are_resized)
+{
+    uint8_t halves[32][64];
+    for (int i = 0; i < 32 * 64; i++)
+        halves[i / 64][i % 64] = i % 64 < 32 ? 40 : 200;
+    REQUIRE(stbi_write_jpg(save_text("a.jpg", ""), 64, 32, 1, halves, 95));
+    save_text("model", "fixture input x uint8 4 1 2 8 1");
+    const uint8_t *got = echo("-i a.jpg", 16);
+    for (int i = 0; i < 16; i++)
+        CHECK(fabs(got[i] - (const double[]){40, 40, 40, 60, 180, 200, 200, 200}[i % 8]) <= 2);
+}
+
+TEST(labels_name_the_top_classes)
+{
+    save_text("model", "fixture input x float32 2 1 3");
+    save_plain("a.npy", "=f4", "3,", (const float[]){0.2F, 0.1F, 0.7F}, 12);
+    save_text("labels", "\xef\xbb\xbf"
+                        "cat \r\ndog\r\nsea lion\r\n\r\n");
+    const json_t *top = member(tenon("run model -i a.npy --labels labels --json")->report, "outputs/0/top");
+    CHECK(member_is(top, "0/label", "sea lion") && member_is(top, "1/label", "cat"));
+    CHECK(number_at(top, "0/class") == 2 && number_at(top, "0/score") == 0.699999988);
+    save_text("labels", "cat\ndog\n");
+    check_refusal("run model -i a.npy --labels labels", 1, "has 2 labels, but no output has that many");
+}

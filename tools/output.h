@@ -1,0 +1,62 @@
+/* Messages, reports and memory for the tenon command. A command builds its report as JSON and prints its text
+ * from that, so the two cannot disagree. Running out of memory ends the process with a message. */
+#ifndef TOOLS_OUTPUT_H
+#define TOOLS_OUTPUT_H
+
+#include <jansson.h>
+#include <tenon/inspect.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+void output_start(void);
+void output_finish(void);
+__attribute__((returns_nonnull)) void *must_allocate(size_t count, size_t bytes); /* zeroed */
+TENON_PRINTF(1, 2) __attribute__((returns_nonnull)) char *must_format(const char *format, ...);
+
+/* A copy, to be freed, in which whatever could steer a terminal or is not UTF-8 is spelled \xNN. */
+char *printable(const char *text);
+
+/* One printable line on standard output, or on standard error. A message is never printed twice. */
+TENON_PRINTF(1, 2) void print_line(const char *format, ...);
+TENON_PRINTF(1, 2) void complain(const char *format, ...);
+TENON_PRINTF(1, 2) void caution(const char *format, ...);
+void complain_of(const tenon_failure *failure);
+/* The latest message that was not a warning, or NULL. */
+const json_t *last_error(void);
+
+#define REFUSE(...) (complain(__VA_ARGS__), false)
+
+/* Like json_string() and json_real(), but they never fail: a number that is not finite becomes null. */
+json_t *text_value(const char *text);
+json_t *real_value(double number);
+/* The value is taken over. add_list() returns the new list, which the object owns. */
+void add(json_t *object, const char *key, json_t *value);
+json_t *add_list(json_t *object, const char *key);
+
+/* Members of a report. Absent ones read as "", 0 and false. */
+const char *text_at(const json_t *object, const char *key);
+double real_at(const json_t *object, const char *key);
+long long integer_at(const json_t *object, const char *key);
+bool true_at(const json_t *object, const char *key);
+
+#define FOR_EACH(item, object, key)                                                                          \
+    for (size_t item##_index = 0; ((item) = json_array_get(json_object_get(object, key), item##_index));     \
+         item##_index++)
+
+#define FOR_EACH_MEMBER(at, object)                                                                          \
+    for (void *(at) = json_object_iter(object); (at); (at) = json_object_iter_next(object, at))
+
+/* Texts that live until the end of the statement that makes them. */
+typedef struct short_text {
+    char text[384];
+} short_text;
+
+short_text spell_tensor(tenon_type type, const tenon_shape *shape);
+short_text spell_bytes(long long bytes);
+
+static inline const char *plural(long long count)
+{
+    return count == 1 ? "" : "s";
+}
+
+#endif
