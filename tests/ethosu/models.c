@@ -108,10 +108,10 @@ TEST(an_unasked_simulator_is_a_fallback)
 TEST(a_mistyped_device_is_named)
 {
     rig r;
-    bench_open(&r, "none", RIG_SET("ethosu.device=simulater"));
-    REQUIRE(r.heard_count >= 1);
-    CHECK_CONTAINS(r.heard[0].message, "auto, simulator or an absolute path");
-    bench_close(&r);
+    rig_options options = {.plugins = "ethosu",
+                           .overrides = RIG_SET("runtime.backends=ethosu", "ethosu.device=simulater")};
+    CHECK(rig_try_open(&r, options) == TENON_ERROR_CONFIG);
+    CHECK_CONTAINS(r.why.message, "auto, simulator or an absolute path");
 }
 
 static void *run_often(void *session)

@@ -15,6 +15,11 @@ int ethosu_ioctl(int fd, unsigned long request, void *argument)
     return result;
 }
 
+bool ethosu_call_was_unknown(void)
+{
+    return errno == ENOTTY || errno == EINVAL;
+}
+
 static bool open_node(struct ethosu_device *device, const char *path, struct ethosu_error *error)
 {
     do

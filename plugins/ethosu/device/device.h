@@ -87,6 +87,9 @@ bool ethosu_job_await(struct ethosu_job *job, const struct ethosu_watch *watch, 
 bool ethosu_mainline_probe(struct ethosu_device *device, struct ethosu_error *error);
 bool ethosu_nxp_probe(struct ethosu_device *device, struct ethosu_error *error);
 
+/* Whether errno says that the driver does not know the last call, rather than that the call failed. */
+bool ethosu_call_was_unknown(void);
+
 /* Repeats a call that a signal interrupted. */
 int ethosu_ioctl(int fd, unsigned long request, void *argument);
 

@@ -247,8 +247,10 @@ bool ethosu_mainline_probe(struct ethosu_device *device, struct ethosu_error *er
     struct npu_info info = {0};
     struct query_request query = {.size = sizeof info, .pointer = (uintptr_t)&info};
 
+    if (ethosu_ioctl(device->fd, GET_VERSION, &version) < 0 && !ethosu_call_was_unknown())
+        return ETHOSU_FAIL_ERRNO(error, "cannot ask for its driver's name");
     /* NXP's driver answers 0 to whatever it does not know, so only a name counts. */
-    if (ethosu_ioctl(device->fd, GET_VERSION, &version) < 0 || !name[0])
+    if (!name[0])
         return true;
     if (strcmp(name, "ethosu") != 0)
         return ETHOSU_FAIL(error, ETHOSU_NO_DEVICE, "its driver is \"%s\", not \"ethosu\"", name);

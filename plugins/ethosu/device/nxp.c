@@ -359,8 +359,10 @@ bool ethosu_nxp_probe(struct ethosu_device *device, struct ethosu_error *error)
 
     /* Arm's driver has dropped this call, while NXP's own library always begins with it. */
     bool has_version_request = ethosu_ioctl(device->fd, REQUEST_VERSION, NULL) == 0;
+    if (!has_version_request && !ethosu_call_was_unknown())
+        return ETHOSU_FAIL_ERRNO(error, "the NPU's firmware does not answer");
     if (ethosu_ioctl(device->fd, GET_CAPABILITIES, &npu) < 0) {
-        if (errno != ENOTTY && errno != EINVAL)
+        if (!ethosu_call_was_unknown())
             return ETHOSU_FAIL_ERRNO(error, "the NPU's firmware does not answer");
         return ethosu_ioctl(device->fd, GET_ARM_CAPABILITIES, arm_capabilities) < 0 || refuse_arm(error);
     }

@@ -4,6 +4,7 @@
 #include "plugins/ethosu/simulator/simulator.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,10 +51,10 @@ __attribute__((constructor)) static void plug_from_environment(void)
 
 static void *zeros(size_t size)
 {
-    void *memory = calloc(1, size ? size : 1);
+    void *memory = memalign(PAGE, size ? size : 1);
     if (!memory)
         abort();
-    return memory;
+    return memset(memory, 0, size);
 }
 
 struct object *object_create(enum object_kind kind, size_t size)
