@@ -67,7 +67,7 @@ typedef struct stored_tensor {
 
 static const element_type *element_type_of(importer *im, int64_t onnx_type, span owner)
 {
-    if (onnx_type < 0 || (uint64_t)onnx_type >= sizeof element_types / sizeof *element_types)
+    if ((uint64_t)onnx_type >= sizeof element_types / sizeof *element_types)
         refuse(im, "\"%.*s\" has element type %" PRId64 ", which is not supported", SHOWN(owner), onnx_type);
     const element_type *type = &element_types[onnx_type];
     if (!type->working)

@@ -9,7 +9,8 @@
 /* Each ends with a row that has no name. */
 extern const converter elementwise_converters[], reduce_converters[], shape_converters[], index_converters[],
     window_converters[], resize_converters[], norm_converters[], matrix_converters[], einsum_converters[],
-    recurrent_converters[], quantize_converters[], qlinear_converters[], attention_converters[];
+    recurrent_converters[], quantize_converters[], qlinear_converters[], attention_converters[],
+    signal_converters[];
 
 /* Axes, or numbers for each axis. */
 typedef struct int_list {

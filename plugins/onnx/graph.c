@@ -70,13 +70,9 @@ static void name_outputs(importer *im, const source_node *node, uint32_t first_n
         const value *named = node->outputs[i].value;
         if (!named || !named->tensor)
             continue;
-        bool passed_on = false;
-        for (uint32_t k = 0; k < node->input_count && node->output_count == 1; k++) {
-            value *source = node->inputs[k].value;
-            if (source && source->tensor == named->tensor)
-                passed_on = source->aliased = true;
-        }
-        if (!passed_on && named->tensor->id >= first_new_id)
+        if (tenon_is_constant(named->tensor))
+            notes_of(im, named->tensor)->is_result = true;
+        if (named->tensor->id >= first_new_id)
             require_ok(im,
                        im->call->host->rename_tensor(im->call, named->tensor, terminated(im, named->name)));
     }
@@ -87,8 +83,8 @@ static void release_inputs(importer *im, const source_node *node)
 {
     for (uint32_t i = 0; i < node->input_count; i++) {
         value *named = node->inputs[i].value;
-        if (!named || --named->uses_left || !named->initializer.data || !named->tensor || named->aliased ||
-            node->output_count != 1 || tenon_use_count(named->tensor))
+        if (!named || --named->uses_left || !named->initializer.data || !named->tensor ||
+            notes_of(im, named->tensor)->is_result || tenon_use_count(named->tensor))
             continue;
         require_ok(im, tenon_delete_constant(im->call, named->tensor));
         named->tensor = NULL;

@@ -40,7 +40,6 @@ typedef struct value {
     source_node *producer; /* or NULL */
     tensor tensor;         /* NULL until it is made */
     size_t uses_left;      /* by nodes yet to be converted, and as a graph output */
-    bool aliased;          /* another value has the same tensor */
 } value;
 
 typedef struct operand {
@@ -103,6 +102,7 @@ typedef struct tensor_notes {
     const void *mapped; /* its bytes in a file, if they can be borrowed */
     tensor arranged[LAYOUT_COUNT];
     tensor relabelled; /* the last copy with another quantisation */
+    bool is_result;    /* some node gave it as an output */
     bool four_bit;     /* widened to 8 bits */
 } tensor_notes;
 

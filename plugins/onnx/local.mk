@@ -23,6 +23,7 @@ plugins_onnx_onnx_la_SOURCES = \
 	plugins/onnx/ops/reduce.c \
 	plugins/onnx/ops/resize.c \
 	plugins/onnx/ops/shape.c \
+	plugins/onnx/ops/signal.c \
 	plugins/onnx/ops/window.c \
 	plugins/onnx/plugin.c \
 	plugins/onnx/proto.c \
@@ -32,4 +33,8 @@ plugins_onnx_onnx_la_SOURCES = \
 plugins_onnx_onnx_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 # nanopb is a static archive, whose symbols --exclude-libs hides.
 plugins_onnx_onnx_la_LIBADD = -lprotobuf-nanopb -lm
+
+if BUILD_CPU
+include tests/onnx/local.mk
+endif
 endif

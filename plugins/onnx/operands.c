@@ -93,7 +93,8 @@ int_list axes_operand(importer *im, uint32_t index, int64_t input_since)
     if (im->opset < input_since)
         return list_attribute(im, "axes");
     tensor axes = optional_input(im, index);
-    return axes ? constant_list(im, axes, "axes") : (int_list){0};
+    int_list none = {0};
+    return axes ? constant_list(im, axes, "axes") : none;
 }
 
 bool output_is_used(const importer *im, uint32_t index)

@@ -199,7 +199,7 @@ static tensor convert_einsum(importer *im)
         refuse(im, "it has %u inputs; 1 to %d are supported", count, MOST_TERMS);
     require_attribute(im, "equation");
     const char *text = terminated(im, text_attribute(im, "equation"));
-    term terms[MOST_TERMS];
+    term terms[MOST_TERMS] = {0};
     uint32_t uses[LABEL_COUNT] = {0};
     for (uint32_t i = 0; i < count; i++) {
         if (i > 0 && *text++ != ',')

@@ -1,9 +1,34 @@
 /* Operators that pick elements by position. */
 #include "../convert.h"
 
+/* Exporters read one dimension out of a whole shape. If that one is fixed, so is all that follows from it. */
+static tensor fixed_dimension(importer *im, tensor x, tensor index)
+{
+    const tenon_node *shape = x->producer;
+    if (!shape || shape->op != TENON_OP_SHAPE || shape->inputs[0]->shape.rank < 0 ||
+        !tenon_is_constant(index) || index->shape.rank != 0 || index->type != TENON_TYPE_INT64)
+        return NULL;
+    int32_t axes[TENON_MAX_RANK];
+    int32_t count = tenon_axes(shape, shape->inputs[0]->shape.rank, axes);
+    int64_t at = tenon_constant_int(index, 0);
+    if (at < -count || at >= count)
+        return NULL;
+    int32_t size = shape->inputs[0]->shape.dims[axes[at < 0 ? at + count : at]];
+    return size < 0 ? NULL : integer(im, size);
+}
+
 static tensor convert_gather(importer *im)
 {
-    return emit(im, (tenon_op)variant(im), TENON_INPUTS(input(im, 0), input(im, 1)),
+    tensor x = input(im, 0);
+    tensor indices = input(im, 1);
+    int32_t axis = int_attribute(im, "axis", 0);
+    tensor known = axis == 0 ? fixed_dimension(im, x, indices) : NULL;
+    return known ? known : gather(im, x, axis, indices);
+}
+
+static tensor convert_gather_elements(importer *im)
+{
+    return emit(im, TENON_OP_GATHER_ELEMENTS, TENON_INPUTS(input(im, 0), input(im, 1)),
                 TENON_WITH(TENON_INTS(AXIS, int_attribute(im, "axis", 0))));
 }
 
@@ -80,8 +105,8 @@ static tensor convert_eye_like(importer *im)
 
 const converter index_converters[] = {
     {"EyeLike", convert_eye_like, 0, 0},
-    {"Gather", convert_gather, TENON_OP_GATHER, KEEPS_QUANT},
-    {"GatherElements", convert_gather, TENON_OP_GATHER_ELEMENTS, KEEPS_QUANT},
+    {"Gather", convert_gather, 0, KEEPS_QUANT},
+    {"GatherElements", convert_gather_elements, 0, KEEPS_QUANT},
     {"GatherND", convert_gather_nd, 0, KEEPS_QUANT},
     {"OneHot", convert_one_hot, 0, 0},
     {"Scatter", convert_scatter_elements, 0, 0},

@@ -47,28 +47,31 @@ static tensor resample(importer *im, tensor x, resampling how)
     return wrap ? from_image(im, y, rank, false) : y;
 }
 
-/* Opset 10 does not say which neighbour is nearest. ONNX Runtime rounds up on axes that shrink. */
-static int32_t old_rounding(importer *im, tensor scales)
+/* Opset 10 does not say which neighbour is nearest. ONNX Runtime rounds up on the axes that shrink. */
+static tensor shrink_first(importer *im, tensor x, resampling *how)
 {
     bool shrinks = false;
-    bool grows = false;
-    for (size_t i = 0; folds(im, scales) && i < tenon_elements(scales); i++) {
-        shrinks = shrinks || tenon_constant_real(scales, i) < 1;
-        grows = grows || tenon_constant_real(scales, i) > 1;
-    }
-    return shrinks && !grows ? TENON_ROUNDING_CEIL : TENON_ROUNDING_FLOOR;
+    for (size_t i = 0; folds(im, how->scales) && i < tenon_elements(how->scales); i++)
+        shrinks = shrinks || tenon_constant_real(how->scales, i) < 1;
+    if (!shrinks || how->filter != TENON_FILTER_NEAREST)
+        return x;
+    resampling down = *how;
+    down.scales = clamp(im, how->scales, -INFINITY, 1);
+    down.rounding = TENON_ROUNDING_CEIL;
+    how->scales = clamp(im, how->scales, 1, INFINITY);
+    return resample(im, x, down);
 }
 
 static tensor convert_upsample(importer *im)
 {
-    resampling how = {.origin = TENON_ORIGIN_ASYMMETRIC};
+    resampling how = {.origin = TENON_ORIGIN_ASYMMETRIC, .rounding = TENON_ROUNDING_FLOOR};
     if (im->opset < 9)
         require_attribute(im, "scales");
     how.scales = im->opset < 9 ? constant_attribute(im, "scales") : input(im, 1);
     how.filter =
         choice_attribute(im, "mode", "nearest linear bilinear") ? TENON_FILTER_LINEAR : TENON_FILTER_NEAREST;
-    how.rounding = old_rounding(im, how.scales);
-    return resample(im, input(im, 0), how);
+    tensor x = shrink_first(im, input(im, 0), &how);
+    return resample(im, x, how);
 }
 
 static tensor convert_resize(importer *im)

@@ -201,7 +201,9 @@ static tensor convert_pad(importer *im)
     tensor x = input(im, 0);
     tensor amounts = required_parameter(im, 1, "pads", 11);
     tensor fill = im->opset < 11 ? constant_attribute(im, "value") : nonempty_input(im, 2);
-    int_list axes = im->opset < 18 ? (int_list){0} : axes_operand(im, 3, 18);
+    int_list axes = {0};
+    if (im->opset >= 18)
+        axes = axes_operand(im, 3, 18);
     if (!axes.count)
         axes = axis_range(0, rank_of(im, x));
     int32_t border = borders[choice_attribute(im, "mode", "constant edge reflect wrap")];

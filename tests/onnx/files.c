@@ -1,0 +1,261 @@
+/* How tensors are stored, external data, and damaged files. */
+#include "tests/onnx/writer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* y = x + float(w), for a tensor named "w" with two elements. */
+static message graph_adding(const message *w)
+{
+    message graph = {0};
+    declare(&graph, GRAPH_INPUT, "x", FLOAT, "2");
+    declare(&graph, GRAPH_INPUT, "w", FLOAT, "2");
+    declare(&graph, GRAPH_OUTPUT, "y", FLOAT, "2");
+    put_message(&graph, GRAPH_INITIALIZER, w);
+    add_node(&graph, "Cast", "w", "real", "to=1");
+    add_node(&graph, "Add", "x real", "y", "");
+    return graph;
+}
+
+static bool holds(const message *w, float first, float second)
+{
+    message graph = graph_adding(w);
+    return computes(&graph, 21, VALUES(float, 0, 0), VALUES(float, first, second));
+}
+
+static message stored_in(uint32_t field, int type, const void *data, size_t bytes)
+{
+    message w = tensor_header("w", type, "2");
+    put_bytes(&w, field, data, bytes);
+    return w;
+}
+
+static message listed_in(uint32_t field, int type, int64_t first, int64_t second)
+{
+    message w = tensor_header("w", type, "2");
+    put_int(&w, field, first);
+    put_int(&w, field, second);
+    return w;
+}
+
+enum { FLOAT_DATA = 4, INT32_DATA = 5, INT64_DATA = 7, RAW_DATA = 9, DOUBLE_DATA = 10 };
+
+TEST(every_storage_gives_the_same_values)
+{
+    message split = stored_in(FLOAT_DATA, FLOAT, VALUES(float, 1));
+    put_bytes(&split, FLOAT_DATA, VALUES(float, -2));
+    const message ways[] = {
+        split,
+        stored_in(RAW_DATA, FLOAT, VALUES(float, 1, -2)),
+        stored_in(FLOAT_DATA, FLOAT, VALUES(float, 1, -2)),
+        stored_in(RAW_DATA, DOUBLE, VALUES(double, 1, -2)),
+        stored_in(DOUBLE_DATA, DOUBLE, VALUES(double, 1, -2)),
+        stored_in(RAW_DATA, FLOAT16, VALUES(uint16_t, 0x3c00, 0xc000)),
+        stored_in(RAW_DATA, BFLOAT16, VALUES(uint16_t, 0x3f80, 0xc000)),
+        stored_in(RAW_DATA, INT4, VALUES(uint8_t, 0xe1)),
+        stored_in(RAW_DATA, INT64, VALUES(int64_t, 1, -2)),
+        listed_in(INT32_DATA, FLOAT16, 0x3c00, 0xc000),
+        listed_in(INT32_DATA, INT8, 1, -2),
+        listed_in(INT64_DATA, INT64, 1, -2),
+    };
+    for (size_t i = 0; i < sizeof ways / sizeof *ways; i++)
+        CHECK(holds(&ways[i], 1, -2));
+    message truths = stored_in(RAW_DATA, BOOL, VALUES(uint8_t, 7, 0));
+    CHECK(holds(&truths, 1, 0));
+}
+
+TEST(float16_ports_keep_their_type)
+{
+    message graph = {0};
+    declare(&graph, GRAPH_INPUT, "x", FLOAT16, "1");
+    declare(&graph, GRAPH_OUTPUT, "y", FLOAT16, "1");
+    add_node(&graph, "Add", "x x", "y", "");
+    CHECK(computes(&graph, 13, VALUES(uint16_t, 0x3c00), VALUES(uint16_t, 0x4000)));
+}
+
+static void check_bad_tensor(message w, const char *reason)
+{
+    message graph = graph_adding(&w);
+    CHECK_CONTAINS(refusal(&graph, 13).message, reason);
+}
+
+TEST(values_must_fit_the_shape)
+{
+    check_bad_tensor(stored_in(RAW_DATA, FLOAT, VALUES(float, 1)), "has 4 bytes, but its shape needs 8");
+    check_bad_tensor(stored_in(FLOAT_DATA, FLOAT, VALUES(float, 1, 2, 3)), "has 3 values");
+    check_bad_tensor(tensor_header("w", FLOAT, "1000000 1000"), "has 0 values");
+    check_bad_tensor(tensor_header("w", FLOAT, "-2"), "negative or impossibly large");
+    check_bad_tensor(tensor_header("w", FLOAT, "2147483647 2147483647 2147483647"), "impossibly large");
+    check_bad_tensor(tensor_header("w", FLOAT, "1 1 1 1 1 1 1 1 1"), "more than 8 axes");
+    check_bad_tensor(tensor_header("w", STRING, "2"), "element type string");
+}
+
+static void put_entry(message *w, const char *key, const char *text)
+{
+    message entry = {0};
+    put_text(&entry, 1, key);
+    put_text(&entry, 2, text);
+    put_message(w, 13, &entry);
+}
+
+static message external_graph(const char *location, const char *offset)
+{
+    message w = tensor_header("w", FLOAT, "2");
+    put_entry(&w, "location", location);
+    put_entry(&w, "offset", offset);
+    put_int(&w, 14, 1);
+    return graph_adding(&w);
+}
+
+static tenon_status load_external(rig *r, const char *location, const char *offset, tenon_model **model)
+{
+    message graph = external_graph(location, offset);
+    message file = model_of(&graph, 13);
+    const char *path = write_temporary("folder/model.onnx", file.data, file.bytes);
+    return tenon_model_load_file(r->runtime, path, model, &r->why);
+}
+
+TEST(external_data_is_read_at_any_offset)
+{
+    uint8_t bytes[11] = {0};
+    memcpy(bytes + 3, VALUES(float, 1, -2));
+    write_temporary("folder/data/w.bin", bytes, sizeof bytes);
+    rig r;
+    open_onnx(&r);
+    tenon_model *model = NULL;
+    REQUIRE_OK(load_external(&r, "data/w.bin", "3", &model), r.why);
+    tenon_session *session = run_with(&r, model, TENON_SHAPE(2), VALUES(float, 10, 10));
+    CHECK(output_is(session, VALUES(float, 11, 8)));
+    tenon_session_release(session, NULL);
+    tenon_model_release(model, NULL);
+
+    static const char *const bad_offsets[] = {
+        "4", "-1", "", "3x", "18446744073709551615", "99999999999999999999"};
+    for (size_t i = 0; i < sizeof bad_offsets / sizeof *bad_offsets; i++)
+        CHECK(load_external(&r, "data/w.bin", bad_offsets[i], &model) == TENON_ERROR_MODEL);
+    CHECK(load_external(&r, "absent.bin", "0", &model) != TENON_OK);
+    CHECK_CONTAINS(r.why.message, "absent.bin");
+    rig_close(&r);
+}
+
+TEST(external_data_stays_inside_the_folder)
+{
+    const char *outside = write_temporary("outside.bin", VALUES(float, 1, 2));
+    const char *link = write_temporary("folder/link.bin", "", 0);
+    write_temporary("folder/data/inside.bin", VALUES(float, 1, 2));
+    write_temporary("folder-too/w.bin", VALUES(float, 1, 2));
+    REQUIRE(unlink(link) == 0 && symlink(outside, link) == 0);
+    const char *const locations[] = {
+        outside, "../outside.bin", "data/../../outside.bin", "../folder-too/w.bin", "link.bin", "data", ""};
+    rig r;
+    open_onnx(&r);
+    for (size_t i = 0; i < sizeof locations / sizeof *locations; i++) {
+        tenon_model *model = NULL;
+        CHECK(load_external(&r, locations[i], "0", &model) != TENON_OK);
+        CHECK_CONTAINS(r.why.message, locations[i]);
+    }
+    rig_close(&r);
+
+    message from_memory = external_graph("data/inside.bin", "0");
+    CHECK(refusal(&from_memory, 13).status != TENON_OK);
+}
+
+static message varied_model(void)
+{
+    message graph = {0};
+    declare(&graph, GRAPH_INPUT, "x", FLOAT, "1 2 4 4");
+    declare(&graph, GRAPH_OUTPUT, "y", FLOAT, "1 2");
+    add_initializer(&graph, "q", INT8, "2 2 1 2", VALUES(int8_t, 1, 2, 3, 4, 5, 6, 7, 8));
+    add_initializer(&graph, "s", FLOAT, "2", VALUES(float, 1, 2));
+    add_initializer(&graph, "pads", INT64, "8", VALUES(int64_t, 0, 0, 0, 1, 0, 0, 0, 0));
+    add_initializer(&graph, "m", FLOAT16, "2 2", VALUES(uint16_t, 1, 2, 3, 4));
+    add_node(&graph, "DequantizeLinear", "q s", "w", "axis=0");
+    add_node(&graph, "Pad", "x pads", "a", "mode=edge");
+    add_node(&graph, "Conv", "a w s", "b", "kernel_shape=1,2 strides=1,1 group=1");
+    add_node(&graph, "ConvTranspose", "b w", "c", "output_shape=4,4");
+    add_node(&graph, "Split", "c", "d e", "axis=3");
+    add_node(&graph, "Einsum", "d e", "f", "equation=...ij,...kj->...ik");
+    add_node(&graph, "MaxPool", "f", "g", "kernel_shape=4,4");
+    add_node(&graph, "Flatten", "g", "h", "axis=1");
+    add_node(&graph, "Gemm", "h m s", "y", "alpha=0.5");
+    return model_of(&graph, 13);
+}
+
+/* From a heap block of just that size, so that a sanitizer sees any read past its end. */
+static tenon_status load_bytes(rig *r, const uint8_t *data, size_t bytes)
+{
+    void *copy = malloc(bytes);
+    REQUIRE(copy);
+    memcpy(copy, data, bytes);
+    tenon_model_options options = {.size = sizeof options, .data = copy, .bytes = bytes};
+    tenon_model *model = NULL;
+    tenon_status status = tenon_model_load(r->runtime, &options, &model, &r->why);
+    free(copy);
+    CHECK(status == TENON_OK || (r->why.message[0] && status != TENON_ERROR_PLUGIN));
+    tenon_model_release(model, NULL);
+    return status;
+}
+
+TEST(every_truncation_is_refused)
+{
+    message file = varied_model();
+    rig r;
+    open_onnx(&r);
+    REQUIRE_OK(load_bytes(&r, file.data, file.bytes), r.why);
+    for (size_t bytes = 2; bytes < file.bytes; bytes++) {
+        CHECK(load_bytes(&r, file.data, bytes) == TENON_ERROR_MODEL);
+        CHECK_CONTAINS(r.why.message, "cut short");
+    }
+    rig_close(&r);
+}
+
+TEST(corruption_gives_a_model_or_a_message)
+{
+    const message file = varied_model();
+    rig r;
+    open_onnx(&r);
+    uint64_t seed = 7;
+    int refused = 0;
+    for (int round = 0; round < 4000; round++) {
+        message damaged = file;
+        for (int32_t hits = random_between(&seed, 1, 3); hits > 0; hits--) {
+            uint8_t *byte = &damaged.data[random_next(&seed) % file.bytes];
+            *byte = (uint8_t)(round % 2 ? random_next(&seed) : *byte ^ 1U << random_between(&seed, 0, 7));
+        }
+        refused += load_bytes(&r, damaged.data, damaged.bytes) != TENON_OK;
+    }
+    CHECK(refused > 1000 && refused < 4000);
+    rig_close(&r);
+}
+
+/* Wraps what lies at the end of the buffer in one more length-delimited field. */
+static void wrap(uint8_t *buffer, size_t capacity, size_t *start, const char *siblings, uint8_t field)
+{
+    message head = {0};
+    head.bytes = strlen(siblings);
+    memcpy(head.data, siblings, head.bytes);
+    size_t tag = head.bytes;
+    put_int(&head, field, (int64_t)(capacity - *start));
+    head.data[tag] |= 2;
+    REQUIRE(*start >= head.bytes);
+    *start -= head.bytes;
+    memcpy(buffer + *start, head.data, head.bytes);
+}
+
+TEST(nested_graphs_are_never_entered)
+{
+    static uint8_t buffer[1 << 21];
+    size_t start = sizeof buffer;
+    for (int depth = 0; depth < 100000; depth++) {
+        wrap(buffer, sizeof buffer, &start, "", 6);
+        wrap(buffer, sizeof buffer, &start, "\x22\x02If", 5);
+        wrap(buffer, sizeof buffer, &start, "", GRAPH_NODE);
+    }
+    wrap(buffer, sizeof buffer, &start, "\x08\x08\x42\x02\x10\x0d", 7);
+    rig r;
+    open_onnx(&r);
+    CHECK(load_bytes(&r, buffer + start, sizeof buffer - start) == TENON_ERROR_UNSUPPORTED);
+    CHECK_CONTAINS(r.why.message, "control flow");
+    rig_close(&r);
+}

@@ -1,0 +1,291 @@
+/* What graphs become, and what is refused. */
+#include "tests/onnx/writer.h"
+
+#include <stdio.h>
+
+/* From the float input "x" to the output "y". */
+static message graph_from(const char *dims)
+{
+    message graph = {0};
+    declare(&graph, GRAPH_INPUT, "x", FLOAT, dims);
+    declare(&graph, GRAPH_OUTPUT, "y", FLOAT, "");
+    return graph;
+}
+
+static const tenon_node *first_node(const tenon_graph *graph, tenon_op op)
+{
+    const tenon_node *node = graph->first;
+    while (node && node->op != op)
+        node = node->next;
+    REQUIRE(node);
+    return node;
+}
+
+static void check_refused(const message *graph, int opset, tenon_status status, const char *part)
+{
+    tenon_failure why = refusal(graph, opset);
+    CHECK(why.status == status);
+    CHECK_CONTAINS(why.message, part);
+}
+
+TEST(convolution_over_one_axis)
+{
+    message graph = graph_from("1 2 3");
+    add_initializer(&graph, "w", FLOAT, "1 2 2", VALUES(float, 1, 10, 100, 1000));
+    add_node(&graph, "Conv", "x w", "y", "pads=1,0");
+    CHECK(computes(&graph, 11, VALUES(float, 1, 2, 3, 4, 5, 6), VALUES(float, 4010, 5421, 6532)));
+}
+
+TEST(grouped_transposed_convolution)
+{
+    message graph = graph_from("1 2 1");
+    add_initializer(&graph, "w", FLOAT, "2 2 2", VALUES(float, 1, 2, 3, 4, 5, 6, 7, 8));
+    add_node(&graph, "ConvTranspose", "x w", "y", "group=2");
+    CHECK(computes(&graph, 11, VALUES(float, 1, 10), VALUES(float, 1, 2, 3, 4, 50, 60, 70, 80)));
+}
+
+TEST(softmax_flattens_before_opset_13)
+{
+    message graph = graph_from("1 2 2");
+    add_node(&graph, "Softmax", "x", "y", "axis=1");
+    CHECK(computes(&graph, 12, VALUES(float, 0, 0, 0, 0), VALUES(float, 0.25F, 0.25F, 0.25F, 0.25F)));
+    CHECK(computes(&graph, 13, VALUES(float, 0, 0, 0, 0), VALUES(float, 0.5F, 0.5F, 0.5F, 0.5F)));
+}
+
+TEST(attributes_that_became_inputs)
+{
+    message graph = graph_from("4");
+    add_node(&graph, "Slice", "x", "a", "starts=1, ends=9223372036854775807,");
+    add_node(&graph, "Pad", "a", "b", "pads=1,0 value=-7.0");
+    add_node(&graph, "Clip", "b", "y", "max=3.0");
+    CHECK(computes(&graph, 9, VALUES(float, 1, 2, 3, 4), VALUES(float, -7, 2, 3, 3)));
+    check_refused(&graph, 13, TENON_ERROR_MODEL, "Slice (node 0, \"a\"): \"starts\" is missing");
+}
+
+TEST(einsum_takes_diagonals_and_products)
+{
+    message graph = graph_from("2 2");
+    add_initializer(&graph, "w", FLOAT, "2 3", VALUES(float, 1, 2, 3, 10, 20, 30));
+    add_node(&graph, "Einsum", "x w", "y", "equation=ii,ij->j");
+    CHECK(computes(&graph, 12, VALUES(float, 1, 2, 3, 4), VALUES(float, 41, 82, 123)));
+}
+
+TEST(unsorted_nodes_are_sorted_and_cycles_refused)
+{
+    message graph = graph_from("1");
+    add_node(&graph, "Sub", "a x", "y", "");
+    message cyclic = graph;
+    add_node(&graph, "Neg", "x", "a", "");
+    CHECK(computes(&graph, 13, VALUES(float, 2), VALUES(float, -4)));
+    add_node(&cyclic, "Neg", "y", "a", "");
+    check_refused(&cyclic, 13, TENON_ERROR_MODEL, "cycle");
+}
+
+TEST(a_constant_outlives_its_name_under_another)
+{
+    message graph = graph_from("1 2");
+    add_initializer(&graph, "w", FLOAT, "2 2", VALUES(float, 1, 2, 3, 4));
+    add_node(&graph, "Dropout", "w", "same mask", "");
+    add_node(&graph, "MatMul", "x w", "a", "");
+    add_node(&graph, "Add", "a same", "y", "");
+    CHECK(computes(&graph, 13, VALUES(float, 1, 0), VALUES(float, 2, 4, 4, 6)));
+}
+
+TEST(one_model_serves_several_shapes)
+{
+    message graph = graph_from("batch ? ?");
+    add_node(&graph, "Split", "x", "a b", "axis=2");
+    add_node(&graph, "Sub", "a b", "c", "");
+    add_node(&graph, "Flatten", "c", "y", "");
+    rig r;
+    open_onnx(&r);
+    tenon_model *model = load(&r, &graph, 13);
+    const tenon_port *port = &tenon_model_graph(model)->inputs[0];
+    CHECK_CONTAINS(port->dim_names[0], "batch");
+    CHECK(!port->dim_names[1] && !port->dim_names[2]);
+    tenon_session *wide = run_with(&r, model, TENON_SHAPE(1, 1, 4), VALUES(float, 1, 2, 4, 8));
+    tenon_session *tall = run_with(&r, model, TENON_SHAPE(2, 1, 2), VALUES(float, 1, 2, 4, 8));
+    CHECK(output_is(wide, VALUES(float, -3, -6)));
+    CHECK(output_is(tall, VALUES(float, -1, -4)));
+    tenon_session_release(wide, NULL);
+    tenon_session_release(tall, NULL);
+    tenon_model_release(model, NULL);
+    rig_close(&r);
+}
+
+TEST(shared_quantised_weights_are_arranged_once)
+{
+    message graph = graph_from("n 2 1 2");
+    add_initializer(&graph, "q", INT8, "2 1 1 2", VALUES(int8_t, 1, 2, 3, 4));
+    add_initializer(&graph, "scales", FLOAT, "2", VALUES(float, 0.5F, 2));
+    add_node(&graph, "DequantizeLinear", "q scales", "w", "axis=0");
+    add_node(&graph, "Conv", "x w", "a", "group=2");
+    add_node(&graph, "Conv", "x w", "b", "group=2");
+    add_node(&graph, "Add", "a b", "y", "");
+    rig r;
+    open_onnx(&r);
+    tenon_model *model = load(&r, &graph, 13);
+    const tenon_node *conv = first_node(tenon_model_graph(model), TENON_OP_DEPTHWISE_CONV);
+    REQUIRE(conv->inputs[1]->producer && conv->inputs[1]->producer->op == TENON_OP_DEQUANTIZE);
+    const tenon_tensor *weights = conv->inputs[1]->producer->inputs[0];
+    CHECK(tenon_is_constant(weights) && weights->user_count == 2);
+    CHECK(weights->quant.count == 2 && weights->quant.axis == 3);
+    /* The name belongs to the value in ONNX's layout. */
+    CHECK(strcmp(conv->outputs[0]->name, "a") != 0);
+    CHECK(strcmp(conv->outputs[0]->users[0]->outputs[0]->name, "a") == 0);
+    tenon_session *session = run_with(&r, model, TENON_SHAPE(1, 2, 1, 2), VALUES(float, 1, 10, 1, 10));
+    CHECK(output_is(session, VALUES(float, 21, 172)));
+    tenon_session_release(session, NULL);
+    tenon_model_release(model, NULL);
+    rig_close(&r);
+}
+
+TEST(qlinear_operators_become_quantised_nodes)
+{
+    message graph = graph_from("n 1 1 2");
+    add_initializer(&graph, "s", FLOAT, "", VALUES(float, 0.5F));
+    add_initializer(&graph, "z", INT8, "", VALUES(int8_t, -3));
+    add_initializer(&graph, "w", INT8, "1 1 1 1", VALUES(int8_t, 4));
+    add_initializer(&graph, "wz", INT8, "", VALUES(int8_t, 0));
+    add_initializer(&graph, "bias", INT32, "1", VALUES(int32_t, 4));
+    add_node(&graph, "QuantizeLinear", "x s z", "a", "");
+    add_node(&graph, "QLinearConv", "a s z w s wz s z bias", "b", "");
+    add_node(&graph, "com.microsoft:QLinearAdd", "a s z b s z s z", "c", "");
+    add_node(&graph, "DequantizeLinear", "c s z", "y", "");
+    rig r;
+    open_onnx(&r);
+    tenon_model *model = load(&r, &graph, 13);
+    const tenon_graph *imported = tenon_model_graph(model);
+    CHECK(first_node(imported, TENON_OP_CONV)->outputs[0]->quant.count == 1);
+    CHECK(first_node(imported, TENON_OP_ADD)->outputs[0]->type == TENON_TYPE_INT8);
+    CHECK(rig_count_op(imported, TENON_OP_CAST) == 0 && rig_count_op(imported, TENON_OP_DEQUANTIZE) == 1);
+    tenon_session *session = run_with(&r, model, TENON_SHAPE(1, 1, 1, 2), VALUES(float, 1, -2));
+    CHECK(output_is(session, VALUES(float, 4, -5)));
+    tenon_session_release(session, NULL);
+    tenon_model_release(model, NULL);
+    rig_close(&r);
+}
+
+TEST(plain_operators_see_stored_integers)
+{
+    message graph = graph_from("2");
+    add_initializer(&graph, "s", FLOAT, "", VALUES(float, 0.5F));
+    add_initializer(&graph, "z", UINT8, "", VALUES(uint8_t, 10));
+    add_initializer(&graph, "pads", INT64, "2", VALUES(int64_t, 1, 0));
+    add_node(&graph, "QuantizeLinear", "x s z", "a", "");
+    add_node(&graph, "Add", "a a", "b", "");
+    add_node(&graph, "Pad", "b pads", "c", "");
+    add_node(&graph, "DequantizeLinear", "c s z", "y", "");
+    CHECK(computes(&graph, 14, VALUES(float, 1, 2), VALUES(float, -5, 7, 9)));
+}
+
+TEST(unsupported_operators_are_listed_together)
+{
+    message graph = graph_from("2");
+    add_node(&graph, "NonZero", "x", "a", "");
+    add_node(&graph, "Loop", "a", "b", "");
+    add_node(&graph, "Loop", "b", "c", "");
+    add_node(&graph, "acme:Magic", "c", "d", "");
+    add_node(&graph, "Det", "d", "y", "");
+    check_refused(
+        &graph, 13, TENON_ERROR_UNSUPPORTED,
+        "NonZero (node 0, \"a\"): its output's shape depends on the data; "
+        "Loop (node 1, \"b\"): control flow; "
+        "acme.Magic (node 3, \"d\"): a custom operator needs declared types and fixed shapes for its "
+        "outputs; Det (node 4, \"y\"): not implemented");
+}
+
+TEST(nothing_on_a_node_is_ignored)
+{
+    static const struct {
+        const char *op, *inputs, *outputs, *attributes, *reason;
+    } cases[] = {
+        {"Relu", "x", "y", "slope=2", "Relu (node 0, \"y\"): attribute \"slope\" is unknown"},
+        {"Elu", "x", "y", "alpha=1.0 alpha=2.0", "attribute \"alpha\" is unknown, repeated"},
+        {"Elu", "x", "y", "alpha=2", "attribute \"alpha\" must be a float"},
+        {"Relu", "x x", "y", "", "input 1 (\"x\") is not supported"},
+        {"Add", "x", "y", "", "input 1 is missing"},
+        {"Add", "x nowhere", "y", "", "nothing defines \"nowhere\""},
+        {"MaxPool", "x", "a y", "kernel_shape=1,1", "output 1 (\"y\") is not supported"},
+        {"MaxPool", "x", "y", "kernel_shape=1,1 pads=1,1,1,1 auto_pad=VALID", "exclude each other"},
+        {"MaxPool", "x", "y", "kernel_shape=1,", "has 1 numbers, not 2"},
+        {"Conv", "x x", "y", "kernel_shape=3,3", "differs from the shape of the weights"},
+        {"Gelu", "x", "y", "approximate=fast", "is \"fast\"; supported are: none tanh"},
+        {"BatchNormalization", "x x x x x", "y", "training_mode=1", "\"training_mode\" is 1; only 0"},
+        {"Cast", "x", "y", "to=8", "element type string"},
+        {"Softmax", "x", "y", "axis=4294967296", "out of range for axis"},
+        {"ReduceSum", "x x", "y", "", "axes must be constant"},
+    };
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        message graph = graph_from("1 1 2 2");
+        add_node(&graph, cases[i].op, cases[i].inputs, cases[i].outputs, cases[i].attributes);
+        CHECK_CONTAINS(refusal(&graph, 20).message, cases[i].reason);
+    }
+}
+
+TEST(opsets_out_of_range_are_refused)
+{
+    message graph = graph_from("1");
+    add_node(&graph, "Add", "x x", "y", "");
+    check_refused(&graph, 6, TENON_ERROR_UNSUPPORTED, "opset 6");
+    check_refused(&graph, 99, TENON_ERROR_UNSUPPORTED, "opset 99");
+}
+
+TEST(foreign_operators_become_custom_nodes)
+{
+    message graph = graph_from("n");
+    declare(&graph, GRAPH_VALUE_INFO, "a", INT32, "2 3");
+    add_node(&graph, "acme:Magic", "x", "a", "k=5");
+    add_node(&graph, "Cast", "a", "y", "to=1");
+    rig r;
+    open_onnx(&r);
+    tenon_model *model = load(&r, &graph, 13);
+    const tenon_node *node = first_node(tenon_model_graph(model), TENON_OP_CUSTOM);
+    CHECK(strcmp(tenon_attr_text(node, TENON_ATTR_CUSTOM_NAME), "acme.Magic") == 0);
+    CHECK(strcmp(tenon_attr_text(node, TENON_ATTR_CUSTOM_DATA), "\x2a\x08\x0a\x01k\x18\x05\xa0\x01\x02") ==
+          0);
+    CHECK(node->outputs[0]->type == TENON_TYPE_INT32);
+    CHECK(tenon_shape_equal(&node->outputs[0]->shape, &TENON_SHAPE(2, 3)));
+    tenon_model_release(model, NULL);
+    rig_close(&r);
+}
+
+/* Whatever a node lacks or has too much of, the answer is a model or a message. */
+TEST(every_listed_operator_survives_any_operands)
+{
+    static const char *const operands[] = {"x", "m", "v", "s", "i", "k", "q", "z", "e", "-"};
+    rig r;
+    open_onnx(&r);
+    const tenon_importer *importer = NULL;
+    for (uint32_t i = 0; !importer || !importer->operator_name; i++)
+        importer = tenon_runtime_plugin(r.runtime, i)->importer;
+    uint64_t seed = 1;
+    uint32_t count = 0;
+    for (const char *name; (name = importer->operator_name(importer->self, count)); count++) {
+        char op[64];
+        snprintf(op, sizeof op, "%s", name);
+        if (strrchr(op, '.'))
+            *strrchr(op, '.') = ':';
+        for (int round = 0; round < 40; round++) {
+            message graph = graph_from(round % 2 ? "1 2 2 2" : "a b c");
+            add_initializer(&graph, "m", FLOAT, "2 2", VALUES(float, 1, 2, 3, 4));
+            add_initializer(&graph, "v", FLOAT, "2", VALUES(float, 1, 2));
+            add_initializer(&graph, "s", FLOAT, "", VALUES(float, 2));
+            add_initializer(&graph, "i", INT64, "2", VALUES(int64_t, 1, -1));
+            add_initializer(&graph, "k", INT64, "", VALUES(int64_t, 1));
+            add_initializer(&graph, "q", INT8, "2 2", VALUES(int8_t, 1, 2, 3, 4));
+            add_initializer(&graph, "z", INT8, "", VALUES(int8_t, 1));
+            add_initializer(&graph, "e", FLOAT, "0", "", 0);
+            char inputs[32] = "";
+            for (int32_t i = 0, total = random_between(&seed, 0, round % 4 ? 3 : 9); i < total; i++)
+                snprintf(inputs + 2 * i, 3, "%s ", operands[random_between(&seed, 0, 9)]);
+            add_node(&graph, op, inputs, "y", "");
+            tenon_model *model = NULL;
+            if (try_load(&r, &graph, random_between(&seed, 7, 25), &model) != TENON_OK)
+                CHECK(r.why.message[0] && !strstr(r.why.message, "unsupported operator"));
+            tenon_model_release(model, NULL);
+        }
+    }
+    CHECK(count > 150);
+    rig_close(&r);
+}
