@@ -191,11 +191,12 @@ tenon_status section_values(settings *all, const section *within, const tenon_op
         const setting *given = section_setting(within, options[i].name);
         reading r = {.all = all, .at = {.why = why}, .option = &options[i]};
         values[i] = (tenon_value){.size = sizeof values[i], .text = ""};
-        if (given) {
+        bool has_default = options[i].default_value && *options[i].default_value;
+        if (given && (*given->value || has_default)) {
             r.at = (place){given->file, given->line, why};
             snprintf(r.name, sizeof r.name, "%s.%s", section_title(within), given->key);
             values[i].text = given->value;
-        } else if (options[i].default_value && *options[i].default_value) {
+        } else if (has_default) {
             snprintf(r.name, sizeof r.name, "the default of %s", options[i].name);
             values[i].text = options[i].default_value;
         } else {

@@ -232,6 +232,7 @@ TEST(numbers_are_read_by_their_type)
         {"timeout = 2s", 4, 2000000000},
         {"timeout = 0.25 ms", 4, 250000},
         {"timeout = 0", 4, 0},
+        {"timeout =", 4, 0},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         settings all = {0};
