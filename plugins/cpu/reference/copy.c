@@ -249,9 +249,9 @@ tenon_status plain_concat(const plain_job *job)
     size_t start = 0;
     for (uint32_t i = 0; i < job->node->input_count; i++) {
         const tenon_tensor *x = job->node->inputs[i];
-        bool same = x->type == y->type && (y->quant.count > 1 || tenon_quant_equal(&x->quant, &y->quant));
+        bool same = tenon_quant_equal(&x->quant, &y->quant);
         size_t count = (size_t)x->shape.dims[axis] * split.inner;
-        size_t bytes = count * tenon_type_bytes(x->type);
+        size_t bytes = count * job->width;
         for (size_t outer = 0; count && outer < split.outer; outer++) {
             char *to = (char *)job->outputs[0] + (outer * split.size * split.inner + start) * job->width;
             const char *from = (const char *)job->inputs[i] + outer * bytes;

@@ -8,6 +8,8 @@ plugins_cpu_reference_libreference_la_SOURCES = \
 	plugins/cpu/reference/recurrent.c plugins/cpu/reference/reduce.c plugins/cpu/reference/reference.c \
 	plugins/cpu/reference/reference.h plugins/cpu/reference/sample.c plugins/cpu/reference/walk.c \
 	plugins/cpu/reference/window.c
+
+include tests/reference/local.mk
 endif
 
 include plugins/cpu/reference/quantized/local.mk

@@ -28,7 +28,7 @@ static void log_softmax(float *y, const float *x, size_t count, size_t step)
     double sum = 0;
     for (size_t i = 0; i < count; i++)
         sum += expf(x[i * step] - offset);
-    float logarithm = (float)log(sum);
+    float logarithm = count ? (float)log(sum) : 0;
     for (size_t i = 0; i < count; i++)
         y[i * step] = x[i * step] - offset - logarithm;
 }

@@ -68,15 +68,30 @@ static void add_mixture(plain_domain domain, void *y, const void *x, const void 
     }
 }
 
+/* Under quantised operands, a bias without scales of its own counts in steps of their product. */
+static void scale_plain_bias(const tenon_node *node, float *bias, size_t count)
+{
+    const tenon_quant *x = &node->inputs[0]->quant;
+    const tenon_quant *weights = &node->inputs[1]->quant;
+    for (size_t i = 0; x->count && !node->inputs[2]->quant.count && i < count; i++)
+        bias[i] *= x->scales[0] * weights->scales[weights->count > 1 ? i : 0];
+}
+
 void plain_start_from_bias(const plain_job *job)
 {
     const void *bias = plain_optional(job, 2);
-    size_t row = plain_dim_from_end(plain_output_shape(job), 1) * job->width;
+    size_t channels = plain_dim_from_end(plain_output_shape(job), 1);
+    size_t row = channels * job->width;
     size_t bytes = tenon_elements(job->node->outputs[0]) * job->width;
-    if (!bias)
-        memset(job->outputs[0], 0, bytes);
-    for (size_t at = 0; bias && at < bytes; at += row)
-        memcpy((char *)job->outputs[0] + at, bias, row);
+    char *y = job->outputs[0];
+    if (!bias) {
+        memset(y, 0, bytes);
+        return;
+    }
+    memcpy(y, bias, row);
+    scale_plain_bias(job->node, job->outputs[0], channels);
+    for (size_t at = row; at < bytes; at += row)
+        memcpy(y + at, y, row);
 }
 
 tenon_status plain_fully_connected(const plain_job *job)

@@ -157,8 +157,18 @@ static uint64_t converted_bytes(const tenon_tensor *tensor, plain_domain domain)
     return (bytes + TENON_ALIGNMENT - 1) / TENON_ALIGNMENT * TENON_ALIGNMENT;
 }
 
+static bool has_results(const tenon_node *node)
+{
+    for (uint32_t i = 0; i < node->output_count; i++)
+        if (tenon_elements(node->outputs[i]))
+            return true;
+    return false;
+}
+
 static uint64_t scratch_of(const tenon_node *node, const entry *kernel)
 {
+    if (!has_results(node))
+        return 0;
     plain_domain domain = domain_of(node, kernel);
     uint64_t bytes = kernel->scratch ? kernel->scratch(node) : 0;
     for (uint32_t i = 0; i < node->input_count; i++)
@@ -166,14 +176,6 @@ static uint64_t scratch_of(const tenon_node *node, const entry *kernel)
     for (uint32_t i = 0; i < node->output_count; i++)
         bytes += converted_bytes(number_output(node, kernel, i), domain);
     return bytes;
-}
-
-static bool has_results(const tenon_node *node)
-{
-    for (uint32_t i = 0; i < node->output_count; i++)
-        if (tenon_elements(node->outputs[i]))
-            return true;
-    return false;
 }
 
 /* Whether each result is picked from the first input, which therefore cannot be empty. */
@@ -208,7 +210,7 @@ tenon_status reference_supports(tenon_call *call, const tenon_node *node, bool e
 
 size_t reference_scratch(const tenon_node *node)
 {
-    if (quantized_takes(node))
+    if (has_results(node) && quantized_takes(node))
         return quantized_scratch(node);
     entry kernel = entry_of(node);
     return (size_t)scratch_of(node, &kernel);
@@ -305,6 +307,8 @@ tenon_status reference_run(const reference_task *task)
         return quantized_run(task);
 
     entry kernel = entry_of(node);
+    if (!kernel.run)
+        return reference_supports(task->call, node, false);
     plain_domain domain = domain_of(node, &kernel);
     size_t width = domain == PLAIN_STORED   ? tenon_type_bytes(node->outputs[0]->type)
                    : domain == PLAIN_FLOATS ? sizeof(float)

@@ -1,0 +1,117 @@
+#include "tests/reference/expect.h"
+
+#define FLOORED TENON_WITH(TENON_INTS(FLOOR, 1))
+
+TEST(binary_operators_broadcast_both_ways)
+{
+    EXPECT(SUB, ARRAYS(F32(S(2, 1), 10, 20), F32(S(3), 1, 2, 3)), TENON_PLAIN,
+           F32(S(2, 3), 9, 8, 7, 19, 18, 17));
+    EXPECT(ADD, ARRAYS(F32(S(2, 1, 2), 1, 2, 3, 4), F32(S(2, 1), 0, 10)),
+           TENON_WITH(TENON_FLOATS(MIN, 2), TENON_FLOATS(MAX, 13)),
+           F32(S(2, 2, 2), 2, 2, 11, 12, 3, 4, 13, 13));
+    EXPECT(MUL, ARRAYS(F32(SCALAR, 3), F32(SCALAR, 4)), TENON_PLAIN, F32(SCALAR, 12));
+    EXPECT(MUL, ARRAYS(EMPTY(FLOAT32, S(0, 2)), F32(S(2), 1, 2)), TENON_PLAIN, EMPTY(FLOAT32, S(0, 2)));
+}
+
+TEST(float_binary_operators)
+{
+    array a = F32(S(3), -7, 7, 2);
+    array b = F32(S(3), 2, -2, 2);
+    EXPECT(DIV, ARRAYS(a, b), FLOORED, F32(S(3), -4, -4, 1));
+    EXPECT(MOD, ARRAYS(a, b), TENON_PLAIN, F32(S(3), -1, 1, 0));
+    EXPECT(MOD, ARRAYS(a, b), FLOORED, F32(S(3), 1, -1, 0));
+    EXPECT(POW, ARRAYS(a, b), TENON_PLAIN, F32(S(3), 49, 1.0 / 49, 4));
+    EXPECT(SQUARED_DIFFERENCE, ARRAYS(a, b), TENON_PLAIN, F32(S(3), 81, 81, 0));
+    EXPECT(PRELU, ARRAYS(a, b), TENON_PLAIN, F32(S(3), -14, 7, 2));
+    EXPECT(LESS, ARRAYS(a, b), TENON_PLAIN, OF(BOOL, S(3), 1, 0, 0));
+    EXPECT(LESS_EQUAL, ARRAYS(a, b), TENON_PLAIN, OF(BOOL, S(3), 1, 0, 1));
+    EXPECT(MAXIMUM, ARRAYS(F32(S(3), NAN, 1, 1), F32(S(3), 1, NAN, 2)), TENON_PLAIN, F32(S(3), NAN, NAN, 2));
+    EXPECT(ADD, ARRAYS(OF(FLOAT16, S(2), 2048, 0.5), OF(FLOAT16, S(1), 1)), TENON_PLAIN,
+           OF(FLOAT16, S(2), 2048, 1.5));
+}
+
+TEST(integers_wrap_and_never_trap)
+{
+    array a = I64(S(3), -7, 7, -0x1p63);
+    array b = I64(S(3), 2, -2, -1);
+    EXPECT(DIV, ARRAYS(a, b), TENON_PLAIN, I64(S(3), -3, -3, -0x1p63));
+    EXPECT(DIV, ARRAYS(a, b), FLOORED, I64(S(3), -4, -4, -0x1p63));
+    EXPECT(MOD, ARRAYS(a, b), FLOORED, I64(S(3), 1, -1, 0));
+    EXPECT(ABS, ARRAYS(a), TENON_PLAIN, I64(S(3), 7, 7, -0x1p63));
+    EXPECT(ADD, ARRAYS(OF(INT8, S(1), 127), OF(INT8, S(1), 2)), TENON_PLAIN, OF(INT8, S(1), -127));
+    EXPECT(POW, ARRAYS(I32(S(4), 3, 2, -1, 2), I32(S(4), 4, -1, -3, 32)), TENON_PLAIN,
+           I32(S(4), 81, 0, -1, 0));
+    EXPECT(EQUAL, ARRAYS(I32(S(2), 16777217, 5), I32(S(2), 16777216, 5)), TENON_PLAIN, OF(BOOL, S(2), 0, 1));
+    EXPECT(CLAMP, ARRAYS(a), TENON_WITH(TENON_FLOATS(MAX, 3)), I64(S(3), -7, 3, -0x1p63));
+    EXPECT_FAILURE(DIV, ARRAYS(I32(S(1), 1), I32(S(2), 1, 0)), TENON_PLAIN, INT32, "division by zero");
+    EXPECT_FAILURE(MOD, ARRAYS(I32(S(1), 1), I32(S(1), 0)), TENON_PLAIN, INT32, "division by zero");
+}
+
+TEST(booleans)
+{
+    array a = OF(BOOL, S(2, 1), 0, 1);
+    array b = OF(BOOL, S(2), 0, 1);
+    EXPECT(AND, ARRAYS(a, b), TENON_PLAIN, OF(BOOL, S(2, 2), 0, 0, 0, 1));
+    EXPECT(OR, ARRAYS(a, b), TENON_PLAIN, OF(BOOL, S(2, 2), 0, 1, 1, 1));
+    EXPECT(NOT_EQUAL, ARRAYS(a, b), TENON_PLAIN, OF(BOOL, S(2, 2), 0, 1, 1, 0));
+    EXPECT(NOT, ARRAYS(b), TENON_PLAIN, OF(BOOL, S(2), 1, 0));
+    EXPECT(SELECT, ARRAYS(a, I64(S(2), 1, 2), I64(SCALAR, 9)), TENON_PLAIN, I64(S(2, 2), 9, 9, 1, 2));
+}
+
+TEST(activations)
+{
+    array x = F32(S(3), -1, 0, 2);
+    EXPECT(SIGMOID, ARRAYS(F32(S(3), -200, log(3), 200)), TENON_PLAIN, F32(S(3), 0, 0.75, 1));
+    EXPECT(SOFTPLUS, ARRAYS(F32(S(3), -200, 0, 200)), TENON_PLAIN, F32(S(3), 0, M_LN2, 200));
+    EXPECT(HARD_SIGMOID, ARRAYS(x), TENON_WITH(TENON_FLOATS(ALPHA, 0.3F), TENON_FLOATS(BETA, 0.5F)),
+           F32(S(3), 0.2, 0.5, 1));
+    EXPECT(HARD_SWISH, ARRAYS(x), TENON_PLAIN, F32(S(3), -1.0 / 3, 0, 5.0 / 3));
+    EXPECT(SWISH, ARRAYS(x), TENON_WITH(TENON_FLOATS(ALPHA, logf(3))), F32(S(3), -0.25, 0, 1.8));
+    EXPECT(GELU, ARRAYS(x), TENON_PLAIN, F32(S(3), -0.158655, 0, 1.954500));
+    EXPECT(GELU, ARRAYS(x), TENON_WITH(TENON_INTS(APPROXIMATE, 1)), F32(S(3), -0.158808, 0, 1.954598));
+    EXPECT(ELU, ARRAYS(x), TENON_WITH(TENON_FLOATS(ALPHA, 2)), F32(S(3), 2 / M_E - 2, 0, 2));
+    EXPECT(LEAKY_RELU, ARRAYS(x), TENON_WITH(TENON_FLOATS(ALPHA, 0.1F)), F32(S(3), -0.1, 0, 2));
+    EXPECT(CLAMP, ARRAYS(x), TENON_WITH(TENON_FLOATS(MIN, 1), TENON_FLOATS(MAX, -3)), F32(S(3), -3, -3, -3));
+    EXPECT(SIGN, ARRAYS(x), TENON_PLAIN, F32(S(3), -1, 0, 1));
+    EXPECT(ROUND, ARRAYS(F32(S(3), 0.5, 1.5, -2.5)), TENON_PLAIN, F32(S(3), 0, 2, -2));
+    EXPECT(RSQRT, ARRAYS(F32(S(2), 4, 0)), TENON_PLAIN, F32(S(2), 0.5, INFINITY));
+}
+
+TEST(casts_are_defined_for_every_value)
+{
+    array x = F32(S(5), -1.9, 0.5, NAN, 1e30, -INFINITY);
+    EXPECT(CAST, ARRAYS(x), TENON_PLAIN, I32(S(5), -1, 0, 0, INT32_MAX, INT32_MIN));
+    EXPECT(CAST, ARRAYS(x), TENON_PLAIN, I64(S(5), -1, 0, 0, 0x1p63, -0x1p63));
+    EXPECT(CAST, ARRAYS(x), TENON_PLAIN, OF(BOOL, S(5), 1, 1, 1, 1, 1));
+    EXPECT(CAST, ARRAYS(I32(S(2), 257, -1)), TENON_PLAIN, OF(UINT8, S(2), 1, 255));
+    EXPECT(CAST, ARRAYS(QUANTISED(INT8, STEPS(0.5F, 3), S(1), -5)), TENON_PLAIN, F32(S(1), -5));
+}
+
+TEST(quantisation)
+{
+    array x = F32(S(4), 1, 3, -5, INFINITY);
+    tenon_quant by_column = {2, 1, (float[]){1, 10}, (int32_t[]){0, 1}};
+    EXPECT(QUANTIZE, ARRAYS(x), TENON_WITH(TENON_INTS(ROUNDING, TENON_ROUNDING_HALF_EVEN)),
+           QUANTISED(INT8, STEPS(2, 1), S(4), 1, 3, -1, 127));
+    EXPECT(QUANTIZE, ARRAYS(x), TENON_PLAIN, QUANTISED(INT8, STEPS(2, 1), S(4), 2, 3, -2, 127));
+    EXPECT(QUANTIZE, ARRAYS(F32(S(2, 2), 1, 10, 3, 30)), TENON_PLAIN,
+           QUANTISED(UINT8, by_column, S(2, 2), 1, 2, 3, 4));
+    EXPECT(DEQUANTIZE, ARRAYS(QUANTISED(UINT8, by_column, S(2, 2), 1, 2, 3, 4)), TENON_PLAIN,
+           F32(S(2, 2), 1, 10, 3, 30));
+    EXPECT(DYNAMIC_QUANTIZE, ARRAYS(F32(S(3), -110, 3, 400)), TENON_PLAIN, OF(UINT8, S(3), 0, 57, 255),
+           F32(SCALAR, 2), OF(UINT8, SCALAR, 55));
+    EXPECT(DYNAMIC_QUANTIZE, ARRAYS(F32(S(1), 0)), TENON_PLAIN, OF(UINT8, S(1), 0), F32(SCALAR, 1),
+           OF(UINT8, SCALAR, 0));
+}
+
+TEST(any_operator_works_on_real_values)
+{
+    EXPECT(SOFTPLUS, ARRAYS(QUANTISED(UINT8, STEPS(1, 100), S(3), 0, 100, 200)), TENON_PLAIN,
+           QUANTISED(UINT8, STEPS(0.1F, 5), S(3), 5, 12, 255));
+}
+
+TEST(ranges)
+{
+    EXPECT(RANGE, ARRAYS(I32(SCALAR, 10), I32(SCALAR, 3), I32(SCALAR, -3)), TENON_PLAIN, I32(S(3), 10, 7, 4));
+    EXPECT(RANGE, ARRAYS(F32(SCALAR, 1), F32(SCALAR, 2), F32(SCALAR, 0.5)), TENON_PLAIN, F32(S(2), 1, 1.5));
+}
