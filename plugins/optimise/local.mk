@@ -1,0 +1,15 @@
+if BUILD_OPTIMISE
+plugin_LTLIBRARIES += plugins/optimise/optimise.la
+default_plugins += optimise
+
+plugins_optimise_optimise_la_SOURCES = \
+	plugins/optimise/algebra.c plugins/optimise/algebra.h plugins/optimise/batch_norm.c \
+	plugins/optimise/constants.c plugins/optimise/fusion.c plugins/optimise/gates.c \
+	plugins/optimise/identities.c plugins/optimise/layer_norm.c plugins/optimise/optimise.h \
+	plugins/optimise/plugin.c plugins/optimise/products.c plugins/optimise/quantise.c \
+	plugins/optimise/rewrite.c plugins/optimise/transposes.c
+plugins_optimise_optimise_la_LDFLAGS = $(PLUGIN_LDFLAGS)
+plugins_optimise_optimise_la_LIBADD = -lm
+
+include tests/optimise/local.mk
+endif

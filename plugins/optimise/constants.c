@@ -1,0 +1,62 @@
+/* Constant folding. A node whose result would take much more room than its operands runs each time instead.
+ */
+#include "optimise.h"
+
+#define SMALL_RESULT ((uint64_t)1 << 20)
+#define FREE_GROWTH ((uint64_t)64 << 20)
+
+enum { WIDENING = 4 }; /* from 8 bits to float32 */
+
+/* What folding may add in all: many nodes could each make their own copy of one large constant. */
+static uint64_t growth_allowed(const tenon_graph *graph)
+{
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < graph->tensor_count; i++)
+        if (tenon_is_constant(graph->tensors[i]))
+            bytes += graph->tensors[i]->bytes;
+    return FREE_GROWTH + WIDENING * bytes;
+}
+
+static void fold_within(editor *ed, const tenon_node *node, uint64_t *allowance)
+{
+    uint64_t operands = 0;
+    uint64_t freed = 0;
+    uint64_t results = 0;
+    for (uint32_t i = 0; i < node->input_count; i++) {
+        if (tenon_is_constant(node->inputs[i])) {
+            operands += node->inputs[i]->bytes;
+            freed += tenon_sole_user(node->inputs[i]) ? node->inputs[i]->bytes : 0;
+        }
+    }
+    for (uint32_t i = 0; i < node->output_count; i++) {
+        if (!tenon_shape_is_known(&node->outputs[i]->shape))
+            return;
+        results += node->outputs[i]->bytes;
+    }
+
+    uint64_t growth = results > freed ? results - freed : 0;
+    bool modest = results <= SMALL_RESULT || results <= WIDENING * operands;
+    if (modest && growth <= *allowance && fold_now(ed, node->outputs[0]))
+        *allowance -= growth;
+}
+
+static void fold_all(editor *ed, bool dequantise)
+{
+    uint64_t allowance = growth_allowed(ed->graph);
+    for (const tenon_node *node = ed->graph->first; node && !ed->failed; node = tenon_next_node(node)) {
+        bool held_back = !dequantise && node->op == TENON_OP_DEQUANTIZE && node->inputs[0]->quant.count;
+        if (node->op != TENON_OP_CUSTOM && !held_back)
+            fold_within(ed, node, &allowance);
+    }
+}
+
+/* Leaves quantised weights as they are, for fold_quantisation(). */
+void fold_constants(editor *ed)
+{
+    fold_all(ed, false);
+}
+
+void fold_constants_and_dequantise(editor *ed)
+{
+    fold_all(ed, true);
+}

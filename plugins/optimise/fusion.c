@@ -1,0 +1,153 @@
+/* Clamps join the node before them, and pads the window operator after them. */
+#include "optimise.h"
+
+enum { MOST_PAD = 1 << 20 };
+
+static bool takes_clamp(tenon_op op)
+{
+    return tenon_op_family(op) == TENON_FAMILY_WINDOW || op == TENON_OP_FULLY_CONNECTED ||
+           op == TENON_OP_ADD || op == TENON_OP_SUB || op == TENON_OP_MUL || op == TENON_OP_DIV ||
+           op == TENON_OP_CLAMP;
+}
+
+/* The tensor that a node clamps, or NULL if it does something else. */
+static const tenon_tensor *read_clamp(const tenon_node *node, float *least, float *most)
+{
+    *least = tenon_attr_float(node, TENON_ATTR_MIN);
+    *most = tenon_attr_float(node, TENON_ATTR_MAX);
+    if (node->op == TENON_OP_CLAMP)
+        return node->inputs[0];
+    if (node->op != TENON_OP_MAXIMUM && node->op != TENON_OP_MINIMUM)
+        return NULL;
+    for (uint32_t side = 0; side < 2; side++) {
+        const tenon_tensor *x = node->inputs[side];
+        const tenon_tensor *other = node->inputs[1 - side];
+        double bound;
+        if (read_scalar(other, &bound) && !isnan(bound) && fits_into(&other->shape, &x->shape)) {
+            *(node->op == TENON_OP_MAXIMUM ? least : most) = (float)bound;
+            return x;
+        }
+    }
+    return NULL;
+}
+
+static bool fuse_activation(editor *ed, const tenon_node *node)
+{
+    float least;
+    float most;
+    const tenon_tensor *x = read_clamp(node, &least, &most);
+    if (!x || !stored_alike(x, node->outputs[0]) || !(is_float32(x) || (x->quant.count && !ed->exact)))
+        return false;
+    feed from = feed_of(x);
+    if (!from.producer || !takes_clamp(from.producer->op))
+        return false;
+    draft d;
+    draft_copy(&d, from.producer);
+    draft_clamp(&d, fminf(least, most), most);
+    absorb_user(ed, from, node, &d);
+    return true;
+}
+
+void fuse_activations(editor *ed)
+{
+    note_count(ed, "activations fused", sweep_forward(ed, fuse_activation));
+}
+
+/* Top, left, bottom and right, if the pad adds a known constant around an image and does nothing else. */
+static bool read_border(const tenon_node *pad, int32_t amounts[4], float *value)
+{
+    const tenon_tensor *x = pad->inputs[0];
+    const tenon_tensor *stored = tenon_input(pad, 3);
+    if (tenon_attr_int(pad, TENON_ATTR_BORDER) != TENON_BORDER_CONSTANT || x->shape.rank != 4 ||
+        x->quant.count > 1 || !stored_alike(x, pad->outputs[0]) || !tenon_is_constant(pad->inputs[1]) ||
+        !tenon_is_constant(pad->inputs[2]) || (stored && !tenon_is_constant(stored)))
+        return false;
+    float zero = x->quant.count ? (float)x->quant.zero_points[0] : 0;
+    *value = stored ? tenon_load_float(stored->data, stored->type, 0) - zero : 0;
+
+    int32_t before[TENON_MAX_RANK];
+    int32_t after[TENON_MAX_RANK];
+    tenon_pads_of(pad, before, after);
+    for (int i = 0; i < 4; i++) {
+        amounts[i] = i < 2 ? before[1 + i] : after[i - 1];
+        if (amounts[i] < 0 || amounts[i] > MOST_PAD)
+            return false;
+    }
+    return !before[0] && !after[0] && !before[3] && !after[3];
+}
+
+/* The same four for a window operator, if they are known. */
+static bool read_own_pads(const tenon_node *node, int32_t amounts[4])
+{
+    if (tenon_attr_int(node, TENON_ATTR_PADDING) == TENON_PADDING_EXPLICIT) {
+        for (uint32_t i = 0; i < 4; i++)
+            amounts[i] = tenon_attr_int_at(node, TENON_ATTR_PADS, i);
+        return !tenon_attr_int(node, TENON_ATTR_CEIL_MODE);
+    }
+    for (uint32_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && !tenon_shape_is_known(&node->inputs[i]->shape))
+            return false;
+    tenon_window window = tenon_window_of(node);
+    memcpy(amounts, (int32_t[]){window.y.before, window.x.before, window.y.after, window.x.after},
+           4 * sizeof *amounts);
+    return !tenon_attr_int(node, TENON_ATTR_CEIL_MODE) && tenon_elements(node->inputs[0]);
+}
+
+static bool is_at_least(const tenon_tensor *x, float value)
+{
+    const tenon_node *producer = x->producer;
+    return value == -INFINITY || (producer && takes_clamp(producer->op) &&
+                                  fminf(tenon_attr_float(producer, TENON_ATTR_MIN),
+                                        tenon_attr_float(producer, TENON_ATTR_MAX)) >= value);
+}
+
+/* A pad can never win if it is no larger than any element, and each window holds one of those. */
+static bool max_pool_ignores(const tenon_node *pool, const tenon_tensor *x, float value,
+                             const int32_t total[4])
+{
+    for (uint32_t i = 0; i < 4; i++)
+        if (total[i] >= tenon_attr_int_at(pool, TENON_ATTR_KERNEL, i % 2) ||
+            tenon_attr_int_at(pool, TENON_ATTR_DILATIONS, i % 2) != 1)
+            return false;
+    return is_float32(x) && is_at_least(x, value);
+}
+
+static bool fuse_pad(editor *ed, const tenon_node *node)
+{
+    if (tenon_op_family(node->op) != TENON_FAMILY_WINDOW || node->op == TENON_OP_TRANSPOSE_CONV)
+        return false;
+    const tenon_node *pad = made_by(node->inputs[0], TENON_OP_PAD);
+    int32_t border[4];
+    int32_t total[4];
+    float value;
+    if (!pad || !read_border(pad, border, &value) || !read_own_pads(node, total))
+        return false;
+    bool padded = false;
+    for (int i = 0; i < 4; i++) {
+        padded |= total[i] != 0;
+        total[i] += border[i];
+        if (total[i] > MOST_PAD)
+            return false;
+    }
+    const tenon_tensor *x = pad->inputs[0];
+    bool averages = node->op == TENON_OP_AVERAGE_POOL;
+    if (node->op == TENON_OP_MAX_POOL ? !max_pool_ignores(node, x, value, total) : value != 0)
+        return false;
+    if (averages && (!is_float32(x) || (padded && !tenon_attr_int(node, TENON_ATTR_COUNT_PADS))))
+        return false;
+
+    draft d;
+    draft_copy(&d, node);
+    d.inputs[0] = x;
+    draft_set(&d, TENON_INTS(PADDING, TENON_PADDING_EXPLICIT));
+    draft_set(&d, tenon_make_attr(TENON_ATTR_PADS, total, 4));
+    if (averages)
+        draft_set(&d, TENON_INTS(COUNT_PADS, 1));
+    replace_node(ed, node, &d);
+    return true;
+}
+
+void fuse_padding(editor *ed)
+{
+    note_count(ed, "pads fused", sweep_backward(ed, fuse_pad));
+}

@@ -1,0 +1,93 @@
+/* Nodes that change nothing, and chains of nodes that only relabel their input. */
+#include "optimise.h"
+
+static bool keeps_shape(const tenon_node *node)
+{
+    const tenon_shape *shape = &node->outputs[0]->shape;
+    return tenon_shape_is_known(shape) && tenon_shape_equal(shape, &node->inputs[0]->shape);
+}
+
+static bool is_all_zeros(const tenon_tensor *parameter)
+{
+    if (!tenon_is_constant(parameter))
+        return false;
+    for (size_t i = 0; i < tenon_elements(parameter); i++)
+        if (tenon_constant_int(parameter, i) != 0)
+            return false;
+    return true;
+}
+
+static bool steps_forward(const tenon_node *slice)
+{
+    const tenon_tensor *steps = tenon_input(slice, 3);
+    if (steps && !tenon_is_constant(steps))
+        return false;
+    for (size_t i = 0; steps && i < tenon_elements(steps); i++)
+        if (tenon_constant_int(steps, i) < 0)
+            return false;
+    return true;
+}
+
+static bool copies_its_input(const tenon_node *node)
+{
+    switch (node->op) {
+    case TENON_OP_CAST: return true;
+    case TENON_OP_CONCAT: return node->input_count == 1;
+    case TENON_OP_CLAMP: return !is_clamped(node);
+    case TENON_OP_PAD: return is_all_zeros(node->inputs[1]) && is_all_zeros(node->inputs[2]);
+    case TENON_OP_SLICE: return keeps_shape(node) && steps_forward(node);
+    case TENON_OP_EXPAND:
+    case TENON_OP_TILE: return keeps_shape(node);
+    default: return is_reshape(node->op) && keeps_shape(node);
+    }
+}
+
+static bool is_relabelling(const tenon_node *node)
+{
+    return node && node->op == TENON_OP_CAST && node->inputs[0]->type == node->outputs[0]->type;
+}
+
+/* The tensor that a cast or reshape could read instead of its input, or NULL. */
+static const tenon_tensor *earlier_source(const tenon_node *node)
+{
+    const tenon_node *before = node->inputs[0]->producer;
+    if (node->op == TENON_OP_CAST)
+        return is_relabelling(before) ? before->inputs[0] : NULL;
+    if (!is_reshape(node->op) || !before || !is_reshape(before->op))
+        return NULL;
+    const tenon_tensor *source = before->inputs[0];
+    bool plain = source->quant.count <= 1 && stored_alike(source, node->inputs[0]);
+    return plain && tenon_shape_is_known(&node->outputs[0]->shape) ? source : NULL;
+}
+
+static void shorten_chain(editor *ed, const tenon_node *node, const tenon_tensor *source)
+{
+    const tenon_shape *shape = &node->outputs[0]->shape;
+    draft d;
+    if (node->op == TENON_OP_CAST)
+        draft_new(&d, TENON_OP_CAST, TENON_INPUTS(source));
+    else
+        draft_new(&d, TENON_OP_RESHAPE,
+                  TENON_INPUTS(source, tenon_int32_vector(ed->call, shape->dims, (uint32_t)shape->rank)));
+    replace_node(ed, node, &d);
+}
+
+static bool remove_identity(editor *ed, const tenon_node *node)
+{
+    if (node->op == TENON_OP_CUSTOM)
+        return false;
+    const tenon_tensor *source = earlier_source(node);
+    if (source) {
+        shorten_chain(ed, node, source);
+        node = node->outputs[0]->producer;
+    }
+    if (ed->failed || !copies_its_input(node) || !stored_alike(node->inputs[0], node->outputs[0]))
+        return source != NULL;
+    bypass_node(ed, node, node->inputs[0]);
+    return true;
+}
+
+void remove_identities(editor *ed)
+{
+    sweep_forward(ed, remove_identity);
+}

@@ -1,0 +1,112 @@
+/* Operators that exporters spell out. */
+#include "tests/optimise/trial.h"
+
+#define TOKENS S(2, 3, 8)
+
+static value gelu(net *n)
+{
+    value x = input(n, TOKENS);
+    value half = scalar(n, 0.5);
+    if (n->variant == 2) {
+        value cubic = OP(ADD, x, OP(MUL, scalar(n, 0.044715), OP(POW, x, scalar(n, 3))));
+        return OP(MUL, x,
+                  OP(MUL, half, OP(ADD, scalar(n, 1), OP(TANH, OP(MUL, cubic, scalar(n, 0.7978846))))));
+    }
+    value gate = OP(ADD, OP(ERF, OP(DIV, x, scalar(n, n->variant == 3 ? 1.41 : M_SQRT2))), scalar(n, 1));
+    return n->variant ? OP(MUL, OP(MUL, x, gate), half) : OP(MUL, gate, OP(MUL, half, x));
+}
+
+TEST(gelu_in_any_order_but_only_with_its_constants)
+{
+    CHECK_OPS("gelu", gelu, 0);
+    CHECK_OPS("gelu", gelu, 1);
+    CHECK_OPS("gelu", gelu, 2);
+    CHECK_OPS("div erf add mul mul", gelu, 3);
+}
+
+static value gated(net *n)
+{
+    value x = OP(MUL, input(n, TOKENS), scalar(n, 5));
+    switch (n->variant) {
+    case 0: return OP(DIV, OP(MUL, x, clamp(n, OP(ADD, x, scalar(n, 3)), 0, 6)), scalar(n, 6));
+    case 1:
+        return OP(MUL,
+                  OP(MUL,
+                     OP_WITH(ADD, TENON_WITH(TENON_FLOATS(MIN, 0), TENON_FLOATS(MAX, 6)), x, scalar(n, 3)),
+                     scalar(n, 0.166667)),
+                  x);
+    case 2:
+        return OP(
+            MUL, x,
+            OP_WITH(HARD_SIGMOID, TENON_WITH(TENON_FLOATS(ALPHA, 1.0F / 6), TENON_FLOATS(BETA, 0.5F)), x));
+    case 3:
+        return OP(MUL, x,
+                  OP_WITH(HARD_SIGMOID, TENON_WITH(TENON_FLOATS(ALPHA, 0.2F), TENON_FLOATS(BETA, 0.5F)), x));
+    case 4: return OP(MUL, OP(SIGMOID, OP(MUL, x, scalar(n, 1.702))), x);
+    default: return OP(MUL, OP(SIGMOID, OP(ADD, x, scalar(n, 1))), x);
+    }
+}
+
+TEST(hard_swish_and_swish)
+{
+    CHECK_OPS("mul hard_swish", gated, 0);
+    CHECK_OPS("mul hard_swish", gated, 1);
+    CHECK_OPS("mul hard_swish", gated, 2);
+    CHECK_OPS("mul hard_sigmoid mul", gated, 3);
+    CHECK_OPS("mul swish", gated, 4);
+    CHECK_OPS("mul add sigmoid mul", gated, 5);
+}
+
+static value mean(net *n, value x, int32_t axis)
+{
+    return OP_WITH(REDUCE_MEAN, TENON_WITH(TENON_INTS(AXES, axis), TENON_INTS(KEEP_DIMS, 1)), x);
+}
+
+static value layer_norm(net *n)
+{
+    value x = input(n, TOKENS);
+    value scale = weights(n, S(8));
+    value bias = weights(n, S(8));
+    value epsilon = scalar(n, 1e-3);
+    if (n->variant == 1)
+        return OP(MUL, scale, OP(MUL, x, OP(RSQRT, OP(ADD, mean(n, OP(MUL, x, x), 2), epsilon))));
+    value centre = mean(n, x, -1);
+    if (n->variant == 2) {
+        value gain =
+            OP(MUL, OP(RSQRT, OP(ADD, mean(n, OP(SQUARED_DIFFERENCE, x, centre), 2), epsilon)), scale);
+        return OP(ADD, OP(MUL, x, gain), OP(SUB, bias, OP(MUL, centre, gain)));
+    }
+    value centred = OP(SUB, x, centre);
+    value variance = mean(n, OP(POW, centred, scalar(n, 2)), n->variant == 3 ? 1 : 2);
+    return OP(ADD, OP(MUL, OP(DIV, centred, OP(SQRT, OP(ADD, variance, epsilon))), scale), bias);
+}
+
+TEST(layer_norms)
+{
+    CHECK_OPS("layer_norm", layer_norm, 0);
+    CHECK_OPS("layer_norm", layer_norm, 1);
+    CHECK_OPS("layer_norm", layer_norm, 2);
+    /* With a mean over other axes, only the RMS part is a norm. */
+    CHECK_OPS("reduce_mean sub layer_norm mul add", layer_norm, 3);
+}
+
+static value attention(net *n)
+{
+    value x = input(n, S(2, TENON_UNKNOWN, 8));
+    value keys = TRANSPOSED(OP(SIN, x), 0, 2, 1);
+    value scores = OP(DIV, OP(MATMUL, OP(MUL, x, scalar(n, 2)), keys), scalar(n, 3));
+    if (n->variant == 1)
+        scores = OP(ADD, weights(n, S(2, 1, 3)), scores);
+    value shares = OP_WITH(SOFTMAX, TENON_WITH(TENON_INTS(AXIS, n->variant == 2 ? 1 : -1)), scores);
+    if (n->variant == 3)
+        rig_output(n->at, shares);
+    return OP(MATMUL, shares, x);
+}
+
+TEST(attention_with_and_without_a_mask)
+{
+    CHECK_OPS("sin attention", attention, 0, .shape = &TOKENS);
+    CHECK_OPS("sin attention", attention, 1, .shape = &TOKENS);
+    CHECK_OPS("sin mul matmul div softmax matmul", attention, 2, .shape = &TOKENS);
+    CHECK_OPS("sin mul matmul div softmax matmul", attention, 3, .shape = &TOKENS);
+}
