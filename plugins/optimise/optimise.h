@@ -20,7 +20,8 @@ pass_function fold_constants, fold_constants_and_dequantise;
 pass_function cancel_transposes, simplify_transposes;
 pass_function recognise_layer_norm, recognise_gelu, recognise_hard_swish, recognise_swish;
 pass_function recognise_attention, recognise_fully_connected;
-pass_function fold_batch_norms, fuse_activations, fuse_padding, fold_quantisation;
+pass_function fold_batch_norms, fuse_activations, fuse_padding;
+pass_function sink_dequantisation, fold_quantisation;
 
 /* A rewrite looks at one node and at what feeds it, and returns whether it changed the graph. */
 typedef bool rewrite_function(editor *ed, const tenon_node *node);

@@ -30,6 +30,7 @@ static const step steps[] = {
     {"attention", recognise_attention, MODEL | SHAPES | ROUNDS},
     {"fully_connected", recognise_fully_connected, MODEL},
     {"transposes", cancel_transposes, MODEL | SHAPES},
+    {"quantise", sink_dequantisation, MODEL | ROUNDS},
     {"batch_norm", fold_batch_norms, MODEL | ROUNDS},
     {"activations", fuse_activations, MODEL | SHAPES},
     {"quantise", fold_quantisation, MODEL | ROUNDS},

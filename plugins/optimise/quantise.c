@@ -251,10 +251,14 @@ static uint32_t count_quantised_layers(const tenon_graph *graph)
     return count;
 }
 
+void sink_dequantisation(editor *ed)
+{
+    sweep_forward(ed, sink_dequantize);
+}
+
 void fold_quantisation(editor *ed)
 {
     uint32_t before = count_quantised_layers(ed->graph);
-    sweep_forward(ed, sink_dequantize);
     sweep_backward(ed, fold_node);
     uint32_t after = count_quantised_layers(ed->graph);
     note_count(ed, "layers with weights made 8-bit", after > before ? after - before : 0);

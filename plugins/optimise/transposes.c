@@ -220,6 +220,8 @@ static bool worth_sinking(sinker *s, const tenon_node *node, permutation order)
         return added <= matching;
     if (reduces(node))
         return !shared || order.rank > 3;
+    if (tenon_type_bytes(node->outputs[0]->type) > tenon_type_bytes(node->inputs[0]->type))
+        return false;
     /* This brings norms and activations next to the convolution that they can join. */
     return (layout_use_of(node->op) == ELEMENTWISE || node->op == TENON_OP_BATCH_NORM) && !shared && !added;
 }
