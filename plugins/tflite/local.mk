@@ -11,4 +11,6 @@ plugins_tflite_tflite_la_SOURCES = \
 	plugins/tflite/reductions.c plugins/tflite/schema.h plugins/tflite/shapes.c \
 	plugins/tflite/sparse.c plugins/tflite/spectral.c plugins/tflite/subgraphs.c \
 	plugins/tflite/tensors.c plugins/tflite/tflite.h
+
+include tests/tflite/local.mk
 endif

@@ -1,0 +1,54 @@
+#include "cases.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static chunk take(chunk *from)
+{
+    uint32_t bytes = 0;
+    REQUIRE(from->bytes >= sizeof bytes);
+    memcpy(&bytes, from->data, sizeof bytes);
+    REQUIRE(bytes <= from->bytes - sizeof bytes);
+    chunk taken = {from->data + sizeof bytes, bytes};
+    *from = (chunk){taken.data + bytes, from->bytes - sizeof bytes - bytes};
+    return taken;
+}
+
+chunk take_array(chunk *arrays, tenon_shape *shape)
+{
+    chunk dims = take(arrays);
+    REQUIRE(dims.bytes <= sizeof shape->dims);
+    shape->rank = (int32_t)(dims.bytes / sizeof(int32_t));
+    memcpy(shape->dims, dims.data, dims.bytes);
+    return take(arrays);
+}
+
+uint32_t for_each_case(rig *r, void (*visit)(rig *r, const recorded_case *recorded, uint32_t index))
+{
+    static uint8_t contents[1 << 21];
+    FILE *file = fopen(SOURCE_DIR "/tests/tflite/cases.bin", "rbe");
+    REQUIRE(file);
+    chunk rest = {contents, fread(contents, 1, sizeof contents, file)};
+    CHECK(fclose(file) == 0);
+    uint32_t count = 0;
+    while (rest.bytes) {
+        recorded_case recorded = {.name = (const char *)take(&rest).data};
+        recorded.model = take(&rest);
+        recorded.inputs = take(&rest);
+        recorded.outputs = take(&rest);
+        visit(r, &recorded, count++);
+    }
+    return count;
+}
+
+tenon_status load_bytes(rig *r, const void *data, size_t bytes, tenon_model **model)
+{
+    /* A copy of just that size, so that the sanitizers see a read past its end or after the load. */
+    void *copy = malloc(bytes ? bytes : 1);
+    REQUIRE(copy);
+    memcpy(copy, data, bytes);
+    tenon_model_options options = {.size = sizeof options, .data = copy, .bytes = bytes};
+    tenon_status status = tenon_model_load(r->runtime, &options, model, &r->why);
+    free(copy);
+    return status;
+}

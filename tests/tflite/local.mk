@@ -1,0 +1,20 @@
+EXTRA_DIST += tests/tflite/cases.bin tests/tflite/make_cases.py
+
+check_PROGRAMS += tests/tflite/test_sdk
+tests_tflite_test_sdk_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_tflite_test_sdk_LDADD = $(TEST_LDADD) -lm
+
+if BUILD_CPU
+check_LTLIBRARIES += tests/tflite/libcases.la
+tests_tflite_libcases_la_SOURCES = tests/tflite/cases.c tests/tflite/cases.h tests/tflite/writer.c \
+	tests/tflite/writer.h
+tests_tflite_libcases_la_CPPFLAGS = $(TEST_CPPFLAGS)
+
+check_PROGRAMS += tests/tflite/test_import tests/tflite/test_operators tests/tflite/test_damage
+tests_tflite_test_import_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_tflite_test_import_LDADD = tests/tflite/libcases.la $(TEST_LDADD) -lm
+tests_tflite_test_operators_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_tflite_test_operators_LDADD = tests/tflite/libcases.la $(TEST_LDADD) -lm
+tests_tflite_test_damage_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_tflite_test_damage_LDADD = tests/tflite/libcases.la $(TEST_LDADD) -lm
+endif

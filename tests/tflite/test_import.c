@@ -1,0 +1,460 @@
+/* The container: names, metadata, ways of storing constants, quirks, and the messages for bad files. */
+#include "writer.h"
+
+enum { ADD = 0, DEQUANTIZE = 6, FULLY_CONNECTED = 9, RELU = 19, RESHAPE = 22, CUSTOM = 32, NEG = 59 };
+enum { WHERE = 109, WHILE = 119, DENSIFY = 124, COMPOSITE = 206 };
+
+static const field no_options = {0};
+static writer file;
+static writer *const w = &file;
+static rig r;
+
+static void begin(const char *setting)
+{
+    memset(w, 0, sizeof *w);
+    rig_open(&r, (rig_options){.plugins = "tflite cpu", .overrides = RIG_SET(setting)});
+}
+
+static int32_t floats(const char *name, tenon_shape shape)
+{
+    return write_tensor(w, (tensor_entry){.name = name, .shape = shape});
+}
+
+static field quant(place scales, int32_t axis)
+{
+    return CHILD(TENSOR_QUANT, TABLE(w, CHILD(QUANT_SCALES, scales), NUMBER(QUANT_AXIS, axis)));
+}
+
+static tenon_model *load(void)
+{
+    chunk bytes = write_file(w);
+    tenon_model *model = NULL;
+    REQUIRE_OK(load_bytes(&r, bytes.data, bytes.bytes, &model), r.why);
+    return model;
+}
+
+/* Runs a model of one input, compares its outputs' values laid end to end, and ends the test. */
+static void check_run(tenon_model *model, const void *input, const float *expected, uint32_t count)
+{
+    tenon_session *session = NULL;
+    REQUIRE_OK(tenon_session_create(model, NULL, &session, &r.why), r.why);
+    const tenon_graph *graph = tenon_session_graph(session);
+    memcpy(tenon_session_input(session, 0), input, graph->inputs[0].tensor->bytes);
+    REQUIRE_OK(tenon_session_run(session, &r.why), r.why);
+    uint32_t seen = 0;
+    for (uint32_t i = 0; i < graph->output_count; i++) {
+        const tenon_tensor *output = graph->outputs[i].tensor;
+        for (size_t k = 0; k < tenon_elements(output); k++, seen++)
+            CHECK(seen < count && fabsf(tenon_load_float(tenon_session_output(session, i), output->type, k) -
+                                        expected[seen]) < 1e-5F);
+    }
+    CHECK(seen == count);
+    tenon_session_release(session, NULL);
+    tenon_model_release(model, NULL);
+    rig_close(&r);
+}
+
+#define EXPECT(...) TENON_LIST(float, __VA_ARGS__)
+
+static void check_refused(tenon_status status, const char *part)
+{
+    chunk bytes = write_file(w);
+    tenon_model *model = NULL;
+    CHECK(load_bytes(&r, bytes.data, bytes.bytes, &model) == status);
+    CHECK_CONTAINS(r.why.message, part);
+    CHECK(r.heard_count == 1);
+    rig_close(&r);
+}
+
+static void write_unary(int32_t code)
+{
+    int32_t x = floats("x", TENON_SHAPE(2));
+    int32_t y = floats("y", TENON_SHAPE(2));
+    write_operator(w, code, NULL, INTS(x), INTS(y), no_options);
+    write_subgraph(w, INTS(x), INTS(y));
+}
+
+static void write_signature(const char *key, const char *input, const char *output)
+{
+    place inputs = TABLES(w, TABLE(w, CHILD(PORT_NAME, write_string(w, input))));
+    place outputs = TABLES(w, TABLE(w, CHILD(PORT_NAME, write_string(w, output)), NUMBER(PORT_TENSOR, 1)));
+    append(&w->signatures, TABLE(w, CHILD(SIGNATURE_INPUTS, inputs), CHILD(SIGNATURE_OUTPUTS, outputs),
+                                 CHILD(SIGNATURE_KEY, write_string(w, key)),
+                                 NUMBER(SIGNATURE_SUBGRAPH, w->signatures.count)));
+}
+
+static void write_two_signatures(void)
+{
+    write_unary(RELU);
+    write_unary(NEG);
+    write_signature("rectify", "wave", "positive");
+    write_signature("negate", "credit", "debit");
+}
+
+TEST(ports_take_the_names_of_the_signature)
+{
+    begin(NULL);
+    write_two_signatures();
+    tenon_model *model = load();
+    CHECK(strcmp(tenon_model_graph(model)->inputs[0].name, "wave") == 0);
+    CHECK(strcmp(tenon_model_graph(model)->outputs[0].name, "positive") == 0);
+    check_run(model, (float[]){-1, 2}, EXPECT(0, 2));
+}
+
+TEST(another_signature_can_be_chosen)
+{
+    begin("tflite.signature=negate");
+    write_two_signatures();
+    check_run(load(), (float[]){-1, 2}, EXPECT(1, -2));
+    begin("tflite.signature=invert");
+    write_two_signatures();
+    check_refused(TENON_ERROR_MODEL, "no signature 'invert'; it has 'rectify', 'negate'");
+}
+
+TEST(free_dimensions_stay_free_unless_configured)
+{
+    for (int fixed = 0; fixed < 2; fixed++) {
+        begin(fixed ? "tflite.fixed_shapes=true" : NULL);
+        int32_t x =
+            write_tensor(w, (tensor_entry){.name = "x",
+                                           .shape = TENON_SHAPE(1, 2),
+                                           .extra = {CHILD(TENSOR_SIGNATURE, VECTOR(w, int32_t, -1, 2))}});
+        write_operator(w, RELU, NULL, INTS(x), INTS(floats("y", TENON_SHAPE(1, 2))), no_options);
+        write_subgraph(w, INTS(x), INTS(1));
+        tenon_model *model = load();
+        CHECK(tenon_shape_equal(&tenon_model_graph(model)->outputs[0].tensor->shape,
+                                &TENON_SHAPE(fixed ? 1 : TENON_UNKNOWN, 2)));
+        tenon_model_release(model, NULL);
+        rig_close(&r);
+    }
+}
+
+/* x + constant, through an operator that converts the constant unless `code` is ADD. */
+static void write_sum(tensor_entry constant, int32_t code)
+{
+    int32_t x = floats("x", constant.shape);
+    int32_t term = write_tensor(w, constant);
+    if (code != ADD) {
+        write_operator(w, code, NULL, INTS(term), INTS(floats("real", constant.shape)), no_options);
+        term++;
+    }
+    write_operator(w, ADD, NULL, INTS(x, term), INTS(floats("y", constant.shape)), no_options);
+    write_subgraph(w, INTS(x), INTS(term + 1));
+}
+
+static const float zeros[8] = {0};
+
+static void write_sum_with_tail(int64_t size)
+{
+    memcpy(w->bytes + WRITER_BYTES + 1, (float[]){3, 4}, 8);
+    int32_t buffer =
+        write_buffer(w, TABLE(w, NUMBER(BUFFER_OFFSET, WRITER_BYTES + 1), NUMBER(BUFFER_SIZE, size)));
+    write_sum((tensor_entry){.name = "c", .shape = TENON_SHAPE(2), .extra = {NUMBER(TENSOR_BUFFER, buffer)}},
+              ADD);
+}
+
+TEST(buffers_may_follow_the_flatbuffer_unaligned)
+{
+    begin(NULL);
+    write_sum_with_tail(8);
+    check_run(load(), zeros, EXPECT(3, 4));
+    begin(NULL);
+    write_sum_with_tail(-8);
+    check_refused(TENON_ERROR_MODEL, "truncated or damaged");
+    begin(NULL);
+    write_sum_with_tail(7);
+    check_refused(TENON_ERROR_MODEL, "constant 1 ('c') has 7 bytes");
+}
+
+TEST(int4_and_bfloat16_constants_are_widened)
+{
+    begin(NULL);
+    write_sum(
+        (tensor_entry){
+            "c", TYPE_INT4, TENON_SHAPE(3), DATA(w, uint8_t, 0x87, 0x0f), {quant(VECTOR(w, float, 0.5F), 0)}},
+        DEQUANTIZE);
+    check_run(load(), zeros, EXPECT(3.5F, -4, -0.5F));
+    begin(NULL);
+    write_sum((tensor_entry){"c", TYPE_BFLOAT16, TENON_SHAPE(2), DATA(w, uint16_t, 0x3fc0, 0xc120), {{0}}},
+              DEQUANTIZE);
+    check_run(load(), zeros, EXPECT(1.5F, -10));
+}
+
+/* [2, 4] in blocks of 1 by 2, with one block in each row. */
+static void write_sparse_sum(uint8_t first_block)
+{
+    place rows = TABLE(w, NUMBER(LEVEL_SIZE, 2));
+    place blocks =
+        TABLE(w, NUMBER(LEVEL_FORMAT, 1), NUMBER(LEVEL_SEGMENTS_TYPE, 2),
+              CHILD(LEVEL_SEGMENTS_TYPE + 1, TABLE(w, CHILD(0, VECTOR(w, uint16_t, 0, 1, 2)))),
+              NUMBER(LEVEL_INDICES_TYPE, 3),
+              CHILD(LEVEL_INDICES_TYPE + 1, TABLE(w, CHILD(0, VECTOR(w, uint8_t, first_block, 0)))));
+    place sparsity = TABLE(w, CHILD(SPARSITY_ORDER, VECTOR(w, int32_t, 0, 1, 2)),
+                           CHILD(SPARSITY_BLOCK_MAP, VECTOR(w, int32_t, 1)),
+                           CHILD(SPARSITY_LEVELS, TABLES(w, rows, blocks, rows)));
+    write_sum((tensor_entry){"c",
+                             TYPE_FLOAT32,
+                             TENON_SHAPE(2, 4),
+                             DATA(w, float, 1, 2, 3, 4),
+                             {CHILD(TENSOR_SPARSITY, sparsity)}},
+              DENSIFY);
+}
+
+TEST(sparse_constants_are_spread_within_their_shape)
+{
+    begin(NULL);
+    write_sparse_sum(1);
+    check_run(load(), zeros, EXPECT(0, 0, 1, 2, 3, 4, 0, 0));
+    begin(NULL);
+    write_sparse_sum(2);
+    check_refused(TENON_ERROR_MODEL, "indices of sparse constant 1 ('c')");
+}
+
+TEST(dynamic_range_weights_meet_float_inputs)
+{
+    for (int old = 0; old < 2; old++) {
+        begin(NULL);
+        int32_t x = floats("x", TENON_SHAPE(1, 1, 2));
+        int32_t weights = write_tensor(w, (tensor_entry){"w",
+                                                         old ? TYPE_UINT8 : TYPE_INT8,
+                                                         TENON_SHAPE(1, 2),
+                                                         DATA(w, int8_t, -4, 6),
+                                                         {quant(VECTOR(w, float, 0.5F), 0)}});
+        write_operator(w, FULLY_CONNECTED, NULL, INTS(x, weights, -1), INTS(floats("y", TENON_SHAPE(1, 1))),
+                       no_options);
+        write_subgraph(w, INTS(x), INTS(2));
+        check_run(load(), (float[]){1, 10}, EXPECT(28));
+    }
+}
+
+TEST(a_bias_may_have_the_wrong_axis_and_scale_and_a_channel_no_scale)
+{
+    begin("runtime.exact=true");
+    int32_t x = write_tensor(
+        w, (tensor_entry){"x", TYPE_INT8, TENON_SHAPE(1, 1), 0, {quant(VECTOR(w, float, 1), 0)}});
+    int32_t weights = write_tensor(
+        w, (tensor_entry){
+               "w", TYPE_INT8, TENON_SHAPE(2, 1), DATA(w, int8_t, 3, 0), {quant(VECTOR(w, float, 2, 0), 0)}});
+    int32_t bias = write_tensor(
+        w, (tensor_entry){
+               "b", TYPE_INT32, TENON_SHAPE(2), DATA(w, int32_t, 4, 0), {quant(VECTOR(w, float, 7, 0), 3)}});
+    int32_t y = write_tensor(
+        w, (tensor_entry){"y", TYPE_INT8, TENON_SHAPE(1, 2), 0, {quant(VECTOR(w, float, 1), 0)}});
+    write_operator(w, FULLY_CONNECTED, NULL, INTS(x, weights, bias), INTS(y), no_options);
+    write_subgraph(w, INTS(x), INTS(y));
+    check_run(load(), (int8_t[]){5}, EXPECT(38, 0));
+}
+
+TEST(an_old_reshape_has_its_shape_as_an_option)
+{
+    begin(NULL);
+    int32_t x = floats("x", TENON_SHAPE(1, 1));
+    write_operator(w, RESHAPE, NULL, INTS(x), INTS(floats("y", TENON_SHAPE(1))),
+                   CHILD(OPERATOR_OPTIONS, TABLE(w, CHILD(0, VECTOR(w, int32_t, 0)))));
+    write_subgraph(w, INTS(x), INTS(1));
+    tenon_model *model = load();
+    CHECK(tenon_model_graph(model)->outputs[0].tensor->shape.rank == 0);
+    check_run(model, (float[]){6}, EXPECT(6));
+}
+
+static void write_composite(int32_t decomposition)
+{
+    int32_t x = floats("x", TENON_SHAPE(2));
+    int32_t y = floats("y", TENON_SHAPE(2));
+    write_operator(w, COMPOSITE, NULL, INTS(x), INTS(y),
+                   CHILD(OPERATOR_OPTIONS_2, TABLE(w, NUMBER(COMPOSITE_SUBGRAPH, decomposition))));
+    write_subgraph(w, INTS(x), INTS(y));
+    write_unary(NEG);
+}
+
+TEST(a_composite_is_replaced_by_its_decomposition)
+{
+    begin(NULL);
+    write_composite(1);
+    check_run(load(), (float[]){1, -2}, EXPECT(-1, 2));
+    begin(NULL);
+    write_composite(0);
+    check_refused(TENON_ERROR_LIMIT, "more than 8 deep");
+    begin(NULL);
+    write_composite(2);
+    check_refused(TENON_ERROR_MODEL, "subgraph 2 is used");
+}
+
+TEST(all_unsupported_operators_are_listed_at_once)
+{
+    begin(NULL);
+    int32_t x = floats("x", TENON_SHAPE(2));
+    const int32_t codes[] = {WHERE, RELU, WHILE, WHERE, 9999};
+    for (int32_t i = 0; i < 5; i++)
+        write_operator(w, codes[i], NULL, INTS(i), INTS(floats(i == 2 ? "loop" : "t", TENON_SHAPE(2))),
+                       no_options);
+    write_subgraph(w, INTS(x), INTS(5));
+    check_refused(
+        TENON_ERROR_UNSUPPORTED,
+        "WHERE (2, first at operator 0, 't'), WHILE (1, first at operator 2, 'loop'), builtin code 9999");
+}
+
+TEST(bad_wiring_is_named)
+{
+    static const struct {
+        int32_t input;
+        int32_t output;
+        const char *message;
+    } faults[] = {{7, 1, "tensor 7 is used, but the subgraph has 3"},
+                  {-1, 1, "RELU (operator 0, 'y'): input 0 is missing"},
+                  {1, 1, "tensor 1 ('y') has no data"},
+                  {0, 0, "already has a value"},
+                  {0, -5, "tensor -5 is used"},
+                  {0, 2, "tensor 2 ('text') has the unsupported type string"}};
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
+        begin(NULL);
+        floats("x", TENON_SHAPE(2));
+        floats("y", TENON_SHAPE(2));
+        write_tensor(w, (tensor_entry){.name = "text", .type = 5});
+        write_operator(w, RELU, NULL, INTS(faults[i].input), INTS(faults[i].output), no_options);
+        write_subgraph(w, INTS(0), INTS(1));
+        check_refused(faults[i].output == 2 ? TENON_ERROR_UNSUPPORTED : TENON_ERROR_MODEL, faults[i].message);
+    }
+}
+
+/* A FlexBuffers map of floats, every field four bytes wide. */
+static place write_map(const char *const *keys, const float *values, uint32_t count)
+{
+    uint8_t map[512] = {0};
+    uint32_t key_starts[16];
+    uint32_t words[40];
+    uint32_t at = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        key_starts[i] = at;
+        memcpy(map + at, keys[i], strlen(keys[i]) + 1);
+        at += (uint32_t)strlen(keys[i]) + 1;
+    }
+    words[0] = words[count + 3] = count;
+    for (uint32_t i = 0; i < count; i++)
+        words[1 + i] = at + 4 * (1 + i) - key_starts[i];
+    words[count + 1] = 4 * count;
+    words[count + 2] = 4;
+    memcpy(&words[count + 4], values, sizeof *values * count);
+    memcpy(map + at, words, sizeof *words * (2 * count + 4));
+    at += 4 * (2 * count + 4);
+    memset(map + at, 3 << 2 | 2, count);
+    memcpy(map + at + count, (uint8_t[]){(uint8_t)(5 * count), 9 << 2 | 2, 1}, 3);
+    return write_bytes(w, map, at + count + 3);
+}
+
+/* Three anchors, of which the first two overlap, and a background class before two real ones. */
+static void write_detector(uint32_t option_count)
+{
+    static const char *const keys[] = {"h_scale",
+                                       "max_classes_per_detection",
+                                       "max_detections",
+                                       "nms_iou_threshold",
+                                       "nms_score_threshold",
+                                       "num_classes",
+                                       "w_scale",
+                                       "x_scale",
+                                       "y_scale"};
+    place options = write_map(keys, (float[]){5, 1, 2, 0.5F, 0.1F, 2, 5, 10, 20}, option_count);
+    int32_t scores = floats("scores", TENON_SHAPE(1, 3, 3));
+    int32_t codes = write_tensor(w, (tensor_entry){"codes",
+                                                   TYPE_FLOAT32,
+                                                   TENON_SHAPE(1, 3, 4),
+                                                   DATA(w, float, 0, 0, 0, 0, 0, 0, 0, 0, 10, 10, 0, 0),
+                                                   {{0}}});
+    int32_t anchors = write_tensor(w, (tensor_entry){"anchors",
+                                                     TYPE_FLOAT32,
+                                                     TENON_SHAPE(3, 4),
+                                                     DATA(w, float, 1, 1, 2, 2, 1, 1.125F, 2, 2, 9, 9, 2, 2),
+                                                     {{0}}});
+    for (int i = 0; i < 4; i++)
+        floats("result", TENON_SCALAR_SHAPE);
+    write_operator(w, CUSTOM, "TFLite_Detection_PostProcess", INTS(codes, scores, anchors), INTS(3, 4, 5, 6),
+                   CHILD(OPERATOR_CUSTOM_OPTIONS, options));
+    write_subgraph(w, INTS(scores), INTS(3, 4, 5, 6));
+}
+
+TEST(detections_are_decoded_and_suppressed)
+{
+    begin(NULL);
+    write_detector(9);
+    check_run(load(), (float[]){1, 0.2F, 0.9F, 1, 0.8F, 0, 1, 0.3F, 0},
+              EXPECT(0, 0, 2, 2, 9, 10, 11, 12, 1, 0, 0.9F, 0.3F, 2));
+    begin(NULL);
+    write_detector(8);
+    check_refused(TENON_ERROR_MODEL, "its option 'y_scale' is missing");
+}
+
+TEST(mediapipe_transposed_convolution_runs)
+{
+    begin(NULL);
+    int32_t x = floats("x", TENON_SHAPE(1, 1, 2, 1));
+    int32_t weights = write_tensor(
+        w, (tensor_entry){"w", TYPE_FLOAT32, TENON_SHAPE(1, 1, 2, 1), DATA(w, float, 1, 10), {{0}}});
+    int32_t bias =
+        write_tensor(w, (tensor_entry){"b", TYPE_FLOAT32, TENON_SHAPE(1), DATA(w, float, 100), {{0}}});
+    write_operator(w, CUSTOM, "Convolution2DTransposeBias", INTS(x, weights, bias),
+                   INTS(floats("y", TENON_SHAPE(1, 1, 4, 1))),
+                   CHILD(OPERATOR_CUSTOM_OPTIONS, DATA(w, int32_t, 1, 2, 1)));
+    write_subgraph(w, INTS(x), INTS(3));
+    check_run(load(), (float[]){1, 2}, EXPECT(101, 110, 102, 120));
+}
+
+static bool inspected;
+
+static tenon_status inspect_custom(void *self, tenon_call *call, const tenon_graph *graph)
+{
+    const tenon_node *node = graph->first;
+    (void)self;
+    REQUIRE(graph->node_count == 1 && node->op == TENON_OP_CUSTOM && node->input_count == 3 &&
+            graph->metadata_count == 1);
+    CHECK(strcmp(tenon_attr_text(node, TENON_ATTR_CUSTOM_NAME), "vendor") == 0);
+    CHECK(strcmp(tenon_attr_text(node, TENON_ATTR_CUSTOM_DATA), "options") == 0);
+    CHECK(node->inputs[0]->kind == TENON_TENSOR_PLACEHOLDER && node->inputs[0]->source_index == 1);
+    CHECK(memcmp(tenon_attr_find(node, TENON_ATTR_CUSTOM_OPERANDS)->values, (int32_t[]){1, -1, 0, 2}, 16) ==
+          0);
+    CHECK(node->inputs[1] == NULL && node->inputs[2] == graph->inputs[0].tensor);
+    CHECK(tenon_shape_equal(&node->outputs[0]->shape, &TENON_SHAPE(5)) &&
+          node->outputs[0]->source_index == 2);
+    CHECK(strcmp(graph->metadata[0].name, "plan") == 0 && graph->metadata[0].bytes == 3);
+    inspected = true;
+    return tenon_fail(call, TENON_ERROR_UNSUPPORTED, NULL, "seen enough");
+}
+
+static tenon_status open_inspector(tenon_call *call, const tenon_setup *setup, void **state)
+{
+    (void)setup;
+    (void)state;
+    return call->host->register_pass(
+        call, &(tenon_pass){sizeof(tenon_pass), TENON_STAGE_MODEL, "inspect", NULL, inspect_custom});
+}
+
+static const tenon_plugin *inspector_entry(uint32_t oldest_abi, uint32_t newest_abi)
+{
+    static const tenon_plugin plugin = {.size = sizeof plugin,
+                                        .abi_version = TENON_ABI_VERSION,
+                                        .name = "inspector",
+                                        .version = "1",
+                                        .open = open_inspector};
+    (void)oldest_abi;
+    (void)newest_abi;
+    return &plugin;
+}
+
+TEST(other_custom_operators_reach_the_graph_whole)
+{
+    memset(w, 0, sizeof *w);
+    rig_open(&r, (rig_options){.plugins = "tflite cpu",
+                               .builtins = &(tenon_builtin){"inspector", inspector_entry},
+                               .builtin_count = 1});
+    int32_t x = floats("x", TENON_SHAPE(2));
+    int32_t scratch = floats("scratch", TENON_SHAPE(64));
+    int32_t y = floats("y", TENON_SHAPE(5));
+    write_operator(w, CUSTOM, "vendor", INTS(scratch, -1, x), INTS(y),
+                   CHILD(OPERATOR_CUSTOM_OPTIONS, write_string(w, "options")));
+    write_subgraph(w, INTS(x), INTS(y));
+    int32_t buffer = write_buffer(w, TABLE(w, CHILD(BUFFER_DATA, DATA(w, uint8_t, 1, 2, 3))));
+    append(&w->metadata,
+           TABLE(w, CHILD(METADATA_NAME, write_string(w, "plan")), NUMBER(METADATA_BUFFER, buffer)));
+    check_refused(TENON_ERROR_UNSUPPORTED, "seen enough");
+    CHECK(inspected);
+}
