@@ -136,21 +136,23 @@ typedef enum tenon_activation {
  * Images are NHWC. An operator on quantised tensors means the same operator on their real values, rounded to
  * the output's quantisation; float inputs may meet quantised or float16 weights, and a quantised
  * convolution or fully connected node may give float32. Operators of the MOVE family
- * only copy elements, so their outputs have the type and per-tensor quantisation of their first input. */
+ * only copy elements, so their outputs have the type and per-tensor quantisation of their first input.
+ * Where a node other than a resize states `rounding`, its quantised result is rounded once, in that way, and not
+ * as TensorFlow Lite does. With scales that are powers of two, ties are common enough for that to matter. */
 #define TENON_OPS(X) \
-    X(CUSTOM, "custom", OTHER, "inputs?...", "outputs...", "custom_name custom_data custom_operands", "Known only to some backend; never removed or reordered. The importer gives the output shapes") \
-    X(CONV, "conv", WINDOW, "x weights bias?", "y", "strides dilations padding pads groups min max", "weights [O,KH,KW,C/groups], bias [O]") \
-    X(DEPTHWISE_CONV, "depthwise_conv", WINDOW, "x weights bias?", "y", "strides dilations padding pads min max", "weights [1,KH,KW,C*M]; output channel c*M+m reads channel c") \
-    X(TRANSPOSE_CONV, "transpose_conv", WINDOW, "x weights bias? size?!", "y", "strides dilations padding pads output_pads groups min max", "weights [O,KH,KW,C/groups]; input i and tap k add to output i*stride + k*dilation - pad. size [2] fixes height and width") \
+    X(CUSTOM, "custom", OTHER, "inputs?...", "outputs?...", "custom_name custom_data custom_operands", "Known only to some backend; never removed or reordered. The importer gives the output shapes") \
+    X(CONV, "conv", WINDOW, "x weights bias?", "y", "strides dilations padding pads groups min max rounding", "weights [O,KH,KW,C/groups], bias [O]") \
+    X(DEPTHWISE_CONV, "depthwise_conv", WINDOW, "x weights bias?", "y", "strides dilations padding pads min max rounding", "weights [1,KH,KW,C*M]; output channel c*M+m reads channel c") \
+    X(TRANSPOSE_CONV, "transpose_conv", WINDOW, "x weights bias? size?!", "y", "strides dilations padding pads output_pads groups min max rounding", "weights [O,KH,KW,C/groups]; input i and tap k add to output i*stride + k*dilation - pad. size [2] fixes height and width") \
     X(MAX_POOL, "max_pool", WINDOW, "x", "y", "kernel strides dilations padding pads ceil_mode min max", "Pads never win") \
-    X(AVERAGE_POOL, "average_pool", WINDOW, "x", "y", "kernel strides dilations padding pads ceil_mode count_pads min max", "Mean of each window") \
-    X(FULLY_CONNECTED, "fully_connected", OTHER, "x weights bias?", "y", "min max", "x [...,K], weights [N,K], bias [N] give [...,N]") \
-    X(MATMUL, "matmul", OTHER, "a b", "y", "transpose_a transpose_b", "[...,M,K] by [...,K,N]; leading axes broadcast") \
+    X(AVERAGE_POOL, "average_pool", WINDOW, "x", "y", "kernel strides dilations padding pads ceil_mode count_pads min max rounding", "Mean of each window") \
+    X(FULLY_CONNECTED, "fully_connected", OTHER, "x weights bias?", "y", "min max rounding", "x [...,K], weights [N,K], bias [N] give [...,N]") \
+    X(MATMUL, "matmul", OTHER, "a b", "y", "transpose_a transpose_b rounding", "[...,M,K] by [...,K,N]; leading axes broadcast") \
     X(MATMUL_INTEGER, "matmul_integer", OTHER, "a b a_zero? b_zero?", "y", "", "(a - a_zero) by (b - b_zero), plain 8-bit into int32; each zero broadcasts to its operand") \
     X(ATTENTION, "attention", OTHER, "q k v mask?", "y", "scale", "softmax(scale * q k' + mask) v with q [...,S,D], k [...,T,D], v [...,T,E]; leading axes and the mask broadcast") \
-    X(ADD, "add", BINARY, "a b", "y", "min max", "a + b. All two-input elementwise operators broadcast as NumPy does") \
-    X(SUB, "sub", BINARY, "a b", "y", "min max", "a - b") \
-    X(MUL, "mul", BINARY, "a b", "y", "min max", "a * b") \
+    X(ADD, "add", BINARY, "a b", "y", "min max rounding", "a + b. All two-input elementwise operators broadcast as NumPy does") \
+    X(SUB, "sub", BINARY, "a b", "y", "min max rounding", "a - b") \
+    X(MUL, "mul", BINARY, "a b", "y", "min max rounding", "a * b") \
     X(DIV, "div", BINARY, "a b", "y", "floor min max", "a / b; integers round toward zero, and `floor` rounds any type down") \
     X(MOD, "mod", BINARY, "a b", "y", "floor", "The remainder: with the sign of a, or with `floor` of b") \
     X(POW, "pow", BINARY, "a b", "y", "", "a to the power b") \
@@ -195,7 +197,7 @@ typedef enum tenon_activation {
     X(DEQUANTIZE, "dequantize", CONVERT, "x", "y", "", "To float32") \
     X(DYNAMIC_QUANTIZE, "dynamic_quantize", OTHER, "x", "y scale zero", "", "To plain uint8 over the range of x and 0, ties to even; scale and zero are scalars") \
     X(REDUCE_SUM, "reduce_sum", REDUCE, "x", "y", "axes keep_dims", "Sum") \
-    X(REDUCE_MEAN, "reduce_mean", REDUCE, "x", "y", "axes keep_dims", "Mean") \
+    X(REDUCE_MEAN, "reduce_mean", REDUCE, "x", "y", "axes keep_dims rounding", "Mean") \
     X(REDUCE_PRODUCT, "reduce_product", REDUCE, "x", "y", "axes keep_dims", "Product") \
     X(REDUCE_MAX, "reduce_max", REDUCE, "x", "y", "axes keep_dims", "Largest; of booleans, any") \
     X(REDUCE_MIN, "reduce_min", REDUCE, "x", "y", "axes keep_dims", "Smallest; of booleans, all") \
