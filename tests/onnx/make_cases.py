@@ -61,7 +61,6 @@ def save(folder: Path, model: onnx.ModelProto, feeds: Feeds) -> None:
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
-    options.add_session_config_entry("session.x64quantprecision", "1")  # or 8-bit products may saturate
     outputs = ort.InferenceSession(model.SerializeToString(), options).run(None, feeds)
     folder.mkdir(parents=True, exist_ok=True)
     onnx.save(model, folder / "model.onnx")
@@ -102,6 +101,7 @@ def save_quantised(out: Path, rng: np.random.Generator) -> None:
                     form,
                     per_channel=per_channel,
                     activation_type=activations,
+                    reduce_range=True,  # or ONNX Runtime's sums saturate on processors without VNNI
                 )
                 name = f"network_{form.name}_{activations.name}_{'channel' if per_channel else 'tensor'}_qdq"
                 save(out / name, onnx.load(result, format="protobuf"), feeds)

@@ -16,9 +16,21 @@ import numpy as np
 import onnxruntime as ort
 from huggingface_hub import hf_hub_download
 
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 FILES = {"minilm_f32": "onnx/model.onnx", "minilm_hybrid": "onnx/model_quantized.onnx"}
 SHAPES = [(1, 7), (2, 33), (1, 128)]
 TYPE_INT64 = 7
+# Real words: on random tokens the quantised model magnifies the last bit of a float so much that ONNX Runtime
+# differs from itself, with and without its optimiser, by as much as the judge allows.
+TEXT = """
+the small computer in the garden shed looks at one picture every minute and counts the birds that come to
+the table . in winter there are more of them , because food is hard to find in the fields , and they arrive
+soon after the sun rises . the owner reads the numbers at breakfast and writes them in a book that her father
+began forty years ago . she has noticed that two kinds of bird which were once common have almost gone , while
+a green one from the south now stays all year . a teacher at the village school asked to borrow the book , so
+that the children could draw a chart and see the change for themselves . they plan to build a second camera
+near the river next spring , and to compare the two places .
+"""
 
 
 class Shape(c.Structure):
@@ -56,22 +68,21 @@ class Model:
         return output
 
 
-def sentences(shape: tuple[int, int], rng: np.random.Generator) -> list[np.ndarray]:
-    """Token ids, attention mask and token types. Sentences after the first are padded."""
-    mask = np.ones(shape, np.int64)
-    mask[1:, shape[1] // 2 :] = 0
-    return [rng.integers(1000, 30000, shape) * mask, mask, np.zeros(shape, np.int64)]
+def sentences(shape: tuple[int, int], vocabulary: list[str]) -> list[np.ndarray]:
+    """Token ids, attention mask and token types. Sentences after the first are half as long, and padded."""
+    ids = np.zeros(shape, np.int64)
+    for row in range(shape[0]):
+        words = ["[CLS]", *TEXT.split()[: (shape[1] // 2 if row else shape[1]) - 2], "[SEP]"]
+        ids[row, : len(words)] = [vocabulary.index(word) for word in words]
+    return [ids, (ids > 0).astype(np.int64), np.zeros(shape, np.int64)]
 
 
-def count_faults(library: Path, name: str, path: str, work: Path) -> int:
-    options = ort.SessionOptions()
-    options.add_session_config_entry("session.x64quantprecision", "1")  # or 8-bit products may saturate
-    peer = ort.InferenceSession(path, options)
+def count_faults(library: Path, name: str, path: str, vocabulary: list[str], work: Path) -> int:
+    peer = ort.InferenceSession(path)
     model = Model(library, path)
-    rng = np.random.default_rng(1)
     faults = 0
     for shape in SHAPES:
-        inputs = sentences(shape, rng)
+        inputs = sentences(shape, vocabulary)
         (expected,) = peer.run(
             None, {port.name: array for port, array in zip(peer.get_inputs(), inputs, strict=True)}
         )
@@ -90,12 +101,14 @@ def main() -> int:
     parser.add_argument("library", type=Path, help="an installed libtenon.so")
     library = parser.parse_args().library
     try:
-        paths = {name: hf_hub_download("Xenova/all-MiniLM-L6-v2", file) for name, file in FILES.items()}
+        paths = {name: hf_hub_download(REPOSITORY, file) for name, file in FILES.items()}
+        vocabulary = Path(hf_hub_download(REPOSITORY, "vocab.txt")).read_text(encoding="utf-8").split("\n")
     except OSError as error:
         print(f"SKIPPED: all-MiniLM-L6-v2 could not be downloaded: {error}")
         return 0
     with tempfile.TemporaryDirectory() as work:
-        return int(sum(count_faults(library, name, path, Path(work)) for name, path in paths.items()) > 0)
+        faults = [count_faults(library, name, path, vocabulary, Path(work)) for name, path in paths.items()]
+    return int(any(faults))
 
 
 if __name__ == "__main__":
