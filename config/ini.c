@@ -38,6 +38,19 @@ static tenon_status check_heading(const place *at, const char *line)
     return TENON_OK;
 }
 
+/* Text that was pasted from a web page has them for blanks. From the first quote on, they may be meant. */
+static void replace_no_break_spaces(char *line)
+{
+    char *kept = line;
+    for (bool quoted = false; *line; line++) {
+        quoted |= *line == '"' || *line == '\'';
+        if (!quoted && line[0] == '\xc2' && line[1] == '\xa0')
+            *++line = ' ';
+        *kept++ = *line;
+    }
+    *kept = '\0';
+}
+
 static char *cut_line(ini_file *file)
 {
     char *line = file->rest;
@@ -45,6 +58,7 @@ static char *cut_line(ini_file *file)
     file->rest = end + (end[0] == '\r' && end[1] == '\n') + (end[0] != '\0');
     *end = '\0';
     file->at.line++;
+    replace_no_break_spaces(line);
     /* Files that were joined have a byte-order mark in the middle too. */
     return word_trim(strncmp(line, "\xef\xbb\xbf", 3) == 0 ? line + 3 : line);
 }

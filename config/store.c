@@ -112,6 +112,24 @@ tenon_status settings_open_section(settings *all, const place *at, section_kind 
     return TENON_OK;
 }
 
+/* Like the sections' names, those in a list of plugins are checked where they stand and kept in lower case.
+ */
+static tenon_status take_plugin_names(settings *all, const place *at, char *list)
+{
+    word_lower(list);
+    char *rest = settings_copy(all, list, strlen(list));
+    if (!rest)
+        return NO_MEMORY_AT(at);
+    for (char *item; (item = strtok_r(rest, ",[]", &rest));) {
+        const char *name = word_unquote(word_trim(item));
+        if (strchr(name, ' '))
+            return MISTAKE_AT(at, "'%.100s' is not a plugin's name; put commas between backends", name);
+        if (*name)
+            TENON_TRY(check_name(at, SECTION_PLUGIN, name));
+    }
+    return TENON_OK;
+}
+
 tenon_status settings_put(settings *all, const place *at, section *within, const char *key, const char *value)
 {
     if (!*key)
@@ -126,9 +144,8 @@ tenon_status settings_put(settings *all, const place *at, section *within, const
     if (!entry || !key_copy || !value_copy)
         return NO_MEMORY_AT(at);
     word_lower(key_copy);
-    /* This list names plugins, whose names are kept in lower case. */
     if (within->kind != SECTION_PLUGIN && word_equal(key, "backends"))
-        word_lower(value_copy);
+        TENON_TRY(take_plugin_names(all, at, value_copy));
     *entry = (setting){entry->next, key_copy, value_copy, at->file, at->line};
     *link = entry;
     return TENON_OK;

@@ -54,7 +54,7 @@ TEST(ini_as_people_save_it_means_the_same)
         "path=mod\xc3\xa8le 1.tflite",
         "[runtime]\rbackends: npu, cpu\rthreads: 2\r[plugin.dump]\r[model.cat]\rpath: mod\xc3\xa8le "
         "1.tflite\r",
-        "  [ RUNTIME ]\n  Backends = NPU, CPU\n\tTHREADS\t=\t2  \n [Plugin.Dump]\n[model.\"cat\"]\n"
+        "  [ RUNTIME ]\n  Backends = NPU, CPU\n\tTHREADS\xc2\xa0=\t2  \n [Plugin.Dump]\n[model.\"cat\"]\n"
         "    path = 'mod\xc3\xa8le 1.tflite'\n",
         "# one\n[runtime] ; two\nbackends = \"npu, cpu\"; three\nthreads = 1\nthreads = 2 # it's four\n"
         "[plugin.dump]#five\n[model.cat]\npath = \"mod\xc3\xa8le 1.tflite\" ; \"six\n",
@@ -125,6 +125,8 @@ TEST(mistakes_get_file_line_and_cause)
         {"a.ini", "[cpu]\n", "expected [runtime], [plugin.NAME] or [model.NAME]"},
         {"a.ini", "[runtime\n", "a.ini:1: the heading '[runtime' lacks its ']'"},
         {"a.ini", "[runtime] threads = 2\n", "a.ini:1: 'threads = 2' follows the heading"},
+        {"a.ini", "[runtime]\nbackends = npu cpu\n", "a.ini:2: 'npu cpu' is not a plugin's name; put commas"},
+        {"a.yaml", "runtime:\n  backends: [npu.so]\n", "a.yaml:2: the plugin name 'npu.so' may hold only"},
         {"a.ini", "[plugin.]\n", "the plugin has no name"},
         {"a.ini", "[plugin.../x]\n", "may hold only letters"},
         {"a.ini", "[model.a123456789b123456789c123456789d123456789e123456789]\n", "at most 40 bytes"},
