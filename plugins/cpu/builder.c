@@ -142,8 +142,20 @@ struct cpu_step *cpu_add_step(struct cpu_builder *builder, struct cpu_value *con
                               .data = data};
     if (inputs)
         memcpy(step->inputs, inputs, input_count * sizeof *inputs);
-    step->outputs[0] = output;
+    for (uint32_t i = 0; i < output_count; i++)
+        step->outputs[i] = output ? output : cpu_value_of(builder, builder->node->outputs[i]);
+    if (output)
+        output->writer = step;
     *builder->last_link = step;
     builder->last_link = &step->next;
+    return step;
+}
+
+struct cpu_step *cpu_add_node_step(struct cpu_builder *builder, size_t data_bytes)
+{
+    const tenon_node *node = builder->node;
+    struct cpu_step *step = cpu_add_step(builder, NULL, node->input_count, NULL, data_bytes);
+    for (uint32_t i = 0; step && i < node->input_count; i++)
+        step->inputs[i] = cpu_value_of(builder, node->inputs[i]);
     return step;
 }

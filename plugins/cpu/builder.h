@@ -20,9 +20,9 @@ struct cpu_builder {
     uint32_t reference_nodes;
 };
 
-/* Nodes that run as one: `node`, then optionally the addition of `residual`, then optionally `activation`. */
+/* Nodes that run as one, in this order. All but the first are optional; `sum` adds `residual`. */
 struct cpu_group {
-    const tenon_node *node, *sum, *activation;
+    const tenon_node *node, *sum, *activation, *quantize;
     const tenon_tensor *residual;
     const tenon_tensor *output; /* the last node's */
 };
@@ -39,7 +39,7 @@ void cpu_drop(struct cpu_builder *builder, void *temporary);
 enum cpu_layout {
     CPU_LAYOUT_COPY,
     CPU_LAYOUT_REALS,
-    CPU_LAYOUT_CENTRED,
+    CPU_LAYOUT_TAPS,
     CPU_LAYOUT_FLOAT_PANELS,
     CPU_LAYOUT_BYTE_PANELS,
     CPU_LAYOUT_WINOGRAD,
@@ -62,9 +62,13 @@ struct cpu_value *cpu_root(struct cpu_value *value);
 /* Has `part` computed in its place in `whole`, if nothing else has a claim on where it lies. */
 bool cpu_place_inside(struct cpu_value *part, struct cpu_value *whole, size_t offset);
 
-/* Appends a step, with `data_bytes` of zeroed data. `inputs` and `output` may be NULL to be filled in later. */
+/* Appends a step, with `data_bytes` of zeroed data. Without `inputs` the caller fills them in; without `output`
+ * it writes all the node's. */
 struct cpu_step *cpu_add_step(struct cpu_builder *builder, struct cpu_value *const *inputs, uint32_t input_count,
                               struct cpu_value *output, size_t data_bytes);
+
+/* The same, with the operands of the node. */
+struct cpu_step *cpu_add_node_step(struct cpu_builder *builder, size_t data_bytes);
 
 /* plan.c */
 void cpu_plan(struct cpu_builder *builder);

@@ -14,12 +14,12 @@ static void bind_ports(struct cpu_builder *builder, const tenon_tensor *const *t
 
 static void build_group(struct cpu_builder *builder, const struct cpu_group *group)
 {
-    const tenon_node *nodes[] = {group->node, group->sum, group->activation};
+    const tenon_node *nodes[] = {group->node, group->sum, group->activation, group->quantize};
     struct cpu_step **first = builder->last_link;
     builder->node = group->node;
     bool tuned = builder->kernels && cpu_build_tuned(builder, group);
     uint32_t consecutive = 0;
-    for (size_t i = 0; i < 3 && !builder->status; i++) {
+    for (size_t i = 0; i < sizeof nodes / sizeof *nodes && !builder->status; i++) {
         if (!nodes[i])
             continue;
         builder->node = nodes[i];
@@ -46,6 +46,8 @@ static void build_steps(struct cpu_builder *builder, const tenon_partition *part
             uint32_t last = group.output->producer->id - base;
             if (group.sum)
                 taken[group.sum->id - base] = true;
+            if (group.activation)
+                taken[group.activation->id - base] = true;
             taken[last] = true;
             ending[last] = group;
         }

@@ -43,6 +43,13 @@ static inline size_t cpu_max(size_t a, size_t b)
     return a > b ? a : b;
 }
 
+/* Saturates at a size that no allocation can have, and that a few more can be added to. */
+static inline size_t cpu_product(size_t a, size_t b)
+{
+    size_t product;
+    return __builtin_mul_overflow(a, b, &product) ? SIZE_MAX / 4 : cpu_min(product, SIZE_MAX / 4);
+}
+
 static inline size_t cpu_divide_up(size_t value, size_t by)
 {
     return (value + by - 1) / by;

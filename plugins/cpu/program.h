@@ -7,7 +7,7 @@
 
 #define CPU_UNREACHABLE_MEMORY "the processor cannot reach the memory of the allocator that it was given"
 
-enum cpu_place { CPU_INNER, CPU_VIEW, CPU_INPUT, CPU_OUTPUT, CPU_CONSTANT, CPU_FUSED };
+enum cpu_place { CPU_INNER, CPU_VIEW, CPU_INPUT, CPU_OUTPUT, CPU_CONSTANT };
 
 struct cpu_value {
     enum cpu_place place;
@@ -45,15 +45,17 @@ struct cpu_band {
 struct cpu_layer {
     void (*compute)(const struct cpu_step *step, const struct cpu_band *band);
     size_t images, input_lines, output_lines;
-    size_t input_line_bytes, output_line_bytes;
+    size_t input_line_bytes, output_line_bytes, output_image_bytes;
     /* Output line y reads `reach` lines from y * stride - before, or else those of its blend. */
-    size_t stride, reach, before;
+    size_t stride, reach;
+    ptrdiff_t before;
     const struct cpu_blend *blends;
     size_t band_lines;    /* the fewest that run at full speed */
     size_t most_lines;    /* that the scratch allows */
     size_t line_multiple; /* bands start at multiples of this */
     size_t most_parts;
     size_t weight_bytes;
+    size_t bands, parts; /* of each image, when it runs alone */
 };
 
 struct cpu_step {
@@ -77,6 +79,9 @@ struct cpu_step {
     size_t workers;
     struct cpu_value scratch;
     bool reports_time;
+    struct cpu_step *feeder; /* while chaining: the layer that could hand this one its input */
+    size_t chain_length;
+    bool feeds;
 };
 
 struct cpu_program {

@@ -39,7 +39,7 @@ static inline size_t cpu_storage_size(enum cpu_storage storage)
 struct cpu_epilogue {
     struct cpu_codec output;
     const float *bias;   /* for float sums */
-    const float *slopes; /* for negative float results; optional */
+    const float *slopes; /* for negative results; optional */
     /* Quantised results only. */
     const int32_t *integer_bias;
     const float *scales;                /* from sums to stored units; NULL to store int32 sums */
@@ -68,9 +68,10 @@ struct cpu_gemm {
 
 /* One line of a sliding window over an image with interleaved channels. */
 struct cpu_window_line {
-    const char *input; /* pixel 0 of the first kernel line that lies inside the image */
-    size_t input_line_stride, input_pixel_stride;
-    size_t lines; /* kernel lines inside the image */
+    const char *const *inputs; /* the image's lines under the kernel's, without those in the padding */
+    size_t lines;
+    size_t input_offset; /* of pixel 0 in each */
+    size_t input_pixel_stride;
     size_t input_width, kernel_width, stride, dilation;
     ptrdiff_t first_x; /* of the first output's window: negative with padding */
     char *output;
@@ -86,7 +87,7 @@ enum cpu_unary {
     CPU_UNARY_HARD_SIGMOID, /* slope and offset */
     CPU_UNARY_HARD_SWISH,
     CPU_UNARY_SIGMOID,
-    CPU_UNARY_SWISH,
+    CPU_UNARY_SWISH, /* the first parameter scales the gate */
     CPU_UNARY_TANH,
     CPU_UNARY_GELU,
     CPU_UNARY_GELU_TANH,
@@ -94,8 +95,6 @@ enum cpu_unary {
     CPU_UNARY_EXP,
     CPU_UNARY_SQRT,
     CPU_UNARY_RSQRT,
-    CPU_UNARY_RECIPROCAL,
-    CPU_UNARY_SQUARE,
     CPU_UNARY_ABS,
     CPU_UNARY_NEGATE,
 };
@@ -133,7 +132,7 @@ struct cpu_byte_sum {
     struct tenon_add_scaling scaling;
 };
 
-enum cpu_reduction { CPU_REDUCE_SUM, CPU_REDUCE_SUM_OF_SQUARES, CPU_REDUCE_MAX, CPU_REDUCE_MIN };
+enum cpu_reduction { CPU_REDUCE_SUM, CPU_REDUCE_MAX, CPU_REDUCE_MIN };
 
 /* Reduces `length` elements, `stride` apart, for each of `count` results. With a stride of one element the
  * results come from consecutive rows, otherwise from consecutive columns. */
@@ -150,42 +149,42 @@ struct cpu_blend {
     float weight; /* of `high` */
 };
 
-/* A Winograd tile of `size` * `size` outputs and (size + 2)^2 transformed values for each channel. */
+/* A Winograd tile of size * size outputs, with (size + 2)^2 transformed values for each channel. */
 struct cpu_winograd_tile {
     size_t size, channels;
-    float *transformed;
-    size_t position_stride; /* in floats, between transformed values of one channel */
-    size_t line_stride;     /* in floats, of the image */
-    /* The part of the tile inside the image. Pointers to the image are to its first pixel. */
-    size_t first_y, end_y, first_x, end_x;
+    float *transformed;     /* runs of channels, padded to whole vectors */
+    size_t position_stride; /* in floats, between those runs */
 };
 
 /* One head's attention for up to `panel_width` queries. Strides count floats. */
 struct cpu_attention {
     const float *queries, *keys;
-    size_t query_stride, key_stride, query_count, key_count, depth;
+    size_t query_count, key_count, depth;
     const float *values; /* transposed: [value_depth][key_count] */
     size_t value_depth;
     const float *mask; /* optional, added to the scores */
     size_t mask_query_stride, mask_key_stride;
     float scale;
     float *output;
-    size_t output_stride;
     float *scratch; /* panel_width * (depth + key_count + value_depth) floats */
 };
 
 struct cpu_kernels {
     size_t lanes, panel_width;
     void (*gemm)(const struct cpu_gemm *gemm);
+    /* A dense matrix times one panel. The stride counts floats. */
+    void (*multiply_by_panel)(const float *matrix, size_t rows, size_t depth, const float *panel, size_t columns,
+                              float *output, size_t output_stride);
     /* Weights are floats: [line][tap][weight_stride], from the first line inside the image. */
     void (*depthwise)(const struct cpu_window_line *line, const float *weights, size_t weight_stride,
                       const struct cpu_epilogue *epilogue);
     void (*max_pool)(const struct cpu_window_line *line, const struct cpu_codec *output);
     /* A divisor of 0 stands for the number of pixels of each window inside the image. */
     void (*average_pool)(const struct cpu_window_line *line, size_t divisor, const struct cpu_codec *output);
-    void (*winograd_input)(const struct cpu_winograd_tile *tile, const float *input);
+    /* Pixels are given in row-major order. `residuals` is optional. */
+    void (*winograd_input)(const struct cpu_winograd_tile *tile, const float *const *pixels);
     void (*winograd_output)(const struct cpu_winograd_tile *tile, const struct cpu_epilogue *epilogue,
-                            const float *residual, float *output);
+                            const float *const *residuals, float *const *pixels);
     /* From [3][3][count] to (size + 2)^2 runs of `count`, a whole number of vectors. */
     void (*winograd_weights)(size_t size, const float *taps, size_t count, float *output, size_t stride);
     void (*attention)(const struct cpu_attention *attention);
@@ -196,6 +195,7 @@ struct cpu_kernels {
                      size_t count);
     void (*look_up)(const uint8_t *table, const uint8_t *input, uint8_t *output, size_t count);
     void (*decode)(const struct cpu_codec *codec, const void *input, float *output, size_t count);
+    void (*from_int32)(const int32_t *input, float *output, size_t count);
     void (*encode)(const struct cpu_codec *codec, bool ties_to_even, const float *input, void *output,
                    size_t count);
 

@@ -22,13 +22,9 @@ static tenon_status run_reference(const struct cpu_step *step, const struct cpu_
 
 void cpu_build_reference(struct cpu_builder *builder, const tenon_node *node)
 {
-    struct cpu_step *step = cpu_add_step(builder, NULL, node->input_count, NULL, 0);
+    struct cpu_step *step = cpu_add_node_step(builder, 0);
     if (!step)
         return;
-    for (uint32_t i = 0; i < node->input_count; i++)
-        step->inputs[i] = cpu_value_of(builder, node->inputs[i]);
-    for (uint32_t i = 0; i < node->output_count; i++)
-        step->outputs[i] = cpu_value_of(builder, node->outputs[i]);
     step->run = run_reference;
     step->scratch_bytes = pointer_bytes(node) + reference_scratch(node);
     builder->reference_nodes++;

@@ -1,0 +1,81 @@
+/* Attention with the queries along the lanes. The scores then come out in the layout of a weight panel, the
+ * softmax needs nothing across lanes, and a narrow head wastes none. */
+#ifndef CPU_KERNELS_ATTENTION_H
+#define CPU_KERNELS_ATTENTION_H
+
+#include "float_gemm.h"
+#include "functions.h"
+
+static void multiply_by_panel(const float *matrix, size_t rows, size_t depth, const float *panel, size_t columns, float *output, size_t output_stride)
+{
+    static const struct cpu_epilogue plain = {.output = {.min = -INFINITY, .max = INFINITY}};
+    const char *pointers[CPU_MAX_ROWS];
+    struct cpu_gemm gemm = {.rows = pointers,
+                            .offsets = &(size_t){0},
+                            .segments = 1,
+                            .depth = depth,
+                            .weights = panel,
+                            .end_column = columns,
+                            .output_stride = output_stride * sizeof(float),
+                            .epilogue = &plain};
+    for (size_t row = 0; row < rows; row += CPU_MAX_ROWS) {
+        gemm.row_count = rows - row < CPU_MAX_ROWS ? rows - row : CPU_MAX_ROWS;
+        for (size_t i = 0; i < gemm.row_count; i++)
+            pointers[i] = (const char *)(matrix + (row + i) * depth);
+        gemm.output = (char *)(output + row * output_stride);
+        multiply(&gemm);
+    }
+}
+
+static void add_mask(const struct cpu_attention *head, float *scores, size_t width)
+{
+    for (size_t key = 0; key < head->key_count; key++, scores += width) {
+        const float *mask = head->mask + key * head->mask_key_stride;
+        if (head->mask_query_stride)
+            for (size_t query = 0; query < head->query_count; query++)
+                scores[query] += mask[query * head->mask_query_stride];
+        else
+            for (size_t query = 0; query < width; query += LANES)
+                vf_store(scores + query, vf_load(scores + query) + *mask);
+    }
+}
+
+/* Turns a vector's column of scores into weights that are not yet normalised, and returns their sum. */
+static vf weigh_scores(float *scores, size_t count, size_t width)
+{
+    vf even = vf_load(scores), odd = vf_load(scores + (count - 1) * width), sum = vf_splat(0);
+    for (size_t key = 0; key + 1 < count; key += 2) {
+        even = vf_max(even, vf_load(scores + key * width));
+        odd = vf_max(odd, vf_load(scores + (key + 1) * width));
+    }
+    vf largest = vf_max(even, odd);
+    for (size_t key = 0; key < count; key++) {
+        vf weight = exp_of_negative(vf_load(scores + key * width) - largest);
+        vf_store(scores + key * width, weight);
+        sum += weight;
+    }
+    return sum;
+}
+
+static void attention(const struct cpu_attention *head)
+{
+    size_t width = (head->query_count + LANES - 1) / LANES * LANES;
+    float *queries = head->scratch, *scores = queries + head->depth * width;
+    float *mixed = scores + head->key_count * width, shares[PANEL_VECTORS * LANES];
+    for (size_t query = 0; query < width; query++) {
+        const float *from = head->queries + (query < head->query_count ? query : 0) * head->depth;
+        for (size_t i = 0; i < head->depth; i++)
+            queries[i * width + query] = from[i] * head->scale;
+    }
+    multiply_by_panel(head->keys, head->key_count, head->depth, queries, width, scores, width);
+    if (head->mask)
+        add_mask(head, scores, width);
+    for (size_t query = 0; query < width; query += LANES)
+        vf_store(shares + query, 1 / weigh_scores(scores + query, head->key_count, width));
+    multiply_by_panel(head->values, head->value_depth, head->key_count, scores, width, mixed, width);
+    for (size_t query = 0; query < head->query_count && query < width; query++)
+        for (size_t i = 0; i < head->value_depth; i++)
+            head->output[query * head->value_depth + i] = mixed[i * width + query] * shares[query];
+}
+
+#endif

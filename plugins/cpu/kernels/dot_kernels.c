@@ -1,0 +1,187 @@
+/* The 8-bit matrix product, compiled once for each instruction set. */
+#include "codec.h"
+
+#define MAX_HEIGHT 8
+#define MIN_HEIGHT 1
+#define WEIGHT_SIZE 1
+
+static void stage(void *to, const uint8_t *from, size_t count, uint8_t flip)
+{
+    dot_operand *operands = to;
+    if (count < DOT_STAGE) {
+        for (size_t i = 0; i < count; i++)
+            operands[i] = (dot_operand)(from[i] ^ flip);
+        return;
+    }
+    for (size_t i = 0; i + DOT_STAGE < count; i += DOT_STAGE)
+        dot_stage(operands + i, from + i, flip);
+    dot_stage(operands + count - DOT_STAGE, from + count - DOT_STAGE, flip);
+}
+
+/* DOT_DEPTH operands in each lane, as dot_splat() would give them. */
+INLINE vi dot_load_operands(const dot_operand *from)
+{
+    if (sizeof(dot_operand) == 1)
+        return dot_load_weights((const int8_t *)from);
+    if (DOT_DEPTH == 1)
+        return (vi)(vsigned){from[0], from[1], from[2], from[3]};
+    return vi_load(from);
+}
+
+static void sum_rows(const struct cpu_gemm *gemm, size_t length, int32_t *sums)
+{
+    enum { STEP = LANES * DOT_DEPTH };
+    int8_t ones[2 * STEP] = {0};
+    memset(ones, 1, STEP);
+    size_t whole = (length - 1) / STEP * STEP;
+    vi all = dot_load_weights(ones), some = dot_load_weights(ones + STEP - (length - whole));
+    for (size_t row = 0; row < gemm->row_count; row++) {
+        vi sum = {0};
+        for (size_t segment = 0; segment < gemm->segments; segment++) {
+            const dot_operand *operands = (const dot_operand *)(gemm->rows[row] + gemm->offsets[segment]);
+            for (size_t i = 0; i < whole; i += STEP)
+                sum = dot_add(sum, dot_load_operands(operands + i), all);
+            sum = dot_add(sum, dot_load_operands(operands + whole), some);
+        }
+        sums[row] = vi_sum(sum);
+    }
+}
+
+/* Exact rounding, slopes, float results and plain 32-bit sums. */
+static __attribute__((noinline)) void store_slowly(const struct cpu_gemm *gemm, const vi *sums, size_t row,
+                                                   size_t column, size_t rows, size_t vectors)
+{
+    const struct cpu_epilogue *epilogue = gemm->epilogue;
+    const struct cpu_codec codec = epilogue->output;
+    size_t stride = gemm->output_stride;
+    for (size_t v = 0; v < vectors; v++, column += LANES) {
+        size_t lanes = lanes_left(column, gemm->end_column);
+        char *output = gemm->output + row * stride + column * cpu_storage_size(codec.storage);
+        if (epilogue->mantissas) {
+            struct rescaler by =
+                rescaler_of(vi_load(epilogue->mantissas + column), vi_load(epilogue->shifts + column));
+            for (size_t r = 0; r < rows; r++)
+                vi_store_bytes(output + r * stride, requantise(sums[r * vectors + v], &by, &codec), lanes);
+            continue;
+        }
+        if (!epilogue->scales) {
+            for (size_t r = 0; r < rows; r++)
+                vf_store_some(output + r * stride, (vf)sums[r * vectors + v], lanes);
+            continue;
+        }
+        const struct encoder encoder = encoder_of(&codec);
+        vf scale = vf_load(epilogue->scales + column);
+        vf negative_scale = epilogue->slopes ? scale * vf_load(epilogue->slopes + column) : scale;
+        for (size_t r = 0; r < rows; r++) {
+            vi sum = sums[r * vectors + v];
+            vi result = encode_scaled(&encoder, vf_from_int(sum), vf_select((vsigned)sum < 0, negative_scale, scale));
+            store_encoded(codec.storage == CPU_BYTE ? CPU_BYTE : CPU_FLOAT, output + r * stride, result, lanes);
+        }
+    }
+}
+
+INLINE void store_bytes(const struct cpu_gemm *gemm, vi sums[][PANEL_VECTORS], size_t row, size_t column,
+                        size_t rows, const size_t height, const size_t vectors)
+{
+    const struct cpu_codec *codec = &gemm->epilogue->output;
+    struct encoder encoder = {vf_splat(CPU_ROUNDER + (float)codec->zero_point), vf_splat(CPU_ROUNDER + codec->min),
+                              vf_splat(CPU_ROUNDER + codec->max)};
+    const float *scales = gemm->epilogue->scales + column;
+    size_t stride = gemm->output_stride;
+    size_t last_lanes = lanes_left(column + (vectors - 1) * LANES, gemm->end_column);
+    char *output = gemm->output + row * stride + column;
+    UNROLL
+    for (size_t r = 0; r < height; r++) {
+        if (r >= rows)
+            break;
+        char *to = output + r * stride;
+        vi results[PANEL_VECTORS];
+        UNROLL
+        for (size_t v = 0; v < vectors; v++)
+            results[v] = encode_scaled(&encoder, vf_from_int(sums[r][v]), vf_load(scales + v * LANES));
+        if (vectors == 2 && last_lanes == LANES) {
+            vi_store_bytes_twice(to, results[0], to + LANES, results[1]);
+            continue;
+        }
+        UNROLL
+        for (size_t v = 0; v < vectors; v++)
+            vi_store_bytes(to + v * LANES, results[v], v + 1 < vectors ? LANES : last_lanes);
+    }
+}
+
+INLINE void store_tile(const struct cpu_gemm *gemm, vi sums[][PANEL_VECTORS], size_t row, size_t column,
+                       size_t rows, const size_t height, const size_t vectors)
+{
+    const struct cpu_epilogue *epilogue = gemm->epilogue;
+    if (epilogue->weight_zero_points) {
+        UNROLL
+        for (size_t r = 0; r < height; r++) {
+            vi row_sum = vi_splat((uint32_t)gemm->row_sums[row + (r < rows ? r : 0)]);
+            UNROLL
+            for (size_t v = 0; v < vectors; v++)
+                sums[r][v] -= row_sum * vi_load(epilogue->weight_zero_points + column + v * LANES);
+        }
+    }
+    if (epilogue->output.storage == CPU_BYTE && !epilogue->mantissas && !epilogue->slopes) {
+        store_bytes(gemm, sums, row, column, rows, height, vectors);
+        return;
+    }
+    vi spilled[ACCUMULATORS];
+    UNROLL
+    for (size_t i = 0; i < height * vectors; i++)
+        spilled[i] = sums[i / vectors][i % vectors];
+    store_slowly(gemm, spilled, row, column, rows, vectors);
+}
+
+/* Rows past the end repeat the last one, and are not stored. */
+INLINE void tile(const struct cpu_gemm *gemm, const char *panel, size_t row, size_t column, const size_t height,
+                 const size_t vectors)
+{
+    size_t rows = gemm->row_count - row < height ? gemm->row_count - row : height;
+    const char *inputs[MAX_HEIGHT];
+    vi sums[MAX_HEIGHT][PANEL_VECTORS];
+    UNROLL
+    for (size_t r = 0; r < height; r++) {
+        inputs[r] = gemm->rows[row + (r < rows ? r : rows - 1)];
+        UNROLL
+        for (size_t v = 0; v < vectors; v++)
+            sums[r][v] = vi_load(gemm->epilogue->integer_bias + column + v * LANES);
+    }
+    size_t segment = 0;
+    do {
+        size_t at = gemm->offsets[segment], end = at + gemm->depth * sizeof(dot_operand);
+        do {
+            vi weights[PANEL_VECTORS];
+            UNROLL
+            for (size_t v = 0; v < vectors; v++)
+                weights[v] = dot_load_weights((const int8_t *)panel + v * LANES * DOT_DEPTH);
+            panel += vectors * LANES * DOT_DEPTH;
+            UNROLL
+            for (size_t r = 0; r < height; r++) {
+                vi input = dot_splat(inputs[r] + at);
+                UNROLL
+                for (size_t v = 0; v < vectors; v++)
+                    sums[r][v] = dot_add(sums[r][v], input, weights[v]);
+            }
+            at += DOT_DEPTH * sizeof(dot_operand);
+        } while (at != end);
+    } while (++segment < gemm->segments);
+    /* Without this boundary GCC lets the epilogue's needs spill the sums inside the loop. */
+    UNROLL
+    for (size_t i = 0; i < height * vectors; i++)
+        IN_REGISTER(sums[i / vectors][i % vectors]);
+    store_tile(gemm, sums, row, column, rows, height, vectors);
+}
+
+#include "tiles.h"
+
+const struct cpu_dot_kernels SIMD_SYMBOL(cpu_dot_kernels_, SIMD_NAME) = {
+    .lanes = LANES,
+    .panel_width = PANEL_VECTORS * LANES,
+    .dot_depth = DOT_DEPTH,
+    .operand_size = sizeof(dot_operand),
+    .signed_operands = DOT_SIGNED,
+    .stage = stage,
+    .sum_rows = sum_rows,
+    .gemm = multiply,
+};

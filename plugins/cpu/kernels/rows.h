@@ -1,0 +1,196 @@
+/* Kernels that combine the elements along an axis. */
+#ifndef CPU_KERNELS_ROWS_H
+#define CPU_KERNELS_ROWS_H
+
+#include "functions.h"
+
+static void softmax(const float *input, float *output, size_t rows, size_t columns, float beta)
+{
+    for (size_t row = 0; row < rows; row++, input += columns, output += columns) {
+        vf largest = vf_splat(-INFINITY), sum = vf_splat(0);
+        FOR_VECTORS(i, lanes, columns,
+                    largest = vf_max(largest, vf_keep(vf_load_some(input + i, lanes), lanes, largest)));
+        largest = vf_splat(vf_largest(largest));
+        FOR_VECTORS(i, lanes, columns, {
+            vf power = exp_of_negative((vf_load_some(input + i, lanes) - largest) * beta);
+            sum += vf_keep(power, lanes, vf_splat(0));
+            vf_store_some(output + i, power, lanes);
+        });
+        float share = 1 / vf_sum(sum);
+        FOR_VECTORS(i, lanes, columns, vf_store_some(output + i, vf_load_some(output + i, lanes) * share, lanes));
+    }
+}
+
+static void layer_norm(const float *input, const float *gain, const float *bias, float *output, size_t rows,
+                       size_t columns, float epsilon)
+{
+    for (size_t row = 0; row < rows; row++, input += columns, output += columns) {
+        vf sum = vf_splat(0), squares = vf_splat(0);
+        FOR_VECTORS(i, lanes, columns, sum += vf_load_some(input + i, lanes));
+        float mean = vf_sum(sum) / (float)columns;
+        FOR_VECTORS(i, lanes, columns, {
+            vf deviation = vf_keep(vf_load_some(input + i, lanes) - mean, lanes, vf_splat(0));
+            squares = vf_fma(deviation, deviation, squares);
+        });
+        vf scale = 1 / vf_sqrt(vf_splat(vf_sum(squares) / (float)columns + epsilon));
+        FOR_VECTORS(i, lanes, columns, {
+            vf value = (vf_load_some(input + i, lanes) - mean) * scale;
+            value = gain ? value * vf_load_some(gain + i, lanes) : value;
+            vf_store_some(output + i, bias ? value + vf_load_some(bias + i, lanes) : value, lanes);
+        });
+    }
+}
+
+/* A minimum is the negated maximum of the negated values, so there are two ways to accumulate. */
+INLINE vf accumulate(bool is_sum, vf total, vf value)
+{
+    // NOLINTNEXTLINE(misc-redundant-expression)
+    return is_sum ? total + value : vf_select(total != total, total, vf_max(total, value));
+}
+
+/* Sums start afresh after this many terms, which bounds their rounding error. */
+enum { REDUCE_BLOCK = 256, REDUCE_VECTORS = 4 };
+
+struct reducer {
+    struct decoder decoder;
+    struct encoder encoder;
+    vf sign, scale, nothing;
+};
+
+INLINE struct reducer reducer_of(const struct cpu_reduce *reduce)
+{
+    float sign = reduce->kind == CPU_REDUCE_MIN ? -1.0f : 1.0f;
+    struct reducer reducer = {decoder_of(&reduce->input), encoder_of(&reduce->output), vf_splat(sign),
+                              vf_splat(sign * reduce->factor * reduce->input.scale / reduce->output.scale),
+                              vf_splat(reduce->kind == CPU_REDUCE_SUM ? 0 : -INFINITY)};
+    return reducer;
+}
+
+INLINE void reduce_rows(const struct cpu_reduce *reduce, const char *input, char *output, size_t count,
+                        const bool is_sum)
+{
+    const struct reducer with = reducer_of(reduce);
+    const enum cpu_storage storage = reduce->input.storage;
+    const size_t size = cpu_storage_size(storage), length = reduce->length;
+    for (size_t row = 0; row < count; row++) {
+        vf total = with.nothing;
+        for (size_t done = 0; done < length; done += REDUCE_BLOCK * LANES) {
+            size_t block = length - done < REDUCE_BLOCK * LANES ? length - done : REDUCE_BLOCK * LANES;
+            const char *from = input + (row * length + done) * size;
+            vf part = with.nothing;
+            FOR_VECTORS(i, lanes, block, {
+                vf value = load_centred(storage, &with.decoder, from + i * size, lanes) * with.sign;
+                part = accumulate(is_sum, part, vf_keep(value, lanes, with.nothing));
+            });
+            total = accumulate(is_sum, total, part);
+        }
+        /* A NaN in any lane outweighs the rest. */
+        float nan_or_zero = is_sum ? 0 : vf_sum(vf_select(total != total, total, vf_splat(0))); // NOLINT
+        total = vf_splat(is_sum ? vf_sum(total) : vf_largest(total) + nan_or_zero);
+        store_encoded(storage, output + row * size, encode_scaled(&with.encoder, total, with.scale), 1);
+    }
+}
+
+INLINE void reduce_columns(const struct cpu_reduce *reduce, const char *input, char *output, size_t count,
+                           const bool is_sum)
+{
+    const struct reducer with = reducer_of(reduce);
+    const enum cpu_storage storage = reduce->input.storage;
+    const size_t size = cpu_storage_size(storage), length = reduce->length, lanes = lanes_left(0, count);
+    for (size_t column = 0; column < count; column += REDUCE_VECTORS * LANES) {
+        size_t at[REDUCE_VECTORS];
+        vf totals[REDUCE_VECTORS], parts[REDUCE_VECTORS];
+        UNROLL
+        for (size_t v = 0; v < REDUCE_VECTORS; v++) {
+            at[v] = overlapped(column + v * LANES, count) * size;
+            totals[v] = parts[v] = with.nothing;
+        }
+        for (size_t i = 0; i < length; i++) {
+            UNROLL
+            for (size_t v = 0; v < REDUCE_VECTORS; v++) {
+                vf value = load_centred(storage, &with.decoder, input + i * reduce->stride + at[v], lanes);
+                parts[v] = accumulate(is_sum, parts[v], is_sum ? value : value * with.sign);
+            }
+            if ((i + 1) % REDUCE_BLOCK && i + 1 < length)
+                continue;
+            UNROLL
+            for (size_t v = 0; v < REDUCE_VECTORS; v++) {
+                totals[v] = accumulate(is_sum, totals[v], parts[v]);
+                parts[v] = with.nothing;
+            }
+        }
+        for (size_t v = 0; v < REDUCE_VECTORS; v++)
+            store_encoded(storage, output + at[v], encode_scaled(&with.encoder, totals[v], with.scale), lanes);
+    }
+}
+
+static void reduce_axis(const struct cpu_reduce *reduce, const void *input, void *output, size_t count)
+{
+    bool by_rows = reduce->stride == cpu_storage_size(reduce->input.storage);
+    if (by_rows && reduce->kind == CPU_REDUCE_SUM)
+        reduce_rows(reduce, input, output, count, true);
+    else if (by_rows)
+        reduce_rows(reduce, input, output, count, false);
+    else if (reduce->kind == CPU_REDUCE_SUM)
+        reduce_columns(reduce, input, output, count, true);
+    else
+        reduce_columns(reduce, input, output, count, false);
+}
+
+/* Each byte is ranked with its position, counted backwards, beneath it. */
+static void byte_arg_max(const uint8_t *input, uint32_t flip, size_t rows, size_t columns, int32_t *output)
+{
+    const size_t lanes = lanes_left(0, columns);
+    const vi valid = (vi)(lane_numbers() < (int32_t)lanes), ranks = 0xffff - (vi)lane_numbers();
+    for (size_t row = 0; row < rows; row++, input += columns) {
+        vi best = vi_splat(0);
+        for (size_t next = 0; next < columns; next += LANES) {
+            size_t at = overlapped(next, columns);
+            best = vi_max(best, (vi_load_bytes(input + at, lanes) ^ flip) << 16 | (ranks - (uint32_t)at));
+        }
+        output[row] = 0xffff - (vi_largest(best & valid) & 0xffff);
+    }
+}
+
+static void blend_lines(const struct cpu_codec *codec, const void *low, const void *high, float weight,
+                        float *output, size_t count)
+{
+    const struct decoder decoder = decoder_of(codec);
+    const enum cpu_storage storage = codec->storage;
+    const size_t size = cpu_storage_size(storage);
+    const vf of_low = vf_splat((1 - weight) * codec->scale), of_high = vf_splat(weight * codec->scale);
+    FOR_VECTORS(i, lanes, count, {
+        vf a = load_centred(storage, &decoder, (const char *)low + i * size, lanes);
+        vf b = load_centred(storage, &decoder, (const char *)high + i * size, lanes);
+        vf_store_some(output + i, vf_fma(a, of_low, b * of_high), lanes);
+    });
+}
+
+INLINE void blend_pixels_into(const float *line, const struct cpu_blend *blends, size_t width, size_t channels,
+                              const struct cpu_codec *codec, char *output, const enum cpu_storage storage)
+{
+    const struct encoder encoder = encoder_of(codec);
+    const size_t size = cpu_storage_size(storage), lanes = lanes_left(0, channels);
+    const vf scale = vf_splat(1 / codec->scale);
+    for (size_t x = 0; x < width; x++, output += channels * size) {
+        const float *low = line + blends[x].low * channels, *high = line + blends[x].high * channels;
+        vf weight = vf_splat(blends[x].weight);
+        for (size_t next = 0; next < channels; next += LANES) {
+            size_t at = overlapped(next, channels);
+            vf a = vf_load_some(low + at, lanes), value = vf_fma(vf_load_some(high + at, lanes) - a, weight, a);
+            /* A blend of values in range needs no clamp. */
+            store_encoded(storage, output + at * size, (vi)vf_fma(value, scale, encoder.zero), lanes);
+        }
+    }
+}
+
+static void blend_pixels(const float *line, const struct cpu_blend *blends, size_t width, size_t channels,
+                         const struct cpu_codec *codec, void *output)
+{
+    if (codec->storage == CPU_BYTE)
+        blend_pixels_into(line, blends, width, channels, codec, output, CPU_BYTE);
+    else
+        blend_pixels_into(line, blends, width, channels, codec, output, codec->storage);
+}
+
+#endif

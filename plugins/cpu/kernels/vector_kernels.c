@@ -1,0 +1,35 @@
+/* All kernels but the 8-bit matrix product, compiled once for each instruction set. */
+#include "attention.h"
+#include "elementwise.h"
+#include "float_gemm.h"
+#include "rows.h"
+#include "windows.h"
+#include "winograd.h"
+
+const struct cpu_kernels SIMD_SYMBOL(cpu_kernels_, SIMD_NAME) = {
+    .lanes = LANES,
+    .panel_width = PANEL_VECTORS * LANES,
+    .gemm = multiply,
+    .multiply_by_panel = multiply_by_panel,
+    .depthwise = depthwise,
+    .max_pool = max_pool,
+    .average_pool = average_pool,
+    .winograd_input = winograd_input,
+    .winograd_output = winograd_output,
+    .winograd_weights = winograd_weights,
+    .attention = attention,
+    .unary = unary,
+    .binary = binary,
+    .byte_sum = byte_sum,
+    .look_up = look_up,
+    .decode = decode,
+    .from_int32 = from_int32,
+    .encode = encode,
+    .softmax = softmax,
+    .layer_norm = layer_norm,
+    .reduce = reduce_axis,
+    .byte_arg_max = byte_arg_max,
+    .blend_lines = blend_lines,
+    .blend_pixels = blend_pixels,
+    .lstm_cell = lstm_cell,
+};

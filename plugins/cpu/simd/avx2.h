@@ -1,0 +1,180 @@
+/* AVX2 with FMA. SIMD_VNNI adds the 256-bit dot product of AVX-VNNI. */
+#ifndef CPU_SIMD_AVX2_H
+#define CPU_SIMD_AVX2_H
+
+#include <immintrin.h>
+
+#include "short_words.h"
+
+#define ACCUMULATORS 12
+#define PANEL_VECTORS 2
+
+INLINE vf vf_fma(vf a, vf b, vf sum)
+{
+    return _mm256_fmadd_ps(a, b, sum);
+}
+
+INLINE vf vf_min(vf a, vf b)
+{
+    return _mm256_min_ps(a, b);
+}
+
+INLINE vf vf_max(vf a, vf b)
+{
+    return _mm256_max_ps(a, b);
+}
+
+INLINE vf vf_sqrt(vf a)
+{
+    return _mm256_sqrt_ps(a);
+}
+
+INLINE vi vi_min(vi a, vi b)
+{
+    return (vi)_mm256_min_epi32((__m256i)a, (__m256i)b);
+}
+
+INLINE vi vi_max(vi a, vi b)
+{
+    return (vi)_mm256_max_epi32((__m256i)a, (__m256i)b);
+}
+
+#define FOLD_LANES(type, value, combine)                                                                     \
+    (value) = combine((value), (type)_mm256_permute2f128_ps((vf)(value), (vf)(value), 1));                   \
+    (value) = combine((value), (type)_mm256_permute_ps((vf)(value), 0x4e));                                  \
+    (value) = combine((value), (type)_mm256_permute_ps((vf)(value), 0xb1))
+#include "folds.h"
+
+INLINE vf vf_load_some(const void *from, size_t count)
+{
+    static const int32_t masks[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
+    if (count == LANES)
+        return vf_load(from);
+    return _mm256_maskload_ps(from, (__m256i)vi_load(masks + LANES - count));
+}
+
+/* In pieces, because a masked store takes tens of cycles on AMD's cores. */
+INLINE void vf_store_some(void *to, vf value, size_t count)
+{
+    if (count == LANES) {
+        vf_store(to, value);
+        return;
+    }
+    char *at = to;
+    __m128 part = _mm256_castps256_ps128(value);
+    if (count & 4) {
+        _mm_storeu_ps((float *)at, part);
+        part = _mm256_extractf128_ps(value, 1);
+        at += 16;
+    }
+    if (count & 2) {
+        _mm_storeu_si64(at, (__m128i)part);
+        part = _mm_movehl_ps(part, part);
+        at += 8;
+    }
+    if (count & 1)
+        _mm_store_ss((float *)at, part);
+}
+
+INLINE vi vi_load_bytes(const void *from, size_t count)
+{
+    if (count == LANES)
+        return (vi)_mm256_cvtepu8_epi32(_mm_loadl_epi64(from));
+    return (vi)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)load_short_word(from, count)));
+}
+
+/* Bytes 0 of all lanes, then bytes 2. */
+INLINE __m128i gather_even_bytes(__m256i value)
+{
+    __m256i halves = _mm256_shuffle_epi8(value, _mm256_set1_epi64x(0x0e0a06020c080400));
+    return _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
+}
+
+INLINE void vi_store_bytes(void *to, vi value, size_t count)
+{
+    __m128i bytes = gather_even_bytes((__m256i)value);
+    if (count == LANES)
+        _mm_storeu_si64(to, bytes);
+    else
+        store_short_word(to, (uint64_t)_mm_cvtsi128_si64(bytes), count);
+}
+
+INLINE void vi_store_bytes_twice(void *first_to, vi first, void *second_to, vi second)
+{
+    __m128i bytes = gather_even_bytes(_mm256_blend_epi16((__m256i)first, (__m256i)(second << 16), 0xaa));
+    _mm_storeu_si64(first_to, bytes);
+    _mm_storeh_pi(second_to, (__m128)bytes);
+}
+
+INLINE vi vi_doubling_high_mul(vi a, vi b)
+{
+    const __m256i half = _mm256_set1_epi64x(1 << 30);
+    __m256i even = _mm256_mul_epi32((__m256i)a, (__m256i)b);
+    __m256i odd = _mm256_mul_epi32(_mm256_srli_epi64((__m256i)a, 32), _mm256_srli_epi64((__m256i)b, 32));
+    even = _mm256_srli_epi64(_mm256_add_epi64(even, half), 31);
+    odd = _mm256_slli_epi64(_mm256_add_epi64(odd, half), 1);
+    return (vi)_mm256_blend_epi32(even, odd, 0xaa);
+}
+
+/* Sixteen entries at a time: an index outside them saturates to one with its top bit set, which selects 0. */
+INLINE vi look_up_vector(const uint8_t *table, vi bytes)
+{
+    __m256i index = (__m256i)bytes, result = _mm256_setzero_si256();
+    UNROLL
+    for (int part = 0; part < 16; part++) {
+        __m256i entries = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)(table + 16 * part)));
+        result |= _mm256_shuffle_epi8(entries, _mm256_adds_epu8(index, _mm256_set1_epi8(0x70)));
+        index = _mm256_sub_epi8(index, _mm256_set1_epi8(16));
+    }
+    return (vi)result;
+}
+
+#ifdef SIMD_VNNI
+#include "dot_of_bytes.h"
+
+INLINE vi dot_add(vi sum, vi inputs, vi weights)
+{
+#ifdef SIMD_EMULATED
+    return (vi)emulated_dpbusd_256((__m256i)sum, (__m256i)inputs, (__m256i)weights);
+#else
+    /* Around the intrinsic, GCC copies each accumulator to another register and back. */
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(inputs), "x"(weights));
+    return sum;
+#endif
+}
+#else
+/* Products of 16-bit operands: the byte multiplier of AVX2 saturates. */
+typedef int16_t dot_operand;
+#define DOT_DEPTH 2
+#define DOT_SIGNED false
+#define DOT_STAGE 16
+
+INLINE void dot_stage(dot_operand *to, const uint8_t *from, uint8_t flip)
+{
+    vf_store(to, (vf)_mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)from) ^ _mm_set1_epi8((char)flip)));
+}
+
+INLINE vi dot_load_weights(const int8_t *from)
+{
+    return (vi)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)from));
+}
+
+INLINE vi dot_splat(const void *from)
+{
+    float pair;
+    memcpy(&pair, from, sizeof pair);
+    return (vi)_mm256_set1_ps(pair);
+}
+
+INLINE vi dot_add(vi sum, vi inputs, vi weights)
+{
+    /* As one unit: with all sixteen registers in use, any reordering by the compiler spills. */
+    vi products;
+    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+            : "+x"(sum), "=&x"(products)
+            : "x"(inputs), "x"(weights));
+    return sum;
+}
+#endif
+
+#endif

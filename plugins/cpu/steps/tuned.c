@@ -1,0 +1,58 @@
+/* Which builders are tried for each operator. */
+#include "steps.h"
+
+static cpu_build_fn *const builders[TENON_OP_COUNT][2] = {
+    [TENON_OP_CONV] = {cpu_build_depthwise, cpu_build_conv},
+    [TENON_OP_DEPTHWISE_CONV] = {cpu_build_depthwise, cpu_build_conv},
+    [TENON_OP_TRANSPOSE_CONV] = {cpu_build_transpose_conv},
+    [TENON_OP_MAX_POOL] = {cpu_build_pool},
+    [TENON_OP_AVERAGE_POOL] = {cpu_build_pool},
+    [TENON_OP_FULLY_CONNECTED] = {cpu_build_constant_product},
+    [TENON_OP_MATMUL] = {cpu_build_constant_product, cpu_build_matmul},
+    [TENON_OP_MATMUL_INTEGER] = {cpu_build_constant_product},
+    [TENON_OP_ATTENTION] = {cpu_build_attention},
+    [TENON_OP_LSTM] = {cpu_build_lstm},
+    [TENON_OP_DYNAMIC_QUANTIZE] = {cpu_build_dynamic_quantize},
+    [TENON_OP_REDUCE_SUM] = {cpu_build_reduce},
+    [TENON_OP_REDUCE_MEAN] = {cpu_build_reduce},
+    [TENON_OP_REDUCE_MAX] = {cpu_build_reduce},
+    [TENON_OP_REDUCE_MIN] = {cpu_build_reduce},
+    [TENON_OP_ARG_MAX] = {cpu_build_arg_max},
+    [TENON_OP_SOFTMAX] = {cpu_build_softmax},
+    [TENON_OP_BATCH_NORM] = {cpu_build_batch_norm},
+    [TENON_OP_LAYER_NORM] = {cpu_build_layer_norm},
+    [TENON_OP_RESIZE] = {cpu_build_resize},
+    [TENON_OP_RESHAPE] = {cpu_build_view},
+    [TENON_OP_SQUEEZE] = {cpu_build_view},
+    [TENON_OP_UNSQUEEZE] = {cpu_build_view},
+    [TENON_OP_TRANSPOSE] = {cpu_build_transpose},
+    [TENON_OP_SLICE] = {cpu_build_slice},
+    [TENON_OP_PAD] = {cpu_build_pad},
+    [TENON_OP_TILE] = {cpu_build_repeat},
+    [TENON_OP_EXPAND] = {cpu_build_repeat},
+    [TENON_OP_CONCAT] = {cpu_build_concat},
+};
+
+static bool has_empty_data(const tenon_node *node)
+{
+    for (uint32_t i = 0; i < node->input_count; i++) {
+        bool may_be_empty = i > 0 && tenon_op_family(node->op) == TENON_FAMILY_MOVE;
+        if (node->inputs[i] && !node->inputs[i]->bytes && !may_be_empty)
+            return true;
+    }
+    return !node->outputs[0]->bytes;
+}
+
+bool cpu_build_tuned(struct cpu_builder *builder, const struct cpu_group *group)
+{
+    if (has_empty_data(group->node))
+        return false;
+    switch (tenon_op_family(group->node->op)) {
+    case TENON_FAMILY_UNARY: return cpu_build_table(builder, group) || cpu_build_unary(builder, group);
+    case TENON_FAMILY_BINARY: return cpu_build_table(builder, group) || cpu_build_binary(builder, group);
+    case TENON_FAMILY_CONVERT: return cpu_build_table(builder, group) || cpu_build_convert(builder, group);
+    default: break;
+    }
+    cpu_build_fn *const *tried = builders[group->node->op];
+    return (tried[0] && tried[0](builder, group)) || (tried[1] && tried[1](builder, group));
+}

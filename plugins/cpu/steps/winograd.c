@@ -1,0 +1,184 @@
+/* Float 3x3 convolutions by Winograd's method: a block of tiles is transformed, multiplied position by position,
+ * and transformed back. The tile size depends on the weights alone, so that all shapes share one packing. */
+#include "products.h"
+
+enum {
+    FEWEST_CHANNELS = 8,
+    MOST_WEIGHTS_FOR_LARGE_TILES = 128 * 128, /* their packing is four times the size of the weights */
+    MOST_WEIGHTS = 256 * 256,                 /* beyond this, reading the larger packing costs what it saves */
+    MAX_POSITIONS = 36,
+    TILE_MULTIPLE = CPU_ROW_MULTIPLE / 2,
+};
+
+struct winograd {
+    tenon_window_axis x;
+    size_t size, channels, columns;
+    size_t padded_channels, padded_columns;
+    size_t block; /* tiles */
+    size_t input_stride, output_stride; /* floats between positions */
+    struct cpu_packed weights;
+    struct cpu_finish finish;
+    const float *zeros;
+};
+
+static size_t positions_of(const struct winograd *conv)
+{
+    return (conv->size + 2) * (conv->size + 2);
+}
+
+static void transform_input(const struct cpu_step *step, const struct cpu_band *band, size_t top, size_t left,
+                            float *transformed)
+{
+    const struct winograd *conv = step->data;
+    const float *pixels[MAX_POSITIONS], **pixel = pixels;
+    for (size_t i = 0; i < conv->size + 2; i++) {
+        size_t y = top + i - (size_t)step->layer.before;
+        const float *line = y < step->layer.input_lines ? (const float *)cpu_band_line(&step->layer, band, y) : NULL;
+        for (size_t j = 0, x = left - (size_t)conv->x.before; j < conv->size + 2; j++, x++)
+            *pixel++ = line && x < (size_t)conv->x.input ? line + x * conv->channels : conv->zeros;
+    }
+    struct cpu_winograd_tile tile = {conv->size, conv->channels, transformed, conv->input_stride};
+    step->plugin->isa->kernels->winograd_input(&tile, pixels);
+}
+
+/* Pixels outside the output go to `spare`. */
+static void transform_output(const struct cpu_step *step, const struct cpu_band *band, const struct cpu_gemm *gemm,
+                             size_t top, size_t left, float *transformed, float *spare)
+{
+    const struct winograd *conv = step->data;
+    const float *residual = band->sides[0] ? (const float *)(band->sides[0] + cpu_band_offset(step, band)) : NULL;
+    const float *residuals[MAX_POSITIONS];
+    float *pixels[MAX_POSITIONS];
+    size_t first = gemm->first_column, width = (size_t)conv->x.output;
+    for (size_t y = top, i = 0; y < top + conv->size; y++) {
+        for (size_t x = left; x < left + conv->size; x++, i++) {
+            bool inside = y < band->end && x < width;
+            size_t offset = ((y - band->first) * width + x) * conv->columns + first;
+            pixels[i] = inside ? (float *)band->output + offset : spare;
+            residuals[i] = inside && residual ? residual + offset : conv->zeros;
+        }
+    }
+    struct cpu_epilogue epilogue = conv->finish.epilogue;
+    epilogue.bias += first;
+    epilogue.slopes = epilogue.slopes ? epilogue.slopes + first : NULL;
+    struct cpu_winograd_tile tile = {conv->size, gemm->end_column - first, transformed + first, conv->output_stride};
+    step->plugin->isa->kernels->winograd_output(&tile, &epilogue, residual ? residuals : NULL, pixels);
+}
+
+static void multiply_positions(const struct cpu_step *step, struct cpu_gemm gemm, size_t tiles, const float *inputs,
+                               float *outputs)
+{
+    static const struct cpu_epilogue plain = {.output = {.min = -INFINITY, .max = INFINITY}};
+    const struct winograd *conv = step->data;
+    const char *rows[CPU_MAX_ROWS];
+    size_t offset = 0;
+    for (size_t i = 0; i < tiles; i++)
+        rows[i] = (const char *)(inputs + i * conv->padded_channels);
+    gemm.rows = rows;
+    gemm.row_count = tiles;
+    gemm.offsets = &offset;
+    gemm.segments = 1;
+    gemm.depth = conv->channels;
+    gemm.end_column = cpu_round_up(gemm.end_column, step->plugin->isa->kernels->lanes);
+    gemm.output_stride = conv->padded_columns * sizeof(float);
+    gemm.epilogue = &plain;
+    for (size_t position = 0; position < positions_of(conv); position++) {
+        offset = position * conv->input_stride * sizeof(float);
+        gemm.weights = conv->weights.data + position * conv->weights.group_bytes;
+        gemm.output = (char *)(outputs + position * conv->output_stride);
+        step->plugin->isa->kernels->gemm(&gemm);
+    }
+}
+
+static void compute(const struct cpu_step *step, const struct cpu_band *band)
+{
+    const struct winograd *conv = step->data;
+    float *inputs = (float *)band->scratch, *outputs = inputs + positions_of(conv) * conv->input_stride;
+    float *spare = outputs + positions_of(conv) * conv->output_stride;
+    size_t size = conv->size, across = cpu_divide_up((size_t)conv->x.output, size);
+    size_t tiles = across * cpu_divide_up(band->end - band->first, size);
+    size_t block = cpu_min(cpu_round_up(cpu_divide_up(tiles, cpu_divide_up(tiles, conv->block)), 6), conv->block);
+    struct cpu_gemm gemm = {0};
+    cpu_share_columns(&gemm, band, conv->columns, conv->weights.panel_width);
+    for (size_t first = 0; first < tiles; first += block) {
+        size_t count = cpu_min(block, tiles - first);
+        for (size_t i = 0; i < count; i++)
+            transform_input(step, band, band->first + (first + i) / across * size, (first + i) % across * size,
+                            inputs + i * conv->padded_channels);
+        multiply_positions(step, gemm, count, inputs, outputs);
+        for (size_t i = 0; i < count; i++)
+            transform_output(step, band, &gemm, band->first + (first + i) / across * size,
+                             (first + i) % across * size, outputs + i * conv->padded_columns, spare);
+    }
+    cpu_apply_after(step->plugin->isa->kernels, &conv->finish.after, band->output,
+                    (band->end - band->first) * (size_t)conv->x.output, conv->columns * sizeof(float),
+                    gemm.first_column, gemm.end_column);
+}
+
+/* As many tiles as keep the transformed values in cache, but more if each block must fetch the weights anew. */
+static size_t tiles_in_a_block(const struct winograd *conv, size_t cache)
+{
+    size_t tile_bytes = positions_of(conv) * (conv->padded_channels + conv->padded_columns) * sizeof(float);
+    size_t weight_bytes = positions_of(conv) * conv->weights.group_bytes;
+    size_t fewest = weight_bytes > 4 * cache ? 60 : weight_bytes > cache / 2 ? 24 : TILE_MULTIPLE;
+    return cpu_min(cpu_max(cache / 3 / tile_bytes / TILE_MULTIPLE * TILE_MULTIPLE, fewest), CPU_MAX_ROWS);
+}
+
+/* An odd number of cache lines, so that the positions of a tile fall in different sets. */
+static size_t position_stride(size_t floats)
+{
+    return (cpu_divide_up(floats, CPU_MAX_LANES) | 1) * CPU_MAX_LANES;
+}
+
+static bool is_plain_three(const tenon_window_axis *axis)
+{
+    return axis->kernel == 3 && axis->stride == 1 && axis->dilation == 1;
+}
+
+bool cpu_add_winograd(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
+{
+    const tenon_window *window = &spec->window;
+    size_t columns = spec->matrix.columns, weights = spec->channels * columns, lanes = builder->kernels->lanes;
+    if (spec->product.in_bytes || spec->matrix.groups > 1 || !is_plain_three(&window->y) ||
+        !is_plain_three(&window->x) || spec->channels < FEWEST_CHANNELS || weights > MOST_WEIGHTS)
+        return false;
+    struct winograd conv = {.x = window->x,
+                            .size = weights <= MOST_WEIGHTS_FOR_LARGE_TILES ? 4 : 2,
+                            .channels = spec->channels,
+                            .columns = columns,
+                            .padded_channels = cpu_round_up(spec->channels, lanes),
+                            .padded_columns = cpu_round_up(columns, lanes),
+                            .finish = cpu_finish_of(builder, &spec->product, NULL),
+                            .zeros = cpu_channel_array(builder, cpu_max(spec->channels, columns))};
+    conv.weights = cpu_pack_winograd(builder, &spec->matrix, conv.size);
+    size_t across = cpu_divide_up((size_t)window->x.output, conv.size);
+    size_t down = cpu_divide_up((size_t)window->y.output, conv.size);
+    conv.block = cpu_min(tiles_in_a_block(&conv, builder->plugin->cache_bytes), across * down);
+    conv.input_stride = position_stride(conv.block * conv.padded_channels);
+    conv.output_stride = position_stride(conv.block * conv.padded_columns);
+    struct cpu_step *step = cpu_add_layer(
+        builder, &(struct cpu_layer_spec){
+                     .compute = compute,
+                     .input = spec->input,
+                     .sides = {cpu_value_of(builder, spec->product.group->residual)},
+                     .output = spec->output,
+                     .from = {spec->images, (size_t)window->y.input, (size_t)window->x.input * spec->channels},
+                     .to = {spec->images, (size_t)window->y.output, (size_t)window->x.output * columns},
+                     .input_size = sizeof(float),
+                     .output_size = sizeof(float),
+                     .data = &conv,
+                     .data_bytes = sizeof conv,
+                     .work = 4.0 * (double)(spec->channels + 8)});
+    if (!step)
+        return true;
+    struct cpu_layer *layer = &step->layer;
+    cpu_set_window(layer, &window->y);
+    layer->line_multiple = conv.size;
+    layer->band_lines = cpu_divide_up(cpu_min(conv.block, CPU_ROW_MULTIPLE), across) * conv.size;
+    layer->most_lines = down * conv.size;
+    layer->most_parts = cpu_divide_up(columns, conv.weights.panel_width);
+    layer->weight_bytes = positions_of(&conv) * conv.weights.group_bytes;
+    step->scratch_bytes =
+        (positions_of(&conv) * (conv.input_stride + conv.output_stride) + conv.padded_columns) * sizeof(float);
+    return true;
+}
