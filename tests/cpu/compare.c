@@ -1,0 +1,201 @@
+#include "tests/cpu/compare.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "plugins/cpu/cpu.h"
+
+enum { MOST_PORTS = 4, MOST_VARIANTS = 12 };
+
+int32_t pick(struct draw *draw, int32_t least, int32_t most)
+{
+    return random_between(&draw->seed, least, most);
+}
+
+struct quantisation {
+    float scale;
+    int32_t zero_point;
+    tenon_quant quant;
+};
+
+static const tenon_quant *draw_quant(struct draw *draw, float range, struct quantisation *store)
+{
+    if (draw->type == TENON_TYPE_FLOAT32)
+        return NULL;
+    bool wide = draw->type == TENON_TYPE_INT16;
+    store->scale = range * (1 + random_float(&draw->seed) / 4) / (wide ? 32768.0f : 128.0f);
+    store->zero_point = wide ? 0 : pick(draw, -40, 40) + (draw->type == TENON_TYPE_UINT8 ? 128 : 0);
+    store->quant = (tenon_quant){1, 0, &store->scale, &store->zero_point};
+    return &store->quant;
+}
+
+const tenon_tensor *draw_input(struct draw *draw, tenon_shape shape)
+{
+    struct quantisation store;
+    return rig_input(draw->at, draw->type, shape, draw_quant(draw, 1, &store));
+}
+
+const tenon_tensor *draw_result(struct draw *draw, float range)
+{
+    struct quantisation store;
+    return tenon_new_tensor(draw->at->call, NULL, draw->type, draw_quant(draw, range, &store));
+}
+
+const tenon_tensor *draw_constant(struct draw *draw, tenon_shape shape)
+{
+    struct quantisation store;
+    return rig_random_constant(draw->at, draw->type, shape, draw_quant(draw, 1, &store), &draw->seed);
+}
+
+tenon_status open_cpu(rig *r, const char *const *overrides)
+{
+    static const tenon_builtin cpu = {"cpu", tenon_plugin_entry};
+    return rig_try_open(r, (rig_options){.overrides = overrides, .builtins = &cpu, .builtin_count = 1});
+}
+
+struct trial {
+    const struct comparison *comparison;
+    uint64_t seed;
+};
+
+struct outcome {
+    uint32_t count;
+    tenon_type types[MOST_PORTS];
+    size_t elements[MOST_PORTS];
+    void *outputs[MOST_PORTS];
+    bool tuned;
+};
+
+static void build_trial(const tenon_cursor *at, void *argument)
+{
+    const struct trial *trial = argument;
+    trial->comparison->build(&(struct draw){at, trial->seed, trial->comparison->type});
+}
+
+static void *bind_block(rig *r, tenon_session *session, uint32_t index, const tenon_tensor *tensor, bool is_input)
+{
+    void *data = malloc(tensor->bytes);
+    tenon_buffer *buffer;
+    REQUIRE(data);
+    memset(data, 0x55, tensor->bytes);
+    REQUIRE_OK(tenon_buffer_wrap(r->runtime, data, tensor->bytes, &buffer, &r->why), r->why);
+    REQUIRE_OK((is_input ? tenon_session_bind_input : tenon_session_bind_output)(session, index, buffer, &r->why), r->why);
+    tenon_buffer_release(buffer, NULL);
+    return data;
+}
+
+static struct outcome run_trial(rig *r, struct trial trial)
+{
+    tenon_session *session = rig_session(r, build_trial, &trial);
+    const tenon_graph *graph = tenon_session_graph(session);
+    struct outcome outcome = {.count = graph->output_count};
+    void *inputs[MOST_PORTS] = {0};
+    REQUIRE(graph->input_count <= MOST_PORTS && graph->output_count <= MOST_PORTS);
+    for (uint32_t i = 0; i < graph->input_count; i++) {
+        const tenon_tensor *input = graph->inputs[i].tensor;
+        inputs[i] = bind_block(r, session, i, input, true);
+        rig_fill_random(inputs[i], input->type, tenon_elements(input), &trial.seed);
+    }
+    for (uint32_t i = 0; i < outcome.count; i++) {
+        const tenon_tensor *output = graph->outputs[i].tensor;
+        outcome.outputs[i] = bind_block(r, session, i, output, false);
+        outcome.types[i] = output->type;
+        outcome.elements[i] = tenon_elements(output);
+    }
+    REQUIRE_OK(tenon_session_run(session, &r->why), r->why);
+    const tenon_note_info *note;
+    for (uint32_t i = 0; (note = tenon_session_note(session, i)); i++)
+        outcome.tuned |= strstr(note->text, "; 0 of ") != NULL;
+    REQUIRE_OK(tenon_session_release(session, &r->why), r->why);
+    for (size_t i = 0; i < MOST_PORTS; i++)
+        free(inputs[i]);
+    return outcome;
+}
+
+static void free_outcome(struct outcome *outcome)
+{
+    for (uint32_t i = 0; i < outcome->count; i++)
+        free(outcome->outputs[i]);
+}
+
+/* Negative `steps` asks for equal floats too. */
+static bool agree(const struct outcome *got, const struct outcome *wanted, int steps)
+{
+    for (uint32_t i = 0; i < wanted->count; i++) {
+        tenon_type type = wanted->types[i];
+        float allowed = steps > 0 && tenon_type_bytes(type) <= 2 ? (float)steps : 0;
+        for (size_t j = 0; type == TENON_TYPE_FLOAT32 && steps >= 0 && j < wanted->elements[i]; j++) {
+            float size = fabsf(tenon_load_float(wanted->outputs[i], type, j));
+            allowed = isfinite(size) ? fmaxf(allowed, 3e-5f * size + 1e-6f) : allowed;
+        }
+        for (size_t j = 0; j < wanted->elements[i]; j++) {
+            float a = tenon_load_float(got->outputs[i], type, j), b = tenon_load_float(wanted->outputs[i], type, j);
+            if (a == b || fabsf(a - b) <= allowed || (isnan(a) && isnan(b)))
+                continue;
+            printf("output %u, element %zu of %zu is %g, not %g: ", i, j, wanted->elements[i], a, b);
+            return false;
+        }
+    }
+    return true;
+}
+
+struct variant {
+    const char *name;
+    rig alone, shared;
+};
+
+static void open_variant(struct variant *variant, const char *name, bool exact)
+{
+    char isa[64];
+    snprintf(isa, sizeof isa, "cpu.isa=%s", name);
+    const char *mode = exact ? "runtime.exact=true" : "runtime.exact=false";
+    variant->name = name;
+    REQUIRE_OK(open_cpu(&variant->alone, RIG_SET(isa, mode, "cpu.allocator=heap", "runtime.threads=1", "cpu.cache=16KiB")),
+               variant->alone.why);
+    REQUIRE_OK(open_cpu(&variant->shared, RIG_SET(isa, mode, "cpu.allocator=heap", "runtime.threads=3", "cpu.cache=64KiB")),
+               variant->shared.why);
+}
+
+static bool check_variant(struct variant *variant, struct trial trial, const struct outcome *wanted)
+{
+    struct outcome alone = run_trial(&variant->alone, trial);
+    bool right = agree(&alone, wanted, trial.comparison->steps), tuned = alone.tuned;
+    if (right && !strstr(variant->name, "emulated")) {
+        struct outcome shared = run_trial(&variant->shared, trial);
+        right = agree(&shared, &alone, -1);
+        free_outcome(&shared);
+    }
+    if (!right)
+        printf("%s, %s, seed %llu\n", variant->name, tenon_type_name(trial.comparison->type), (unsigned long long)trial.seed);
+    CHECK(right);
+    free_outcome(&alone);
+    return tuned;
+}
+
+void compare(struct comparison comparison)
+{
+    static struct variant variants[MOST_VARIANTS];
+    size_t count = 0;
+    for (const struct cpu_isa *isa = cpu_isas; isa->name && count < MOST_VARIANTS; isa++)
+        if (!isa->is_present || isa->is_present())
+            open_variant(&variants[count++], isa->name, comparison.exact);
+    /* For a longer search than make check has time for. */
+    const char *factor = getenv("TENON_TEST_FACTOR");
+    int repeats = factor ? (int)strtol(factor, NULL, 10) : 1, untuned = 0;
+    for (int i = 0; i < comparison.cases * repeats; i++) {
+        struct trial trial = {&comparison, (uint64_t)i + 1000 * (uint64_t)comparison.type};
+        struct outcome wanted = run_trial(&variants[0].alone, trial);
+        bool tuned = true;
+        for (size_t v = 1; v < count; v++)
+            tuned &= check_variant(&variants[v], trial, &wanted);
+        untuned += !tuned;
+        free_outcome(&wanted);
+    }
+    if (untuned > comparison.untuned_cases * repeats)
+        printf("%d %s cases ran on reference kernels\n", untuned, tenon_type_name(comparison.type));
+    CHECK(untuned <= comparison.untuned_cases * repeats);
+    for (size_t v = 0; v < count; v++) {
+        rig_close(&variants[v].alone);
+        rig_close(&variants[v].shared);
+    }
+}

@@ -1,0 +1,38 @@
+/* Runs seeded random graphs on every variant of the kernels, and compares them with the reference kernels. */
+#ifndef TESTS_CPU_COMPARE_H
+#define TESTS_CPU_COMPARE_H
+
+#include "tests/support/rig.h"
+
+/* What a graph is built from. The same seed must give the same graph. */
+struct draw {
+    const tenon_cursor *at;
+    uint64_t seed;
+    tenon_type type; /* of its activations */
+};
+
+typedef void graph_fn(struct draw *draw);
+
+struct comparison {
+    graph_fn *build;
+    tenon_type type;
+    int cases;
+    bool exact;
+    int steps;         /* that a quantised result may be off by */
+    int untuned_cases; /* that may have a node on a reference kernel */
+};
+
+/* Also checks that threads and the size of the cache change no bit. Inputs and outputs are heap blocks of their
+ * exact size, so ASan sees any access beyond them. */
+void compare(struct comparison comparison);
+
+/* The plugin, linked in with the emulated instruction sets too. */
+tenon_status open_cpu(rig *r, const char *const *overrides);
+
+int32_t pick(struct draw *draw, int32_t least, int32_t most);
+/* If the draw's type is quantised, these have a random zero point and a scale that covers about +-range. */
+const tenon_tensor *draw_input(struct draw *draw, tenon_shape shape);
+const tenon_tensor *draw_result(struct draw *draw, float range);
+const tenon_tensor *draw_constant(struct draw *draw, tenon_shape shape);
+
+#endif
