@@ -38,6 +38,25 @@ static bool has_avx512vnni(void)
     X(avx2, has_avx2, avx2)                                                                                  \
     X(avxvnni, has_avxvnni, avx2) X(avx512, has_avx512, avx512) X(avx512vnni, has_avx512vnni, avx512)
 
+#elif defined(__AARCH64EL__)
+#include <asm/hwcap.h>
+#include <sys/auxv.h>
+
+extern const struct cpu_kernels cpu_kernels_neon;
+extern const struct cpu_dot_kernels cpu_dot_kernels_neon, cpu_dot_kernels_neondot, cpu_dot_kernels_neoni8mm;
+
+static bool has_dot(void)
+{
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+}
+
+static bool has_i8mm(void)
+{
+    return has_dot() && getauxval(AT_HWCAP2) & HWCAP2_I8MM;
+}
+
+#define NATIVE_ISAS(X) X(neon, NULL, neon) X(neondot, has_dot, neon) X(neoni8mm, has_i8mm, neon)
+
 #else
 #define NATIVE_ISAS(X)
 #endif

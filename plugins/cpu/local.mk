@@ -17,14 +17,15 @@ plugins_cpu_libbackend_la_SOURCES = \
 	plugins/cpu/kernels/rows.h plugins/cpu/kernels/tiles.h plugins/cpu/kernels/windows.h \
 	plugins/cpu/kernels/winograd.h plugins/cpu/plan.c plugins/cpu/plugin.c plugins/cpu/pool.c \
 	plugins/cpu/pool.h plugins/cpu/program.h plugins/cpu/simd/avx2.h plugins/cpu/simd/avx512.h \
-	plugins/cpu/simd/dot_of_bytes.h plugins/cpu/simd/folds.h plugins/cpu/simd/portable.h \
-	plugins/cpu/simd/short_words.h plugins/cpu/simd/simd.h plugins/cpu/steps/binary.c \
-	plugins/cpu/steps/conv.c plugins/cpu/steps/conv_layer.c plugins/cpu/steps/copy.c \
-	plugins/cpu/steps/elementwise.c plugins/cpu/steps/epilogue.c plugins/cpu/steps/fallback.c \
-	plugins/cpu/steps/lstm.c plugins/cpu/steps/matmul.c plugins/cpu/steps/movement.c \
-	plugins/cpu/steps/operands.c plugins/cpu/steps/pack.c plugins/cpu/steps/products.h \
-	plugins/cpu/steps/resize.c plugins/cpu/steps/rows.c plugins/cpu/steps/steps.h \
-	plugins/cpu/steps/tuned.c plugins/cpu/steps/windows.c plugins/cpu/steps/winograd.c
+	plugins/cpu/simd/dot_of_bytes.h plugins/cpu/simd/folds.h plugins/cpu/simd/neon.h \
+	plugins/cpu/simd/portable.h plugins/cpu/simd/short_words.h plugins/cpu/simd/simd.h \
+	plugins/cpu/steps/binary.c plugins/cpu/steps/conv.c plugins/cpu/steps/conv_layer.c \
+	plugins/cpu/steps/copy.c plugins/cpu/steps/elementwise.c plugins/cpu/steps/epilogue.c \
+	plugins/cpu/steps/fallback.c plugins/cpu/steps/lstm.c plugins/cpu/steps/matmul.c \
+	plugins/cpu/steps/movement.c plugins/cpu/steps/operands.c plugins/cpu/steps/pack.c \
+	plugins/cpu/steps/products.h plugins/cpu/steps/resize.c plugins/cpu/steps/rows.c \
+	plugins/cpu/steps/steps.h plugins/cpu/steps/tuned.c plugins/cpu/steps/windows.c \
+	plugins/cpu/steps/winograd.c
 
 # The same kernel sources, once for each instruction set.
 cpu_vector_kernels = plugins/cpu/kernels/vector_kernels.c
@@ -50,4 +51,18 @@ cpu_variants += plugins/cpu/libavx512vnni.la
 plugins_cpu_libavx512vnni_la_SOURCES = $(cpu_dot_kernels)
 plugins_cpu_libavx512vnni_la_CFLAGS = $(AM_CFLAGS) -DSIMD_NAME=avx512vnni $(cpu_avx512_flags) -DSIMD_VNNI -mavx512vnni
 endif
+
+if CPU_AARCH64
+cpu_variants += plugins/cpu/libneon.la
+plugins_cpu_libneon_la_SOURCES = $(cpu_vector_kernels) $(cpu_dot_kernels)
+plugins_cpu_libneon_la_CFLAGS = $(AM_CFLAGS) -DSIMD_NAME=neon -DSIMD_NEON
+cpu_variants += plugins/cpu/libneondot.la
+plugins_cpu_libneondot_la_SOURCES = $(cpu_dot_kernels)
+plugins_cpu_libneondot_la_CFLAGS = $(AM_CFLAGS) -DSIMD_NAME=neondot -DSIMD_NEON -DSIMD_DOT -march=armv8.2-a+dotprod
+cpu_variants += plugins/cpu/libneoni8mm.la
+plugins_cpu_libneoni8mm_la_SOURCES = $(cpu_dot_kernels)
+plugins_cpu_libneoni8mm_la_CFLAGS = $(AM_CFLAGS) -DSIMD_NAME=neoni8mm -DSIMD_NEON -DSIMD_DOT -DSIMD_I8MM -march=armv8.2-a+dotprod+i8mm
 endif
+endif
+
+include tests/cpu/local.mk

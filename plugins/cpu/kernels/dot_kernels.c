@@ -2,7 +2,7 @@
 #include "codec.h"
 
 #define MAX_HEIGHT 8
-#define MIN_HEIGHT 1
+#define MIN_HEIGHT (DOT_DEPTH == 8 ? 2 : 1)
 #define WEIGHT_SIZE 1
 
 static void stage(void *to, const uint8_t *from, size_t count, uint8_t flip)
@@ -30,7 +30,7 @@ INLINE vi dot_load_operands(const dot_operand *from)
 
 static void sum_rows(const struct cpu_gemm *gemm, size_t length, int32_t *sums)
 {
-    enum { STEP = LANES * DOT_DEPTH };
+    enum { STEP = LANES * (DOT_DEPTH < 4 ? DOT_DEPTH : 4) };
     int8_t ones[2 * STEP] = {0};
     memset(ones, 1, STEP);
     size_t whole = (length - 1) / STEP * STEP;
@@ -133,6 +133,54 @@ INLINE void store_tile(const struct cpu_gemm *gemm, vi sums[][PANEL_VECTORS], si
     store_slowly(gemm, spilled, row, column, rows, vectors);
 }
 
+#ifdef SIMD_I8MM
+/* The instruction keeps two rows by two columns in a register. This goes to that layout, and back. */
+INLINE void exchange_halves(vi sums[][PANEL_VECTORS], const size_t height, const size_t vectors)
+{
+    UNROLL
+    for (size_t i = 0; i < height / 2 * vectors; i++) {
+        vi *upper = &sums[i / vectors * 2][i % vectors], *lower = &sums[i / vectors * 2 + 1][i % vectors];
+        uint64x2_t a = (uint64x2_t)*upper, b = (uint64x2_t)*lower;
+        *upper = (vi)vzip1q_u64(a, b);
+        *lower = (vi)vzip2q_u64(a, b);
+    }
+}
+
+INLINE void add_products(vi sums[][PANEL_VECTORS], const char *const *inputs, size_t at, const int8_t *panel,
+                         const size_t height, const size_t vectors)
+{
+    int8x16_t pairs[MAX_HEIGHT / 2];
+    UNROLL
+    for (size_t r = 0; r < height; r += 2)
+        pairs[r / 2] = vcombine_s8(vld1_s8((const int8_t *)inputs[r] + at), vld1_s8((const int8_t *)inputs[r + 1] + at));
+    UNROLL
+    for (size_t half = 0; half < 2 * vectors; half++) {
+        int8x16_t weights = vld1q_s8(panel + 16 * half);
+        UNROLL
+        for (size_t r = 0; r < height; r += 2)
+            sums[r + half % 2][half / 2] = (vi)vmmlaq_s32((vsigned)sums[r + half % 2][half / 2], pairs[r / 2], weights);
+    }
+}
+#else
+#define exchange_halves(sums, height, vectors) (void)0
+
+INLINE void add_products(vi sums[][PANEL_VECTORS], const char *const *inputs, size_t at, const int8_t *panel,
+                         const size_t height, const size_t vectors)
+{
+    vi weights[PANEL_VECTORS];
+    UNROLL
+    for (size_t v = 0; v < vectors; v++)
+        weights[v] = dot_load_weights(panel + v * LANES * DOT_DEPTH);
+    UNROLL
+    for (size_t r = 0; r < height; r++) {
+        vi input = dot_splat(inputs[r] + at);
+        UNROLL
+        for (size_t v = 0; v < vectors; v++)
+            sums[r][v] = dot_add(sums[r][v], input, weights[v]);
+    }
+}
+#endif
+
 /* Rows past the end repeat the last one, and are not stored. */
 INLINE void tile(const struct cpu_gemm *gemm, const char *panel, size_t row, size_t column, const size_t height,
                  const size_t vectors)
@@ -147,22 +195,13 @@ INLINE void tile(const struct cpu_gemm *gemm, const char *panel, size_t row, siz
         for (size_t v = 0; v < vectors; v++)
             sums[r][v] = vi_load(gemm->epilogue->integer_bias + column + v * LANES);
     }
+    exchange_halves(sums, height, vectors);
     size_t segment = 0;
     do {
         size_t at = gemm->offsets[segment], end = at + gemm->depth * sizeof(dot_operand);
         do {
-            vi weights[PANEL_VECTORS];
-            UNROLL
-            for (size_t v = 0; v < vectors; v++)
-                weights[v] = dot_load_weights((const int8_t *)panel + v * LANES * DOT_DEPTH);
+            add_products(sums, inputs, at, (const int8_t *)panel, height, vectors);
             panel += vectors * LANES * DOT_DEPTH;
-            UNROLL
-            for (size_t r = 0; r < height; r++) {
-                vi input = dot_splat(inputs[r] + at);
-                UNROLL
-                for (size_t v = 0; v < vectors; v++)
-                    sums[r][v] = dot_add(sums[r][v], input, weights[v]);
-            }
             at += DOT_DEPTH * sizeof(dot_operand);
         } while (at != end);
     } while (++segment < gemm->segments);
@@ -170,6 +209,7 @@ INLINE void tile(const struct cpu_gemm *gemm, const char *panel, size_t row, siz
     UNROLL
     for (size_t i = 0; i < height * vectors; i++)
         IN_REGISTER(sums[i / vectors][i % vectors]);
+    exchange_halves(sums, height, vectors);
     store_tile(gemm, sums, row, column, rows, height, vectors);
 }
 

@@ -87,7 +87,9 @@ INLINE vf vf_select(vsigned where, vf chosen, vf otherwise)
 #endif
 
 /* Stops the compiler from loading a value again for each of its uses. */
-#if defined(SIMD_EMULATED) || !(defined(SIMD_AVX2) || defined(SIMD_AVX512))
+#if defined(SIMD_NEON)
+#define IN_REGISTER(value) __asm__("" : "+w"(value))
+#elif defined(SIMD_EMULATED) || !(defined(SIMD_AVX2) || defined(SIMD_AVX512))
 #define IN_REGISTER(value) (void)(value)
 #else
 #define IN_REGISTER(value) __asm__("" : "+v"(value))

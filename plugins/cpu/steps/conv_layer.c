@@ -248,8 +248,10 @@ static void prepare_bytes(struct cpu_builder *builder, const struct cpu_product 
         bias[i] = (int32_t)((uint32_t)bias[i] - (uint32_t)zero * (uint32_t)centred_sums[i]);
     }
     conv->centred_sums = centred_sums;
-    for (size_t i = 0; i < conv->staged_line_bytes / conv->operand_size; i++)
-        stage(conv, padding + i * conv->operand_size, &(char){(char)input.zero_point}, 1);
+    uint8_t zeros[256];
+    memset(zeros, input.zero_point, sizeof zeros);
+    for (size_t i = 0, count = conv->staged_line_bytes / conv->operand_size; i < count; i += sizeof zeros)
+        conv->dot->stage(padding + i * conv->operand_size, zeros, cpu_min(sizeof zeros, count - i), conv->flip);
     conv->padding = padding;
 }
 
