@@ -53,15 +53,17 @@ plugins_cpu_libavx512vnni_la_CFLAGS = $(AM_CFLAGS) -DSIMD_NAME=avx512vnni $(cpu_
 endif
 
 if CPU_AARCH64
+# GCC's early scheduling hoists every load of a tile, and then spills its sums.
+cpu_neon_flags = -DSIMD_NEON -fno-schedule-insns
 cpu_variants += plugins/cpu/libneon.la
 plugins_cpu_libneon_la_SOURCES = $(cpu_vector_kernels) $(cpu_dot_kernels)
-plugins_cpu_libneon_la_CFLAGS = $(AM_CFLAGS) -DSIMD_NAME=neon -DSIMD_NEON
+plugins_cpu_libneon_la_CFLAGS = $(AM_CFLAGS) -DSIMD_NAME=neon $(cpu_neon_flags)
 cpu_variants += plugins/cpu/libneondot.la
 plugins_cpu_libneondot_la_SOURCES = $(cpu_dot_kernels)
-plugins_cpu_libneondot_la_CFLAGS = $(AM_CFLAGS) -DSIMD_NAME=neondot -DSIMD_NEON -DSIMD_DOT -march=armv8.2-a+dotprod
+plugins_cpu_libneondot_la_CFLAGS = $(AM_CFLAGS) -DSIMD_NAME=neondot $(cpu_neon_flags) -DSIMD_DOT -march=armv8.2-a+dotprod
 cpu_variants += plugins/cpu/libneoni8mm.la
 plugins_cpu_libneoni8mm_la_SOURCES = $(cpu_dot_kernels)
-plugins_cpu_libneoni8mm_la_CFLAGS = $(AM_CFLAGS) -DSIMD_NAME=neoni8mm -DSIMD_NEON -DSIMD_DOT -DSIMD_I8MM -march=armv8.2-a+dotprod+i8mm
+plugins_cpu_libneoni8mm_la_CFLAGS = $(AM_CFLAGS) -DSIMD_NAME=neoni8mm $(cpu_neon_flags) -DSIMD_DOT -DSIMD_I8MM -march=armv8.2-a+dotprod+i8mm
 endif
 endif
 

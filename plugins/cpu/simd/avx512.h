@@ -56,7 +56,7 @@ INLINE __mmask16 first_lanes(size_t count)
 
 INLINE vf vf_load_some(const void *from, size_t count)
 {
-    return IS_WHOLE(count) ? vf_load(from) : _mm512_maskz_loadu_ps(first_lanes(count), from);
+    return IS_WHOLE(count) ? vf_load(from) : (vf)_mm512_maskz_loadu_ps(first_lanes(count), from);
 }
 
 INLINE void vf_store_some(void *to, vf value, size_t count)
