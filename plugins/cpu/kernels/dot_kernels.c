@@ -176,7 +176,11 @@ INLINE void add_products(vi sums[][PANEL_VECTORS], const char *const *inputs, si
         vi input = dot_splat(inputs[r] + at);
         UNROLL
         for (size_t v = 0; v < vectors; v++)
+#ifdef SIMD_DOT /* by lane, which saves the broadcast */
+            sums[r][v] = (vi)vdotq_laneq_s32((vsigned)sums[r][v], (int8x16_t)weights[v], (int8x16_t)input, 0);
+#else
             sums[r][v] = dot_add(sums[r][v], input, weights[v]);
+#endif
     }
 }
 #endif
