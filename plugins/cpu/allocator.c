@@ -1,5 +1,5 @@
-/* Small blocks come from the heap. Large ones are mapped, so that freeing them returns them to the system, and
- * lie on huge pages where those are to be had. */
+/* Small blocks come from the heap. Large ones are mapped, so that freeing them returns them to the system,
+ * and lie on huge pages where those are to be had. */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>

@@ -21,7 +21,8 @@ void *cpu_keep(struct cpu_builder *builder, size_t count, size_t size)
     if (builder->status)
         return NULL;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2) {
-        builder->status = tenon_fail(builder->call, TENON_ERROR_LIMIT, builder->node, "its tables are too large");
+        builder->status =
+            tenon_fail(builder->call, TENON_ERROR_LIMIT, builder->node, "its tables are too large");
         return NULL;
     }
     bytes = tenon_align(bytes);
@@ -56,7 +57,8 @@ void *cpu_temporary(struct cpu_builder *builder, size_t count, size_t size)
 {
     if (builder->status)
         return NULL;
-    return noting_failure(builder, builder->call->host->alloc_temporary(builder->call, cpu_max(count, 1), size));
+    return noting_failure(builder,
+                          builder->call->host->alloc_temporary(builder->call, cpu_max(count, 1), size));
 }
 
 void cpu_drop(struct cpu_builder *builder, void *temporary)
@@ -69,8 +71,8 @@ void *cpu_weights(struct cpu_builder *builder, const struct cpu_weight_key *key,
     const tenon_block *block = NULL;
     *fresh = false;
     if (!builder->status)
-        builder->status =
-            builder->call->host->weights(builder->call, NULL, key, sizeof *key, cpu_max(bytes, 1), &block, fresh);
+        builder->status = builder->call->host->weights(builder->call, NULL, key, sizeof *key,
+                                                       cpu_max(bytes, 1), &block, fresh);
     if (!builder->status && !block->data)
         builder->status = tenon_fail(builder->call, TENON_ERROR_CONFIG, NULL, CPU_UNREACHABLE_MEMORY);
     *fresh = *fresh && !builder->status;
@@ -123,8 +125,8 @@ bool cpu_place_inside(struct cpu_value *part, struct cpu_value *whole, size_t of
     return true;
 }
 
-struct cpu_step *cpu_add_step(struct cpu_builder *builder, struct cpu_value *const *inputs, uint32_t input_count,
-                              struct cpu_value *output, size_t data_bytes)
+struct cpu_step *cpu_add_step(struct cpu_builder *builder, struct cpu_value *const *inputs,
+                              uint32_t input_count, struct cpu_value *output, size_t data_bytes)
 {
     uint32_t output_count = output ? 1 : builder->node->output_count;
     struct cpu_step *step = cpu_keep(builder, 1, sizeof *step);

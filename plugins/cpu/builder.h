@@ -11,11 +11,11 @@ struct cpu_builder {
     const struct cpu_plugin *plugin;
     const struct cpu_kernels *kernels;
     struct cpu_program *program;
-    /* The first failure. Whatever returns a pointer here gives NULL after one, so that a step's builder checks
-     * only what it looks inside. */
+    /* The first failure. Whatever returns a pointer here gives NULL after one, so that a step's builder
+     * checks only what it looks inside. */
     tenon_status status;
-    const tenon_node *node;     /* that new steps are charged to */
-    struct cpu_value **values;  /* by tensor id */
+    const tenon_node *node;    /* that new steps are charged to */
+    struct cpu_value **values; /* by tensor id */
     struct cpu_step **last_link;
     uint32_t reference_nodes;
 };
@@ -62,10 +62,10 @@ struct cpu_value *cpu_root(struct cpu_value *value);
 /* Has `part` computed in its place in `whole`, if nothing else has a claim on where it lies. */
 bool cpu_place_inside(struct cpu_value *part, struct cpu_value *whole, size_t offset);
 
-/* Appends a step, with `data_bytes` of zeroed data. Without `inputs` the caller fills them in; without `output`
- * it writes all the node's. */
-struct cpu_step *cpu_add_step(struct cpu_builder *builder, struct cpu_value *const *inputs, uint32_t input_count,
-                              struct cpu_value *output, size_t data_bytes);
+/* Appends a step, with `data_bytes` of zeroed data. Without `inputs` the caller fills them in; without
+ * `output` it writes all the node's. */
+struct cpu_step *cpu_add_step(struct cpu_builder *builder, struct cpu_value *const *inputs,
+                              uint32_t input_count, struct cpu_value *output, size_t data_bytes);
 
 /* The same, with the operands of the node. */
 struct cpu_step *cpu_add_node_step(struct cpu_builder *builder, size_t data_bytes);

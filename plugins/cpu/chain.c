@@ -1,5 +1,6 @@
-/* Runs layers. A lone one is cut into bands for the threads. Layers that feed one another through large tensors
- * form a chain, which passes a few lines at a time through rings, so that those tensors never exist. */
+/* Runs layers. A lone one is cut into bands for the threads. Layers that feed one another through large
+ * tensors form a chain, which passes a few lines at a time through rings, so that those tensors never exist.
+ */
 #include "builder.h"
 
 enum {
@@ -42,13 +43,14 @@ static size_t line_units(const struct cpu_layer *layer)
 static struct range share_of(const struct cpu_layer *layer, size_t index, size_t count)
 {
     uint64_t units = line_units(layer);
-    return (struct range){(size_t)(units * index / count) * layer->line_multiple,
-                          cpu_min((size_t)(units * (index + 1) / count) * layer->line_multiple,
-                                  layer->output_lines)};
+    return (struct range){
+        (size_t)(units * index / count) * layer->line_multiple,
+        cpu_min((size_t)(units * (index + 1) / count) * layer->line_multiple, layer->output_lines)};
 }
 
 /* A band of whole tensors. */
-static struct cpu_band band_of(const struct cpu_step *step, const struct cpu_run *run, size_t image, char *scratch)
+static struct cpu_band band_of(const struct cpu_step *step, const struct cpu_run *run, size_t image,
+                               char *scratch)
 {
     const struct cpu_layer *layer = &step->layer;
     const char *input = cpu_data(run, step->inputs[0]);
@@ -157,8 +159,10 @@ static void run_piece(void *context, size_t task, size_t worker)
     struct chain_job *job = context;
     const struct chain *chain = job->step->data;
     char *rings = cpu_scratch(job->run, job->step, worker);
-    struct progress progress = {.chain = chain, .times = job->run->bindings->profile && !worker ? job->times : NULL};
-    struct range lines = share_of(&chain->stages[chain->length - 1].step->layer, task % chain->pieces, chain->pieces);
+    struct progress progress = {.chain = chain,
+                                .times = job->run->bindings->profile && !worker ? job->times : NULL};
+    struct range lines =
+        share_of(&chain->stages[chain->length - 1].step->layer, task % chain->pieces, chain->pieces);
     for (size_t i = chain->length; i-- > 0;) {
         const struct stage *stage = &chain->stages[i];
         struct cpu_band *band = &progress.bands[i];
@@ -259,7 +263,8 @@ static void add_chain(struct cpu_builder *builder, struct cpu_step *const *steps
 {
     const struct cpu_step *last = steps[count - 1];
     builder->node = last->node;
-    struct cpu_step *step = cpu_add_step(builder, NULL, 1 + 2 * count, last->outputs[0], sizeof(struct chain));
+    struct cpu_step *step =
+        cpu_add_step(builder, NULL, 1 + 2 * count, last->outputs[0], sizeof(struct chain));
     if (!step)
         return;
     struct chain *chain = step->data;
@@ -326,13 +331,15 @@ static struct cpu_step *find_feeder(const struct cpu_step *step)
         return NULL;
     const struct cpu_value *tensor = cpu_root(step->inputs[0]);
     struct cpu_step *writer = tensor->writer;
-    if (tensor->place != CPU_INNER || tensor->mentions != 2 || !writer || !writer->layer.compute || writer->chain_length >= LONGEST_PATH)
+    if (tensor->place != CPU_INNER || tensor->mentions != 2 || !writer || !writer->layer.compute ||
+        writer->chain_length >= LONGEST_PATH)
         return NULL;
     const struct cpu_layer *from = &writer->layer, *to = &step->layer;
     bool fits = from->images == to->images && from->output_lines == to->input_lines &&
                 from->output_line_bytes == to->input_line_bytes &&
                 from->images * tensor_bytes(writer) == tensor->bytes;
-    return fits && tensor->bytes > step->plugin->cache_bytes / 4 && 2 * ring_lines(from, to) <= from->output_lines
+    return fits && tensor->bytes > step->plugin->cache_bytes / 4 &&
+                   2 * ring_lines(from, to) <= from->output_lines
                ? writer
                : NULL;
 }

@@ -83,7 +83,8 @@ tenon_status cpu_compile(void *self, tenon_call *call, const tenon_partition *pa
         return builder.status;
     }
     call->host->need_scratch(call, program->arena_bytes);
-    tenon_note(call, "%s kernels; %u of %u nodes on reference kernels; %zu bytes of inner tensors and scratch",
+    tenon_note(call,
+               "%s kernels; %u of %u nodes on reference kernels; %zu bytes of inner tensors and scratch",
                plugin->isa->name, builder.reference_nodes, partition->node_count, program->arena_bytes);
     *executable = program;
     return TENON_OK;

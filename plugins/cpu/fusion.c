@@ -1,7 +1,9 @@
-/* Finds the nodes that a convolution or fully connected layer with a float output can apply to its own results. */
+/* Finds the nodes that a convolution or fully connected layer with a float output can apply to its own
+ * results. */
 #include "steps/steps.h"
 
-static const tenon_node *sole_user(const struct cpu_builder *builder, const tenon_tensor *tensor, const bool *taken)
+static const tenon_node *sole_user(const struct cpu_builder *builder, const tenon_tensor *tensor,
+                                   const bool *taken)
 {
     const tenon_partition *partition = builder->program->partition;
     if (tensor->user_count != 1 || tensor->output_count)
@@ -35,7 +37,8 @@ struct cpu_group cpu_group_from(const struct cpu_builder *builder, const tenon_n
 {
     struct cpu_group group = {.node = node, .output = node->outputs[0]};
     bool takes_sum = node->op == TENON_OP_CONV || node->op == TENON_OP_FULLY_CONNECTED;
-    bool takes_activation = takes_sum || node->op == TENON_OP_DEPTHWISE_CONV || node->op == TENON_OP_TRANSPOSE_CONV;
+    bool takes_activation =
+        takes_sum || node->op == TENON_OP_DEPTHWISE_CONV || node->op == TENON_OP_TRANSPOSE_CONV;
     if (!builder->kernels || !takes_activation || group.output->type != TENON_TYPE_FLOAT32)
         return group;
     const tenon_node *next = sole_user(builder, group.output, taken);

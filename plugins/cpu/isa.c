@@ -76,5 +76,6 @@ extern const struct cpu_dot_kernels cpu_dot_kernels_emulated_avxvnni, cpu_dot_ke
 #define ISA_ROW(name, test, kernels) {#name, test, &cpu_kernels_##kernels, &cpu_dot_kernels_##name},
 #define ISA_CHOICE(name, test, kernels) " " #name
 
-const struct cpu_isa cpu_isas[] = {{.name = "reference"}, ISA_ROW(portable, NULL, portable) EMULATED_ISAS(ISA_ROW) NATIVE_ISAS(ISA_ROW){0}};
+const struct cpu_isa cpu_isas[] = {
+    {.name = "reference"}, ISA_ROW(portable, NULL, portable) EMULATED_ISAS(ISA_ROW) NATIVE_ISAS(ISA_ROW){0}};
 const char cpu_isa_choices[] = "auto reference portable" EMULATED_ISAS(ISA_CHOICE) NATIVE_ISAS(ISA_CHOICE);

@@ -36,7 +36,8 @@ static void assign_workers(struct cpu_builder *builder, struct cpu_step *step)
     builder->program->uses_threads |= step->workers > 1;
     step->scratch_bytes = tenon_align(step->scratch_bytes);
     if (__builtin_mul_overflow(step->scratch_bytes, step->workers, &step->scratch.bytes))
-        builder->status = tenon_fail(builder->call, TENON_ERROR_LIMIT, step->node, "its scratch is too large");
+        builder->status =
+            tenon_fail(builder->call, TENON_ERROR_LIMIT, step->node, "its scratch is too large");
 }
 
 void cpu_plan(struct cpu_builder *builder)
@@ -59,8 +60,8 @@ void cpu_plan(struct cpu_builder *builder)
             use(&planner, step->outputs[i], time);
         use(&planner, &step->scratch, time);
     }
-    builder->status =
-        builder->call->host->plan_memory(builder->call, planner.lifetimes, planner.count, &program->arena_bytes);
+    builder->status = builder->call->host->plan_memory(builder->call, planner.lifetimes, planner.count,
+                                                       &program->arena_bytes);
     for (size_t i = 0; i < planner.count; i++) {
         planner.values[i]->offset = planner.lifetimes[i].offset;
         planner.values[i]->lifetime = NULL;

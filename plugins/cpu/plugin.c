@@ -68,7 +68,8 @@ static tenon_status choose_isa(tenon_call *call, const char *wanted, const struc
     }
     if (!*chosen)
         return tenon_fail(call, TENON_ERROR_CONFIG, NULL,
-                          "isa is %s, which this processor lacks; the best that it has is %s", wanted, best->name);
+                          "isa is %s, which this processor lacks; the best that it has is %s", wanted,
+                          best->name);
     return TENON_OK;
 }
 

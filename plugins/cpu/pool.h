@@ -10,7 +10,8 @@ struct cpu_pool;
 /* `worker` is below the pool's thread count, and the caller is worker 0. */
 typedef void cpu_task(void *context, size_t task, size_t worker);
 
-/* For `threads` in all, the caller's included. The threads start with cpu_pool_start(), which may be repeated. */
+/* For `threads` in all, the caller's included. The threads start with cpu_pool_start(), which may be
+ * repeated. */
 tenon_status cpu_pool_create(tenon_call *call, size_t threads, struct cpu_pool **pool);
 tenon_status cpu_pool_start(tenon_call *call, struct cpu_pool *pool);
 void cpu_pool_destroy(tenon_call *call, struct cpu_pool *pool);

@@ -32,16 +32,16 @@ struct cpu_run {
 /* Lines [first, end) of one image for a layer to compute. The input is a whole image or a ring of lines. */
 struct cpu_band {
     const char *input;
-    size_t ring; /* lines that the input holds */
-    char *output; /* line `first` */
+    size_t ring;          /* lines that the input holds */
+    char *output;         /* line `first` */
     const char *sides[2]; /* whole tensors */
     size_t image, first, end;
     size_t part, parts; /* a share of the output channels */
     char *scratch;
 };
 
-/* A step that computes any band of its output lines from a band of its input's, so that it can be shared among
- * threads and chained with others. Results do not depend on how the bands are cut. */
+/* A step that computes any band of its output lines from a band of its input's, so that it can be shared
+ * among threads and chained with others. Results do not depend on how the bands are cut. */
 struct cpu_layer {
     void (*compute)(const struct cpu_step *step, const struct cpu_band *band);
     size_t images, input_lines, output_lines;
@@ -74,7 +74,7 @@ struct cpu_step {
     struct cpu_layer layer;
 
     size_t tasks;
-    double work; /* roughly, vector operations: decides whether threads are worth waking */
+    double work;          /* roughly, vector operations: decides whether threads are worth waking */
     size_t scratch_bytes; /* for each worker */
     size_t workers;
     struct cpu_value scratch;
@@ -112,7 +112,8 @@ static inline char *cpu_scratch(const struct cpu_run *run, const struct cpu_step
     return cpu_data(run, &step->scratch) + worker * step->scratch_bytes;
 }
 
-static inline const char *cpu_band_line(const struct cpu_layer *layer, const struct cpu_band *band, size_t line)
+static inline const char *cpu_band_line(const struct cpu_layer *layer, const struct cpu_band *band,
+                                        size_t line)
 {
     return band->input + (line < band->ring ? line : line % band->ring) * layer->input_line_bytes;
 }

@@ -10,9 +10,11 @@ static void two_layers(const tenon_cursor *at, void *argument)
 {
     (void)argument;
     uint64_t seed = 1;
-    const tenon_tensor *x = rig_input(at, TENON_TYPE_FLOAT32, TENON_SHAPE(1, TENON_UNKNOWN, TENON_UNKNOWN, 16), NULL);
+    const tenon_tensor *x =
+        rig_input(at, TENON_TYPE_FLOAT32, TENON_SHAPE(1, TENON_UNKNOWN, TENON_UNKNOWN, 16), NULL);
     for (int32_t side = 3; side > 0; side -= 2) {
-        const tenon_tensor *weights = rig_random_constant(at, TENON_TYPE_FLOAT32, TENON_SHAPE(16, side, side, 16), NULL, &seed);
+        const tenon_tensor *weights =
+            rig_random_constant(at, TENON_TYPE_FLOAT32, TENON_SHAPE(16, side, side, 16), NULL, &seed);
         x = tenon_emit(at, TENON_OP_CONV, TENON_INPUTS(x, weights), TENON_PLAIN);
     }
     rig_output(at, x);
@@ -81,7 +83,8 @@ TEST(sessions_that_compete_for_the_threads_get_the_same_results)
         sessions[i] = session_of(&r, model, 40, 40);
         rig_run_random(&r, sessions[i], 7);
     }
-    struct runner first = {sessions[1], tenon_session_output(sessions[0], 0), 0}, second = {sessions[2], first.wanted, 0};
+    struct runner first = {sessions[1], tenon_session_output(sessions[0], 0), 0},
+                  second = {sessions[2], first.wanted, 0};
     pthread_t other;
     REQUIRE(!pthread_create(&other, NULL, run_often, &first));
     run_often(&second);

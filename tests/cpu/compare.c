@@ -72,14 +72,17 @@ static void build_trial(const tenon_cursor *at, void *argument)
     trial->comparison->build(&(struct draw){at, trial->seed, trial->comparison->type});
 }
 
-static void *bind_block(rig *r, tenon_session *session, uint32_t index, const tenon_tensor *tensor, bool is_input)
+static void *bind_block(rig *r, tenon_session *session, uint32_t index, const tenon_tensor *tensor,
+                        bool is_input)
 {
     void *data = malloc(tensor->bytes);
     tenon_buffer *buffer;
     REQUIRE(data);
     memset(data, 0x55, tensor->bytes);
     REQUIRE_OK(tenon_buffer_wrap(r->runtime, data, tensor->bytes, &buffer, &r->why), r->why);
-    REQUIRE_OK((is_input ? tenon_session_bind_input : tenon_session_bind_output)(session, index, buffer, &r->why), r->why);
+    REQUIRE_OK(
+        (is_input ? tenon_session_bind_input : tenon_session_bind_output)(session, index, buffer, &r->why),
+        r->why);
     tenon_buffer_release(buffer, NULL);
     return data;
 }
@@ -129,7 +132,8 @@ static bool agree(const struct outcome *got, const struct outcome *wanted, int s
             allowed = isfinite(size) ? fmaxf(allowed, 3e-5f * size + 1e-6f) : allowed;
         }
         for (size_t j = 0; j < wanted->elements[i]; j++) {
-            float a = tenon_load_float(got->outputs[i], type, j), b = tenon_load_float(wanted->outputs[i], type, j);
+            float a = tenon_load_float(got->outputs[i], type, j),
+                  b = tenon_load_float(wanted->outputs[i], type, j);
             if (a == b || fabsf(a - b) <= allowed || (isnan(a) && isnan(b)))
                 continue;
             printf("output %u, element %zu of %zu is %g, not %g: ", i, j, wanted->elements[i], a, b);
@@ -150,9 +154,11 @@ static void open_variant(struct variant *variant, const char *name, bool exact)
     snprintf(isa, sizeof isa, "cpu.isa=%s", name);
     const char *mode = exact ? "runtime.exact=true" : "runtime.exact=false";
     variant->name = name;
-    REQUIRE_OK(open_cpu(&variant->alone, RIG_SET(isa, mode, "cpu.allocator=heap", "runtime.threads=1", "cpu.cache=16KiB")),
+    REQUIRE_OK(open_cpu(&variant->alone,
+                        RIG_SET(isa, mode, "cpu.allocator=heap", "runtime.threads=1", "cpu.cache=16KiB")),
                variant->alone.why);
-    REQUIRE_OK(open_cpu(&variant->shared, RIG_SET(isa, mode, "cpu.allocator=heap", "runtime.threads=3", "cpu.cache=64KiB")),
+    REQUIRE_OK(open_cpu(&variant->shared,
+                        RIG_SET(isa, mode, "cpu.allocator=heap", "runtime.threads=3", "cpu.cache=64KiB")),
                variant->shared.why);
 }
 
@@ -166,7 +172,8 @@ static bool check_variant(struct variant *variant, struct trial trial, const str
         free_outcome(&shared);
     }
     if (!right)
-        printf("%s, %s, seed %llu\n", variant->name, tenon_type_name(trial.comparison->type), (unsigned long long)trial.seed);
+        printf("%s, %s, seed %llu\n", variant->name, tenon_type_name(trial.comparison->type),
+               (unsigned long long)trial.seed);
     CHECK(right);
     free_outcome(&alone);
     return tuned;

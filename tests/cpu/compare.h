@@ -22,8 +22,8 @@ struct comparison {
     int untuned_cases; /* that may have a node on a reference kernel */
 };
 
-/* Also checks that threads and the size of the cache change no bit. Inputs and outputs are heap blocks of their
- * exact size, so ASan sees any access beyond them. */
+/* Also checks that threads and the size of the cache change no bit. Inputs and outputs are heap blocks of
+ * their exact size, so ASan sees any access beyond them. */
 void compare(struct comparison comparison);
 
 /* The plugin, linked in with the emulated instruction sets too. */

@@ -1,5 +1,5 @@
-/* The AVX-512 and VNNI intrinsics that the vector layer uses, in plain C from Intel's descriptions, so that those
- * kernels are tested on any machine. Masked accesses touch their lanes alone, where ASan sees them. */
+/* The AVX-512 and VNNI intrinsics that the vector layer uses, in plain C from Intel's descriptions, so that
+ * those kernels are tested on any machine. Masked accesses touch their lanes alone, where ASan sees them. */
 #ifndef TESTS_CPU_EMULATION_H
 #define TESTS_CPU_EMULATION_H
 
@@ -13,8 +13,8 @@
 /* Adds four products of an unsigned and a signed byte to each sum. */
 static inline void add_byte_products(uint32_t *sums, const uint8_t *a, const int8_t *b, int lanes)
 {
-    EACH (4 * lanes)
-        sums[i / 4] += (uint32_t)(a[i] * b[i]);
+    EACH(4 * lanes)
+    sums[i / 4] += (uint32_t)(a[i] * b[i]);
 }
 
 #ifdef SIMD_AVX2
@@ -45,8 +45,8 @@ typedef uint16_t __mmask16;
     EMULATED result name parameters                                                                          \
     {                                                                                                        \
         view lanes = {0};                                                                                    \
-        EACH ((int)(sizeof lanes / sizeof lanes[0]))                                                         \
-            lanes[i] = expression;                                                                           \
+        EACH((int)(sizeof lanes / sizeof lanes[0]))                                                          \
+        lanes[i] = expression;                                                                               \
         return (result)lanes;                                                                                \
     }
 #define I32(vector) ((as_int32)(vector))
@@ -87,16 +87,16 @@ LANEWISE(__m256i, __m256i, _mm256_loadu_si256, (const void *from), ((const uint8
 
 EMULATED void _mm512_mask_storeu_ps(void *to, __mmask16 mask, __m512 a)
 {
-    EACH (16)
-        if (mask >> i & 1)
-            memcpy((char *)to + 4 * i, (const char *)&a + 4 * i, 4);
+    EACH(16)
+    if (mask >> i & 1)
+        memcpy((char *)to + 4 * i, (const char *)&a + 4 * i, 4);
 }
 
 EMULATED void _mm_mask_storeu_epi8(void *to, __mmask16 mask, __m128i a)
 {
-    EACH (16)
-        if (mask >> i & 1)
-            ((uint8_t *)to)[i] = a[i];
+    EACH(16)
+    if (mask >> i & 1)
+        ((uint8_t *)to)[i] = a[i];
 }
 
 EMULATED void _mm_storeu_si128(void *to, __m128i a)

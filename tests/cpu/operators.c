@@ -11,28 +11,35 @@ static tenon_shape draw_shape(struct draw *draw)
     return shape;
 }
 
-static void emit(struct draw *draw, float range, tenon_op op, const tenon_tensor *const *inputs, uint32_t input_count,
-                 const tenon_attr *attrs, uint32_t attr_count)
+static void emit(struct draw *draw, float range, tenon_op op, const tenon_tensor *const *inputs,
+                 uint32_t input_count, const tenon_attr *attrs, uint32_t attr_count)
 {
-    rig_output(draw->at, tenon_emit_into(draw->at, draw_result(draw, range), op, inputs, input_count, attrs, attr_count));
+    rig_output(draw->at, tenon_emit_into(draw->at, draw_result(draw, range), op, inputs, input_count, attrs,
+                                         attr_count));
 }
 
 static void unary(struct draw *draw)
 {
-    static const tenon_op ops[] = {TENON_OP_ABS,     TENON_OP_NEG,          TENON_OP_SQRT,  TENON_OP_EXP,        TENON_OP_ERF,
-                                   TENON_OP_TANH,    TENON_OP_HARD_SIGMOID, TENON_OP_SWISH, TENON_OP_HARD_SWISH, TENON_OP_GELU,
-                                   TENON_OP_SIGMOID, TENON_OP_LEAKY_RELU,   TENON_OP_GELU};
+    static const tenon_op ops[] = {
+        TENON_OP_ABS,     TENON_OP_NEG,          TENON_OP_SQRT,  TENON_OP_EXP,        TENON_OP_ERF,
+        TENON_OP_TANH,    TENON_OP_HARD_SIGMOID, TENON_OP_SWISH, TENON_OP_HARD_SWISH, TENON_OP_GELU,
+        TENON_OP_SIGMOID, TENON_OP_LEAKY_RELU,   TENON_OP_GELU};
     const tenon_tensor *x = draw_input(draw, draw_shape(draw));
     tenon_op op = ONE_OF(draw, ops);
     if (draw->type == TENON_TYPE_FLOAT32) {
         static const float spreads[] = {0.2f, 5, 80};
-        x = tenon_emit(draw->at, TENON_OP_MUL, TENON_INPUTS(x, tenon_float_scalar(draw->at->call, ONE_OF(draw, spreads))), TENON_PLAIN);
+        x = tenon_emit(draw->at, TENON_OP_MUL,
+                       TENON_INPUTS(x, tenon_float_scalar(draw->at->call, ONE_OF(draw, spreads))),
+                       TENON_PLAIN);
     } else {
-        x = tenon_emit_into(draw->at, draw_result(draw, 1), TENON_OP_ADD, TENON_INPUTS(x, draw_constant(draw, TENON_SCALAR_SHAPE)), TENON_PLAIN);
+        x = tenon_emit_into(draw->at, draw_result(draw, 1), TENON_OP_ADD,
+                            TENON_INPUTS(x, draw_constant(draw, TENON_SCALAR_SHAPE)), TENON_PLAIN);
         op = op == TENON_OP_SQRT ? TENON_OP_ABS : op;
     }
-    tenon_attr attr = op == TENON_OP_GELU ? TENON_INTS(APPROXIMATE, pick(draw, 0, 1)) : TENON_FLOATS(ALPHA, 0.3f);
-    bool has_attr = op == TENON_OP_GELU || op == TENON_OP_SWISH || op == TENON_OP_LEAKY_RELU || op == TENON_OP_HARD_SIGMOID;
+    tenon_attr attr =
+        op == TENON_OP_GELU ? TENON_INTS(APPROXIMATE, pick(draw, 0, 1)) : TENON_FLOATS(ALPHA, 0.3f);
+    bool has_attr = op == TENON_OP_GELU || op == TENON_OP_SWISH || op == TENON_OP_LEAKY_RELU ||
+                    op == TENON_OP_HARD_SIGMOID;
     emit(draw, 2, op, TENON_INPUTS(x), &attr, has_attr);
 }
 
@@ -45,8 +52,9 @@ static tenon_shape thinned(struct draw *draw, tenon_shape shape)
 
 static void binary(struct draw *draw)
 {
-    static const tenon_op ops[] = {TENON_OP_ADD, TENON_OP_SUB, TENON_OP_MUL, TENON_OP_SQUARED_DIFFERENCE,
-                                   TENON_OP_PRELU, TENON_OP_MAXIMUM, TENON_OP_MINIMUM, TENON_OP_DIV};
+    static const tenon_op ops[] = {
+        TENON_OP_ADD,   TENON_OP_SUB,     TENON_OP_MUL,     TENON_OP_SQUARED_DIFFERENCE,
+        TENON_OP_PRELU, TENON_OP_MAXIMUM, TENON_OP_MINIMUM, TENON_OP_DIV};
     tenon_op op = ops[pick(draw, 0, draw->type == TENON_TYPE_FLOAT32 ? 7 : 3)];
     tenon_shape shape = draw_shape(draw);
     const tenon_tensor *a = draw_input(draw, op == TENON_OP_PRELU ? shape : thinned(draw, shape));
@@ -66,17 +74,21 @@ static void conversions(struct draw *draw)
 {
     const tenon_tensor *x = rig_input(draw->at, TENON_TYPE_FLOAT32, draw_shape(draw), NULL);
     int32_t rounding = pick(draw, TENON_ROUNDING_HALF_AWAY, TENON_ROUNDING_HALF_EVEN);
-    x = tenon_emit_into(draw->at, draw_result(draw, 0.7f), TENON_OP_QUANTIZE, TENON_INPUTS(x), TENON_WITH(TENON_INTS(ROUNDING, rounding)));
+    x = tenon_emit_into(draw->at, draw_result(draw, 0.7f), TENON_OP_QUANTIZE, TENON_INPUTS(x),
+                        TENON_WITH(TENON_INTS(ROUNDING, rounding)));
     rig_output(draw->at, x);
-    rig_output(draw->at, tenon_emit_into(draw->at, tenon_new_tensor(draw->at->call, NULL, TENON_TYPE_FLOAT32, NULL),
-                                         pick(draw, 0, 1) ? TENON_OP_DEQUANTIZE : TENON_OP_CAST, TENON_INPUTS(x), TENON_PLAIN));
+    rig_output(draw->at,
+               tenon_emit_into(draw->at, tenon_new_tensor(draw->at->call, NULL, TENON_TYPE_FLOAT32, NULL),
+                               pick(draw, 0, 1) ? TENON_OP_DEQUANTIZE : TENON_OP_CAST, TENON_INPUTS(x),
+                               TENON_PLAIN));
 }
 
 static void dynamic_quantize(struct draw *draw)
 {
     const tenon_tensor *x = draw_input(draw, draw_shape(draw)), *results[3];
     for (int i = 0; i < 3; i++)
-        results[i] = tenon_new_tensor(draw->at->call, NULL, i == 1 ? TENON_TYPE_FLOAT32 : TENON_TYPE_UINT8, NULL);
+        results[i] =
+            tenon_new_tensor(draw->at->call, NULL, i == 1 ? TENON_TYPE_FLOAT32 : TENON_TYPE_UINT8, NULL);
     tenon_emit_node(draw->at, TENON_OP_DYNAMIC_QUANTIZE, TENON_INPUTS(x), TENON_PLAIN, results, 3);
     for (int i = 0; i < 3; i++)
         rig_output(draw->at, results[i]);
@@ -94,39 +106,50 @@ static const tenon_tensor *draw_image(struct draw *draw)
 static void pool(struct draw *draw)
 {
     const tenon_tensor *x = draw_image(draw);
-    int32_t height = pick(draw, 2, 4), width = pick(draw, 2, 4), stride = pick(draw, 1, 3), pad = pick(draw, 0, 1);
+    int32_t height = pick(draw, 2, 4), width = pick(draw, 2, 4), stride = pick(draw, 1, 3),
+            pad = pick(draw, 0, 1);
     bool is_max = pick(draw, 0, 1);
     const tenon_attr attrs[] = {TENON_INTS(KERNEL, height, width), TENON_INTS(STRIDES, stride, stride),
-                                TENON_INTS(PADS, pad, 1, 0, pad), TENON_FLOATS(MAX, 0.9f), TENON_INTS(COUNT_PADS, pick(draw, 0, 1))};
-    rig_output(draw->at, tenon_emit(draw->at, is_max ? TENON_OP_MAX_POOL : TENON_OP_AVERAGE_POOL, TENON_INPUTS(x), attrs, is_max ? 4 : 5));
+                                TENON_INTS(PADS, pad, 1, 0, pad), TENON_FLOATS(MAX, 0.9f),
+                                TENON_INTS(COUNT_PADS, pick(draw, 0, 1))};
+    rig_output(draw->at, tenon_emit(draw->at, is_max ? TENON_OP_MAX_POOL : TENON_OP_AVERAGE_POOL,
+                                    TENON_INPUTS(x), attrs, is_max ? 4 : 5));
 }
 
 /* Between two other layers, so that it may be part of a chain. */
 static void resize(struct draw *draw)
 {
-    const tenon_tensor *x = tenon_emit(draw->at, TENON_OP_MAX_POOL, TENON_INPUTS(draw_image(draw)), TENON_PLAIN);
-    int32_t height = pick(draw, 1, 40), width = pick(draw, 1, 20), filter = pick(draw, 0, 1), origin = pick(draw, 0, 2);
-    x = tenon_emit(draw->at, TENON_OP_RESIZE, TENON_INPUTS(x, TENON_VECTOR(draw->at->call, height, width)),
-                   TENON_WITH(TENON_INTS(AXES, 1, 2), TENON_INTS(FILTER, filter), TENON_INTS(ORIGIN, origin),
-                              TENON_INTS(ROUNDING, origin == TENON_ORIGIN_ASYMMETRIC ? TENON_ROUNDING_FLOOR : TENON_ROUNDING_HALF_AWAY)));
+    const tenon_tensor *x =
+        tenon_emit(draw->at, TENON_OP_MAX_POOL, TENON_INPUTS(draw_image(draw)), TENON_PLAIN);
+    int32_t height = pick(draw, 1, 40), width = pick(draw, 1, 20), filter = pick(draw, 0, 1),
+            origin = pick(draw, 0, 2);
+    x = tenon_emit(
+        draw->at, TENON_OP_RESIZE, TENON_INPUTS(x, TENON_VECTOR(draw->at->call, height, width)),
+        TENON_WITH(TENON_INTS(AXES, 1, 2), TENON_INTS(FILTER, filter), TENON_INTS(ORIGIN, origin),
+                   TENON_INTS(ROUNDING, origin == TENON_ORIGIN_ASYMMETRIC ? TENON_ROUNDING_FLOOR
+                                                                          : TENON_ROUNDING_HALF_AWAY)));
     rig_output(draw->at, tenon_emit(draw->at, TENON_OP_MAX_POOL, TENON_INPUTS(x), TENON_PLAIN));
 }
 
 static void along_an_axis(struct draw *draw)
 {
-    static const tenon_op reductions[] = {TENON_OP_REDUCE_MEAN, TENON_OP_REDUCE_SUM, TENON_OP_REDUCE_MAX, TENON_OP_REDUCE_MIN};
+    static const tenon_op reductions[] = {TENON_OP_REDUCE_MEAN, TENON_OP_REDUCE_SUM, TENON_OP_REDUCE_MAX,
+                                          TENON_OP_REDUCE_MIN};
     tenon_shape shape = draw_shape(draw);
     const tenon_tensor *x = draw_input(draw, shape);
     int32_t axis = pick(draw, 0, shape.rank - 1), axes[] = {axis, axis + 1}, kind = pick(draw, 0, 3);
     if (kind == 0) {
-        emit(draw, 1, TENON_OP_SOFTMAX, TENON_INPUTS(x), TENON_WITH(TENON_INTS(AXIS, axis), TENON_FLOATS(BETA, 3)));
+        emit(draw, 1, TENON_OP_SOFTMAX, TENON_INPUTS(x),
+             TENON_WITH(TENON_INTS(AXIS, axis), TENON_FLOATS(BETA, 3)));
     } else if (kind == 1) {
         tenon_shape last = TENON_SHAPE(shape.dims[shape.rank - 1]);
         const tenon_tensor *gain = draw_constant(draw, last), *bias = draw_constant(draw, last);
-        emit(draw, 3, TENON_OP_LAYER_NORM, TENON_INPUTS(x, gain, bias), TENON_WITH(TENON_INTS(AXES, -1), TENON_FLOATS(EPSILON, 1e-2f)));
+        emit(draw, 3, TENON_OP_LAYER_NORM, TENON_INPUTS(x, gain, bias),
+             TENON_WITH(TENON_INTS(AXES, -1), TENON_FLOATS(EPSILON, 1e-2f)));
     } else {
         tenon_op op = ONE_OF(draw, reductions);
-        emit(draw, 2, op, TENON_INPUTS(x), TENON_WITH(tenon_make_attr(TENON_ATTR_AXES, axes, axis + 1 < shape.rank ? 2 : 1)));
+        emit(draw, 2, op, TENON_INPUTS(x),
+             TENON_WITH(tenon_make_attr(TENON_ATTR_AXES, axes, axis + 1 < shape.rank ? 2 : 1)));
     }
 }
 
@@ -135,8 +158,9 @@ static void arg_max(struct draw *draw)
     tenon_shape shape = draw_shape(draw);
     const tenon_tensor *x = draw_input(draw, shape);
     tenon_type type = pick(draw, 0, 1) ? TENON_TYPE_INT64 : TENON_TYPE_INT32;
-    rig_output(draw->at, tenon_emit_into(draw->at, tenon_new_tensor(draw->at->call, NULL, type, NULL), TENON_OP_ARG_MAX,
-                                         TENON_INPUTS(x), TENON_WITH(TENON_INTS(AXIS, pick(draw, 0, shape.rank - 1)))));
+    rig_output(draw->at,
+               tenon_emit_into(draw->at, tenon_new_tensor(draw->at->call, NULL, type, NULL), TENON_OP_ARG_MAX,
+                               TENON_INPUTS(x), TENON_WITH(TENON_INTS(AXIS, pick(draw, 0, shape.rank - 1)))));
 }
 
 static const tenon_tensor *move_once(struct draw *draw, const tenon_tensor *x)
@@ -151,28 +175,36 @@ static const tenon_tensor *move_once(struct draw *draw, const tenon_tensor *x)
             order[i] = order[other];
             order[other] = i;
         }
-        return tenon_emit(draw->at, TENON_OP_TRANSPOSE, TENON_INPUTS(x), TENON_WITH(tenon_make_attr(TENON_ATTR_PERMUTATION, order, (uint32_t)rank)));
+        return tenon_emit(draw->at, TENON_OP_TRANSPOSE, TENON_INPUTS(x),
+                          TENON_WITH(tenon_make_attr(TENON_ATTR_PERMUTATION, order, (uint32_t)rank)));
     case 1: {
         static const int64_t steps[] = {1, 1, 2, -1, -2};
         int64_t step = ONE_OF(draw, steps), start = pick(draw, 0, x->shape.dims[axis] - 1);
         return tenon_emit(draw->at, TENON_OP_SLICE,
-                          TENON_INPUTS(x, TENON_VECTOR(call, start), TENON_VECTOR(call, step * 9999), TENON_VECTOR(call, step)),
+                          TENON_INPUTS(x, TENON_VECTOR(call, start), TENON_VECTOR(call, step * 9999),
+                                       TENON_VECTOR(call, step)),
                           TENON_WITH(TENON_INTS(AXES, axis)));
     }
     case 2: {
-        const tenon_tensor *other = pick(draw, 0, 1) ? x : tenon_emit(draw->at, TENON_OP_NEG, TENON_INPUTS(x), TENON_PLAIN);
-        return tenon_emit(draw->at, TENON_OP_CONCAT, TENON_INPUTS(x, other), TENON_WITH(TENON_INTS(AXIS, axis)));
+        const tenon_tensor *other =
+            pick(draw, 0, 1) ? x : tenon_emit(draw->at, TENON_OP_NEG, TENON_INPUTS(x), TENON_PLAIN);
+        return tenon_emit(draw->at, TENON_OP_CONCAT, TENON_INPUTS(x, other),
+                          TENON_WITH(TENON_INTS(AXIS, axis)));
     }
     case 3: {
         int64_t repeats[TENON_MAX_RANK];
         for (int32_t i = 0; i < rank; i++)
             repeats[i] = i == axis ? 2 : 1;
-        return tenon_emit(draw->at, TENON_OP_TILE, TENON_INPUTS(x, tenon_int64_vector(call, repeats, (uint32_t)rank)), TENON_PLAIN);
+        return tenon_emit(draw->at, TENON_OP_TILE,
+                          TENON_INPUTS(x, tenon_int64_vector(call, repeats, (uint32_t)rank)), TENON_PLAIN);
     }
     case 4:
-        return tenon_emit(draw->at, TENON_OP_PAD, TENON_INPUTS(x, TENON_VECTOR(call, 2), TENON_VECTOR(call, 1)),
+        return tenon_emit(draw->at, TENON_OP_PAD,
+                          TENON_INPUTS(x, TENON_VECTOR(call, 2), TENON_VECTOR(call, 1)),
                           TENON_WITH(TENON_INTS(AXES, axis ? axis : rank - 1)));
-    default: return tenon_emit(draw->at, TENON_OP_RESHAPE, TENON_INPUTS(x, TENON_VECTOR(call, x->shape.dims[axis], -1)), TENON_PLAIN);
+    default:
+        return tenon_emit(draw->at, TENON_OP_RESHAPE,
+                          TENON_INPUTS(x, TENON_VECTOR(call, x->shape.dims[axis], -1)), TENON_PLAIN);
     }
 }
 

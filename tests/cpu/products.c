@@ -19,7 +19,9 @@ static struct weights draw_weights(struct draw *draw, const tenon_tensor *x, ten
     if (!x->quant.count) {
         tenon_type type = pick(draw, 0, 3) ? TENON_TYPE_FLOAT32 : TENON_TYPE_FLOAT16;
         made.weights = rig_random_constant(draw->at, type, shape, NULL, &draw->seed);
-        made.bias = has_bias ? rig_random_constant(draw->at, x->type, TENON_SHAPE(channels), NULL, &draw->seed) : NULL;
+        made.bias = has_bias
+                        ? rig_random_constant(draw->at, x->type, TENON_SHAPE(channels), NULL, &draw->seed)
+                        : NULL;
         return made;
     }
     bool legacy = x->type == TENON_TYPE_UINT8;
@@ -30,10 +32,12 @@ static struct weights draw_weights(struct draw *draw, const tenon_tensor *x, ten
         scales[i] = (1 + random_float(&draw->seed) / 2) / 128;
         bias_scales[i] = scales[i] * x->quant.scales[0];
     }
-    made.weights = rig_random_constant(draw->at, legacy ? x->type : TENON_TYPE_INT8, shape, &quant, &draw->seed);
+    made.weights =
+        rig_random_constant(draw->at, legacy ? x->type : TENON_TYPE_INT8, shape, &quant, &draw->seed);
     if (has_bias)
-        made.bias = rig_random_constant(draw->at, x->type == TENON_TYPE_INT16 ? TENON_TYPE_INT64 : TENON_TYPE_INT32,
-                                        TENON_SHAPE(channels), &(tenon_quant){quant.count, 0, bias_scales, NULL}, &draw->seed);
+        made.bias = rig_random_constant(
+            draw->at, x->type == TENON_TYPE_INT16 ? TENON_TYPE_INT64 : TENON_TYPE_INT32,
+            TENON_SHAPE(channels), &(tenon_quant){quant.count, 0, bias_scales, NULL}, &draw->seed);
     return made;
 }
 
@@ -46,25 +50,29 @@ static const tenon_tensor *convolve(struct draw *draw, tenon_op op, const tenon_
 {
     REQUIRE(x);
     bool depthwise = op == TENON_OP_DEPTHWISE_CONV;
-    struct weights w = draw_weights(draw, x,
-                                    depthwise ? TENON_SHAPE(1, window.height, window.width, outputs)
-                                              : TENON_SHAPE(outputs, window.height, window.width, x->shape.dims[3] / window.groups),
-                                    depthwise ? 3 : 0);
+    struct weights w = draw_weights(
+        draw, x,
+        depthwise ? TENON_SHAPE(1, window.height, window.width, outputs)
+                  : TENON_SHAPE(outputs, window.height, window.width, x->shape.dims[3] / window.groups),
+        depthwise ? 3 : 0);
     int32_t pads[4];
     for (int i = 0; i < 4; i++)
         pads[i] = pick(draw, 0, op == TENON_OP_TRANSPOSE_CONV ? 1 : 3);
-    const tenon_attr attrs[] = {TENON_INTS(STRIDES, window.stride, same || pick(draw, 0, 4) ? window.stride : 1),
-                                TENON_INTS(DILATIONS, window.dilation, window.dilation),
-                                same ? TENON_INTS(PADDING, TENON_PADDING_SAME_UPPER) : tenon_make_attr(TENON_ATTR_PADS, pads, 4),
-                                TENON_FLOATS(MIN, pick(draw, 0, 2) ? -INFINITY : 0), TENON_INTS(GROUPS, window.groups)};
-    return tenon_emit_into(draw->at, draw_result(draw, w.range), op, TENON_INPUTS(x, w.weights, w.bias), attrs, depthwise ? 4 : 5);
+    const tenon_attr attrs[] = {
+        TENON_INTS(STRIDES, window.stride, same || pick(draw, 0, 4) ? window.stride : 1),
+        TENON_INTS(DILATIONS, window.dilation, window.dilation),
+        same ? TENON_INTS(PADDING, TENON_PADDING_SAME_UPPER) : tenon_make_attr(TENON_ATTR_PADS, pads, 4),
+        TENON_FLOATS(MIN, pick(draw, 0, 2) ? -INFINITY : 0), TENON_INTS(GROUPS, window.groups)};
+    return tenon_emit_into(draw->at, draw_result(draw, w.range), op, TENON_INPUTS(x, w.weights, w.bias),
+                           attrs, depthwise ? 4 : 5);
 }
 
 static const tenon_tensor *draw_image(struct draw *draw, struct window window, int32_t channels)
 {
     int32_t images = pick(draw, 0, 5) ? 1 : 2;
     int32_t height = (window.height - 1) * window.dilation + pick(draw, 1, 9);
-    return draw_input(draw, TENON_SHAPE(images, height, (window.width - 1) * window.dilation + pick(draw, 1, 20), channels));
+    return draw_input(draw, TENON_SHAPE(images, height,
+                                        (window.width - 1) * window.dilation + pick(draw, 1, 20), channels));
 }
 
 /* What a float product may take into its epilogue. */
@@ -78,12 +86,18 @@ static const tenon_tensor *add_followers(struct draw *draw, const tenon_tensor *
         y = tenon_emit(draw->at, TENON_OP_ADD, TENON_INPUTS(draw_input(draw, y->shape), y), TENON_PLAIN);
     REQUIRE(y);
     switch (pick(draw, 0, 4)) {
-    case 0: return tenon_emit(draw->at, TENON_OP_CLAMP, TENON_INPUTS(y), TENON_WITH(TENON_FLOATS(MIN, -1), TENON_FLOATS(MAX, 6)));
-    case 1: return tenon_emit(draw->at, TENON_OP_LEAKY_RELU, TENON_INPUTS(y), TENON_WITH(TENON_FLOATS(ALPHA, 0.2f)));
+    case 0:
+        return tenon_emit(draw->at, TENON_OP_CLAMP, TENON_INPUTS(y),
+                          TENON_WITH(TENON_FLOATS(MIN, -1), TENON_FLOATS(MAX, 6)));
+    case 1:
+        return tenon_emit(draw->at, TENON_OP_LEAKY_RELU, TENON_INPUTS(y),
+                          TENON_WITH(TENON_FLOATS(ALPHA, 0.2f)));
     case 2: return tenon_emit(draw->at, TENON_OP_HARD_SWISH, TENON_INPUTS(y), TENON_PLAIN);
     case 3:
-        return tenon_emit(draw->at, TENON_OP_PRELU,
-                          TENON_INPUTS(y, draw_constant(&floats, TENON_SHAPE(y->shape.dims[y->shape.rank - 1]))), TENON_PLAIN);
+        return tenon_emit(
+            draw->at, TENON_OP_PRELU,
+            TENON_INPUTS(y, draw_constant(&floats, TENON_SHAPE(y->shape.dims[y->shape.rank - 1]))),
+            TENON_PLAIN);
     default: return y;
     }
 }
@@ -129,7 +143,8 @@ static void three_by_three(struct draw *draw)
 static void wide_three_by_three(struct draw *draw)
 {
     const tenon_tensor *x = draw_input(draw, TENON_SHAPE(1, 3, 5, 129));
-    rig_output(draw->at, add_followers(draw, convolve(draw, TENON_OP_CONV, x, 130, (struct window){3, 3, 1, 1, 1}, true)));
+    rig_output(draw->at, add_followers(draw, convolve(draw, TENON_OP_CONV, x, 130,
+                                                      (struct window){3, 3, 1, 1, 1}, true)));
 }
 
 static void depthwise(struct draw *draw)
@@ -157,8 +172,10 @@ static void fully_connected(struct draw *draw)
     int32_t rows = pick(draw, 1, 14), depth = pick(draw, 1, 150), columns = pick(draw, 1, 140);
     const tenon_tensor *x = draw_input(draw, TENON_SHAPE(rows, depth));
     struct weights w = draw_weights(draw, x, TENON_SHAPE(columns, depth), 0);
-    rig_output(draw->at, add_followers(draw, tenon_emit_into(draw->at, draw_result(draw, w.range), TENON_OP_FULLY_CONNECTED,
-                                                             TENON_INPUTS(x, w.weights, w.bias), TENON_PLAIN)));
+    rig_output(
+        draw->at,
+        add_followers(draw, tenon_emit_into(draw->at, draw_result(draw, w.range), TENON_OP_FULLY_CONNECTED,
+                                            TENON_INPUTS(x, w.weights, w.bias), TENON_PLAIN)));
 }
 
 /* Tall, narrow images, so that the tensors between the layers outgrow the small caches of the comparison. */
@@ -166,21 +183,27 @@ static void chain(struct draw *draw)
 {
     int32_t images = pick(draw, 1, 2), height = pick(draw, 50, 80);
     const tenon_tensor *x = draw_input(draw, TENON_SHAPE(images, height, pick(draw, 12, 20), 3));
-    x = convolve(draw, TENON_OP_CONV, x, draw->type == TENON_TYPE_FLOAT32 ? 8 : 20, (struct window){1, 1, 1, 1, 1}, true);
+    x = convolve(draw, TENON_OP_CONV, x, draw->type == TENON_TYPE_FLOAT32 ? 8 : 20,
+                 (struct window){1, 1, 1, 1, 1}, true);
     for (int layers = pick(draw, 1, 4); layers > 0; layers--) {
         REQUIRE(x);
         int32_t channels = x->shape.dims[3], stride = pick(draw, 0, 3) ? 1 : 2, kind = pick(draw, 0, 4);
         if (kind == 0)
             x = convolve(draw, TENON_OP_CONV, x, 9, (struct window){3, 3, stride, 1, 1}, true);
         else if (kind == 1)
-            x = tenon_emit(draw->at, TENON_OP_MAX_POOL, TENON_INPUTS(x), TENON_WITH(TENON_INTS(KERNEL, 2, 1), TENON_INTS(STRIDES, stride, 1)));
+            x = tenon_emit(draw->at, TENON_OP_MAX_POOL, TENON_INPUTS(x),
+                           TENON_WITH(TENON_INTS(KERNEL, 2, 1), TENON_INTS(STRIDES, stride, 1)));
         else if (kind == 2)
             x = tenon_emit(draw->at, TENON_OP_PAD,
-                           TENON_INPUTS(x, TENON_VECTOR(draw->at->call, 0, 3, 1, 0), TENON_VECTOR(draw->at->call, 0, 2, 0, 1)), TENON_PLAIN);
+                           TENON_INPUTS(x, TENON_VECTOR(draw->at->call, 0, 3, 1, 0),
+                                        TENON_VECTOR(draw->at->call, 0, 2, 0, 1)),
+                           TENON_PLAIN);
         else
-            x = convolve(draw, TENON_OP_DEPTHWISE_CONV, x, channels, (struct window){kind == 3 ? 3 : 5, 3, stride, pick(draw, 1, 2), 1}, true);
+            x = convolve(draw, TENON_OP_DEPTHWISE_CONV, x, channels,
+                         (struct window){kind == 3 ? 3 : 5, 3, stride, pick(draw, 1, 2), 1}, true);
     }
-    rig_output(draw->at, add_followers(draw, convolve(draw, TENON_OP_CONV, x, 4, (struct window){1, 1, 1, 1, 1}, true)));
+    rig_output(draw->at, add_followers(draw, convolve(draw, TENON_OP_CONV, x, 4,
+                                                      (struct window){1, 1, 1, 1, 1}, true)));
 }
 
 /* As a quantised ONNX model has them: float results, an activation, and perhaps bytes again. */
@@ -189,13 +212,16 @@ static void bytes_to_floats(struct draw *draw)
     bool is_depthwise = pick(draw, 0, 1);
     int32_t channels = pick(draw, 2, 24);
     const tenon_tensor *x = draw_input(draw, TENON_SHAPE(1, 6, 11, channels));
-    struct weights w = draw_weights(draw, x, TENON_SHAPE(is_depthwise ? 1 : 19, 3, 3, channels), is_depthwise ? 3 : 0);
-    const tenon_tensor *y = tenon_emit_into(draw->at, tenon_new_tensor(draw->at->call, NULL, TENON_TYPE_FLOAT32, NULL),
-                                            is_depthwise ? TENON_OP_DEPTHWISE_CONV : TENON_OP_CONV,
-                                            TENON_INPUTS(x, w.weights, w.bias), TENON_PLAIN);
+    struct weights w =
+        draw_weights(draw, x, TENON_SHAPE(is_depthwise ? 1 : 19, 3, 3, channels), is_depthwise ? 3 : 0);
+    const tenon_tensor *y =
+        tenon_emit_into(draw->at, tenon_new_tensor(draw->at->call, NULL, TENON_TYPE_FLOAT32, NULL),
+                        is_depthwise ? TENON_OP_DEPTHWISE_CONV : TENON_OP_CONV,
+                        TENON_INPUTS(x, w.weights, w.bias), TENON_PLAIN);
     y = add_followers(draw, y);
     if (pick(draw, 0, 2))
-        y = tenon_emit_into(draw->at, draw_result(draw, w.range), TENON_OP_QUANTIZE, TENON_INPUTS(y), TENON_PLAIN);
+        y = tenon_emit_into(draw->at, draw_result(draw, w.range), TENON_OP_QUANTIZE, TENON_INPUTS(y),
+                            TENON_PLAIN);
     rig_output(draw->at, y);
 }
 
@@ -204,12 +230,16 @@ static void integer_matmul(struct draw *draw)
     int32_t rows = pick(draw, 1, 20), depth = pick(draw, 1, 90), columns = pick(draw, 1, 80);
     tenon_type weight_type = pick(draw, 0, 1) ? TENON_TYPE_INT8 : TENON_TYPE_UINT8;
     const tenon_tensor *a = rig_input(draw->at, draw->type, TENON_SHAPE(2, rows, depth), NULL);
-    const tenon_tensor *b = rig_random_constant(draw->at, weight_type, TENON_SHAPE(depth, columns), NULL, &draw->seed);
-    const tenon_tensor *a_zero = pick(draw, 0, 2) ? rig_input(draw->at, draw->type, TENON_SCALAR_SHAPE, NULL) : NULL;
+    const tenon_tensor *b =
+        rig_random_constant(draw->at, weight_type, TENON_SHAPE(depth, columns), NULL, &draw->seed);
+    const tenon_tensor *a_zero =
+        pick(draw, 0, 2) ? rig_input(draw->at, draw->type, TENON_SCALAR_SHAPE, NULL) : NULL;
     tenon_shape zeros = TENON_SHAPE(pick(draw, 0, 1) ? columns : 1);
-    const tenon_tensor *b_zero = pick(draw, 0, 2) ? rig_random_constant(draw->at, weight_type, zeros, NULL, &draw->seed) : NULL;
-    rig_output(draw->at, tenon_emit_into(draw->at, tenon_new_tensor(draw->at->call, NULL, TENON_TYPE_INT32, NULL),
-                                         TENON_OP_MATMUL_INTEGER, TENON_INPUTS(a, b, a_zero, b_zero), TENON_PLAIN));
+    const tenon_tensor *b_zero =
+        pick(draw, 0, 2) ? rig_random_constant(draw->at, weight_type, zeros, NULL, &draw->seed) : NULL;
+    rig_output(draw->at,
+               tenon_emit_into(draw->at, tenon_new_tensor(draw->at->call, NULL, TENON_TYPE_INT32, NULL),
+                               TENON_OP_MATMUL_INTEGER, TENON_INPUTS(a, b, a_zero, b_zero), TENON_PLAIN));
 }
 
 static void matmul(struct draw *draw)
@@ -217,20 +247,24 @@ static void matmul(struct draw *draw)
     int32_t m = pick(draw, 1, 30), k = pick(draw, 1, 30), n = pick(draw, 1, 80);
     int32_t swap_a = pick(draw, 0, 1), swap_b = pick(draw, 0, 1);
     const tenon_tensor *a = draw_input(draw, TENON_SHAPE(2, 1, swap_a ? k : m, swap_a ? m : k));
-    const tenon_tensor *b = pick(draw, 0, 1) ? draw_input(draw, TENON_SHAPE(2, swap_b ? n : k, swap_b ? k : n))
-                                             : draw_constant(draw, TENON_SHAPE(swap_b ? n : k, swap_b ? k : n));
-    rig_output(draw->at, tenon_emit_into(draw->at, draw_result(draw, 4), TENON_OP_MATMUL, TENON_INPUTS(a, b),
-                                         TENON_WITH(TENON_INTS(TRANSPOSE_A, swap_a), TENON_INTS(TRANSPOSE_B, swap_b))));
+    const tenon_tensor *b = pick(draw, 0, 1)
+                                ? draw_input(draw, TENON_SHAPE(2, swap_b ? n : k, swap_b ? k : n))
+                                : draw_constant(draw, TENON_SHAPE(swap_b ? n : k, swap_b ? k : n));
+    rig_output(draw->at,
+               tenon_emit_into(draw->at, draw_result(draw, 4), TENON_OP_MATMUL, TENON_INPUTS(a, b),
+                               TENON_WITH(TENON_INTS(TRANSPOSE_A, swap_a), TENON_INTS(TRANSPOSE_B, swap_b))));
 }
 
 static void attention(struct draw *draw)
 {
-    int32_t queries = pick(draw, 1, 70), keys = pick(draw, 1, 110), depth = pick(draw, 1, 12), masked = pick(draw, 0, 2);
+    int32_t queries = pick(draw, 1, 70), keys = pick(draw, 1, 110), depth = pick(draw, 1, 12),
+            masked = pick(draw, 0, 2);
     const tenon_tensor *q = draw_input(draw, TENON_SHAPE(2, queries, depth));
     const tenon_tensor *k = draw_input(draw, TENON_SHAPE(pick(draw, 1, 2), keys, depth));
     const tenon_tensor *v = draw_input(draw, TENON_SHAPE(2, keys, pick(draw, 1, 12)));
     const tenon_tensor *mask = masked ? draw_input(draw, TENON_SHAPE(masked == 1 ? 1 : queries, keys)) : NULL;
-    rig_output(draw->at, tenon_emit(draw->at, TENON_OP_ATTENTION, TENON_INPUTS(q, k, v, mask), TENON_WITH(TENON_FLOATS(SCALE, 2.5f))));
+    rig_output(draw->at, tenon_emit(draw->at, TENON_OP_ATTENTION, TENON_INPUTS(q, k, v, mask),
+                                    TENON_WITH(TENON_FLOATS(SCALE, 2.5f))));
 }
 
 static void lstm(struct draw *draw)
@@ -245,7 +279,8 @@ static void lstm(struct draw *draw)
     for (int i = 0; i < 3; i++)
         results[i] = draw_result(draw, 1);
     tenon_emit_node(draw->at, TENON_OP_LSTM, operands, 7,
-                    TENON_WITH(TENON_INTS(REVERSE, pick(draw, 0, 1)), TENON_FLOATS(CELL_CLIP, 1.5f)), results, 3);
+                    TENON_WITH(TENON_INTS(REVERSE, pick(draw, 0, 1)), TENON_FLOATS(CELL_CLIP, 1.5f)), results,
+                    3);
     for (int i = 0; i < 3; i++)
         rig_output(draw->at, results[i]);
 }

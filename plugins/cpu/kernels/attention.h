@@ -6,7 +6,8 @@
 #include "float_gemm.h"
 #include "functions.h"
 
-static void multiply_by_panel(const float *matrix, size_t rows, size_t depth, const float *panel, size_t columns, float *output, size_t output_stride)
+static void multiply_by_panel(const float *matrix, size_t rows, size_t depth, const float *panel,
+                              size_t columns, float *output, size_t output_stride)
 {
     static const struct cpu_epilogue plain = {.output = {.min = -INFINITY, .max = INFINITY}};
     const char *pointers[CPU_MAX_ROWS];

@@ -21,7 +21,8 @@ INLINE struct decoder decoder_of(const struct cpu_codec *codec)
 }
 
 /* Stored values less the zero point, not yet scaled. */
-INLINE vf load_centred(enum cpu_storage storage, const struct decoder *decoder, const void *from, size_t count)
+INLINE vf load_centred(enum cpu_storage storage, const struct decoder *decoder, const void *from,
+                       size_t count)
 {
     if (storage == CPU_FLOAT)
         return vf_load_some(from, count);
@@ -94,7 +95,8 @@ INLINE vi rescale(vi value, const struct rescaler *by)
 INLINE vi requantise(vi value, const struct rescaler *by, const struct cpu_codec *codec)
 {
     vi zero = vi_splat((uint32_t)codec->zero_point);
-    vi min = vi_splat((uint32_t)(int32_t)codec->min) - zero, max = vi_splat((uint32_t)(int32_t)codec->max) - zero;
+    vi min = vi_splat((uint32_t)(int32_t)codec->min) - zero,
+       max = vi_splat((uint32_t)(int32_t)codec->max) - zero;
     return vi_min(vi_max(rescale(value, by), min), max) + zero;
 }
 

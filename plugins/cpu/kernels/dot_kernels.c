@@ -74,8 +74,10 @@ static __attribute__((noinline)) void store_slowly(const struct cpu_gemm *gemm, 
         vf negative_scale = epilogue->slopes ? scale * vf_load(epilogue->slopes + column) : scale;
         for (size_t r = 0; r < rows; r++) {
             vi sum = sums[r * vectors + v];
-            vi result = encode_scaled(&encoder, vf_from_int(sum), vf_select((vsigned)sum < 0, negative_scale, scale));
-            store_encoded(codec.storage == CPU_BYTE ? CPU_BYTE : CPU_FLOAT, output + r * stride, result, lanes);
+            vi result =
+                encode_scaled(&encoder, vf_from_int(sum), vf_select((vsigned)sum < 0, negative_scale, scale));
+            store_encoded(codec.storage == CPU_BYTE ? CPU_BYTE : CPU_FLOAT, output + r * stride, result,
+                          lanes);
         }
     }
 }
@@ -84,8 +86,8 @@ INLINE void store_bytes(const struct cpu_gemm *gemm, vi sums[][PANEL_VECTORS], s
                         size_t rows, const size_t height, const size_t vectors)
 {
     const struct cpu_codec *codec = &gemm->epilogue->output;
-    struct encoder encoder = {vf_splat(CPU_ROUNDER + (float)codec->zero_point), vf_splat(CPU_ROUNDER + codec->min),
-                              vf_splat(CPU_ROUNDER + codec->max)};
+    struct encoder encoder = {vf_splat(CPU_ROUNDER + (float)codec->zero_point),
+                              vf_splat(CPU_ROUNDER + codec->min), vf_splat(CPU_ROUNDER + codec->max)};
     const float *scales = gemm->epilogue->scales + column;
     size_t stride = gemm->output_stride;
     size_t last_lanes = lanes_left(column + (vectors - 1) * LANES, gemm->end_column);
@@ -152,13 +154,15 @@ INLINE void add_products(vi sums[][PANEL_VECTORS], const char *const *inputs, si
     int8x16_t pairs[MAX_HEIGHT / 2];
     UNROLL
     for (size_t r = 0; r < height; r += 2)
-        pairs[r / 2] = vcombine_s8(vld1_s8((const int8_t *)inputs[r] + at), vld1_s8((const int8_t *)inputs[r + 1] + at));
+        pairs[r / 2] =
+            vcombine_s8(vld1_s8((const int8_t *)inputs[r] + at), vld1_s8((const int8_t *)inputs[r + 1] + at));
     UNROLL
     for (size_t half = 0; half < 2 * vectors; half++) {
         int8x16_t weights = vld1q_s8(panel + 16 * half);
         UNROLL
         for (size_t r = 0; r < height; r += 2)
-            sums[r + half % 2][half / 2] = (vi)vmmlaq_s32((vsigned)sums[r + half % 2][half / 2], pairs[r / 2], weights);
+            sums[r + half % 2][half / 2] =
+                (vi)vmmlaq_s32((vsigned)sums[r + half % 2][half / 2], pairs[r / 2], weights);
     }
 }
 #else
@@ -186,8 +190,8 @@ INLINE void add_products(vi sums[][PANEL_VECTORS], const char *const *inputs, si
 #endif
 
 /* Rows past the end repeat the last one, and are not stored. */
-INLINE void tile(const struct cpu_gemm *gemm, const char *panel, size_t row, size_t column, const size_t height,
-                 const size_t vectors)
+INLINE void tile(const struct cpu_gemm *gemm, const char *panel, size_t row, size_t column,
+                 const size_t height, const size_t vectors)
 {
     size_t rows = gemm->row_count - row < height ? gemm->row_count - row : height;
     const char *inputs[MAX_HEIGHT];

@@ -91,8 +91,8 @@ static void binary(const struct cpu_binary_rows *rows)
     }
 }
 
-INLINE vi on_common_scale(const struct cpu_codec *codec, const uint8_t *from, size_t lanes, uint32_t left_shift,
-                          const struct rescaler *by)
+INLINE vi on_common_scale(const struct cpu_codec *codec, const uint8_t *from, size_t lanes,
+                          uint32_t left_shift, const struct rescaler *by)
 {
     vi centred = (vi_load_bytes(from, lanes) ^ codec->flip) - ((uint32_t)codec->zero_point + codec->flip);
     return rescale(centred << left_shift, by);
@@ -103,8 +103,8 @@ INLINE struct rescaler rescaler_for(struct tenon_multiplier by)
     return rescaler_of(vi_splat((uint32_t)by.mantissa), vi_splat((uint32_t)by.shift));
 }
 
-static void byte_sum_exactly(const struct cpu_byte_sum sum, const uint8_t *a, const uint8_t *b, uint8_t *output,
-                             size_t count)
+static void byte_sum_exactly(const struct cpu_byte_sum sum, const uint8_t *a, const uint8_t *b,
+                             uint8_t *output, size_t count)
 {
     const struct rescaler by_a = rescaler_for(sum.scaling.a), by_b = rescaler_for(sum.scaling.b);
     const struct rescaler by_output = rescaler_for(sum.scaling.output);
@@ -113,7 +113,8 @@ static void byte_sum_exactly(const struct cpu_byte_sum sum, const uint8_t *a, co
         size_t lanes = lanes_left(i, count);
         vi x = on_common_scale(&sum.a, a + i, lanes, shift, &by_a);
         vi y = on_common_scale(&sum.b, b + i, lanes, shift, &by_b);
-        vi_store_bytes(output + i, requantise(sum.b.scale < 0 ? x - y : x + y, &by_output, &sum.output), lanes);
+        vi_store_bytes(output + i, requantise(sum.b.scale < 0 ? x - y : x + y, &by_output, &sum.output),
+                       lanes);
     }
 }
 
@@ -126,7 +127,8 @@ static void byte_sum(const struct cpu_byte_sum *sum, const uint8_t *a, const uin
     }
     const struct decoder of_a = decoder_of(&sum->a), of_b = decoder_of(&sum->b);
     const struct encoder encoder = encoder_of(&sum->output);
-    const vf ratio = vf_splat(sum->b.scale / sum->a.scale), scale = vf_splat(sum->a.scale / sum->output.scale);
+    const vf ratio = vf_splat(sum->b.scale / sum->a.scale),
+             scale = vf_splat(sum->a.scale / sum->output.scale);
     FOR_VECTORS(i, lanes, count, {
         vf total = vf_fma(load_centred(CPU_BYTE, &of_b, b + i, lanes), ratio,
                           load_centred(CPU_BYTE, &of_a, a + i, lanes));
@@ -168,7 +170,8 @@ static void encode(const struct cpu_codec *codec, bool ties_to_even, const float
     const enum cpu_storage storage = codec->storage;
     const size_t size = cpu_storage_size(storage);
     const float zero = (float)codec->zero_point;
-    const vf scale = vf_splat(codec->scale), min = vf_splat(codec->min - zero), max = vf_splat(codec->max - zero);
+    const vf scale = vf_splat(codec->scale), min = vf_splat(codec->min - zero),
+             max = vf_splat(codec->max - zero);
     const vi zero_point = vi_splat((uint32_t)codec->zero_point);
     FOR_VECTORS(i, lanes, count, {
         vf value = vf_load_some(input + i, lanes) / scale;

@@ -46,8 +46,8 @@ INLINE void store_tile(const struct cpu_gemm *gemm, vf sums[][PANEL_VECTORS], si
 }
 
 /* Rows past the end repeat the last one, and are not stored. */
-INLINE void tile(const struct cpu_gemm *gemm, const char *panel, size_t row, size_t column, const size_t height,
-                 const size_t vectors)
+INLINE void tile(const struct cpu_gemm *gemm, const char *panel, size_t row, size_t column,
+                 const size_t height, const size_t vectors)
 {
     size_t rows = gemm->row_count - row < height ? gemm->row_count - row : height;
     const char *inputs[MAX_HEIGHT];

@@ -1,6 +1,6 @@
 /* The tables of microkernels. A microkernel only computes: it checks nothing, allocates nothing and knows no
- * graph. Strides are in bytes unless a comment says otherwise. Arrays with an entry for each column or channel
- * are padded by CPU_MAX_LANES entries; tensors are never read or written outside their elements. */
+ * graph. Strides are in bytes unless a comment says otherwise. Arrays with an entry for each column or
+ * channel are padded by CPU_MAX_LANES entries; tensors are never read or written outside their elements. */
 #ifndef CPU_KERNELS_H
 #define CPU_KERNELS_H
 
@@ -42,15 +42,15 @@ struct cpu_epilogue {
     const float *slopes; /* for negative results; optional */
     /* Quantised results only. */
     const int32_t *integer_bias;
-    const float *scales;                /* from sums to stored units; NULL to store int32 sums */
-    const int32_t *mantissas, *shifts;  /* exact rounding, if present */
-    const int32_t *weight_zero_points;  /* optional: multiplied by each row's sum and subtracted */
+    const float *scales;               /* from sums to stored units; NULL to store int32 sums */
+    const int32_t *mantissas, *shifts; /* exact rounding, if present */
+    const int32_t *weight_zero_points; /* optional: multiplied by each row's sum and subtracted */
 };
 
-/* A product with packed weights. A row of the left matrix is `segments` runs of `depth` elements, which lie at
- * `offsets` from the row's pointer: one run for a matrix, one for each kernel line or tap of a convolution.
- * Weights are panels of `panel_width` columns, the last as few whole vectors as will do, each stored as
- * [segment][depth / dot_depth][column][dot_depth]. */
+/* A product with packed weights. A row of the left matrix is `segments` runs of `depth` elements, which lie
+ * at `offsets` from the row's pointer: one run for a matrix, one for each kernel line or tap of a
+ * convolution. Weights are panels of `panel_width` columns, the last as few whole vectors as will do, each
+ * stored as [segment][depth / dot_depth][column][dot_depth]. */
 struct cpu_gemm {
     const char *const *rows;
     size_t row_count;
@@ -173,8 +173,8 @@ struct cpu_kernels {
     size_t lanes, panel_width;
     void (*gemm)(const struct cpu_gemm *gemm);
     /* A dense matrix times one panel. The stride counts floats. */
-    void (*multiply_by_panel)(const float *matrix, size_t rows, size_t depth, const float *panel, size_t columns,
-                              float *output, size_t output_stride);
+    void (*multiply_by_panel)(const float *matrix, size_t rows, size_t depth, const float *panel,
+                              size_t columns, float *output, size_t output_stride);
     /* Weights are floats: [line][tap][weight_stride], from the first line inside the image. */
     void (*depthwise)(const struct cpu_window_line *line, const float *weights, size_t weight_stride,
                       const struct cpu_epilogue *epilogue);

@@ -17,7 +17,8 @@ static void softmax(const float *input, float *output, size_t rows, size_t colum
             vf_store_some(output + i, power, lanes);
         });
         float share = 1 / vf_sum(sum);
-        FOR_VECTORS(i, lanes, columns, vf_store_some(output + i, vf_load_some(output + i, lanes) * share, lanes));
+        FOR_VECTORS(i, lanes, columns,
+                    vf_store_some(output + i, vf_load_some(output + i, lanes) * share, lanes));
     }
 }
 
@@ -120,7 +121,8 @@ INLINE void reduce_columns(const struct cpu_reduce *reduce, const char *input, c
             }
         }
         for (size_t v = 0; v < REDUCE_VECTORS; v++)
-            store_encoded(storage, output + at[v], encode_scaled(&with.encoder, totals[v], with.scale), lanes);
+            store_encoded(storage, output + at[v], encode_scaled(&with.encoder, totals[v], with.scale),
+                          lanes);
     }
 }
 
@@ -166,8 +168,9 @@ static void blend_lines(const struct cpu_codec *codec, const void *low, const vo
     });
 }
 
-INLINE void blend_pixels_into(const float *line, const struct cpu_blend *blends, size_t width, size_t channels,
-                              const struct cpu_codec *codec, char *output, const enum cpu_storage storage)
+INLINE void blend_pixels_into(const float *line, const struct cpu_blend *blends, size_t width,
+                              size_t channels, const struct cpu_codec *codec, char *output,
+                              const enum cpu_storage storage)
 {
     const struct encoder encoder = encoder_of(codec);
     const size_t size = cpu_storage_size(storage), lanes = lanes_left(0, channels);
@@ -177,7 +180,8 @@ INLINE void blend_pixels_into(const float *line, const struct cpu_blend *blends,
         vf weight = vf_splat(blends[x].weight);
         for (size_t next = 0; next < channels; next += LANES) {
             size_t at = overlapped(next, channels);
-            vf a = vf_load_some(low + at, lanes), value = vf_fma(vf_load_some(high + at, lanes) - a, weight, a);
+            vf a = vf_load_some(low + at, lanes),
+               value = vf_fma(vf_load_some(high + at, lanes) - a, weight, a);
             /* A blend of values in range needs no clamp. */
             store_encoded(storage, output + at * size, (vi)vf_fma(value, scale, encoder.zero), lanes);
         }

@@ -1,5 +1,5 @@
-/* Depthwise convolution and pooling. Quantised operands are multiplied as floats, which is exact while the sums
- * stay below 2^24, and quicker than any integer multiply that cannot pair two taps. */
+/* Depthwise convolution and pooling. Quantised operands are multiplied as floats, which is exact while the
+ * sums stay below 2^24, and quicker than any integer multiply that cannot pair two taps. */
 #ifndef CPU_KERNELS_WINDOWS_H
 #define CPU_KERNELS_WINDOWS_H
 
@@ -8,12 +8,13 @@
 enum { RUN = 8, MAX_FIXED_WIDTH = 5 }; /* a run is the outputs that share their loads */
 
 static __attribute__((noinline)) void store_run_slowly(const struct cpu_epilogue *epilogue, const vf *sums,
-                                                       size_t count, char *output, size_t stride, size_t channel,
-                                                       size_t lanes)
+                                                       size_t count, char *output, size_t stride,
+                                                       size_t channel, size_t lanes)
 {
     const struct cpu_codec codec = epilogue->output;
     if (epilogue->mantissas) {
-        struct rescaler by = rescaler_of(vi_load(epilogue->mantissas + channel), vi_load(epilogue->shifts + channel));
+        struct rescaler by =
+            rescaler_of(vi_load(epilogue->mantissas + channel), vi_load(epilogue->shifts + channel));
         vi bias = vi_load(epilogue->integer_bias + channel);
         for (size_t x = 0; x < count; x++)
             vi_store_bytes(output + x * stride, requantise(vi_truncate(sums[x]) + bias, &by, &codec), lanes);
@@ -51,7 +52,8 @@ INLINE void store_run(const struct cpu_epilogue *epilogue, const vf *sums, size_
     for (size_t x = 0; x < RUN; x += 2) {
         if (x >= count)
             break;
-        vi first = encode_scaled(&encoder, sums[x], scale), second = encode_scaled(&encoder, sums[x + 1], scale);
+        vi first = encode_scaled(&encoder, sums[x], scale),
+           second = encode_scaled(&encoder, sums[x + 1], scale);
         if (lanes == LANES && x + 1 < count) {
             vi_store_bytes_twice(output + x * stride, first, output + (x + 1) * stride, second);
             continue;
@@ -65,7 +67,8 @@ INLINE void store_run(const struct cpu_epilogue *epilogue, const vf *sums, size_
 /* One run for all channels. At an edge, `inside` has a bit for each input column that exists. */
 INLINE void depthwise_run(const struct cpu_window_line *line, const float *weights, size_t weight_stride,
                           const struct cpu_epilogue *epilogue, size_t x, uint32_t inside,
-                          const enum cpu_storage storage, const size_t width, const size_t stride, const bool edge)
+                          const enum cpu_storage storage, const size_t width, const size_t stride,
+                          const bool edge)
 {
     const size_t size = cpu_storage_size(storage), channels = line->channels, lines = line->lines;
     const size_t pixel = line->input_pixel_stride;
@@ -115,15 +118,18 @@ INLINE void depthwise_run(const struct cpu_window_line *line, const float *weigh
         for (size_t x = 0; x < line->output_width; x += RUN) {                                               \
             uint32_t inside = columns_inside(line, x) & all;                                                 \
             if (inside == all && x + RUN <= line->output_width && line->channels >= LANES)                   \
-                depthwise_run(line, weights, weight_stride, epilogue, x, all, storage, width, stride, false); \
+                depthwise_run(line, weights, weight_stride, epilogue, x, all, storage, width, stride,        \
+                              false);                                                                        \
             else                                                                                             \
-                depthwise_run(line, weights, weight_stride, epilogue, x, inside, storage, width, stride, true); \
+                depthwise_run(line, weights, weight_stride, epilogue, x, inside, storage, width, stride,     \
+                              true);                                                                         \
         }                                                                                                    \
     }
 
 static uint32_t columns_inside(const struct cpu_window_line *line, size_t x)
 {
-    ptrdiff_t first = line->first_x + (ptrdiff_t)(x * line->stride), end = (ptrdiff_t)line->input_width - first;
+    ptrdiff_t first = line->first_x + (ptrdiff_t)(x * line->stride),
+              end = (ptrdiff_t)line->input_width - first;
     if (end <= 0 || first < -31)
         return 0;
     uint32_t before_end = end > 31 ? UINT32_MAX : (1u << end) - 1;
@@ -163,9 +169,9 @@ static void depthwise_general(const struct cpu_window_line *line, const float *w
                     UNROLL
                     for (size_t i = 0; i < RUN; i++, column += line->stride)
                         if (column < line->input_width)
-                            sums[i] = vf_fma(
-                                load_centred(storage, &decoder, input + column * line->input_pixel_stride, lanes),
-                                tap, sums[i]);
+                            sums[i] = vf_fma(load_centred(storage, &decoder,
+                                                          input + column * line->input_pixel_stride, lanes),
+                                             tap, sums[i]);
                 }
             }
             store_run(epilogue, sums, count, line->output + x * line->output_pixel_stride + channel * size,
@@ -197,9 +203,11 @@ INLINE void pool(const struct cpu_window_line *line, size_t divisor, const struc
     const size_t pixel = line->input_pixel_stride, lines = line->lines;
     const float ratio = line->codec->scale / output->scale;
     for (size_t x = 0; x < line->output_width; x++) {
-        ptrdiff_t first = line->first_x + (ptrdiff_t)(x * line->stride), end = first + (ptrdiff_t)line->kernel_width;
+        ptrdiff_t first = line->first_x + (ptrdiff_t)(x * line->stride),
+                  end = first + (ptrdiff_t)line->kernel_width;
         first = first < 0 ? 0 : first;
-        size_t width = (size_t)((end < (ptrdiff_t)line->input_width ? end : (ptrdiff_t)line->input_width) - first);
+        size_t width =
+            (size_t)((end < (ptrdiff_t)line->input_width ? end : (ptrdiff_t)line->input_width) - first);
         vf scale = vf_splat(is_max ? ratio : ratio / (float)(divisor ? divisor : width * lines));
         char *to = line->output + x * line->output_pixel_stride;
         for (size_t next = 0; next < channels; next += LANES) {

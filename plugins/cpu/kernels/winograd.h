@@ -1,5 +1,5 @@
-/* The transforms of Winograd's F(2x2, 3x3) and F(4x4, 3x3), with the points 0, 1, -1, 2, -2 and infinity. Each
- * is one function of a line, applied down the columns and then along the rows. */
+/* The transforms of Winograd's F(2x2, 3x3) and F(4x4, 3x3), with the points 0, 1, -1, 2, -2 and infinity.
+ * Each is one function of a line, applied down the columns and then along the rows. */
 #ifndef CPU_KERNELS_WINOGRAD_H
 #define CPU_KERNELS_WINOGRAD_H
 
@@ -60,7 +60,8 @@ INLINE void transform_outputs(const size_t size, const vf *m, vf *y)
     y[3] = plus_times(difference, 8, far_difference) + m[5];
 }
 
-INLINE void winograd_input_of(const struct cpu_winograd_tile *tile, const float *const *pixels, const size_t size)
+INLINE void winograd_input_of(const struct cpu_winograd_tile *tile, const float *const *pixels,
+                              const size_t size)
 {
     const size_t span = size + 2, stride = tile->position_stride, channels = tile->channels;
     const size_t lanes = lanes_left(0, channels);

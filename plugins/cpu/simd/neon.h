@@ -142,7 +142,8 @@ INLINE vi dot_splat(const void *from)
 
 INLINE vi dot_add(vi sum, vi inputs, vi weights)
 {
-    return (vi)vpadalq_s16((vsigned)sum, vmull_s8(vget_low_s8((int8x16_t)inputs), vget_low_s8((int8x16_t)weights)));
+    return (vi)vpadalq_s16((vsigned)sum,
+                           vmull_s8(vget_low_s8((int8x16_t)inputs), vget_low_s8((int8x16_t)weights)));
 }
 #endif
 

@@ -26,8 +26,8 @@ INLINE vf vf_max(vf a, vf b)
 
 static inline vf vf_sqrt(vf a)
 {
-    FOR_LANES (lane, LANES)
-        a[lane] = sqrtf(a[lane]);
+    FOR_LANES(lane, LANES)
+    a[lane] = sqrtf(a[lane]);
     return a;
 }
 
@@ -66,15 +66,15 @@ INLINE void vf_store_some(void *to, vf value, size_t count)
 static inline vi vi_load_bytes(const void *from, size_t count)
 {
     vi value = {0};
-    FOR_LANES (lane, count)
-        value[lane] = ((const uint8_t *)from)[lane];
+    FOR_LANES(lane, count)
+    value[lane] = ((const uint8_t *)from)[lane];
     return value;
 }
 
 static inline void vi_store_bytes(void *to, vi value, size_t count)
 {
-    FOR_LANES (lane, count)
-        ((uint8_t *)to)[lane] = (uint8_t)value[lane];
+    FOR_LANES(lane, count)
+    ((uint8_t *)to)[lane] = (uint8_t)value[lane];
 }
 
 INLINE void vi_store_bytes_twice(void *first_to, vi first, void *second_to, vi second)
@@ -85,8 +85,8 @@ INLINE void vi_store_bytes_twice(void *first_to, vi first, void *second_to, vi s
 
 static inline vi vi_doubling_high_mul(vi a, vi b)
 {
-    FOR_LANES (lane, LANES)
-        a[lane] = (uint32_t)tenon_doubling_high_mul((int32_t)a[lane], (int32_t)b[lane]);
+    FOR_LANES(lane, LANES)
+    a[lane] = (uint32_t)tenon_doubling_high_mul((int32_t)a[lane], (int32_t)b[lane]);
     return a;
 }
 

@@ -5,8 +5,8 @@
  *   vf_sum, vf_largest, vi_sum, vi_largest              across the lanes
  *   vf_load_some, vf_store_some                         the first 1 to LANES elements; other lanes load as 0
  *   vi_load_bytes, vi_store_bytes, vi_store_bytes_twice one byte to a lane, zero-extended or truncated
- *   vi_doubling_high_mul                                tenon_doubling_high_mul, for a positive second operand
- *   look_up_vector                                      4 * LANES bytes through a table of 256
+ *   vi_doubling_high_mul                                tenon_doubling_high_mul, for a positive second
+ * operand look_up_vector                                      4 * LANES bytes through a table of 256
  *   dot_stage, dot_load_weights, dot_splat, dot_add     sums of DOT_DEPTH 8-bit products in each lane
  *
  * None of them touches memory beyond the elements asked for. */

@@ -51,7 +51,8 @@ static struct broadcast broadcast_of(const tenon_shape *a, const tenon_shape *b,
         int32_t at = merged.rank - 1;
         if (size == 1)
             continue;
-        if (!at || merged.strides[0][at] != strides[0][axis] * size || merged.strides[1][at] != strides[1][axis] * size)
+        if (!at || merged.strides[0][at] != strides[0][axis] * size ||
+            merged.strides[1][at] != strides[1][axis] * size)
             merged.dims[at = merged.rank++] = 1;
         merged.dims[at] *= size;
         merged.strides[0][at] = strides[0][axis];
@@ -124,26 +125,29 @@ static void compute_byte_sum(const struct cpu_step *step, const struct cpu_band 
 static bool build_byte_sum(struct cpu_builder *builder, const tenon_node *node)
 {
     const tenon_tensor *a = node->inputs[0], *b = node->inputs[1], *output = node->outputs[0];
-    if ((node->op != TENON_OP_ADD && node->op != TENON_OP_SUB) || !cpu_has_byte_codec(a) || !cpu_has_byte_codec(b) ||
-        !cpu_has_byte_codec(output) || a->bytes != output->bytes || b->bytes != output->bytes)
+    if ((node->op != TENON_OP_ADD && node->op != TENON_OP_SUB) || !cpu_has_byte_codec(a) ||
+        !cpu_has_byte_codec(b) || !cpu_has_byte_codec(output) || a->bytes != output->bytes ||
+        b->bytes != output->bytes)
         return false;
-    struct byte_sum data = {{cpu_codec_of(a), cpu_codec_of(b), cpu_result_codec(output, node), .exact = builder->plugin->exact},
-                            b->producer && (!a->producer || b->producer->id > a->producer->id)};
+    struct byte_sum data = {
+        {cpu_codec_of(a), cpu_codec_of(b), cpu_result_codec(output, node), .exact = builder->plugin->exact},
+        b->producer && (!a->producer || b->producer->id > a->producer->id)};
     data.sum.scaling = tenon_add_scaling_of(data.sum.a.scale, data.sum.b.scale, data.sum.output.scale, false);
     if (node->op == TENON_OP_SUB)
         data.sum.b.scale = -data.sum.b.scale;
     struct cpu_lines lines = cpu_lines_of(&output->shape, 1);
-    cpu_add_layer(builder, &(struct cpu_layer_spec){.compute = compute_byte_sum,
-                                                    .input = cpu_value_of(builder, data.b_is_banded ? b : a),
-                                                    .sides = {cpu_value_of(builder, data.b_is_banded ? a : b)},
-                                                    .output = cpu_value_of(builder, output),
-                                                    .from = lines,
-                                                    .to = lines,
-                                                    .input_size = 1,
-                                                    .output_size = 1,
-                                                    .data = &data,
-                                                    .data_bytes = sizeof data,
-                                                    .work = 7});
+    cpu_add_layer(builder,
+                  &(struct cpu_layer_spec){.compute = compute_byte_sum,
+                                           .input = cpu_value_of(builder, data.b_is_banded ? b : a),
+                                           .sides = {cpu_value_of(builder, data.b_is_banded ? a : b)},
+                                           .output = cpu_value_of(builder, output),
+                                           .from = lines,
+                                           .to = lines,
+                                           .input_size = 1,
+                                           .output_size = 1,
+                                           .data = &data,
+                                           .data_bytes = sizeof data,
+                                           .work = 7});
     return true;
 }
 
@@ -208,17 +212,19 @@ bool cpu_build_batch_norm(struct cpu_builder *builder, const struct cpu_group *g
     if (!factors || !constants)
         return true;
     for (size_t i = 0; i < count; i++) {
-        double factor = tenon_constant_real(node->inputs[1], i) /
-                        sqrt((double)tenon_constant_real(node->inputs[4], i) + tenon_attr_float(node, TENON_ATTR_EPSILON));
+        double factor =
+            tenon_constant_real(node->inputs[1], i) / sqrt((double)tenon_constant_real(node->inputs[4], i) +
+                                                           tenon_attr_float(node, TENON_ATTR_EPSILON));
         factors[i] = (float)factor;
-        factors[count + i] =
-            (float)(tenon_constant_real(node->inputs[2], i) - tenon_constant_real(node->inputs[3], i) * factor);
+        factors[count + i] = (float)(tenon_constant_real(node->inputs[2], i) -
+                                     tenon_constant_real(node->inputs[3], i) * factor);
     }
     for (size_t i = 0; i < 2; i++)
         constants[i] = (struct cpu_value){.place = CPU_CONSTANT, .data = factors + i * count};
-    add_binary(builder, CPU_BINARY_MULTIPLY, operand_of(builder, input), (struct operand){&constants[0], &along, 0},
-               scaled, &input->shape);
+    add_binary(builder, CPU_BINARY_MULTIPLY, operand_of(builder, input),
+               (struct operand){&constants[0], &along, 0}, scaled, &input->shape);
     add_binary(builder, CPU_BINARY_ADD, (struct operand){scaled, &input->shape, 1},
-               (struct operand){&constants[1], &along, 0}, cpu_value_of(builder, group->output), &input->shape);
+               (struct operand){&constants[1], &along, 0}, cpu_value_of(builder, group->output),
+               &input->shape);
     return true;
 }

@@ -66,7 +66,8 @@ struct cpu_conv_spec cpu_pointwise_spec(const struct cpu_product *product, bool 
 static bool integer_product_of(const struct cpu_group *group, struct cpu_product *product)
 {
     const tenon_node *node = group->node;
-    const tenon_tensor *weights = node->inputs[1], *a_zero = tenon_input(node, 2), *b_zero = tenon_input(node, 3);
+    const tenon_tensor *weights = node->inputs[1], *a_zero = tenon_input(node, 2),
+                       *b_zero = tenon_input(node, 3);
     *product = (struct cpu_product){group, node->inputs[0], weights, NULL, cpu_channels(weights), true};
     return tenon_is_constant(weights) && (!a_zero || tenon_elements(a_zero) == 1) &&
            (!b_zero || (tenon_is_constant(b_zero) && tenon_elements(b_zero) == cpu_channels(b_zero)));
@@ -88,8 +89,8 @@ bool cpu_build_constant_product(struct cpu_builder *builder, const struct cpu_gr
     return true;
 }
 
-/* The outputs phase, phase + stride, ... of a transposed convolution are an ordinary one with some of its taps,
- * in reverse order. */
+/* The outputs phase, phase + stride, ... of a transposed convolution are an ordinary one with some of its
+ * taps, in reverse order. */
 struct phase {
     tenon_window_axis axis;
     int32_t last_tap, tap_step;
@@ -123,7 +124,8 @@ static struct cpu_conv_spec phase_spec(const struct cpu_conv_spec *whole, struct
     return spec;
 }
 
-static void add_phase(struct cpu_builder *builder, const struct cpu_conv_spec *whole, int32_t row, int32_t column)
+static void add_phase(struct cpu_builder *builder, const struct cpu_conv_spec *whole, int32_t row,
+                      int32_t column)
 {
     const tenon_window *window = &whole->window;
     struct phase y = phase_of(&window->y, row), x = phase_of(&window->x, column);
@@ -138,8 +140,11 @@ static void add_phase(struct cpu_builder *builder, const struct cpu_conv_spec *w
         starts[i] = (tap_y * (size_t)window->x.kernel + tap_x) * spec.matrix.length;
     }
     spec.matrix.starts = starts;
-    spec.matrix.variant = 1 + ((uint64_t)starts[0] << 32 | (uint64_t)y.tap_step << 16 | (uint64_t)x.tap_step << 8);
-    size_t pixel = spec.product.channels * (spec.product.in_bytes ? tenon_type_bytes(spec.product.group->output->type) : sizeof(float));
+    spec.matrix.variant =
+        1 + ((uint64_t)starts[0] << 32 | (uint64_t)y.tap_step << 16 | (uint64_t)x.tap_step << 8);
+    size_t pixel =
+        spec.product.channels *
+        (spec.product.in_bytes ? tenon_type_bytes(spec.product.group->output->type) : sizeof(float));
     size_t line = (size_t)window->x.output * pixel;
     spec.output_pixel_bytes = (size_t)window->x.stride * pixel;
     spec.output_line_bytes = (size_t)window->y.stride * line;

@@ -163,7 +163,8 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
     if (conv->stages_lines)
         stage_lines(step, band);
     size_t width = (size_t)conv->window.x.output, pixels = (band->end - band->first) * width;
-    size_t block = cpu_round_up(cpu_divide_up(pixels, cpu_divide_up(pixels, conv->block_rows)), CPU_ROW_MULTIPLE);
+    size_t block =
+        cpu_round_up(cpu_divide_up(pixels, cpu_divide_up(pixels, conv->block_rows)), CPU_ROW_MULTIPLE);
     for (size_t done = 0; done < pixels; done += gemm.row_count) {
         size_t offset = done * conv->output_pixel_bytes;
         gemm.row_count = cpu_min(block, pixels - done);
@@ -198,8 +199,10 @@ static struct cpu_matrix lay_out_segments(struct cpu_builder *builder, const str
     size_t *offsets = cpu_keep(builder, matrix.groups * matrix.segments, sizeof *offsets);
     for (size_t i = 0; offsets && i < matrix.groups * matrix.segments; i++) {
         size_t segment = i % matrix.segments;
-        size_t element = segment % taps * (size_t)window->x.dilation * spec->channels + i / matrix.segments * matrix.length;
-        offsets[i] = segment / taps * (size_t)window->y.dilation * conv->staged_line_bytes + element * conv->operand_size;
+        size_t element = segment % taps * (size_t)window->x.dilation * spec->channels +
+                         i / matrix.segments * matrix.length;
+        offsets[i] = segment / taps * (size_t)window->y.dilation * conv->staged_line_bytes +
+                     element * conv->operand_size;
     }
     conv->offsets = offsets;
     conv->segments = matrix.segments;
@@ -251,13 +254,15 @@ static void prepare_bytes(struct cpu_builder *builder, const struct cpu_product 
     uint8_t zeros[256];
     memset(zeros, input.zero_point, sizeof zeros);
     for (size_t i = 0, count = conv->staged_line_bytes / conv->operand_size; i < count; i += sizeof zeros)
-        conv->dot->stage(padding + i * conv->operand_size, zeros, cpu_min(sizeof zeros, count - i), conv->flip);
+        conv->dot->stage(padding + i * conv->operand_size, zeros, cpu_min(sizeof zeros, count - i),
+                         conv->flip);
     conv->padding = padding;
 }
 
 static bool is_one_pixel(const tenon_window_axis *axis)
 {
-    return axis->kernel == 1 && !axis->before && reach_of(axis, (size_t)axis->output) <= (size_t)axis->input &&
+    return axis->kernel == 1 && !axis->before &&
+           reach_of(axis, (size_t)axis->output) <= (size_t)axis->input &&
            (axis->stride > 1 || axis->output == axis->input);
 }
 
@@ -279,14 +284,16 @@ static void size_bands(const struct cpu_builder *builder, struct cpu_step *step,
     layer->most_parts = conv->groups > 1 ? 1 : cpu_divide_up(conv->columns, conv->weights.panel_width);
     if (conv->stages_lines) {
         size_t fitting = cache / 4 / conv->staged_line_bytes / layer->stride;
-        layer->band_lines = cpu_min(layer->band_lines, LARGEST_STAGE / conv->staged_line_bytes / layer->stride + 1);
+        layer->band_lines =
+            cpu_min(layer->band_lines, LARGEST_STAGE / conv->staged_line_bytes / layer->stride + 1);
         layer->most_lines = cpu_min(cpu_max(fitting, layer->band_lines), layer->output_lines);
         conv->staged_bytes = reach_of(&conv->window.y, layer->most_lines) * conv->staged_line_bytes;
     } else if (conv->dot) {
         conv->staged_bytes = cpu_min(conv->block_rows, width * layer->output_lines) * row_bytes;
     }
     conv->staged_bytes = tenon_align(conv->staged_bytes + CPU_STAGE_SLACK);
-    step->scratch_bytes = conv->staged_bytes + (step->inputs[2] ? (conv->columns + CPU_MAX_LANES) * sizeof(int32_t) : 0);
+    step->scratch_bytes =
+        conv->staged_bytes + (step->inputs[2] ? (conv->columns + CPU_MAX_LANES) * sizeof(int32_t) : 0);
 }
 
 void cpu_add_conv(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
@@ -304,7 +311,8 @@ void cpu_add_conv(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
     conv.stages_lines = !is_one_pixel(&window->y) || !is_one_pixel(&window->x) ||
                         (conv.dot && (window->y.stride > 1 || window->x.stride > 1));
     if (conv.stages_lines)
-        conv.staged_line_bytes = reach_of(&window->x, (size_t)window->x.output) * conv.channels * conv.operand_size;
+        conv.staged_line_bytes =
+            reach_of(&window->x, (size_t)window->x.output) * conv.channels * conv.operand_size;
     struct cpu_matrix matrix = lay_out_segments(builder, spec, &conv);
     if (conv.dot) {
         prepare_bytes(builder, product, &matrix, &conv);
@@ -321,7 +329,8 @@ void cpu_add_conv(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
             .compute = compute,
             .input = spec->input,
             .sides = {cpu_value_of(builder, product->group->residual),
-                      node->op == TENON_OP_MATMUL_INTEGER ? cpu_value_of(builder, tenon_input(node, 2)) : NULL},
+                      node->op == TENON_OP_MATMUL_INTEGER ? cpu_value_of(builder, tenon_input(node, 2))
+                                                          : NULL},
             .output = spec->output,
             .from = {spec->images, (size_t)window->y.input, (size_t)window->x.input * spec->channels},
             .to = {spec->images, (size_t)window->y.output, (size_t)window->x.output * product->channels},

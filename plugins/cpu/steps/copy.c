@@ -31,7 +31,8 @@ static void transpose_four(const char *from, size_t from_stride, char *to, size_
     memcpy(to + 3 * to_stride, &d, sizeof d);
 }
 
-/* Blocks of four by four, of which the last overlap; strips of 16 rows, which fill the cache lines written. */
+/* Blocks of four by four, of which the last overlap; strips of 16 rows, which fill the cache lines written.
+ */
 void cpu_transpose_words(const void *from, size_t from_stride, void *to, size_t to_stride, size_t rows,
                          size_t columns)
 {
@@ -133,7 +134,8 @@ static void merge_axes(struct plan *plan, const struct cpu_copy *copy)
             continue;
         if (plan->outer_rank) {
             const struct axis *above = &plan->outer[plan->outer_rank - 1];
-            if (above->from == axis.from * (ptrdiff_t)axis.size && above->to == axis.to * (ptrdiff_t)axis.size)
+            if (above->from == axis.from * (ptrdiff_t)axis.size &&
+                above->to == axis.to * (ptrdiff_t)axis.size)
                 axis.size *= take_axis(plan, plan->outer_rank - 1).size;
         }
         plan->outer[plan->outer_rank++] = axis;

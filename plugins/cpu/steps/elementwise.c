@@ -40,17 +40,19 @@ struct cpu_function cpu_function_of(const tenon_node *node)
 
 static void compute_unary(const struct cpu_step *step, const struct cpu_band *band)
 {
-    step->plugin->isa->kernels->unary(step->data, (const float *)cpu_band_input(step, band), (float *)band->output,
-                                      cpu_band_bytes(step, band) / sizeof(float));
+    step->plugin->isa->kernels->unary(step->data, (const float *)cpu_band_input(step, band),
+                                      (float *)band->output, cpu_band_bytes(step, band) / sizeof(float));
 }
 
 bool cpu_build_unary(struct cpu_builder *builder, const struct cpu_group *group)
 {
     const tenon_tensor *input = group->node->inputs[0];
     struct cpu_function function = cpu_function_of(group->node);
-    if (function.kind == CPU_UNARY_NONE || !cpu_can_be_float(builder, input) || !cpu_can_be_float(builder, group->output))
+    if (function.kind == CPU_UNARY_NONE || !cpu_can_be_float(builder, input) ||
+        !cpu_can_be_float(builder, group->output))
         return false;
-    struct cpu_value *floats = cpu_float_input(builder, input), *output = cpu_float_output(builder, group->output);
+    struct cpu_value *floats = cpu_float_input(builder, input),
+                     *output = cpu_float_output(builder, group->output);
     add_map(builder, &input->shape,
             (struct cpu_layer_spec){.compute = compute_unary,
                                     .input = floats,
@@ -79,16 +81,17 @@ static void compute_from_int32(const struct cpu_step *step, const struct cpu_ban
 static void compute_encode(const struct cpu_step *step, const struct cpu_band *band)
 {
     const struct conversion *conversion = step->data;
-    step->plugin->isa->kernels->encode(&conversion->codec, conversion->ties_to_even,
-                                       (const float *)cpu_band_input(step, band), band->output,
-                                       cpu_band_bytes(step, band) / cpu_storage_size(conversion->codec.storage));
+    step->plugin->isa->kernels->encode(
+        &conversion->codec, conversion->ties_to_even, (const float *)cpu_band_input(step, band), band->output,
+        cpu_band_bytes(step, band) / cpu_storage_size(conversion->codec.storage));
 }
 
 static void add_to_float(struct cpu_builder *builder, const tenon_tensor *tensor, struct cpu_codec codec,
                          struct cpu_value *floats)
 {
     add_map(builder, &tensor->shape,
-            (struct cpu_layer_spec){.compute = tensor->type == TENON_TYPE_INT32 ? compute_from_int32 : compute_decode,
+            (struct cpu_layer_spec){.compute = tensor->type == TENON_TYPE_INT32 ? compute_from_int32
+                                                                                : compute_decode,
                                     .input = cpu_value_of(builder, tensor),
                                     .output = floats,
                                     .input_size = tenon_type_bytes(tensor->type),
@@ -159,8 +162,10 @@ static tenon_status run_dynamic_quantize(const struct cpu_step *step, const stru
     const struct cpu_codec floats = {.storage = CPU_FLOAT, .scale = 1, .min = -INFINITY, .max = INFINITY};
     size_t count = step->outputs[0]->bytes;
     float low, high;
-    kernels->reduce(&(struct cpu_reduce){CPU_REDUCE_MIN, floats, floats, count, sizeof(float), 1}, input, &low, 1);
-    kernels->reduce(&(struct cpu_reduce){CPU_REDUCE_MAX, floats, floats, count, sizeof(float), 1}, input, &high, 1);
+    kernels->reduce(&(struct cpu_reduce){CPU_REDUCE_MIN, floats, floats, count, sizeof(float), 1}, input,
+                    &low, 1);
+    kernels->reduce(&(struct cpu_reduce){CPU_REDUCE_MAX, floats, floats, count, sizeof(float), 1}, input,
+                    &high, 1);
     low = fminf(low, 0);
     high = fmaxf(high, 0);
     float scale = high > low ? (high - low) / UINT8_MAX : 1;
@@ -196,7 +201,8 @@ static void compute_table(const struct cpu_step *step, const struct cpu_band *ba
 }
 
 /* Runs the reference kernel on every byte, so the table is exact. Operands but `varying` have one element. */
-static bool fill_table(struct cpu_builder *builder, const tenon_node *node, uint32_t varying, struct table *table)
+static bool fill_table(struct cpu_builder *builder, const tenon_node *node, uint32_t varying,
+                       struct table *table)
 {
     uint8_t every_byte[TABLE_SIZE];
     for (size_t i = 0; i < TABLE_SIZE; i++)
@@ -254,7 +260,8 @@ bool cpu_build_table(struct cpu_builder *builder, const struct cpu_group *group)
             return false;
     }
     struct table table;
-    if (!cpu_is_byte(group->output->type) || group->output->quant.count > 1 || !fill_table(builder, node, varying, &table))
+    if (!cpu_is_byte(group->output->type) || group->output->quant.count > 1 ||
+        !fill_table(builder, node, varying, &table))
         return false;
     struct cpu_value *output = cpu_value_of(builder, group->output);
     if (output && !extend_table(builder, node->inputs[varying], &table, output))

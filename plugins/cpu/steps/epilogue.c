@@ -8,7 +8,8 @@ void *cpu_channel_array(struct cpu_builder *builder, size_t channels)
 
 static bool has_channel_scales(const tenon_tensor *weights, int32_t axis)
 {
-    if (!cpu_is_byte(weights->type) || !weights->quant.count || (weights->quant.count > 1 && weights->quant.axis != axis))
+    if (!cpu_is_byte(weights->type) || !weights->quant.count ||
+        (weights->quant.count > 1 && weights->quant.axis != axis))
         return false;
     int32_t least = weights->type == TENON_TYPE_INT8 ? INT8_MIN : 0;
     for (uint32_t i = 0; i < weights->quant.count; i++)
@@ -34,12 +35,14 @@ bool cpu_product_of(const struct cpu_builder *builder, const struct cpu_group *g
     bool real_weights = tenon_type_is_float(weights->type) || weights->quant.count;
     bool real_bias = !bias || tenon_type_is_float(bias->type) || bias->quant.count ||
                      (input->quant.count == 1 && has_channel_scales(weights, axis));
-    return real_weights && real_bias && cpu_can_be_float(builder, input) && cpu_can_be_float(builder, group->output);
+    return real_weights && real_bias && cpu_can_be_float(builder, input) &&
+           cpu_can_be_float(builder, group->output);
 }
 
 struct cpu_value *cpu_product_input(struct cpu_builder *builder, const struct cpu_product *product)
 {
-    return product->in_bytes ? cpu_value_of(builder, product->input) : cpu_float_input(builder, product->input);
+    return product->in_bytes ? cpu_value_of(builder, product->input)
+                             : cpu_float_input(builder, product->input);
 }
 
 struct cpu_value *cpu_product_output(struct cpu_builder *builder, const struct cpu_product *product)
@@ -48,7 +51,8 @@ struct cpu_value *cpu_product_output(struct cpu_builder *builder, const struct c
     return product->in_bytes ? cpu_value_of(builder, output) : cpu_float_output(builder, output);
 }
 
-void cpu_product_done(struct cpu_builder *builder, const struct cpu_product *product, struct cpu_value *output)
+void cpu_product_done(struct cpu_builder *builder, const struct cpu_product *product,
+                      struct cpu_value *output)
 {
     if (!product->in_bytes)
         cpu_finish_output(builder, product->group->output, output);
@@ -87,7 +91,8 @@ static struct tenon_multiplier exact_multiplier(const struct cpu_product *produc
     bool slides = tenon_op_family(product->group->node->op) == TENON_FAMILY_WINDOW;
     bool by_channel = weights->quant.count > 1 || (slides && weights->type == TENON_TYPE_INT8);
     return (by_channel ? tenon_channel_multiplier : tenon_tensor_multiplier)(
-        product->input->quant.scales[0], weight_scale(product, channel), product->group->output->quant.scales[0]);
+        product->input->quant.scales[0], weight_scale(product, channel),
+        product->group->output->quant.scales[0]);
 }
 
 static void add_scales(struct cpu_builder *builder, const struct cpu_product *product,

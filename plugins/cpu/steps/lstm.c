@@ -1,4 +1,5 @@
-/* The plain float LSTM. The inputs of all time steps are multiplied at once; each batch row is then a task. */
+/* The plain float LSTM. The inputs of all time steps are multiplied at once; each batch row is then a task.
+ */
 #include "products.h"
 
 enum { X, WEIGHTS, RECURRENT, BIAS, HIDDEN, LENGTHS, CELL, FIRST_EXTRA };
@@ -58,11 +59,13 @@ static bool is_plain(const tenon_node *node)
             continue;
         bool is_weight = i >= WEIGHTS && i <= BIAS;
         if (i == LENGTHS || i >= FIRST_EXTRA || (!is_weight && input->type != TENON_TYPE_FLOAT32) ||
-            (is_weight && (!tenon_is_constant(input) || !(tenon_type_is_float(input->type) || input->quant.count))))
+            (is_weight &&
+             (!tenon_is_constant(input) || !(tenon_type_is_float(input->type) || input->quant.count))))
             return false;
     }
     return node->outputs[0]->type == TENON_TYPE_FLOAT32 && !cpu_clamps(node) &&
-           tenon_attr_float(node, TENON_ATTR_GATE_CLIP) == INFINITY && tenon_elements(node->inputs[X]) <= INT32_MAX;
+           tenon_attr_float(node, TENON_ATTR_GATE_CLIP) == INFINITY &&
+           tenon_elements(node->inputs[X]) <= INT32_MAX;
 }
 
 bool cpu_build_lstm(struct cpu_builder *builder, const struct cpu_group *group)
@@ -79,8 +82,12 @@ bool cpu_build_lstm(struct cpu_builder *builder, const struct cpu_group *group)
                                    .element_stride = 1,
                                    .segments = 1,
                                    .length = units};
-    struct lstm lstm = {(size_t)x->shape.dims[0], (size_t)x->shape.dims[1], units, tenon_attr_int(node, TENON_ATTR_REVERSE),
-                        tenon_attr_float(node, TENON_ATTR_CELL_CLIP), cpu_pack_floats(builder, &recurrent)};
+    struct lstm lstm = {(size_t)x->shape.dims[0],
+                        (size_t)x->shape.dims[1],
+                        units,
+                        tenon_attr_int(node, TENON_ATTR_REVERSE),
+                        tenon_attr_float(node, TENON_ATTR_CELL_CLIP),
+                        cpu_pack_floats(builder, &recurrent)};
     struct cpu_product product = {group, x, node->inputs[WEIGHTS], tenon_input(node, BIAS), 4 * units, false};
     struct cpu_conv_spec spec = cpu_pointwise_spec(&product, true);
     spec.input = cpu_value_of(builder, x);
@@ -95,7 +102,8 @@ bool cpu_build_lstm(struct cpu_builder *builder, const struct cpu_group *group)
     memcpy(step->data, &lstm, sizeof lstm);
     step->task = lstm_task;
     step->tasks = lstm.batch;
-    step->work = 4.0 * (double)tenon_elements(node->outputs[0]) * (double)units / (double)builder->kernels->lanes;
+    step->work =
+        4.0 * (double)tenon_elements(node->outputs[0]) * (double)units / (double)builder->kernels->lanes;
     step->scratch_bytes = 4 * units * sizeof(float);
     return true;
 }

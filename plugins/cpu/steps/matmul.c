@@ -13,7 +13,8 @@ struct batches {
 static struct batches batches_of(const tenon_node *node)
 {
     const tenon_shape *shape = &node->outputs[0]->shape;
-    struct batches batches = {.rank = shape->rank - 2, .count = tenon_shape_product(shape, 0, shape->rank - 2)};
+    struct batches batches = {.rank = shape->rank - 2,
+                              .count = tenon_shape_product(shape, 0, shape->rank - 2)};
     for (int32_t i = 0; i < batches.rank; i++)
         batches.dims[i] = (size_t)shape->dims[i];
     for (uint32_t i = 0; i < node->input_count; i++)
@@ -64,10 +65,11 @@ static void matmul_task(const struct cpu_step *step, const struct cpu_run *run, 
     cpu_fill_panel((float *)scratch, cpu_round_up(columns, kernels->lanes),
                    batch_operand(step, run, &data->batches, 1, batch) + first_column * column_stride, columns,
                    column_stride, data->depth, data->b_by_rows ? 1 : data->columns);
-    float *output = (float *)cpu_data(run, step->outputs[0]) + (batch * data->rows + first_row) * data->columns;
+    float *output =
+        (float *)cpu_data(run, step->outputs[0]) + (batch * data->rows + first_row) * data->columns;
     kernels->multiply_by_panel(batch_operand(step, run, &data->batches, 0, batch) + first_row * data->depth,
-                               cpu_min(ROWS_PER_TASK, data->rows - first_row), data->depth, (const float *)scratch,
-                               columns, output + first_column, data->columns);
+                               cpu_min(ROWS_PER_TASK, data->rows - first_row), data->depth,
+                               (const float *)scratch, columns, output + first_column, data->columns);
 }
 
 bool cpu_build_matmul(struct cpu_builder *builder, const struct cpu_group *group)
@@ -88,8 +90,8 @@ bool cpu_build_matmul(struct cpu_builder *builder, const struct cpu_group *group
     for (size_t i = 0; i < 2; i++)
         inputs[i] = cpu_float_input(builder, node->inputs[i]);
     if (a_swapped)
-        inputs[0] = cpu_add_swap(builder, inputs[0], NULL, tenon_elements(a) / data.rows / data.depth, data.depth,
-                                 data.rows, sizeof(float));
+        inputs[0] = cpu_add_swap(builder, inputs[0], NULL, tenon_elements(a) / data.rows / data.depth,
+                                 data.depth, data.rows, sizeof(float));
     struct cpu_value *output = cpu_float_output(builder, group->output);
     struct cpu_step *step = cpu_add_step(builder, inputs, 2, output, sizeof data);
     if (!step)
@@ -120,7 +122,8 @@ static void attention_task(const struct cpu_step *step, const struct cpu_run *ru
     head.values = batch_operand(step, run, &data->batches, 2, batch);
     head.mask = batch_operand(step, run, &data->batches, 3, batch);
     head.mask = head.mask ? head.mask + first * head.mask_query_stride : NULL;
-    head.output = (float *)cpu_data(run, step->outputs[0]) + (batch * head.query_count + first) * head.value_depth;
+    head.output =
+        (float *)cpu_data(run, step->outputs[0]) + (batch * head.query_count + first) * head.value_depth;
     head.query_count = cpu_min(kernels->panel_width, head.query_count - first);
     head.scratch = (float *)scratch;
     kernels->attention(&head);
@@ -145,7 +148,8 @@ bool cpu_build_attention(struct cpu_builder *builder, const struct cpu_group *gr
     struct cpu_value *inputs[MOST_OPERANDS];
     for (uint32_t i = 0; i < MOST_OPERANDS; i++)
         inputs[i] = cpu_float_input(builder, tenon_input(node, i));
-    inputs[2] = cpu_add_swap(builder, inputs[2], NULL, tenon_elements(node->inputs[2]) / head->key_count / head->value_depth,
+    inputs[2] = cpu_add_swap(builder, inputs[2], NULL,
+                             tenon_elements(node->inputs[2]) / head->key_count / head->value_depth,
                              head->key_count, head->value_depth, sizeof(float));
     struct cpu_value *output = cpu_float_output(builder, group->output);
     struct cpu_step *step = cpu_add_step(builder, inputs, MOST_OPERANDS, output, sizeof data);
@@ -156,8 +160,8 @@ bool cpu_build_attention(struct cpu_builder *builder, const struct cpu_group *gr
     step->tasks = data.batches.count * data.panels;
     step->work = (double)data.batches.count * (double)head->query_count * (double)head->key_count *
                  (double)(head->depth + head->value_depth + 16) / (double)builder->kernels->lanes;
-    step->scratch_bytes =
-        cpu_product(head->depth + head->key_count + head->value_depth, builder->kernels->panel_width * sizeof(float));
+    step->scratch_bytes = cpu_product(head->depth + head->key_count + head->value_depth,
+                                      builder->kernels->panel_width * sizeof(float));
     cpu_finish_output(builder, group->output, output);
     return true;
 }

@@ -29,7 +29,8 @@ static bool is_contiguous(const struct cpu_copy *copy)
 /* Fills the whole of a node's output from its first input. */
 static bool move(struct cpu_builder *builder, const tenon_node *node, const struct cpu_copy *copy)
 {
-    struct cpu_value *input = cpu_value_of(builder, node->inputs[0]), *output = cpu_value_of(builder, node->outputs[0]);
+    struct cpu_value *input = cpu_value_of(builder, node->inputs[0]),
+                     *output = cpu_value_of(builder, node->outputs[0]);
     if (!input || !output)
         return true;
     if (is_contiguous(copy) && output->place == CPU_INNER) {
@@ -152,8 +153,8 @@ bool cpu_build_pad(struct cpu_builder *builder, const struct cpu_group *group)
         leads[own] = (size_t)before[i];
     }
     size_t size = tenon_type_bytes(group->output->type);
-    struct pad pad = {sizes[1], sizes[2] * size, leads[1] * padded[2] * size, leads[2] * size, padded[2] * size,
-                      filler_of(node)};
+    struct pad pad = {sizes[1],        sizes[2] * size,  leads[1] * padded[2] * size,
+                      leads[2] * size, padded[2] * size, filler_of(node)};
     if (tenon_attr_int(node, TENON_ATTR_BORDER) != TENON_BORDER_CONSTANT || pad.filler < 0)
         return false;
     struct cpu_step *step =
@@ -178,7 +179,8 @@ bool cpu_build_concat(struct cpu_builder *builder, const struct cpu_group *group
     const tenon_node *node = group->node;
     const tenon_tensor *output = group->output;
     for (uint32_t i = 0; i < node->input_count; i++)
-        if (node->inputs[i]->type != output->type || !tenon_quant_equal(&node->inputs[i]->quant, &output->quant))
+        if (node->inputs[i]->type != output->type ||
+            !tenon_quant_equal(&node->inputs[i]->quant, &output->quant))
             return false;
     int32_t axis = tenon_axis(node, output->shape.rank);
     bool slabs = tenon_shape_product(&output->shape, 0, axis) == 1;

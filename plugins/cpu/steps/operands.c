@@ -4,7 +4,8 @@ enum { SMALLEST_BAND = 4096 /* bytes that are worth a call */ };
 
 bool cpu_clamps(const tenon_node *node)
 {
-    return tenon_attr_float(node, TENON_ATTR_MIN) != -INFINITY || tenon_attr_float(node, TENON_ATTR_MAX) != INFINITY;
+    return tenon_attr_float(node, TENON_ATTR_MIN) != -INFINITY ||
+           tenon_attr_float(node, TENON_ATTR_MAX) != INFINITY;
 }
 
 static struct tenon_quant_range range_of(tenon_type type)
@@ -63,9 +64,10 @@ struct cpu_codec cpu_result_codec(const tenon_tensor *tensor, const tenon_node *
 void cpu_read_reals(const tenon_tensor *constant, size_t first, size_t stride, size_t count, float *reals)
 {
     const char *data = constant->data;
-    bool one_scale = constant->quant.count == 1 ||
-                     (constant->quant.count && constant->quant.axis == 0 &&
-                      tenon_quant_channel(constant, first) == tenon_quant_channel(constant, first + (count - 1) * stride));
+    bool one_scale =
+        constant->quant.count == 1 ||
+        (constant->quant.count && constant->quant.axis == 0 &&
+         tenon_quant_channel(constant, first) == tenon_quant_channel(constant, first + (count - 1) * stride));
     if (constant->type == TENON_TYPE_FLOAT32 && stride == 1) {
         memcpy(reals, data + first * sizeof(float), count * sizeof(float));
     } else if (constant->type == TENON_TYPE_FLOAT16) {
@@ -88,7 +90,8 @@ bool cpu_can_be_float(const struct cpu_builder *builder, const tenon_tensor *ten
         return true;
     if (tenon_is_constant(tensor) && tensor->type == TENON_TYPE_FLOAT16)
         return true;
-    return !builder->plugin->exact && (tenon_is_constant(tensor) ? tensor->quant.count > 0 : cpu_has_codec(tensor));
+    return !builder->plugin->exact &&
+           (tenon_is_constant(tensor) ? tensor->quant.count > 0 : cpu_has_codec(tensor));
 }
 
 struct cpu_value *cpu_float_input(struct cpu_builder *builder, const tenon_tensor *tensor)
@@ -129,9 +132,11 @@ struct cpu_lines cpu_lines_of(const tenon_shape *shape, int32_t whole_axes)
 {
     int32_t rank = shape->rank;
     if (rank == 4 && whole_axes <= 2)
-        return (struct cpu_lines){(size_t)shape->dims[0], (size_t)shape->dims[1], tenon_shape_product(shape, 2, 4)};
+        return (struct cpu_lines){(size_t)shape->dims[0], (size_t)shape->dims[1],
+                                  tenon_shape_product(shape, 2, 4)};
     int32_t split = rank > whole_axes ? rank - whole_axes : 0;
-    return (struct cpu_lines){1, tenon_shape_product(shape, 0, split), tenon_shape_product(shape, split, rank)};
+    return (struct cpu_lines){1, tenon_shape_product(shape, 0, split),
+                              tenon_shape_product(shape, split, rank)};
 }
 
 struct cpu_step *cpu_add_layer(struct cpu_builder *builder, const struct cpu_layer_spec *spec)

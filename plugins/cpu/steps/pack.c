@@ -11,8 +11,9 @@ static struct cpu_weight_key key_of(const struct cpu_matrix *matrix, enum cpu_la
 {
     return (struct cpu_weight_key){matrix->tensor->constant_id,
                                    layout,
-                                   {matrix->groups, matrix->columns, matrix->column_stride, matrix->element_stride,
-                                    matrix->segments, matrix->length, matrix->variant}};
+                                   {matrix->groups, matrix->columns, matrix->column_stride,
+                                    matrix->element_stride, matrix->segments, matrix->length,
+                                    matrix->variant}};
 }
 
 void cpu_fill_panel(float *panel, size_t width, const void *from, size_t columns, size_t column_stride,
@@ -60,8 +61,8 @@ struct cpu_packed cpu_pack_floats(struct cpu_builder *builder, const struct cpu_
     for (size_t group = 0; rows && group < matrix->groups; group++) {
         for (size_t first = 0; first < matrix->columns; first += panel_width) {
             size_t columns = cpu_min(panel_width, matrix->columns - first);
-            pack_float_panel(matrix, group * matrix->columns + first, columns, cpu_round_up(columns, lanes), rows,
-                             (float *)(data + group * group_bytes + first * column_bytes));
+            pack_float_panel(matrix, group * matrix->columns + first, columns, cpu_round_up(columns, lanes),
+                             rows, (float *)(data + group * group_bytes + first * column_bytes));
         }
     }
     cpu_drop(builder, rows);
@@ -70,12 +71,14 @@ struct cpu_packed cpu_pack_floats(struct cpu_builder *builder, const struct cpu_
 
 struct cpu_packed cpu_pack_winograd(struct cpu_builder *builder, const struct cpu_matrix *matrix, size_t size)
 {
-    size_t lanes = builder->kernels->lanes, panel_width = builder->kernels->panel_width, depth = matrix->length;
+    size_t lanes = builder->kernels->lanes, panel_width = builder->kernels->panel_width,
+           depth = matrix->length;
     /* One more cache line keeps the positions out of each other's cache sets. */
     size_t stride = cpu_round_up(matrix->columns, lanes) * depth + CPU_MAX_LANES;
     struct cpu_weight_key key = key_of(matrix, CPU_LAYOUT_WINOGRAD);
     bool fresh;
-    float *data = cpu_weights(builder, &key, cpu_product(stride, (size + 2) * (size + 2) * sizeof(float)), &fresh);
+    float *data =
+        cpu_weights(builder, &key, cpu_product(stride, (size + 2) * (size + 2) * sizeof(float)), &fresh);
     float *taps = fresh ? cpu_temporary(builder, (9 + 1) * depth, panel_width * sizeof(float)) : NULL;
     for (size_t first = 0; taps && first < matrix->columns; first += panel_width) {
         size_t columns = cpu_min(panel_width, matrix->columns - first), width = cpu_round_up(columns, lanes);
@@ -102,7 +105,8 @@ static uint32_t read_bytes(const struct cpu_matrix *matrix, size_t start, int8_t
         memcpy(bytes + i, &eight, sizeof eight);
         /* Adds them as unsigned numbers in pairs, then the pairs by one multiplication. */
         eight ^= signs;
-        sum += (uint32_t)(((eight & odd_bytes) + (eight >> 8 & odd_bytes)) * 0x0001000100010001 >> 48) - 8 * 128;
+        sum +=
+            (uint32_t)(((eight & odd_bytes) + (eight >> 8 & odd_bytes)) * 0x0001000100010001 >> 48) - 8 * 128;
     }
     for (; i < length; i++) {
         bytes[i] = (int8_t)(from[i * stride] ^ (uint8_t)flips);
@@ -127,7 +131,8 @@ static void scatter(int8_t *to, size_t stride, const int8_t *from, size_t depth,
 struct cpu_packed cpu_pack_bytes(struct cpu_builder *builder, const struct cpu_matrix *matrix)
 {
     const struct cpu_dot_kernels *dot = builder->plugin->isa->dot;
-    size_t step = dot->dot_depth, depth = cpu_round_up(matrix->length, step), column_bytes = matrix->segments * depth;
+    size_t step = dot->dot_depth, depth = cpu_round_up(matrix->length, step),
+           column_bytes = matrix->segments * depth;
     size_t group_bytes = cpu_product(cpu_round_up(matrix->columns, dot->lanes), column_bytes);
     size_t all_columns = matrix->groups * matrix->columns;
     size_t panel_bytes = tenon_align(cpu_product(group_bytes, matrix->groups));
@@ -141,7 +146,8 @@ struct cpu_packed cpu_pack_bytes(struct cpu_builder *builder, const struct cpu_m
     for (size_t column = 0; bytes && column < all_columns; column++) {
         size_t own = column % matrix->columns, first = own / dot->panel_width * dot->panel_width;
         size_t width = cpu_min(dot->panel_width, cpu_round_up(matrix->columns - first, dot->lanes));
-        int8_t *to = (int8_t *)data + column / matrix->columns * group_bytes + first * column_bytes + (own - first) * step;
+        int8_t *to = (int8_t *)data + column / matrix->columns * group_bytes + first * column_bytes +
+                     (own - first) * step;
         uint32_t sum = 0;
         for (size_t segment = 0; segment < matrix->segments; segment++, to += depth * width) {
             sum += read_bytes(matrix, segment_start(matrix, column, segment), bytes);

@@ -26,9 +26,12 @@ struct cpu_packed {
 struct cpu_packed cpu_pack_floats(struct cpu_builder *builder, const struct cpu_matrix *matrix);
 /* Unsigned weights are packed less 128. */
 struct cpu_packed cpu_pack_bytes(struct cpu_builder *builder, const struct cpu_matrix *matrix);
-/* One packed matrix for each position of a tile, `group_bytes` apart. The matrix has a segment for each tap. */
-struct cpu_packed cpu_pack_winograd(struct cpu_builder *builder, const struct cpu_matrix *matrix, size_t size);
-/* Fills a panel of `width` columns, the first `columns` from `from` and the rest with zeros. Strides count floats. */
+/* One packed matrix for each position of a tile, `group_bytes` apart. The matrix has a segment for each tap.
+ */
+struct cpu_packed cpu_pack_winograd(struct cpu_builder *builder, const struct cpu_matrix *matrix,
+                                    size_t size);
+/* Fills a panel of `width` columns, the first `columns` from `from` and the rest with zeros. Strides count
+ * floats. */
 void cpu_fill_panel(float *panel, size_t width, const void *from, size_t columns, size_t column_stride,
                     size_t depth, size_t element_stride);
 
@@ -52,7 +55,8 @@ bool cpu_product_of(const struct cpu_builder *builder, const struct cpu_group *g
                     struct cpu_product *product);
 struct cpu_value *cpu_product_input(struct cpu_builder *builder, const struct cpu_product *product);
 struct cpu_value *cpu_product_output(struct cpu_builder *builder, const struct cpu_product *product);
-void cpu_product_done(struct cpu_builder *builder, const struct cpu_product *product, struct cpu_value *output);
+void cpu_product_done(struct cpu_builder *builder, const struct cpu_product *product,
+                      struct cpu_value *output);
 /* In bytes, the integer bias is the node's alone, and is left writable in `*integer_bias`. */
 struct cpu_finish cpu_finish_of(struct cpu_builder *builder, const struct cpu_product *product,
                                 int32_t **integer_bias);

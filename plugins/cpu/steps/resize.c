@@ -44,14 +44,16 @@ static bool is_resized(const tenon_resize_axis *axis)
     return axis->input != axis->output || axis->scale != 1;
 }
 
-static const struct cpu_blend *blends_of(struct cpu_builder *builder, const tenon_resize_axis *axis, bool linear)
+static const struct cpu_blend *blends_of(struct cpu_builder *builder, const tenon_resize_axis *axis,
+                                         bool linear)
 {
     const tenon_node *node = builder->node;
     struct cpu_blend *blends = cpu_keep(builder, (size_t)axis->output, sizeof *blends);
     uint32_t last = (uint32_t)axis->input - 1;
     for (int32_t i = 0; blends && i < axis->output; i++) {
-        float position =
-            is_resized(axis) ? tenon_resize_position(axis, tenon_attr_int(node, TENON_ATTR_ORIGIN), i) : (float)i;
+        float position = is_resized(axis)
+                             ? tenon_resize_position(axis, tenon_attr_int(node, TENON_ATTR_ORIGIN), i)
+                             : (float)i;
         if (!linear)
             position = tenon_round(position, tenon_attr_int(node, TENON_ATTR_ROUNDING));
         position = fminf(fmaxf(position, 0), (float)last);
@@ -84,8 +86,9 @@ bool cpu_build_resize(struct cpu_builder *builder, const struct cpu_group *group
     tenon_resize_axis axes[TENON_MAX_RANK] = {0};
     tenon_resize_of(node, axes);
     int32_t first = first_axis(axes, rank);
-    if (first < 0 || filter == TENON_FILTER_CUBIC || !cpu_has_codec(input) || !cpu_can_be_float(builder, input) ||
-        input->type != output->type || !tenon_quant_equal(&input->quant, &output->quant))
+    if (first < 0 || filter == TENON_FILTER_CUBIC || !cpu_has_codec(input) ||
+        !cpu_can_be_float(builder, input) || input->type != output->type ||
+        !tenon_quant_equal(&input->quant, &output->quant))
         return false;
     bool linear = filter == TENON_FILTER_LINEAR;
     const tenon_resize_axis *y = &axes[first], *x = &axes[first + 1];
@@ -93,16 +96,17 @@ bool cpu_build_resize(struct cpu_builder *builder, const struct cpu_group *group
     struct resize resize = {cpu_codec_of(input), blends_of(builder, x, linear), (size_t)x->output,
                             tenon_shape_product(&input->shape, first + 2, rank)};
     struct cpu_step *step = cpu_add_layer(
-        builder, &(struct cpu_layer_spec){.compute = linear ? compute_linear : compute_nearest,
-                                          .input = cpu_value_of(builder, input),
-                                          .output = cpu_value_of(builder, output),
-                                          .from = {images, (size_t)y->input, (size_t)x->input * resize.channels},
-                                          .to = {images, (size_t)y->output, resize.width * resize.channels},
-                                          .input_size = size,
-                                          .output_size = size,
-                                          .data = &resize,
-                                          .data_bytes = sizeof resize,
-                                          .work = linear ? 8 : 3});
+        builder,
+        &(struct cpu_layer_spec){.compute = linear ? compute_linear : compute_nearest,
+                                 .input = cpu_value_of(builder, input),
+                                 .output = cpu_value_of(builder, output),
+                                 .from = {images, (size_t)y->input, (size_t)x->input * resize.channels},
+                                 .to = {images, (size_t)y->output, resize.width * resize.channels},
+                                 .input_size = size,
+                                 .output_size = size,
+                                 .data = &resize,
+                                 .data_bytes = sizeof resize,
+                                 .work = linear ? 8 : 3});
     if (!step)
         return true;
     step->layer.blends = blends_of(builder, y, linear);

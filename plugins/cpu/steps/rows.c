@@ -54,17 +54,17 @@ static void compute_softmax(const struct cpu_step *step, const struct cpu_band *
 {
     const struct rows *rows = step->data;
     step->plugin->isa->kernels->softmax((const float *)cpu_band_input(step, band), (float *)band->output,
-                                        cpu_band_bytes(step, band) / sizeof(float) / rows->columns, rows->columns,
-                                        rows->parameter);
+                                        cpu_band_bytes(step, band) / sizeof(float) / rows->columns,
+                                        rows->columns, rows->parameter);
 }
 
 static void compute_layer_norm(const struct cpu_step *step, const struct cpu_band *band)
 {
     const struct rows *rows = step->data;
-    step->plugin->isa->kernels->layer_norm((const float *)cpu_band_input(step, band), (const float *)band->sides[0],
-                                           (const float *)band->sides[1], (float *)band->output,
-                                           cpu_band_bytes(step, band) / sizeof(float) / rows->columns,
-                                           rows->columns, rows->parameter);
+    step->plugin->isa->kernels->layer_norm(
+        (const float *)cpu_band_input(step, band), (const float *)band->sides[0],
+        (const float *)band->sides[1], (float *)band->output,
+        cpu_band_bytes(step, band) / sizeof(float) / rows->columns, rows->columns, rows->parameter);
 }
 
 /* An axis other than the last is moved there and back. */
@@ -75,7 +75,8 @@ static void add_float_rows(struct cpu_builder *builder, const tenon_node *node, 
     spec.input = cpu_float_input(builder, node->inputs[0]);
     struct cpu_value *output = spec.output = cpu_float_output(builder, node->outputs[0]);
     if (around.inner > 1 && output) {
-        spec.input = cpu_add_swap(builder, spec.input, NULL, around.outer, around.length, around.inner, sizeof(float));
+        spec.input =
+            cpu_add_swap(builder, spec.input, NULL, around.outer, around.length, around.inner, sizeof(float));
         spec.output = cpu_new_value(builder, output->bytes);
     }
     spec.from = spec.to = lines_of_rows(&node->inputs[0]->shape, around);
@@ -95,7 +96,8 @@ bool cpu_build_softmax(struct cpu_builder *builder, const struct cpu_group *grou
     if (!(beta > 0) || !node->inputs[0]->shape.rank || !cpu_can_be_float(builder, node->inputs[0]) ||
         !cpu_can_be_float(builder, group->output))
         return false;
-    add_float_rows(builder, node, around_axis(node), beta, (struct cpu_layer_spec){.compute = compute_softmax, .work = 20});
+    add_float_rows(builder, node, around_axis(node), beta,
+                   (struct cpu_layer_spec){.compute = compute_softmax, .work = 20});
     return true;
 }
 
@@ -114,10 +116,12 @@ bool cpu_build_layer_norm(struct cpu_builder *builder, const struct cpu_group *g
 {
     const tenon_node *node = group->node;
     struct around around;
-    if (tenon_attr_int(node, TENON_ATTR_RMS) || !around_axes(node, &around) || !cpu_can_be_float(builder, group->output))
+    if (tenon_attr_int(node, TENON_ATTR_RMS) || !around_axes(node, &around) ||
+        !cpu_can_be_float(builder, group->output))
         return false;
     for (uint32_t i = 0; i < node->input_count; i++)
-        if (!cpu_can_be_float(builder, node->inputs[i]) || (i && node->inputs[i] && !runs_along(node->inputs[i], node)))
+        if (!cpu_can_be_float(builder, node->inputs[i]) ||
+            (i && node->inputs[i] && !runs_along(node->inputs[i], node)))
             return false;
     struct cpu_layer_spec spec = {.compute = compute_layer_norm, .work = 10};
     for (uint32_t i = 0; i < 2; i++)
@@ -134,7 +138,8 @@ static void compute_arg_max(const struct cpu_step *step, const struct cpu_band *
     for (size_t done = 0; done < count; done += INDEX_BLOCK) {
         int32_t indices[INDEX_BLOCK];
         size_t block = cpu_min(INDEX_BLOCK, count - done);
-        step->plugin->isa->kernels->byte_arg_max(input + done * rows->columns, rows->flip, block, rows->columns, indices);
+        step->plugin->isa->kernels->byte_arg_max(input + done * rows->columns, rows->flip, block,
+                                                 rows->columns, indices);
         if (rows->index_size == sizeof(int32_t))
             memcpy((int32_t *)band->output + done, indices, block * sizeof *indices);
         else
@@ -160,16 +165,17 @@ bool cpu_build_arg_max(struct cpu_builder *builder, const struct cpu_group *grou
     if (around.inner > 1)
         bytes = cpu_add_swap(builder, bytes, NULL, around.outer, around.length, around.inner, 1);
     struct cpu_lines lines = lines_of_rows(&input->shape, around);
-    cpu_add_layer(builder, &(struct cpu_layer_spec){.compute = compute_arg_max,
-                                                    .input = bytes,
-                                                    .output = cpu_value_of(builder, group->output),
-                                                    .from = lines,
-                                                    .to = {lines.images, lines.lines, lines.elements / around.length},
-                                                    .input_size = 1,
-                                                    .output_size = rows.index_size,
-                                                    .data = &rows,
-                                                    .data_bytes = sizeof rows,
-                                                    .work = 4.0 * (double)around.length + 64});
+    cpu_add_layer(builder,
+                  &(struct cpu_layer_spec){.compute = compute_arg_max,
+                                           .input = bytes,
+                                           .output = cpu_value_of(builder, group->output),
+                                           .from = lines,
+                                           .to = {lines.images, lines.lines, lines.elements / around.length},
+                                           .input_size = 1,
+                                           .output_size = rows.index_size,
+                                           .data = &rows,
+                                           .data_bytes = sizeof rows,
+                                           .work = 4.0 * (double)around.length + 64});
     return true;
 }
 
@@ -184,7 +190,8 @@ static void reduce_task(const struct cpu_step *step, const struct cpu_run *run, 
     (void)scratch;
     const struct reduction *data = step->data;
     const struct around *around = &data->around;
-    size_t size = cpu_storage_size(data->reduce.input.storage), outer = task * data->results_per_task, column = 0, count;
+    size_t size = cpu_storage_size(data->reduce.input.storage), outer = task * data->results_per_task,
+           column = 0, count;
     if (around->inner == 1) {
         count = cpu_min(data->results_per_task, around->outer - outer);
     } else {
@@ -193,7 +200,8 @@ static void reduce_task(const struct cpu_step *step, const struct cpu_run *run, 
         count = cpu_min(data->results_per_task, around->inner - column);
     }
     step->plugin->isa->kernels->reduce(
-        &data->reduce, cpu_data(run, step->inputs[0]) + (outer * around->length * around->inner + column) * size,
+        &data->reduce,
+        cpu_data(run, step->inputs[0]) + (outer * around->length * around->inner + column) * size,
         cpu_data(run, step->outputs[0]) + (outer * around->inner + column) * size, count);
 }
 
@@ -206,15 +214,17 @@ bool cpu_build_reduce(struct cpu_builder *builder, const struct cpu_group *group
         !cpu_can_be_float(builder, input) || !around_axes(node, &data.around))
         return false;
     const struct around *around = &data.around;
-    data.reduce = (struct cpu_reduce){.kind = node->op == TENON_OP_REDUCE_MAX   ? CPU_REDUCE_MAX
-                                              : node->op == TENON_OP_REDUCE_MIN ? CPU_REDUCE_MIN
-                                                                                : CPU_REDUCE_SUM,
-                                      .input = cpu_codec_of(input),
-                                      .output = cpu_codec_of(output),
-                                      .length = around->length,
-                                      .stride = around->inner * tenon_type_bytes(input->type),
-                                      .factor = node->op == TENON_OP_REDUCE_MEAN ? 1 / (float)around->length : 1};
-    data.results_per_task = cpu_round_up(cpu_divide_up(REDUCE_TASK, around->length), around->inner > 1 ? REDUCE_COLUMNS : 1);
+    data.reduce =
+        (struct cpu_reduce){.kind = node->op == TENON_OP_REDUCE_MAX   ? CPU_REDUCE_MAX
+                                    : node->op == TENON_OP_REDUCE_MIN ? CPU_REDUCE_MIN
+                                                                      : CPU_REDUCE_SUM,
+                            .input = cpu_codec_of(input),
+                            .output = cpu_codec_of(output),
+                            .length = around->length,
+                            .stride = around->inner * tenon_type_bytes(input->type),
+                            .factor = node->op == TENON_OP_REDUCE_MEAN ? 1 / (float)around->length : 1};
+    data.results_per_task =
+        cpu_round_up(cpu_divide_up(REDUCE_TASK, around->length), around->inner > 1 ? REDUCE_COLUMNS : 1);
     data.tasks_per_outer = cpu_divide_up(around->inner, data.results_per_task);
     struct cpu_value *value = cpu_value_of(builder, input);
     struct cpu_step *step = cpu_add_step(builder, &value, 1, cpu_value_of(builder, output), sizeof data);

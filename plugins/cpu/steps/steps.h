@@ -80,7 +80,8 @@ static inline size_t cpu_band_bytes(const struct cpu_step *step, const struct cp
     return (band->end - band->first) * step->layer.output_line_bytes;
 }
 
-/* epilogue.c: whether the group's activation is a slope or a clamp that the kernels apply before they store. */
+/* epilogue.c: whether the group's activation is a slope or a clamp that the kernels apply before they store.
+ */
 bool cpu_fits_epilogue(const struct cpu_group *group);
 
 /* elementwise.c */
@@ -101,7 +102,8 @@ struct cpu_copy {
     size_t from_offset, to_offset, element_size;
 };
 
-/* Turns `rows` by `columns` 32-bit words, at any alignment, into `columns` by `rows`. Strides are in bytes. */
+/* Turns `rows` by `columns` 32-bit words, at any alignment, into `columns` by `rows`. Strides are in bytes.
+ */
 void cpu_transpose_words(const void *from, size_t from_stride, void *to, size_t to_stride, size_t rows,
                          size_t columns);
 void cpu_add_copy(struct cpu_builder *builder, struct cpu_value *input, struct cpu_value *output,

@@ -71,12 +71,14 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
             inputs[line.lines++] = cpu_band_line(layer, band, source);
         }
         if (data->weights)
-            convolve_line(kernels, data, &line, data->weights + first_tap * line.kernel_width * data->weight_stride);
+            convolve_line(kernels, data, &line,
+                          data->weights + first_tap * line.kernel_width * data->weight_stride);
         else if (data->is_max)
             kernels->max_pool(&line, &data->finish.epilogue.output);
         else
             kernels->average_pool(&line, data->divisor, &data->finish.epilogue.output);
-        cpu_apply_after(kernels, &data->finish.after, line.output, line.output_width, pixel, 0, data->channels);
+        cpu_apply_after(kernels, &data->finish.after, line.output, line.output_width, pixel, 0,
+                        data->channels);
     }
 }
 
@@ -86,16 +88,17 @@ static void add_window(struct cpu_builder *builder, const struct window *data, s
     const tenon_window_axis *x = &data->window.x, *y = &data->window.y;
     size_t size = cpu_storage_size(data->input.storage);
     struct cpu_step *step = cpu_add_layer(
-        builder, &(struct cpu_layer_spec){.compute = compute,
-                                          .input = input,
-                                          .output = output,
-                                          .from = {images, (size_t)y->input, (size_t)x->input * data->channels},
-                                          .to = {images, (size_t)y->output, (size_t)x->output * data->channels},
-                                          .input_size = size,
-                                          .output_size = size,
-                                          .data = data,
-                                          .data_bytes = sizeof *data,
-                                          .work = 1.5 * y->kernel * x->kernel + 4});
+        builder,
+        &(struct cpu_layer_spec){.compute = compute,
+                                 .input = input,
+                                 .output = output,
+                                 .from = {images, (size_t)y->input, (size_t)x->input * data->channels},
+                                 .to = {images, (size_t)y->output, (size_t)x->output * data->channels},
+                                 .input_size = size,
+                                 .output_size = size,
+                                 .data = data,
+                                 .data_bytes = sizeof *data,
+                                 .work = 1.5 * y->kernel * x->kernel + 4});
     if (!step)
         return;
     cpu_set_window(&step->layer, y);
@@ -108,7 +111,8 @@ static const float *pack_taps(struct cpu_builder *builder, const struct cpu_prod
 {
     const tenon_tensor *weights = product->weights;
     bool taps_first = product->group->node->op == TENON_OP_DEPTHWISE_CONV;
-    size_t channels = product->channels, tap_step = taps_first ? channels : 1, channel_step = taps_first ? 1 : taps;
+    size_t channels = product->channels, tap_step = taps_first ? channels : 1,
+           channel_step = taps_first ? 1 : taps;
     struct cpu_weight_key key = {weights->constant_id, CPU_LAYOUT_TAPS, {product->in_bytes, taps_first}};
     bool fresh;
     float *packed = cpu_weights(builder, &key, cpu_product(taps, stride * sizeof(float)), &fresh);
@@ -152,7 +156,8 @@ bool cpu_build_depthwise(struct cpu_builder *builder, const struct cpu_group *gr
         data.finish.epilogue.bias = bias;
         data.input = cpu_codec_of(product.input);
     }
-    struct cpu_value *input = cpu_product_input(builder, &product), *output = cpu_product_output(builder, &product);
+    struct cpu_value *input = cpu_product_input(builder, &product),
+                     *output = cpu_product_output(builder, &product);
     add_window(builder, &data, (size_t)product.input->shape.dims[0], input, output);
     cpu_product_done(builder, &product, output);
     return true;
@@ -166,7 +171,8 @@ static bool every_window_has_pixels(const tenon_window_axis *axis)
 
 static bool overhangs(const tenon_window_axis *axis)
 {
-    return (int64_t)(axis->output - 1) * axis->stride + axis->kernel > axis->before + axis->input + axis->after;
+    return (int64_t)(axis->output - 1) * axis->stride + axis->kernel >
+           axis->before + axis->input + axis->after;
 }
 
 bool cpu_build_pool(struct cpu_builder *builder, const struct cpu_group *group)
@@ -180,7 +186,8 @@ bool cpu_build_pool(struct cpu_builder *builder, const struct cpu_group *group)
                           .input = cpu_codec_of(input),
                           .finish = {.epilogue = {.output = cpu_result_codec(output, node)}},
                           .is_max = node->op == TENON_OP_MAX_POOL};
-    bool is_exact = input->type == TENON_TYPE_FLOAT32 || (data.is_max && tenon_quant_equal(&input->quant, &output->quant));
+    bool is_exact = input->type == TENON_TYPE_FLOAT32 ||
+                    (data.is_max && tenon_quant_equal(&input->quant, &output->quant));
     if ((builder->plugin->exact && !is_exact) || !every_window_has_pixels(&data.window.y) ||
         !every_window_has_pixels(&data.window.x))
         return false;

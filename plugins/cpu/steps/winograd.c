@@ -1,11 +1,12 @@
-/* Float 3x3 convolutions by Winograd's method: a block of tiles is transformed, multiplied position by position,
- * and transformed back. The tile size depends on the weights alone, so that all shapes share one packing. */
+/* Float 3x3 convolutions by Winograd's method: a block of tiles is transformed, multiplied position by
+ * position, and transformed back. The tile size depends on the weights alone, so that all shapes share one
+ * packing. */
 #include "products.h"
 
 enum {
     FEWEST_CHANNELS = 8,
     MOST_WEIGHTS_FOR_LARGE_TILES = 128 * 128, /* their packing is four times the size of the weights */
-    MOST_WEIGHTS = 256 * 256,                 /* beyond this, reading the larger packing costs what it saves */
+    MOST_WEIGHTS = 256 * 256, /* beyond this, reading the larger packing costs what it saves */
     MAX_POSITIONS = 36,
     TILE_MULTIPLE = CPU_ROW_MULTIPLE / 2,
 };
@@ -14,7 +15,7 @@ struct winograd {
     tenon_window_axis x;
     size_t size, channels, columns;
     size_t padded_channels, padded_columns;
-    size_t block; /* tiles */
+    size_t block;                       /* tiles */
     size_t input_stride, output_stride; /* floats between positions */
     struct cpu_packed weights;
     struct cpu_finish finish;
@@ -33,7 +34,8 @@ static void transform_input(const struct cpu_step *step, const struct cpu_band *
     const float *pixels[MAX_POSITIONS], **pixel = pixels;
     for (size_t i = 0; i < conv->size + 2; i++) {
         size_t y = top + i - (size_t)step->layer.before;
-        const float *line = y < step->layer.input_lines ? (const float *)cpu_band_line(&step->layer, band, y) : NULL;
+        const float *line =
+            y < step->layer.input_lines ? (const float *)cpu_band_line(&step->layer, band, y) : NULL;
         for (size_t j = 0, x = left - (size_t)conv->x.before; j < conv->size + 2; j++, x++)
             *pixel++ = line && x < (size_t)conv->x.input ? line + x * conv->channels : conv->zeros;
     }
@@ -42,11 +44,13 @@ static void transform_input(const struct cpu_step *step, const struct cpu_band *
 }
 
 /* Pixels outside the output go to `spare`. */
-static void transform_output(const struct cpu_step *step, const struct cpu_band *band, const struct cpu_gemm *gemm,
-                             size_t top, size_t left, float *transformed, float *spare)
+static void transform_output(const struct cpu_step *step, const struct cpu_band *band,
+                             const struct cpu_gemm *gemm, size_t top, size_t left, float *transformed,
+                             float *spare)
 {
     const struct winograd *conv = step->data;
-    const float *residual = band->sides[0] ? (const float *)(band->sides[0] + cpu_band_offset(step, band)) : NULL;
+    const float *residual =
+        band->sides[0] ? (const float *)(band->sides[0] + cpu_band_offset(step, band)) : NULL;
     const float *residuals[MAX_POSITIONS];
     float *pixels[MAX_POSITIONS];
     size_t first = gemm->first_column, width = (size_t)conv->x.output;
@@ -61,12 +65,13 @@ static void transform_output(const struct cpu_step *step, const struct cpu_band 
     struct cpu_epilogue epilogue = conv->finish.epilogue;
     epilogue.bias += first;
     epilogue.slopes = epilogue.slopes ? epilogue.slopes + first : NULL;
-    struct cpu_winograd_tile tile = {conv->size, gemm->end_column - first, transformed + first, conv->output_stride};
+    struct cpu_winograd_tile tile = {conv->size, gemm->end_column - first, transformed + first,
+                                     conv->output_stride};
     step->plugin->isa->kernels->winograd_output(&tile, &epilogue, residual ? residuals : NULL, pixels);
 }
 
-static void multiply_positions(const struct cpu_step *step, struct cpu_gemm gemm, size_t tiles, const float *inputs,
-                               float *outputs)
+static void multiply_positions(const struct cpu_step *step, struct cpu_gemm gemm, size_t tiles,
+                               const float *inputs, float *outputs)
 {
     static const struct cpu_epilogue plain = {.output = {.min = -INFINITY, .max = INFINITY}};
     const struct winograd *conv = step->data;
@@ -97,14 +102,15 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
     float *spare = outputs + positions_of(conv) * conv->output_stride;
     size_t size = conv->size, across = cpu_divide_up((size_t)conv->x.output, size);
     size_t tiles = across * cpu_divide_up(band->end - band->first, size);
-    size_t block = cpu_min(cpu_round_up(cpu_divide_up(tiles, cpu_divide_up(tiles, conv->block)), 6), conv->block);
+    size_t block =
+        cpu_min(cpu_round_up(cpu_divide_up(tiles, cpu_divide_up(tiles, conv->block)), 6), conv->block);
     struct cpu_gemm gemm = {0};
     cpu_share_columns(&gemm, band, conv->columns, conv->weights.panel_width);
     for (size_t first = 0; first < tiles; first += block) {
         size_t count = cpu_min(block, tiles - first);
         for (size_t i = 0; i < count; i++)
-            transform_input(step, band, band->first + (first + i) / across * size, (first + i) % across * size,
-                            inputs + i * conv->padded_channels);
+            transform_input(step, band, band->first + (first + i) / across * size,
+                            (first + i) % across * size, inputs + i * conv->padded_channels);
         multiply_positions(step, gemm, count, inputs, outputs);
         for (size_t i = 0; i < count; i++)
             transform_output(step, band, &gemm, band->first + (first + i) / across * size,
@@ -115,7 +121,8 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
                     gemm.first_column, gemm.end_column);
 }
 
-/* As many tiles as keep the transformed values in cache, but more if each block must fetch the weights anew. */
+/* As many tiles as keep the transformed values in cache, but more if each block must fetch the weights anew.
+ */
 static size_t tiles_in_a_block(const struct winograd *conv, size_t cache)
 {
     size_t tile_bytes = positions_of(conv) * (conv->padded_channels + conv->padded_columns) * sizeof(float);
@@ -138,7 +145,8 @@ static bool is_plain_three(const tenon_window_axis *axis)
 bool cpu_add_winograd(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
 {
     const tenon_window *window = &spec->window;
-    size_t columns = spec->matrix.columns, weights = spec->channels * columns, lanes = builder->kernels->lanes;
+    size_t columns = spec->matrix.columns, weights = spec->channels * columns,
+           lanes = builder->kernels->lanes;
     if (spec->product.in_bytes || spec->matrix.groups > 1 || !is_plain_three(&window->y) ||
         !is_plain_three(&window->x) || spec->channels < FEWEST_CHANNELS || weights > MOST_WEIGHTS)
         return false;
@@ -157,18 +165,19 @@ bool cpu_add_winograd(struct cpu_builder *builder, const struct cpu_conv_spec *s
     conv.input_stride = position_stride(conv.block * conv.padded_channels);
     conv.output_stride = position_stride(conv.block * conv.padded_columns);
     struct cpu_step *step = cpu_add_layer(
-        builder, &(struct cpu_layer_spec){
-                     .compute = compute,
-                     .input = spec->input,
-                     .sides = {cpu_value_of(builder, spec->product.group->residual)},
-                     .output = spec->output,
-                     .from = {spec->images, (size_t)window->y.input, (size_t)window->x.input * spec->channels},
-                     .to = {spec->images, (size_t)window->y.output, (size_t)window->x.output * columns},
-                     .input_size = sizeof(float),
-                     .output_size = sizeof(float),
-                     .data = &conv,
-                     .data_bytes = sizeof conv,
-                     .work = 4.0 * (double)(spec->channels + 8)});
+        builder,
+        &(struct cpu_layer_spec){
+            .compute = compute,
+            .input = spec->input,
+            .sides = {cpu_value_of(builder, spec->product.group->residual)},
+            .output = spec->output,
+            .from = {spec->images, (size_t)window->y.input, (size_t)window->x.input * spec->channels},
+            .to = {spec->images, (size_t)window->y.output, (size_t)window->x.output * columns},
+            .input_size = sizeof(float),
+            .output_size = sizeof(float),
+            .data = &conv,
+            .data_bytes = sizeof conv,
+            .work = 4.0 * (double)(spec->channels + 8)});
     if (!step)
         return true;
     struct cpu_layer *layer = &step->layer;
@@ -179,6 +188,7 @@ bool cpu_add_winograd(struct cpu_builder *builder, const struct cpu_conv_spec *s
     layer->most_parts = cpu_divide_up(columns, conv.weights.panel_width);
     layer->weight_bytes = positions_of(&conv) * conv.weights.group_bytes;
     step->scratch_bytes =
-        (positions_of(&conv) * (conv.input_stride + conv.output_stride) + conv.padded_columns) * sizeof(float);
+        (positions_of(&conv) * (conv.input_stride + conv.output_stride) + conv.padded_columns) *
+        sizeof(float);
     return true;
 }
