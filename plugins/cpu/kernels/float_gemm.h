@@ -71,7 +71,8 @@ INLINE void tile(const struct cpu_gemm *gemm, const char *panel, size_t row, siz
             panel += vectors * sizeof(vf);
             UNROLL
             for (size_t r = 0; r < height; r++) {
-                vf input = vf_splat(*(const float *)(inputs[r] + at));
+                const float *element = (const void *)(inputs[r] + at);
+ vf input = vf_splat(*element);
                 UNROLL
                 for (size_t v = 0; v < vectors; v++)
                     sums[r][v] = vf_fma(input, weights[v], sums[r][v]);

@@ -60,20 +60,20 @@ INLINE void vf_store_some(void *to, vf value, size_t count)
         vf_store(to, value);
         return;
     }
-    char *at = to;
+    float *at = to;
     __m128 part = _mm256_castps256_ps128(value);
     if (count & 4) {
-        _mm_storeu_ps((float *)at, part);
+        _mm_storeu_ps(at, part);
         part = _mm256_extractf128_ps(value, 1);
-        at += 16;
+        at += 4;
     }
     if (count & 2) {
         _mm_storeu_si64(at, (__m128i)part);
         part = _mm_movehl_ps(part, part);
-        at += 8;
+        at += 2;
     }
     if (count & 1)
-        _mm_store_ss((float *)at, part);
+        _mm_store_ss(at, part);
 }
 
 INLINE vi vi_load_bytes(const void *from, size_t count)

@@ -7,6 +7,7 @@
 #define ACCUMULATORS 8
 #define PANEL_VECTORS 2
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define FOR_LANES(lane, count) for (size_t lane = 0; lane < (count) && lane < LANES; lane++)
 
 INLINE vf vf_fma(vf a, vf b, vf sum)

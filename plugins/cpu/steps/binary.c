@@ -28,11 +28,11 @@ static void compute_binary(const struct cpu_step *step, const struct cpu_band *b
         }
         const float *operands[2];
         for (int i = 0; i < 2; i++)
-            operands[i] = i == data->banded ? (const float *)cpu_band_input(step, band) + (at - start)
-                                            : (const float *)band->sides[i] + offsets[i];
+            operands[i] = i == data->banded ? cpu_floats_in(cpu_band_input(step, band)) + (at - start)
+                                            : cpu_floats_in(band->sides[i]) + offsets[i];
         rows.a = operands[0];
         rows.b = operands[1];
-        rows.output = (float *)band->output + (at - start);
+        rows.output = cpu_floats_out(band->output) + (at - start);
         rows.columns = cpu_min(columns - at % columns, end - at);
         size_t rows_left = data->dims[last - 1] - at / columns % data->dims[last - 1];
         rows.rows = rows.columns < columns ? 1 : cpu_min(rows_left, (end - at) / columns);

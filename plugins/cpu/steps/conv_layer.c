@@ -232,7 +232,8 @@ static void prepare_bytes(struct cpu_builder *builder, const struct cpu_product 
         conv->finish.epilogue.integer_bias = bias = cpu_channel_array(builder, product->channels);
         input.zero_point = 0;
     } else {
-        conv->finish = cpu_finish_of(builder, product, &bias);
+        conv->finish = cpu_finish_of(builder, product);
+ bias = conv->finish.integer_bias;
     }
     conv->weights = cpu_pack_bytes(builder, matrix);
     conv->flip = (uint8_t)(input.flip ^ (conv->dot->signed_operands ? 0x80 : 0));
@@ -317,7 +318,7 @@ void cpu_add_conv(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
     if (conv.dot) {
         prepare_bytes(builder, product, &matrix, &conv);
     } else {
-        conv.finish = cpu_finish_of(builder, product, NULL);
+        conv.finish = cpu_finish_of(builder, product);
         conv.weights = cpu_pack_floats(builder, &matrix);
         conv.padding = cpu_keep(builder, 1, conv.staged_line_bytes);
     }

@@ -40,8 +40,8 @@ struct cpu_function cpu_function_of(const tenon_node *node)
 
 static void compute_unary(const struct cpu_step *step, const struct cpu_band *band)
 {
-    step->plugin->isa->kernels->unary(step->data, (const float *)cpu_band_input(step, band),
-                                      (float *)band->output, cpu_band_bytes(step, band) / sizeof(float));
+    step->plugin->isa->kernels->unary(step->data, cpu_floats_in(cpu_band_input(step, band)),
+                                      cpu_floats_out(band->output), cpu_band_bytes(step, band) / sizeof(float));
 }
 
 bool cpu_build_unary(struct cpu_builder *builder, const struct cpu_group *group)
@@ -68,13 +68,13 @@ bool cpu_build_unary(struct cpu_builder *builder, const struct cpu_group *group)
 
 static void compute_decode(const struct cpu_step *step, const struct cpu_band *band)
 {
-    step->plugin->isa->kernels->decode(step->data, cpu_band_input(step, band), (float *)band->output,
+    step->plugin->isa->kernels->decode(step->data, cpu_band_input(step, band), cpu_floats_out(band->output),
                                        cpu_band_bytes(step, band) / sizeof(float));
 }
 
 static void compute_from_int32(const struct cpu_step *step, const struct cpu_band *band)
 {
-    step->plugin->isa->kernels->from_int32((const int32_t *)cpu_band_input(step, band), (float *)band->output,
+    step->plugin->isa->kernels->from_int32((const int32_t *)cpu_band_input(step, band), cpu_floats_out(band->output),
                                            cpu_band_bytes(step, band) / sizeof(float));
 }
 
@@ -82,7 +82,7 @@ static void compute_encode(const struct cpu_step *step, const struct cpu_band *b
 {
     const struct conversion *conversion = step->data;
     step->plugin->isa->kernels->encode(
-        &conversion->codec, conversion->ties_to_even, (const float *)cpu_band_input(step, band), band->output,
+        &conversion->codec, conversion->ties_to_even, cpu_floats_in(cpu_band_input(step, band)), band->output,
         cpu_band_bytes(step, band) / cpu_storage_size(conversion->codec.storage));
 }
 
@@ -158,7 +158,7 @@ bool cpu_build_convert(struct cpu_builder *builder, const struct cpu_group *grou
 static tenon_status run_dynamic_quantize(const struct cpu_step *step, const struct cpu_run *run)
 {
     const struct cpu_kernels *kernels = step->plugin->isa->kernels;
-    const float *input = (const float *)cpu_data(run, step->inputs[0]);
+    const float *input = cpu_floats_in(cpu_data(run, step->inputs[0]));
     const struct cpu_codec floats = {.storage = CPU_FLOAT, .scale = 1, .min = -INFINITY, .max = INFINITY};
     size_t count = step->outputs[0]->bytes;
     float low, high;

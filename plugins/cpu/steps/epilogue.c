@@ -96,8 +96,9 @@ static struct tenon_multiplier exact_multiplier(const struct cpu_product *produc
 }
 
 static void add_scales(struct cpu_builder *builder, const struct cpu_product *product,
-                       struct cpu_epilogue *epilogue, int32_t **integer_bias)
+                       struct cpu_finish *finish)
 {
+    struct cpu_epilogue *epilogue = &finish->epilogue;
     bool exact = builder->plugin->exact && epilogue->output.storage == CPU_BYTE;
     int32_t *bias = cpu_channel_array(builder, product->channels);
     float *scales = cpu_channel_array(builder, product->channels);
@@ -113,7 +114,7 @@ static void add_scales(struct cpu_builder *builder, const struct cpu_product *pr
             shifts[i] = multiplier.shift;
         }
     }
-    epilogue->integer_bias = *integer_bias = bias;
+    epilogue->integer_bias = finish->integer_bias = bias;
     epilogue->scales = scales;
     epilogue->mantissas = mantissas;
     epilogue->shifts = shifts;
@@ -136,8 +137,7 @@ static const float *slopes_of(struct cpu_builder *builder, const tenon_node *nod
     return slopes;
 }
 
-struct cpu_finish cpu_finish_of(struct cpu_builder *builder, const struct cpu_product *product,
-                                int32_t **integer_bias)
+struct cpu_finish cpu_finish_of(struct cpu_builder *builder, const struct cpu_product *product)
 {
     static const tenon_tensor floats = {.type = TENON_TYPE_FLOAT32};
     const struct cpu_group *group = product->group;
@@ -151,7 +151,7 @@ struct cpu_finish cpu_finish_of(struct cpu_builder *builder, const struct cpu_pr
         finish.epilogue.slopes = slopes_of(builder, group->activation, product->channels);
     finish.epilogue.output = cpu_result_codec(product->in_bytes ? group->output : &floats, clamping);
     if (product->in_bytes) {
-        add_scales(builder, product, &finish.epilogue, integer_bias);
+        add_scales(builder, product, &finish);
         return finish;
     }
     float *bias = cpu_channel_array(builder, product->channels);
@@ -168,7 +168,7 @@ void cpu_apply_after(const struct cpu_kernels *kernels, const struct cpu_functio
         return;
     bool dense = (end - first) * sizeof(float) == stride;
     for (size_t row = 0; row < (dense ? 1 : rows); row++) {
-        float *results = (float *)(output + row * stride) + first;
+        float *results = cpu_floats_out(output + row * stride) + first;
         kernels->unary(after, results, results, (end - first) * (dense ? rows : 1));
     }
 }

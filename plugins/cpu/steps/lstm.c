@@ -25,8 +25,8 @@ static void lstm_task(const struct cpu_step *step, const struct cpu_run *run, si
     const struct lstm *lstm = step->data;
     const struct cpu_kernels *kernels = step->plugin->isa->kernels;
     size_t units = lstm->units;
-    float *hidden = (float *)cpu_data(run, step->outputs[1]) + row * units;
-    float *cell = (float *)cpu_data(run, step->outputs[2]) + row * units;
+    float *hidden = cpu_floats_out(cpu_data(run, step->outputs[1])) + row * units;
+    float *cell = cpu_floats_out(cpu_data(run, step->outputs[2])) + row * units;
     start_state(hidden, cpu_data(run, step->inputs[1]), row, units);
     start_state(cell, cpu_data(run, step->inputs[2]), row, units);
     struct cpu_gemm gemm = {.rows = &(const char *){(const char *)hidden},
@@ -42,7 +42,7 @@ static void lstm_task(const struct cpu_step *step, const struct cpu_run *run, si
         size_t at = ((lstm->reverse ? lstm->times - 1 - i : i) * lstm->batch + row) * units * sizeof(float);
         gemm.residual = cpu_data(run, step->inputs[0]) + 4 * at;
         kernels->gemm(&gemm);
-        kernels->lstm_cell((const float *)scratch, lstm->cell_limit, cell, hidden, units);
+        kernels->lstm_cell(cpu_floats_in(scratch), lstm->cell_limit, cell, hidden, units);
         memcpy(cpu_data(run, step->outputs[0]) + at, hidden, units * sizeof(float));
     }
 }

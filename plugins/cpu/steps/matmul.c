@@ -26,7 +26,7 @@ static struct batches batches_of(const tenon_node *node)
 static const float *batch_operand(const struct cpu_step *step, const struct cpu_run *run,
                                   const struct batches *batches, size_t operand, size_t batch)
 {
-    const float *data = (const float *)cpu_data(run, step->inputs[operand]);
+    const float *data = cpu_floats_in(cpu_data(run, step->inputs[operand]));
     for (int32_t i = batches->rank; data && i-- > 0; batch /= batches->dims[i])
         data += batch % batches->dims[i] * batches->strides[operand][i];
     return data;
@@ -62,14 +62,14 @@ static void matmul_task(const struct cpu_step *step, const struct cpu_run *run, 
     size_t batch = task / data->panels / data->row_blocks;
     size_t columns = cpu_min(kernels->panel_width, data->columns - first_column);
     size_t column_stride = data->b_by_rows ? data->depth : 1;
-    cpu_fill_panel((float *)scratch, cpu_round_up(columns, kernels->lanes),
+    cpu_fill_panel(cpu_floats_out(scratch), cpu_round_up(columns, kernels->lanes),
                    batch_operand(step, run, &data->batches, 1, batch) + first_column * column_stride, columns,
                    column_stride, data->depth, data->b_by_rows ? 1 : data->columns);
     float *output =
-        (float *)cpu_data(run, step->outputs[0]) + (batch * data->rows + first_row) * data->columns;
+        cpu_floats_out(cpu_data(run, step->outputs[0])) + (batch * data->rows + first_row) * data->columns;
     kernels->multiply_by_panel(batch_operand(step, run, &data->batches, 0, batch) + first_row * data->depth,
                                cpu_min(ROWS_PER_TASK, data->rows - first_row), data->depth,
-                               (const float *)scratch, columns, output + first_column, data->columns);
+                               cpu_floats_in(scratch), columns, output + first_column, data->columns);
 }
 
 bool cpu_build_matmul(struct cpu_builder *builder, const struct cpu_group *group)
@@ -123,9 +123,9 @@ static void attention_task(const struct cpu_step *step, const struct cpu_run *ru
     head.mask = batch_operand(step, run, &data->batches, 3, batch);
     head.mask = head.mask ? head.mask + first * head.mask_query_stride : NULL;
     head.output =
-        (float *)cpu_data(run, step->outputs[0]) + (batch * head.query_count + first) * head.value_depth;
+        cpu_floats_out(cpu_data(run, step->outputs[0])) + (batch * head.query_count + first) * head.value_depth;
     head.query_count = cpu_min(kernels->panel_width, head.query_count - first);
-    head.scratch = (float *)scratch;
+    head.scratch = cpu_floats_out(scratch);
     kernels->attention(&head);
 }
 

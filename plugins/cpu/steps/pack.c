@@ -62,7 +62,7 @@ struct cpu_packed cpu_pack_floats(struct cpu_builder *builder, const struct cpu_
         for (size_t first = 0; first < matrix->columns; first += panel_width) {
             size_t columns = cpu_min(panel_width, matrix->columns - first);
             pack_float_panel(matrix, group * matrix->columns + first, columns, cpu_round_up(columns, lanes),
-                             rows, (float *)(data + group * group_bytes + first * column_bytes));
+                             rows, cpu_floats_out(data + group * group_bytes + first * column_bytes));
         }
     }
     cpu_drop(builder, rows);

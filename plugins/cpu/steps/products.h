@@ -48,6 +48,7 @@ struct cpu_product {
 struct cpu_finish {
     struct cpu_epilogue epilogue;
     struct cpu_function after; /* applied to the stored results */
+    int32_t *integer_bias; /* the epilogue's, for the builder to add to */
 };
 
 /* False if there is no tuned arithmetic for these types. `axis` is the weights' along the output channels. */
@@ -57,9 +58,7 @@ struct cpu_value *cpu_product_input(struct cpu_builder *builder, const struct cp
 struct cpu_value *cpu_product_output(struct cpu_builder *builder, const struct cpu_product *product);
 void cpu_product_done(struct cpu_builder *builder, const struct cpu_product *product,
                       struct cpu_value *output);
-/* In bytes, the integer bias is the node's alone, and is left writable in `*integer_bias`. */
-struct cpu_finish cpu_finish_of(struct cpu_builder *builder, const struct cpu_product *product,
-                                int32_t **integer_bias);
+struct cpu_finish cpu_finish_of(struct cpu_builder *builder, const struct cpu_product *product);
 /* Applies `after` to the columns first..end of float rows. */
 void cpu_apply_after(const struct cpu_kernels *kernels, const struct cpu_function *after, char *output,
                      size_t rows, size_t stride, size_t first, size_t end);

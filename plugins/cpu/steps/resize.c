@@ -32,9 +32,9 @@ static void compute_linear(const struct cpu_step *step, const struct cpu_band *b
     for (size_t y = band->first; y < band->end; y++) {
         const struct cpu_blend *blend = &layer->blends[y];
         kernels->blend_lines(&resize->codec, cpu_band_line(layer, band, blend->low),
-                             cpu_band_line(layer, band, blend->high), blend->weight, (float *)band->scratch,
+                             cpu_band_line(layer, band, blend->high), blend->weight, cpu_floats_out(band->scratch),
                              layer->input_line_bytes / cpu_storage_size(resize->codec.storage));
-        kernels->blend_pixels((const float *)band->scratch, resize->columns, resize->width, resize->channels,
+        kernels->blend_pixels(cpu_floats_in(band->scratch), resize->columns, resize->width, resize->channels,
                               &resize->codec, band->output + (y - band->first) * layer->output_line_bytes);
     }
 }

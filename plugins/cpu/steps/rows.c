@@ -53,7 +53,7 @@ static struct cpu_lines lines_of_rows(const tenon_shape *shape, struct around ar
 static void compute_softmax(const struct cpu_step *step, const struct cpu_band *band)
 {
     const struct rows *rows = step->data;
-    step->plugin->isa->kernels->softmax((const float *)cpu_band_input(step, band), (float *)band->output,
+    step->plugin->isa->kernels->softmax(cpu_floats_in(cpu_band_input(step, band)), cpu_floats_out(band->output),
                                         cpu_band_bytes(step, band) / sizeof(float) / rows->columns,
                                         rows->columns, rows->parameter);
 }
@@ -62,8 +62,8 @@ static void compute_layer_norm(const struct cpu_step *step, const struct cpu_ban
 {
     const struct rows *rows = step->data;
     step->plugin->isa->kernels->layer_norm(
-        (const float *)cpu_band_input(step, band), (const float *)band->sides[0],
-        (const float *)band->sides[1], (float *)band->output,
+        cpu_floats_in(cpu_band_input(step, band)), cpu_floats_in(band->sides[0]),
+        cpu_floats_in(band->sides[1]), cpu_floats_out(band->output),
         cpu_band_bytes(step, band) / sizeof(float) / rows->columns, rows->columns, rows->parameter);
 }
 

@@ -14,6 +14,17 @@ cpu_build_fn cpu_build_view, cpu_build_transpose, cpu_build_slice, cpu_build_rep
 
 /* operands.c */
 
+/* Tensors and scratch travel as bytes, aligned for their type. */
+static inline const float *cpu_floats_in(const void *bytes)
+{
+    return bytes;
+}
+
+static inline float *cpu_floats_out(void *bytes)
+{
+    return bytes;
+}
+
 static inline size_t cpu_channels(const tenon_tensor *tensor)
 {
     return tensor->shape.rank ? (size_t)tensor->shape.dims[tensor->shape.rank - 1] : 1;

@@ -143,16 +143,15 @@ bool cpu_build_depthwise(struct cpu_builder *builder, const struct cpu_group *gr
     size_t taps = tenon_elements(product.weights) / channels;
     if (product.in_bytes && taps > MOST_TAPS)
         return false;
-    int32_t *integer_bias = NULL;
     struct window data = {.window = tenon_window_of(node),
                           .channels = channels,
-                          .finish = cpu_finish_of(builder, &product, &integer_bias),
+                          .finish = cpu_finish_of(builder, &product),
                           .weight_stride = cpu_round_up(channels, builder->kernels->lanes)};
     data.weights = pack_taps(builder, &product, taps, data.weight_stride);
     if (product.in_bytes) {
         float *bias = cpu_channel_array(builder, channels);
-        for (size_t i = 0; bias && integer_bias && !builder->plugin->exact && i < channels; i++)
-            bias[i] = (float)integer_bias[i];
+        for (size_t i = 0; bias && !builder->plugin->exact && i < channels; i++)
+            bias[i] = (float)data.finish.integer_bias[i];
         data.finish.epilogue.bias = bias;
         data.input = cpu_codec_of(product.input);
     }

@@ -35,7 +35,7 @@ static void transform_input(const struct cpu_step *step, const struct cpu_band *
     for (size_t i = 0; i < conv->size + 2; i++) {
         size_t y = top + i - (size_t)step->layer.before;
         const float *line =
-            y < step->layer.input_lines ? (const float *)cpu_band_line(&step->layer, band, y) : NULL;
+            y < step->layer.input_lines ? cpu_floats_in(cpu_band_line(&step->layer, band, y)) : NULL;
         for (size_t j = 0, x = left - (size_t)conv->x.before; j < conv->size + 2; j++, x++)
             *pixel++ = line && x < (size_t)conv->x.input ? line + x * conv->channels : conv->zeros;
     }
@@ -50,7 +50,7 @@ static void transform_output(const struct cpu_step *step, const struct cpu_band 
 {
     const struct winograd *conv = step->data;
     const float *residual =
-        band->sides[0] ? (const float *)(band->sides[0] + cpu_band_offset(step, band)) : NULL;
+        band->sides[0] ? cpu_floats_in(band->sides[0] + cpu_band_offset(step, band)) : NULL;
     const float *residuals[MAX_POSITIONS];
     float *pixels[MAX_POSITIONS];
     size_t first = gemm->first_column, width = (size_t)conv->x.output;
@@ -58,7 +58,7 @@ static void transform_output(const struct cpu_step *step, const struct cpu_band 
         for (size_t x = left; x < left + conv->size; x++, i++) {
             bool inside = y < band->end && x < width;
             size_t offset = ((y - band->first) * width + x) * conv->columns + first;
-            pixels[i] = inside ? (float *)band->output + offset : spare;
+            pixels[i] = inside ? cpu_floats_out(band->output) + offset : spare;
             residuals[i] = inside && residual ? residual + offset : conv->zeros;
         }
     }
@@ -98,7 +98,7 @@ static void multiply_positions(const struct cpu_step *step, struct cpu_gemm gemm
 static void compute(const struct cpu_step *step, const struct cpu_band *band)
 {
     const struct winograd *conv = step->data;
-    float *inputs = (float *)band->scratch, *outputs = inputs + positions_of(conv) * conv->input_stride;
+    float *inputs = cpu_floats_out(band->scratch), *outputs = inputs + positions_of(conv) * conv->input_stride;
     float *spare = outputs + positions_of(conv) * conv->output_stride;
     size_t size = conv->size, across = cpu_divide_up((size_t)conv->x.output, size);
     size_t tiles = across * cpu_divide_up(band->end - band->first, size);
@@ -156,7 +156,7 @@ bool cpu_add_winograd(struct cpu_builder *builder, const struct cpu_conv_spec *s
                             .columns = columns,
                             .padded_channels = cpu_round_up(spec->channels, lanes),
                             .padded_columns = cpu_round_up(columns, lanes),
-                            .finish = cpu_finish_of(builder, &spec->product, NULL),
+                            .finish = cpu_finish_of(builder, &spec->product),
                             .zeros = cpu_channel_array(builder, cpu_max(spec->channels, columns))};
     conv.weights = cpu_pack_winograd(builder, &spec->matrix, conv.size);
     size_t across = cpu_divide_up((size_t)window->x.output, conv.size);
