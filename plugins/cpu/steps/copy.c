@@ -178,7 +178,7 @@ void cpu_add_copy(struct cpu_builder *builder, struct cpu_value *input, struct c
     for (size_t i = 0; i < plan->outer_rank; i++)
         plan->units *= plan->outer[i].size;
     size_t unit_runs = cpu_min(plan->longer.size, BLOCK) * plan->shorter.size;
-    plan->units_per_task = cpu_divide_up(TASK_BYTES, unit_runs * plan->run);
+    plan->units_per_task = cpu_divide_up(TASK_BYTES, cpu_max(unit_runs * plan->run, 1));
     step->tasks = cpu_divide_up(plan->units, plan->units_per_task);
     step->work = (double)plan->units * (double)unit_runs * (1 + (double)plan->run / 16);
     step->task = copy_task;

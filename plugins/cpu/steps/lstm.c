@@ -64,14 +64,13 @@ static bool is_plain(const tenon_node *node)
             return false;
     }
     return node->outputs[0]->type == TENON_TYPE_FLOAT32 && !cpu_clamps(node) &&
-           tenon_attr_float(node, TENON_ATTR_GATE_CLIP) == INFINITY &&
-           tenon_elements(node->inputs[X]) <= INT32_MAX;
+           tenon_attr_float(node, TENON_ATTR_GATE_CLIP) == INFINITY ;
 }
 
 bool cpu_build_lstm(struct cpu_builder *builder, const struct cpu_group *group)
 {
     const tenon_node *node = group->node;
-    if (!is_plain(node))
+    if (tenon_elements(node->inputs[X]) > INT32_MAX || !is_plain(node))
         return false;
     const tenon_tensor *x = node->inputs[X];
     size_t units = cpu_channels(node->inputs[RECURRENT]);
