@@ -28,7 +28,7 @@ static __attribute__((noinline)) void store_run_slowly(const struct cpu_epilogue
     }
 }
 
-INLINE void store_run(const struct cpu_epilogue *epilogue, const vf *sums, size_t count, char *output,
+INLINE void store_run(const struct cpu_epilogue *epilogue, struct encoder encoder, const vf *sums, size_t count, char *output,
                       size_t stride, size_t channel, size_t lanes, const enum cpu_storage storage)
 {
     if (epilogue->mantissas || epilogue->slopes) {
@@ -39,7 +39,6 @@ INLINE void store_run(const struct cpu_epilogue *epilogue, const vf *sums, size_
         store_run_slowly(epilogue, spilled, count, output, stride, channel, lanes);
         return;
     }
-    struct encoder encoder = encoder_of(&epilogue->output);
     if (storage == CPU_FLOAT) {
         UNROLL
         for (size_t x = 0; x < RUN; x++)
@@ -72,9 +71,12 @@ INLINE void depthwise_run(const struct cpu_window_line *line, const float *weigh
 {
     const size_t size = cpu_storage_size(storage), channels = line->channels, lines = line->lines;
     const size_t pixel = line->input_pixel_stride;
-    const size_t lanes = edge && channels < LANES ? channels : LANES;
+    const size_t lanes = edge && FREE_MASKS && channels < LANES ? channels : LANES;
     const size_t count = edge && line->output_width - x < RUN ? line->output_width - x : RUN;
     const struct decoder decoder = decoder_of(line->codec);
+    const struct encoder encoder = encoder_of(&epilogue->output);
+    const size_t output_stride = line->output_pixel_stride;
+    char *const output = line->output + x * output_stride;
     /* An address that may lie before the image is kept as a number. */
     const uintptr_t origin = line->input_offset + ((size_t)line->first_x + x * stride) * pixel;
     for (size_t next = 0; next < channels; next += LANES) {
@@ -94,7 +96,7 @@ INLINE void depthwise_run(const struct cpu_window_line *line, const float *weigh
             for (size_t column = 0; column < (RUN - 1) * stride + width; column++, input += pixel) {
                 /* Keeps the compiler from holding each column's address in a register of its own. */
                 __asm__("" : "+r"(input), "+r"(inside));
-                if (edge && !(inside >> column & 1))
+                if (edge && __builtin_expect(!(inside & 1U << column), 0))
                     continue;
                 // NOLINTNEXTLINE(performance-no-int-to-ptr)
                 vf value = load_centred(storage, &decoder, (const void *)input, lanes);
@@ -105,8 +107,7 @@ INLINE void depthwise_run(const struct cpu_window_line *line, const float *weigh
                         sums[(column - t) / stride] = vf_fma(value, tap[t], sums[(column - t) / stride]);
             }
         }
-        store_run(epilogue, sums, count, line->output + x * line->output_pixel_stride + channel * size,
-                  line->output_pixel_stride, channel, lanes, storage);
+        store_run(epilogue, encoder, sums, count, output + channel * size, output_stride, channel, lanes, storage);
     }
 }
 
@@ -128,8 +129,9 @@ INLINE void depthwise_run(const struct cpu_window_line *line, const float *weigh
 
 static uint32_t columns_inside(const struct cpu_window_line *line, size_t x)
 {
-    ptrdiff_t first = line->first_x + (ptrdiff_t)(x * line->stride),
-              end = (ptrdiff_t)line->input_width - first;
+    ptrdiff_t first = line->first_x + (ptrdiff_t)(x * line->stride), end = (ptrdiff_t)line->input_width - first;
+    ptrdiff_t needed = (ptrdiff_t)((line->output_width - x - 1) * line->stride + line->kernel_width);
+    end = needed < end ? needed : end;
     if (end <= 0 || first < -31)
         return 0;
     uint32_t before_end = end > 31 ? UINT32_MAX : (1u << end) - 1;
@@ -151,6 +153,7 @@ static void depthwise_general(const struct cpu_window_line *line, const float *w
 {
     const enum cpu_storage storage = line->codec->storage;
     const struct decoder decoder = decoder_of(line->codec);
+    const struct encoder encoder = encoder_of(&epilogue->output);
     const size_t size = cpu_storage_size(storage), lanes = lanes_left(0, line->channels);
     for (size_t x = 0; x < line->output_width; x += RUN) {
         size_t count = line->output_width - x < RUN ? line->output_width - x : RUN;
@@ -174,7 +177,7 @@ static void depthwise_general(const struct cpu_window_line *line, const float *w
                                              tap, sums[i]);
                 }
             }
-            store_run(epilogue, sums, count, line->output + x * line->output_pixel_stride + channel * size,
+            store_run(epilogue, encoder, sums, count, line->output + x * line->output_pixel_stride + channel * size,
                       line->output_pixel_stride, channel, lanes, storage);
         }
     }
@@ -188,7 +191,7 @@ static void depthwise(const struct cpu_window_line *line, const float *weights, 
         {{depthwise_byte_3_1, depthwise_byte_3_2}, {depthwise_byte_5_1, depthwise_byte_5_2}},
     };
     size_t width = line->kernel_width;
-    if ((width == 3 || width == 5) && line->stride <= 2 && line->dilation == 1)
+    if ((FREE_MASKS || line->channels >= LANES) && (width == 3 || width == 5) && line->stride <= 2 && line->dilation == 1)
         fixed[line->codec->storage][width == 5][line->stride - 1](line, weights, weight_stride, epilogue);
     else
         depthwise_general(line, weights, weight_stride, epilogue);

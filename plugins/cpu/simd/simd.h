@@ -30,6 +30,8 @@
 #define LANES 4
 #endif
 
+#define FREE_MASKS (LANES == 16) /* a partial vector costs no more than a whole one */
+
 typedef float vf __attribute__((vector_size(4 * LANES)));
 /* Integer lanes wrap. Cast to vsigned for comparisons, right shifts and conversions. */
 typedef uint32_t vi __attribute__((vector_size(4 * LANES)));
