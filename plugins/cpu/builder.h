@@ -15,6 +15,7 @@ struct cpu_builder {
      * checks only what it looks inside. */
     tenon_status status;
     const tenon_node *node;    /* that new steps are charged to */
+    bool exact;                /* that node must round as TensorFlow Lite does */
     struct cpu_value **values; /* by tensor id */
     struct cpu_step **last_link;
     uint32_t reference_nodes;

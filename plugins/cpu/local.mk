@@ -3,7 +3,7 @@ plugin_LTLIBRARIES += plugins/cpu/cpu.la
 default_plugins += cpu
 default_backends += cpu
 
-plugins_cpu_cpu_la_SOURCES = plugins/cpu/isa.c
+plugins_cpu_cpu_la_SOURCES = plugins/cpu/isa.c plugins/cpu/plugin.c
 plugins_cpu_cpu_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 plugins_cpu_cpu_la_LIBADD = $(cpu_libraries) -lm
 
@@ -15,8 +15,8 @@ plugins_cpu_libbackend_la_SOURCES = \
 	plugins/cpu/kernels/attention.h plugins/cpu/kernels/codec.h plugins/cpu/kernels/elementwise.h \
 	plugins/cpu/kernels/float_gemm.h plugins/cpu/kernels/functions.h plugins/cpu/kernels/kernels.h \
 	plugins/cpu/kernels/rows.h plugins/cpu/kernels/tiles.h plugins/cpu/kernels/windows.h \
-	plugins/cpu/kernels/winograd.h plugins/cpu/plan.c plugins/cpu/plugin.c plugins/cpu/pool.c \
-	plugins/cpu/pool.h plugins/cpu/program.h plugins/cpu/simd/avx2.h plugins/cpu/simd/avx512.h \
+	plugins/cpu/kernels/winograd.h plugins/cpu/plan.c plugins/cpu/pool.c plugins/cpu/pool.h \
+	plugins/cpu/program.h plugins/cpu/simd/avx2.h plugins/cpu/simd/avx512.h \
 	plugins/cpu/simd/dot_of_bytes.h plugins/cpu/simd/folds.h plugins/cpu/simd/neon.h \
 	plugins/cpu/simd/portable.h plugins/cpu/simd/short_words.h plugins/cpu/simd/simd.h \
 	plugins/cpu/steps/binary.c plugins/cpu/steps/conv.c plugins/cpu/steps/conv_layer.c \

@@ -72,7 +72,7 @@ INLINE void tile(const struct cpu_gemm *gemm, const char *panel, size_t row, siz
             UNROLL
             for (size_t r = 0; r < height; r++) {
                 const float *element = (const void *)(inputs[r] + at);
- vf input = vf_splat(*element);
+                vf input = vf_splat(*element);
                 UNROLL
                 for (size_t v = 0; v < vectors; v++)
                     sums[r][v] = vf_fma(input, weights[v], sums[r][v]);

@@ -103,7 +103,7 @@ INLINE void reduce_columns(const struct cpu_reduce *reduce, const char *input, c
         vf totals[REDUCE_VECTORS], parts[REDUCE_VECTORS];
         UNROLL
         for (size_t v = 0; v < REDUCE_VECTORS; v++) {
-            at[v] = overlapped(column + v * LANES, count) * size;
+            at[v] = count < LANES ? 0 : overlapped(column + v * LANES, count) * size;
             totals[v] = parts[v] = with.nothing;
         }
         for (size_t i = 0; i < length; i++) {

@@ -28,8 +28,9 @@ static __attribute__((noinline)) void store_run_slowly(const struct cpu_epilogue
     }
 }
 
-INLINE void store_run(const struct cpu_epilogue *epilogue, struct encoder encoder, const vf *sums, size_t count, char *output,
-                      size_t stride, size_t channel, size_t lanes, const enum cpu_storage storage)
+INLINE void store_run(const struct cpu_epilogue *epilogue, struct encoder encoder, const vf *sums,
+                      size_t count, char *output, size_t stride, size_t channel, size_t lanes,
+                      const enum cpu_storage storage)
 {
     if (epilogue->mantissas || epilogue->slopes) {
         vf spilled[RUN];
@@ -107,7 +108,8 @@ INLINE void depthwise_run(const struct cpu_window_line *line, const float *weigh
                         sums[(column - t) / stride] = vf_fma(value, tap[t], sums[(column - t) / stride]);
             }
         }
-        store_run(epilogue, encoder, sums, count, output + channel * size, output_stride, channel, lanes, storage);
+        store_run(epilogue, encoder, sums, count, output + channel * size, output_stride, channel, lanes,
+                  storage);
     }
 }
 
@@ -129,7 +131,8 @@ INLINE void depthwise_run(const struct cpu_window_line *line, const float *weigh
 
 static uint32_t columns_inside(const struct cpu_window_line *line, size_t x)
 {
-    ptrdiff_t first = line->first_x + (ptrdiff_t)(x * line->stride), end = (ptrdiff_t)line->input_width - first;
+    ptrdiff_t first = line->first_x + (ptrdiff_t)(x * line->stride),
+              end = (ptrdiff_t)line->input_width - first;
     ptrdiff_t needed = (ptrdiff_t)((line->output_width - x - 1) * line->stride + line->kernel_width);
     end = needed < end ? needed : end;
     if (end <= 0 || first < -31)
@@ -177,7 +180,8 @@ static void depthwise_general(const struct cpu_window_line *line, const float *w
                                              tap, sums[i]);
                 }
             }
-            store_run(epilogue, encoder, sums, count, line->output + x * line->output_pixel_stride + channel * size,
+            store_run(epilogue, encoder, sums, count,
+                      line->output + x * line->output_pixel_stride + channel * size,
                       line->output_pixel_stride, channel, lanes, storage);
         }
     }
@@ -191,7 +195,8 @@ static void depthwise(const struct cpu_window_line *line, const float *weights, 
         {{depthwise_byte_3_1, depthwise_byte_3_2}, {depthwise_byte_5_1, depthwise_byte_5_2}},
     };
     size_t width = line->kernel_width;
-    if ((FREE_MASKS || line->channels >= LANES) && (width == 3 || width == 5) && line->stride <= 2 && line->dilation == 1)
+    if ((FREE_MASKS || line->channels >= LANES) && (width == 3 || width == 5) && line->stride <= 2 &&
+        line->dilation == 1)
         fixed[line->codec->storage][width == 5][line->stride - 1](line, weights, weight_stride, epilogue);
     else
         depthwise_general(line, weights, weight_stride, epilogue);

@@ -233,7 +233,7 @@ static void prepare_bytes(struct cpu_builder *builder, const struct cpu_product 
         input.zero_point = 0;
     } else {
         conv->finish = cpu_finish_of(builder, product);
- bias = conv->finish.integer_bias;
+        bias = conv->finish.integer_bias;
     }
     conv->weights = cpu_pack_bytes(builder, matrix);
     conv->flip = (uint8_t)(input.flip ^ (conv->dot->signed_operands ? 0x80 : 0));

@@ -41,7 +41,8 @@ struct cpu_function cpu_function_of(const tenon_node *node)
 static void compute_unary(const struct cpu_step *step, const struct cpu_band *band)
 {
     step->plugin->isa->kernels->unary(step->data, cpu_floats_in(cpu_band_input(step, band)),
-                                      cpu_floats_out(band->output), cpu_band_bytes(step, band) / sizeof(float));
+                                      cpu_floats_out(band->output),
+                                      cpu_band_bytes(step, band) / sizeof(float));
 }
 
 bool cpu_build_unary(struct cpu_builder *builder, const struct cpu_group *group)
@@ -74,7 +75,8 @@ static void compute_decode(const struct cpu_step *step, const struct cpu_band *b
 
 static void compute_from_int32(const struct cpu_step *step, const struct cpu_band *band)
 {
-    step->plugin->isa->kernels->from_int32((const int32_t *)cpu_band_input(step, band), cpu_floats_out(band->output),
+    step->plugin->isa->kernels->from_int32((const int32_t *)cpu_band_input(step, band),
+                                           cpu_floats_out(band->output),
                                            cpu_band_bytes(step, band) / sizeof(float));
 }
 

@@ -30,7 +30,7 @@ bool cpu_product_of(const struct cpu_builder *builder, const struct cpu_group *g
     bool has_epilogue = cpu_has_byte_codec(group->output) || group->output->type == TENON_TYPE_FLOAT32;
     if (cpu_has_byte_codec(input) && has_epilogue && has_channel_scales(weights, axis)) {
         product->in_bytes = true;
-        return !builder->plugin->exact || !bias || bias->type == TENON_TYPE_INT32;
+        return !builder->exact || !bias || bias->type == TENON_TYPE_INT32;
     }
     bool real_weights = tenon_type_is_float(weights->type) || weights->quant.count;
     bool real_bias = !bias || tenon_type_is_float(bias->type) || bias->quant.count ||
@@ -99,7 +99,7 @@ static void add_scales(struct cpu_builder *builder, const struct cpu_product *pr
                        struct cpu_finish *finish)
 {
     struct cpu_epilogue *epilogue = &finish->epilogue;
-    bool exact = builder->plugin->exact && epilogue->output.storage == CPU_BYTE;
+    bool exact = builder->exact && epilogue->output.storage == CPU_BYTE;
     int32_t *bias = cpu_channel_array(builder, product->channels);
     float *scales = cpu_channel_array(builder, product->channels);
     int32_t *mantissas = exact ? cpu_channel_array(builder, product->channels) : NULL;

@@ -64,7 +64,7 @@ static bool is_plain(const tenon_node *node)
             return false;
     }
     return node->outputs[0]->type == TENON_TYPE_FLOAT32 && !cpu_clamps(node) &&
-           tenon_attr_float(node, TENON_ATTR_GATE_CLIP) == INFINITY ;
+           tenon_attr_float(node, TENON_ATTR_GATE_CLIP) == INFINITY;
 }
 
 bool cpu_build_lstm(struct cpu_builder *builder, const struct cpu_group *group)

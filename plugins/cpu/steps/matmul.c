@@ -122,8 +122,8 @@ static void attention_task(const struct cpu_step *step, const struct cpu_run *ru
     head.values = batch_operand(step, run, &data->batches, 2, batch);
     head.mask = batch_operand(step, run, &data->batches, 3, batch);
     head.mask = head.mask ? head.mask + first * head.mask_query_stride : NULL;
-    head.output =
-        cpu_floats_out(cpu_data(run, step->outputs[0])) + (batch * head.query_count + first) * head.value_depth;
+    head.output = cpu_floats_out(cpu_data(run, step->outputs[0])) +
+                  (batch * head.query_count + first) * head.value_depth;
     head.query_count = cpu_min(kernels->panel_width, head.query_count - first);
     head.scratch = cpu_floats_out(scratch);
     kernels->attention(&head);

@@ -48,7 +48,7 @@ struct cpu_product {
 struct cpu_finish {
     struct cpu_epilogue epilogue;
     struct cpu_function after; /* applied to the stored results */
-    int32_t *integer_bias; /* the epilogue's, for the builder to add to */
+    int32_t *integer_bias;     /* the epilogue's, for the builder to add to */
 };
 
 /* False if there is no tuned arithmetic for these types. `axis` is the weights' along the output channels. */

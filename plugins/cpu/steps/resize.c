@@ -1,4 +1,5 @@
 /* Nearest and linear resizing of two neighbouring axes. */
+#include "../reference/reference.h"
 #include "steps.h"
 
 struct resize {
@@ -32,7 +33,8 @@ static void compute_linear(const struct cpu_step *step, const struct cpu_band *b
     for (size_t y = band->first; y < band->end; y++) {
         const struct cpu_blend *blend = &layer->blends[y];
         kernels->blend_lines(&resize->codec, cpu_band_line(layer, band, blend->low),
-                             cpu_band_line(layer, band, blend->high), blend->weight, cpu_floats_out(band->scratch),
+                             cpu_band_line(layer, band, blend->high), blend->weight,
+                             cpu_floats_out(band->scratch),
                              layer->input_line_bytes / cpu_storage_size(resize->codec.storage));
         kernels->blend_pixels(cpu_floats_in(band->scratch), resize->columns, resize->width, resize->channels,
                               &resize->codec, band->output + (y - band->first) * layer->output_line_bytes);
@@ -44,16 +46,28 @@ static bool is_resized(const tenon_resize_axis *axis)
     return axis->input != axis->output || axis->scale != 1;
 }
 
+/* TensorFlow Lite steps through signed tensors in 1024ths, and the error adds up along a line. */
+static float position_in_1024ths(const tenon_resize_axis *axis, tenon_origin origin, int32_t index)
+{
+    int64_t corners = origin == TENON_ORIGIN_ALIGN_CORNERS && axis->output > 1,
+            steps = axis->output - corners;
+    int64_t step = (1024 * (axis->input - corners) + steps / 2) / steps;
+    int64_t position = index * step + (origin == TENON_ORIGIN_HALF_PIXEL ? step / 2 - 512 : 0);
+    return (float)position / 1024;
+}
+
 static const struct cpu_blend *blends_of(struct cpu_builder *builder, const tenon_resize_axis *axis,
                                          bool linear)
 {
     const tenon_node *node = builder->node;
     struct cpu_blend *blends = cpu_keep(builder, (size_t)axis->output, sizeof *blends);
     uint32_t last = (uint32_t)axis->input - 1;
+    tenon_origin origin = tenon_attr_int(node, TENON_ATTR_ORIGIN);
+    bool in_1024ths = linear && cpu_codec_of(node->inputs[0]).flip && quantized_takes(node);
     for (int32_t i = 0; blends && i < axis->output; i++) {
-        float position = is_resized(axis)
-                             ? tenon_resize_position(axis, tenon_attr_int(node, TENON_ATTR_ORIGIN), i)
-                             : (float)i;
+        float position = (float)i;
+        if (is_resized(axis))
+            position = (in_1024ths ? position_in_1024ths : tenon_resize_position)(axis, origin, i);
         if (!linear)
             position = tenon_round(position, tenon_attr_int(node, TENON_ATTR_ROUNDING));
         position = fminf(fmaxf(position, 0), (float)last);

@@ -53,9 +53,9 @@ static struct cpu_lines lines_of_rows(const tenon_shape *shape, struct around ar
 static void compute_softmax(const struct cpu_step *step, const struct cpu_band *band)
 {
     const struct rows *rows = step->data;
-    step->plugin->isa->kernels->softmax(cpu_floats_in(cpu_band_input(step, band)), cpu_floats_out(band->output),
-                                        cpu_band_bytes(step, band) / sizeof(float) / rows->columns,
-                                        rows->columns, rows->parameter);
+    step->plugin->isa->kernels->softmax(
+        cpu_floats_in(cpu_band_input(step, band)), cpu_floats_out(band->output),
+        cpu_band_bytes(step, band) / sizeof(float) / rows->columns, rows->columns, rows->parameter);
 }
 
 static void compute_layer_norm(const struct cpu_step *step, const struct cpu_band *band)

@@ -47,6 +47,10 @@ bool cpu_build_tuned(struct cpu_builder *builder, const struct cpu_group *group)
 {
     if (has_empty_data(group->node))
         return false;
+    /* TensorFlow Lite has no arithmetic that rounds ties to even. A resize's rounding is of positions. */
+    builder->exact = builder->plugin->exact &&
+                     (group->node->op == TENON_OP_RESIZE ||
+                      tenon_attr_int(group->node, TENON_ATTR_ROUNDING) != TENON_ROUNDING_HALF_EVEN);
     switch (tenon_op_family(group->node->op)) {
     case TENON_FAMILY_UNARY: return cpu_build_table(builder, group) || cpu_build_unary(builder, group);
     case TENON_FAMILY_BINARY: return cpu_build_table(builder, group) || cpu_build_binary(builder, group);

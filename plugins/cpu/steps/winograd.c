@@ -98,7 +98,8 @@ static void multiply_positions(const struct cpu_step *step, struct cpu_gemm gemm
 static void compute(const struct cpu_step *step, const struct cpu_band *band)
 {
     const struct winograd *conv = step->data;
-    float *inputs = cpu_floats_out(band->scratch), *outputs = inputs + positions_of(conv) * conv->input_stride;
+    float *inputs = cpu_floats_out(band->scratch),
+          *outputs = inputs + positions_of(conv) * conv->input_stride;
     float *spare = outputs + positions_of(conv) * conv->output_stride;
     size_t size = conv->size, across = cpu_divide_up((size_t)conv->x.output, size);
     size_t tiles = across * cpu_divide_up(band->end - band->first, size);
