@@ -161,6 +161,12 @@ static bool draft_quantised(editor *ed, draft *d, const tenon_node *node, tenon_
     return !has_weights(node->op) || draft_weighted(ed, d, node);
 }
 
+static bool takes_rounding(tenon_op op)
+{
+    return has_weights(op) || quantised_inputs(op) == 2 || op == TENON_OP_AVERAGE_POOL ||
+           op == TENON_OP_REDUCE_MEAN;
+}
+
 static const tenon_tensor *emit_quantize_like(editor *ed, const tenon_cursor *at, const tenon_node *quantize,
                                               const tenon_tensor *x)
 {
@@ -226,6 +232,8 @@ static bool raise_quantize(editor *ed, const tenon_node *quantize)
         draft_picking_from(&d, producer, emit_quantize_like(ed, &at, quantize, producer->inputs[0]));
     } else if (!draft_quantised(ed, &d, producer, y->type)) {
         return false;
+    } else if (takes_rounding(d.op)) {
+        draft_set(&d, TENON_INTS(ROUNDING, tenon_attr_int(quantize, TENON_ATTR_ROUNDING)));
     }
     absorb_user(ed, (feed){producer, NULL}, quantize, &d);
     return true;

@@ -87,6 +87,21 @@ TEST(other_operators_between_pairs)
     CHECK_OPS("dequantize tanh quantize", between_pairs, 8);
 }
 
+/* Many of these results lie between two steps, and rounding those away from zero would show in the float
+ * output. */
+static value ties(net *n)
+{
+    value x = real_input(n, S(1, 8, 8, 1));
+    value one = OP(DEQUANTIZE, quantised(n, OP(RESHAPE, scalar(n, 1), VECTOR(1, 1, 1, 1)), 1, 0));
+    return OP(DEQUANTIZE, quantised(n, n->variant ? OP(ADD, x, x) : OP(CONV, x, one), 1.0F / 32, 0));
+}
+
+TEST(folded_nodes_round_as_the_quantize_did)
+{
+    CHECK_OPS("conv8 dequantize", ties, 0);
+    CHECK_OPS("add8 dequantize", ties, 1);
+}
+
 static value float_activations(net *n)
 {
     value table = OP(DEQUANTIZE, quantised(n, weights(n, S(50, 4)), 0.01F, 0));

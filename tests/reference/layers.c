@@ -72,7 +72,8 @@ TEST(quantised_products_may_end_in_float)
     array x = QUANTISED(UINT8, STEPS(0.5F, 10), S(1, 2), 12, 14);
     array weights = QUANTISED(INT8, STEPS(0.25F, 0), S(1, 2), 4, -8);
     EXPECT(FULLY_CONNECTED, ARRAYS(x, weights, I32(S(1), 4)), TENON_PLAIN, F32(S(1, 1), -2.5));
-    EXPECT(FULLY_CONNECTED, ARRAYS(x, weights, QUANTISED(INT32, STEPS(0.125F, 0), S(1), 4)), TENON_PLAIN, F32(S(1, 1), -2.5));
+    EXPECT(FULLY_CONNECTED, ARRAYS(x, weights, QUANTISED(INT32, STEPS(0.125F, 0), S(1), 4)), TENON_PLAIN,
+           F32(S(1, 1), -2.5));
 }
 
 TEST(attention)

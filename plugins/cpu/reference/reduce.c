@@ -61,7 +61,9 @@ static int64_t combine_integers(tenon_op op, int64_t total, int64_t x)
 /* What reducing no elements gives. */
 static int64_t integer_identity(tenon_op op, tenon_type type)
 {
-    static const int64_t largest[TENON_TYPE_COUNT] = {[TENON_TYPE_BOOL] = 1, [TENON_TYPE_INT8] = INT8_MAX, [TENON_TYPE_UINT8] = UINT8_MAX, [TENON_TYPE_INT16] = INT16_MAX, [TENON_TYPE_INT32] = INT32_MAX, [TENON_TYPE_INT64] = INT64_MAX};
+    static const int64_t largest[TENON_TYPE_COUNT] = {
+        [TENON_TYPE_BOOL] = 1,          [TENON_TYPE_INT8] = INT8_MAX,   [TENON_TYPE_UINT8] = UINT8_MAX,
+        [TENON_TYPE_INT16] = INT16_MAX, [TENON_TYPE_INT32] = INT32_MAX, [TENON_TYPE_INT64] = INT64_MAX};
     bool is_unsigned = type == TENON_TYPE_BOOL || type == TENON_TYPE_UINT8;
     int64_t most = largest[type];
     if (op == TENON_OP_REDUCE_MAX)

@@ -185,11 +185,21 @@ static bool picks_elements(const tenon_node *node)
            (node->op == TENON_OP_PAD && tenon_attr_int(node, TENON_ATTR_BORDER) != TENON_BORDER_CONSTANT);
 }
 
+static bool states_rounding(const tenon_node *node)
+{
+    return node->op != TENON_OP_RESIZE && tenon_attr_find(node, TENON_ATTR_ROUNDING);
+}
+
+static bool has_integer_kernel(const tenon_node *node)
+{
+    return (!states_rounding(node) || node->op == TENON_OP_QUANTIZE) && quantized_takes(node);
+}
+
 /* `exact` changes nothing: quantized/ takes all that TensorFlow Lite defines and that involves rounding. */
 tenon_status reference_supports(tenon_call *call, const tenon_node *node, bool exact)
 {
     (void)exact;
-    if (quantized_takes(node))
+    if (has_integer_kernel(node))
         return TENON_OK;
     entry kernel = entry_of(node);
     if (node->op == TENON_OP_CUSTOM)
@@ -210,7 +220,7 @@ tenon_status reference_supports(tenon_call *call, const tenon_node *node, bool e
 
 size_t reference_scratch(const tenon_node *node)
 {
-    if (has_results(node) && quantized_takes(node))
+    if (has_results(node) && has_integer_kernel(node))
         return quantized_scratch(node);
     entry kernel = entry_of(node);
     return (size_t)scratch_of(node, &kernel);
@@ -264,8 +274,11 @@ static const void *widen(plain_job *job, const tenon_tensor *tensor, const void 
 static void narrow(const plain_job *job, uint32_t index, void *data)
 {
     const tenon_tensor *tensor = job->node->outputs[index];
+    tenon_rounding rounding = states_rounding(job->node)
+                                  ? (tenon_rounding)tenon_attr_int(job->node, TENON_ATTR_ROUNDING)
+                                  : TENON_ROUNDING_HALF_EVEN;
     if (job->domain == PLAIN_FLOATS)
-        plain_store_reals(data, tensor, job->outputs[index], TENON_ROUNDING_HALF_EVEN);
+        plain_store_reals(data, tensor, job->outputs[index], rounding);
     else
         plain_store_integers(data, tensor->type, job->outputs[index], tenon_elements(tensor));
 }
@@ -303,7 +316,7 @@ tenon_status reference_run(const reference_task *task)
     const tenon_node *node = task->node;
     if (!has_results(node))
         return TENON_OK;
-    if (quantized_takes(node))
+    if (has_integer_kernel(node))
         return quantized_run(task);
 
     entry kernel = entry_of(node);
