@@ -111,7 +111,11 @@ bool declare_output(operation *op, size_t index, declaration *d)
 value define_output(operation *op, const declaration *d)
 {
     slot *place = &op->scope->slots[d->index];
-    if (place->parts[op->part] && !place->state)
+    value earlier = place->parts[op->part];
+    /* Vela lists a concatenation as an output of each custom operator that writes a part of it. */
+    bool continues = op->builtin->convert == convert_custom && earlier && earlier->producer &&
+                     earlier->producer->op == TENON_OP_CUSTOM;
+    if (earlier && !place->state && !continues)
         malformed(op, "its output, tensor %d, already has a value", d->index);
     tenon_tensor_spec spec = spec_of(d, TENON_TENSOR_COMPUTED);
     return place->parts[op->part] = add_tensor(op->importer, &spec, NULL);

@@ -84,9 +84,12 @@ static void read_quant(importer *im, declaration *d)
     if (tenon_fb_uint(table, QUANT_DETAILS_TYPE, 1, 0))
         fail(im, TENON_ERROR_UNSUPPORTED, "tensor %d ('%s') is quantised in blocks or by a custom scheme",
              d->index, d->name.text);
-    /* Converters leave parameters on float tensors, and write a scale of 0 for none. */
-    if (tenon_type_is_float(d->type) || d->type == TENON_TYPE_BOOL || scales.count == 0 ||
-        (scales.count == 1 && tenon_fb_real_at(scales, 0) == 0))
+    /* Converters leave parameters on float tensors. A scale of 0 means none, but on int8 and int16 it means
+     * that calibration saw only zeros. */
+    if (tenon_type_is_float(d->type) || d->type == TENON_TYPE_BOOL || scales.count == 0)
+        return;
+    if (scales.count == 1 && tenon_fb_real_at(scales, 0) == 0 && d->type != TENON_TYPE_INT8 &&
+        d->type != TENON_TYPE_INT16)
         return;
     if (zero_points.count > 1 && zero_points.count != scales.count)
         fail(im, TENON_ERROR_MODEL, "tensor %d ('%s') has %zu scales but %zu zero points", d->index,
@@ -104,7 +107,7 @@ static void read_quant(importer *im, declaration *d)
         if (!(scale >= 0 && scale <= FLT_MAX) || zero != (int32_t)zero)
             fail(im, TENON_ERROR_MODEL, "tensor %d ('%s') has the scale %g and the zero point %lld", d->index,
                  d->name.text, scale, (long long)zero);
-        own_scales[i] = fmaxf(scale, FLT_MIN); /* a channel of zeros may have the scale 0 */
+        own_scales[i] = fmaxf(scale, FLT_MIN);
         own_zeros[i] = (int32_t)zero;
     }
     d->quant = (tenon_quant){(uint32_t)scales.count, axis, own_scales, own_zeros};

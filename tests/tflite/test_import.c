@@ -245,6 +245,21 @@ TEST(a_bias_may_have_the_wrong_axis_and_scale_and_a_channel_no_scale)
     check_run(load(), (int8_t[]){5}, EXPECT(38, 0));
 }
 
+TEST(a_tensor_of_zeros_may_have_the_scale_0)
+{
+    begin(NULL);
+    int32_t x =
+        write_tensor(w, (tensor_entry){"x", TYPE_INT16, TENON_SHAPE(1), 0, {quant(VECTOR(w, float, 1), 0)}});
+    int32_t zero = write_tensor(
+        w, (tensor_entry){
+               "zero", TYPE_INT16, TENON_SHAPE(1), DATA(w, int16_t, 0), {quant(VECTOR(w, float, 0), 0)}});
+    int32_t y =
+        write_tensor(w, (tensor_entry){"y", TYPE_INT16, TENON_SHAPE(1), 0, {quant(VECTOR(w, float, 3), 0)}});
+    write_operator(w, ADD, NULL, INTS(x, zero), INTS(y), no_options);
+    write_subgraph(w, INTS(x), INTS(y));
+    check_run(load(), (int16_t[]){21}, EXPECT(7));
+}
+
 TEST(an_old_reshape_has_its_shape_as_an_option)
 {
     begin(NULL);
@@ -405,7 +420,7 @@ static tenon_status inspect_custom(void *self, tenon_call *call, const tenon_gra
 {
     const tenon_node *node = graph->first;
     (void)self;
-    REQUIRE(graph->node_count == 1 && node->op == TENON_OP_CUSTOM && node->input_count == 3 &&
+    REQUIRE(graph->node_count == 3 && node->op == TENON_OP_CUSTOM && node->input_count == 3 &&
             graph->metadata_count == 1);
     CHECK(strcmp(tenon_attr_text(node, TENON_ATTR_CUSTOM_NAME), "vendor") == 0);
     CHECK(strcmp(tenon_attr_text(node, TENON_ATTR_CUSTOM_DATA), "options") == 0);
@@ -416,6 +431,7 @@ static tenon_status inspect_custom(void *self, tenon_call *call, const tenon_gra
     CHECK(tenon_shape_equal(&node->outputs[0]->shape, &TENON_SHAPE(5)) &&
           node->outputs[0]->source_index == 2);
     CHECK(strcmp(graph->metadata[0].name, "plan") == 0 && graph->metadata[0].bytes == 3);
+    CHECK(node->next->output_count == 0 && graph->outputs[0].tensor->producer == graph->last);
     inspected = true;
     return tenon_fail(call, TENON_ERROR_UNSUPPORTED, NULL, "seen enough");
 }
@@ -451,6 +467,9 @@ TEST(other_custom_operators_reach_the_graph_whole)
     int32_t y = floats("y", TENON_SHAPE(5));
     write_operator(w, CUSTOM, "vendor", INTS(scratch, -1, x), INTS(y),
                    CHILD(OPERATOR_CUSTOM_OPTIONS, write_string(w, "options")));
+    /* Vela writes operators without outputs, and outputs that several operators share. */
+    write_operator(w, CUSTOM, "vendor", INTS(x), &y, 0, no_options);
+    write_operator(w, CUSTOM, "vendor", INTS(x), INTS(y), no_options);
     write_subgraph(w, INTS(x), INTS(y));
     int32_t buffer = write_buffer(w, TABLE(w, CHILD(BUFFER_DATA, DATA(w, uint8_t, 1, 2, 3))));
     append(&w->metadata,
