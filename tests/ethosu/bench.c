@@ -191,22 +191,26 @@ static void build_sample(const tenon_cursor *at, void *argument)
 {
     const struct sample *sample = argument;
     tenon_call *call = at->call;
-    const tenon_tensor *input = rig_input(at, TENON_TYPE_INT8, TENON_SHAPE(SAMPLE_SIZE), NULL);
-    const tenon_tensor *output = add_bytes(call, TENON_TENSOR_COMPUTED, SAMPLE_SIZE, NULL);
+    const tenon_tensor *value = rig_input(at, TENON_TYPE_INT8, TENON_SHAPE(SAMPLE_SIZE), NULL);
+    const tenon_tensor *operands[5] = {
+        add_bytes(call, TENON_TENSOR_CONSTANT, 4 * sample->count, sample->words),
+        add_bytes(call, TENON_TENSOR_CONSTANT, sizeof sample->constants, sample->constants),
+        add_bytes(call, TENON_TENSOR_PLACEHOLDER, SAMPLE_SCRATCH, NULL),
+        add_bytes(call, TENON_TENSOR_PLACEHOLDER, sample->fast_scratch, NULL),
+    };
 
     if (sample->input_kind != TENON_TENSOR_INPUT)
-        input = add_bytes(call, sample->input_kind, SAMPLE_SIZE, sample->constants);
+        value = add_bytes(call, sample->input_kind, SAMPLE_SIZE, sample->constants);
     if (sample->plan_size)
         call->host->add_metadata(call, "OfflineMemoryAllocation", sample->plan, sample->plan_size);
-    tenon_emit_into(
-        at, output, TENON_OP_CUSTOM,
-        TENON_INPUTS(add_bytes(call, TENON_TENSOR_CONSTANT, 4 * sample->count, sample->words),
-                     add_bytes(call, TENON_TENSOR_CONSTANT, sizeof sample->constants, sample->constants),
-                     add_bytes(call, TENON_TENSOR_PLACEHOLDER, SAMPLE_SCRATCH, NULL),
-                     add_bytes(call, TENON_TENSOR_PLACEHOLDER, sample->fast_scratch, NULL), input),
-        TENON_WITH(tenon_make_attr(TENON_ATTR_CUSTOM_NAME, "ethos-u", 7),
-                   TENON_INTS(CUSTOM_OPERANDS, -1, -1, -1, -1, 0, 1)));
-    rig_output(at, output);
+    for (unsigned i = 0; i <= sample->repeats; i++) {
+        operands[4] = value;
+        value = add_bytes(call, TENON_TENSOR_COMPUTED, SAMPLE_SIZE, NULL);
+        tenon_emit_into(at, value, TENON_OP_CUSTOM, operands, 5,
+                        TENON_WITH(tenon_make_attr(TENON_ATTR_CUSTOM_NAME, "ethos-u", 7),
+                                   TENON_INTS(CUSTOM_OPERANDS, -1, -1, -1, -1, 0, 1)));
+    }
+    rig_output(at, value);
 }
 
 tenon_status sample_load(rig *r, struct sample *sample, tenon_model **model)

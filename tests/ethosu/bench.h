@@ -24,7 +24,7 @@ void fixture_check(rig *r, tenon_session *session, const char *name);
 
 bool has_note(const tenon_session *session, const char *part);
 
-/* A one-operator model around hand-written commands. Its int8 input and output have 16 elements. */
+/* A model around hand-written commands. Its int8 input and output have 16 elements. */
 enum { SAMPLE_SIZE = 16, SAMPLE_OUTPUT_AT = 32, SAMPLE_SCRATCH = 64 };
 
 struct sample {
@@ -34,6 +34,7 @@ struct sample {
     int32_t plan[5];
     size_t plan_size, fast_scratch;
     tenon_tensor_kind input_kind;
+    unsigned repeats; /* further copies of the operator, each fed by the last */
 };
 
 /* Starts a U65-256 stream whose registers describe 1x2x8 maps at the input and the output. */

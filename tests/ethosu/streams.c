@@ -57,6 +57,27 @@ TEST(operations_round_and_saturate_as_documented)
     bench_close(&r);
 }
 
+TEST(consecutive_operators_pass_their_results_on)
+{
+    static const char *const boards[] = {"none", "mainline", "nxp-listed", "nxp-invoked"};
+    int8_t input[SAMPLE_SIZE] = {1, -2, 3, -4, 5, -6, 7, -8, 9, 10, 11, 12, 13, 14, 15, -16},
+           output[SAMPLE_SIZE];
+    struct sample sample;
+    rig r;
+
+    for (size_t board = 0; board < 4; board++) {
+        bench_open(&r, boards[board], NULL);
+        sample_begin(&sample);
+        sample.repeats = 2;
+        sample_put(&sample, ETHOSU_IFM2_SCALAR, 2);
+        sample_put(&sample, ETHOSU_OP_ELEMENTWISE, MULTIPLY);
+        sample_run(&r, &sample, input, output);
+        for (int i = 0; i < SAMPLE_SIZE; i++)
+            CHECK(output[i] == 8 * input[i]);
+        bench_close(&r);
+    }
+}
+
 TEST(a_constant_input_outlives_the_file)
 {
     uint8_t input[SAMPLE_SIZE] = {0}, output[SAMPLE_SIZE];
