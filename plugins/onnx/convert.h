@@ -73,6 +73,7 @@ int word_index(span word, const char *choices);
 void emit_node(importer *im, tenon_op op, const tensor *inputs, uint32_t input_count, const tenon_attr *attrs,
                uint32_t attr_count, const tensor *outputs, uint32_t output_count);
 tensor new_tensor(importer *im, const storage *as);
+/* A quantised result rounds ties to even, as it does everywhere in ONNX. */
 tensor emit_as(importer *im, const storage *as, tenon_op op, const tensor *inputs, uint32_t input_count,
                const tenon_attr *attrs, uint32_t attr_count);
 tensor emit(importer *im, tenon_op op, const tensor *inputs, uint32_t input_count, const tenon_attr *attrs,

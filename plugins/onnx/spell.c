@@ -14,10 +14,25 @@ tensor new_tensor(importer *im, const storage *as)
         im, tenon_new_tensor(im->call, NULL, as ? as->type : TENON_TYPE_UNKNOWN, as ? &as->quant : NULL));
 }
 
+static bool takes_rounding(tenon_op op)
+{
+    return op == TENON_OP_CONV || op == TENON_OP_DEPTHWISE_CONV || op == TENON_OP_AVERAGE_POOL ||
+           op == TENON_OP_FULLY_CONNECTED || op == TENON_OP_MATMUL || op == TENON_OP_ADD ||
+           op == TENON_OP_MUL || op == TENON_OP_REDUCE_MEAN || op == TENON_OP_QUANTIZE;
+}
+
 tensor emit_as(importer *im, const storage *as, tenon_op op, const tensor *inputs, uint32_t input_count,
                const tenon_attr *attrs, uint32_t attr_count)
 {
     tensor result = new_tensor(im, as);
+    static const int32_t half_even = TENON_ROUNDING_HALF_EVEN;
+    if (as && as->quant.count && takes_rounding(op)) {
+        tenon_attr *more = reserve(im, attr_count + 1, sizeof *more);
+        for (uint32_t i = 0; i < attr_count; i++)
+            more[i] = attrs[i];
+        more[attr_count++] = tenon_make_attr(TENON_ATTR_ROUNDING, &half_even, 1);
+        attrs = more;
+    }
     emit_node(im, op, inputs, input_count, attrs, attr_count, &result, 1);
     return result;
 }

@@ -157,6 +157,8 @@ TEST(qlinear_operators_become_quantised_nodes)
     tenon_model *model = load(&r, &graph, 13);
     const tenon_graph *imported = tenon_model_graph(model);
     CHECK(first_node(imported, TENON_OP_CONV)->outputs[0]->quant.count == 1);
+    CHECK(tenon_attr_int(first_node(imported, TENON_OP_CONV), TENON_ATTR_ROUNDING) ==
+          TENON_ROUNDING_HALF_EVEN);
     CHECK(first_node(imported, TENON_OP_ADD)->outputs[0]->type == TENON_TYPE_INT8);
     CHECK(rig_count_op(imported, TENON_OP_CAST) == 0 && rig_count_op(imported, TENON_OP_DEQUANTIZE) == 1);
     tenon_session *session = run_with(&r, model, TENON_SHAPE(1, 1, 1, 2), VALUES(float, 1, -2));

@@ -172,8 +172,7 @@ static tensor requantised(importer *im, tensor x, const storage *as)
 {
     if (tenon_quant_equal(&x->quant, &as->quant))
         return x;
-    return emit_as(im, as, TENON_OP_QUANTIZE, TENON_INPUTS(x),
-                   TENON_WITH(TENON_INTS(ROUNDING, TENON_ROUNDING_HALF_EVEN)));
+    return emit_as(im, as, TENON_OP_QUANTIZE, TENON_INPUTS(x), TENON_PLAIN);
 }
 
 static tensor convert_where(importer *im)

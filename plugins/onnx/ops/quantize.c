@@ -101,8 +101,7 @@ static tensor convert_quantize(importer *im)
     tensor x = to_float(im, relabel(im, map.x, NULL));
     if (is_tensor_property(im, &map)) {
         storage as = {type, quantisation(im, map.scale, map.zero, map.axis)};
-        tensor y = emit_as(im, &as, TENON_OP_QUANTIZE, TENON_INPUTS(x),
-                           TENON_WITH(TENON_INTS(ROUNDING, TENON_ROUNDING_HALF_EVEN)));
+        tensor y = emit_as(im, &as, TENON_OP_QUANTIZE, TENON_INPUTS(x), TENON_PLAIN);
         if (tenon_is_constant(x))
             folds(im, y);
         return y;
