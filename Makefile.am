@@ -5,10 +5,13 @@ AM_CFLAGS = -std=c11 -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wvla
 	-fvisibility=hidden -pthread
 
 plugindir = $(libdir)/tenon
+PLUGIN_LDFLAGS = -module -avoid-version -shared -Wl,--exclude-libs,ALL
 
 # A suite is a program: its own sources, $(TEST_CPPFLAGS) and $(TEST_LDADD). See tests/support/suite.h.
 TEST_CPPFLAGS = $(AM_CPPFLAGS) $(CUNIT_CFLAGS) -I$(top_srcdir) \
 	-DSOURCE_DIR='"$(abs_top_srcdir)"' -DBUILD_DIR='"$(abs_top_builddir)"'
+TEST_LDADD = tests/libsupport.la libtenon.la $(CUNIT_LIBS) -lm
+TEST_PLUGIN_LDFLAGS = $(PLUGIN_LDFLAGS) -rpath $(abs_builddir)
 
 # Each folder's local.mk adds to these.
 bin_PROGRAMS =
@@ -43,6 +46,11 @@ include tests/local.mk
 
 TESTS = $(check_PROGRAMS) $(test_scripts)
 EXTRA_DIST += $(test_scripts)
+
+if !HAVE_CUNIT
+check-local:
+	@echo 'The tests need CUnit: install it and run configure again.' >&2; exit 1
+endif
 
 # Plugins are opened by path, so Libtool's descriptions of them serve nobody.
 install-data-hook:

@@ -3,11 +3,15 @@ AC_INIT([Tenon], [0.1.0], [], [tenon])
 AC_CONFIG_SRCDIR([LICENSE])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
-AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
+dnl -Wno-syntax: Automake takes shared variables such as TEST_LDADD for misspelt targets.
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability -Wno-syntax])
 AM_SILENT_RULES([yes])
 
 dnl libtenon's current:revision:age, apart from the release number.
 AC_SUBST([LIBTENON_VERSION], [0:0:0])
+
+dnl configure cleans up with `rm -f core ...`, which would fail on the folder of that name.
+rm () { test "$[]1 $[]2" != "-f core" || { shift; shift; set -- -f "$[]@"; }; command rm "$[]@"; }
 
 AC_PROG_CC
 AM_PROG_AR
@@ -25,10 +29,6 @@ PKG_CHECK_MODULES([CONFIG_READERS], [inih libcyaml yaml-0.1])
 PKG_CHECK_MODULES([TOOL], [jansson stb])
 PKG_CHECK_MODULES([CUNIT], [cunit], [have_cunit=yes], [have_cunit=no])
 AM_CONDITIONAL([HAVE_CUNIT], [test "$have_cunit" = yes])
-
-AC_SUBST([PLUGIN_LDFLAGS], ['-module -avoid-version -shared -Wl,--exclude-libs,ALL'])
-AC_SUBST([TEST_PLUGIN_LDFLAGS], ['$(PLUGIN_LDFLAGS) -rpath $(abs_builddir)'])
-AC_SUBST([TEST_LDADD], ['tests/libsupport.la libtenon.la $(CUNIT_LIBS) -lm'])
 
 TENON_PLUGIN_CPU
 TENON_PLUGIN([tflite], [TFLITE])

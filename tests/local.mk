@@ -1,3 +1,5 @@
 check_LTLIBRARIES += tests/libsupport.la
 tests_libsupport_la_SOURCES = tests/support/suite.c tests/support/suite.h tests/support/rig.c tests/support/rig.h
 tests_libsupport_la_CPPFLAGS = $(TEST_CPPFLAGS)
+
+include tests/core/local.mk

@@ -1,0 +1,22 @@
+if BUILD_CPU
+check_PROGRAMS += tests/core/core
+tests_core_core_SOURCES = tests/core/toy.c tests/core/toy.h tests/core/heap.c tests/core/heap.h \
+	tests/core/teardown.c tests/core/placement.c tests/core/running.c tests/core/loading.c tests/core/graphs.c
+tests_core_core_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_core_core_LDADD = $(TEST_LDADD)
+
+check_LTLIBRARIES += tests/core/no_entry.la tests/core/no_dependency.la tests/core/future.la \
+	tests/core/incomplete.la
+tests_core_no_entry_la_SOURCES = tests/core/odd_plugin.c
+tests_core_no_entry_la_CPPFLAGS = $(AM_CPPFLAGS) -DENTRY=some_other_function
+tests_core_no_entry_la_LDFLAGS = $(TEST_PLUGIN_LDFLAGS)
+tests_core_no_dependency_la_SOURCES = tests/core/odd_plugin.c
+tests_core_no_dependency_la_CPPFLAGS = $(AM_CPPFLAGS) -DNEEDS_MISSING_SYMBOL
+tests_core_no_dependency_la_LDFLAGS = $(TEST_PLUGIN_LDFLAGS)
+tests_core_future_la_SOURCES = tests/core/odd_plugin.c
+tests_core_future_la_CPPFLAGS = $(AM_CPPFLAGS) -DABI=99
+tests_core_future_la_LDFLAGS = $(TEST_PLUGIN_LDFLAGS)
+tests_core_incomplete_la_SOURCES = tests/core/odd_plugin.c
+tests_core_incomplete_la_CPPFLAGS = $(AM_CPPFLAGS)
+tests_core_incomplete_la_LDFLAGS = $(TEST_PLUGIN_LDFLAGS)
+endif

@@ -1,0 +1,269 @@
+/* Partitions, fallback, the weight cache, and the release of source bytes. */
+#include <stdio.h>
+
+#include "tests/core/toy.h"
+
+static const char *placement_of(const tenon_session *session)
+{
+    static char text[64];
+    text[0] = '\0';
+    const tenon_partition_info *part;
+    for (uint32_t i = 0; (part = tenon_session_partition(session, i)); i++)
+        snprintf(text + strlen(text), 16, "%s%u", part->backend, part->partition->node_count);
+    return text;
+}
+
+/* Loads the chain, checks its result and where it ran, and closes the rig. */
+static void check_placement(rig *r, const char *wanted)
+{
+    tenon_session *session = rig_session(r, build_chain, NULL);
+    check_chain(r, session);
+    CHECK_CONTAINS(placement_of(session), wanted);
+    tenon_session_release(session, NULL);
+    rig_close(r);
+}
+
+TEST(allow_records_fallback_and_warn_also_reports_it)
+{
+    rig r;
+    toys_reset();
+    toys[0].takes = "add neg";
+    toys_open(&r, NULL, RIG_SET("runtime.backends=a,b", "runtime.fallback=allow"));
+    tenon_session *session = rig_session(&r, build_chain, NULL);
+    CHECK(!tenon_session_node(session, 0)->fallback && tenon_session_node(session, 1)->fallback);
+    REQUIRE(tenon_session_note(session, 0));
+    CHECK_CONTAINS(tenon_session_note(session, 0)->text, "1 node falls back to b (a: no kernel for mul)");
+    tenon_session_release(session, NULL);
+    check_placement(&r, "a1b1a1");
+    CHECK(r.heard_count == 0);
+
+    toys_open(&r, NULL, RIG_SET("runtime.backends=a,b"));
+    check_placement(&r, "a1b1a1");
+    CHECK(r.heard_count == 1 && r.heard[0].severity == TENON_SEVERITY_WARNING && r.heard[0].node_index == 11);
+}
+
+TEST(deny_refuses_declined_nodes_failed_compiles_absent_plugins_and_stand_ins)
+{
+    const toy faults[] = {
+        {.takes = "add neg"}, {.fails_in = "compile"}, {.fails_in = "open"}, {.stands_in = true}};
+    const char *const causes[] = {"no kernel for mul", "broke in compile", "broke in open",
+                                  "a simulator stands in"};
+    for (size_t i = 0; i < 4; i++) {
+        rig r;
+        tenon_model *model;
+        toys_reset();
+        toys[0] = faults[i];
+        toys[0].name = "a";
+        toys_open(&r, NULL, RIG_SET("runtime.backends=a,b", "runtime.fallback=deny"));
+        r.heard_count = 0;
+        CHECK(rig_try_load(&r, build_chain, NULL, &model) != TENON_OK && !model && r.heard_count == 1);
+        CHECK_CONTAINS(r.why.message, causes[i]);
+        rig_close(&r);
+    }
+}
+
+TEST(a_stand_in_warns_once)
+{
+    rig r;
+    toys_reset();
+    toys[0].stands_in = true;
+    toys_open(&r, NULL, RIG_SET("runtime.backends=a"));
+    check_placement(&r, "a3");
+    CHECK(r.heard_count == 1 && r.heard[0].status == TENON_ERROR_FALLBACK);
+}
+
+TEST(passing_over_a_backend_for_custom_operators_is_no_fallback)
+{
+    rig r;
+    toys_reset();
+    toys[0] = (toy){.name = "a", .takes = "custom", .custom_only = true};
+    toys_open(&r, NULL, RIG_SET("runtime.backends=a,b", "runtime.fallback=deny"));
+    check_placement(&r, "b3");
+    CHECK(r.heard_count == 0);
+}
+
+TEST(nodes_go_to_the_next_backend_with_their_constants_when_the_first_fails)
+{
+    for (int i = 0; i < 2; i++) {
+        rig r;
+        toys_reset();
+        toys[0] = (toy){.name = "a", .allocators = 1, .fails_in = i ? "compile" : "supports"};
+        toys_open(&r, NULL, RIG_SET("runtime.backends=a,b", "runtime.fallback=allow"));
+        tenon_model *model = rig_load(&r, build_chain, NULL);
+        CHECK(r.heard_count == 1 && strcmp(r.heard[0].plugin, "a") == 0 && toys[0].live_blocks == 0);
+        tenon_model_release(model, NULL);
+        check_placement(&r, "b3");
+    }
+}
+
+TEST(the_caller_gets_the_compile_error_if_nobody_else_takes_the_nodes)
+{
+    rig r;
+    tenon_model *model;
+    toys_reset();
+    toys[0].fails_in = "compile";
+    toys[1].takes = "neg";
+    toys_open(&r, NULL, RIG_SET("runtime.backends=a,b"));
+    CHECK(rig_try_load(&r, build_chain, NULL, &model) == TENON_ERROR_DEVICE && r.heard_count == 1);
+    CHECK_CONTAINS(r.why.message, "a broke in compile");
+    rig_close(&r);
+}
+
+TEST(every_operator_without_a_backend_is_listed)
+{
+    rig r;
+    tenon_model *model;
+    toys_reset();
+    toys[0].takes = "mul";
+    toys_open(&r, NULL, RIG_SET("runtime.backends=a"));
+    CHECK(rig_try_load(&r, build_chain, NULL, &model) == TENON_ERROR_UNSUPPORTED && r.heard_count == 1);
+    CHECK_CONTAINS(r.why.message, "PLUS, MINUS");
+    CHECK_CONTAINS(r.why.message, "MINUS, first at node 12 (a: no kernel for neg)");
+    rig_close(&r);
+}
+
+TEST(many_shapes_share_one_packing_of_the_weights)
+{
+    rig r;
+    int32_t rows = TENON_UNKNOWN;
+    tenon_session *session;
+    toys_reset();
+    toys_open(&r, NULL, RIG_SET("runtime.backends=a"));
+    tenon_model *model = rig_load(&r, build_chain, &rows);
+    for (int32_t i = 0; i < 24; i++) {
+        REQUIRE_OK(tenon_session_create(model, &TENON_SHAPE(i % 12, 4), &session, &r.why), r.why);
+        CHECK(tenon_session_graph(session)->outputs[0].tensor->shape.dims[0] == i % 12);
+        check_chain(&r, session);
+        tenon_session_release(session, NULL);
+    }
+    CHECK(toys[0].packings == 2); /* one for each of the two constants */
+    CHECK(tenon_session_create(model, NULL, &session, &r.why) == TENON_ERROR_ARGUMENT);
+    CHECK_CONTAINS(r.why.message, "float32[?,4]");
+    CHECK(tenon_session_create(model, &TENON_SHAPE(2, 5), &session, &r.why) == TENON_ERROR_ARGUMENT);
+    CHECK_CONTAINS(r.why.message, "expected float32[?,4], given float32[2,5]");
+    tenon_model_release(model, NULL);
+    rig_close(&r);
+}
+
+TEST(a_plugin_cannot_pass_its_memory_limit)
+{
+    rig r;
+    tenon_session *session;
+    int32_t rows = TENON_UNKNOWN;
+    toys_reset();
+    toys_open(&r, NULL, RIG_SET("runtime.backends=a", "a.memory_limit=64KiB"));
+    tenon_model *model = rig_load(&r, build_chain, &rows);
+    CHECK(tenon_session_create(model, &TENON_SHAPE(4096, 4), &session, &r.why) == TENON_ERROR_MEMORY);
+    CHECK_CONTAINS(r.why.message, "memory_limit of 64KiB");
+    REQUIRE_OK(tenon_session_create(model, &TENON_SHAPE(4, 4), &session, &r.why), r.why);
+    check_chain(&r, session);
+    tenon_session_release(session, NULL);
+    tenon_model_release(model, NULL);
+    rig_close(&r);
+}
+
+/* A format whose file is a row count and four floats, which the model adds to its input. */
+static int probe_floats(void *self, const tenon_source *source)
+{
+    (void)self;
+    return source->bytes == sizeof(float[5]);
+}
+
+static tenon_status import_floats(void *self, tenon_call *call, const tenon_source *source,
+                                  const tenon_graph *graph)
+{
+    (void)self, (void)graph;
+    const float *file = source->data;
+    tenon_cursor at = {call, NULL, "", "", 0};
+    tenon_tensor_spec spec =
+        tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, "bias", TENON_TYPE_FLOAT32, TENON_SHAPE(4), NULL);
+    spec.flags = TENON_TENSOR_BORROWED;
+    spec.data = file + 1;
+    spec.bytes = sizeof(float[4]);
+    const tenon_tensor *bias = call->host->add_tensor(call, &spec, NULL);
+    CHECK(bias && bias->data == spec.data);
+    const tenon_tensor *x = rig_input(&at, TENON_TYPE_FLOAT32, TENON_SHAPE((int32_t)file[0], 4), NULL);
+    rig_output(&at, tenon_emit(&at, TENON_OP_ADD, TENON_INPUTS(x, bias), TENON_PLAIN));
+    rig_output(&at, bias);
+    return TENON_OK;
+}
+
+static tenon_status open_floats(tenon_call *call, const tenon_setup *setup, void **state)
+{
+    (void)setup, (void)state;
+    return call->host->register_importer(
+        call, &(tenon_importer){sizeof(tenon_importer), "floats", NULL, probe_floats, import_floats, NULL});
+}
+
+static const tenon_plugin *floats_entry(uint32_t oldest_abi, uint32_t newest_abi)
+{
+    (void)oldest_abi, (void)newest_abi;
+    static const tenon_plugin plugin = {sizeof plugin, TENON_ABI_VERSION, "floats", "1", .open = open_floats};
+    return &plugin;
+}
+
+static bool is_mapped(const char *path)
+{
+    char line[1024];
+    bool found = false;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    REQUIRE(maps);
+    while (fgets(line, sizeof line, maps))
+        found = found || strstr(line, strrchr(path, '/'));
+    fclose(maps);
+    return found;
+}
+
+static void check_sum_and_release(rig *r, tenon_model *model)
+{
+    tenon_session *session;
+    REQUIRE_OK(tenon_session_create(model, &TENON_SHAPE(1, 4), &session, &r->why), r->why);
+    REQUIRE_OK(tenon_session_run(session, &r->why), r->why);
+    for (uint32_t i = 0; i < 8; i++)
+        CHECK(((const float *)tenon_session_output(session, i / 4))[i % 4] == (float)(5 + i % 4));
+    tenon_session_release(session, NULL);
+    tenon_model_release(model, NULL);
+}
+
+TEST(a_loaded_model_does_not_need_its_source)
+{
+    rig r;
+    tenon_model *model;
+    rig_open(&r, (rig_options){.plugins = "cpu",
+                               .builtins = &(tenon_builtin){"floats", floats_entry},
+                               .builtin_count = 1});
+    for (int32_t rows = TENON_UNKNOWN; rows <= 1; rows += 2) {
+        float file[] = {(float)rows, 5, 6, 7, 8};
+        const char *path = write_temporary("model.floats", file, sizeof file);
+        REQUIRE_OK(tenon_model_load(r.runtime,
+                                    &(tenon_model_options){sizeof(tenon_model_options), .data = file,
+                                                           .bytes = sizeof file},
+                                    &model, &r.why),
+                   r.why);
+        memset(file, 0xff, sizeof file);
+        check_sum_and_release(&r, model);
+
+        REQUIRE_OK(tenon_model_load_file(r.runtime, path, &model, &r.why), r.why);
+        CHECK(is_mapped(path) == (rows == TENON_UNKNOWN));
+        if (rows != TENON_UNKNOWN)
+            write_temporary("model.floats", file, sizeof file);
+        check_sum_and_release(&r, model);
+        CHECK(!is_mapped(path));
+    }
+    const char *bad = write_temporary("bad.floats", (float[]){-7, 0, 0, 0, 0}, sizeof(float[5]));
+    CHECK(tenon_model_load_file(r.runtime, bad, &model, &r.why) == TENON_ERROR_MODEL && !is_mapped(bad));
+    rig_close(&r);
+}
+
+TEST(constants_are_released_once_compiled)
+{
+    rig r;
+    toys_reset();
+    toys[0].takes = "add";
+    toys_open(&r, NULL, RIG_SET("runtime.backends=a,b"));
+    tenon_model *model = rig_load(&r, build_chain, NULL);
+    const tenon_node *plus = tenon_model_graph(model)->first;
+    CHECK(!plus->inputs[1]->data && !plus->next->inputs[1]->data);
+    tenon_model_release(model, NULL);
+    rig_close(&r);
+}
