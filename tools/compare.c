@@ -4,8 +4,9 @@
 
 #include <tenon/sdk/values.h>
 
-/* From the same inputs, kernels that round differently stay this close. */
-static const double most_fresh_steps = 2;
+/* From the same inputs, kernels that round differently stay this close. The 16-bit reference kernels
+ * interpolate in tables, and so are a few steps off themselves. */
+static const double most_fresh_steps = 2, most_fresh_int16_steps = 16;
 /* Relative to a tensor's largest value. */
 static const double float_tolerance = 1e-3, half_tolerance = 2e-2, float_noise = 1e-6;
 /* How much one node may magnify the error in its inputs: its worst element, and its RMS after rounding. */
@@ -129,7 +130,8 @@ bool is_explained(const difference *measured, const tenon_node *node, history in
     bool is_float = measured->step == 0;
     if (!is_float && !inputs.inexact && (exact || !rounds_inside(node))) {
         bool may_round = result->quant.count || node->op == TENON_OP_DYNAMIC_QUANTIZE;
-        return !exact && may_round && measured->worst <= (most_fresh_steps + 0.5) * measured->step;
+        double steps = result->type == TENON_TYPE_INT16 ? most_fresh_int16_steps : most_fresh_steps;
+        return !exact && may_round && measured->worst <= (steps + 0.5) * measured->step;
     }
     if (!is_float || rounds_inside(node) || (inputs.inexact && inputs.rounded))
         return measured->rms <= fmax(rounded_steps * measured->step,

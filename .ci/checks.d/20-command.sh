@@ -58,7 +58,7 @@ for form in form_*.npy; do
 done
 refuses 1 'must be float32.*holds int32' run "$float_case/model.tflite" -i wrong.npy
 
-for folder in "$SHARED"/corpus/tiny_* "$SHARED"/corpus/mobilenet_v2_int8; do
+for folder in "$SHARED"/corpus/tiny_* "$SHARED"/corpus/mobilenet_v2_int8 "$SHARED"/suites/tflite-ops/*_int16; do
     [[ $folder != *_vela_* ]] || continue
     "$TENON" verify "$folder"/model.* -i "$folder"/input_*.npy >stdout || { cat stdout && exit 1; }
 done

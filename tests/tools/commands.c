@@ -109,6 +109,8 @@ TEST(verify_allows_rounding_unless_exact)
     check_verify_blames("--set fixture.wrong=second --set fixture.by=1", NULL);
     check_verify_blames("--set fixture.wrong=second --set fixture.by=1 --exact", "second");
     check_verify_blames("--set fixture.wrong=second --set fixture.by=3", "second");
+    check_verify_blames("--set fixture.sloppy=first --set fixture.wrong=third --set fixture.by=1", NULL);
+    check_verify_blames("--set fixture.sloppy=first --set fixture.wrong=third --set fixture.by=12", "third");
 }
 
 TEST(verify_finds_a_fault_that_only_fusion_shows)

@@ -8,13 +8,14 @@
 #include <stdlib.h>
 #include <tenon/sdk/edit.h>
 
-enum { MOST_TENSORS = 32, OPTION_WRONG = 0, OPTION_BY, OPTION_ONLY_FUSED };
+enum { MOST_TENSORS = 32, OPTION_WRONG = 0, OPTION_BY, OPTION_ONLY_FUSED, OPTION_SLOPPY };
 
 static const tenon_option options[] = {
     {sizeof(tenon_option), TENON_OPTION_TEXT, "wrong", "", "The node to get wrong", NULL, 0, 0},
     {sizeof(tenon_option), TENON_OPTION_INT, "by", "10", "What is added to its stored values", NULL, 0, 100},
     {sizeof(tenon_option), TENON_OPTION_BOOL, "only_fused", "no", "Only if its result is internal", NULL, 0,
      0},
+    {sizeof(tenon_option), TENON_OPTION_TEXT, "sloppy", "", "A node that is off by one step", NULL, 0, 0},
 };
 
 static int probe(void *self, const tenon_source *source)
@@ -99,6 +100,8 @@ static tenon_status compile(void *self, tenon_call *call, const tenon_partition 
 
 static float error_of(const tenon_setup *setup, const tenon_node *node)
 {
+    if (strcmp(node->name, setup->values[OPTION_SLOPPY]->text) == 0)
+        return 1;
     if (strcmp(node->name, setup->values[OPTION_WRONG]->text) != 0 ||
         (setup->values[OPTION_ONLY_FUSED]->number && node->outputs[0]->output_count))
         return 0;
