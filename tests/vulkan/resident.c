@@ -36,6 +36,8 @@ TEST(one_copy_of_the_weights_stays)
     puts("skipped: the sanitizer keeps freed memory");
     exit(SKIPPED);
 #endif
+    /* Or Mesa might have the tiny model's code at hand, and load its compiler only for the large one. */
+    setenv("MESA_SHADER_CACHE_DISABLE", "true", 1);
     const char *path = getenv("TENON_VULKAN_MODEL");
     rig r;
     open_vulkan_with(&r, path ? "onnx optimise vulkan cpu" : "vulkan cpu", NULL);
