@@ -225,6 +225,19 @@ void set_stored_range(launch *l, const tenon_node *node)
     l->s.p[P_STORED_HIGH] = range.max;
 }
 
+bool states_rounding(const tenon_node *node)
+{
+    return tenon_attr_find(node, TENON_ATTR_ROUNDING) != NULL;
+}
+
+void set_rounding(builder *b, launch *l)
+{
+    int32_t rounding = tenon_attr_int(b->node, TENON_ATTR_ROUNDING);
+    if (rounding != TENON_ROUNDING_HALF_AWAY && rounding != TENON_ROUNDING_HALF_EVEN)
+        decline(b, "it rounds only to nearest, with ties away from zero or to even");
+    l->s.p[P_TIES_TO_EVEN] = rounding == TENON_ROUNDING_HALF_EVEN;
+}
+
 void set_window(launch *l, const tenon_window *window)
 {
     _Static_assert(sizeof *window == (P_AFTER_W + 1 - P_IN_H) * sizeof(int32_t),

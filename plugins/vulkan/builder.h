@@ -72,6 +72,9 @@ void set_real(launch *l, enum parameter p, float real);
 void set_multiplier(launch *l, enum parameter mantissa, struct tenon_multiplier by);
 /* The node's `min` and `max`, for an integer result. */
 void set_stored_range(launch *l, const tenon_node *node);
+/* Whether the node's result is rounded once, as it says, and not as TensorFlow Lite's integer kernels do. */
+bool states_rounding(const tenon_node *node);
+void set_rounding(builder *b, launch *l);
 void set_window(launch *l, const tenon_window *window);
 /* `iterations` bounds the loops of one invocation. */
 void emit(builder *b, launch *l, size_t invocations, size_t iterations);

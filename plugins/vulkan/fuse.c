@@ -44,6 +44,7 @@ void set_fused_result(builder *b, launch *l, bool residual)
 {
     const tenon_tensor *y = b->node->outputs[0];
     set_clamp(l, P_LOW, b->node);
+    set_rounding(b, l);
 
     const tenon_node *next = sole_successor(b, y);
     if (residual && next && next->op == TENON_OP_ADD &&

@@ -242,6 +242,8 @@ static operand pack_panels(builder *b, const product *p)
 static bool is_integer(const product *p)
 {
     const tenon_tensor *w = p->weights;
+    if (states_rounding(p->node) && tenon_attr_int(p->node, TENON_ATTR_ROUNDING) != TENON_ROUNDING_HALF_EVEN)
+        return false;
     return is_quantised_byte(p->x) && is_quantised_byte(p->y) && tenon_type_bytes(w->type) == 1 &&
            (w->quant.count == 1 || (w->quant.count > 1 && w->quant.axis == p->column_axis)) &&
            (!p->bias || p->bias->type == TENON_TYPE_INT32);
@@ -255,6 +257,9 @@ static launch integer_launch(builder *b, const product *p)
     /* The scales are in the panels; leaving them out here lets layers of one shape share a pipeline. */
     l.s.p[P_A_SCALE] = l.s.p[P_Y_SCALE] = 0;
     set_stored_range(&l, p->node);
+    set_rounding(b, &l);
+    if (b->gpu->settings.exact && states_rounding(p->node))
+        decline(b, "it would be rounded in floats, which is not exact");
     for (uint32_t i = 0; i < p->weights->quant.count; i++)
         l.s.p[P_OFFSET_WEIGHTS] |= p->operation != CONV_DEPTHWISE && signed_zero(p->weights, i);
     return l;

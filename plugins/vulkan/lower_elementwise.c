@@ -40,7 +40,7 @@ static bool is_integer_arithmetic(const tenon_node *node)
 {
     return (node->op == TENON_OP_ADD || node->op == TENON_OP_SUB || node->op == TENON_OP_MUL) &&
            is_quantised_byte(node->inputs[0]) && is_quantised_byte(node->inputs[1]) &&
-           is_quantised_byte(node->outputs[0]);
+           is_quantised_byte(node->outputs[0]) && !states_rounding(node);
 }
 
 static void lower_integer_arithmetic(builder *b, launch *l)
@@ -99,12 +99,9 @@ void lower_convert(builder *b)
     } else if (from->quant.count > 1) {
         decline(b, "the input has several scales");
     }
-    int32_t rounding = tenon_attr_int(node, TENON_ATTR_ROUNDING);
-    if (rounding != TENON_ROUNDING_HALF_AWAY && rounding != TENON_ROUNDING_HALF_EVEN)
-        decline(b, "it rounds only to nearest, with ties away from zero or to even");
-    l.s.p[P_TIES_TO_EVEN] = rounding == TENON_ROUNDING_HALF_EVEN;
+    set_rounding(b, &l);
 
-    if (is_quantised_byte(from) && is_quantised_byte(to) && rounding == TENON_ROUNDING_HALF_AWAY) {
+    if (is_quantised_byte(from) && is_quantised_byte(to) && !l.s.p[P_TIES_TO_EVEN]) {
         operand y = stored_operand(b, to);
         set_operand(&l, SLOT_Y, y);
         set_stored_range(&l, node);

@@ -13,7 +13,7 @@ void lower_pool(builder *b)
     l.s.p[P_OPERATION] = node->op == TENON_OP_MAX_POOL ? DO_MAX : DO_MEAN;
     l.s.p[P_COUNT_PADS] = tenon_attr_int(node, TENON_ATTR_COUNT_PADS);
     if (is_quantised_byte(x) && x->type == y->type && tenon_quant_equal(&x->quant, &y->quant) &&
-        !l.s.p[P_COUNT_PADS]) {
+        !l.s.p[P_COUNT_PADS] && !states_rounding(node)) {
         set_operand(&l, SLOT_A, (operand){.value = stored_operand(b, x).value, .scale = 1});
         set_operand(&l, SLOT_Y, stored_operand(b, y));
         set_stored_range(&l, node);
@@ -61,7 +61,7 @@ void lower_reduce(builder *b)
     l.s.p[P_OPERATION] = reduction_code(node->op);
     l.s.p[P_LENGTH] = (int32_t)length;
     if (node->op == TENON_OP_REDUCE_MEAN && is_quantised_byte(x) && is_quantised_byte(y) && length &&
-        length <= MOST_EXACT_TERMS) {
+        length <= MOST_EXACT_TERMS && !states_rounding(node)) {
         operand input = stored_operand(b, x);
         operand result = stored_operand(b, y);
         set_multiplier(&l, P_Y_MANTISSA, tenon_mean_multiplier(input.scale, result.scale, (int64_t)length));

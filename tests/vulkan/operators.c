@@ -287,3 +287,31 @@ TEST(elementwise)
 {
     check_recipe(make_elementwise, TENON_TYPE_FLOAT32, 0);
 }
+
+/* With scales that are powers of two, every other result is a tie. */
+static void build_ties(const tenon_cursor *at, void *unused)
+{
+    (void)unused;
+    const tenon_quant whole = {1, 0, &(float){1}, NULL};
+    const tenon_quant coarse = {1, 0, &(float){2}, NULL};
+    const int8_t weights[] = {1, 0, 0, 0, 0, 1, 1, 0};
+    tensor x = rig_input(at, TENON_TYPE_INT8, TENON_SHAPE(16, 4), &whole);
+    tensor other = rig_input(at, TENON_TYPE_INT8, TENON_SHAPE(16, 4), &whole);
+    tensor w = tenon_copy_constant(at->call, NULL, TENON_TYPE_INT8, TENON_SHAPE(2, 4), &whole, weights);
+    for (int i = 0; i < 2; i++)
+        rig_output(at, tenon_emit_into(at, tenon_new_tensor(at->call, NULL, TENON_TYPE_INT8, &coarse),
+                                       i ? TENON_OP_ADD : TENON_OP_FULLY_CONNECTED,
+                                       TENON_INPUTS(x, i ? other : w),
+                                       TENON_WITH(TENON_INTS(ROUNDING, TENON_ROUNDING_HALF_EVEN))));
+}
+
+TEST(a_stated_rounding_is_kept)
+{
+    reset_faults();
+    rig r;
+    open_vulkan(&r, RIG_SET(validation()));
+    tenon_session *session = rig_session(&r, build_ties, NULL);
+    check_against_cpu(&r, session, build_ties, NULL, 0, 0);
+    tenon_session_release(session, NULL);
+    rig_close(&r);
+}

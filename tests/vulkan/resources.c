@@ -244,12 +244,21 @@ static size_t heap_in_use(void)
     return heap.uordblks + heap.hblkhd;
 }
 
-/* $TENON_VULKAN_CYCLES sets how many. */
-TEST(loading_running_and_unloading_leaves_nothing)
+static void build_link(const tenon_cursor *at, void *unused)
 {
-    enum { WARM_UP = 10, NOISE_BYTES = 128 << 10 };
-    int cycles = environment_count("TENON_VULKAN_CYCLES", 10);
+    (void)unused;
+    uint64_t seed = 1;
+    const tenon_tensor *x = rig_input(at, TENON_TYPE_FLOAT32, TENON_SHAPE(8), NULL);
+    const tenon_tensor *w = rig_random_constant(at, x->type, x->shape, NULL, &seed);
+    rig_output(at, tenon_emit(at, TENON_OP_SUB, TENON_INPUTS(x, w), TENON_PLAIN));
+}
+
+/* Gives how much the process's heap grew. */
+static long cycle(int cycles, bool drops_dispatches)
+{
+    enum { WARM_UP = 10 };
     faulty_state *faulty = reset_faults();
+    faulty->drops_dispatches = drops_dispatches;
     rig r;
     open_vulkan(&r, NULL);
     size_t settled_heap = 0;
@@ -259,12 +268,25 @@ TEST(loading_running_and_unloading_leaves_nothing)
             settled_heap = heap_in_use();
             settled_objects = faulty->live_objects;
         }
-        tenon_session *session = rig_session(&r, build_small_network, NULL);
+        tenon_session *session = rig_session(&r, build_link, NULL);
         rig_run_random(&r, session, 1);
         REQUIRE_OK(tenon_session_release(session, &r.why), r.why);
     }
-    printf("%d cycles: heap %zu -> %zu bytes\n", cycles, settled_heap, heap_in_use());
+    long growth = (long)(heap_in_use() - settled_heap);
     CHECK(faulty->live_objects == settled_objects && faulty->allocations == 0);
-    CHECK(heap_in_use() <= settled_heap + NOISE_BYTES);
     finish(&r, NULL, faulty);
+    return growth;
+}
+
+/* lavapipe keeps a little for each pipeline that it has ever dispatched, so the plugin's own growth is
+ * measured with the dispatches kept from it. $TENON_VULKAN_CYCLES sets how many cycles there are. */
+TEST(loading_running_and_unloading_leaves_nothing)
+{
+    enum { NOISE_BYTES = 32 << 10, DRIVER_BYTES_EACH = 2 << 10 };
+    int cycles = environment_count("TENON_VULKAN_CYCLES", 10);
+    long own = cycle(cycles, true);
+    long all = cycle(cycles, false);
+    printf("%d cycles: the heap grew by %ld bytes, and by %ld without dispatches\n", cycles, all, own);
+    CHECK(own <= NOISE_BYTES);
+    CHECK(all <= NOISE_BYTES + (long)cycles * DRIVER_BYTES_EACH);
 }

@@ -73,5 +73,9 @@ ivec4 rescale(ivec4 x, ivec4 mantissa, ivec4 shift)
 
 ivec4 requantise(ivec4 x, ivec4 mantissa, ivec4 shift)
 {
-    return clamp(rescale(x, mantissa, shift), STORED_LOW - Y_ZERO, STORED_HIGH - Y_ZERO) + Y_ZERO;
+    if (TIES_TO_EVEN != 0)
+        x = ivec4(clamp(roundEven(vec4(x) * ldexp(vec4(mantissa), shift - 31)), -512, 512));
+    else
+        x = rescale(x, mantissa, shift);
+    return clamp(x, STORED_LOW - Y_ZERO, STORED_HIGH - Y_ZERO) + Y_ZERO;
 }
