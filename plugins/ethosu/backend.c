@@ -19,10 +19,9 @@ static bool is_set_to(const struct ethosu_backend *backend, const char *word)
 
 static void search(struct ethosu_backend *backend)
 {
-    struct ethosu_error reason, error;
+    struct ethosu_error reason = {ETHOSU_NO_DEVICE, "no Ethos-U device was found"}, error;
     struct ethosu_name path;
 
-    ethosu_error_set(&reason, ETHOSU_NO_DEVICE, "no Ethos-U device was found");
     for (unsigned i = 0; ethosu_device_candidate(i, &path); i++) {
         if (ethosu_device_open(&backend->device, path.text, &error))
             return;
@@ -34,7 +33,7 @@ static void search(struct ethosu_backend *backend)
 
 tenon_status ethosu_backend_choose(struct ethosu_backend *backend, tenon_call *call)
 {
-    struct ethosu_error error;
+    struct ethosu_error error = {0};
     bool usable = true;
 
     pthread_mutex_lock(&backend->lock);

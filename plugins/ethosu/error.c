@@ -7,11 +7,11 @@
 
 void ethosu_error_set(struct ethosu_error *error, enum ethosu_fault fault, const char *format, ...)
 {
+    error->fault = fault;
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
-    error->fault = fault;
 }
 
 void ethosu_error_prefix(struct ethosu_error *error, const char *format, ...)

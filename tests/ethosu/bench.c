@@ -184,6 +184,7 @@ static const tenon_tensor *add_bytes(tenon_call *call, tenon_tensor_kind kind, s
         tenon_tensor_spec_of(kind, NULL, TENON_TYPE_INT8, TENON_SHAPE((int32_t)size), NULL);
     spec.data = data;
     spec.bytes = data ? size : 0;
+    /* cppcheck-suppress returnDanglingLifetime ; the core copies the spec */
     return call->host->add_tensor(call, &spec, NULL);
 }
 

@@ -260,7 +260,8 @@ bool ethosu_simulation_run(const struct ethosu_simulation *simulation, const voi
     uint8_t *memory[] = {[ETHOSU_SHRAM] = shram};
     struct ethosu_task task = {.regions = memory, .work = shram + simulation->shram_size, .watch = watch};
 
-    memcpy(memory, regions, ETHOSU_REGIONS * sizeof *regions);
+    for (int region = 0; region < ETHOSU_REGIONS; region++)
+        memory[region] = regions[region];
     memset(task.work - ETHOSU_TABLE_AREA, 0, ETHOSU_TABLE_AREA);
     for (size_t i = 0; i < simulation->step_count; i++) {
         if (!run_step(&simulation->steps[i], unpacked, &task)) {
