@@ -20,8 +20,7 @@ REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 FILES = {"minilm_f32": "onnx/model.onnx", "minilm_hybrid": "onnx/model_quantized.onnx"}
 SHAPES = [(1, 7), (2, 33), (1, 128)]
 TYPE_INT64 = 7
-# Real words: on random tokens the quantised model magnifies the last bit of a float so much that ONNX Runtime
-# differs from itself, with and without its optimiser, by as much as the judge allows.
+# Each word is one token of the vocabulary.
 TEXT = """
 the small computer in the garden shed looks at one picture every minute and counts the birds that come to
 the table . in winter there are more of them , because food is hard to find in the fields , and they arrive
