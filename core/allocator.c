@@ -136,18 +136,23 @@ static void destroy(call *c, allocator *item)
     free(item);
 }
 
-void allocators_destroy(call *c, const plugin *owner)
+/* Takes the owner's newest allocator out of the registry. */
+static allocator *take_newest(tenon_runtime *runtime, const plugin *owner)
 {
-    list *head = &c->runtime->allocators;
-    for (list *at = head->previous; at != head;) {
-        allocator *item = CONTAINER_OF(at, allocator, link);
-        at = at->previous;
-        if (item->owner == owner) {
-            list_remove(&item->link);
-            destroy(c, item);
-            at = head->previous; /* destroying may have removed others */
+    for (list *at = runtime->allocators.previous; at != &runtime->allocators; at = at->previous) {
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it loses track of an item's leaving a circular list
+        if (CONTAINER_OF(at, allocator, link)->owner == owner) {
+            list_remove(at);
+            return CONTAINER_OF(at, allocator, link);
         }
     }
+    return NULL;
+}
+
+void allocators_destroy(call *c, const plugin *owner)
+{
+    for (allocator *item; (item = take_newest(c->runtime, owner));)
+        destroy(c, item);
 }
 
 tenon_status allocator_hold(call *c, const plugin *user, const char *name, bool host_visible,

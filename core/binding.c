@@ -38,7 +38,7 @@ tenon_status session_bind_steps(call *c)
 static tenon_status find_port(call *c, bool is_input, uint32_t index, const tenon_port **port,
                               uint32_t *slot_index)
 {
-    const tenon_graph *g = &c->graph->public;
+    const tenon_graph *g = tenon_session_graph(c->session);
     uint32_t count = is_input ? g->input_count : g->output_count;
     if (index >= count)
         return FAIL(c, TENON_ERROR_ARGUMENT, NULL, "there is no %s %u: the model has %u",
@@ -74,14 +74,13 @@ static tenon_status check_buffer(call *c, const tenon_port *port, uint32_t slot_
 {
     const tenon_tensor *t = port->tensor;
     tenon_span span = {buffer->span.block, buffer->span.offset, t->bytes};
-    bool is_output = slot_index >= c->graph->public.input_count;
+    bool is_output = slot_index >= tenon_session_graph(c->session)->input_count;
     if (buffer->span.bytes < t->bytes)
         return FAIL(c, TENON_ERROR_ARGUMENT, NULL, "'%s' (%s) needs %zu bytes, but the buffer has %zu",
                     port->name, describe(t->type, &t->shape).text, t->bytes, buffer->span.bytes);
-    const char *fault = buffer->runtime != c->runtime ? "belongs to another runtime"
-                        : (uintptr_t)tenon_span_data(&span) % tenon_type_bytes(t->type)
-                            ? "is not aligned for its type"
-                        : is_output && buffer->is_read_only       ? "is read-only"
+    const char *fault = buffer->runtime != c->runtime                      ? "belongs to another runtime"
+                        : !is_aligned_for(tenon_span_data(&span), t->type) ? "is not aligned for its type"
+                        : is_output && buffer->is_read_only                ? "is read-only"
                         : collides(c->session, slot_index, &span) ? "overlaps other memory that a run uses"
                                                                   : NULL;
     return fault ? FAIL(c, TENON_ERROR_ARGUMENT, NULL, "the buffer for '%s' %s", port->name, fault)
@@ -136,7 +135,8 @@ tenon_status tenon_session_output_buffer(tenon_session *session, uint32_t index,
     const tenon_port *port;
     uint32_t at;
     *result = NULL;
-    TENON_TRY(call_settle(&c, find_port(&c, false, index, &port, &at)));
+    if (find_port(&c, false, index, &port, &at) != TENON_OK)
+        return call_settle(&c, TENON_ERROR_ARGUMENT);
     tenon_buffer *whole =
         session->bound[at] ? session->bound[at] : session->arenas[session->plan->slots[at].arena];
     return buffer_part(&c, whole, &session->spans[at], result);

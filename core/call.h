@@ -60,7 +60,7 @@ static inline call *call_of(tenon_call *public)
 #define INVOKE(c, plugin, expression) (call_enter(c, plugin), call_leave(c, expression))
 
 void call_begin(call *c, tenon_runtime *runtime, tenon_phase phase, tenon_failure *why);
-void call_enter(call *c, struct plugin *plugin);
+void call_enter(call *c, struct plugin *who);
 tenon_status call_leave(call *c, tenon_status status);
 /* The plugin that is running, or else the one that is blamed, or NULL. */
 struct plugin *call_plugin(const call *c);

@@ -72,6 +72,6 @@ tenon_status constant_make_own(call *c, tensor *constant)
 
 const void *constant_aligned(call *c, tensor *constant)
 {
-    bool is_aligned = (uintptr_t)constant->public.data % tenon_type_bytes(constant->public.type) == 0;
+    bool is_aligned = is_aligned_for(constant->public.data, constant->public.type);
     return is_aligned || constant_make_own(c, constant) == TENON_OK ? constant->public.data : NULL;
 }

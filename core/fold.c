@@ -45,7 +45,7 @@ static tenon_status write_shape(const tenon_node *node, void *data)
 {
     int32_t dims[TENON_MAX_RANK] = {0};
     listed_dims(node, dims);
-    for (int32_t i = 0; i < node->outputs[0]->shape.dims[0]; i++) {
+    for (int32_t i = 0; data && i < node->outputs[0]->shape.dims[0]; i++) {
         if (node->outputs[0]->type == TENON_TYPE_INT32)
             ((int32_t *)data)[i] = dims[i];
         else

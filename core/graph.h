@@ -50,6 +50,11 @@ static inline graph_node *node_of(const tenon_node *public)
     return (graph_node *)public;
 }
 
+static inline bool is_aligned_for(const void *data, tenon_type type)
+{
+    return ((uintptr_t)data & (tenon_type_bytes(type) - 1)) == 0;
+}
+
 /* These work on c->graph. Those that return a pointer give NULL with the cause in the call. */
 
 /* graph.c */

@@ -26,7 +26,7 @@ typedef struct hooks {
 
 void hooks_init(hooks *all);
 void hooks_destroy(hooks *all);
-tenon_status hooks_add(call *c, const tenon_hook *hook, const struct plugin *owner);
+tenon_status hooks_add(call *c, const tenon_hook *given, const struct plugin *owner);
 /* Lets an opened plugin's hooks hear, starting with the records that waited. */
 void hooks_activate(hooks *all, const struct plugin *owner);
 void hooks_withdraw(hooks *all, const struct plugin *owner);

@@ -85,7 +85,7 @@ static const char *source_name(const tenon_node *node)
 static tenon_status require_placed(placer *p, uint32_t first, uint32_t end)
 {
     enum { MOST_KINDS = 64 };
-    const char *kinds[MOST_KINDS];
+    const char *kinds[MOST_KINDS] = {0};
     uint32_t kind_count = 0;
     char names[1024] = "";
     char reasons[2048] = "";

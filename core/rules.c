@@ -211,13 +211,13 @@ tenon_status rules_apply(call *c, const tenon_node *node)
             DEMAND(&r, node->outputs[i]->type != TENON_TYPE_UNKNOWN, "output %u has no type", i);
         return TENON_OK;
     }
+    r.x = &node->inputs[0]->shape;
     for (uint32_t i = 0; i < node->input_count; i++) {
         bool done = true;
         if (node->inputs[i] && signature_is_parameter(node->op, i))
             TENON_TRY(graph_fold(c, node->inputs[i], &done));
         r.parameters_known = r.parameters_known && done;
     }
-    r.x = shape_of(&r, 0);
     for (size_t i = 0; i < RULE_MOST_OUTPUTS; i++)
         r.y[i].rank = TENON_UNKNOWN;
     TENON_TRY(rule_types(&r));

@@ -176,13 +176,20 @@ static tenon_status by_family(rule *r)
     }
 }
 
-tenon_status rule_types(rule *r)
+static tenon_status demand_typed_inputs(rule *r)
+{
+    for (uint32_t i = 0; i < r->node->input_count; i++) {
+        const tenon_tensor *given = r->node->inputs[i];
+        DEMAND(r, (i > 0 && !given) || given->type != TENON_TYPE_UNKNOWN,
+               "input %u is used before it is computed", i);
+    }
+    return TENON_OK;
+}
+
+static tenon_status by_operator(rule *r)
 {
     const tenon_node *node = r->node;
     const tenon_tensor *x = node->inputs[0];
-    for (uint32_t i = 0; i < node->input_count; i++)
-        DEMAND(r, !node->inputs[i] || node->inputs[i]->type != TENON_TYPE_UNKNOWN,
-               "input %u is used before it is computed", i);
     switch (node->op) {
     case TENON_OP_TRANSPOSE_CONV: TENON_TRY(demand_indices(r, 3)); return weighted(r);
     case TENON_OP_CONV:
@@ -221,4 +228,10 @@ tenon_status rule_types(rule *r)
         return TENON_OK;
     default: return by_family(r);
     }
+}
+
+tenon_status rule_types(rule *r)
+{
+    TENON_TRY(demand_typed_inputs(r));
+    return by_operator(r);
 }

@@ -107,7 +107,7 @@ static tenon_status execute_all(call *c)
 
 static void sync_bound_buffers(call *c, bool is_start)
 {
-    const tenon_graph *g = &c->graph->public;
+    const tenon_graph *g = tenon_session_graph(c->session);
     for (uint32_t i = 0; i < g->input_count + g->output_count; i++)
         if (c->session->bound[i])
             call_settle(c, buffer_sync(c, c->session->bound[i], is_start, i >= g->input_count));

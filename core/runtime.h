@@ -86,13 +86,13 @@ tenon_status configure_core_keys(call *c, plugin *who);
 tenon_status configure_plugin(call *c, plugin *who);
 
 /* loader.c: loads and opens a plugin. If that fails, it is reported and unwound, and stays in the list. */
-tenon_status plugin_load(call *c, plugin *who);
+tenon_status plugin_load(call *outer, plugin *who);
 void plugins_close(call *c);
-tenon_status host_register_importer(tenon_call *public, const tenon_importer *importer);
-tenon_status host_register_pass(tenon_call *public, const tenon_pass *pass);
-tenon_status host_register_evaluator(tenon_call *public, const tenon_evaluator *evaluator);
-tenon_status host_register_backend(tenon_call *public, const tenon_backend *backend);
-tenon_status host_register_hook(tenon_call *public, const tenon_hook *hook);
+tenon_status host_register_importer(tenon_call *public, const tenon_importer *given);
+tenon_status host_register_pass(tenon_call *public, const tenon_pass *given);
+tenon_status host_register_evaluator(tenon_call *public, const tenon_evaluator *given);
+tenon_status host_register_backend(tenon_call *public, const tenon_backend *given);
+tenon_status host_register_hook(tenon_call *public, const tenon_hook *given);
 
 /* ledger.c */
 void ledger_init(plugin *who, const char *name);
@@ -106,8 +106,8 @@ void ledger_reclaim_heap(call *c, plugin *who, bool is_leak);
 void *host_alloc(tenon_call *public, size_t count, size_t bytes);
 void *host_alloc_temporary(tenon_call *public, size_t count, size_t bytes);
 void host_free(tenon_call *public, void *memory);
-tenon_status host_allocate_block(tenon_call *public, const char *allocator, size_t bytes,
-                                 const tenon_block **block);
-tenon_status host_free_block(tenon_call *public, const tenon_block *block);
+tenon_status host_allocate_block(tenon_call *public, const char *allocator_name, size_t bytes,
+                                 const tenon_block **result);
+tenon_status host_free_block(tenon_call *public, const tenon_block *given);
 
 #endif

@@ -59,7 +59,7 @@ void tenon_format_tensor(char *text, size_t capacity, tenon_type type, const ten
 
 tensor_text describe(tenon_type type, const tenon_shape *shape)
 {
-    tensor_text result;
+    tensor_text result = {""};
     tenon_format_tensor(result.text, sizeof result.text, type, shape);
     return result;
 }
