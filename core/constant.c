@@ -5,21 +5,28 @@
 
 #include "core/graph.h"
 
-void constant_drop_pages(const tensor *constant)
+static void drop_whole_pages(const blob *bytes)
 {
-    const blob *bytes = constant->blob;
-    if (!bytes || !bytes->mapped)
-        return;
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     size_t lead = (page - (uintptr_t)bytes->data % page) % page;
     if (bytes->bytes >= lead + page)
         madvise((char *)bytes->data + lead, (bytes->bytes - lead) / page * page, MADV_DONTNEED);
 }
 
+void constant_drop_pages(const tensor *constant)
+{
+    if (constant->blob && constant->blob->mapped)
+        drop_whole_pages(constant->blob);
+}
+
 void constant_release(tensor *constant)
 {
+    enum { LARGE_BYTES = 128 * 1024 };
     constant_drop_pages(constant);
     if (constant->blob && --constant->blob->references == 0) {
+        /* free() would keep the pages, and so a second copy of the weights. */
+        if (constant->blob->owned && constant->blob->bytes >= LARGE_BYTES)
+            drop_whole_pages(constant->blob);
         free(constant->blob->owned);
         free(constant->blob);
     }

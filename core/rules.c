@@ -149,7 +149,7 @@ static tenon_status range(rule *r)
     double values[3];
     for (uint32_t i = 0; i < 3; i++) {
         const tenon_tensor *given = r->node->inputs[i];
-        DEMAND(r, tenon_elements(given) == 1, "input %u is not one number", i);
+        DEMAND(r, given && tenon_elements(given) == 1, "input %u is not one number", i);
         values[i] = tenon_type_is_float(given->type) ? (double)tenon_constant_real(given, 0)
                                                      : (double)tenon_constant_int(given, 0);
     }
