@@ -97,10 +97,10 @@ static void read_quant(importer *im, declaration *d)
     int32_t axis =
         scales.count > 1 ? channel_axis(im, d, tenon_fb_int(table, QUANT_AXIS, 4, 0), scales.count) : 0;
 
-    float *own_scales = temporary(im, scales.count, sizeof(float) + sizeof(int32_t));
-    if (!own_scales)
+    float *own_scales = temporary(im, scales.count, sizeof *own_scales);
+    int32_t *own_zeros = temporary(im, scales.count, sizeof *own_zeros);
+    if (!own_scales || !own_zeros)
         return;
-    int32_t *own_zeros = (int32_t *)(own_scales + scales.count);
     for (size_t i = 0; i < scales.count; i++) {
         float scale = (float)tenon_fb_real_at(scales, i);
         int64_t zero = zero_points.count ? tenon_fb_int_at(zero_points, zero_points.count > 1 ? i : 0) : 0;

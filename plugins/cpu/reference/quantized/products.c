@@ -173,7 +173,8 @@ static void run_convolution(const reference_task *task)
                      .group_depth = depthwise ? 1 : (size_t)weights->shape.dims[3],
                      .channel_stride = depthwise ? 1 : tenon_shape_product(&weights->shape, 1, 4),
                      .tap_stride = (size_t)weights->shape.dims[3]};
-    c.group_channels = c.layer.channels / (depthwise ? c.depth : (size_t)tenon_attr_int(node, TENON_ATTR_GROUPS));
+    c.group_channels =
+        c.layer.channels / (depthwise ? c.depth : (size_t)tenon_attr_int(node, TENON_ATTR_GROUPS));
 
     size_t pixel = 0;
     for (int32_t image = 0; image < out->dims[0]; image++)
