@@ -34,6 +34,7 @@ struct tenon_model {
     void *weights;        /* a tsearch() tree */
     atomic_size_t weight_bytes;
     uint64_t last_constant_id;
+    tenon_shape *default_shapes; /* for each input */
 };
 
 /* model.c */

@@ -45,12 +45,6 @@ static tenon_status check_shapes(call *c, const tenon_shape *shapes)
     for (uint32_t i = 0; i < g->input_count; i++) {
         const tenon_tensor *input = g->inputs[i].tensor;
         const tenon_shape *wanted = &input->shape;
-        if (!shapes && !tenon_shape_is_known(wanted))
-            return FAIL(c, TENON_ERROR_ARGUMENT, NULL,
-                        "input '%s' is %s: give a shape that fixes its free dimensions", g->inputs[i].name,
-                        describe(input->type, wanted).text);
-        if (!shapes)
-            continue;
         bool fits = shapes[i].rank <= TENON_MAX_RANK && tenon_shape_is_known(&shapes[i]) &&
                     (wanted->rank < 0 || wanted->rank == shapes[i].rank);
         for (int32_t j = 0; fits && j < wanted->rank; j++)
@@ -64,9 +58,31 @@ static tenon_status check_shapes(call *c, const tenon_shape *shapes)
     return TENON_OK;
 }
 
+/* Exporters leave the batch free by default, so without given shapes a free first dimension is 1. */
+static tenon_status choose_default_shapes(call *c)
+{
+    tenon_model *model = c->model;
+    const tenon_graph *g = &model->graph->public;
+    if (!model->default_shapes &&
+        !(model->default_shapes = pool_take(c, &model->memory, g->input_count, sizeof(tenon_shape))))
+        return TENON_ERROR_MEMORY;
+    for (uint32_t i = 0; i < g->input_count; i++) {
+        const tenon_tensor *input = g->inputs[i].tensor;
+        tenon_shape *shape = &model->default_shapes[i];
+        *shape = input->shape;
+        if (shape->rank > 0 && shape->dims[0] == TENON_UNKNOWN)
+            shape->dims[0] = 1;
+        if (!tenon_shape_is_known(shape))
+            return FAIL(c, TENON_ERROR_ARGUMENT, NULL,
+                        "input '%s' is %s: give a shape that fixes its free dimensions", g->inputs[i].name,
+                        describe(input->type, &input->shape).text);
+    }
+    return TENON_OK;
+}
+
 static bool serves(const plan *p, const tenon_shape *shapes)
 {
-    for (uint32_t i = 0; shapes && i < p->graph->public.input_count; i++)
+    for (uint32_t i = 0; i < p->graph->public.input_count; i++)
         if (!tenon_shape_equal(&p->graph->public.inputs[i].tensor->shape, &shapes[i]))
             return false;
     return true;
@@ -98,7 +114,7 @@ static tenon_status build(call *c, plan *p, const tenon_shape *shapes)
 {
     c->public.phase = TENON_PHASE_COMPILE;
     c->notes = &p->notes;
-    if (c->model->has_free_dims && shapes)
+    if (c->model->has_free_dims)
         TENON_TRY(specialise(c, p, shapes));
     else
         c->graph = p->graph = c->model->graph;
@@ -117,6 +133,10 @@ static tenon_status build(call *c, plan *p, const tenon_shape *shapes)
 tenon_status plan_acquire(call *c, const tenon_shape *shapes, plan **result)
 {
     list *plans = &c->model->plans;
+    if (!shapes) {
+        TENON_TRY(choose_default_shapes(c));
+        shapes = c->model->default_shapes;
+    }
     TENON_TRY(check_shapes(c, shapes));
     plan *p = NULL;
     for (list *at = plans->previous; at != plans && !p; at = at->previous)

@@ -86,7 +86,7 @@ TENON_EXPORT const tenon_graph *tenon_model_graph(const tenon_model *model);
 
 /* Session */
 
-/* `shapes` has one for each input, or is NULL if the model has no free dimensions. */
+/* `shapes` has one for each input, or is NULL for the model's own, with 1 for a free first dimension. */
 TENON_EXPORT tenon_status tenon_session_create(tenon_model *model, const tenon_shape *shapes,
                                                tenon_session **session, tenon_failure *why);
 TENON_EXPORT void tenon_session_retain(tenon_session *session);

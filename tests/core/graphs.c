@@ -102,6 +102,9 @@ TEST(shape_arithmetic_is_folded_for_each_shape)
         tenon_session_release(session, NULL);
     }
     CHECK(tenon_model_graph(model)->node_count == 4);
+    tenon_session *refused;
+    CHECK(tenon_session_create(model, NULL, &refused, &r.why) == TENON_ERROR_ARGUMENT);
+    CHECK_CONTAINS(r.why.message, "float32[?,?,6]: give a shape");
     tenon_model_release(model, NULL);
     rig_close(&r);
 }

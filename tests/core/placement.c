@@ -137,8 +137,9 @@ TEST(many_shapes_share_one_packing_of_the_weights)
         tenon_session_release(session, NULL);
     }
     CHECK(toys[0].packings == 2); /* one for each of the two constants */
-    CHECK(tenon_session_create(model, NULL, &session, &r.why) == TENON_ERROR_ARGUMENT);
-    CHECK_CONTAINS(r.why.message, "float32[?,4]");
+    REQUIRE_OK(tenon_session_create(model, NULL, &session, &r.why), r.why);
+    CHECK(tenon_session_graph(session)->inputs[0].tensor->shape.dims[0] == 1);
+    tenon_session_release(session, NULL);
     CHECK(tenon_session_create(model, &TENON_SHAPE(2, 5), &session, &r.why) == TENON_ERROR_ARGUMENT);
     CHECK_CONTAINS(r.why.message, "expected float32[?,4], given float32[2,5]");
     tenon_model_release(model, NULL);
