@@ -24,8 +24,8 @@ plugins_cpu_libbackend_la_SOURCES = \
 	plugins/cpu/steps/fallback.c plugins/cpu/steps/lstm.c plugins/cpu/steps/matmul.c \
 	plugins/cpu/steps/movement.c plugins/cpu/steps/operands.c plugins/cpu/steps/pack.c \
 	plugins/cpu/steps/products.h plugins/cpu/steps/resize.c plugins/cpu/steps/rows.c \
-	plugins/cpu/steps/steps.h plugins/cpu/steps/tuned.c plugins/cpu/steps/windows.c \
-	plugins/cpu/steps/winograd.c
+	plugins/cpu/steps/steps.h plugins/cpu/steps/tables.c plugins/cpu/steps/tuned.c \
+	plugins/cpu/steps/windows.c plugins/cpu/steps/winograd.c
 
 # The same kernel sources, once for each instruction set.
 cpu_vector_kernels = plugins/cpu/kernels/vector_kernels.c

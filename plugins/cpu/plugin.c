@@ -1,3 +1,4 @@
+#include <tenon/sdk/values.h>
 #include <unistd.h>
 
 #include "cpu.h"
@@ -20,10 +21,24 @@ static const tenon_option options[] = {
                       .help = "The cache of one core that work is cut to fit; 0 asks the system"},
 };
 
+/* All the weights of a float16 model pass through here. */
+static bool widens_halves(const tenon_node *node)
+{
+    return (node->op == TENON_OP_CAST || node->op == TENON_OP_DEQUANTIZE) &&
+           node->inputs[0]->type == TENON_TYPE_FLOAT16 && node->outputs[0]->type == TENON_TYPE_FLOAT32;
+}
+
 static tenon_status evaluate(void *self, tenon_call *call, const tenon_node *node, void *const *outputs)
 {
     const struct cpu_plugin *plugin = self;
     TENON_TRY(reference_supports(call, node, plugin->exact));
+    if (plugin->isa->kernels && widens_halves(node)) {
+        float *floats = outputs[0];
+        const uint16_t *halves = node->inputs[0]->data;
+        for (size_t i = 0, count = tenon_elements(node->outputs[0]); i < count; i++)
+            floats[i] = tenon_half_to_float(halves[i]);
+        return TENON_OK;
+    }
     const void **inputs = call->host->alloc_temporary(call, node->input_count + 1, sizeof *inputs);
     char *scratch = call->host->alloc_temporary(call, 1, reference_scratch(node) + TENON_ALIGNMENT);
     if (!inputs || !scratch)

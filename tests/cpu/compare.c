@@ -188,7 +188,7 @@ void compare(struct comparison comparison)
             open_variant(&variants[count++], isa->name, comparison.exact);
     /* For a longer search than make check has time for. */
     const char *factor = getenv("TENON_TEST_FACTOR");
-    int repeats = factor ? (int)strtol(factor, NULL, 10) : 1, untuned = 0;
+    int repeats = factor ? (int)strtol(factor, NULL, 10) : 2, untuned = 0;
     for (int i = 0; i < comparison.cases * repeats; i++) {
         struct trial trial = {&comparison, (uint64_t)i + 1000 * (uint64_t)comparison.type};
         struct outcome wanted = run_trial(&variants[0].alone, trial);
@@ -198,9 +198,9 @@ void compare(struct comparison comparison)
         untuned += !tuned;
         free_outcome(&wanted);
     }
-    if (untuned > comparison.untuned_cases * repeats)
+    if (untuned)
         printf("%d %s cases ran on reference kernels\n", untuned, tenon_type_name(comparison.type));
-    CHECK(untuned <= comparison.untuned_cases * repeats);
+    CHECK(untuned == 0);
     for (size_t v = 0; v < count; v++) {
         rig_close(&variants[v].alone);
         rig_close(&variants[v].shared);

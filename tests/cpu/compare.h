@@ -18,8 +18,7 @@ struct comparison {
     tenon_type type;
     int cases;
     bool exact;
-    int steps;         /* that a quantised result may be off by */
-    int untuned_cases; /* that may have a node on a reference kernel */
+    int steps; /* that a quantised result may be off by */
 };
 
 /* Also checks that threads and the size of the cache change no bit. Inputs and outputs are heap blocks of

@@ -219,6 +219,15 @@ static void moves(struct draw *draw)
     }
 }
 
+static void mixed_concat(struct draw *draw)
+{
+    tenon_shape shape = draw_shape(draw);
+    const tenon_tensor *a = draw_input(draw, shape), *b = draw_input(draw, shape);
+    b = tenon_emit_into(draw->at, draw_result(draw, 1), TENON_OP_TANH, TENON_INPUTS(b), TENON_PLAIN);
+    int32_t axis = pick(draw, 0, shape.rank - 1);
+    emit(draw, 1, TENON_OP_CONCAT, TENON_INPUTS(a, b, a), TENON_WITH(TENON_INTS(AXIS, axis)));
+}
+
 TEST(unary_operators_match)
 {
     compare((struct comparison){unary, TENON_TYPE_FLOAT32, .cases = 90});
@@ -264,4 +273,6 @@ TEST(moves_match)
 {
     compare((struct comparison){moves, TENON_TYPE_FLOAT32, .cases = 100});
     compare((struct comparison){moves, TENON_TYPE_INT8, .cases = 50});
+    compare((struct comparison){mixed_concat, TENON_TYPE_UINT8, 10, .exact = true});
+    compare((struct comparison){mixed_concat, TENON_TYPE_INT8, .cases = 10});
 }

@@ -30,24 +30,35 @@ INLINE vi dot_load_operands(const dot_operand *from)
 
 static void sum_rows(const struct cpu_gemm *gemm, size_t length, int32_t *sums)
 {
-    enum { STEP = LANES * (DOT_DEPTH < 4 ? DOT_DEPTH : 4) };
+    enum { TOGETHER = 4, STEP = LANES * (DOT_DEPTH < 4 ? DOT_DEPTH : 4) };
     int8_t ones[2 * STEP] = {0};
     memset(ones, 1, STEP);
     size_t whole = (length - 1) / STEP * STEP;
     vi all = dot_load_weights(ones), some = dot_load_weights(ones + STEP - (length - whole));
-    for (size_t row = 0; row < gemm->row_count; row++) {
-        vi sum = {0};
-        for (size_t segment = 0; segment < gemm->segments; segment++) {
-            const dot_operand *operands = (const dot_operand *)(gemm->rows[row] + gemm->offsets[segment]);
-            for (size_t i = 0; i < whole; i += STEP)
-                sum = dot_add(sum, dot_load_operands(operands + i), all);
-            sum = dot_add(sum, dot_load_operands(operands + whole), some);
+    const size_t count = gemm->row_count, segments = gemm->segments;
+    for (size_t first = 0; first < count; first += TOGETHER) {
+        vi totals[TOGETHER] = {0};
+        for (size_t segment = 0; segment < segments; segment++) {
+            const dot_operand *operands[TOGETHER];
+            UNROLL
+            for (size_t r = 0; r < TOGETHER; r++) {
+                const void *row = gemm->rows[first + r < count ? first + r : first] + gemm->offsets[segment];
+                operands[r] = row;
+                totals[r] = dot_add(totals[r], dot_load_operands(operands[r] + whole), some);
+            }
+            for (size_t i = 0; i < whole; i += STEP) {
+                UNROLL
+                for (size_t r = 0; r < TOGETHER; r++)
+                    totals[r] = dot_add(totals[r], dot_load_operands(operands[r] + i), all);
+            }
         }
-        sums[row] = vi_sum(sum);
+        UNROLL
+        for (size_t r = 0; r < TOGETHER; r++)
+            sums[first + r] = vi_sum(totals[r]);
     }
 }
 
-/* Exact rounding, slopes, float results and plain 32-bit sums. */
+/* Exact rounding, float results and plain 32-bit sums. */
 static __attribute__((noinline)) void store_slowly(const struct cpu_gemm *gemm, const vi *sums, size_t row,
                                                    size_t column, size_t rows, size_t vectors)
 {
@@ -71,19 +82,17 @@ static __attribute__((noinline)) void store_slowly(const struct cpu_gemm *gemm, 
         }
         const struct encoder encoder = encoder_of(&codec);
         vf scale = vf_load(epilogue->scales + column);
-        vf negative_scale = epilogue->slopes ? scale * vf_load(epilogue->slopes + column) : scale;
         for (size_t r = 0; r < rows; r++) {
-            vi sum = sums[r * vectors + v];
-            vi result =
-                encode_scaled(&encoder, vf_from_int(sum), vf_select((vsigned)sum < 0, negative_scale, scale));
-            store_encoded(codec.storage == CPU_BYTE ? CPU_BYTE : CPU_FLOAT, output + r * stride, result,
-                          lanes);
+            vf sum = vf_from_int(sums[r * vectors + v]);
+            if (epilogue->slopes)
+                sum = apply_slope(sum, vf_load(epilogue->slopes + column));
+            vf_store_some(output + r * stride, (vf)encode_scaled(&encoder, sum, scale), lanes);
         }
     }
 }
 
 INLINE void store_bytes(const struct cpu_gemm *gemm, vi sums[][PANEL_VECTORS], size_t row, size_t column,
-                        size_t rows, const size_t height, const size_t vectors)
+                        size_t rows, const size_t height, const size_t vectors, const bool sloped)
 {
     const struct cpu_codec *codec = &gemm->epilogue->output;
     struct encoder encoder = {vf_splat(CPU_ROUNDER + (float)codec->zero_point),
@@ -92,6 +101,7 @@ INLINE void store_bytes(const struct cpu_gemm *gemm, vi sums[][PANEL_VECTORS], s
     size_t stride = gemm->output_stride;
     size_t last_lanes = lanes_left(column + (vectors - 1) * LANES, gemm->end_column);
     char *output = gemm->output + row * stride + column;
+    const float *slopes = gemm->epilogue->slopes;
     UNROLL
     for (size_t r = 0; r < height; r++) {
         if (r >= rows)
@@ -99,8 +109,12 @@ INLINE void store_bytes(const struct cpu_gemm *gemm, vi sums[][PANEL_VECTORS], s
         char *to = output + r * stride;
         vi results[PANEL_VECTORS];
         UNROLL
-        for (size_t v = 0; v < vectors; v++)
-            results[v] = encode_scaled(&encoder, vf_from_int(sums[r][v]), vf_load(scales + v * LANES));
+        for (size_t v = 0; v < vectors; v++) {
+            vf sum = vf_from_int(sums[r][v]);
+            if (sloped)
+                sum = apply_slope(sum, vf_load(slopes + column + v * LANES));
+            results[v] = encode_scaled(&encoder, sum, vf_load(scales + v * LANES));
+        }
         if (vectors == 2 && last_lanes == LANES) {
             vi_store_bytes_twice(to, results[0], to + LANES, results[1]);
             continue;
@@ -124,8 +138,11 @@ INLINE void store_tile(const struct cpu_gemm *gemm, vi sums[][PANEL_VECTORS], si
                 sums[r][v] -= row_sum * vi_load(epilogue->weight_zero_points + column + v * LANES);
         }
     }
-    if (epilogue->output.storage == CPU_BYTE && !epilogue->mantissas && !epilogue->slopes) {
-        store_bytes(gemm, sums, row, column, rows, height, vectors);
+    if (epilogue->output.storage == CPU_BYTE && !epilogue->mantissas) {
+        if (epilogue->slopes)
+            store_bytes(gemm, sums, row, column, rows, height, vectors, true);
+        else
+            store_bytes(gemm, sums, row, column, rows, height, vectors, false);
         return;
     }
     vi spilled[ACCUMULATORS];

@@ -221,7 +221,7 @@ struct cpu_dot_kernels {
     size_t operand_size;
     bool signed_operands;
     void (*stage)(void *to, const uint8_t *from, size_t count, uint8_t flip);
-    /* Of the first `length` operands of each segment. */
+    /* Of the first `length` operands of each segment. `sums` has room for CPU_MAX_ROWS. */
     void (*sum_rows)(const struct cpu_gemm *gemm, size_t length, int32_t *sums);
     void (*gemm)(const struct cpu_gemm *gemm);
 };

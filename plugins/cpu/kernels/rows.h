@@ -144,13 +144,13 @@ static void byte_arg_max(const uint8_t *input, uint32_t flip, size_t rows, size_
 {
     const size_t lanes = lanes_left(0, columns);
     const vi valid = (vi)(lane_numbers() < (int32_t)lanes), ranks = 0xffff - (vi)lane_numbers();
+    const size_t last = columns - lanes;
+    const vi first_marks = ranks | flip << 16, last_marks = first_marks - (uint32_t)last;
     for (size_t row = 0; row < rows; row++, input += columns) {
-        vi best = vi_splat(0);
-        for (size_t next = 0; next < columns; next += LANES) {
-            size_t at = overlapped(next, columns);
-            best = vi_max(best, (vi_load_bytes(input + at, lanes) ^ flip) << 16 | (ranks - (uint32_t)at));
-        }
-        output[row] = 0xffff - (vi_largest(best & valid) & 0xffff);
+        vi best = (vi_load_bytes(input + last, lanes) << 16 ^ last_marks) & valid, marks = first_marks;
+        for (size_t at = 0; at < last; at += LANES, marks -= LANES)
+            best = vi_max(best, vi_load_bytes(input + at, LANES) << 16 ^ marks);
+        output[row] = 0xffff - (vi_largest(best) & 0xffff);
     }
 }
 
@@ -175,15 +175,19 @@ INLINE void blend_pixels_into(const float *line, const struct cpu_blend *blends,
     const struct encoder encoder = encoder_of(codec);
     const size_t size = cpu_storage_size(storage), lanes = lanes_left(0, channels);
     const vf scale = vf_splat(1 / codec->scale);
-    for (size_t x = 0; x < width; x++, output += channels * size) {
-        const float *low = line + blends[x].low * channels, *high = line + blends[x].high * channels;
-        vf weight = vf_splat(blends[x].weight);
+    /* Outputs between the same two pixels share their loads. */
+    for (size_t first = 0, end; first < width; first = end) {
+        const struct cpu_blend pair = blends[first];
+        for (end = first + 1; end < width && blends[end].low == pair.low && blends[end].high == pair.high;)
+            end++;
         for (size_t next = 0; next < channels; next += LANES) {
             size_t at = overlapped(next, channels);
-            vf a = vf_load_some(low + at, lanes),
-               value = vf_fma(vf_load_some(high + at, lanes) - a, weight, a);
+            vf low = vf_load_some(line + pair.low * channels + at, lanes) * scale;
+            vf rise = vf_load_some(line + pair.high * channels + at, lanes) * scale - low;
             /* A blend of values in range needs no clamp. */
-            store_encoded(storage, output + at * size, (vi)vf_fma(value, scale, encoder.zero), lanes);
+            for (size_t x = first; x < end; x++)
+                store_encoded(storage, output + (x * channels + at) * size,
+                              (vi)(vf_fma(rise, vf_splat(blends[x].weight), low) + encoder.zero), lanes);
         }
     }
 }

@@ -3,7 +3,7 @@
 
 #include "steps.h"
 
-enum { BLOCK = 64 /* of the longer inner axis */, TASK_BYTES = 32 << 10 };
+enum { BLOCK = 256 /* of the longer inner axis */, TASK_BYTES = 32 << 10 };
 
 typedef uint32_t four_words __attribute__((vector_size(16)));
 
@@ -70,8 +70,8 @@ struct plan {
 };
 
 #define COPY_RUNS(bytes)                                                                                     \
-    for (size_t i = 0; i < count; i++)                                                                       \
-    memcpy(to + (ptrdiff_t)i * axis.to, from + (ptrdiff_t)i * axis.from, bytes)
+    _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++)                                               \
+        memcpy(to + (ptrdiff_t)i * axis.to, from + (ptrdiff_t)i * axis.from, bytes)
 
 static void copy_runs(const char *from, char *to, struct axis axis, size_t count, size_t run)
 {

@@ -1,5 +1,4 @@
-/* Functions of one tensor: float ones, conversions, and tables for anything from one byte to another. */
-#include "../reference/reference.h"
+/* Float functions of one tensor, and conversions. */
 #include "steps.h"
 
 struct conversion {
@@ -187,94 +186,5 @@ bool cpu_build_dynamic_quantize(struct cpu_builder *builder, const struct cpu_gr
     struct cpu_step *step = cpu_add_node_step(builder, 0);
     if (step)
         step->run = run_dynamic_quantize;
-    return true;
-}
-
-enum { TABLE_SIZE = 256 };
-
-struct table {
-    uint8_t entries[TABLE_SIZE];
-};
-
-static void compute_table(const struct cpu_step *step, const struct cpu_band *band)
-{
-    step->plugin->isa->kernels->look_up(step->data, (const uint8_t *)cpu_band_input(step, band),
-                                        (uint8_t *)band->output, cpu_band_bytes(step, band));
-}
-
-/* Runs the reference kernel on every byte, so the table is exact. Operands but `varying` have one element. */
-static bool fill_table(struct cpu_builder *builder, const tenon_node *node, uint32_t varying,
-                       struct table *table)
-{
-    uint8_t every_byte[TABLE_SIZE];
-    for (size_t i = 0; i < TABLE_SIZE; i++)
-        every_byte[i] = (uint8_t)i;
-    tenon_tensor tensors[3];
-    const tenon_tensor *operands[3];
-    const void *inputs[2] = {0};
-    for (uint32_t i = 0; i <= node->input_count; i++) {
-        bool is_long = i == varying || i == node->input_count;
-        tensors[i] = i < node->input_count ? *node->inputs[i] : *node->outputs[0];
-        tensors[i].shape = (tenon_shape){1, {is_long ? TABLE_SIZE : 1}};
-        tensors[i].bytes = is_long ? TABLE_SIZE : 1;
-        operands[i] = &tensors[i];
-        if (i < node->input_count)
-            inputs[i] = is_long ? every_byte : tensors[i].data;
-    }
-    tenon_node line = *node;
-    line.inputs = operands;
-    line.outputs = operands + node->input_count;
-    char *scratch = cpu_temporary(builder, 1, reference_scratch(&line) + TENON_ALIGNMENT);
-    if (!scratch)
-        return true;
-    reference_task task = {builder->call, &line, inputs, (void *[]){table->entries},
-                           scratch + -(uintptr_t)scratch % TENON_ALIGNMENT};
-    bool every_byte_is_valid = reference_run(&task) == TENON_OK;
-    cpu_drop(builder, scratch);
-    return every_byte_is_valid;
-}
-
-/* If the input comes from a table and goes nowhere else, that table does the work of both. */
-static bool extend_table(struct cpu_builder *builder, const tenon_tensor *input, const struct table *table,
-                         struct cpu_value *output)
-{
-    struct cpu_value *between = cpu_value_of(builder, input);
-    struct cpu_step *writer = between ? between->writer : NULL;
-    if (!writer || writer->layer.compute != compute_table || between->place != CPU_INNER ||
-        input->user_count != 1 || input->output_count)
-        return false;
-    struct table *first = writer->data;
-    for (size_t i = 0; i < TABLE_SIZE; i++)
-        first->entries[i] = table->entries[first->entries[i]];
-    writer->outputs[0] = output;
-    output->writer = writer;
-    return true;
-}
-
-bool cpu_build_table(struct cpu_builder *builder, const struct cpu_group *group)
-{
-    const tenon_node *node = group->node;
-    uint32_t varying = node->input_count == 2 && tenon_is_constant(node->inputs[0]);
-    for (uint32_t i = 0; i < node->input_count; i++) {
-        const tenon_tensor *operand = node->inputs[i];
-        if (!cpu_is_byte(operand->type) || operand->quant.count > 1 ||
-            (i != varying && (!tenon_is_constant(operand) || operand->bytes != 1)))
-            return false;
-    }
-    struct table table;
-    if (!cpu_is_byte(group->output->type) || group->output->quant.count > 1 ||
-        !fill_table(builder, node, varying, &table))
-        return false;
-    struct cpu_value *output = cpu_value_of(builder, group->output);
-    if (output && !extend_table(builder, node->inputs[varying], &table, output))
-        add_map(builder, &group->output->shape,
-                (struct cpu_layer_spec){.compute = compute_table,
-                                        .input = cpu_value_of(builder, node->inputs[varying]),
-                                        .output = output,
-                                        .input_size = 1,
-                                        .output_size = 1,
-                                        .data = &table,
-                                        .data_bytes = sizeof table,
-                                        .work = 8});
     return true;
 }

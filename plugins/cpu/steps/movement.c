@@ -178,17 +178,21 @@ bool cpu_build_concat(struct cpu_builder *builder, const struct cpu_group *group
 {
     const tenon_node *node = group->node;
     const tenon_tensor *output = group->output;
-    for (uint32_t i = 0; i < node->input_count; i++)
-        if (node->inputs[i]->type != output->type ||
-            !tenon_quant_equal(&node->inputs[i]->quant, &output->quant))
+    for (uint32_t i = 0; i < node->input_count; i++) {
+        const tenon_tensor *input = node->inputs[i];
+        bool has_table = cpu_has_byte_codec(input) && cpu_has_byte_codec(output);
+        if (input->type != output->type || !(has_table || tenon_quant_equal(&input->quant, &output->quant)))
             return false;
+    }
     int32_t axis = tenon_axis(node, output->shape.rank);
     bool slabs = tenon_shape_product(&output->shape, 0, axis) == 1;
     struct cpu_value *whole = cpu_value_of(builder, output);
     size_t offset = 0;
     for (uint32_t i = 0; whole && i < node->input_count; i++) {
         const tenon_tensor *input = node->inputs[i];
-        struct cpu_value *part = cpu_value_of(builder, input);
+        struct cpu_value *part = tenon_quant_equal(&input->quant, &output->quant)
+                                     ? cpu_value_of(builder, input)
+                                     : cpu_requantise_part(builder, input);
         struct cpu_copy copy = copy_of(input);
         dense_strides(&output->shape, copy.to);
         copy.to_offset = offset;

@@ -103,6 +103,9 @@ void cpu_add_decode(struct cpu_builder *builder, const tenon_tensor *tensor, str
 void cpu_add_encode(struct cpu_builder *builder, struct cpu_value *floats, const tenon_tensor *tensor,
                     bool ties_to_even);
 
+/* tables.c: an 8-bit input of the concatenation being built, in the quantisation of its output. */
+struct cpu_value *cpu_requantise_part(struct cpu_builder *builder, const tenon_tensor *part);
+
 /* copy.c */
 
 /* Strides and offsets count elements. */
