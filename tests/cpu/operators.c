@@ -153,6 +153,12 @@ static void along_an_axis(struct draw *draw)
     }
 }
 
+static void mean(struct draw *draw)
+{
+    const tenon_tensor *x = draw_image(draw);
+    emit(draw, 0.5f, TENON_OP_REDUCE_MEAN, TENON_INPUTS(x), TENON_WITH(TENON_INTS(AXES, 1, 2)));
+}
+
 static void arg_max(struct draw *draw)
 {
     tenon_shape shape = draw_shape(draw);
@@ -265,6 +271,8 @@ TEST(operators_along_an_axis_match)
 {
     compare((struct comparison){along_an_axis, TENON_TYPE_FLOAT32, .cases = 60});
     compare((struct comparison){along_an_axis, TENON_TYPE_INT8, 40, .steps = 1});
+    compare((struct comparison){mean, TENON_TYPE_INT8, 5, .exact = true});
+    compare((struct comparison){mean, TENON_TYPE_UINT8, 5, .exact = true});
     compare((struct comparison){arg_max, TENON_TYPE_INT8, 15, .exact = true});
     compare((struct comparison){arg_max, TENON_TYPE_UINT8, 15, .exact = true});
 }

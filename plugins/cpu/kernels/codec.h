@@ -100,6 +100,37 @@ INLINE vi requantise(vi value, const struct rescaler *by, const struct cpu_codec
     return vi_min(vi_max(rescale(value, by), min), max) + zero;
 }
 
+/* Requantises `count` vectors of sums for the same columns as TensorFlow Lite does. */
+INLINE void store_exactly(const struct cpu_epilogue *epilogue, const vi *sums, size_t step, size_t count,
+                          char *output, size_t stride, size_t column, size_t lanes)
+{
+    const struct cpu_codec codec = epilogue->output;
+    vi mantissa = vi_load(epilogue->mantissas + column), shift = vi_load(epilogue->shifts + column);
+#ifdef HAS_HIGH_MUL_ADD
+    /* For results that are not negative, the halves of both roundings can be added at once. */
+    if (epilogue->rounds_once && lanes == LANES && count % 2 == 0) {
+        vi rest = ~shift, zero = vi_splat((uint32_t)codec.zero_point);
+        vi min = vi_splat((uint32_t)((int32_t)codec.min - codec.zero_point));
+        vi max = vi_splat((uint32_t)((int32_t)codec.max - codec.zero_point));
+        vpairs halves = (vpairs)(vi_splat(1) << rest), odd_mantissa = (vpairs)mantissa >> 32;
+        vpairs even_half = (halves << 32 >> 1) + (1 << 30), odd_half = (halves >> 32 << 31) + (1 << 30);
+        for (size_t i = 0; i < count; i += 2) {
+            vi results[2];
+            UNROLL
+            for (size_t j = 0; j < 2; j++) {
+                vi high = vi_high_mul_add(sums[(i + j) * step], mantissa, odd_mantissa, even_half, odd_half);
+                results[j] = vi_min(vi_max((vi)((vsigned)high >> (vsigned)rest), min), max) + zero;
+            }
+            vi_store_bytes_twice(output + i * stride, results[0], output + (i + 1) * stride, results[1]);
+        }
+        return;
+    }
+#endif
+    struct rescaler by = rescaler_of(mantissa, shift);
+    for (size_t i = 0; i < count; i++)
+        vi_store_bytes(output + i * stride, requantise(sums[i * step], &by, &codec), lanes);
+}
+
 INLINE vf apply_slope(vf value, vf slope)
 {
     return vf_fma(vf_min(vf_splat(0), value), slope, vf_max(vf_splat(0), value));

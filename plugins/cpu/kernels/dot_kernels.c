@@ -69,10 +69,7 @@ static __attribute__((noinline)) void store_slowly(const struct cpu_gemm *gemm, 
         size_t lanes = lanes_left(column, gemm->end_column);
         char *output = gemm->output + row * stride + column * cpu_storage_size(codec.storage);
         if (epilogue->mantissas) {
-            struct rescaler by =
-                rescaler_of(vi_load(epilogue->mantissas + column), vi_load(epilogue->shifts + column));
-            for (size_t r = 0; r < rows; r++)
-                vi_store_bytes(output + r * stride, requantise(sums[r * vectors + v], &by, &codec), lanes);
+            store_exactly(epilogue, sums + v, vectors, rows, output, stride, column, lanes);
             continue;
         }
         if (!epilogue->scales) {

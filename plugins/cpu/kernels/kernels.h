@@ -44,6 +44,7 @@ struct cpu_epilogue {
     const int32_t *integer_bias;
     const float *scales;               /* from sums to stored units; NULL to store int32 sums */
     const int32_t *mantissas, *shifts; /* exact rounding, if present */
+    bool rounds_once; /* every shift is to the right, and negative results are clamped away */
     const int32_t *weight_zero_points; /* optional: multiplied by each row's sum and subtracted */
 };
 

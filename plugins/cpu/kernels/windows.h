@@ -13,11 +13,11 @@ static __attribute__((noinline)) void store_run_slowly(const struct cpu_epilogue
 {
     const struct cpu_codec codec = epilogue->output;
     if (epilogue->mantissas) {
-        struct rescaler by =
-            rescaler_of(vi_load(epilogue->mantissas + channel), vi_load(epilogue->shifts + channel));
-        vi bias = vi_load(epilogue->integer_bias + channel);
-        for (size_t x = 0; x < count; x++)
-            vi_store_bytes(output + x * stride, requantise(vi_truncate(sums[x]) + bias, &by, &codec), lanes);
+        vi whole[RUN], bias = vi_load(epilogue->integer_bias + channel);
+        UNROLL
+        for (size_t x = 0; x < RUN; x++)
+            whole[x] = vi_truncate(sums[x]) + bias;
+        store_exactly(epilogue, whole, 1, count, output, stride, channel, lanes);
         return;
     }
     struct encoder encoder = encoder_of(&codec);

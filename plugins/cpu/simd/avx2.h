@@ -116,6 +116,15 @@ INLINE vi vi_doubling_high_mul(vi a, vi b)
     return (vi)_mm256_blend_epi32(even, odd, 0xaa);
 }
 
+/* The high words of a * b + c in 64 bits, with the odd lanes' b and both kinds of c spread out beforehand. */
+#define HAS_HIGH_MUL_ADD
+INLINE vi vi_high_mul_add(vi a, vi b, vpairs odd_b, vpairs even_c, vpairs odd_c)
+{
+    vpairs even = (vpairs)_mm256_mul_epi32((__m256i)a, (__m256i)b) + even_c;
+    vpairs odd = (vpairs)_mm256_mul_epi32((__m256i)((vpairs)a >> 32), (__m256i)odd_b) + odd_c;
+    return (vi)_mm256_blend_epi32((__m256i)(even >> 32), (__m256i)odd, 0xaa);
+}
+
 /* Sixteen entries at a time: an index outside them saturates to one with its top bit set, which selects 0. */
 INLINE vi look_up_vector(const uint8_t *table, vi bytes)
 {

@@ -90,14 +90,21 @@ INLINE void vi_store_bytes_twice(void *first_to, vi first, void *second_to, vi s
 
 INLINE vi vi_doubling_high_mul(vi a, vi b)
 {
-    typedef uint64_t wide __attribute__((vector_size(64)));
-    wide even = (wide)_mm512_mul_epi32((__m512i)a, (__m512i)b);
-    wide odd = (wide)_mm512_mul_epi32((__m512i)((wide)a >> 32), (__m512i)((wide)b >> 32));
+    vpairs even = (vpairs)_mm512_mul_epi32((__m512i)a, (__m512i)b);
+    vpairs odd = (vpairs)_mm512_mul_epi32((__m512i)((vpairs)a >> 32), (__m512i)((vpairs)b >> 32));
     return (vi)_mm512_mask_blend_epi32(0xaaaa, (__m512i)((even + (1 << 30)) >> 31),
                                        (__m512i)((odd + (1 << 30)) << 1));
 }
 
-/* As for AVX2. */
+/* These two are explained in avx2.h. */
+#define HAS_HIGH_MUL_ADD
+INLINE vi vi_high_mul_add(vi a, vi b, vpairs odd_b, vpairs even_c, vpairs odd_c)
+{
+    vpairs even = (vpairs)_mm512_mul_epi32((__m512i)a, (__m512i)b) + even_c;
+    vpairs odd = (vpairs)_mm512_mul_epi32((__m512i)((vpairs)a >> 32), (__m512i)odd_b) + odd_c;
+    return (vi)_mm512_mask_blend_epi32(0xaaaa, (__m512i)(even >> 32), (__m512i)odd);
+}
+
 INLINE vi look_up_vector(const uint8_t *table, vi bytes)
 {
     typedef uint8_t narrow __attribute__((vector_size(64)));

@@ -1,13 +1,14 @@
 /* The vector layer under the kernels. The build defines one SIMD_* macro for each variant; arithmetic that
  * the compiler's vector types express is written with operators, and each instruction set supplies the rest:
  *
- *   vf_fma, vf_min, vf_max, vf_sqrt, vi_min, vi_max     min and max return a NaN in their second operand
- *   vf_sum, vf_largest, vi_sum, vi_largest              across the lanes
- *   vf_load_some, vf_store_some                         the first 1 to LANES elements; other lanes load as 0
- *   vi_load_bytes, vi_store_bytes, vi_store_bytes_twice one byte to a lane, zero-extended or truncated
- *   vi_doubling_high_mul                                tenon_doubling_high_mul, for a positive second
- * operand look_up_vector                                      4 * LANES bytes through a table of 256
- *   dot_stage, dot_load_weights, dot_splat, dot_add     sums of DOT_DEPTH 8-bit products in each lane
+ *   vf_fma, vf_min, vf_max, vf_sqrt, vi_min, vi_max  min and max keep a NaN in their second operand
+ *   vf_sum, vf_largest, vi_sum, vi_largest           across the lanes
+ *   vf_load_some, vf_store_some                      the first 1 to LANES elements; the rest load as 0
+ *   vi_load_bytes, vi_store_bytes[_twice]            one byte to a lane, zero-extended or truncated
+ *   vi_doubling_high_mul                             as the SDK's, for a positive second operand
+ *   vi_high_mul_add                                  optional; see avx2.h
+ *   look_up_vector                                   4 * LANES bytes through a table of 256
+ *   dot_stage, dot_load_weights, dot_splat, dot_add  sums of DOT_DEPTH 8-bit products in each lane
  *
  * None of them touches memory beyond the elements asked for. */
 #ifndef CPU_SIMD_H
@@ -19,8 +20,14 @@
 #include <stdint.h>
 #include <string.h>
 
+/* Instrumented or emulated kernels would take minutes to compile in their unrolled form. */
+#if defined(__SANITIZE_ADDRESS__) || defined(SIMD_EMULATED)
+#define INLINE static inline
+#define UNROLL
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 
 #if defined(SIMD_AVX512)
 #define LANES 16
@@ -36,6 +43,7 @@ typedef float vf __attribute__((vector_size(4 * LANES)));
 /* Integer lanes wrap. Cast to vsigned for comparisons, right shifts and conversions. */
 typedef uint32_t vi __attribute__((vector_size(4 * LANES)));
 typedef int32_t vsigned __attribute__((vector_size(4 * LANES)));
+typedef uint64_t vpairs __attribute__((vector_size(4 * LANES)));
 typedef float vf_unaligned __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
 
 INLINE vf vf_load(const void *from)

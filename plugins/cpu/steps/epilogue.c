@@ -104,6 +104,7 @@ static void add_scales(struct cpu_builder *builder, const struct cpu_product *pr
     float *scales = cpu_channel_array(builder, product->channels);
     int32_t *mantissas = exact ? cpu_channel_array(builder, product->channels) : NULL;
     int32_t *shifts = exact ? cpu_channel_array(builder, product->channels) : NULL;
+    epilogue->rounds_once = epilogue->output.min >= (float)epilogue->output.zero_point;
     double ratio = (double)product->input->quant.scales[0] / epilogue->output.scale;
     for (size_t i = 0; bias && scales && i < product->channels; i++) {
         bias[i] = product->bias ? integer_bias_of(product, i, exact) : 0;
@@ -111,7 +112,8 @@ static void add_scales(struct cpu_builder *builder, const struct cpu_product *pr
         if (mantissas && shifts) {
             struct tenon_multiplier multiplier = exact_multiplier(product, i);
             mantissas[i] = multiplier.mantissa;
-            shifts[i] = multiplier.shift;
+            shifts[i] = multiplier.mantissa ? multiplier.shift : -1;
+            epilogue->rounds_once &= shifts[i] < 0;
         }
     }
     epilogue->integer_bias = finish->integer_bias = bias;

@@ -205,14 +205,59 @@ static void reduce_task(const struct cpu_step *step, const struct cpu_run *run, 
         cpu_data(run, step->outputs[0]) + (outer * around->inner + column) * size, count);
 }
 
+struct exact_mean {
+    struct around around;
+    struct cpu_codec input, output;
+    struct tenon_multiplier by;
+};
+
+static void exact_mean_task(const struct cpu_step *step, const struct cpu_run *run, size_t task,
+                            char *scratch)
+{
+    const struct exact_mean mean = *(const struct exact_mean *)step->data;
+    const size_t inner = mean.around.inner, length = mean.around.length;
+    const uint8_t *input = (const uint8_t *)cpu_data(run, step->inputs[0]) + task * length * inner;
+    uint8_t *output = (uint8_t *)cpu_data(run, step->outputs[0]) + task * inner;
+    int32_t *sums = (int32_t *)scratch, zero = mean.input.zero_point + (int32_t)mean.input.flip;
+    memset(sums, 0, inner * sizeof *sums);
+    for (size_t row = 0; row < length; row++, input += inner)
+        for (size_t i = 0; i < inner; i++)
+            sums[i] += (int32_t)(input[i] ^ mean.input.flip);
+    struct tenon_quant_range range = {(int32_t)mean.output.min, (int32_t)mean.output.max};
+    for (size_t i = 0; i < inner; i++)
+        output[i] = (uint8_t)tenon_requantise(sums[i] - zero * (int32_t)length, mean.by,
+                                              mean.output.zero_point, range);
+}
+
+static bool build_exact_mean(struct cpu_builder *builder, const tenon_node *node, struct around around)
+{
+    if (node->op != TENON_OP_REDUCE_MEAN || !cpu_is_byte(node->inputs[0]->type) ||
+        around.length > INT32_MAX / 256)
+        return false;
+    struct exact_mean mean = {around, cpu_codec_of(node->inputs[0]),
+                              .output = cpu_codec_of(node->outputs[0])};
+    mean.by = tenon_mean_multiplier(mean.input.scale, mean.output.scale, (int64_t)around.length);
+    struct cpu_step *step = cpu_add_node_step(builder, sizeof mean);
+    if (!step)
+        return true;
+    memcpy(step->data, &mean, sizeof mean);
+    step->task = exact_mean_task;
+    step->tasks = around.outer;
+    step->work = (double)node->inputs[0]->bytes;
+    step->scratch_bytes = cpu_product(around.inner, sizeof(int32_t));
+    return true;
+}
+
 bool cpu_build_reduce(struct cpu_builder *builder, const struct cpu_group *group)
 {
     const tenon_node *node = group->node;
     const tenon_tensor *input = node->inputs[0], *output = group->output;
     struct reduction data;
     if (!cpu_has_codec(input) || !cpu_has_codec(output) || input->type != output->type ||
-        !cpu_can_be_float(builder, input) || !around_axes(node, &data.around))
+        !around_axes(node, &data.around))
         return false;
+    if (!cpu_can_be_float(builder, input))
+        return build_exact_mean(builder, node, data.around);
     const struct around *around = &data.around;
     data.reduce =
         (struct cpu_reduce){.kind = node->op == TENON_OP_REDUCE_MAX   ? CPU_REDUCE_MAX
