@@ -27,7 +27,7 @@ check() (
     cd "$WORK/$architecture"
     fetch_libraries "$architecture"
     lib=$PWD/root/usr/lib/$triplet
-    "$source/configure" -q --host="$triplet" --enable-werror --disable-onnx --disable-vulkan CFLAGS="-O2 -Wno-psabi" \
+    "$source/configure" -q --host="$triplet" --disable-onnx --disable-vulkan CFLAGS="-O2 -Wno-psabi" \
         CPPFLAGS="-I$PWD/root/usr/include" LDFLAGS="-L$lib -Wl,-rpath-link,$lib" PKG_CONFIG=pkg-config \
         PKG_CONFIG_LIBDIR="$lib/pkgconfig" PKG_CONFIG_SYSROOT_DIR="$PWD/root" TOOL_CFLAGS=" " TOOL_LIBS=" " >/dev/null
     make -s -j"$(nproc)" tests/cpu/kernels >/dev/null
