@@ -23,7 +23,7 @@ vulkan_arrays = $(vulkan_variants:%=plugins/vulkan/%.spirv)
 CLEANFILES += $(vulkan_arrays) plugins/vulkan/spirv.inc
 
 plugins/vulkan/%.spirv: $(vulkan_shader_parts) $(vulkan_shader_sources)
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(GLSLANG) --quiet --target-env vulkan1.1 -g0 --vn spirv_$(subst .,_,$*) \
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(GLSLANG) --quiet --target-env vulkan1.1 -Os -g0 --vn spirv_$(subst .,_,$*) \
 		$(if $(findstring .dot,$*),-DDOT) $(if $(findstring .texel,$*),-DTEXEL) \
 		$(srcdir)/plugins/vulkan/shaders/$(firstword $(subst ., ,$*)).comp -o $@
 

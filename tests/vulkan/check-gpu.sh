@@ -34,7 +34,8 @@ checks() {
     make -s -C "$build" check TESTS= >"$scratch/make.log" 2>&1 || { cat "$scratch/make.log" && exit 1; }
     step "kernels against the CPU" env TENON_VULKAN_ROUNDS=3 "$programs/operators"
     step "failures" "$programs/failures"
-    step "resources, and 1,000 load cycles" env TENON_VULKAN_CYCLES=1000 "$programs/resources"
+    step "resources, and 1,000 load cycles" \
+        env GLIBC_TUNABLES=glibc.malloc.tcache_count=0 TENON_VULKAN_CYCLES=1000 "$programs/resources"
     step "one copy of ResNet-50's weights" env TENON_VULKAN_MODEL="$bench/resnet50_f32/model.onnx" "$programs/resident"
     step "corpus" check "$shared/corpus" --skip '*_vela_*' --skip 'tiny_*' --skip 'mobilenet_v2_*8' --
     step "small networks on the device" check --on vulkan "$shared"/corpus/{tiny_*,mobilenet_v2_*8} --

@@ -82,6 +82,7 @@ FALLIBLE(GetQueryPoolResults, (VkDevice d, VkQueryPool p, uint32_t first, uint32
 COUNTED(DestroyInstance, (VkInstance i, callbacks c), (i, c), faulty.live_objects--)
 COUNTED(DestroyDevice, (VkDevice d, callbacks c), (d, c), faulty.live_objects--)
 COUNTED(FreeMemory, (VkDevice d, VkDeviceMemory m, callbacks c), (d, m, c), faulty.live_objects--; faulty.allocations--)
+COUNTED(CmdDispatch, (VkCommandBuffer b, uint32_t x, uint32_t y, uint32_t z), (b, x, y, z), faulty.dispatches++)
 COUNTED(CmdCopyBuffer, (VkCommandBuffer b, VkBuffer from, VkBuffer to, uint32_t n, const VkBufferCopy *parts),
         (b, from, to, n, parts),
         faulty.copies++; if (parts->size > faulty.largest_copy) faulty.largest_copy = parts->size)
@@ -90,15 +91,9 @@ COUNTED(CmdPipelineBarrier, (VkCommandBuffer b, VkPipelineStageFlags from, VkPip
         const VkImageMemoryBarrier *images), (b, from, to, f, n, memory, nb, buffers, ni, images), faulty.barriers++)
     // clang-format on
 
-    static void CmdDispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z)
-{
-    faulty.dispatches++;
-    if (!faulty.drops_dispatches)
-        real.CmdDispatch(commands, x, y, z);
-}
-
-/* The real work is over before any failure is claimed, so that the plugin may believe the claim. */
-static VkResult WaitForFences(VkDevice d, uint32_t n, const VkFence *fences, VkBool32 all, uint64_t timeout)
+    /* The real work is over before any failure is claimed, so that the plugin may believe the claim. */
+    static VkResult
+    WaitForFences(VkDevice d, uint32_t n, const VkFence *fences, VkBool32 all, uint64_t timeout)
 {
     if (!fails("vkWaitForFences"))
         return real.WaitForFences(d, n, fences, all, timeout);

@@ -19,7 +19,6 @@ typedef struct faulty_state {
 
     VkPhysicalDeviceType pretended_type; /* OTHER: the true one */
     bool pretends_dma_buf;               /* imports any shared memory as a dma-buf, through a host pointer */
-    bool drops_dispatches;
 
     atomic_int live_objects;
     atomic_int allocations, dma_buf_imports, recordings, submissions, barriers, dispatches, copies;

@@ -253,12 +253,15 @@ static void build_link(const tenon_cursor *at, void *unused)
     rig_output(at, tenon_emit(at, TENON_OP_SUB, TENON_INPUTS(x, w), TENON_PLAIN));
 }
 
-/* Gives how much the process's heap grew. */
-static long cycle(int cycles, bool drops_dispatches)
+/* $TENON_VULKAN_CYCLES sets how many there are. What glibc keeps in its threads' caches counts as in use, so
+ * the bound is tight only if GLIBC_TUNABLES turns those off. */
+TEST(loading_running_and_unloading_leaves_nothing)
 {
     enum { WARM_UP = 10 };
+    const char *tunables = getenv("GLIBC_TUNABLES");
+    long noise = tunables && strstr(tunables, "tcache_count=0") ? 16 << 10 : 1 << 20;
+    int cycles = environment_count("TENON_VULKAN_CYCLES", 10);
     faulty_state *faulty = reset_faults();
-    faulty->drops_dispatches = drops_dispatches;
     rig r;
     open_vulkan(&r, NULL);
     size_t settled_heap = 0;
@@ -273,20 +276,8 @@ static long cycle(int cycles, bool drops_dispatches)
         REQUIRE_OK(tenon_session_release(session, &r.why), r.why);
     }
     long growth = (long)(heap_in_use() - settled_heap);
+    printf("%d cycles: the heap grew by %ld bytes\n", cycles, growth);
+    CHECK(growth <= noise);
     CHECK(faulty->live_objects == settled_objects && faulty->allocations == 0);
     finish(&r, NULL, faulty);
-    return growth;
-}
-
-/* lavapipe keeps a little for each pipeline that it has ever dispatched, so the plugin's own growth is
- * measured with the dispatches kept from it. $TENON_VULKAN_CYCLES sets how many cycles there are. */
-TEST(loading_running_and_unloading_leaves_nothing)
-{
-    enum { NOISE_BYTES = 32 << 10, DRIVER_BYTES_EACH = 2 << 10 };
-    int cycles = environment_count("TENON_VULKAN_CYCLES", 10);
-    long own = cycle(cycles, true);
-    long all = cycle(cycles, false);
-    printf("%d cycles: the heap grew by %ld bytes, and by %ld without dispatches\n", cycles, all, own);
-    CHECK(own <= NOISE_BYTES);
-    CHECK(all <= NOISE_BYTES + (long)cycles * DRIVER_BYTES_EACH);
 }

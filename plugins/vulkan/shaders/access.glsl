@@ -91,7 +91,11 @@ int place(int index, int sizes[MOST_AXES], int strides[MOST_AXES])
     DECLARE_WORDS(n, N, slot) \
     vec4 n##_real(ivec4 stored) { return to_real(N##_TYPE, N##_SCALE, N##_ZERO, stored); } \
     ivec4 n##_quad(int quad) { return spread(N##_TYPE, n##_words(quad)); } \
-    ivec4 n##_each(ivec4 i) { return ivec4(n##_stored(i.x), n##_stored(i.y), n##_stored(i.z), n##_stored(i.w)); } \
+    ivec4 n##_each(ivec4 i) \
+    { \
+        UNROLLED(j, 4) i[j] = n##_stored(i[j]); \
+        return i; \
+    } \
     ivec4 n##_run(int i, int count, bool aligned) \
     { \
         if (aligned) \
@@ -100,13 +104,12 @@ int place(int index, int sizes[MOST_AXES], int strides[MOST_AXES])
     } \
     ivec4 n##_walk(int i, int start) \
     { \
-        if (N##_WALK == WALK_DENSE) \
-            return n##_quad(i >> 2); \
-        ivec4 at = ivec4(start); \
-        UNROLLED(j, 4) at[j] += place(i + j, SIZE, N##_STRIDE); \
-        if (N##_WALK == WALK_QUAD) \
+        ivec4 at = ivec4(i); \
+        if (N##_WALK != WALK_DENSE) \
+            UNROLLED(j, 4) at[j] = start + place(N##_WALK == WALK_EACH ? i + j : i, SIZE, N##_STRIDE); \
+        if (N##_WALK == WALK_DENSE || N##_WALK == WALK_QUAD) \
             return n##_quad(at.x >> 2); \
-        return N##_WALK == WALK_SAME ? ivec4(n##_stored(at.x)) : n##_each(at); \
+        return n##_each(at); \
     }
 
 DECLARE_INPUT(a, A, 0)
