@@ -1,4 +1,6 @@
 /* Which nodes the backend takes, and a partition's plan. */
+#include <malloc.h>
+
 #include "builder.h"
 
 typedef void lowering(builder *b);
@@ -161,6 +163,10 @@ tenon_status compile_plan(void *self, tenon_call *call, const tenon_partition *p
         return status;
     }
     save_cache(g, call);
+#ifdef __GLIBC__
+    /* The driver's small allocations now lie between the freed constants, and would keep those resident. */
+    malloc_trim(0);
+#endif
     tenon_note(call, "%u dispatches on %s, with an arena of %zu bytes", p->step_count,
                g->properties.deviceName, p->arena_bytes);
     *executable = p;

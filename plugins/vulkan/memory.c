@@ -102,7 +102,7 @@ static tenon_status find_room(heap *h, tenon_call *call, piece *p)
     if (!c)
         return TENON_ERROR_MEMORY;
     /* Chunks grow with the heap, so that there are few and their unused ends stay a small share of it. */
-    size_t usual = round_up(MIN(MAX(total / 8, LEAST_CHUNK), MOST_CHUNK), LEAST_CHUNK);
+    size_t usual = round_up(MIN(MAX(total / 64, LEAST_CHUNK), MOST_CHUNK), LEAST_CHUNK);
     c->bytes = p->bytes > usual / 2 ? p->bytes : usual;
     /* A mapping is only sure to be aligned to 64 bytes, which is TENON_ALIGNMENT. */
     tenon_status status = allocate_memory(h, call, c->bytes, &c->allocation);
