@@ -134,11 +134,15 @@ tenon_status host_free_block(tenon_call *public, const tenon_block *given)
     call *c = call_of(public);
     if (!given)
         return TENON_OK;
+    /* Looked up by address, since the core may have reclaimed it as a leak. */
     block *freed = CONTAINER_OF(given, block, public);
+    const list *ledger = &call_plugin(c)->blocks;
     pthread_mutex_lock(&c->runtime->lock);
-    bool in_ledger = !list_is_empty(&freed->link);
+    const list *at = ledger->previous;
+    while (at != ledger && at != &freed->link)
+        at = at->previous;
     pthread_mutex_unlock(&c->runtime->lock);
-    TENON_TRY(host_require(c, in_ledger, "free_block", "on a block from allocate_block()"));
+    TENON_TRY(host_require(c, at != ledger, "free_block", "on a live block from allocate_block()"));
     return block_free(c, freed);
 }
 

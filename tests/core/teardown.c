@@ -73,6 +73,16 @@ TEST(leaks_are_reported_with_owner_and_size_and_reclaimed)
     CHECK(toys[0].live_blocks == 0);
 }
 
+TEST(a_block_that_was_reclaimed_is_not_freed_again_when_its_plugin_closes)
+{
+    rig r;
+    toys_reset();
+    toys[0] = (toy){.name = "a", .allocators = 1, .leaked_block = 100, .frees_in_close = true};
+    toys_open(&r, NULL, RIG_SET("runtime.backends=a"));
+    CHECK(tenon_runtime_release(r.runtime, &r.why) == TENON_ERROR_LEAK);
+    CHECK(r.heard_count == 1 && toys[0].live_blocks == 0);
+}
+
 TEST(a_failing_step_of_teardown_stops_no_other_and_the_last_release_returns_it)
 {
     const char *const entries[] = {"release_instance", "release_executable", "destroy", "first.destroy",

@@ -193,9 +193,8 @@ static tenon_status open_toy(tenon_call *call, const tenon_setup *setup, void **
     TENON_TRY(call->host->register_backend(call, &backend));
     if (self->hooks)
         TENON_TRY(call->host->register_hook(call, &(tenon_hook){sizeof(tenon_hook), self, hear}));
-    const tenon_block *block;
     if (self->leaked_block)
-        TENON_TRY(call->host->allocate_block(call, NULL, self->leaked_block, &block));
+        TENON_TRY(call->host->allocate_block(call, NULL, self->leaked_block, &self->block));
     if (self->leaked_heap && !call->host->alloc(call, 1, self->leaked_heap))
         return TENON_ERROR_MEMORY;
     return enter(self, call, "open");
@@ -203,7 +202,10 @@ static tenon_status open_toy(tenon_call *call, const tenon_setup *setup, void **
 
 static tenon_status close_toy(tenon_call *call, void *state)
 {
-    return enter(state, call, "close");
+    toy *self = state;
+    if (self->frees_in_close)
+        CHECK(call->host->free_block(call, self->block) == TENON_ERROR_PLUGIN);
+    return enter(self, call, "close");
 }
 
 static const tenon_plugin *toy_entry(uint32_t oldest_abi, uint32_t newest_abi)

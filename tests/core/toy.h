@@ -15,6 +15,7 @@ typedef struct toy {
     size_t leaked_heap;   /* bytes */
     size_t extra_scratch; /* declared and taken */
     size_t undeclared_scratch;
+    bool frees_in_close; /* the leaked block */
     bool hooks;
     bool custom_only;
     bool stands_in;
@@ -22,6 +23,7 @@ typedef struct toy {
 
     /* What it saw */
     const char *name;
+    const tenon_block *block; /* the leaked one */
     uint32_t packings;
     uint32_t live_blocks;
     uint32_t heard_count;
