@@ -8,7 +8,7 @@ static tenon_status find_named(call *c, const char *name, named_model *found)
     char known[512] = "";
     for (uint32_t i = 0; i < c->runtime->model_count; i++) {
         *found = c->runtime->models[i];
-        if (strcmp(found->name, name) == 0)
+        if (strcasecmp(found->name, name) == 0)
             return TENON_OK;
         append(known, sizeof known, "%s%s", i ? ", " : "", found->name);
     }

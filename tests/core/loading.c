@@ -62,7 +62,7 @@ TEST(paths_of_libraries_and_named_models_are_relative_to_their_file)
     REQUIRE_OK(open_with_file(&r, "[plugin.npu]\nlibrary = lib/npu.so\n[model.eye]\npath = eye.bin\n"),
                r.why);
     CHECK_CONTAINS(r.heard[0].message, "/site/lib/npu.so");
-    CHECK(tenon_model_load(r.runtime, &(tenon_model_options){sizeof(tenon_model_options), .name = "eye"},
+    CHECK(tenon_model_load(r.runtime, &(tenon_model_options){sizeof(tenon_model_options), .name = "Eye"},
                            &model, &r.why) == TENON_ERROR_IO);
     CHECK_CONTAINS(r.why.message, "/site/eye.bin: No such file");
     CHECK(tenon_model_load(r.runtime, &(tenon_model_options){sizeof(tenon_model_options), .name = "ear"},
