@@ -16,4 +16,8 @@ libtenon_la_LIBADD = $(CONFIG_READERS_LIBS) -lm
 EXTRA_libtenon_la_DEPENDENCIES = core/libtenon.map
 EXTRA_DIST += core/libtenon.map
 
+# These hold the paths above, which change when the tree is configured for another prefix.
+objects_with_paths = core/libtenon_la-configure.lo core/libtenon_la-loader.lo
+$(objects_with_paths): Makefile
+
 pkgconfig_DATA = core/tenon.pc
