@@ -63,8 +63,10 @@ static bool is_plain(const tenon_node *node)
              (!tenon_is_constant(input) || !(tenon_type_is_float(input->type) || input->quant.count))))
             return false;
     }
-    return node->outputs[0]->type == TENON_TYPE_FLOAT32 && !cpu_clamps(node) &&
-           tenon_attr_float(node, TENON_ATTR_GATE_CLIP) == INFINITY;
+    for (uint32_t i = 0; i < node->output_count; i++)
+        if (node->outputs[i]->type != TENON_TYPE_FLOAT32)
+            return false;
+    return !cpu_clamps(node) && tenon_attr_float(node, TENON_ATTR_GATE_CLIP) == INFINITY;
 }
 
 bool cpu_build_lstm(struct cpu_builder *builder, const struct cpu_group *group)
