@@ -70,6 +70,14 @@ TEST(einsum_takes_diagonals_and_products)
     CHECK(computes(&graph, 12, VALUES(float, 1, 2, 3, 4), VALUES(float, 41, 82, 123)));
 }
 
+TEST(attention_gives_zeros_for_a_query_that_sees_no_key)
+{
+    message graph = graph_from("1 1 2 1");
+    add_initializer(&graph, "mask", BOOL, "2 2", VALUES(uint8_t, 0, 1, 0, 0));
+    add_node(&graph, "Attention", "x x x mask", "y", "");
+    CHECK(computes(&graph, 23, VALUES(float, 1, 2), VALUES(float, 2, 0)));
+}
+
 TEST(unsorted_nodes_are_sorted_and_cycles_refused)
 {
     message graph = graph_from("1");

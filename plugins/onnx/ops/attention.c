@@ -71,6 +71,14 @@ static tensor after_past(importer *im, tensor past, tensor x)
     return past ? concat(im, 2, TENON_INPUTS(past, x)) : x;
 }
 
+/* A query that may see no key gives zeros, where the softmax alone gives NaN. */
+static tensor zero_where_all_masked(importer *im, tensor y, tensor mask)
+{
+    tensor best = mask->shape.rank ? reduce(im, TENON_OP_REDUCE_MAX, mask, axis_range(-1, 0), true) : mask;
+    tensor all_masked = binary(im, TENON_OP_EQUAL, best, number(im, TENON_TYPE_FLOAT32, -INFINITY));
+    return choose(im, all_masked, number(im, y->type, 0), y);
+}
+
 static tensor convert_attention(importer *im)
 {
     tensor q = headed_input(im, 0, "q_num_heads");
@@ -94,6 +102,8 @@ static tensor convert_attention(importer *im)
                           causal_mask(im, q, k, past_keys ? dim_of(im, past_keys, 2) : NULL, -INFINITY));
     tensor y = attend(im, q, for_each_query_head(im, k, q), for_each_query_head(im, v, q), to_float(im, mask),
                       float_attribute(im, "scale", 0));
+    if (optional_input(im, 3))
+        y = zero_where_all_masked(im, y, to_float(im, mask));
     return input(im, 0)->shape.rank == 3 ? join_heads(im, y) : y;
 }
 
