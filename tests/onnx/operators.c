@@ -233,6 +233,13 @@ TEST(nothing_on_a_node_is_ignored)
     }
 }
 
+TEST(further_outputs_of_an_old_batch_norm_mean_training)
+{
+    message graph = graph_from("2");
+    add_node(&graph, "BatchNormalization", "x x x x x", "y a b c d", "");
+    check_refused(&graph, 9, TENON_ERROR_UNSUPPORTED, "training mode");
+}
+
 TEST(opsets_out_of_range_are_refused)
 {
     message graph = graph_from("1");

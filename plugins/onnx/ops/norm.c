@@ -19,6 +19,9 @@ static tensor convert_batch_norm(importer *im)
     skip_attribute(im, "momentum"); /* for training */
     expect_attribute(im, "spatial", 1);
     expect_attribute(im, "training_mode", 0);
+    for (uint32_t i = 1; im->opset < 14 && i < im->node->output_count; i++)
+        if (im->node->outputs[i].value)
+            refuse(im, "output %u asks for training mode, which is not supported", i);
     return emit(
         im, TENON_OP_BATCH_NORM, TENON_INPUTS(x, input(im, 1), input(im, 2), input(im, 3), input(im, 4)),
         TENON_WITH(TENON_INTS(AXIS, x->shape.rank == 1 ? 0 : 1), TENON_FLOATS(EPSILON, read_epsilon(im))));
