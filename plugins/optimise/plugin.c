@@ -52,7 +52,8 @@ typedef struct configured_step {
 static bool quantises_floats(const tenon_graph *graph)
 {
     for (const tenon_node *node = graph->first; node; node = node->next)
-        if (node->op == TENON_OP_QUANTIZE && !node->inputs[0]->quant.count)
+        if (node->op == TENON_OP_DYNAMIC_QUANTIZE ||
+            (node->op == TENON_OP_QUANTIZE && !node->inputs[0]->quant.count))
             return true;
     return false;
 }

@@ -51,6 +51,22 @@ TEST(nor_if_results_must_be_exact)
     CHECK_OPS("dequantize transpose conv reshape quantize", layer, .setting = "runtime.exact=true");
 }
 
+static value dynamically_quantised(net *n)
+{
+    value x = input(n, S(2, 4));
+    value y = OP(MUL, OP(FULLY_CONNECTED, x, weights(n, S(3, 4))), scalar(n, 0.3));
+    value results[] = {tenon_new_tensor(n->at->call, NULL, TENON_TYPE_UINT8, NULL),
+                       tenon_new_tensor(n->at->call, NULL, TENON_TYPE_FLOAT32, NULL),
+                       tenon_new_tensor(n->at->call, NULL, TENON_TYPE_UINT8, NULL)};
+    tenon_emit_node(n->at, TENON_OP_DYNAMIC_QUANTIZE, TENON_INPUTS(y), TENON_PLAIN, results, 3);
+    return results[0];
+}
+
+TEST(exact_keeps_the_floats_before_a_dynamic_quantize)
+{
+    CHECK_OPS("fully_connected mul dynamic_quantize", dynamically_quantised, .setting = "runtime.exact=true");
+}
+
 static value between_pairs(net *n)
 {
     value x = real_input(n, S(1, 4, 4, 2));
