@@ -157,6 +157,19 @@ static bool decode_type(struct ethosu_decoder *decoder, const struct map_registe
     return true;
 }
 
+/* A U65 takes a stride as 40 signed bits, where a U55 ignores all above 32. */
+static bool get_stride(struct ethosu_decoder *decoder, int code, const char *what, int32_t *stride,
+                       struct ethosu_error *error)
+{
+    uint64_t bits = get(decoder, code);
+    int64_t wide = (int64_t)(bits << 24) >> 24;
+
+    *stride = (int32_t)bits;
+    if (decoder->stream->target.product == ETHOSU_U65 && wide != *stride)
+        return ETHOSU_FAIL(error, ETHOSU_INVALID, "its %s has a stride of %" PRId64 " bytes", what, wide);
+    return true;
+}
+
 /* The map's shape is already filled in. */
 static bool decode_map(struct ethosu_decoder *decoder, const struct map_registers *from,
                        struct ethosu_map *map, struct ethosu_error *error)
@@ -173,9 +186,10 @@ static bool decode_map(struct ethosu_decoder *decoder, const struct map_register
     map->width0 = get(decoder, from->tiles) + 1;
     map->heights[0] = get(decoder, from->tiles + 1) + 1;
     map->heights[1] = get(decoder, from->tiles + 2) + 1;
-    map->stride_x = (int32_t)get(decoder, from->bases + 4);
-    map->stride_y = (int32_t)get(decoder, from->bases + 5);
-    map->stride_brick = (int32_t)get(decoder, from->bases + 6);
+    if (!get_stride(decoder, from->bases + 4, from->name, &map->stride_x, error) ||
+        !get_stride(decoder, from->bases + 5, from->name, &map->stride_y, error) ||
+        !get_stride(decoder, from->bases + 6, from->name, &map->stride_brick, error))
+        return false;
     for (int tile = 0; tile < 4; tile++) {
         int64_t low, high;
         map->bases[tile] = get(decoder, from->bases + tile);
