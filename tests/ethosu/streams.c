@@ -109,7 +109,7 @@ static void expect_refusal(rig *r, struct sample *sample, tenon_status status, c
 TEST(bad_commands_are_refused_on_every_device)
 {
     static const struct {
-        struct command commands[3];
+        struct command commands[6];
         tenon_status status;
         const char *message;
     } cases[] = {
@@ -149,6 +149,14 @@ TEST(bad_commands_are_refused_on_every_device)
         {{{ETHOSU_OP_CONVOLUTION, 0}},
          TENON_ERROR_MODEL,
          "(1x1 convolution to 1x2x8): register 0x117 was never set"},
+        {{{ETHOSU_OFM_PRECISION, 1},
+          {ETHOSU_OFM_DEPTH, 0},
+          {ETHOSU_SCALE_REGION, ETHOSU_SCRATCH},
+          {ETHOSU_SCALE_BASE, 0},
+          {ETHOSU_SCALE_BASE + 1, 80},
+          {ETHOSU_OP_POOL, AVERAGE}},
+         TENON_ERROR_MODEL,
+         "scale table spans bytes 0 to 80"},
         {{{ETHOSU_CORES, 1}, {ETHOSU_OP_POOL, AVERAGE}}, TENON_ERROR_MODEL, "2 cores"},
         {{{ETHOSU_OP_POOL, 3}}, TENON_ERROR_MODEL, "unknown code 0x5 with parameter 0x3"},
         {{{0x40FF, 0}}, TENON_ERROR_MODEL, "unknown code 0x40ff"},
@@ -166,7 +174,7 @@ TEST(bad_commands_are_refused_on_every_device)
     for (size_t board = 0; board < 3; board++) {
         bench_open(&r, boards[board], NULL);
         for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
-            assemble(&sample, cases[i].commands, 3);
+            assemble(&sample, cases[i].commands, 6);
             expect_refusal(&r, &sample, cases[i].status, cases[i].message);
         }
         sample_begin(&sample);

@@ -383,10 +383,15 @@ static bool decode_scaling(struct ethosu_decoder *decoder, struct ethosu_operati
     for (uint32_t core = 0; core < parameters->cores && core < channels; core++) {
         struct ethosu_span *span = &parameters->scales[core];
         uint32_t records = (channels + parameters->cores - 1 - core) / parameters->cores;
-        span->offset = get(decoder, core ? ETHOSU_SCALE1_BASE : ETHOSU_SCALE_BASE);
+        int base = core ? ETHOSU_SCALE1_BASE : ETHOSU_SCALE_BASE;
+        span->offset = get(decoder, base);
         span->size = (uint64_t)records * ETHOSU_SCALE_RECORD;
         if (!get_region(decoder, ETHOSU_SCALE_REGION, "scale table", &span->region, error) ||
             !reach_span(decoder, "scale table", span, error))
+            return false;
+        /* The NPU may fetch all of the declared length, however few records it uses. */
+        if (!reach(decoder, "scale table", span->region, span->offset, span->offset + get(decoder, base + 1),
+                   error))
             return false;
     }
     return true;
