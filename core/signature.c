@@ -77,6 +77,8 @@ static tenon_status check_attr(call *c, const tenon_node *node, const tenon_attr
         row->type == TENON_ATTR_TYPE_INT || row->type == TENON_ATTR_TYPE_FLOAT ? 1 : row->length;
     if (length && attr->count != length)
         return FAIL(c, invalid_graph(c), node, "%s has %u values, not %u", row->name, attr->count, length);
+    if ((attr->key == TENON_ATTR_AXES || attr->key == TENON_ATTR_PERMUTATION) && attr->count > TENON_MAX_RANK)
+        return FAIL(c, invalid_graph(c), node, "%s names more than %d axes", row->name, TENON_MAX_RANK);
     for (uint32_t i = 0; i < attr->count && row->type != TENON_ATTR_TYPE_BYTES; i++) {
         if (!is_int && isnan(((const float *)attr->values)[i]))
             return FAIL(c, invalid_graph(c), node, "%s is not a number", row->name);

@@ -21,6 +21,7 @@ static const char *const faults[] = {
     "has 2 scales along axis 0",
     "scale -1",
     "has a value already",
+    "names more than 8 axes",
     "?]0;title?",
 };
 
@@ -53,6 +54,7 @@ static const tenon_tensor *build_fault(const tenon_cursor *at, size_t which)
         return rig_input(at, TENON_TYPE_INT8, TENON_SHAPE(3), &(tenon_quant){2, 0, (float[]){1, 1}, NULL});
     case 14: return rig_input(at, TENON_TYPE_INT8, TENON_SHAPE(3), &(tenon_quant){1, 0, (float[]){-1}, NULL});
     case 15: return tenon_emit_into(at, x, TENON_OP_NEG, &two, 1, TENON_PLAIN);
+    case 16: return EMIT(REDUCE_SUM, &x, 1, TENON_WITH(TENON_INTS(AXES, 0, 0, 0, 0, 0, 0, 0, 0, 0)));
     default: return tenon_new_tensor(at->call, "\033]0;title\a", TENON_TYPE_FLOAT32, NULL);
     }
 }
