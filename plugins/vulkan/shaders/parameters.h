@@ -51,4 +51,4 @@ AXES(B_STRIDE, 88, 89, 90, 91, 92, 93)
 AXES(C_STRIDE, 94, 95, 96, 97, 98, 99)
 AXES(EXTENT, 100, 101, 102, 103, 104, 105) /* of the reduced axes, or of the source of a padded copy */
 AXES(BEFORE, 106, 107, 108, 109, 110, 111)
-// clang-format on
+    // clang-format on
