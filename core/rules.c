@@ -149,7 +149,7 @@ static tenon_status range(rule *r)
     double values[3];
     for (uint32_t i = 0; i < 3; i++) {
         const tenon_tensor *given = r->node->inputs[i];
-        DEMAND(r, given && tenon_elements(given) == 1, "input %u is not one number", i);
+        DEMAND(r, tenon_elements(given) == 1, "input %u is not one number", i);
         values[i] = tenon_type_is_float(given->type) ? (double)tenon_constant_real(given, 0)
                                                      : (double)tenon_constant_int(given, 0);
     }
@@ -191,10 +191,7 @@ static tenon_status shapes_from_known_ranks(rule *r)
 static tenon_status derive_shapes(rule *r)
 {
     const tenon_node *node = r->node;
-    bool ranks_known = true;
-    for (uint32_t i = node->op == TENON_OP_RESHAPE; i < node->input_count; i++)
-        ranks_known = ranks_known && (!node->inputs[i] || node->inputs[i]->shape.rank >= 0);
-    if (ranks_known)
+    if (r->ranks_known)
         return shapes_from_known_ranks(r);
     if (node->op == TENON_OP_SHAPE || node->op == TENON_OP_RANGE)
         r->y[0] = unknown_dims(1);
@@ -205,7 +202,7 @@ static tenon_status derive_shapes(rule *r)
 
 tenon_status rules_apply(call *c, const tenon_node *node)
 {
-    rule r = {.call = c, .node = node, .parameters_known = true};
+    rule r = {.call = c, .node = node, .parameters_known = true, .ranks_known = true};
     if (node->op == TENON_OP_CUSTOM) {
         for (uint32_t i = 0; i < node->output_count; i++)
             DEMAND(&r, node->outputs[i]->type != TENON_TYPE_UNKNOWN, "output %u has no type", i);
@@ -217,6 +214,8 @@ tenon_status rules_apply(call *c, const tenon_node *node)
         if (node->inputs[i] && signature_is_parameter(node->op, i))
             TENON_TRY(graph_fold(c, node->inputs[i], &done));
         r.parameters_known = r.parameters_known && done;
+        bool needs_rank = node->inputs[i] && (i > 0 || node->op != TENON_OP_RESHAPE);
+        r.ranks_known = r.ranks_known && (!needs_rank || node->inputs[i]->shape.rank >= 0);
     }
     for (size_t i = 0; i < RULE_MOST_OUTPUTS; i++)
         r.y[i].rank = TENON_UNKNOWN;

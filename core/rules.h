@@ -20,6 +20,7 @@ typedef struct rule {
     const tenon_node *node;
     const tenon_shape *x; /* of the first input */
     bool parameters_known;
+    bool ranks_known;
     tenon_shape y[RULE_MOST_OUTPUTS]; /* the results; each starts with an unknown rank */
 } rule;
 

@@ -29,8 +29,9 @@ struct cpu_pool {
     size_t started;
     atomic_bool taken, stopping;
     atomic_uint sleepers;
-    atomic_uint job;    /* odd while workers may join */
-    atomic_uint inside; /* workers that may be reading the job */
+    atomic_uint arrived; /* workers that are past their start-up */
+    atomic_uint job;     /* odd while workers may join */
+    atomic_uint inside;  /* workers that may be reading the job */
     cpu_task *function;
     void *context;
     struct worker workers[];
@@ -106,6 +107,7 @@ static void *work(void *argument)
     struct cpu_pool *pool = self->pool;
     unsigned done = 0, idle = 0;
     flush_denormals();
+    pool->arrived++;
     while (!pool->stopping) {
         unsigned job = pool->job;
         if (job % 2 && job != done) {
@@ -157,6 +159,9 @@ tenon_status cpu_pool_start(tenon_call *call, struct cpu_pool *pool)
         error = pthread_create(&worker->thread, NULL, work, worker);
         pool->started += !error;
     }
+    /* A thread's start-up may use the heap, which must not spill into the first run. */
+    while (pool->arrived + 1 < pool->started)
+        sched_yield();
     pthread_mutex_unlock(&pool->lock);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error)

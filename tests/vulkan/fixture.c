@@ -6,6 +6,16 @@
 
 enum { MOST_OVERRIDES = 16, INPUT_SEED = 99 };
 
+#ifdef __SANITIZE_ADDRESS__
+/* lavapipe and the validation layer lose a few blocks of their own. That Tenon destroys every Vulkan object
+ * is checked by the stand-in loader, which counts them. */
+TENON_EXPORT const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:libvulkan_lvp.so\nleak:libVkLayer_khronos_validation.so\n";
+}
+#endif
+
 faulty_state *reset_faults(void)
 {
     faulty_state *state = dlsym(dlopen(FAULTY_LOADER, RTLD_NOW), "faulty");
