@@ -1,0 +1,297 @@
+#include "tools/conform/proxy.h"
+
+#include "tools/conform/proxy_tables.h"
+
+/* The `self` that the core is given for a descriptor. They come from the host's heap, so that the core frees
+ * them if the plugin fails to open. */
+typedef struct stand_in {
+    struct stand_in *next;
+    proxy *proxy;
+#define MEMBER(what, entries, first) tenon_##what what;
+    union {
+        PROXY_DESCRIPTORS(MEMBER)
+    };
+} stand_in;
+
+typedef struct opened {
+    proxy *proxy;
+    void *state;
+    stand_in *stand_ins;
+} opened;
+
+typedef struct opening_call {
+    proxy_call call;
+    opened *plugin;
+} opening_call;
+
+static void copy_sized(void *to, size_t capacity, const void *from)
+{
+    uint32_t size = from ? *(const uint32_t *)from : 0;
+    memset(to, 0, capacity);
+    if (size)
+        memcpy(to, from, size < capacity ? size : capacity);
+}
+
+/* Counts a call, and returns the failure that it is to meet, with its cause recorded, or else TENON_OK. */
+static tenon_status inject(proxy_call *c, unsigned side, const char *name)
+{
+    proxy_faults *faults = c->proxy->faults;
+    if (!faults || !(faults->counted & side))
+        return TENON_OK;
+    uint32_t number = ++faults->calls;
+    bool is_due = number == faults->fail_at || (faults->persistent && faults->injected);
+    if (!(faults->refuses ? faults->refuses(c->proxy->inner.name, name) : is_due))
+        return TENON_OK;
+    if (faults->injected++ == 0) {
+        faults->failed_call = name;
+        faults->failed_within = c->entry;
+    }
+    c->met_injection = true;
+    tenon_status status = side == PROXY_PLUGIN_CALLS       ? TENON_ERROR_DEVICE
+                          : strcmp(name, "poll") == 0      ? TENON_ERROR_CANCELLED
+                          : strcmp(name, "fall_back") == 0 ? TENON_ERROR_FALLBACK
+                                                           : TENON_ERROR_MEMORY;
+    if (!c->stuck)
+        tenon_record(c->inner, status, NULL, PROXY_CAUSE " in %s", name);
+    return status;
+}
+
+static tenon_status inject_into_edit(proxy_call *c, const char *name)
+{
+    tenon_status status = c->stuck ? c->stuck : inject(c, PROXY_HOST_CALLS, name);
+    if (c->editing)
+        c->stuck = status;
+    return status;
+}
+
+/* Calls into the plugin */
+
+static proxy_call call_for(proxy *p, tenon_call *inner, const char *entry)
+{
+    return (proxy_call){.public = {sizeof(tenon_call), inner ? inner->phase : TENON_PHASE_LOAD, &p->host},
+                        .inner = inner,
+                        .proxy = p,
+                        .entry = entry};
+}
+
+static void enter(proxy_call *c)
+{
+    if (c->proxy->entering)
+        c->proxy->entering(c);
+}
+
+static tenon_status leave(proxy_call *c, tenon_status status)
+{
+    if (c->proxy->leaving)
+        c->proxy->leaving(c, status);
+    return c->stuck ? c->stuck : status;
+}
+
+/* The core took the stand-in for the block's owner, but a backend knows its blocks by its own `self`. */
+static tenon_block *owned_by(tenon_block *block, const void *own)
+{
+    block->owner = own;
+    return block;
+}
+
+#define ENTRY_STATUS(name, result, invocation)                                                               \
+    proxy_call c = call_for(from->proxy, call, name);                                                        \
+    tenon_call *outer = &c.public;                                                                           \
+    TENON_TRY(inject(&c, PROXY_PLUGIN_CALLS, name));                                                         \
+    enter(&c);                                                                                               \
+    return leave(&c, invocation);
+#define ENTRY_EDITS(name, result, invocation) ENTRY_STATUS(name, result, (c.editing = true, invocation))
+#define ENTRY_RELEASE(name, result, invocation)                                                              \
+    proxy_call c = call_for(from->proxy, call, name);                                                        \
+    tenon_call *outer = &c.public;                                                                           \
+    enter(&c);                                                                                               \
+    TENON_TRY(leave(&c, invocation));                                                                        \
+    return inject(&c, PROXY_PLUGIN_CALLS, name);
+#define ENTRY_ANSWER(name, result, invocation)                                                               \
+    proxy_call c = call_for(from->proxy, NULL, name);                                                        \
+    enter(&c);                                                                                               \
+    result answer = invocation;                                                                              \
+    leave(&c, TENON_OK);                                                                                     \
+    return answer;
+#define ENTRY_NOTICE(name, result, invocation)                                                               \
+    proxy_call c = call_for(from->proxy, NULL, name);                                                        \
+    enter(&c);                                                                                               \
+    invocation;                                                                                              \
+    leave(&c, TENON_OK);
+
+#define DEFINE_ENTRY(what, name, kind, result, parameters, arguments)                                        \
+    static result what##_##name parameters                                                                   \
+    {                                                                                                        \
+        const stand_in *from = self;                                                                         \
+        void *own = from->what.self;                                                                         \
+        ENTRY_##kind(#what "." #name, result, from->what.name arguments)                                     \
+    }
+#define DEFINE_ENTRIES(what, entries, first) entries(DEFINE_ENTRY)
+PROXY_DESCRIPTORS(DEFINE_ENTRIES)
+
+/* Calls to the host */
+
+#define HOST_SURE(name, arguments) inner->host->name arguments;
+#define HOST_STATUS(name, arguments)                                                                         \
+    TENON_TRY(inject(proxy_call_of(call), PROXY_HOST_CALLS, #name));                                         \
+    return inner->host->name arguments;
+#define HOST_POINTER(name, arguments)                                                                        \
+    return inject(proxy_call_of(call), PROXY_HOST_CALLS, #name) ? NULL : inner->host->name arguments;
+#define HOST_RELEASE(name, arguments)                                                                        \
+    TENON_TRY(inner->host->name arguments);                                                                  \
+    return inject(proxy_call_of(call), PROXY_HOST_CALLS, #name);
+#define HOST_EDIT(name, arguments)                                                                           \
+    TENON_TRY(inject_into_edit(proxy_call_of(call), #name));                                                 \
+    return inner->host->name arguments;
+#define HOST_EDIT_POINTER(name, arguments)                                                                   \
+    return inject_into_edit(proxy_call_of(call), #name) ? 0 : inner->host->name arguments;
+
+#define FORWARD(name, body, result, parameters, arguments)                                                   \
+    static result host_##name parameters                                                                     \
+    {                                                                                                        \
+        tenon_call *inner = proxy_call_of(call)->inner;                                                      \
+        body(name, arguments)                                                                                \
+    }
+#define DEFINE_OWN(...)
+#define DEFINE_SURE(name, ...) FORWARD(name, HOST_SURE, __VA_ARGS__)
+#define DEFINE_STATUS(name, ...) FORWARD(name, HOST_STATUS, __VA_ARGS__)
+#define DEFINE_POINTER(name, ...) FORWARD(name, HOST_POINTER, __VA_ARGS__)
+#define DEFINE_RELEASE(name, ...) FORWARD(name, HOST_RELEASE, __VA_ARGS__)
+#define DEFINE_EDIT(name, ...) FORWARD(name, HOST_EDIT, __VA_ARGS__)
+#define DEFINE_EDIT_POINTER(name, ...) FORWARD(name, HOST_EDIT_POINTER, __VA_ARGS__)
+#define DEFINE_HOST_FUNCTION(name, kind, ...) DEFINE_##kind(name, __VA_ARGS__)
+PROXY_HOST_FUNCTIONS(DEFINE_HOST_FUNCTION)
+
+static void host_fail(tenon_call *call, tenon_status status, const tenon_node *node, const char *format,
+                      va_list args)
+{
+    proxy_call *c = proxy_call_of(call);
+    c->gave_cause = true;
+    if (!c->stuck)
+        c->inner->host->fail(c->inner, status, node, format, args);
+}
+
+static stand_in *add_stand_in(proxy_call *c)
+{
+    opened *plugin = ((opening_call *)c)->plugin;
+    stand_in *made = c->inner->host->alloc(c->inner, 1, sizeof *made);
+    if (made) {
+        made->proxy = c->proxy;
+        made->next = plugin->stand_ins;
+        plugin->stand_ins = made;
+    }
+    return made;
+}
+
+/* An entry that the plugin lacks stays absent. Outside `open`, the core refuses the call. */
+#define REPLACE_ENTRY(what, name, ...) passed.name = passed.name ? what##_##name : NULL;
+#define DEFINE_REGISTER(what, entries, first)                                                                \
+    static tenon_status host_register_##what(tenon_call *call, const tenon_##what *given)                    \
+    {                                                                                                        \
+        proxy_call *c = proxy_call_of(call);                                                                 \
+        if (strcmp(c->entry, "open") != 0)                                                                   \
+            return c->inner->host->register_##what(c->inner, given);                                         \
+        TENON_TRY(inject(c, PROXY_HOST_CALLS, "register_" #what));                                           \
+        stand_in *made = add_stand_in(c);                                                                    \
+        if (!made)                                                                                           \
+            return TENON_ERROR_MEMORY;                                                                       \
+        copy_sized(&made->what, sizeof made->what, given);                                                   \
+        tenon_##what passed = made->what;                                                                    \
+        passed.size = sizeof passed;                                                                         \
+        passed.self = made;                                                                                  \
+        entries(REPLACE_ENTRY) return c->inner->host->register_##what(c->inner, &passed);                    \
+    }
+PROXY_DESCRIPTORS(DEFINE_REGISTER)
+
+#define TABLE_ENTRY(name, ...) .name = host_##name,
+const tenon_host proxy_host = {
+    .size = sizeof proxy_host, .abi_version = TENON_ABI_VERSION, PROXY_HOST_FUNCTIONS(TABLE_ENTRY)};
+
+#define ONE_POINTER(...) +sizeof(void (*)(void)) // NOLINT(bugprone-macro-parentheses): a term of a sum
+_Static_assert(sizeof(tenon_host) == offsetof(tenon_host, fail) PROXY_HOST_FUNCTIONS(ONE_POINTER),
+               "tenon_host has an entry that proxy_tables.h lacks");
+#define ASSERT_COMPLETE(what, entries, first)                                                                \
+    _Static_assert(sizeof(tenon_##what) == offsetof(tenon_##what, first) entries(ONE_POINTER),               \
+                   "tenon_" #what " has an entry that proxy_tables.h lacks");
+PROXY_DESCRIPTORS(ASSERT_COMPLETE)
+
+/* The plugin's descriptor */
+
+static tenon_status open_through(proxy *p, tenon_call *call, const tenon_setup *setup, void **state)
+{
+    opening_call opening = {call_for(p, call, "open"), NULL};
+    proxy_call *c = &opening.call;
+    TENON_TRY(inject(c, PROXY_PLUGIN_CALLS, "open"));
+    opened *plugin = *state = opening.plugin = call->host->alloc(call, 1, sizeof *plugin);
+    if (!plugin)
+        return TENON_ERROR_MEMORY;
+    plugin->proxy = p;
+    enter(c);
+    return leave(c, p->inner.open(&c->public, setup, &plugin->state));
+}
+
+static tenon_status close_through(tenon_call *call, void *state)
+{
+    opened *plugin = state;
+    proxy *p = plugin->proxy;
+    proxy_call c = call_for(p, call, "close");
+    enter(&c);
+    tenon_status status = leave(&c, p->inner.close ? p->inner.close(&c.public, plugin->state) : TENON_OK);
+    for (stand_in *next, *each = plugin->stand_ins; each; each = next) {
+        next = each->next;
+        call->host->free(call, each);
+    }
+    call->host->free(call, plugin);
+    return status == TENON_OK && p->inner.close ? inject(&c, PROXY_PLUGIN_CALLS, "close") : status;
+}
+
+typedef tenon_status open_fn(tenon_call *call, const tenon_setup *setup, void **state);
+
+static const tenon_plugin *describe(proxy *p, open_fn *open, uint32_t oldest_abi, uint32_t newest_abi)
+{
+    const tenon_plugin *given = p->inner_entry(oldest_abi, newest_abi);
+    copy_sized(&p->inner, sizeof p->inner, given);
+    /* The core refuses this one with the message that it would have had without a proxy. */
+    if (!p->inner.open)
+        return given;
+    p->descriptor = p->inner;
+    p->descriptor.size = sizeof p->descriptor;
+    p->descriptor.open = open;
+    p->descriptor.close = close_through;
+    return &p->descriptor;
+}
+
+static proxy *slots[PROXY_MOST];
+
+#define SLOTS(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11)
+#define DEFINE_SLOT(n)                                                                                       \
+    static tenon_status open_##n(tenon_call *call, const tenon_setup *setup, void **state)                   \
+    {                                                                                                        \
+        return open_through(slots[n], call, setup, state);                                                   \
+    }                                                                                                        \
+    static const tenon_plugin *entry_##n(uint32_t oldest_abi, uint32_t newest_abi)                           \
+    {                                                                                                        \
+        return describe(slots[n], open_##n, oldest_abi, newest_abi);                                         \
+    }
+SLOTS(DEFINE_SLOT)
+
+bool proxy_start(proxy *p, tenon_plugin_entry_fn *entry, proxy_faults *faults)
+{
+#define SLOT_ENTRY(n) entry_##n,
+    static tenon_plugin_entry_fn *const entries[PROXY_MOST] = {SLOTS(SLOT_ENTRY)};
+    for (size_t i = 0; i < PROXY_MOST; i++) {
+        if (!slots[i]) {
+            slots[i] = p;
+            *p = (proxy){.entry = entries[i], .faults = faults, .host = proxy_host, .inner_entry = entry};
+            return true;
+        }
+    }
+    return false;
+}
+
+void proxy_stop(proxy *p)
+{
+    for (size_t i = 0; i < PROXY_MOST; i++)
+        if (slots[i] == p)
+            slots[i] = NULL;
+}

@@ -1,0 +1,93 @@
+/* Every function of the ABI that the proxy passes on, as X(name, kind, result, parameters, arguments).
+ * A new entry in the ABI takes one line here; until it has one, an assertion in proxy.c stops the build. */
+#ifndef TOOLS_CONFORM_PROXY_TABLES_H
+#define TOOLS_CONFORM_PROXY_TABLES_H
+
+/* SURE cannot fail and has no result. STATUS and POINTER fail with a status or NULL. RELEASE does its work
+ * before it fails. A failure of EDIT or EDIT_POINTER (NULL or false) stays for the rest of the call. OWN is
+ * written out in proxy.c. The arguments start with `inner`, the core's call. */
+// clang-format off
+#define PROXY_HOST_FUNCTIONS(X) \
+    X(fail, OWN, void, (), ()) \
+    X(report, SURE, void, (tenon_call *call, tenon_severity severity, tenon_status status, const tenon_node *node, const char *format, va_list args), (inner, severity, status, node, format, args)) \
+    X(note, SURE, void, (tenon_call *call, const char *format, va_list args), (inner, format, args)) \
+    X(fall_back, STATUS, tenon_status, (tenon_call *call, const char *reason), (inner, reason)) \
+    X(alloc, POINTER, void *, (tenon_call *call, size_t count, size_t bytes), (inner, count, bytes)) \
+    X(free, SURE, void, (tenon_call *call, void *memory), (inner, memory)) \
+    X(alloc_temporary, POINTER, void *, (tenon_call *call, size_t count, size_t bytes), (inner, count, bytes)) \
+    X(allocate_block, STATUS, tenon_status, (tenon_call *call, const char *allocator, size_t bytes, const tenon_block **block), (inner, allocator, bytes, block)) \
+    X(free_block, RELEASE, tenon_status, (tenon_call *call, const tenon_block *block), (inner, block)) \
+    X(plan_memory, STATUS, tenon_status, (tenon_call *call, tenon_lifetime *items, size_t count, size_t *total), (inner, items, count, total)) \
+    X(register_importer, OWN, tenon_status, (), ()) \
+    X(register_pass, OWN, tenon_status, (), ()) \
+    X(register_evaluator, OWN, tenon_status, (), ()) \
+    X(register_backend, OWN, tenon_status, (), ()) \
+    X(register_hook, OWN, tenon_status, (), ()) \
+    X(register_allocator, OWN, tenon_status, (), ()) \
+    X(unregister_allocator, RELEASE, tenon_status, (tenon_call *call, const char *name), (inner, name)) \
+    X(add_tensor, EDIT_POINTER, const tenon_tensor *, (tenon_call *call, const tenon_tensor_spec *spec, void **writable), (inner, spec, writable)) \
+    X(add_node, EDIT_POINTER, const tenon_node *, (tenon_call *call, const tenon_node_spec *spec), (inner, spec)) \
+    X(add_input, EDIT, tenon_status, (tenon_call *call, const char *name, const tenon_tensor *tensor, const char *const *dim_names), (inner, name, tensor, dim_names)) \
+    X(add_output, EDIT, tenon_status, (tenon_call *call, const char *name, const tenon_tensor *tensor), (inner, name, tensor)) \
+    X(add_update, EDIT, tenon_status, (tenon_call *call, const tenon_tensor *state, const tenon_tensor *value), (inner, state, value)) \
+    X(add_metadata, EDIT, tenon_status, (tenon_call *call, const char *name, const void *borrowed, size_t bytes), (inner, name, borrowed, bytes)) \
+    X(map_file, STATUS, tenon_status, (tenon_call *call, const char *path, const void **data, size_t *bytes), (inner, path, data, bytes)) \
+    X(remove_node, EDIT, tenon_status, (tenon_call *call, const tenon_node *node), (inner, node)) \
+    X(remove_tensor, EDIT, tenon_status, (tenon_call *call, const tenon_tensor *tensor), (inner, tensor)) \
+    X(rename_tensor, EDIT, tenon_status, (tenon_call *call, const tenon_tensor *tensor, const char *name), (inner, tensor, name)) \
+    X(set_input, EDIT, tenon_status, (tenon_call *call, const tenon_node *node, uint32_t index, const tenon_tensor *tensor), (inner, node, index, tensor)) \
+    X(replace_uses, EDIT, tenon_status, (tenon_call *call, const tenon_tensor *from, const tenon_tensor *to), (inner, from, to)) \
+    X(fold, EDIT_POINTER, bool, (tenon_call *call, const tenon_tensor *tensor), (inner, tensor)) \
+    X(aligned_data, EDIT_POINTER, const void *, (tenon_call *call, const tenon_tensor *constant), (inner, constant)) \
+    X(weights, STATUS, tenon_status, (tenon_call *call, const char *allocator, const void *key, size_t key_bytes, size_t bytes, const tenon_block **block, bool *fresh), (inner, allocator, key, key_bytes, bytes, block, fresh)) \
+    X(constants_done, SURE, void, (tenon_call *call, const tenon_node *node), (inner, node)) \
+    X(need_scratch, SURE, void, (tenon_call *call, size_t bytes), (inner, bytes)) \
+    X(session_memory, STATUS, tenon_status, (tenon_call *call, const char *allocator, const char *key, size_t bytes, const tenon_block **block), (inner, allocator, key, bytes, block)) \
+    X(scratch, STATUS, tenon_status, (tenon_call *call, size_t bytes, tenon_span *span), (inner, bytes, span)) \
+    X(poll, STATUS, tenon_status, (tenon_call *call), (inner)) \
+    X(time_nodes, SURE, void, (tenon_call *call, uint32_t first, uint32_t count, uint64_t nanoseconds), (inner, first, count, nanoseconds))
+
+/* The plugin's entries, by descriptor. Besides STATUS and RELEASE, EDITS may edit the graph, ANSWER takes no
+ * call, and NOTICE has no result either. The arguments start with `own`, the plugin's self, and `outer`. */
+#define PROXY_ALLOCATOR_ENTRIES(X) \
+    X(allocator, allocate, STATUS, tenon_status, (void *self, tenon_call *call, tenon_block *block), (own, outer, owned_by(block, own))) \
+    X(allocator, free, RELEASE, tenon_status, (void *self, tenon_call *call, const tenon_block *block), (own, outer, block)) \
+    X(allocator, destroy, RELEASE, tenon_status, (void *self, tenon_call *call), (own, outer))
+
+#define PROXY_HOOK_ENTRIES(X) \
+    X(hook, hear, NOTICE, void, (void *self, const tenon_failure *failure, const tenon_scene *scene), (own, failure, scene))
+
+#define PROXY_IMPORTER_ENTRIES(X) \
+    X(importer, probe, ANSWER, int, (void *self, const tenon_source *source), (own, source)) \
+    X(importer, import, EDITS, tenon_status, (void *self, tenon_call *call, const tenon_source *source, const tenon_graph *graph), (own, outer, source, graph)) \
+    X(importer, operator_name, ANSWER, const char *, (void *self, uint32_t index), (own, index))
+
+#define PROXY_PASS_ENTRIES(X) \
+    X(pass, run, EDITS, tenon_status, (void *self, tenon_call *call, const tenon_graph *graph), (own, outer, graph))
+
+#define PROXY_EVALUATOR_ENTRIES(X) \
+    X(evaluator, evaluate, STATUS, tenon_status, (void *self, tenon_call *call, const tenon_node *node, void *const *outputs), (own, outer, node, outputs))
+
+#define PROXY_BACKEND_ENTRIES(X) \
+    X(backend, supports, STATUS, tenon_status, (void *self, tenon_call *call, const tenon_graph *graph, const tenon_node *node), (own, outer, graph, node)) \
+    X(backend, compile, STATUS, tenon_status, (void *self, tenon_call *call, const tenon_partition *partition, void **executable), (own, outer, partition, executable)) \
+    X(backend, release_executable, RELEASE, tenon_status, (void *self, tenon_call *call, void *executable), (own, outer, executable)) \
+    X(backend, prepare, STATUS, tenon_status, (void *self, tenon_call *call, void *executable, void **instance), (own, outer, executable, instance)) \
+    X(backend, release_instance, RELEASE, tenon_status, (void *self, tenon_call *call, void *instance), (own, outer, instance)) \
+    X(backend, bind, STATUS, tenon_status, (void *self, tenon_call *call, void *instance, const tenon_bindings *bindings), (own, outer, instance, bindings)) \
+    X(backend, execute, STATUS, tenon_status, (void *self, tenon_call *call, void *instance, const tenon_bindings *bindings), (own, outer, instance, bindings)) \
+    X(backend, list_devices, STATUS, tenon_status, (void *self, tenon_call *call), (own, outer)) \
+    X(backend, knows, ANSWER, bool, (void *self, tenon_op op), (own, op)) \
+    X(backend, destroy, RELEASE, tenon_status, (void *self, tenon_call *call), (own, outer))
+// clang-format on
+
+/* X(descriptor, its entries, the first of them) */
+#define PROXY_DESCRIPTORS(X)                                                                                 \
+    X(allocator, PROXY_ALLOCATOR_ENTRIES, allocate)                                                          \
+    X(hook, PROXY_HOOK_ENTRIES, hear)                                                                        \
+    X(importer, PROXY_IMPORTER_ENTRIES, probe)                                                               \
+    X(pass, PROXY_PASS_ENTRIES, run)                                                                         \
+    X(evaluator, PROXY_EVALUATOR_ENTRIES, evaluate)                                                          \
+    X(backend, PROXY_BACKEND_ENTRIES, supports)
+
+#endif
