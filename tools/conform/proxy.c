@@ -17,6 +17,8 @@ typedef struct opened {
     proxy *proxy;
     void *state;
     stand_in *stand_ins;
+    tenon_setup setup;
+    char beyond_setup[PROXY_MOST_NEWER_BY];
 } opened;
 
 typedef struct opening_call {
@@ -68,10 +70,12 @@ static tenon_status inject_into_edit(proxy_call *c, const char *name)
 
 static proxy_call call_for(proxy *p, tenon_call *inner, const char *entry)
 {
-    return (proxy_call){.public = {sizeof(tenon_call), inner ? inner->phase : TENON_PHASE_LOAD, &p->host},
-                        .inner = inner,
-                        .proxy = p,
-                        .entry = entry};
+    proxy_call c = {.inner = inner, .proxy = p, .entry = entry};
+    if (inner)
+        c.public = *inner;
+    c.public.size += p->newer_by;
+    c.public.host = &p->host;
+    return c;
 }
 
 static void enter(proxy_call *c)
@@ -107,6 +111,12 @@ static tenon_block *owned_by(tenon_block *block, const void *own)
     enter(&c);                                                                                               \
     TENON_TRY(leave(&c, invocation));                                                                        \
     return inject(&c, PROXY_PLUGIN_CALLS, name);
+#define ENTRY_SURE(name, result, invocation)                                                                 \
+    proxy_call c = call_for(from->proxy, call, name);                                                        \
+    tenon_call *outer = &c.public;                                                                           \
+    enter(&c);                                                                                               \
+    invocation;                                                                                              \
+    leave(&c, TENON_OK);
 #define ENTRY_ANSWER(name, result, invocation)                                                               \
     proxy_call c = call_for(from->proxy, NULL, name);                                                        \
     enter(&c);                                                                                               \
@@ -226,8 +236,11 @@ static tenon_status open_through(proxy *p, tenon_call *call, const tenon_setup *
     if (!plugin)
         return TENON_ERROR_MEMORY;
     plugin->proxy = p;
+    plugin->setup = *setup;
+    plugin->setup.size += p->newer_by;
+    p->host.size = sizeof p->host + p->newer_by;
     enter(c);
-    return leave(c, p->inner.open(&c->public, setup, &plugin->state));
+    return leave(c, p->inner.open(&c->public, &plugin->setup, &plugin->state));
 }
 
 static tenon_status close_through(tenon_call *call, void *state)

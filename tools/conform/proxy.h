@@ -33,6 +33,8 @@ typedef struct proxy_faults {
 
 #define PROXY_CAUSE "injected failure"
 
+enum { PROXY_MOST_NEWER_BY = 16 };
+
 typedef struct proxy proxy;
 
 /* What the plugin gets in place of the core's call. */
@@ -54,7 +56,7 @@ struct proxy {
 
     /* These may be set after proxy_start(). An entry put into `host` passes on through proxy_host. */
     tenon_host host;
-    void *observer;
+    uint32_t newer_by; /* bytes that the call, the host table and the setup claim to have beyond today's */
     void (*entering)(proxy_call *call);
     void (*leaving)(proxy_call *call, tenon_status status); /* as the plugin returned it */
 

@@ -47,7 +47,7 @@
     X(poll, STATUS, tenon_status, (tenon_call *call), (inner)) \
     X(time_nodes, SURE, void, (tenon_call *call, uint32_t first, uint32_t count, uint64_t nanoseconds), (inner, first, count, nanoseconds))
 
-/* The plugin's entries, by descriptor. Besides STATUS and RELEASE, EDITS may edit the graph, ANSWER takes no
+/* The plugin's entries, by descriptor. Besides SURE, STATUS and RELEASE, EDITS may edit the graph, ANSWER takes no
  * call, and NOTICE has no result either. The arguments start with `own`, the plugin's self, and `outer`. */
 #define PROXY_ALLOCATOR_ENTRIES(X) \
     X(allocator, allocate, STATUS, tenon_status, (void *self, tenon_call *call, tenon_block *block), (own, outer, owned_by(block, own))) \
