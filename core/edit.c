@@ -244,14 +244,11 @@ static tenon_status add_metadata(call *c, const char *name, const void *data, si
 {
     tenon_graph *g = &c->graph->public;
     TENON_TRY(host_require(c, c->public.phase == TENON_PHASE_IMPORT, "add_metadata", "by an importer"));
-    tenon_metadata *all = pool_grow(c, &c->graph->memory, g->metadata, g->metadata_count, sizeof *all);
     if (!source_holding(c->model, data, bytes))
         data = pool_copy(c, &c->graph->memory, data, bytes);
-    if (!all || !data || !(name = pool_text(c, &c->graph->memory, name)))
+    if (!data || !(name = pool_text(c, &c->graph->memory, name)))
         return TENON_ERROR_MEMORY;
-    all[g->metadata_count++] = (tenon_metadata){name, data, bytes};
-    g->metadata = all;
-    return TENON_OK;
+    return POOL_APPEND(c, &c->graph->memory, g->metadata, g->metadata_count, {name, data, bytes});
 }
 
 tenon_status host_add_metadata(tenon_call *public, const char *name, const void *borrowed, size_t bytes)

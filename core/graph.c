@@ -67,12 +67,7 @@ static tenon_status list_tensor(call *c, const tenon_tensor *listed)
     tenon_graph *g = &c->graph->public;
     if (g->tensor_count == GRAPH_MOST_TENSORS)
         return FAIL(c, TENON_ERROR_LIMIT, NULL, "the graph has more than %d tensors", GRAPH_MOST_TENSORS);
-    const tenon_tensor **all = pool_grow(c, &c->graph->memory, g->tensors, g->tensor_count, sizeof *all);
-    if (!all)
-        return TENON_ERROR_MEMORY;
-    all[g->tensor_count++] = listed;
-    g->tensors = all;
-    return TENON_OK;
+    return POOL_APPEND(c, &c->graph->memory, g->tensors, g->tensor_count, listed);
 }
 
 tensor *graph_new_tensor(call *c, const char *name)
@@ -110,17 +105,9 @@ static tenon_status add_use(call *c, graph_node *user, uint32_t index)
     tensor *used = tensor_of(user->public.inputs[index]);
     if (!used)
         return TENON_OK;
-    uint32_t count = used->public.user_count;
-    const tenon_node **users = pool_grow(c, &c->graph->memory, used->public.users, count, sizeof *users);
-    uint32_t *inputs = pool_grow(c, &c->graph->memory, used->user_inputs, count, sizeof *inputs);
-    if (!users || !inputs)
-        return TENON_ERROR_MEMORY;
-    users[count] = &user->public;
-    inputs[count] = index;
-    user->user_positions[index] = used->public.user_count++;
-    used->public.users = users;
-    used->user_inputs = inputs;
-    return TENON_OK;
+    uint32_t count = user->user_positions[index] = used->public.user_count;
+    TENON_TRY(POOL_APPEND(c, &c->graph->memory, used->user_inputs, count, index));
+    return POOL_APPEND(c, &c->graph->memory, used->public.users, used->public.user_count, &user->public);
 }
 
 tenon_status graph_set_input(call *c, graph_node *user, uint32_t index, const tenon_tensor *input)
@@ -179,11 +166,7 @@ tenon_status graph_add_port(call *c, bool is_input, const tenon_port *port)
     tenon_graph *g = &c->graph->public;
     const tenon_port **ports = is_input ? &g->inputs : &g->outputs;
     uint32_t *count = is_input ? &g->input_count : &g->output_count;
-    tenon_port *all = pool_grow(c, &c->graph->memory, *ports, *count, sizeof *all);
-    if (!all)
-        return TENON_ERROR_MEMORY;
-    all[(*count)++] = *port;
-    *ports = all;
+    TENON_TRY(POOL_APPEND(c, &c->graph->memory, *ports, *count, *port));
     tensor_of(port->tensor)->public.output_count += !is_input;
     c->graph->edit_count++;
     return TENON_OK;
@@ -192,11 +175,7 @@ tenon_status graph_add_port(call *c, bool is_input, const tenon_port *port)
 tenon_status graph_add_update(call *c, const tenon_tensor *state, const tenon_tensor *value)
 {
     tenon_graph *g = &c->graph->public;
-    tenon_update *all = pool_grow(c, &c->graph->memory, g->updates, g->update_count, sizeof *all);
-    if (!all)
-        return TENON_ERROR_MEMORY;
-    all[g->update_count++] = (tenon_update){state, value};
-    g->updates = all;
+    TENON_TRY(POOL_APPEND(c, &c->graph->memory, g->updates, g->update_count, {state, value}));
     tensor_of(value)->public.output_count++;
     c->graph->edit_count++;
     return TENON_OK;

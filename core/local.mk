@@ -11,7 +11,8 @@ libtenon_la_SOURCES = $(config_sources) \
 libtenon_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir) $(CONFIG_READERS_CFLAGS) \
 	-DDEFAULTS_FILE='"$(pkgdatadir)/default.ini"' -DSYSTEM_DIRECTORY='"$(sysconfdir)/tenon"' \
 	-DPLUGIN_DIRECTORY='"$(plugindir)"'
-libtenon_la_LDFLAGS = -version-info $(LIBTENON_VERSION) -Wl,--version-script=$(srcdir)/core/libtenon.map
+libtenon_la_LDFLAGS = -version-info $(LIBTENON_VERSION) -Wl,--version-script=$(srcdir)/core/libtenon.map \
+	-Wl,-z,now
 libtenon_la_LIBADD = $(CONFIG_READERS_LIBS) -lm
 EXTRA_libtenon_la_DEPENDENCIES = core/libtenon.map
 EXTRA_DIST += core/libtenon.map
@@ -19,5 +20,10 @@ EXTRA_DIST += core/libtenon.map
 # These hold the paths above, which change when the tree is configured for another prefix.
 objects_with_paths = core/libtenon_la-configure.lo core/libtenon_la-loader.lo
 $(objects_with_paths): Makefile
+
+# What a run passes through, and the planner's search, keep the user's flags.
+objects_for_speed = $(patsubst %,core/libtenon_la-%.lo,run call binding ledger planner)
+objects_for_size = $(filter-out $(objects_for_speed),$(libtenon_la_OBJECTS))
+$(objects_for_size): CFLAGS += $(FOR_SIZE)
 
 pkgconfig_DATA = core/tenon.pc

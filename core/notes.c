@@ -29,9 +29,6 @@ TENON_PRINTF(2, 0) void host_note(tenon_call *public, const char *format, va_lis
     call_begin(&absorbed, NULL, public->phase, NULL);
     tenon_note_info note = {sizeof note, public->phase, pool_text(&absorbed, &all->memory, source),
                             pool_text(&absorbed, &all->memory, text)};
-    tenon_note_info *items = pool_grow(&absorbed, &all->memory, all->items, all->count, sizeof *items);
-    if (items && note.source && note.text) {
-        items[all->count++] = note;
-        all->items = items;
-    }
+    if (note.source && note.text)
+        POOL_APPEND(&absorbed, &all->memory, all->items, all->count, note);
 }

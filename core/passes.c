@@ -1,5 +1,6 @@
 /* Runs the plugins' passes, validates what each leaves, and notes what it changed. */
 #include "core/model.h"
+#include "core/signature.h"
 #include "core/text.h"
 
 static void count_operators(const tenon_graph *g, int32_t counts[TENON_OP_COUNT], int32_t sign)
@@ -13,7 +14,7 @@ static void note_changes(call *c, const int32_t changes[TENON_OP_COUNT])
     char text[1024] = "";
     for (int op = 0; op < TENON_OP_COUNT; op++)
         if (changes[op])
-            append(text, sizeof text, "%s%s %+d", *text ? ", " : "", tenon_op_name((tenon_op)op),
+            append(text, sizeof text, "%s%s %+d", *text ? ", " : "", signature_name((tenon_op)op),
                    changes[op]);
     tenon_note(&c->public, "%s", *text ? text : "rewrote nodes, keeping their number");
 }

@@ -48,6 +48,17 @@ void *pool_grow(call *c, pool *from, const void *items, uint32_t count, size_t b
     return larger && items ? memcpy(larger, items, count * bytes) : larger;
 }
 
+tenon_status pool_append(call *c, pool *from, void *items, uint32_t *count, const void *item, size_t bytes)
+{
+    char *all;
+    memcpy(&all, items, sizeof all);
+    if (!(all = pool_grow(c, from, all, *count, bytes)))
+        return TENON_ERROR_MEMORY;
+    memcpy(all + (*count)++ * bytes, item, bytes);
+    memcpy(items, &all, sizeof all);
+    return TENON_OK;
+}
+
 void pool_free(pool *all)
 {
     while (all->chunks) {

@@ -1,15 +1,36 @@
 #include "core/signature.h"
 
+#define ATTR_NAME_FITS(key, text, ...) _Static_assert(sizeof(text) <= sizeof attr_rows->name, text);
+TENON_ATTRS(ATTR_NAME_FITS)
+
 #define ATTR_ROW(key, name, type, length, value, least, most, meaning)                                       \
     {name, TENON_ATTR_TYPE_##type, length, least, most},
 const attr_row attr_rows[TENON_ATTR_COUNT] = {TENON_ATTRS(ATTR_ROW)};
 
-#define OP_ROW(op, name, family, inputs, outputs, attrs, meaning) {inputs, outputs, attrs},
-static const struct {
-    const char *inputs;
-    const char *outputs;
-    const char *attrs;
-} op_rows[TENON_OP_COUNT] = {TENON_OPS(OP_ROW)};
+/* The texts lie in one block and are found by offset, since each pointer would cost 32 bytes of the file. */
+typedef enum column { NAME, INPUTS, OUTPUTS, ATTRS, COLUMN_COUNT } column;
+
+#define OP_MEMBERS(op, name, family, inputs, outputs, attrs, meaning)                                        \
+    char op##_name[sizeof(name)], op##_inputs[sizeof(inputs)], op##_outputs[sizeof(outputs)],                \
+        op##_attrs[sizeof(attrs)];
+#define OP_TEXTS(op, name, family, inputs, outputs, attrs, meaning) name, inputs, outputs, attrs,
+static const struct op_texts {
+    TENON_OPS(OP_MEMBERS)
+} op_texts = {TENON_OPS(OP_TEXTS)};
+
+#define AT(member) offsetof(struct op_texts, member)
+#define OP_OFFSETS(op, ...) {AT(op##_name), AT(op##_inputs), AT(op##_outputs), AT(op##_attrs)},
+static const uint16_t op_offsets[TENON_OP_COUNT][COLUMN_COUNT] = {TENON_OPS(OP_OFFSETS)};
+
+static const char *op_text(tenon_op op, column which)
+{
+    return (const char *)&op_texts + op_offsets[op][which];
+}
+
+const char *signature_name(tenon_op op)
+{
+    return (unsigned)op < TENON_OP_COUNT ? op_text(op, NAME) : "unknown";
+}
 
 typedef struct word {
     const char *start;
@@ -43,7 +64,7 @@ static bool lists(const char *words, const char *name)
 
 bool signature_is_parameter(tenon_op op, uint32_t input)
 {
-    word operand = first_word(op_rows[op].inputs);
+    word operand = first_word(op_text(op, INPUTS));
     for (uint32_t i = 0; i < input && operand.length; i++)
         operand = next_word(operand);
     return is_marked(operand, '!');
@@ -69,7 +90,7 @@ static tenon_status check_operands(call *c, const tenon_node *node, const char *
 static tenon_status check_attr(call *c, const tenon_node *node, const tenon_attr *attr)
 {
     const attr_row *row = &attr_rows[attr->key];
-    if (!lists(op_rows[node->op].attrs, row->name) || tenon_attr_find(node, attr->key) != attr)
+    if (!lists(op_text(node->op, ATTRS), row->name) || tenon_attr_find(node, attr->key) != attr)
         return FAIL(c, TENON_ERROR_PLUGIN, node, "attribute %s is repeated, or not one of this operator's",
                     row->name);
     bool is_int = row->type == TENON_ATTR_TYPE_INT || row->type == TENON_ATTR_TYPE_INTS;
@@ -92,9 +113,9 @@ static tenon_status check_attr(call *c, const tenon_node *node, const tenon_attr
 
 tenon_status signature_check(call *c, const tenon_node *node)
 {
-    TENON_TRY(check_operands(c, node, "input", op_rows[node->op].inputs, node->inputs, node->input_count));
+    TENON_TRY(check_operands(c, node, "input", op_text(node->op, INPUTS), node->inputs, node->input_count));
     TENON_TRY(
-        check_operands(c, node, "output", op_rows[node->op].outputs, node->outputs, node->output_count));
+        check_operands(c, node, "output", op_text(node->op, OUTPUTS), node->outputs, node->output_count));
     for (uint32_t i = 0; i < node->attr_count; i++)
         TENON_TRY(check_attr(c, node, &node->attrs[i]));
     return TENON_OK;

@@ -5,7 +5,7 @@
 #include "core/call.h"
 
 typedef struct attr_row {
-    const char *name;
+    char name[20];
     tenon_attr_type type;
     uint32_t length; /* 0: any */
     int32_t least;
@@ -14,6 +14,8 @@ typedef struct attr_row {
 
 extern const attr_row attr_rows[TENON_ATTR_COUNT];
 
+/* As tenon_op_name(), which would put a table into each file that calls it. */
+const char *signature_name(tenon_op op);
 /* Operand counts, absent operands and attributes. */
 tenon_status signature_check(call *c, const tenon_node *node);
 /* Whether the input decides a shape, and so has to become a constant. */

@@ -16,12 +16,7 @@
 static tenon_status add_source(call *c, source_bytes added)
 {
     tenon_model *model = c->model;
-    source_bytes *all = pool_grow(c, &model->memory, model->sources, model->source_count, sizeof *all);
-    if (!all)
-        return TENON_ERROR_MEMORY;
-    all[model->source_count++] = added;
-    model->sources = all;
-    return TENON_OK;
+    return POOL_APPEND(c, &model->memory, model->sources, model->source_count, added);
 }
 
 static tenon_status cannot(call *c, const char *verb, const char *path)

@@ -12,15 +12,16 @@ const char *tenon_version(void)
 
 const char *tenon_status_name(tenon_status status)
 {
-    static const char *const names[] = {"ok",      "argument",    "config", "io",     "memory",
-                                        "model",   "unsupported", "limit",  "plugin", "device",
-                                        "timeout", "cancelled",   "data",   "leak",   "fallback"};
+    static const char names[][sizeof "unsupported"] = {
+        "ok",     "argument", "config",  "io",        "memory", "model", "unsupported", "limit",
+        "plugin", "device",   "timeout", "cancelled", "data",   "leak",  "fallback"};
     return (size_t)status < COUNT_OF(names) ? names[status] : "unknown";
 }
 
 const char *tenon_phase_name(tenon_phase phase)
 {
-    static const char *const names[] = {"configure", "load", "import", "pass", "compile", "run", "teardown"};
+    static const char names[][sizeof "configure"] = {"configure", "load", "import",  "pass",
+                                                     "compile",   "run",  "teardown"};
     return (size_t)phase < COUNT_OF(names) ? names[phase] : "unknown";
 }
 
@@ -109,7 +110,7 @@ void describe_node(tenon_failure *record, const tenon_node *node)
 {
     const char *name =
         node->op == TENON_OP_CUSTOM ? tenon_attr_text(node, TENON_ATTR_CUSTOM_NAME) : node->source_op;
-    snprintf(record->op, sizeof record->op, "%s", tenon_op_name(node->op));
+    snprintf(record->op, sizeof record->op, "%s", signature_name(node->op));
     if (*name && strcasecmp(name, record->op) != 0)
         append(record->op, sizeof record->op, " (%s)", name);
     snprintf(record->node, sizeof record->node, "%s", node->name);
