@@ -171,6 +171,7 @@ static tenon_status read_value(const reading *r, tenon_value *value)
     case TENON_OPTION_INT: return read_int(r, value);
     case TENON_OPTION_CHOICE: return read_choice(r, &value->text, &value->number);
     case TENON_OPTION_LIST: return read_list(r, value);
+    case TENON_OPTION_LIBRARY: return strchr(value->text, '/') ? read_path(r, value) : TENON_OK;
     case TENON_OPTION_PATH: return read_path(r, value);
     case TENON_OPTION_BYTES:
         if (read_quantity(value->text, byte_units, &value->number))
@@ -190,7 +191,7 @@ tenon_status section_values(settings *all, const section *within, const tenon_op
     for (uint32_t i = 0; i < count; i++) {
         const setting *given = section_setting(within, options[i].name);
         reading r = {.all = all, .at = {.why = why}, .option = &options[i]};
-        values[i] = (tenon_value){.size = sizeof values[i], .text = ""};
+        values[i] = (tenon_value){.size = sizeof values[i], .text = "", .origin = "default", .label = ""};
         bool has_default = options[i].default_value && *options[i].default_value;
         if (given && (*given->value || has_default)) {
             r.at = (place){given->file, given->line, why};

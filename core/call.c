@@ -11,7 +11,7 @@ void call_begin(call *c, tenon_runtime *runtime, tenon_phase phase, tenon_failur
     /* Every run starts here, so the record's kilobytes of text are left as they are. */
     memset(c, 0, offsetof(call, failure));
     memset(&c->heard, 0, sizeof *c - offsetof(call, heard));
-    c->public = (tenon_call){sizeof c->public, phase, &core_host};
+    c->public = (tenon_call){.size = sizeof c->public, .phase = phase, .host = &core_host};
     c->runtime = runtime;
     c->why = why;
     c->failure.status = TENON_OK;
@@ -31,8 +31,22 @@ static void begin_record(const call *c, tenon_failure *record, tenon_status stat
     record->node_index = node ? node->source_index : -1;
     snprintf(record->plugin, sizeof record->plugin, "%s", who ? who->info.name : "");
     record->op[0] = record->node[0] = record->operands[0] = '\0';
-    if (node)
+    if (node) {
         describe_node(record, node);
+    } else if (c->located) {
+        record->node_index = c->place.index;
+        make_printable(memcpy(record->op, c->place.op, sizeof record->op));
+        make_printable(memcpy(record->node, c->place.name, sizeof record->node));
+    }
+}
+
+void host_locate(tenon_call *public, int32_t source_index, const char *source_op, const char *name)
+{
+    call *c = call_of(public);
+    c->located = source_op != NULL;
+    c->place.index = source_index;
+    snprintf(c->place.op, sizeof c->place.op, "%s", source_op ? source_op : "");
+    snprintf(c->place.name, sizeof c->place.name, "%s", name ? name : "");
 }
 
 static void write_record(const call *c, tenon_failure *record, tenon_status status, const tenon_node *node,
@@ -85,6 +99,8 @@ void call_enter(call *c, plugin *who)
 {
     if (c->depth == 0)
         call_settle(c, c->failure.status);
+    c->public.model = c->model;
+    c->public.session = c->session;
     frame *top = &c->frames[c->depth++];
     top->plugin = who;
     list_init(&top->temporaries);
@@ -98,6 +114,7 @@ tenon_status call_leave(call *c, tenon_status status)
     if (status != TENON_OK || c->stuck)
         status = c->failure.status;
     ledger_free_temporaries(&c->frames[--c->depth]);
+    c->located = c->located && c->depth;
     if (status == TENON_OK && c->depth == 0)
         call_forget(c);
     return status;

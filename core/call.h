@@ -18,6 +18,13 @@ typedef struct frame {
     list temporaries;
 } frame;
 
+/* The node of the source file that an importer is reading. */
+typedef struct source_place {
+    int32_t index;
+    char op[sizeof((tenon_failure *)0)->op];
+    char name[sizeof((tenon_failure *)0)->node];
+} source_place;
+
 typedef struct call {
     tenon_call public;
     tenon_runtime *runtime;
@@ -25,8 +32,10 @@ typedef struct call {
     tenon_status result; /* the first failure that was settled */
 
     tenon_failure failure; /* pending unless its status is TENON_OK */
+    source_place place;    /* if `located` */
     bool heard;            /* the hooks have had the pending one already */
     bool stuck;            /* a graph edit failed: the pending one stays */
+    bool located;
     const tenon_node *failed_node;
     struct plugin *blamed; /* for failures outside any frame */
 
@@ -40,6 +49,7 @@ typedef struct call {
     bool editing;
     struct notes *notes;
     const char *pass_name;
+    const tenon_shape *shapes;   /* that a session is being made for */
     struct plan *plan;           /* that is being made */
     struct partition *compiling; /* of that plan */
     tenon_session *session;
@@ -83,6 +93,7 @@ void host_fail(tenon_call *public, tenon_status status, const tenon_node *node, 
                va_list args);
 void host_report(tenon_call *public, tenon_severity severity, tenon_status status, const tenon_node *node,
                  const char *format, va_list args);
+void host_locate(tenon_call *public, int32_t source_index, const char *source_op, const char *name);
 /* Fails unless `open`: a plugin made a host call where the contract has none. */
 static inline tenon_status host_require(call *c, bool open, const char *function, const char *when)
 {

@@ -117,6 +117,16 @@ tenon_status partition_compile(call *c, uint32_t first, uint32_t end, uint32_t b
     return TENON_OK;
 }
 
+void backends_end_graph(call *c)
+{
+    for (uint32_t i = 0; i < c->model->backend_count; i++) {
+        plugin *who = c->model->backends[i];
+        if (who->backend.end_graph)
+            INVOKE(c, who,
+                   (who->backend.end_graph(who->backend.self, &c->public, &c->graph->public), TENON_OK));
+    }
+}
+
 void partition_destroy(call *c, partition *part)
 {
     const tenon_backend *backend = &part->who->backend;

@@ -167,6 +167,13 @@ tenon_status configure_core_keys(call *c, plugin *who)
     return read_values(c, SECTION_PLUGIN, who->info.name, plugin_options, PLUGIN_KEYS, who->core_values);
 }
 
+bool configure_wants_isolation(const tenon_runtime *runtime, const plugin *who)
+{
+    const setting *given =
+        section_setting(settings_section(&runtime->settings, SECTION_PLUGIN, who->info.name), "isolation");
+    return given && strcasecmp(given->value, "process") == 0;
+}
+
 tenon_status configure_plugin(call *c, plugin *who)
 {
     pool *memory = &c->runtime->memory;
@@ -181,7 +188,7 @@ tenon_status configure_plugin(call *c, plugin *who)
     for (uint32_t i = 0; i < count; i++) {
         copy_sized(&own[i], sizeof *own,
                    (const char *)who->descriptor.options + (size_t)i * who->descriptor.options->size);
-        if (!own[i].name || (unsigned)own[i].type > TENON_OPTION_DURATION ||
+        if (!own[i].name || (unsigned)own[i].type > TENON_OPTION_LIBRARY ||
             (own[i].type == TENON_OPTION_CHOICE && !own[i].choices))
             return FAIL(c, TENON_ERROR_PLUGIN, NULL, "option %u lacks its size, name, type or choices", i);
         for (const tenon_option *earlier = options; earlier < &own[i]; earlier++)

@@ -5,7 +5,31 @@
 #include "core/model.h"
 #include "core/session.h"
 
-static const tenon_scene empty_scene = {.size = sizeof empty_scene};
+tenon_scene hooks_scene(const tenon_runtime *runtime)
+{
+    return (tenon_scene){.size = sizeof(tenon_scene),
+                         .version = tenon_version(),
+                         .runtime = runtime,
+                         .setting = tenon_runtime_setting,
+                         .plugin = tenon_runtime_plugin};
+}
+
+static tenon_scene scene_of(const call *c, const tenon_node *node)
+{
+    tenon_scene scene = hooks_scene(c->runtime);
+    const tenon_model *model = c->model;
+    if (model) {
+        scene.model_flags = model->flags;
+        scene.model_path = model->path;
+        scene.model_name = model->name;
+    }
+    scene.graph = c->graph ? &c->graph->public : NULL;
+    scene.node = node;
+    scene.shapes = c->graph ? c->shapes : NULL;
+    scene.inputs = c->run ? c->session->spans : NULL;
+    scene.deadline_ns = c->session ? c->session->deadline_ns : 0;
+    return scene;
+}
 
 void hooks_init(hooks *all)
 {
@@ -34,14 +58,17 @@ tenon_status hooks_add(call *c, const tenon_hook *given, const plugin *owner)
         return FAIL(c, TENON_ERROR_LIMIT, NULL, "a runtime takes at most %d hooks", HOOKS_MOST);
     all->entries[all->count].hook = hook;
     all->entries[all->count].owner = owner;
+    all->entries[all->count].mark = hook.mark_source ? all->mark_count++ : 0;
     all->entries[all->count++].live = !owner;
     return TENON_OK;
 }
 
-static void replay(const hooks *all, const tenon_hook *hook)
+static void replay(const tenon_runtime *runtime, const tenon_hook *hook)
 {
+    const hooks *all = &runtime->hooks;
+    tenon_scene scene = hooks_scene(runtime);
     for (uint32_t i = 0; i < all->missed_count && i < HOOKS_MOST_WAITING; i++)
-        hook->hear(hook->self, &all->waiting[i], &empty_scene);
+        hook->hear(hook->self, &all->waiting[i], &scene);
     if (all->missed_count > HOOKS_MOST_WAITING) {
         tenon_failure overflow = {.status = TENON_ERROR_LIMIT,
                                   .severity = TENON_SEVERITY_WARNING,
@@ -49,16 +76,17 @@ static void replay(const hooks *all, const tenon_hook *hook)
                                   .node_index = -1};
         snprintf(overflow.message, sizeof overflow.message, "%u more records came before this hook existed",
                  all->missed_count - HOOKS_MOST_WAITING);
-        hook->hear(hook->self, &overflow, &empty_scene);
+        hook->hear(hook->self, &overflow, &scene);
     }
 }
 
-void hooks_activate(hooks *all, const plugin *owner)
+void hooks_activate(tenon_runtime *runtime, const plugin *owner)
 {
+    hooks *all = &runtime->hooks;
     for (uint32_t i = 0; i < all->count; i++) {
         if (all->entries[i].owner == owner) {
             all->entries[i].live = true;
-            replay(all, &all->entries[i].hook);
+            replay(runtime, &all->entries[i].hook);
         }
     }
 }
@@ -80,22 +108,36 @@ bool hooks_held_by(const hooks *all, const plugin *owner)
     return false;
 }
 
+tenon_status hooks_mark_source(call *c, const tenon_source *source)
+{
+    const hooks *all = &c->runtime->hooks;
+    if (all->mark_count &&
+        !(c->model->marks = pool_take(c, &c->model->memory, all->mark_count, sizeof(tenon_mark))))
+        return TENON_ERROR_MEMORY;
+    for (uint32_t i = 0; i < all->count; i++) {
+        const tenon_hook *hook = &all->entries[i].hook;
+        if (hook->mark_source)
+            hook->mark_source(hook->self, source, &c->model->marks[all->entries[i].mark]);
+    }
+    return TENON_OK;
+}
+
 void hooks_dispatch(const call *c, const tenon_failure *record, const tenon_node *node)
 {
     if (!c->runtime)
         return;
     hooks *all = &c->runtime->hooks;
-    tenon_scene scene = {.size = sizeof scene,
-                         .model_path = c->model ? c->model->path : NULL,
-                         .graph = c->graph ? &c->graph->public : NULL,
-                         .node = node,
-                         .inputs = c->run ? c->session->spans : NULL};
+    tenon_scene scene = scene_of(c, node);
     pthread_mutex_lock(&all->lock);
     if (!all->dispatching) {
         all->dispatching = true;
-        for (uint32_t i = 0; i < all->count; i++)
+        for (uint32_t i = 0; i < all->count; i++) {
+            const tenon_hook *hook = &all->entries[i].hook;
+            bool is_marked = hook->mark_source && c->model && c->model->marks;
+            scene.mark = is_marked ? &c->model->marks[all->entries[i].mark] : NULL;
             if (all->entries[i].live)
-                all->entries[i].hook.hear(all->entries[i].hook.self, record, &scene);
+                hook->hear(hook->self, record, &scene);
+        }
         if (all->queueing && all->missed_count++ < HOOKS_MOST_WAITING)
             all->waiting[all->missed_count - 1] = *record;
         all->dispatching = false;

@@ -37,7 +37,7 @@ static tenon_status find_library(call *c, plugin *who)
     return kept ? TENON_OK : TENON_ERROR_MEMORY;
 }
 
-static tenon_status open_library(call *c, plugin *who)
+static tenon_status load_library(call *c, plugin *who)
 {
     TENON_TRY(find_library(c, who));
     if (!(who->library = dlopen(who->info.library, RTLD_NOW | RTLD_LOCAL)))
@@ -50,10 +50,43 @@ static tenon_status open_library(call *c, plugin *who)
     return TENON_OK;
 }
 
+static tenon_status load_isolated(call *c, plugin *who, const tenon_plugin **descriptor)
+{
+    if (who->entry)
+        return FAIL(c, TENON_ERROR_CONFIG, NULL, "'%s' is linked into the program, so it cannot be isolated",
+                    who->info.name);
+    const tenon_isolator *by = NULL;
+    for (uint32_t i = c->runtime->plugin_count; i--;)
+        if (c->runtime->plugins[i]->isolator.load)
+            by = &c->runtime->plugins[i]->isolator;
+    if (!by)
+        return FAIL(c, TENON_ERROR_UNSUPPORTED, NULL,
+                    "isolation = process is set, but no plugin provides isolation");
+    TENON_TRY(find_library(c, who));
+    const tenon_value *keys = who->core_values;
+    tenon_isolation isolation = {sizeof isolation, who->info.library, keys[PLUGIN_ALLOCATOR].text,
+                                 keys[PLUGIN_TIMEOUT].number, keys[PLUGIN_MEMORY_LIMIT].number};
+    TENON_TRY(INVOKE(c, who, by->load(by->self, &c->public, &isolation, descriptor, &who->state)));
+    who->isolated_by = by;
+    return TENON_OK;
+}
+
+static tenon_status find_descriptor(call *c, plugin *who, const tenon_plugin **descriptor)
+{
+    if (who->core_values[PLUGIN_ISOLATION].number)
+        return load_isolated(c, who, descriptor);
+    if (!who->entry)
+        TENON_TRY(load_library(c, who));
+    *descriptor = who->entry(OLDEST_ABI, TENON_ABI_VERSION);
+    return TENON_OK;
+}
+
 static tenon_status negotiate(call *c, plugin *who)
 {
+    const tenon_plugin *given = NULL;
+    TENON_TRY(find_descriptor(c, who, &given));
     tenon_plugin *descriptor = &who->descriptor;
-    copy_sized(descriptor, sizeof *descriptor, who->entry(OLDEST_ABI, TENON_ABI_VERSION));
+    copy_sized(descriptor, sizeof *descriptor, given);
     if (descriptor->size < offsetof(tenon_plugin, name))
         return FAIL(c, TENON_ERROR_PLUGIN, NULL,
                     "tenon_plugin_entry gave no descriptor for ABI versions %d to %d", OLDEST_ABI,
@@ -67,7 +100,10 @@ static tenon_status negotiate(call *c, plugin *who)
                     !descriptor->name      ? "name"
                     : !descriptor->version ? "version"
                                            : "open");
-    return TENON_OK;
+    /* Hooks ask for these until the runtime ends, which the library does not live to see. */
+    descriptor->name = pool_text(c, &c->runtime->memory, descriptor->name);
+    descriptor->version = pool_text(c, &c->runtime->memory, descriptor->version);
+    return descriptor->name && descriptor->version ? TENON_OK : TENON_ERROR_MEMORY;
 }
 
 static uint32_t thread_count(const tenon_runtime *runtime)
@@ -83,11 +119,6 @@ static tenon_status open_plugin(call *c, plugin *who)
     c->public.phase = TENON_PHASE_CONFIGURE;
     TENON_TRY(configure_core_keys(c, who));
     c->public.phase = TENON_PHASE_LOAD;
-    if (who->core_values[PLUGIN_ISOLATION].number)
-        return FAIL(c, TENON_ERROR_UNSUPPORTED, NULL,
-                    "isolation = process is set, but no plugin provides isolation");
-    if (!who->entry)
-        TENON_TRY(open_library(c, who));
     TENON_TRY(negotiate(c, who));
     who->setup = (tenon_setup){.size = sizeof who->setup,
                                .threads = thread_count(c->runtime),
@@ -115,9 +146,17 @@ static void unload(call *c, plugin *who, bool was_open)
     hooks_withdraw(&c->runtime->hooks, who);
     who->importer_count = who->pass_count = 0;
     who->evaluator = (tenon_evaluator){0};
+    who->isolator = (tenon_isolator){0};
     who->open = false;
+    who->descriptor.summary = NULL;
+    who->descriptor.option_count = who->info.option_count = 0;
+    who->info.importer = NULL;
+    who->info.backend = NULL;
     if (was_open && who->descriptor.close)
         call_settle(c, INVOKE(c, who, who->descriptor.close(&c->public, who->state)));
+    const tenon_isolator *by = who->isolated_by;
+    if (by)
+        call_settle(c, INVOKE(c, who, by->unload(by->self, &c->public, who->state)));
     ledger_reclaim_blocks(c, who, was_open);
     ledger_reclaim_heap(c, who, was_open);
     c->blamed = who;
@@ -139,7 +178,7 @@ tenon_status plugin_load(call *outer, plugin *who)
         who->info.plugin = &who->descriptor;
         who->info.importer = who->importer_count ? who->importers : NULL;
         who->info.backend = who->backend.execute ? &who->backend : NULL;
-        hooks_activate(&c.runtime->hooks, who);
+        hooks_activate(c.runtime, who);
         return TENON_OK;
     }
     who->info = (tenon_plugin_info){.size = sizeof who->info,
@@ -152,6 +191,12 @@ tenon_status plugin_load(call *outer, plugin *who)
     allocators_destroy(&c, who);
     unload(&c, who, false);
     return status;
+}
+
+/* An isolated plugin needs its isolator to the end, and hooks should hear as much as they can. */
+static int closing_round(const tenon_runtime *runtime, const plugin *who)
+{
+    return who->isolated_by ? 0 : 1 + hooks_held_by(&runtime->hooks, who);
 }
 
 void plugins_close(call *c)
@@ -171,9 +216,9 @@ void plugins_close(call *c)
     for (uint32_t i = runtime->plugin_count; i--;)
         allocators_destroy(c, all[i]);
     ledger_reclaim_heap(c, &runtime->application, true);
-    for (int hooked = 0; hooked < 2; hooked++)
+    for (int round = 0; round < 3; round++)
         for (uint32_t i = runtime->plugin_count; i--;)
-            if (all[i]->open && hooks_held_by(&runtime->hooks, all[i]) == hooked)
+            if (all[i]->open && closing_round(runtime, all[i]) == round)
                 unload(c, all[i], true);
 }
 
@@ -244,6 +289,17 @@ tenon_status host_register_backend(tenon_call *public, const tenon_backend *give
                      : !backend.compile ? "compile"
                                         : "execute");
     call_plugin(c)->backend = backend;
+    return TENON_OK;
+}
+
+tenon_status host_register_isolator(tenon_call *public, const tenon_isolator *given)
+{
+    call *c = call_of(public);
+    tenon_isolator isolator;
+    TENON_TRY(receive(c, "register_isolator", &isolator, sizeof isolator, given));
+    if (!isolator.load || !isolator.unload)
+        return lacks(c, "the isolator", !isolator.load ? "load" : "unload");
+    call_plugin(c)->isolator = isolator;
     return TENON_OK;
 }
 

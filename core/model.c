@@ -26,6 +26,7 @@ static tenon_status apply_settings(call *c, const tenon_model_options *options)
         return FAIL(c, TENON_ERROR_ARGUMENT, NULL, "a model is loaded from one of path, name and data");
     if (options->name)
         TENON_TRY(find_named(c, options->name, &chosen));
+    model->name = chosen.name;
     model->flags = options->flags;
     model->fallback = chosen.fallback;
     model->backends = pool_take(c, &model->memory, chosen.backends->item_count, sizeof *model->backends);

@@ -18,7 +18,9 @@ struct tenon_model {
     atomic_uint references;
     tenon_runtime *runtime;
     pool memory;
-    const char *path; /* NULL if it came from memory */
+    const char *path;  /* NULL if it came from memory */
+    const char *name;  /* in the configuration, or NULL */
+    tenon_mark *marks; /* for each hook that makes them; NULL until the source is mapped */
     uint32_t flags;
     plugin **backends; /* in order of preference; some may not have loaded */
     uint32_t backend_count;

@@ -90,8 +90,9 @@ static bool serves(const plan *p, const tenon_shape *shapes)
 
 static tenon_status specialise(call *c, plan *p, const tenon_shape *shapes)
 {
-    if (!(c->graph = p->graph = graph_create(c, c->model->graph->public.importer)))
+    if (!(p->graph = graph_create(c, c->model->graph->public.importer)))
         return TENON_ERROR_MEMORY;
+    c->graph = p->graph;
     TENON_TRY(graph_copy_from(c, c->model->graph));
     for (uint32_t i = 0; i < p->graph->public.input_count; i++) {
         tensor *input = tensor_of(p->graph->public.inputs[i].tensor);
@@ -123,7 +124,9 @@ static tenon_status build(call *c, plan *p, const tenon_shape *shapes)
     if (c->model->flags & TENON_MODEL_EXPOSE_TENSORS)
         TENON_TRY(expose_tensors(c));
     c->plan = p;
-    TENON_TRY(plan_partition(c));
+    tenon_status status = call_settle(c, plan_partition(c));
+    backends_end_graph(c);
+    TENON_TRY(status);
     TENON_TRY(plan_lay_out(c));
     c->plan = NULL;
     c->notes = NULL;
@@ -137,6 +140,8 @@ tenon_status plan_acquire(call *c, const tenon_shape *shapes, plan **result)
         TENON_TRY(choose_default_shapes(c));
         shapes = c->model->default_shapes;
     }
+    c->graph = c->model->graph;
+    c->shapes = shapes;
     TENON_TRY(check_shapes(c, shapes));
     plan *p = NULL;
     for (list *at = plans->previous; at != plans && !p; at = at->previous)

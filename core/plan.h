@@ -58,6 +58,7 @@ tenon_status host_fall_back(tenon_call *public, const char *reason);
 
 /* compile.c */
 tenon_status partition_compile(call *c, uint32_t first, uint32_t end, uint32_t backend, bool is_last_resort);
+void backends_end_graph(call *c);
 void partition_destroy(call *c, partition *part);
 void host_constants_done(tenon_call *public, const tenon_node *node);
 void host_need_scratch(tenon_call *public, size_t bytes);

@@ -22,11 +22,15 @@ static tenon_status start(call *c, const tenon_runtime_options *options)
         TENON_TRY(hooks_add(c, application_hook(options, i), NULL));
     TENON_TRY(allocators_init(c));
     TENON_TRY(configure_runtime(c, options));
-    /* All are tried, so that every mistake is reported, and to the plugins' hooks too. */
-    for (uint32_t i = 0; i < runtime->plugin_count; i++) {
-        plugin *who = runtime->plugins[i];
-        if (plugin_load(c, who) == TENON_ERROR_CONFIG)
-            call_keep(c, &who->failure);
+    /* All are tried, so that every mistake is reported, and to the plugins' hooks too. The isolated
+     * ones come last, since another plugin has to load them. */
+    for (int isolated = 0; isolated < 2; isolated++) {
+        for (uint32_t i = 0; i < runtime->plugin_count; i++) {
+            plugin *who = runtime->plugins[i];
+            if (configure_wants_isolation(runtime, who) == isolated &&
+                plugin_load(c, who) == TENON_ERROR_CONFIG)
+                call_keep(c, &who->failure);
+        }
     }
     runtime->hooks.queueing = false;
     return c->result;
@@ -42,10 +46,11 @@ tenon_status tenon_runtime_create(const tenon_runtime_options *given, tenon_runt
     *result = NULL;
     tenon_runtime *runtime = c.runtime = core_calloc(&c, 1, sizeof *runtime);
     if (!runtime) {
+        tenon_scene scene = hooks_scene(NULL);
         for (uint32_t i = 0; i < options.hook_count; i++) {
             const tenon_hook *hook = application_hook(&options, i);
             if (hook->hear)
-                hook->hear(hook->self, &c.failure, &(tenon_scene){.size = sizeof(tenon_scene)});
+                hook->hear(hook->self, &c.failure, &scene);
         }
         return call_settle(&c, TENON_ERROR_MEMORY);
     }

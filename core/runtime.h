@@ -26,6 +26,7 @@ typedef struct plugin {
     tenon_value core_values[PLUGIN_KEYS];
     tenon_plugin_entry_fn *entry; /* set from the start for a built-in one */
     void *library;
+    const tenon_isolator *isolated_by; /* while that has it loaded */
     tenon_plugin descriptor;
     tenon_setup setup;
     void *state;
@@ -38,6 +39,7 @@ typedef struct plugin {
     tenon_pass *passes;
     uint32_t pass_count;
     tenon_evaluator evaluator;
+    tenon_isolator isolator;
     tenon_backend backend; /* `execute` is NULL if there is none */
 
     /* What it allocated, under the runtime's lock. */
@@ -82,6 +84,7 @@ void runtime_drop(call *c, tenon_runtime *runtime);
 /* configure.c: reads the settings, and lists the plugins and named models that they mention. */
 tenon_status configure_runtime(call *c, const tenon_runtime_options *options);
 tenon_status configure_core_keys(call *c, plugin *who);
+bool configure_wants_isolation(const tenon_runtime *runtime, const plugin *who);
 /* Reads the options of a plugin whose descriptor is known, and refuses keys that it does not declare. */
 tenon_status configure_plugin(call *c, plugin *who);
 
@@ -93,6 +96,7 @@ tenon_status host_register_pass(tenon_call *public, const tenon_pass *given);
 tenon_status host_register_evaluator(tenon_call *public, const tenon_evaluator *given);
 tenon_status host_register_backend(tenon_call *public, const tenon_backend *given);
 tenon_status host_register_hook(tenon_call *public, const tenon_hook *given);
+tenon_status host_register_isolator(tenon_call *public, const tenon_isolator *given);
 
 /* ledger.c */
 void ledger_init(plugin *who, const char *name);

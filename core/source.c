@@ -192,6 +192,7 @@ tenon_status source_import(call *c, const void *data, size_t bytes)
         TENON_TRY(map_path(c, source.path, &source.data, &source.bytes));
     else
         TENON_TRY(add_source(c, (source_bytes){.data = data, .bytes = bytes}));
+    TENON_TRY(hooks_mark_source(c, &source));
     c->public.phase = TENON_PHASE_IMPORT;
     return run_importer(c, &source);
 }

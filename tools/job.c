@@ -46,7 +46,7 @@ static int create_runtime(job *work, const char *model_section)
     if (work->extra_override)
         overrides.words[overrides.count++] = must_format("%s", work->extra_override);
 
-    tenon_hook hook = {sizeof hook, work, hear};
+    tenon_hook hook = {.size = sizeof hook, .self = work, .hear = hear};
     tenon_runtime_options options = {.size = sizeof options,
                                      .config_file = given->config_file,
                                      .overrides = overrides.words,

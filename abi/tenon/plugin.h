@@ -20,6 +20,9 @@ typedef struct tenon_call {
     uint32_t size;
     tenon_phase phase;
     const tenon_host *host;
+    /* Only to tell models and sessions apart while they live. NULL if the call is for none. */
+    const void *model;
+    const void *session;
 } tenon_call;
 
 /* Options */
@@ -33,12 +36,13 @@ typedef enum tenon_option_type {
     TENON_OPTION_PATH,     /* text, made relative to the file that holds it; empty stays empty */
     TENON_OPTION_BYTES,    /* such as 64MiB */
     TENON_OPTION_DURATION, /* such as 2s; number is nanoseconds */
+    TENON_OPTION_LIBRARY,  /* like a path if it holds a slash; else left for the dynamic linker */
 } tenon_option_type;
 
 typedef struct tenon_option {
     uint32_t size;
     tenon_option_type type;
-    const char *name;
+    const char *name;          /* "*.KEY" declares a family: LABEL.KEY, for any label */
     const char *default_value; /* spelled as in a file */
     const char *help;
     const char *choices; /* separated by spaces */
@@ -50,8 +54,12 @@ typedef struct tenon_value {
     uint32_t size;
     uint32_t item_count;
     int64_t number;
-    const char *text; /* never NULL */
-    const char *const *items;
+    const char *text;         /* never NULL */
+    const char *const *items; /* of a list: item_count of them */
+    const char *origin;       /* "FILE:LINE", "override" or "default", for messages; never NULL */
+    const char *label;        /* of a family's member, else "" */
+    const struct tenon_value *const *members; /* of a family: one for each label that sets the key */
+    uint32_t member_count;
 } tenon_value;
 
 /* Memory */
@@ -96,13 +104,39 @@ typedef struct tenon_lifetime {
 
 /* Debug-fail hooks */
 
-/* What was at hand when something failed. Each member may be NULL. */
+typedef struct tenon_source {
+    uint32_t size;
+    const void *data; /* read-only; may be unaligned */
+    size_t bytes;
+    const char *path; /* NULL if loaded from memory */
+} tenon_source;
+
+/* A hook's own note on a model, such as its hash. */
+typedef struct tenon_mark {
+    uint8_t bytes[64];
+} tenon_mark;
+
+struct tenon_runtime;
+struct tenon_setting_info; /* these two are in inspect.h */
+struct tenon_plugin_info;
+
+/* What was at hand when something failed. Each pointer but `version` may be NULL. */
 typedef struct tenon_scene {
     uint32_t size;
+    uint32_t model_flags;
+    const char *version; /* Tenon's */
+    /* With a runtime, these work as tenon_runtime_setting() and tenon_runtime_plugin() do. */
+    const struct tenon_runtime *runtime;
+    const struct tenon_setting_info *(*setting)(const struct tenon_runtime *runtime, uint32_t index);
+    const struct tenon_plugin_info *(*plugin)(const struct tenon_runtime *runtime, uint32_t index);
     const char *model_path;
+    const char *model_name; /* in the configuration, if it was loaded by that */
+    const tenon_mark *mark; /* what the hook that hears this made of the model's bytes */
     const tenon_graph *graph;
     const tenon_node *node;
-    const tenon_span *inputs; /* of a failed run, one for each of the graph's */
+    const tenon_shape *shapes; /* that a session is being made for, one for each of the graph's inputs */
+    const tenon_span *inputs;  /* of a failed run, likewise */
+    uint64_t deadline_ns;      /* of a session's runs, or 0 */
 } tenon_scene;
 
 typedef struct tenon_hook {
@@ -110,6 +144,8 @@ typedef struct tenon_hook {
     void *self;
     /* Called for one record at a time, on the thread that failed. It must not call the application API. */
     void (*hear)(void *self, const tenon_failure *failure, const tenon_scene *scene);
+    /* Once for each model, before it is imported, on any thread. The mark comes zeroed. */
+    void (*mark_source)(void *self, const tenon_source *source, tenon_mark *mark);
 } tenon_hook;
 
 /* Building and editing graphs */
@@ -150,13 +186,6 @@ typedef struct tenon_node_spec {
 } tenon_node_spec;
 
 /* Importers, passes and the evaluator. Different models may be loading on different threads at once. */
-
-typedef struct tenon_source {
-    uint32_t size;
-    const void *data; /* read-only; may be unaligned */
-    size_t bytes;
-    const char *path; /* NULL if loaded from memory */
-} tenon_source;
 
 typedef struct tenon_importer {
     uint32_t size;
@@ -222,6 +251,13 @@ enum {
     TENON_BACKEND_CUSTOM_ONLY = 1 /* takes only its own custom operators: passing it over is no fallback */
 };
 
+typedef enum tenon_health {
+    TENON_HEALTH_INTACT,
+    TENON_HEALTH_RESTARTED, /* it lost what it kept for the session: the core resets the session's state */
+    TENON_HEALTH_RETIRED,   /* for good: the core moves the partition to a later backend, if the policy allows
+                             */
+} tenon_health;
+
 /* Calls for different models and sessions may come from different threads at once. */
 typedef struct tenon_backend {
     uint32_t size;
@@ -249,6 +285,19 @@ typedef struct tenon_backend {
     /* After the last executable, and before the plugin's allocators are destroyed. A block from
      * allocate_block() that outlives this call is a leak. */
     tenon_status (*destroy)(void *self, tenon_call *call);
+    /* Sets the type and shape of each output of a custom node, which come as the file has them. The inputs'
+     * dimensions may be unknown, and then so may these. tenon_decline() leaves the node to the next backend.
+     */
+    tenon_status (*infer)(void *self, tenon_call *call, const tenon_node *node, tenon_type *types,
+                          tenon_shape *shapes);
+    /* No more `supports` or `compile` calls follow for this graph. It may have had none. */
+    void (*end_graph)(void *self, tenon_call *call, const tenon_graph *graph);
+    /* Before each run, for a backend that can lose its device: brings the instance back, or fails the run. A
+     * retired one sets *health and fails with the cause. */
+    tenon_status (*recover)(void *self, tenon_call *call, void *instance, tenon_health *health);
+    /* Gives back one of a retired partition's constants, which the core has released. Needed to move it. */
+    tenon_status (*restore_constant)(void *self, tenon_call *call, void *executable,
+                                     const tenon_tensor *constant, void *data);
 } tenon_backend;
 
 /* Plugins */
@@ -281,11 +330,39 @@ typedef struct tenon_plugin {
 typedef const tenon_plugin *tenon_plugin_entry_fn(uint32_t oldest_abi, uint32_t newest_abi);
 TENON_EXPORT tenon_plugin_entry_fn tenon_plugin_entry;
 
+/* Isolation */
+
+/* A plugin that is configured with `isolation = process`, and the core's keys for it. */
+typedef struct tenon_isolation {
+    uint32_t size;
+    const char *library;   /* as for dlopen() */
+    const char *allocator; /* "" if not set */
+    int64_t timeout_ns;    /* these two are 0 if not set */
+    int64_t memory_limit;
+} tenon_isolation;
+
+/* Stands in for the dynamic linker. Both entries are required, and run as calls into the isolated plugin. */
+typedef struct tenon_isolator {
+    uint32_t size;
+    void *self;
+    /* Gives a descriptor that stands for the library's. Its `open` finds *state as it is set here. */
+    tenon_status (*load)(void *self, tenon_call *call, const tenon_isolation *isolation,
+                         const tenon_plugin **plugin, void **state);
+    /* Follows each `load` that succeeded, whether or not the plugin opened. */
+    tenon_status (*unload)(void *self, tenon_call *call, void *state);
+} tenon_isolator;
+
 /* A function here that fails has recorded the cause in the call; one that returns a pointer then gives NULL.
  */
 struct tenon_host {
     uint32_t size;
     uint32_t abi_version;
+
+    /* At any time, in a hook too. As the application's functions of these names. */
+    const char *(*status_name)(tenon_status status);
+    const char *(*phase_name)(tenon_phase phase);
+    void (*format_tensor)(char *text, size_t capacity, tenon_type type, const tenon_shape *shape);
+    void (*format_attrs)(char *text, size_t capacity, const tenon_node *node);
 
     /* In any call. tenon_fail(), tenon_report() and tenon_note() below wrap the first three. */
     void (*fail)(tenon_call *call, tenon_status status, const tenon_node *node, const char *format,
@@ -317,6 +394,8 @@ struct tenon_host {
     tenon_status (*register_evaluator)(tenon_call *call, const tenon_evaluator *evaluator);
     tenon_status (*register_backend)(tenon_call *call, const tenon_backend *backend);
     tenon_status (*register_hook)(tenon_call *call, const tenon_hook *hook);
+    tenon_status (*register_isolator)(tenon_call *call,
+                                      const tenon_isolator *isolator); /* the first is used */
     tenon_status (*register_allocator)(tenon_call *call, const tenon_allocator *allocator);
     /* In any call, and never needed. The allocator serves the blocks that it has until they are freed. */
     tenon_status (*unregister_allocator)(tenon_call *call, const char *name);
@@ -335,6 +414,9 @@ struct tenon_host {
     tenon_status (*add_output)(tenon_call *call, const char *name, const tenon_tensor *tensor);
     tenon_status (*add_update)(tenon_call *call, const tenon_tensor *state, const tenon_tensor *value);
     tenon_status (*add_metadata)(tenon_call *call, const char *name, const void *borrowed, size_t bytes);
+    /* Names the source's node that is being read, for failures that name none. NULL for `source_op` ends
+     * that. */
+    void (*locate)(tenon_call *call, int32_t source_index, const char *source_op, const char *name);
     /* Maps a regular file inside the model's folder, such as external weights, to be borrowed from. */
     tenon_status (*map_file)(tenon_call *call, const char *relative_path, const void **data, size_t *bytes);
     /* Its outputs are left without a producer: give them another, or take their users away. */

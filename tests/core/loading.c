@@ -105,11 +105,12 @@ TEST(a_failure_inside_a_hook_is_not_dispatched_again)
 {
     rig r = {0};
     tenon_model *model;
-    tenon_runtime_options options = {.size = sizeof options,
-                                     .defaults_file = "",
-                                     .config_file = "",
-                                     .hooks = &(tenon_hook){sizeof(tenon_hook), &r, fail_again},
-                                     .hook_count = 1};
+    tenon_runtime_options options = {
+        .size = sizeof options,
+        .defaults_file = "",
+        .config_file = "",
+        .hooks = &(tenon_hook){.size = sizeof(tenon_hook), .self = &r, .hear = fail_again},
+        .hook_count = 1};
     REQUIRE_OK(tenon_runtime_create(&options, &r.runtime, &r.why), r.why);
     CHECK(tenon_model_load_file(r.runtime, "x", &model, &r.why) == TENON_ERROR_CONFIG && r.heard_count == 1);
     CHECK_CONTAINS(r.why.message, "no backend is listed");

@@ -192,7 +192,8 @@ static tenon_status open_toy(tenon_call *call, const tenon_setup *setup, void **
                              .destroy = destroy_backend};
     TENON_TRY(call->host->register_backend(call, &backend));
     if (self->hooks)
-        TENON_TRY(call->host->register_hook(call, &(tenon_hook){sizeof(tenon_hook), self, hear}));
+        TENON_TRY(call->host->register_hook(
+            call, &(tenon_hook){.size = sizeof(tenon_hook), .self = self, .hear = hear}));
     if (self->leaked_block)
         TENON_TRY(call->host->allocate_block(call, NULL, self->leaked_block, &self->block));
     if (self->leaked_heap && !call->host->alloc(call, 1, self->leaked_heap))

@@ -82,7 +82,7 @@ tenon_status rig_try_open(rig *r, rig_options options)
         builtins[1 + i] = options.builtins[i];
 
     memset(r, 0, sizeof *r);
-    tenon_hook hook = {sizeof hook, r, remember};
+    tenon_hook hook = {.size = sizeof hook, .self = r, .hear = remember};
     tenon_runtime_options all = {.size = sizeof all,
                                  .defaults_file = "",
                                  .config_file = options.config_file ? options.config_file : "",

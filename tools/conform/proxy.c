@@ -1,5 +1,7 @@
 #include "tools/conform/proxy.h"
 
+#include <tenon/inspect.h>
+
 #include "tools/conform/proxy_tables.h"
 
 /* The `self` that the core is given for a descriptor. They come from the host's heap, so that the core frees
@@ -213,12 +215,17 @@ static stand_in *add_stand_in(proxy_call *c)
     }
 PROXY_DESCRIPTORS(DEFINE_REGISTER)
 
+/* These take no call, so there is nothing to wrap. */
+#define host_status_name tenon_status_name
+#define host_phase_name tenon_phase_name
+#define host_format_tensor tenon_format_tensor
+#define host_format_attrs tenon_format_attrs
 #define TABLE_ENTRY(name, ...) .name = host_##name,
 const tenon_host proxy_host = {
     .size = sizeof proxy_host, .abi_version = TENON_ABI_VERSION, PROXY_HOST_FUNCTIONS(TABLE_ENTRY)};
 
 #define ONE_POINTER(...) +sizeof(void (*)(void)) // NOLINT(bugprone-macro-parentheses): a term of a sum
-_Static_assert(sizeof(tenon_host) == offsetof(tenon_host, fail) PROXY_HOST_FUNCTIONS(ONE_POINTER),
+_Static_assert(sizeof(tenon_host) == offsetof(tenon_host, status_name) PROXY_HOST_FUNCTIONS(ONE_POINTER),
                "tenon_host has an entry that proxy_tables.h lacks");
 #define ASSERT_COMPLETE(what, entries, first)                                                                \
     _Static_assert(sizeof(tenon_##what) == offsetof(tenon_##what, first) entries(ONE_POINTER),               \

@@ -8,6 +8,10 @@
  * written out in proxy.c. The arguments start with `inner`, the core's call. */
 // clang-format off
 #define PROXY_HOST_FUNCTIONS(X) \
+    X(status_name, OWN, const char *, (), ()) \
+    X(phase_name, OWN, const char *, (), ()) \
+    X(format_tensor, OWN, void, (), ()) \
+    X(format_attrs, OWN, void, (), ()) \
     X(fail, OWN, void, (), ()) \
     X(report, SURE, void, (tenon_call *call, tenon_severity severity, tenon_status status, const tenon_node *node, const char *format, va_list args), (inner, severity, status, node, format, args)) \
     X(note, SURE, void, (tenon_call *call, const char *format, va_list args), (inner, format, args)) \
@@ -23,6 +27,7 @@
     X(register_evaluator, OWN, tenon_status, (), ()) \
     X(register_backend, OWN, tenon_status, (), ()) \
     X(register_hook, OWN, tenon_status, (), ()) \
+    X(register_isolator, STATUS, tenon_status, (tenon_call *call, const tenon_isolator *isolator), (inner, isolator)) \
     X(register_allocator, OWN, tenon_status, (), ()) \
     X(unregister_allocator, RELEASE, tenon_status, (tenon_call *call, const char *name), (inner, name)) \
     X(add_tensor, EDIT_POINTER, const tenon_tensor *, (tenon_call *call, const tenon_tensor_spec *spec, void **writable), (inner, spec, writable)) \
@@ -31,6 +36,7 @@
     X(add_output, EDIT, tenon_status, (tenon_call *call, const char *name, const tenon_tensor *tensor), (inner, name, tensor)) \
     X(add_update, EDIT, tenon_status, (tenon_call *call, const tenon_tensor *state, const tenon_tensor *value), (inner, state, value)) \
     X(add_metadata, EDIT, tenon_status, (tenon_call *call, const char *name, const void *borrowed, size_t bytes), (inner, name, borrowed, bytes)) \
+    X(locate, SURE, void, (tenon_call *call, int32_t index, const char *op, const char *name), (inner, index, op, name)) \
     X(map_file, STATUS, tenon_status, (tenon_call *call, const char *path, const void **data, size_t *bytes), (inner, path, data, bytes)) \
     X(remove_node, EDIT, tenon_status, (tenon_call *call, const tenon_node *node), (inner, node)) \
     X(remove_tensor, EDIT, tenon_status, (tenon_call *call, const tenon_tensor *tensor), (inner, tensor)) \
@@ -55,7 +61,8 @@
     X(allocator, destroy, RELEASE, tenon_status, (void *self, tenon_call *call), (own, outer))
 
 #define PROXY_HOOK_ENTRIES(X) \
-    X(hook, hear, NOTICE, void, (void *self, const tenon_failure *failure, const tenon_scene *scene), (own, failure, scene))
+    X(hook, hear, NOTICE, void, (void *self, const tenon_failure *failure, const tenon_scene *scene), (own, failure, scene)) \
+    X(hook, mark_source, NOTICE, void, (void *self, const tenon_source *source, tenon_mark *mark), (own, source, mark))
 
 #define PROXY_IMPORTER_ENTRIES(X) \
     X(importer, probe, ANSWER, int, (void *self, const tenon_source *source), (own, source)) \
@@ -76,6 +83,10 @@
     X(backend, release_instance, RELEASE, tenon_status, (void *self, tenon_call *call, void *instance), (own, outer, instance)) \
     X(backend, bind, STATUS, tenon_status, (void *self, tenon_call *call, void *instance, const tenon_bindings *bindings), (own, outer, instance, bindings)) \
     X(backend, execute, STATUS, tenon_status, (void *self, tenon_call *call, void *instance, const tenon_bindings *bindings), (own, outer, instance, bindings)) \
+    X(backend, infer, STATUS, tenon_status, (void *self, tenon_call *call, const tenon_node *node, tenon_type *types, tenon_shape *shapes), (own, outer, node, types, shapes)) \
+    X(backend, end_graph, SURE, void, (void *self, tenon_call *call, const tenon_graph *graph), (own, outer, graph)) \
+    X(backend, recover, STATUS, tenon_status, (void *self, tenon_call *call, void *instance, tenon_health *health), (own, outer, instance, health)) \
+    X(backend, restore_constant, STATUS, tenon_status, (void *self, tenon_call *call, void *executable, const tenon_tensor *constant, void *data), (own, outer, executable, constant, data)) \
     X(backend, list_devices, STATUS, tenon_status, (void *self, tenon_call *call), (own, outer)) \
     X(backend, knows, ANSWER, bool, (void *self, tenon_op op), (own, op)) \
     X(backend, destroy, RELEASE, tenon_status, (void *self, tenon_call *call), (own, outer))
