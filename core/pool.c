@@ -3,7 +3,12 @@
 #include <stdalign.h>
 #include <stdlib.h>
 
-enum { CHUNK_BYTES = 16384, FIRST_CAPACITY = 2 };
+#ifdef __SANITIZE_ADDRESS__
+enum { CHUNK_BYTES = 0 }; /* each piece is then an allocation, which can be guarded and made to fail */
+#else
+enum { CHUNK_BYTES = 16384 };
+#endif
+enum { FIRST_CAPACITY = 2 };
 
 struct pool_chunk {
     struct pool_chunk *older;
