@@ -129,11 +129,13 @@ bool ethosu_run_convolution(struct ethosu_task *task, const struct ethosu_filter
 bool ethosu_run_pooling(struct ethosu_task *task);
 bool ethosu_run_elementwise(struct ethosu_task *task);
 
+enum { ETHOSU_EFFORT_BETWEEN_POLLS = 1 << 20 };
+
 /* Asks the watch about once in a million multiply-adds or bytes, since asking reads the clock. */
 static inline bool ethosu_task_expired(struct ethosu_task *task, uint64_t effort)
 {
     task->effort += effort;
-    if (task->effort < 1 << 20)
+    if (task->effort < ETHOSU_EFFORT_BETWEEN_POLLS)
         return false;
     task->effort = 0;
     return task->watch->expired(task->watch->context);

@@ -258,7 +258,11 @@ bool ethosu_simulation_run(const struct ethosu_simulation *simulation, const voi
 {
     uint8_t *shram = work;
     uint8_t *memory[] = {[ETHOSU_SHRAM] = shram};
-    struct ethosu_task task = {.regions = memory, .work = shram + simulation->shram_size, .watch = watch};
+    /* The first poll comes at once, or a long series of short streams would have none. */
+    struct ethosu_task task = {.regions = memory,
+                               .work = shram + simulation->shram_size,
+                               .watch = watch,
+                               .effort = ETHOSU_EFFORT_BETWEEN_POLLS};
 
     for (int region = 0; region < ETHOSU_REGIONS; region++)
         memory[region] = regions[region];
