@@ -3,3 +3,4 @@ tests_libsupport_la_SOURCES = tests/support/suite.c tests/support/suite.h tests/
 tests_libsupport_la_CPPFLAGS = $(TEST_CPPFLAGS)
 
 include tests/core/local.mk
+include tests/sweep/local.mk

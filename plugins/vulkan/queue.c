@@ -3,6 +3,10 @@
 
 /* Kernel drivers reset a hung GPU sooner than this. */
 static const uint64_t drain_ns = UINT64_C(20000000000);
+static const uint64_t poll_interval_ns = 10000000;
+/* Vulkan cannot stop a submission. A run that is cancelled or late gives its own this long to end, since work
+ * that is left behind can make the next run fail. */
+static const uint64_t grace_ns = 1000000000;
 
 static tenon_status create_batch(gpu *g, tenon_call *call, batch *b)
 {
@@ -71,11 +75,19 @@ static VkResult wait_for_fence(gpu *g, batch *b, uint64_t nanoseconds)
 tenon_status wait_for_batch(gpu *g, tenon_call *call, batch *b)
 {
     int64_t timeout = g->settings.timeout_ns;
-    VkResult result = wait_for_fence(g, b, timeout ? (uint64_t)timeout : UINT64_MAX);
-    if (result == VK_TIMEOUT)
-        return tenon_fail(call, TENON_ERROR_TIMEOUT, NULL,
-                          "the device did not finish within the timeout of %g ms", (double)timeout / 1e6);
-    return check_result(g, call, "vkWaitForFences", result);
+    tenon_status interrupted = TENON_OK;
+    for (uint64_t left = timeout ? (uint64_t)timeout : UINT64_MAX; left;) {
+        uint64_t slice = MIN(left, poll_interval_ns);
+        VkResult result = wait_for_fence(g, b, slice);
+        if (result != VK_TIMEOUT)
+            return result == VK_SUCCESS ? interrupted : check_result(g, call, "vkWaitForFences", result);
+        left -= slice;
+        if (left && interrupted == TENON_OK && (interrupted = call->host->poll(call)) != TENON_OK)
+            left = MIN(left, grace_ns);
+    }
+    TENON_TRY(interrupted);
+    return tenon_fail(call, TENON_ERROR_TIMEOUT, NULL,
+                      "the device did not finish within the timeout of %g ms", (double)timeout / 1e6);
 }
 
 tenon_status run_batch(gpu *g, tenon_call *call, batch *b)
@@ -94,14 +106,20 @@ void drain_batch(gpu *g, tenon_call *call, batch *b)
 {
     if (!b->pending || g->abandoned)
         return;
-    /* A software device is slow but does not hang, and it runs in this process's memory. */
-    if (wait_for_fence(g, b, g->can.software ? UINT64_MAX : drain_ns) == VK_ERROR_DEVICE_LOST)
+    /* A software device is slow but does not hang, and it runs in this process's memory. The wait itself may
+     * fail for want of memory. */
+    VkResult result = VK_NOT_READY;
+    for (int tries = 0; tries < 3 && b->pending && result != VK_TIMEOUT; tries++)
+        result = wait_for_fence(g, b, g->can.software ? UINT64_MAX : drain_ns);
+    if (result == VK_ERROR_DEVICE_LOST)
         g->lost = true;
     if (!b->pending)
         return;
     g->abandoned = true;
-    tenon_report(call, TENON_SEVERITY_ERROR, TENON_ERROR_TIMEOUT, NULL,
-                 "the device is hung; its objects are left until the process ends");
+    tenon_report(call, TENON_SEVERITY_ERROR, result == VK_TIMEOUT ? TENON_ERROR_TIMEOUT : TENON_ERROR_MEMORY,
+                 NULL, "%s; its objects are left until the process ends",
+                 result == VK_TIMEOUT ? "the device is hung"
+                                      : "the driver has no memory to wait for the device");
 }
 
 tenon_status flush_uploads(gpu *g, tenon_call *call, uploader *u)

@@ -136,7 +136,6 @@ tenon_status execute_session(void *self, tenon_call *call, void *instance, const
     uint32_t *fault = s->fault ? s->fault->data : &no_fault;
     *fault = 0;
     copy_ports(s, true);
-    /* Vulkan cannot stop a submission, so a cancelled run still waits for its own. */
     TENON_TRY(call->host->poll(call));
     TENON_TRY(run_batch(self, call, &s->batch));
     TENON_TRY(call->host->poll(call));

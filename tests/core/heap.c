@@ -1,13 +1,16 @@
 #include "tests/core/heap.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <tenon/types.h>
 
 #ifdef __SANITIZE_ADDRESS__
 #define REAL(name) __interceptor_##name
+#define USABLE_BYTES(memory) 0
 #else
 #define REAL(name) __libc_##name
+#define USABLE_BYTES(memory) ((long)malloc_usable_size(memory))
 #endif
 /* These run before the sanitizers are ready. */
 #define UNCHECKED __attribute__((no_sanitize("address", "undefined")))
@@ -22,43 +25,63 @@ void REAL(free)(void *memory);
 atomic_ulong heap_allocations;
 atomic_ulong heap_frees;
 atomic_ulong heap_failing;
+bool (*heap_refuses)(const void *caller);
+atomic_long heap_live_blocks;
+atomic_long heap_live_bytes;
 
-UNCHECKED static bool may_allocate(void)
+UNCHECKED static bool may_allocate(const void *caller)
 {
-    if (++heap_allocations != heap_failing)
+    if (++heap_allocations != heap_failing && !(heap_refuses && heap_refuses(caller)))
         return true;
     errno = ENOMEM;
     return false;
 }
 
+#define MAY_ALLOCATE() may_allocate(__builtin_return_address(0))
+
+UNCHECKED static void *tally(void *memory, int change)
+{
+    if (memory) {
+        heap_live_blocks += change;
+        heap_live_bytes += change * USABLE_BYTES(memory);
+    }
+    return memory;
+}
+
 TENON_EXPORT UNCHECKED void *malloc(size_t bytes)
 {
-    return may_allocate() ? REAL(malloc)(bytes) : NULL;
+    return MAY_ALLOCATE() ? tally(REAL(malloc)(bytes), 1) : NULL;
 }
 
 TENON_EXPORT UNCHECKED void *calloc(size_t count, size_t bytes)
 {
-    return may_allocate() ? REAL(calloc)(count, bytes) : NULL;
+    return MAY_ALLOCATE() ? tally(REAL(calloc)(count, bytes), 1) : NULL;
 }
 
 TENON_EXPORT UNCHECKED void *realloc(void *memory, size_t bytes)
 {
-    return may_allocate() ? REAL(realloc)(memory, bytes) : NULL;
+    return MAY_ALLOCATE() ? tally(REAL(realloc)(tally(memory, -1), bytes), 1) : NULL;
 }
 
 TENON_EXPORT UNCHECKED void *aligned_alloc(size_t alignment, size_t bytes)
 {
-    return may_allocate() ? REAL(memalign)(alignment, bytes) : NULL;
+    return MAY_ALLOCATE() ? tally(REAL(memalign)(alignment, bytes), 1) : NULL;
 }
 
 TENON_EXPORT UNCHECKED int posix_memalign(void **memory, size_t alignment, size_t bytes)
 {
-    return (*memory = aligned_alloc(alignment, bytes)) ? 0 : ENOMEM;
+    return MAY_ALLOCATE() && (*memory = tally(REAL(memalign)(alignment, bytes), 1)) ? 0 : ENOMEM;
+}
+
+/* Never made to fail: the fake drivers take their kernel's memory from it. */
+TENON_EXPORT UNCHECKED void *memalign(size_t alignment, size_t bytes)
+{
+    return tally(REAL(memalign)(alignment, bytes), 1);
 }
 
 TENON_EXPORT UNCHECKED void free(void *memory)
 {
     heap_frees += memory != NULL;
-    REAL(free)(memory);
+    REAL(free)(tally(memory, -1));
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name)

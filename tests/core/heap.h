@@ -3,10 +3,16 @@
 #define TESTS_HEAP_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 
 extern atomic_ulong heap_allocations;
 extern atomic_ulong heap_frees;
 /* The allocation that brings heap_allocations to this number fails. */
 extern atomic_ulong heap_failing;
+/* If set, so does each for which this says so. `caller` is an address in the code that asks. */
+extern bool (*heap_refuses)(const void *caller);
+/* Not under a sanitizer, which allocates past these functions too. */
+extern atomic_long heap_live_blocks;
+extern atomic_long heap_live_bytes;
 
 #endif

@@ -236,46 +236,6 @@ TEST(a_job_that_cannot_be_cancelled_keeps_its_memory_until_it_ends)
     }
 }
 
-static tenon_status use_once(rig *r)
-{
-    tenon_model *model;
-    tenon_session *session;
-
-    TENON_TRY(fixture_load(r, "split.u65-256", &model));
-    tenon_status status = tenon_session_create(model, NULL, &session, &r->why);
-    tenon_model_release(model, NULL);
-    TENON_TRY(status);
-    fixture_set_input(session, "split");
-    status = tenon_session_run(session, &r->why);
-    if (status == TENON_OK)
-        CHECK(fixture_output_is_exact(session, "split"));
-    else
-        fixture_check(r, session, "split");
-    tenon_session_release(session, NULL);
-    return status;
-}
-
-TEST(any_system_call_may_fail_without_a_leak)
-{
-    FOR_EACH_BOARD(board)
-    {
-        unsigned call = 0, failures = 0;
-        do {
-            rig r;
-            bench_open(
-                &r, *board,
-                RIG_SET(board == boards ? "ethosu.device=/dev/accel/accel1" : "ethosu.device=/dev/ethosu0"));
-            fake.failing_call = ++call;
-            if (use_once(&r) != TENON_OK) {
-                failures++;
-                CHECK_CONTAINS(r.why.message, strerror(ENOMEM));
-            }
-            bench_close(&r);
-        } while (fake.failing_call == 0);
-        CHECK(failures > 15);
-    }
-}
-
 TEST(only_the_simulator_takes_another_allocator)
 {
     tenon_model *model;
@@ -287,7 +247,9 @@ TEST(only_the_simulator_takes_another_allocator)
     bench_close(&r);
 
     bench_open(&r, "none", RIG_SET("ethosu.allocator=heap", "ethosu.device=simulator"));
-    CHECK(use_once(&r) == TENON_OK);
+    tenon_session *session = fixture_session(&r, "split.u65-256");
+    fixture_check(&r, session, "split");
+    tenon_session_release(session, NULL);
     bench_close(&r);
 }
 

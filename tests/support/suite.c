@@ -14,6 +14,7 @@ static struct {
     void (*function)(void);
 } cases[MOST_CASES];
 static size_t case_count;
+static char **arguments;
 static char *folder;
 static char *paths[MOST_PATHS];
 static size_t path_count;
@@ -37,6 +38,25 @@ void suite_check_contains(const char *file, unsigned line, const char *text, con
     char message[4096];
     snprintf(message, sizeof message, "\"%s\" should contain \"%s\"", text, part);
     CU_assertImplementation(strstr(text, part) != NULL, line, message, file, "", CU_FALSE);
+}
+
+const char *suite_argument(const char *name, const char *otherwise)
+{
+    for (char **each = arguments; *each; each++)
+        if (strncmp(*each, name, strlen(name)) == 0 && (*each)[strlen(name)] == '=')
+            return *each + strlen(name) + 1;
+    return otherwise;
+}
+
+unsigned long suite_count(const char *name, unsigned long otherwise)
+{
+    const char *text = suite_argument(name, NULL);
+    if (!text)
+        return otherwise;
+    char *end;
+    long count = strtol(text, &end, 10);
+    REQUIRE(count > 0 && !*end);
+    return (unsigned long)count;
 }
 
 uint32_t random_next(uint64_t *seed)
@@ -82,23 +102,27 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
-static bool wanted(const char *name, int argc, char **argv)
+static bool wanted(const char *name)
 {
-    for (int i = 1; i < argc; i++)
-        if (strcmp(argv[i], name) == 0)
+    bool any_is_named = false;
+    for (char **each = arguments; *each; each++) {
+        if (strcmp(*each, name) == 0)
             return true;
-    return argc == 1;
+        any_is_named = any_is_named || !strchr(*each, '=');
+    }
+    return !any_is_named;
 }
 
 int main(int argc, char **argv)
 {
+    arguments = argv + (argc > 0);
     setvbuf(stdout, NULL, _IOLBF, 0);
     if (CU_initialize_registry() != CUE_SUCCESS)
         return EXIT_FAILURE;
     CU_pSuite suite = CU_add_suite(basename(argv[0]), NULL, NULL);
     bool added = suite != NULL;
     for (size_t i = 0; i < case_count && added; i++)
-        if (wanted(cases[i].name, argc, argv))
+        if (wanted(cases[i].name))
             added = CU_add_test(suite, cases[i].name, cases[i].function) != NULL;
     CU_basic_set_mode(CU_BRM_VERBOSE);
     /* CUnit's own result says nothing about failed assertions. */

@@ -1,5 +1,5 @@
 /* A test program defines its cases with TEST(name) { ... }; main() in this library runs them under CUnit.
- * With arguments, it runs only the cases so named. */
+ * With arguments, it runs only the cases so named; an argument NAME=VALUE is for the cases to read. */
 #ifndef TESTS_SUITE_H
 #define TESTS_SUITE_H
 
@@ -26,6 +26,10 @@ void suite_check_contains(const char *file, unsigned line, const char *text, con
 /* Shows the message in `why`, a tenon_failure, if the call fails. */
 #define REQUIRE_OK(call, why)                                                                                \
     ((call) == TENON_OK ? (void)CHECK(1) : suite_abandon(__FILE__, __LINE__, (why).message))
+
+const char *suite_argument(const char *name, const char *otherwise);
+/* An argument that must be a positive number. */
+unsigned long suite_count(const char *name, unsigned long otherwise);
 
 /* Seeded random numbers; any seed will do. */
 uint32_t random_next(uint64_t *seed);

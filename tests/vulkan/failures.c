@@ -1,7 +1,11 @@
 /* What is missing or fails gives its cause to the caller and the hooks, and leaves nothing behind. */
+#include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "tests/support/stand_in.h"
 #include "tests/vulkan/fixture.h"
 
 static bool was_heard(const rig *r, tenon_status status, const char *cause)
@@ -136,6 +140,60 @@ TEST(a_session_outlives_a_timeout)
     CHECK(faulty->live_objects == 0);
 }
 
+static bool refuses_two_waits(const char *call)
+{
+    static int refusals;
+    return !strcmp(call, "vkWaitForFences") && refusals++ < 2;
+}
+
+TEST(a_wait_that_fails_is_not_taken_for_a_hang)
+{
+    faulty_state *faulty = reset_faults();
+    stand_in_driver *driver = dlsym(dlopen(FAULTY_LOADER, RTLD_NOW), "stand_in");
+    rig r;
+    open_vulkan(&r, NULL);
+    tenon_session *session = rig_session(&r, build_small_network, NULL);
+    faulty->result = VK_ERROR_OUT_OF_HOST_MEMORY;
+    driver->refuses = refuses_two_waits;
+    CHECK(tenon_session_run(session, &r.why) == TENON_ERROR_MEMORY);
+    CHECK(tenon_session_release(session, NULL) == TENON_OK);
+    driver->refuses = NULL;
+    rig_close(&r);
+    CHECK(r.heard_count == 1 && faulty->live_objects == 0);
+}
+
+static atomic_bool has_returned;
+
+static void *cancel_until_done(void *session)
+{
+    for (; !has_returned; usleep(1000))
+        tenon_session_cancel(session);
+    return NULL;
+}
+
+TEST(a_run_is_cancelled_even_if_the_device_never_answers)
+{
+    faulty_state *faulty = reset_faults();
+    rig r;
+    pthread_t canceller;
+    open_vulkan(&r, NULL);
+    tenon_session *session = rig_session(&r, build_small_network, NULL);
+    faulty->busy_ns = UINT64_MAX;
+    int submissions = faulty->submissions;
+    REQUIRE(pthread_create(&canceller, NULL, cancel_until_done, session) == 0);
+    while (faulty->submissions == submissions)
+        CHECK(tenon_session_run(session, &r.why) == TENON_ERROR_CANCELLED);
+    has_returned = true;
+    pthread_join(canceller, NULL);
+    tenon_session_set_deadline(session, 1000000);
+    CHECK(tenon_session_run(session, &r.why) == TENON_ERROR_TIMEOUT);
+    tenon_session_set_deadline(session, 0);
+    faulty->busy_ns = 0;
+    check_small_network(&r, session);
+    tenon_session_release(session, NULL);
+    rig_close(&r);
+}
+
 /* Under a leak checker, what is abandoned on purpose must not count. */
 void __lsan_disable(void) __attribute__((weak)); // NOLINT(bugprone-reserved-identifier)
 void __lsan_enable(void) __attribute__((weak));  // NOLINT(bugprone-reserved-identifier)
@@ -158,40 +216,6 @@ TEST(nothing_is_destroyed_under_work_that_never_ends)
     CHECK(faulty->live_objects == objects);
     if (__lsan_enable)
         __lsan_enable();
-}
-
-static tenon_status load_and_run(rig *r)
-{
-    tenon_model *model;
-    tenon_session *session = NULL;
-    TENON_TRY(rig_try_load(r, build_small_network, NULL, &model));
-    tenon_status status = tenon_session_create(model, NULL, &session, &r->why);
-    if (status == TENON_OK) {
-        tenon_session_set_profiling(session, true);
-        status = tenon_session_run(session, &r->why);
-    }
-    CHECK(tenon_session_release(session, NULL) == TENON_OK && tenon_model_release(model, NULL) == TENON_OK);
-    return status;
-}
-
-TEST(every_call_fails_in_turn)
-{
-    char cache[1024];
-    snprintf(cache, sizeof cache, "vulkan.cache=%s", write_temporary("sweep.cache", "", 0));
-    int step = 0;
-    for (bool met = true; met;) {
-        faulty_state *faulty = reset_faults();
-        rig r;
-        open_vulkan(&r, RIG_SET(cache));
-        arm(faulty, NULL, ++step, VK_ERROR_OUT_OF_HOST_MEMORY);
-        tenon_status status = load_and_run(&r);
-        rig_close(&r);
-        met = faulty->failed;
-        /* A refused import is made up for by copying, and the cache is not needed. */
-        CHECK(status == TENON_OK || (met && was_heard(&r, TENON_ERROR_MEMORY, faulty->failed)));
-        CHECK(faulty->live_objects == 0);
-    }
-    CHECK(step > 40);
 }
 
 static void build_activation(const tenon_cursor *at, void *elements)

@@ -3,22 +3,46 @@
 #include <dlfcn.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <tenon/types.h>
 #include <unistd.h>
+
+#include "tests/support/stand_in.h"
 
 TENON_EXPORT faulty_state faulty;
 TENON_EXPORT PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name);
 
+static const uint64_t minute_ns = UINT64_C(60000000000);
+
 static functions real;
+static int objects_before;
+
+static void plug(const char *board)
+{
+    (void)board;
+    faulty.result = VK_ERROR_OUT_OF_HOST_MEMORY;
+    objects_before = faulty.live_objects;
+}
+
+static int count_leftovers(void)
+{
+    return faulty.live_objects - objects_before;
+}
+
+static void stall(unsigned waits)
+{
+    faulty.busy_ns = waits * UINT64_C(10000000);
+}
+
+stand_in_driver stand_in = {.plug = plug, .count_leftovers = count_leftovers, .stall = stall};
 
 static bool fails(const char *function)
 {
+    if (stand_in.refuses)
+        return stand_in.refuses(function);
     if (!faulty.countdown || (faulty.function && strcmp(faulty.function, function) != 0))
         return false;
     if (faulty.countdown > 1 || !faulty.persistent)
         if (--faulty.countdown)
             return false;
-    faulty.failed = faulty.failed ? faulty.failed : function;
     return true;
 }
 
@@ -95,10 +119,17 @@ COUNTED(CmdPipelineBarrier, (VkCommandBuffer b, VkPipelineStageFlags from, VkPip
     static VkResult
     WaitForFences(VkDevice d, uint32_t n, const VkFence *fences, VkBool32 all, uint64_t timeout)
 {
-    if (!fails("vkWaitForFences"))
+    bool failing = fails("vkWaitForFences");
+    if (!failing && !faulty.busy_ns)
         return real.WaitForFences(d, n, fences, all, timeout);
     real.WaitForFences(d, n, fences, all, UINT64_MAX);
-    return faulty.result;
+    if (failing) {
+        faulty.busy_ns = faulty.result == VK_TIMEOUT && timeout < minute_ns ? minute_ns - timeout : 0;
+        return faulty.result;
+    }
+    bool finishes = timeout > faulty.busy_ns;
+    faulty.busy_ns = finishes ? 0 : faulty.busy_ns - timeout;
+    return finishes ? VK_SUCCESS : VK_TIMEOUT;
 }
 
 static void GetPhysicalDeviceProperties(VkPhysicalDevice device, VkPhysicalDeviceProperties *properties)

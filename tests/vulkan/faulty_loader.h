@@ -15,7 +15,7 @@ typedef struct faulty_state {
     int countdown;        /* the call that takes this to 0 fails; 0: none does */
     bool persistent;      /* and so do all later ones */
     VkResult result;
-    const char *failed; /* the function that failed first */
+    uint64_t busy_ns; /* waits time out until they add up to this; a VK_TIMEOUT above makes it a minute */
 
     VkPhysicalDeviceType pretended_type; /* OTHER: the true one */
     bool pretends_dma_buf;               /* imports any shared memory as a dma-buf, through a host pointer */

@@ -27,7 +27,6 @@ struct fake_board {
     unsigned stall;   /* so many waits time out before the oldest job goes on */
     bool fault;       /* the next job fails: the NPU is reset, or the firmware rejects it */
     bool ignores_cancel;
-    unsigned failing_call; /* counts down; the call that takes it to 0 fails with ENOMEM */
 
     /* What happened. */
     unsigned opens, interrupted, buffers_created, uploads, jobs_run, jobs_cancelled, jobs_in_sram;

@@ -2,6 +2,7 @@
 #include "kernel.h"
 #include "plugins/ethosu/device/system.h"
 #include "plugins/ethosu/simulator/simulator.h"
+#include "tests/support/stand_in.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -196,15 +197,34 @@ bool npu_execute(const struct ethosu_stream *stream, uint8_t *const regions[ETHO
     return done;
 }
 
-/* Takes the lock, and gives the error that this call is to fail with, or 0. */
-static int enter(bool may_fail)
+static int count_leftovers(void)
+{
+    fake_drain();
+    return (int)(fake.live_objects + fake.misuses);
+}
+
+static void stall(unsigned waits)
+{
+    fake.stall = waits;
+}
+
+stand_in_driver stand_in = {.plug = fake_plug, .count_leftovers = count_leftovers, .stall = stall};
+
+static bool is_refused(const char *call)
+{
+    return call && stand_in.refuses && stand_in.refuses(call);
+}
+
+/* Takes the lock, and gives the error that this call is to fail with, or 0. NULL is one that needs no memory.
+ */
+static int enter(const char *call)
 {
     pthread_mutex_lock(&lock);
     just_interrupted = fake.interrupts && !just_interrupted;
     fake.interrupted += just_interrupted;
     if (just_interrupted)
         return -EINTR;
-    return may_fail && fake.failing_call && --fake.failing_call == 0 ? -ENOMEM : 0;
+    return is_refused(call) ? -ENOMEM : 0;
 }
 
 static int leave(int result)
@@ -229,7 +249,7 @@ static int open_node(const char *path)
 
 int ethosu_system_open(const char *path)
 {
-    int result = enter(true);
+    int result = enter("open");
     return leave(result ? result : open_node(path));
 }
 
@@ -242,8 +262,8 @@ int ethosu_system_close(int fd)
 
 int ethosu_system_ioctl(int fd, unsigned long request, void *argument)
 {
-    bool closes_handle = (request & 0xFFFF) == 0x6409; /* which cannot run out of memory */
-    int result = enter(!closes_handle);
+    bool closes_handle = (request & 0xFFFF) == 0x6409;
+    int result = enter(closes_handle ? NULL : "ioctl");
     if (!result && !named(fd))
         result = -EBADF;
     if (!result)
@@ -253,7 +273,7 @@ int ethosu_system_ioctl(int fd, unsigned long request, void *argument)
 
 int ethosu_system_poll(int fd, int milliseconds)
 {
-    int result = enter(true);
+    int result = enter("poll");
     return leave(result ? result : nxp_poll(name_find(fd, OBJECT_JOB), milliseconds));
 }
 
@@ -271,7 +291,7 @@ void *ethosu_system_mmap(int fd, size_t size, uint64_t offset)
         leave(-EINVAL);
         return MAP_FAILED;
     }
-    if (fake.failing_call && --fake.failing_call == 0) {
+    if (is_refused("mmap")) {
         leave(-ENOMEM);
         return MAP_FAILED;
     }

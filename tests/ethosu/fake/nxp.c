@@ -5,6 +5,7 @@
 #include "kernel.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -95,7 +96,7 @@ static bool read_sizes(const struct object *buffer, size_t *sizes)
 static void run_job(struct object *job)
 {
     const struct object *payload = job->held[NETWORK]->held[0], *constants = job->held[CONSTANTS];
-    uint8_t *fast = malloc(FAST_SCRATCH);
+    uint8_t *fast = memalign(sizeof(void *), FAST_SCRATCH);
     uint8_t *regions[ETHOSU_REGIONS] = {constants ? constants->memory : NULL, job->held[SCRATCH]->memory,
                                         fast};
     size_t sizes[ETHOSU_REGIONS] = {constants ? constants->valid_size : 0, job->held[SCRATCH]->valid_size,

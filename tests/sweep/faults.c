@@ -1,0 +1,93 @@
+#include "tests/sweep/faults.h"
+
+#include <link.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "tests/core/heap.h"
+
+enum { MOST_RANGES = 256 };
+
+static struct {
+    uintptr_t start, bytes;
+} foreign_code[MOST_RANGES];
+static size_t range_count;
+
+static fault plan;
+/* Tenon does all that can fail on the calling thread, and a driver's threads must not shift the count. */
+static _Thread_local bool counting;
+static unsigned long operations, strikes;
+static char victim[64];
+
+static int note_library(struct dl_phdr_info *library, size_t size, void *unused)
+{
+    (void)size, (void)unused;
+    if (!strncmp(library->dlpi_name, BUILD_DIR "/", strlen(BUILD_DIR "/")))
+        return 0;
+    for (size_t i = 0; i < library->dlpi_phnum && range_count < MOST_RANGES; i++) {
+        if (library->dlpi_phdr[i].p_type == PT_LOAD && library->dlpi_phdr[i].p_flags & PF_X) {
+            foreign_code[range_count].start = library->dlpi_addr + library->dlpi_phdr[i].p_vaddr;
+            foreign_code[range_count++].bytes = library->dlpi_phdr[i].p_memsz;
+        }
+    }
+    return 0;
+}
+
+void faults_survey_libraries(void)
+{
+    range_count = 0;
+    dl_iterate_phdr(note_library, NULL);
+}
+
+bool fault_strikes(fault_kind kind, const char *operation)
+{
+    if (!counting || kind != plan.kind || !plan.nth || ++operations < plan.nth || (strikes && !plan.lasting))
+        return false;
+    if (!strikes++)
+        snprintf(victim, sizeof victim, "%s", operation);
+    return true;
+}
+
+bool fault_strikes_caller(fault_kind kind, const char *operation, const void *caller)
+{
+    if (!counting || kind != plan.kind)
+        return false;
+    for (size_t i = 0; i < range_count && (kind != FAULT_ALLOCATION || plan.own_code_only); i++)
+        if ((uintptr_t)caller - foreign_code[i].start < foreign_code[i].bytes)
+            return false;
+    return fault_strikes(kind, operation);
+}
+
+static bool refuses_allocation(const void *caller)
+{
+    return fault_strikes_caller(FAULT_ALLOCATION, "an allocation", caller);
+}
+
+void fault_plan(fault planned)
+{
+    plan = planned;
+    operations = strikes = 0;
+    snprintf(victim, sizeof victim, "nothing");
+    heap_refuses = refuses_allocation;
+}
+
+void faults_resume(void)
+{
+    counting = true;
+}
+
+void faults_pause(void)
+{
+    counting = false;
+}
+
+unsigned long fault_strike_count(void)
+{
+    return strikes;
+}
+
+const char *fault_first_victim(void)
+{
+    return victim;
+}

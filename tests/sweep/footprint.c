@@ -1,0 +1,94 @@
+#include "tests/sweep/footprint.h"
+
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tests/core/heap.h"
+#include "tests/support/suite.h"
+
+#ifdef __SANITIZE_ADDRESS__
+size_t __sanitizer_get_current_allocated_bytes(void); // NOLINT(bugprone-reserved-identifier)
+enum { SANITIZED = true };
+
+footprint heap_footprint(void)
+{
+    return (footprint){.heap_bytes = (long)__sanitizer_get_current_allocated_bytes()};
+}
+#else
+enum { SANITIZED = false };
+
+footprint heap_footprint(void)
+{
+    return (footprint){.heap_blocks = heap_live_blocks, .heap_bytes = heap_live_bytes};
+}
+#endif
+
+bool heap_has_grown(const footprint *before)
+{
+    /* The C library rounds a block up by more or less, according to the hole that it fills. */
+    long slack = 32 * before->heap_blocks;
+    footprint now = heap_footprint();
+    return now.heap_blocks > before->heap_blocks || now.heap_bytes > before->heap_bytes + slack;
+}
+
+static long count_files(const char *pattern)
+{
+    glob_t found;
+    REQUIRE(glob(pattern, GLOB_NOSORT, NULL, &found) == 0);
+    long count = (long)found.gl_pathc;
+    globfree(&found);
+    return count;
+}
+
+static long count_mapped_bytes(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    REQUIRE(maps);
+    long bytes = 0;
+    for (char line[PATH_MAX + 128]; fgets(line, sizeof line, maps);) {
+        char *dash;
+        unsigned long start = strtoul(line, &dash, 16);
+        if (SANITIZED ? strchr(line, '/') != NULL : !strchr(line, '['))
+            bytes += (long)(strtoul(dash + 1, NULL, 16) - start);
+    }
+    fclose(maps);
+    return bytes;
+}
+
+footprint take_footprint(void)
+{
+    footprint taken = {.mapped_bytes = count_mapped_bytes(),
+                       .threads = count_files("/proc/self/task/*"),
+                       .descriptors = count_files("/proc/self/fd/*")};
+    footprint heap = heap_footprint();
+    taken.heap_blocks = heap.heap_blocks;
+    taken.heap_bytes = heap.heap_bytes;
+    return taken;
+}
+
+void print_footprint(const char *title, const footprint *taken)
+{
+    printf("\n      %s: heap %ld bytes in %ld blocks, %ld KiB mapped, %ld threads, %ld descriptors", title,
+           taken->heap_bytes, taken->heap_blocks, taken->mapped_bytes >> 10, taken->threads,
+           taken->descriptors);
+}
+
+bool footprint_is_back_at(const footprint *before, bool with_memory)
+{
+    footprint now = take_footprint();
+    /* The kernel lists a thread for a moment after it has been joined. */
+    for (int waits = 0; now.threads > before->threads && waits < 200; waits++) {
+        usleep(10000);
+        now = take_footprint();
+    }
+    if (now.threads <= before->threads && now.descriptors == before->descriptors &&
+        (!with_memory || (now.mapped_bytes <= before->mapped_bytes && !heap_has_grown(before))))
+        return true;
+    print_footprint("before", before);
+    print_footprint("after", &now);
+    return false;
+}

@@ -1,0 +1,302 @@
+#include "tests/sweep/life.h"
+
+#include <stdio.h>
+
+enum { MOST_RECORDS = 32 };
+
+typedef struct life {
+    life_plan *plan;
+    bool fault_lasts;
+    life_result result;
+    bool lacks_plugin;
+    bool took_detour; /* the hooks heard of something, so other kernels may have run */
+    int allocator_count;
+    int destroyed_allocators;
+    tenon_failure why;
+
+    tenon_runtime *runtime;
+    tenon_model *model;
+    tenon_session *session;
+    tenon_buffer *input, *output;
+} life;
+
+/* What the hook heard during the last call. */
+static tenon_failure heard[MOST_RECORDS];
+static uint32_t heard_count;
+
+static void remember(void *self, const tenon_failure *failure, const tenon_scene *scene)
+{
+    (void)self, (void)scene;
+    if (heard_count < MOST_RECORDS)
+        heard[heard_count++] = *failure;
+}
+
+static void breach(life *l, const char *step, const char *promise)
+{
+    static char text[4096];
+    if (l->result.breach)
+        return;
+    snprintf(text, sizeof text, "%s: %s", step, promise);
+    for (uint32_t i = 0; i < heard_count; i++)
+        snprintf(text + strlen(text), sizeof text - strlen(text), "\n        heard %s from '%.63s': %.300s",
+                 tenon_status_name(heard[i].status), heard[i].plugin, heard[i].message);
+    l->result.breach = text;
+}
+
+/* The steps, each one call of the API. */
+
+static tenon_status create_runtime(life *l)
+{
+    tenon_hook hook = {.size = sizeof hook, .hear = remember};
+    tenon_runtime_options options = {.size = sizeof options,
+                                     .defaults_file = "",
+                                     .config_file = l->plan->on->config_file,
+                                     .hooks = &hook,
+                                     .hook_count = 1,
+                                     .builtins = l->plan->builtins,
+                                     .builtin_count = l->plan->builtins ? l->plan->on->plugin_count : 0};
+    return tenon_runtime_create(&options, &l->runtime, &l->why);
+}
+
+static tenon_status refuse_block(void *self, tenon_call *call, tenon_block *block)
+{
+    (void)self, (void)block;
+    return tenon_fail(call, TENON_ERROR_PLUGIN, NULL, "nothing is set to use this allocator");
+}
+
+static tenon_status free_nothing(void *self, tenon_call *call, const tenon_block *block)
+{
+    (void)self, (void)call, (void)block;
+    return TENON_OK;
+}
+
+static tenon_status count_destruction(void *self, tenon_call *call)
+{
+    (void)call;
+    ((life *)self)->destroyed_allocators++;
+    return TENON_OK;
+}
+
+/* Nobody unregisters it, so its end shows that the core has emptied the registry. */
+static tenon_status register_witness(life *l)
+{
+    tenon_allocator witness = {.size = sizeof witness,
+                               .name = "witness",
+                               .self = l,
+                               .allocate = refuse_block,
+                               .free = free_nothing,
+                               .destroy = count_destruction};
+    return tenon_allocator_register(l->runtime, &witness, &l->why);
+}
+
+static tenon_status load_model(life *l)
+{
+    return l->plan->model_path ? tenon_model_load_file(l->runtime, l->plan->model_path, &l->model, &l->why)
+                               : load_subject(l->runtime, &l->model, &l->why);
+}
+
+static tenon_status create_session(life *l)
+{
+    return tenon_session_create(l->model, NULL, &l->session, &l->why);
+}
+
+static tenon_status allocate_input(life *l)
+{
+    size_t bytes = tenon_session_graph(l->session)->inputs[0].tensor->bytes;
+    return tenon_buffer_allocate(l->runtime, NULL, bytes ? bytes : 1, &l->input, &l->why);
+}
+
+static tenon_status bind_input(life *l)
+{
+    return tenon_session_bind_input(l->session, 0, l->input, &l->why);
+}
+
+static tenon_status run(life *l)
+{
+    fill_inputs(l->session);
+    return tenon_session_run(l->session, &l->why);
+}
+
+static tenon_status hold_output(life *l)
+{
+    return tenon_session_output_buffer(l->session, 0, &l->output, &l->why);
+}
+
+static tenon_status release_input(life *l)
+{
+    return tenon_buffer_release(l->input, &l->why);
+}
+
+static tenon_status release_output(life *l)
+{
+    return tenon_buffer_release(l->output, &l->why);
+}
+
+static tenon_status release_session(life *l)
+{
+    return tenon_session_release(l->session, &l->why);
+}
+
+static tenon_status release_model(life *l)
+{
+    return tenon_model_release(l->model, &l->why);
+}
+
+static tenon_status release_runtime(life *l)
+{
+    return tenon_runtime_release(l->runtime, &l->why);
+}
+
+/* What must hold of each step. */
+
+static bool names_the_fault(const tenon_failure *record)
+{
+    if (strstr(record->message, "without giving a cause"))
+        return false;
+    /* A poll that is made to fail reads as a cancellation, and the dynamic linker does not always say why it
+     * gave up. */
+    return record->status == TENON_ERROR_MEMORY || record->status == TENON_ERROR_CANCELLED ||
+           strcasestr(record->message, "memory") || strstr(record->message, "injected") ||
+           strstr(record->message, "shared object");
+}
+
+static const char *judge(const life *l, tenon_status status, unsigned long strikes)
+{
+    unsigned long errors = 0;
+    bool caller_was_told_the_same = false;
+    for (uint32_t i = 0; i < heard_count; i++) {
+        if (heard[i].status == TENON_ERROR_LEAK)
+            return "something leaked";
+        if (heard[i].severity != TENON_SEVERITY_ERROR)
+            continue;
+        if (!errors++ && !l->lacks_plugin && !names_the_fault(&heard[i]))
+            return "the record does not name the cause";
+        caller_was_told_the_same |= heard[i].status == status && !strcmp(heard[i].message, l->why.message);
+    }
+    if (status != TENON_OK && (l->why.status != status || !caller_was_told_the_same))
+        return "the hook did not hear the error that the caller got";
+    /* To be without a plugin that did not load is a failure of its own. */
+    if (errors > strikes + (l->lacks_plugin && status != TENON_OK))
+        return "there are more records than failures";
+    return NULL;
+}
+
+static bool attempt(life *l, const char *name, tenon_status (*step)(life *l))
+{
+    unsigned long strikes = fault_strike_count();
+    heard_count = 0;
+    l->why.status = TENON_OK;
+    faults_resume();
+    tenon_status status = step(l);
+    faults_pause();
+    const char *broken = judge(l, status, fault_strike_count() - strikes);
+    if (broken)
+        breach(l, name, broken);
+    l->took_detour |= heard_count && status == TENON_OK;
+    l->result.met_error |= status != TENON_OK;
+    return status == TENON_OK;
+}
+
+/* Once a fault has passed, the same call must work. */
+static bool achieve(life *l, const char *name, tenon_status (*step)(life *l))
+{
+    if (attempt(l, name, step))
+        return true;
+    if (l->fault_lasts || l->lacks_plugin)
+        return false;
+    if (!attempt(l, name, step))
+        breach(l, name, "it fails again without a fault");
+    return !l->result.breach;
+}
+
+#define ATTEMPT(l, step) attempt(l, #step, step)
+#define ACHIEVE(l, step) achieve(l, #step, step)
+
+static void count_line(void *count, const char *line)
+{
+    (void)line;
+    ++*(int *)count;
+}
+
+static int count_allocators(const life *l, const char *plugin)
+{
+    int count = 0;
+    tenon_runtime_list_allocators(l->runtime, plugin, count_line, &count);
+    return count;
+}
+
+static void check_plugins(life *l)
+{
+    const tenon_plugin_info *plugin;
+    for (uint32_t i = 0; (plugin = tenon_runtime_plugin(l->runtime, i)); i++) {
+        l->lacks_plugin |= plugin->failure != NULL;
+        if (plugin->failure && (!heard_count || count_allocators(l, plugin->name)))
+            breach(l, plugin->name, "it did not load, and is unreported or has left an allocator");
+    }
+}
+
+static void check_result(life *l)
+{
+    outputs *expected = &l->plan->expected;
+    if (!expected->data)
+        *expected = copy_outputs(l->session);
+    if (!(l->took_detour ? outputs_close : outputs_equal)(l->session, expected))
+        breach(l, "run", "the result is wrong");
+}
+
+static void use_runtime(life *l)
+{
+    int allocators = count_allocators(l, NULL);
+    if (ACHIEVE(l, load_model) && ACHIEVE(l, create_session) &&
+        (!tenon_session_graph(l->session)->input_count ||
+         (ACHIEVE(l, allocate_input) && ACHIEVE(l, bind_input))) &&
+        ACHIEVE(l, run) && ACHIEVE(l, hold_output)) {
+        /* The second run starts from the state that the first has left. */
+        tenon_session_set_profiling(l->session, true);
+        if (ACHIEVE(l, run))
+            check_result(l);
+    }
+    ATTEMPT(l, release_input);
+    ATTEMPT(l, release_model);
+    ATTEMPT(l, release_session);
+    ATTEMPT(l, release_output);
+    if (count_allocators(l, NULL) != allocators)
+        breach(l, "release_output", "the registry has changed");
+}
+
+static void live_with_own_runtime(life *l)
+{
+    /* Another try would be another life. */
+    if (!ATTEMPT(l, create_runtime))
+        return;
+    check_plugins(l);
+    bool registered = ACHIEVE(l, register_witness);
+    use_runtime(l);
+    ATTEMPT(l, release_runtime);
+    if (l->destroyed_allocators != registered)
+        breach(l, "release_runtime", "the registry was not emptied");
+    const stand_in_driver *driver = l->plan->on->driver;
+    if (driver && driver->count_leftovers()) {
+        breach(l, "release_runtime", "the driver has objects left, or was misused");
+        driver->plug(l->plan->on->scenario->board);
+    }
+}
+
+life_result live(life_plan *plan, fault planned)
+{
+    life l = {.plan = plan, .fault_lasts = planned.lasting, .runtime = plan->runtime};
+    fault_plan(planned);
+    if (plan->runtime)
+        use_runtime(&l);
+    else
+        live_with_own_runtime(&l);
+    return l.result;
+}
+
+tenon_runtime *open_lasting_runtime(const life_plan *plan)
+{
+    life_plan copy = *plan;
+    life l = {.plan = &copy};
+    REQUIRE_OK(create_runtime(&l), l.why);
+    return l.runtime;
+}
