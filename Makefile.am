@@ -39,6 +39,7 @@ include plugins/ethosu/local.mk
 include plugins/vulkan/local.mk
 include plugins/cpu/reference/local.mk
 include plugins/cpu/local.mk
+include plugins/dump/local.mk
 include tools/local.mk
 include demo/local.mk
 include doc/local.mk

@@ -32,7 +32,7 @@ done
 AC_SUBST([FOR_SIZE])
 
 PKG_CHECK_MODULES([CONFIG_READERS], [inih libcyaml yaml-0.1])
-PKG_CHECK_MODULES([TOOL], [jansson stb])
+PKG_CHECK_MODULES([TOOL], [jansson nettle stb])
 PKG_CHECK_MODULES([CUNIT], [cunit], [have_cunit=yes], [have_cunit=no])
 AM_CONDITIONAL([HAVE_CUNIT], [test "$have_cunit" = yes])
 
@@ -42,6 +42,7 @@ TENON_PLUGIN_ONNX
 TENON_PLUGIN([optimise], [OPTIMISE])
 TENON_PLUGIN([ethosu], [ETHOSU])
 TENON_PLUGIN_VULKAN
+TENON_PLUGIN([dump], [DUMP], [PKG_CHECK_MODULES([BUNDLE], [jansson nettle], [], [missing="Jansson and Nettle"])])
 
 AC_CONFIG_FILES([Makefile core/tenon.pc])
 AC_OUTPUT

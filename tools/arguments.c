@@ -38,6 +38,8 @@ static const flag flags[] = {
     {"dot", 0, NULL, TAKES_DOT, FLAG_SWITCH, AT(dot), "print the graph for Graphviz"},
     {"operators", 0, NULL, TAKES_OPERATORS, FLAG_SWITCH, AT(operators),
      "print the operator reference in Markdown"},
+    {"model", 0, "FILE", TAKES_BUNDLE, FLAG_TEXT, AT(model_file), "where the bundle's model is now"},
+    {"trust", 0, NULL, TAKES_BUNDLE, FLAG_SWITCH, AT(trust), "take the bundle's libraries and paths too"},
     {"config", 'c', "FILE", 0, FLAG_TEXT, AT(config_file), "read this in place of the system's settings"},
     {"backends", 0, "A,B", 0, FLAG_TEXT, AT(backends), "in order of preference"},
     {"fallback", 0, "POLICY", 0, FLAG_TEXT, AT(fallback), "allow, warn or deny"},

@@ -15,6 +15,7 @@ enum {
     TAKES_TIMING = 1 << 4,
     TAKES_DOT = 1 << 5,
     TAKES_OPERATORS = 1 << 6,
+    TAKES_BUNDLE = 1 << 7,
 };
 
 typedef struct word_list {
@@ -36,6 +37,7 @@ typedef struct arguments {
     const char *output_folder;
     const char *labels_file;
     const char *trace_file;
+    const char *model_file;
     word_list sets;
     word_list inputs;
     word_list shapes;
@@ -48,6 +50,7 @@ typedef struct arguments {
     bool profile;
     bool dot;
     bool operators;
+    bool trust;
     bool help;
 } arguments;
 
@@ -63,7 +66,7 @@ typedef struct command {
 } command;
 
 extern const command run_command, bench_command, inspect_command, verify_command, plugins_command,
-    config_check_command;
+    config_check_command, replay_command;
 
 /* argv[0] is skipped. Complains and returns false on wrong usage. Free the arguments in either case. */
 bool arguments_parse(const command *chosen, int argc, char **argv, arguments *given);

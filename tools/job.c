@@ -51,7 +51,7 @@ static int create_runtime(job *work, const char *model_section)
                                      .config_file = given->config_file,
                                      .overrides = overrides.words,
                                      .override_count = overrides.count,
-                                     .hooks = &hook,
+                                     .hooks = work->hook ? work->hook : &hook,
                                      .hook_count = 1};
     tenon_failure why;
     work->started_ns = now_ns();

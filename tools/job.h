@@ -17,6 +17,7 @@ typedef struct job {
     const arguments *given;
     uint32_t model_flags;
     const char *extra_override;
+    const tenon_hook *hook;  /* in place of the one that prints each record */
     bool hide_load_failures; /* of plugins, since the report has them */
 
     tenon_runtime *runtime;

@@ -4,7 +4,8 @@
 #include <errno.h>
 
 static const command *const commands[] = {&run_command,    &bench_command,   &inspect_command,
-                                          &verify_command, &plugins_command, &config_check_command};
+                                          &verify_command, &plugins_command, &config_check_command,
+                                          &replay_command};
 
 static void print_overview(FILE *stream)
 {

@@ -3,16 +3,12 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <tenon/sdk/npy.h>
 #include <tenon/sdk/values.h>
 
-enum { MAGIC_BYTES = 6, MOST_HEADER_BYTES = 65535, HEADER_ALIGNMENT = 64 };
+enum { MAGIC_BYTES = 6, MOST_HEADER_BYTES = 65535 };
 
-static const char magic[] = "\x93NUMPY";
-static const char native_order = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '<' : '>';
-static const char kind_of_type[TENON_TYPE_COUNT] = {
-    [TENON_TYPE_FLOAT32] = 'f', [TENON_TYPE_FLOAT16] = 'f', [TENON_TYPE_INT8] = 'i',
-    [TENON_TYPE_UINT8] = 'u',   [TENON_TYPE_INT16] = 'i',   [TENON_TYPE_INT32] = 'i',
-    [TENON_TYPE_INT64] = 'i',   [TENON_TYPE_BOOL] = 'b'};
+static const char magic[] = TENON_NPY_MAGIC;
 
 static const char *skip_blanks(const char *text)
 {
@@ -34,7 +30,7 @@ static bool parse_type(const char *text, npy_header *header)
 {
     if (!strspn(text++, "'\""))
         return false;
-    header->swapped = (*text == '<' || *text == '>') && *text != native_order;
+    header->swapped = (*text == '<' || *text == '>') && *text != TENON_NPY_NATIVE_ORDER;
     text += strspn(text, "<>|=") > 0;
     if (!strspn(text, "biufc"))
         return false;
@@ -138,8 +134,8 @@ short_text npy_spell(const npy_header *header)
 
 bool npy_converts_to(const npy_header *header, tenon_type type)
 {
-    return header->kind == kind_of_type[type] && (header->element_bytes == tenon_type_bytes(type) ||
-                                                  (header->kind == 'f' && header->element_bytes == 8));
+    return header->kind == tenon_npy_kind(type) && (header->element_bytes == tenon_type_bytes(type) ||
+                                                    (header->kind == 'f' && header->element_bytes == 8));
 }
 
 static void store_element(const npy_header *header, const uint8_t *stored, tenon_type type, void *data,
@@ -191,18 +187,10 @@ bool npy_read_data(FILE *file, const char *path, const npy_header *header, tenon
 
 bool npy_write(const char *path, tenon_type type, const tenon_shape *shape, const void *data)
 {
-    size_t element_bytes = tenon_type_bytes(type), bytes = element_bytes * tenon_shape_elements(shape);
-    char text[256];
-    int used = sprintf(text, "{'descr': '%c%c%zu', 'fortran_order': False, 'shape': (",
-                       element_bytes == 1 ? '|' : native_order, kind_of_type[type], element_bytes);
-    for (int32_t i = 0; i < shape->rank; i++)
-        used += sprintf(text + used, "%s%d", i ? ", " : "", shape->dims[i]);
-    used += sprintf(text + used, "%s), }", shape->rank == 1 ? "," : "");
-    int preamble = MAGIC_BYTES + 4;
-    int length = (preamble + used + HEADER_ALIGNMENT) / HEADER_ALIGNMENT * HEADER_ALIGNMENT - preamble;
-
+    size_t bytes = tenon_type_bytes(type) * tenon_shape_elements(shape);
+    tenon_npy_header header = tenon_npy_header_of(type, shape);
     FILE *file = fopen(path, "wbe");
-    bool written = file && fprintf(file, "%s%c%c%c%c%-*s\n", magic, 1, 0, length, 0, length - 1, text) > 0 &&
+    bool written = file && fwrite(header.data, 1, header.bytes, file) == header.bytes &&
                    (!bytes || fwrite(data, 1, bytes, file) == bytes);
     if (file && fclose(file) != 0)
         written = false;

@@ -1,0 +1,222 @@
+/* The dump plugin: which records it acts on, and the system log. */
+#include "dump.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <syslog.h>
+#include <time.h>
+
+enum { OPTION_DIRECTORY, OPTION_INPUTS, OPTION_BUNDLES, OPTION_BYTES, OPTION_INTERVAL, OPTION_SYSLOG };
+enum { MOST_KINDS = 16, LEAST_BYTES = 64 << 10, RESERVE_BYTES = 512 << 10 };
+
+#define OPTION(kind, key, value, text)                                                                       \
+    .size = sizeof(tenon_option), .type = TENON_OPTION_##kind, .name = (key), .default_value = (value),      \
+    .help = (text)
+
+static const tenon_option options[] = {
+    [OPTION_DIRECTORY] = {OPTION(PATH, "directory", "", "Where failures leave bundles; empty for nowhere")},
+    [OPTION_INPUTS] = {OPTION(BOOL, "inputs", "false", "Save a failed run's inputs, which may be private")},
+    [OPTION_BUNDLES] = {OPTION(INT, "max_bundles", "16", "The oldest are removed beyond this number"),
+                        .least = 1, .most = 1000},
+    [OPTION_BYTES] = {OPTION(BYTES, "max_size", "64MiB", "The oldest are removed beyond this total")},
+    [OPTION_INTERVAL] = {OPTION(DURATION, "interval", "1min", "Repeats within this time are only counted")},
+    [OPTION_SYSLOG] = {OPTION(BOOL, "syslog", "false", "Send records to the system log")},
+};
+
+/* Records that are alike. */
+typedef struct kind {
+    uint8_t key[SHA256_DIGEST_SIZE];
+    uint64_t quiet_until;
+    uint64_t passed_over;
+} kind;
+
+typedef struct dump {
+    const tenon_host *host;
+    store bundles; /* none are written if its directory is empty */
+    bool logs;
+    uint64_t interval_ns;
+    kind kinds[2][MOST_KINDS]; /* errors apart, so that warnings cannot crowd them out */
+    uint64_t untold;           /* records that were passed over, and that no later one has counted */
+    uint64_t lost;             /* bundles that could not be written */
+    int lost_because;
+    /* Given back to the heap while a bundle is written, for a failure that is the lack of memory. A hook has
+     * no call, so this is not from the host. */
+    void *reserve;
+} dump;
+
+_Static_assert(sizeof(fingerprint) <= sizeof(tenon_mark), "a fingerprint must fit the core's mark");
+
+/* Hashed as it loads, since by the time of a failure the file may be another, or the memory gone. */
+static void mark_source(void *self, const tenon_source *source, tenon_mark *mark)
+{
+    (void)self;
+    fingerprint print = {.bytes = source->bytes};
+    struct sha256_ctx hash;
+    sha256_init(&hash);
+    sha256_update(&hash, source->bytes, source->data);
+    sha256_digest(&hash, sizeof print.sha256, print.sha256);
+    memcpy(mark, &print, sizeof print);
+}
+
+static void hash_text(struct sha256_ctx *hash, const char *text)
+{
+    sha256_update(hash, strlen(text) + 1, (const uint8_t *)text);
+}
+
+/* A run's messages quote its data, so they do not tell kinds apart. */
+static void key_of(const tenon_failure *failure, const tenon_scene *scene, uint8_t key[SHA256_DIGEST_SIZE])
+{
+    const int32_t numbers[] = {failure->status, failure->phase, failure->node_index};
+    struct sha256_ctx hash;
+    sha256_init(&hash);
+    sha256_update(&hash, sizeof numbers, (const uint8_t *)numbers);
+    hash_text(&hash, failure->plugin);
+    hash_text(&hash, failure->phase == TENON_PHASE_RUN ? "" : failure->message);
+    hash_text(&hash, scene->model_path ? scene->model_path : "");
+    if (scene->mark)
+        sha256_update(&hash, sizeof *scene->mark, (const uint8_t *)scene->mark);
+    sha256_digest(&hash, SHA256_DIGEST_SIZE, key);
+}
+
+/* Lets each kind through once in an interval, and no more than MOST_KINDS of them. */
+static bool admit(dump *self, incident *what, bool is_error)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    uint64_t now = (uint64_t)time.tv_sec * 1000000000U + (uint64_t)time.tv_nsec;
+    kind fresh = {.quiet_until = now + self->interval_ns};
+    key_of(what->failure, what->scene, fresh.key);
+
+    kind *kinds = self->kinds[is_error], *chosen = kinds;
+    bool is_known = false;
+    for (kind *each = kinds; each < kinds + MOST_KINDS && !is_known; each++) {
+        is_known = memcmp(each->key, fresh.key, sizeof fresh.key) == 0;
+        if (is_known || each->quiet_until < chosen->quiet_until)
+            chosen = each;
+    }
+    if (now < chosen->quiet_until) {
+        chosen->passed_over += is_known;
+        self->untold++;
+        return false;
+    }
+    what->passed_over = is_known ? chosen->passed_over : 0;
+    self->untold -= what->passed_over;
+    *chosen = fresh;
+    return true;
+}
+
+/* The identity and facility are the application's, so openlog() is never called. */
+static void log_record(const incident *what)
+{
+    const tenon_failure *failure = what->failure;
+    bool is_error = failure->severity == TENON_SEVERITY_ERROR;
+    char node[1024] = "", repeats[64] = "";
+    if (*failure->op || *failure->node)
+        snprintf(node, sizeof node, " (node %d '%s', %s: %s)", failure->node_index, failure->node,
+                 failure->op, failure->operands);
+    if (what->passed_over)
+        snprintf(repeats, sizeof repeats, " [after %" PRIu64 " more like it]", what->passed_over);
+    syslog(is_error ? LOG_ERR : LOG_WARNING, "tenon: %s %s in phase %s: %s%s%s%s%s",
+           what->host->status_name(failure->status), is_error ? "error" : "warning",
+           what->host->phase_name(failure->phase), failure->plugin, *failure->plugin ? ": " : "",
+           failure->message, node, repeats);
+}
+
+static void save(dump *self, const incident *what)
+{
+    bundle_name name;
+    free(self->reserve);
+    int error = store_add(&self->bundles, what, &name);
+    self->reserve = malloc(RESERVE_BYTES);
+    if (error) {
+        self->lost++;
+        self->lost_because = error;
+    }
+    if (self->logs && error)
+        syslog(LOG_WARNING, "tenon: cannot write a bundle in %s: %s", self->bundles.directory,
+               strerror(error));
+    else if (self->logs)
+        syslog(LOG_NOTICE, "tenon: saved %s/%s", self->bundles.directory, name.text);
+}
+
+static void hear(void *state, const tenon_failure *failure, const tenon_scene *scene)
+{
+    dump *self = state;
+    int callers_error = errno;
+    incident what = {self->host, failure, scene, 0};
+    /* A cancelled run did as it was asked. */
+    bool is_error = failure->severity == TENON_SEVERITY_ERROR && failure->status != TENON_ERROR_CANCELLED;
+    bool saves = is_error && *self->bundles.directory;
+    if ((saves || self->logs) && admit(self, &what, is_error)) {
+        if (self->logs)
+            log_record(&what);
+        if (saves)
+            save(self, &what);
+    }
+    errno = callers_error;
+}
+
+static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void **state)
+{
+    const tenon_value *const *values = setup->values;
+    const char *directory = values[OPTION_DIRECTORY]->text;
+    if (values[OPTION_BYTES]->number < LEAST_BYTES)
+        return tenon_fail(call, TENON_ERROR_CONFIG, NULL, "%s: %s.max_size must be at least %dKiB, not '%s'",
+                          values[OPTION_BYTES]->origin, setup->name, LEAST_BYTES >> 10,
+                          values[OPTION_BYTES]->text);
+    if (!*directory && !values[OPTION_SYSLOG]->number)
+        return TENON_OK;
+    dump *self = *state = call->host->alloc(call, 1, sizeof *self);
+    if (!self)
+        return TENON_ERROR_MEMORY;
+    self->host = call->host;
+    self->logs = values[OPTION_SYSLOG]->number;
+    self->interval_ns = (uint64_t)values[OPTION_INTERVAL]->number;
+    self->bundles.most_bundles = (uint64_t)values[OPTION_BUNDLES]->number;
+    self->bundles.most_bytes = (uint64_t)values[OPTION_BYTES]->number;
+    self->bundles.saves_inputs = values[OPTION_INPUTS]->number;
+    int error = *directory ? make_absolute(self->bundles.directory, PATH_MAX, directory) : 0;
+    if (error)
+        return tenon_fail(call, TENON_ERROR_CONFIG, NULL, "%s: %s.directory cannot be '%.200s': %s",
+                          values[OPTION_DIRECTORY]->origin, setup->name, directory, strerror(error));
+    tenon_hook hook = {
+        .size = sizeof hook, .self = self, .hear = hear, .mark_source = *directory ? mark_source : NULL};
+    TENON_TRY(call->host->register_hook(call, &hook));
+    if (*directory && !(self->reserve = malloc(RESERVE_BYTES)))
+        return tenon_fail(call, TENON_ERROR_MEMORY, NULL, "out of memory (%d bytes were needed)",
+                          RESERVE_BYTES);
+    return TENON_OK;
+}
+
+static tenon_status close_plugin(tenon_call *call, void *state)
+{
+    dump *self = state;
+    if (!self)
+        return TENON_OK;
+    if (self->logs && self->untold)
+        syslog(LOG_WARNING, "tenon: %" PRIu64 " more records were only counted", self->untold);
+    if (self->lost)
+        tenon_report(call, TENON_SEVERITY_WARNING, TENON_ERROR_IO, NULL,
+                     "%" PRIu64 " bundle%s could not be written in %s: %s", self->lost,
+                     self->lost == 1 ? "" : "s", self->bundles.directory, strerror(self->lost_because));
+    free(self->reserve);
+    call->host->free(call, self);
+    return TENON_OK;
+}
+
+const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
+{
+    (void)oldest_abi, (void)newest_abi;
+    static const tenon_plugin plugin = {.size = sizeof plugin,
+                                        .abi_version = TENON_ABI_VERSION,
+                                        .name = "dump",
+                                        .version = PACKAGE_VERSION,
+                                        .summary = "Saves failures for tenon replay, and logs them",
+                                        .options = options,
+                                        .option_count = sizeof options / sizeof *options,
+                                        .open = open_plugin,
+                                        .close = close_plugin};
+    return &plugin;
+}
