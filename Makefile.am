@@ -35,6 +35,7 @@ include core/local.mk
 include plugins/tflite/local.mk
 include plugins/onnx/local.mk
 include plugins/optimise/local.mk
+include plugins/isolate/local.mk
 include plugins/ethosu/local.mk
 include plugins/vulkan/local.mk
 include plugins/cpu/reference/local.mk

@@ -40,6 +40,8 @@ TENON_PLUGIN_CPU
 TENON_PLUGIN([tflite], [TFLITE])
 TENON_PLUGIN_ONNX
 TENON_PLUGIN([optimise], [OPTIMISE])
+TENON_PLUGIN([isolate], [ISOLATE],
+  [AC_CHECK_FUNC([posix_spawn_file_actions_addclosefrom_np], [], [missing="glibc 2.34"])])
 TENON_PLUGIN([ethosu], [ETHOSU])
 TENON_PLUGIN_VULKAN
 TENON_PLUGIN([dump], [DUMP], [PKG_CHECK_MODULES([BUNDLE], [jansson nettle], [], [missing="Jansson and Nettle"])])

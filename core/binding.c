@@ -25,7 +25,7 @@ tenon_status session_bind_steps(call *c)
             refresh_spans(session, part->outputs, part->output_count, s->spans + part->input_count);
     }
     for (uint32_t i = 0; i < session->plan->partition_count; i++) {
-        plugin *who = session->plan->partitions[i]->who;
+        plugin *who = session->steps[i].part->who;
         step *s = &session->steps[i];
         if (s->is_stale && who->backend.bind)
             TENON_TRY(

@@ -80,6 +80,18 @@ void host_need_scratch(tenon_call *public, size_t bytes)
         part->info.scratch_bytes = bytes;
 }
 
+tenon_status partition_call_compile(call *c, partition *part)
+{
+    const tenon_backend *backend = &part->who->backend;
+    c->compiling = part;
+    tenon_status status =
+        INVOKE(c, part->who, backend->compile(backend->self, &c->public, &part->public, &part->executable));
+    c->compiling = NULL;
+    if (status != TENON_OK)
+        weights_release(c, part);
+    return status;
+}
+
 tenon_status partition_compile(call *c, uint32_t first, uint32_t end, uint32_t backend, bool is_last_resort)
 {
     plan *p = c->plan;
@@ -100,14 +112,7 @@ tenon_status partition_compile(call *c, uint32_t first, uint32_t end, uint32_t b
         .is_last_resort = is_last_resort};
     TENON_TRY(find_boundary(c, &part->public, first, end));
 
-    c->compiling = part;
-    tenon_status status =
-        INVOKE(c, who, who->backend.compile(who->backend.self, &c->public, &part->public, &part->executable));
-    c->compiling = NULL;
-    if (status != TENON_OK) {
-        weights_release(c, part);
-        return status;
-    }
+    TENON_TRY(partition_call_compile(c, part));
     for (uint32_t i = first; i < end; i++) {
         release_constants(p->nodes[i]);
         p->node_infos[i].partition = p->partition_count;
@@ -130,6 +135,8 @@ void backends_end_graph(call *c)
 void partition_destroy(call *c, partition *part)
 {
     const tenon_backend *backend = &part->who->backend;
+    if (part->successor)
+        partition_destroy(c, part->successor);
     if (backend->release_executable)
         call_settle(c, INVOKE(c, part->who,
                               backend->release_executable(backend->self, &c->public, part->executable)));

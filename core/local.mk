@@ -4,7 +4,7 @@ libtenon_la_SOURCES = $(config_sources) \
 	core/call.h core/compile.c core/configure.c core/constant.c core/edit.c core/edit.h core/fold.c \
 	core/graph.c core/graph.h core/hooks.c core/hooks.h core/host.c core/layout.c core/ledger.c \
 	core/list.h core/loader.c core/model.c core/model.h core/notes.c core/notes.h core/partition.c \
-	core/passes.c core/plan.c core/plan.h core/planner.c core/pool.c core/pool.h core/rules.c \
+	core/passes.c core/plan.c core/plan.h core/planner.c core/pool.c core/pool.h core/recovery.c core/rules.c \
 	core/rules.h core/rules_layers.c core/rules_moves.c core/rules_types.c core/run.c core/runtime.c \
 	core/runtime.h core/session.c core/session.h core/signature.c core/signature.h core/source.c \
 	core/text.c core/text.h core/validate.c core/weights.c

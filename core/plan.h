@@ -13,6 +13,9 @@ typedef struct partition {
     bool is_last_resort;      /* a failure to compile it fails the load */
     struct weights **weights; /* the cache entries that it holds */
     uint32_t weight_count;
+    /* Once its backend has retired, under the model's lock: the same nodes on a later one, or why not. */
+    struct partition *successor;
+    const char *stranded;
 } partition;
 
 /* A tensor's place in a session. The first slots are the graph's inputs, and then its outputs. */
@@ -58,6 +61,7 @@ tenon_status host_fall_back(tenon_call *public, const char *reason);
 
 /* compile.c */
 tenon_status partition_compile(call *c, uint32_t first, uint32_t end, uint32_t backend, bool is_last_resort);
+tenon_status partition_call_compile(call *c, partition *part);
 void backends_end_graph(call *c);
 void partition_destroy(call *c, partition *part);
 void host_constants_done(tenon_call *public, const tenon_node *node);

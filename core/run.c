@@ -70,8 +70,9 @@ void host_time_nodes(tenon_call *public, uint32_t first, uint32_t count, uint64_
             (tenon_timing){part->nodes[first]->id, count, nanoseconds};
 }
 
-static tenon_status execute(call *c, const partition *part, step *s)
+static tenon_status execute(call *c, step *s)
 {
+    const partition *part = s->part;
     tenon_session *session = c->session;
     const tenon_backend *backend = &part->who->backend;
     uint32_t timed = session->timing_count;
@@ -90,11 +91,12 @@ static tenon_status execute_all(call *c)
 {
     tenon_session *session = c->session;
     const plan *p = session->plan;
+    TENON_TRY(session_recover(c));
     for (uint32_t i = 0; i < p->partition_count; i++) {
         if (session->steps[i].is_stale)
             TENON_TRY(session_bind_steps(c));
         TENON_TRY(host_poll(&c->public));
-        TENON_TRY(execute(c, p->partitions[i], &session->steps[i]));
+        TENON_TRY(execute(c, &session->steps[i]));
     }
     for (uint32_t i = 0; i < p->copy_count; i++) {
         const copy *each = &p->copies[i];

@@ -100,14 +100,10 @@ static tenon_status place_scratch(call *c)
     }
 }
 
-static tenon_status prepare_step(call *c, const partition *part, step *s)
+static tenon_status prepare_instance(call *c, step *s, partition *part)
 {
     const tenon_backend *backend = &part->who->backend;
-    s->spans = pool_take(c, &c->session->memory, (size_t)part->public.input_count + part->public.output_count,
-                         sizeof *s->spans);
-    if (!s->spans)
-        return TENON_ERROR_MEMORY;
-    s->bindings = (tenon_bindings){sizeof s->bindings, false, s->spans, s->spans + part->public.input_count};
+    s->part = part;
     s->is_stale = true;
     s->instance = backend->prepare ? NULL : part->executable;
     if (!backend->prepare)
@@ -117,6 +113,45 @@ static tenon_status prepare_step(call *c, const partition *part, step *s)
         INVOKE(c, part->who, backend->prepare(backend->self, &c->public, part->executable, &s->instance));
     c->preparing = false;
     return status;
+}
+
+static void release_instance(call *c, const step *s)
+{
+    plugin *who = s->part->who;
+    if (who->backend.prepare && who->backend.release_instance)
+        call_settle(
+            c, INVOKE(c, who, who->backend.release_instance(who->backend.self, &c->public, s->instance)));
+}
+
+static tenon_status prepare_step(call *c, partition *part, step *s)
+{
+    s->spans = pool_take(c, &c->session->memory, (size_t)part->public.input_count + part->public.output_count,
+                         sizeof *s->spans);
+    if (!s->spans)
+        return TENON_ERROR_MEMORY;
+    s->bindings = (tenon_bindings){sizeof s->bindings, false, s->spans, s->spans + part->public.input_count};
+    return prepare_instance(c, s, part);
+}
+
+static tenon_status add_scratch(call *c, step *s)
+{
+    allocator *from;
+    TENON_TRY(allocator_hold(c, s->part->who, NULL, false, &from));
+    tenon_status status = keep_block(c, from, s->part->who, NULL, s->part->info.scratch_bytes, &s->scratch);
+    allocator_drop(c, from);
+    return status;
+}
+
+tenon_status session_replace_step(call *c, step *s, partition *part)
+{
+    step next = *s;
+    next.scratch = NULL;
+    TENON_TRY(prepare_instance(c, &next, part));
+    tenon_status status = call_settle(c, part->info.scratch_bytes ? add_scratch(c, &next) : TENON_OK);
+    release_instance(c, status == TENON_OK ? s : &next);
+    if (status == TENON_OK)
+        *s = next;
+    return c->result;
 }
 
 static tenon_status start(call *c, const tenon_shape *shapes)
@@ -152,13 +187,8 @@ static void end(call *c)
     tenon_model *model = session->model;
     c->public.phase = TENON_PHASE_TEARDOWN;
     c->blamed = NULL;
-    for (uint32_t i = session->prepared_count; i--;) {
-        plugin *who = session->plan->partitions[i]->who;
-        if (who->backend.prepare && who->backend.release_instance)
-            call_settle(c, INVOKE(c, who,
-                                  who->backend.release_instance(who->backend.self, &c->public,
-                                                                session->steps[i].instance)));
-    }
+    for (uint32_t i = session->prepared_count; i--;)
+        release_instance(c, &session->steps[i]);
     for (uint32_t i = session->kept_count; i--;)
         block_free(c, session->kept[i].block);
     for (uint32_t i = 0; session->arenas && i < model->backend_count; i++)
@@ -221,7 +251,7 @@ const tenon_graph *tenon_session_graph(const tenon_session *session)
 
 const tenon_partition_info *tenon_session_partition(const tenon_session *session, uint32_t index)
 {
-    return index < session->plan->partition_count ? &session->plan->partitions[index]->info : NULL;
+    return index < session->plan->partition_count ? &session->steps[index].part->info : NULL;
 }
 
 const tenon_node_info *tenon_session_node(const tenon_session *session, uint32_t index)

@@ -7,6 +7,7 @@
 
 /* A partition, as prepared for the session. */
 typedef struct step {
+    partition *part; /* the plan's, or a successor of it */
     void *instance;
     tenon_span *spans; /* its inputs, then its outputs */
     tenon_bindings bindings;
@@ -43,11 +44,16 @@ struct tenon_session {
 
 /* session.c */
 tenon_span session_own_span(const tenon_session *session, uint32_t slot_index);
+/* Prepares `part`, with scratch of its own, in place of what the step has. */
+tenon_status session_replace_step(call *c, step *s, partition *part);
 tenon_status host_session_memory(tenon_call *public, const char *allocator_name, const char *key,
                                  size_t bytes, const tenon_block **result);
 
 /* binding.c: brings each step's spans up to date with the session's, and tells the backends of changes. */
 tenon_status session_bind_steps(call *c);
+
+/* recovery.c: lets backends that lost their devices come back, and replaces those that have retired. */
+tenon_status session_recover(call *c);
 
 /* run.c */
 tenon_status host_scratch(tenon_call *public, size_t bytes, tenon_span *span);

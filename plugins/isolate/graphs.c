@@ -1,0 +1,155 @@
+/* Copies of graphs, and the executables that the helper compiles from them. */
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "image.h"
+#include "objects.h"
+#include "shared.h"
+
+static graph_copy *find_open(remote *r, const tenon_graph *graph)
+{
+    graph_copy *copy = LIST_FIRST(&r->open_graphs);
+    while (copy && copy->graph != graph)
+        copy = LIST_NEXT(copy, link);
+    return copy;
+}
+
+static tenon_status create_copy(remote *r, tenon_call *call, const tenon_graph *graph, graph_copy **result)
+{
+    graph_copy *copy = call->host->alloc(call, 1, sizeof *copy + graph->tensor_count * (sizeof(size_t) + 1));
+    if (!copy)
+        return TENON_ERROR_MEMORY;
+    copy->graph = graph;
+    copy->references = 1;
+    copy->value_offsets = (size_t *)(copy + 1);
+    copy->is_needed = (bool *)(copy->value_offsets + graph->tensor_count);
+    tenon_status status = image_of_graph(call, graph, copy->value_offsets, &copy->fd);
+    if (status != TENON_OK) {
+        call->host->free(call, copy);
+        return status;
+    }
+    LIST_INSERT_HEAD(&r->open_graphs, copy, link);
+    *result = copy;
+    return TENON_OK;
+}
+
+static tenon_status map_copy(remote *r, tenon_call *call, graph_copy *copy)
+{
+    if (is_live(r, copy->handle))
+        return TENON_OK;
+    exchange map = {.kind = ASK_MAP_GRAPH, .fd = &copy->fd};
+    TENON_TRY(remote_ask(r, call, &map));
+    copy->handle = (handle){map.values[0], r->generation};
+    return TENON_OK;
+}
+
+tenon_status graph_copy_open(remote *r, tenon_call *call, const tenon_graph *graph, graph_copy **result)
+{
+    TENON_TRY(remote_revive(r, call));
+    if (!(*result = find_open(r, graph)))
+        TENON_TRY(create_copy(r, call, graph, result));
+    return map_copy(r, call, *result);
+}
+
+static tenon_status drop_copy(remote *r, tenon_call *call, graph_copy *copy)
+{
+    if (--copy->references)
+        return TENON_OK;
+    exchange unmap = {.kind = ASK_UNMAP_GRAPH, .values = {copy->handle.value}};
+    tenon_status status = is_live(r, copy->handle) ? remote_ask(r, call, &unmap) : TENON_OK;
+    close(copy->fd);
+    call->host->free(call, copy);
+    return status;
+}
+
+/* Neither step is needed for a right result, so a kernel that refuses one is not told off. */
+static void trim_and_seal(const graph_copy *copy)
+{
+    for (uint32_t i = 0; i < copy->graph->tensor_count; i++)
+        if (copy->value_offsets[i] && !copy->is_needed[i] && copy->graph->tensors[i]->bytes)
+            (void)fallocate(copy->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                            (off_t)copy->value_offsets[i], (off_t)copy->graph->tensors[i]->bytes);
+    (void)fcntl(copy->fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_SEAL);
+}
+
+void graph_copy_end(remote *r, tenon_call *call, const tenon_graph *graph)
+{
+    graph_copy *copy = find_open(r, graph);
+    if (!copy)
+        return;
+    LIST_REMOVE(copy, link);
+    /* This call has no status to fail with, and only a lost helper can fail it. */
+    uint32_t losses = r->losses;
+    if (is_live(r, copy->handle))
+        remote_ask(r, call, &(exchange){.kind = ASK_END_GRAPH, .values = {copy->handle.value}});
+    if (copy->references > 1)
+        trim_and_seal(copy);
+    drop_copy(r, call, copy);
+    if (r->losses > losses)
+        tenon_report(call, TENON_SEVERITY_ERROR, TENON_ERROR_PLUGIN, NULL, "%s", r->last_loss);
+}
+
+tenon_status executable_revive(remote *r, tenon_call *call, executable *e)
+{
+    if (is_live(r, e->handle))
+        return TENON_OK;
+    TENON_TRY(map_copy(r, call, e->copy));
+    const tenon_partition *part = e->partition;
+    size_t count = (size_t)part->input_count + part->output_count;
+    uint32_t *ids = call->host->alloc_temporary(call, count, sizeof *ids);
+    if (!ids)
+        return TENON_ERROR_MEMORY;
+    for (size_t i = 0; i < count; i++)
+        ids[i] = (i < part->input_count ? part->inputs[i] : part->outputs[i - part->input_count])->id;
+    exchange compile = about_partition(ASK_COMPILE, e, e->copy->handle);
+    compile.values[1] = part->node_count;
+    compile.values[2] = part->input_count;
+    compile.payload = (piece){ids, count * sizeof *ids};
+    TENON_TRY(remote_ask(r, call, &compile));
+    e->handle = (handle){compile.values[0], r->generation};
+    return TENON_OK;
+}
+
+tenon_status executable_create(remote *r, tenon_call *call, const tenon_partition *partition, void **result)
+{
+    graph_copy *copy;
+    TENON_TRY(graph_copy_open(r, call, partition->graph, &copy));
+    executable *e = call->host->alloc(call, 1, sizeof *e);
+    if (!e)
+        return TENON_ERROR_MEMORY;
+    *e = (executable){.copy = copy, .partition = partition};
+    tenon_status status = executable_revive(r, call, e);
+    if (status != TENON_OK) {
+        call->host->free(call, e);
+        return status;
+    }
+    copy->references++;
+    for (uint32_t i = 0; i < partition->node_count; i++)
+        for (uint32_t j = 0; j < partition->nodes[i]->input_count; j++)
+            if (partition->nodes[i]->inputs[j])
+                copy->is_needed[partition->nodes[i]->inputs[j]->id] = true;
+    *result = e;
+    return TENON_OK;
+}
+
+tenon_status executable_read_constant(tenon_call *call, const executable *e, const tenon_tensor *constant,
+                                      void *data)
+{
+    size_t offset = e->copy->value_offsets[constant->id];
+    for (size_t got = 0; got < constant->bytes;) {
+        ssize_t moved = pread(e->copy->fd, (char *)data + got, constant->bytes - got, (off_t)(offset + got));
+        if (moved <= 0)
+            return fail_with_errno(call, "read the partition's sealed copy");
+        got += (size_t)moved;
+    }
+    return TENON_OK;
+}
+
+tenon_status executable_destroy(remote *r, tenon_call *call, executable *e)
+{
+    exchange release = about_partition(ASK_RELEASE_EXECUTABLE, e, e->handle);
+    tenon_status status = is_live(r, e->handle) ? remote_ask(r, call, &release) : TENON_OK;
+    tenon_status dropped = drop_copy(r, call, e->copy);
+    call->host->free(call, e);
+    return dropped != TENON_OK ? dropped : status;
+}

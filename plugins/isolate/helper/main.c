@@ -1,0 +1,197 @@
+/* The loop of requests, and the socket. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "helper.h"
+
+static service *const services[ASK_COUNT] = {
+    [ASK_GREET] = serve_greet,
+    [ASK_LOAD] = serve_load,
+    [ASK_DESCRIBE] = serve_describe,
+    [ASK_OPEN] = serve_open,
+    [ASK_LIST_DEVICES] = serve_list_devices,
+    [ASK_EVALUATE] = serve_evaluate,
+    [ASK_INFER] = serve_infer,
+    [ASK_MAP_GRAPH] = serve_map_graph,
+    [ASK_END_GRAPH] = serve_end_graph,
+    [ASK_UNMAP_GRAPH] = serve_unmap_graph,
+    [ASK_SUPPORTS] = serve_supports,
+    [ASK_COMPILE] = serve_compile,
+    [ASK_RELEASE_EXECUTABLE] = serve_release_executable,
+    [ASK_PREPARE] = serve_prepare,
+    [ASK_RELEASE_INSTANCE] = serve_release_instance,
+    [ASK_ATTACH] = serve_attach,
+    [ASK_BIND] = serve_bind,
+    [ASK_RECOVER] = serve_recover,
+    [ASK_EXECUTE] = serve_execute,
+    [ASK_DESTROY] = serve_destroy,
+    [ASK_CLOSE] = serve_close,
+};
+
+/* Runs none of the plugin's code, which may be what hangs. What it started goes too. */
+static _Noreturn void vanish(void)
+{
+    kill(-getpid(), SIGKILL);
+    _exit(EXIT_FAILURE);
+}
+
+/* The plugin may have closed or overwritten the descriptor; the application then sees this status. */
+static _Noreturn void lose_socket(void)
+{
+    if (errno != EPIPE && errno != ECONNRESET)
+        _exit(EXIT_FAILURE);
+    vanish();
+}
+
+/* PR_SET_PDEATHSIG would fire when the thread that started this process ends. The socket alone would not do
+ * either, since a fork of the application may hold its other end. */
+static void *watch_application(void *given)
+{
+    enum { PERIOD_MS = 1000 };
+    struct pollfd watched = {.fd = HELPER_SOCKET, .events = POLLRDHUP};
+    while (getppid() == *(const pid_t *)given && !(watched.revents & (POLLRDHUP | POLLHUP)))
+        if (poll(&watched, 1, PERIOD_MS) > 0 && (watched.revents & POLLNVAL))
+            watched.fd = -1;
+    vanish();
+}
+
+void tell(const job *j, message head, const void *payload)
+{
+    head.magic = MESSAGE_MAGIC;
+    head.sequence = j->request.sequence;
+    for (size_t sent = 0; sent < sizeof head + head.payload_bytes;) {
+        ssize_t moved = wire_send(HELPER_SOCKET, &head, payload, -1, sent, 0);
+        if (moved < 0 && errno != EINTR)
+            lose_socket();
+        sent += moved > 0 ? (size_t)moved : 0;
+    }
+}
+
+void tell_data(const job *j, const void *data, size_t bytes)
+{
+    tell(j, (message){.kind = TELL_DATA, .payload_bytes = bytes}, data);
+}
+
+static void receive(void *data, size_t bytes, int *fd)
+{
+    for (size_t got = 0; got < bytes;) {
+        alignas(struct cmsghdr) char rights[CMSG_SPACE(sizeof *fd)];
+        struct msghdr packet = {.msg_iov = &(struct iovec){(char *)data + got, bytes - got},
+                                .msg_iovlen = 1,
+                                .msg_control = rights,
+                                .msg_controllen = sizeof rights};
+        ssize_t moved = recvmsg(HELPER_SOCKET, &packet, MSG_CMSG_CLOEXEC);
+        if (moved == 0)
+            vanish();
+        if (moved < 0 && errno != EINTR)
+            lose_socket();
+        if (moved > 0 && CMSG_FIRSTHDR(&packet) && CMSG_FIRSTHDR(&packet)->cmsg_len == CMSG_LEN(sizeof *fd))
+            memcpy(fd, CMSG_DATA(CMSG_FIRSTHDR(&packet)), sizeof *fd);
+        got += moved > 0 ? (size_t)moved : 0;
+    }
+}
+
+message await_answer(job *j, void *payload)
+{
+    message answer;
+    int none = -1;
+    receive(&answer, sizeof answer, &none);
+    receive(payload, (size_t)answer.payload_bytes, &none);
+    if (answer.status != TENON_OK) {
+        j->status = answer.status;
+        j->cause[0] = '\0'; /* the core has it */
+    }
+    return answer;
+}
+
+tenon_status map_image(job *j, mapping *image)
+{
+    struct stat file;
+    char *start = fstat(j->fd, &file) == 0
+                      ? mmap(NULL, (size_t)file.st_size, PROT_READ | PROT_WRITE, MAP_PRIVATE, j->fd, 0)
+                      : MAP_FAILED;
+    if (start == MAP_FAILED)
+        return FAIL(j, TENON_ERROR_MEMORY, "the helper process cannot map its work: %s", strerror(errno));
+    const image_header *header = (const image_header *)start;
+    const size_t *relocations = (const size_t *)(start + header->relocations);
+    for (size_t i = 0; i < header->relocation_count; i++)
+        *(uintptr_t *)(start + relocations[i]) += (uintptr_t)start;
+    *image = (mapping){start, (size_t)file.st_size, start + header->root};
+    return TENON_OK;
+}
+
+void unmap_image(const mapping *image)
+{
+    munmap(image->start, image->bytes);
+}
+
+static void reply(job *j, tenon_status status)
+{
+    message done = {
+        .kind = TELL_DONE, .node = j->node, .values = {j->results[0], j->results[1], j->results[2]}};
+    if (status != TENON_OK && j->status == TENON_OK)
+        tenon_record(&j->call, status, NULL, "failed without giving a cause (status %d)", (int)status);
+    if (status != TENON_OK) {
+        done.status = j->status;
+        done.payload_bytes = strlen(j->cause);
+    }
+    tell(j, done, j->cause);
+}
+
+/* Returns whether there may be another. */
+static bool serve_one(void)
+{
+    job j = {.fd = -1, .node = NO_NODE};
+    receive(&j.request, sizeof j.request, &j.fd);
+    if (j.request.magic != MESSAGE_MAGIC || j.request.kind >= ASK_COUNT) {
+        fputs("tenon-helper: the application runs another version of Tenon\n", stderr);
+        _exit(EXIT_FAILURE);
+    }
+    void *payload = j.request.payload_bytes ? malloc((size_t)j.request.payload_bytes) : NULL;
+    if (j.request.payload_bytes && !payload)
+        _exit(EXIT_FAILURE);
+    receive(payload, (size_t)j.request.payload_bytes, &j.fd);
+    j.payload = payload;
+    // NOLINTBEGIN(performance-no-int-to-ptr): identities, never followed
+    j.call = (tenon_call){.size = sizeof j.call,
+                          .phase = j.request.phase,
+                          .host = &helper_host,
+                          .model = (const void *)(uintptr_t)j.request.model,
+                          .session = (const void *)(uintptr_t)j.request.session};
+    // NOLINTEND(performance-no-int-to-ptr)
+    tenon_status status = services[j.request.kind](&j);
+    free_temporaries(&j);
+    free(payload);
+    if (j.fd >= 0)
+        close(j.fd);
+    reply(&j, status);
+    return j.request.kind != ASK_CLOSE;
+}
+
+int main(int argc, char **argv)
+{
+    static pid_t application;
+    if (argc != 3 || fcntl(HELPER_SOCKET, F_SETFD, FD_CLOEXEC) != 0) {
+        fputs("Tenon's isolate plugin starts this program; it has no other use.\n", stderr);
+        return 2;
+    }
+    application = (pid_t)strtol(argv[2], NULL, 10);
+    pthread_t watcher;
+    if (pthread_create(&watcher, NULL, watch_application, &application) != 0)
+        return EXIT_FAILURE;
+    pthread_detach(watcher);
+    signal(SIGTTOU, SIG_IGN); /* it is not in the terminal's foreground group, but a driver may print */
+    while (serve_one())
+        continue;
+    return EXIT_SUCCESS;
+}

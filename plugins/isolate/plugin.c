@@ -1,0 +1,151 @@
+/* The isolate plugin: loads another plugin in a helper process, and stands in for it. */
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "remote.h"
+#include "shared.h"
+
+enum { OPTION_RESTARTS, OPTION_DEFAULT_TIMEOUT, OPTION_HELPER, OPTION_COUNT };
+
+static const tenon_option options[OPTION_COUNT] = {
+    {.size = sizeof(tenon_option),
+     .type = TENON_OPTION_INT,
+     .name = "restarts",
+     .default_value = "3",
+     .help = "Restarts of a helper process, with no good run between them, before its backend retires",
+     .most = INT32_MAX},
+    {.size = sizeof(tenon_option),
+     .type = TENON_OPTION_DURATION,
+     .name = "default_timeout",
+     .default_value = "1min",
+     .help = "For an isolated plugin that sets no timeout; 0 waits for ever"},
+    {.size = sizeof(tenon_option),
+     .type = TENON_OPTION_PATH,
+     .name = "helper",
+     .default_value = "",
+     .help = "The helper program, if it is not tenon-helper beside this plugin"},
+};
+
+typedef struct isolate {
+    isolate_settings settings;
+    char beside[PATH_MAX + sizeof "tenon-helper"];
+} isolate;
+
+static tenon_status open_remote(tenon_call *call, const tenon_setup *setup, void **state)
+{
+    remote *r = *state;
+    TENON_TRY(remote_open(r, call, setup));
+    return remote_register(r, call);
+}
+
+static tenon_status close_remote(tenon_call *call, void *state)
+{
+    return remote_close(state, call);
+}
+
+static tenon_status unload(void *self, tenon_call *call, void *state)
+{
+    (void)self;
+    remote *r = state;
+    char fate[MOST_FATE_BYTES];
+    if (r->process.id)
+        process_stop(&r->process, 0, fate);
+    process_reap_stuck(&r->process);
+    if (r->process.unreaped_count)
+        tenon_report(call, TENON_SEVERITY_ERROR, TENON_ERROR_LEAK, NULL,
+                     "helper process %ld was killed, but is still stuck in the kernel",
+                     (long)r->process.unreaped[0]);
+    shared_destroy(&r->control);
+    pthread_mutex_destroy(&r->lock);
+    call->host->free(call, r->options);
+    call->host->free(call, r->description);
+    call->host->free(call, r->library);
+    call->host->free(call, r);
+    return TENON_OK;
+}
+
+static tenon_status start(remote *r, tenon_call *call)
+{
+    /* A restart must find it after the working directory has changed. Links stay, since upgrades move them.
+     */
+    const char *given = r->isolation.library;
+    char folder[PATH_MAX] = "";
+    if (given[0] != '/' && strchr(given, '/') && !realpath(".", folder))
+        return fail_with_errno(call, "find the working directory");
+    size_t capacity = strlen(folder) + strlen(given) + 2;
+    if (!(r->library = call->host->alloc(call, 1, capacity)))
+        return TENON_ERROR_MEMORY;
+    snprintf(r->library, capacity, "%s%s%s", folder, *folder ? "/" : "", given);
+    r->isolation.library = r->library;
+    r->control.bytes = sizeof(control);
+    TENON_TRY(shared_create(call, &r->control));
+    return remote_load(r, call);
+}
+
+static tenon_status load(void *self, tenon_call *call, const tenon_isolation *isolation,
+                         const tenon_plugin **plugin, void **state)
+{
+    remote *r = call->host->alloc(call, 1, sizeof *r);
+    if (!r)
+        return TENON_ERROR_MEMORY;
+    r->settings = &((isolate *)self)->settings;
+    r->isolation = *isolation;
+    r->descriptor = (tenon_plugin){.size = sizeof r->descriptor, .open = open_remote, .close = close_remote};
+    pthread_mutex_init(&r->lock, NULL);
+    tenon_status status = start(r, call);
+    if (status != TENON_OK) {
+        unload(self, call, r);
+        return status;
+    }
+    *plugin = &r->descriptor;
+    *state = r;
+    return TENON_OK;
+}
+
+/* Leaves an empty path if this library's own is not to be had; starting the helper then says so. */
+static void find_helper(char path[PATH_MAX + sizeof "tenon-helper"])
+{
+    Dl_info own;
+    if (dladdr(options, &own) && realpath(own.dli_fname, path))
+        memcpy(strrchr(path, '/') + 1, "tenon-helper", sizeof "tenon-helper");
+    else
+        *path = '\0';
+}
+
+static tenon_status open_isolate(tenon_call *call, const tenon_setup *setup, void **state)
+{
+    isolate *self = *state = call->host->alloc(call, 1, sizeof *self);
+    if (!self)
+        return TENON_ERROR_MEMORY;
+    const char *named = setup->values[OPTION_HELPER]->text;
+    if (!*named)
+        find_helper(self->beside);
+    self->settings = (isolate_settings){.helper = *named ? named : self->beside,
+                                        .restarts = (uint32_t)setup->values[OPTION_RESTARTS]->number,
+                                        .default_timeout_ns = setup->values[OPTION_DEFAULT_TIMEOUT]->number};
+    tenon_isolator isolator = {.size = sizeof isolator, .self = self, .load = load, .unload = unload};
+    return call->host->register_isolator(call, &isolator);
+}
+
+static tenon_status close_isolate(tenon_call *call, void *state)
+{
+    call->host->free(call, state);
+    return TENON_OK;
+}
+
+const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
+{
+    (void)oldest_abi, (void)newest_abi;
+    static const tenon_plugin plugin = {.size = sizeof plugin,
+                                        .abi_version = TENON_ABI_VERSION,
+                                        .name = "isolate",
+                                        .version = PACKAGE_VERSION,
+                                        .summary = "Runs a backend in a helper process",
+                                        .options = options,
+                                        .option_count = OPTION_COUNT,
+                                        .open = open_isolate,
+                                        .close = close_isolate};
+    return &plugin;
+}

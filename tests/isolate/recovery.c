@@ -1,0 +1,179 @@
+/* What follows a lost helper: restarts, retirement and fallback. */
+#include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/isolate/scene.h"
+
+static void finish(rig *r, tenon_session *session)
+{
+    behave();
+    REQUIRE_OK(tenon_session_release(session, &r->why), r->why);
+    rig_close(r);
+    CHECK(!has_children());
+}
+
+static const char *backend_of(const tenon_session *session, uint32_t partition)
+{
+    return tenon_session_partition(session, partition)->backend;
+}
+
+TEST(each_next_run_restarts_the_helper_and_resets_the_state)
+{
+    rig r;
+    OPEN_UNRULY(&r, NULL);
+    tenon_session *session = rig_session(&r, build_tally, NULL);
+    tenon_session *other = rig_session(&r, build_tally, NULL);
+    void *input = tenon_session_input(session, 0);
+    CHECK(tally(&r, session) == 1 && tally(&r, other) == 1);
+    size_t descriptors = count_descriptors();
+    for (uint64_t round = suite_count("rounds", 5); round--;) {
+        CHECK(tally(&r, session) == 2);
+        r.heard_count = 0;
+        order("execute", "crash");
+        CHECK(!tally(&r, session) && r.why.status == TENON_ERROR_PLUGIN && r.why.node_index == 10);
+        CHECK(!has_children());
+        behave();
+        CHECK(tally(&r, session) == 1 && r.heard_count == 2 && r.heard[1].severity == TENON_SEVERITY_WARNING);
+        CHECK_CONTAINS(r.heard[1].message, "'unruly' was restarted, and the session's state is reset");
+        CHECK(tally(&r, other) == 1 && r.heard_count == 3 && count_descriptors() == descriptors);
+    }
+    CHECK(input == tenon_session_input(session, 0));
+    tenon_session_release(other, NULL);
+    finish(&r, session);
+}
+
+TEST(a_helper_that_dies_between_runs_is_reported_and_restarted)
+{
+    rig r;
+    OPEN_UNRULY(&r, NULL);
+    tenon_session *session = rig_session(&r, build_tally, NULL);
+    CHECK(tally(&r, session) == 1);
+    pid_t helper = helper_of(&r);
+    siginfo_t end;
+    REQUIRE(kill(helper, SIGKILL) == 0 && waitid(P_PID, (id_t)helper, &end, WEXITED | WNOWAIT) == 0);
+    CHECK(tally(&r, session) == 1 && r.heard_count == 2);
+    CHECK_CONTAINS(r.heard[0].message, "(SIGKILL) between calls");
+    finish(&r, session);
+}
+
+/* The first failure is in `execute`; the restarts then fail in `phase`. */
+static tenon_session *wear_out(rig *r, tenon_model *model, const char *phase, const char *fault)
+{
+    tenon_session *session;
+    REQUIRE_OK(tenon_session_create(model, NULL, &session, &r->why), r->why);
+    CHECK(tally(r, session) == 1);
+    order("execute", "abort");
+    for (int i = 0; i < 3; i++) {
+        CHECK(!tally(r, session));
+        order(phase, fault);
+    }
+    r->heard_count = 0;
+    return session;
+}
+
+TEST(after_its_restarts_the_backend_falls_back)
+{
+    static const char *const cases[][2] = {
+        {"execute", "crash"}, {"load", "crash"}, {"open", "refuse"}, {"compile", "refuse"}, {"bind", "exit"}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        rig r;
+        OPEN_UNRULY(&r, "isolate.restarts=2");
+        tenon_model *model = rig_load(&r, build_tally, NULL);
+        tenon_session *session = wear_out(&r, model, cases[i][0], cases[i][1]);
+        CHECK(tally(&r, session) == 1 && r.heard_count == 2 && r.heard[0].status == TENON_ERROR_FALLBACK);
+        CHECK_CONTAINS(r.heard[0].message, "2 nodes fall back to cpu");
+        CHECK_CONTAINS(r.heard[0].message, "retired after 3 failures in a row");
+        CHECK(tally(&r, session) == 2 && r.heard_count == 2 && strcmp(backend_of(session, 0), "cpu") == 0);
+
+        tenon_session *later;
+        REQUIRE_OK(tenon_session_create(model, NULL, &later, &r.why), r.why);
+        CHECK(tally(&r, later) == 1 && strcmp(backend_of(later, 0), "cpu") == 0);
+        tenon_session_release(later, NULL);
+        tenon_model_release(model, NULL);
+        finish(&r, session);
+    }
+}
+
+TEST(a_retired_backend_is_passed_over_by_later_models)
+{
+    rig r;
+    OPEN_UNRULY(&r, "isolate.restarts=2");
+    tenon_model *model = rig_load(&r, build_tally, NULL);
+    tenon_session_release(wear_out(&r, model, "execute", "crash"), NULL);
+    tenon_model_release(model, NULL);
+    tenon_session *session = rig_session(&r, build_tally, NULL);
+    CHECK(tally(&r, session) == 1 && strcmp(backend_of(session, 0), "cpu") == 0 && !has_children());
+    finish(&r, session);
+}
+
+TEST(without_a_fallback_each_run_says_why)
+{
+    static const char *const cases[][2] = {{"runtime.fallback=deny", "fallback is denied, but"},
+                                           {"runtime.backends=unruly", "No later backend takes"}};
+    for (size_t i = 0; i < 2; i++) {
+        rig r;
+        OPEN_UNRULY(&r, "isolate.restarts=2", cases[i][0]);
+        tenon_model *model = rig_load(&r, build_tally, NULL);
+        tenon_session *session = wear_out(&r, model, "execute", "crash");
+        for (uint32_t run = 1; run < 3; run++) {
+            CHECK(!tally(&r, session) && r.heard_count == run && !has_children());
+            CHECK_CONTAINS(r.why.message, cases[i][1]);
+            CHECK_CONTAINS(r.why.message, "SIGSEGV");
+        }
+        tenon_model_release(model, NULL);
+        finish(&r, session);
+    }
+}
+
+TEST(one_bad_partition_retires_alone)
+{
+    rig r;
+    OPEN_UNRULY(&r, "isolate.restarts=1", "runtime.fallback=allow");
+    tenon_session *session = rig_session(&r, build_tally, &r);
+    order("multiply", "crash");
+    CHECK(!tally(&r, session) && !tally(&r, session));
+    CHECK(tally(&r, session) == 1 && tally(&r, session) == 2);
+    CHECK(strcmp(backend_of(session, 0), "unruly") == 0 && strcmp(backend_of(session, 2), "cpu") == 0);
+    finish(&r, session);
+}
+
+typedef struct canceller {
+    tenon_session *session;
+    _Atomic bool is_done;
+} canceller;
+
+static void *keep_cancelling(void *given)
+{
+    canceller *self = given;
+    while (usleep(20000), !self->is_done)
+        tenon_session_cancel(self->session);
+    return NULL;
+}
+
+TEST(a_run_is_cancelled_with_or_without_the_backends_help)
+{
+    rig r;
+    OPEN_UNRULY(&r, NULL);
+    tenon_session *session = rig_session(&r, build_tally, NULL);
+    pid_t helper = helper_of(&r);
+    order("execute", "dawdle");
+    canceller self = {.session = session};
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, NULL, keep_cancelling, &self) == 0);
+    CHECK(!tally(&r, session) && r.why.status == TENON_ERROR_CANCELLED && helper_of(&r) == helper);
+    self.is_done = true;
+    pthread_join(thread, NULL);
+
+    tenon_session_set_deadline(session, 200000000);
+    CHECK(!tally(&r, session) && r.why.status == TENON_ERROR_TIMEOUT && helper_of(&r) == helper);
+    CHECK_CONTAINS(r.why.message, "passed its deadline of 200 ms");
+    order("execute", "hang");
+    CHECK(!tally(&r, session) && r.why.status == TENON_ERROR_TIMEOUT && !has_children());
+    CHECK_CONTAINS(r.why.message, "went on after the run passed its deadline");
+    behave();
+    tenon_session_set_deadline(session, 0);
+    CHECK(tally(&r, session) == 1);
+    finish(&r, session);
+}

@@ -1,0 +1,220 @@
+/* A float backend for add and mul. The file that $UNRULY names says, as "PHASE FAULT", how it misbehaves. */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <tenon/sdk/values.h>
+#include <unistd.h>
+
+#include "plugins/isolate/helper/helper.h"
+
+static uint32_t sequence_of(const tenon_call *call)
+{
+    return call ? ((const job *)call)->request.sequence : 2;
+}
+
+/* Sends a message that looks right at first sight. */
+static void forge(const tenon_call *call, message head)
+{
+    head.magic = MESSAGE_MAGIC;
+    head.sequence = sequence_of(call);
+    send(HELPER_SOCKET, &head, sizeof head, MSG_NOSIGNAL);
+}
+
+static _Noreturn void hang(void)
+{
+    for (;;)
+        pause();
+}
+
+static void die_of(int number)
+{
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static void babble(void)
+{
+    char noise[200];
+    memset(noise, 0xa5, sizeof noise);
+    send(HELPER_SOCKET, noise, sizeof noise, MSG_NOSIGNAL);
+    hang();
+}
+
+static tenon_status commit(tenon_call *call, const char *fault)
+{
+#define IS(word) (strcmp(fault, word) == 0)
+    if (IS("orphan") && fork() == 0)
+        hang();
+    if (IS("crash") || IS("orphan"))
+        die_of(SIGSEGV);
+    if (IS("abort"))
+        die_of(SIGABRT);
+    if (IS("exit"))
+        _exit(7);
+    if (IS("hang"))
+        hang();
+    if (IS("babble"))
+        babble();
+    if (IS("overlong"))
+        forge(call, (message){.kind = TELL_NOTE, .payload_bytes = UINT64_MAX});
+    if (IS("unasked"))
+        forge(call, (message){.kind = TELL_DATA, .payload_bytes = 1U << 30});
+    if (IS("overplan"))
+        forge(call, (message){.kind = TELL_PLAN, .payload_bytes = sizeof(tenon_lifetime) << 40});
+    if (IS("misstate"))
+        forge(call, (message){.kind = TELL_DONE, .status = 12345});
+    if (IS("hangup"))
+        close(HELPER_SOCKET);
+    while (IS("chatter"))
+        tenon_note(call, "still here");
+    while (IS("dawdle") && call->host->poll(call) == TENON_OK)
+        usleep(1000);
+    if (IS("dawdle"))
+        return call->host->poll(call);
+    if (IS("leak"))
+        call->host->alloc(call, 1, 100);
+    if (IS("gorge") && !call->host->alloc_temporary(call, 1, 1 << 20))
+        return TENON_ERROR_MEMORY;
+    if (IS("refuse"))
+        return tenon_fail(call, TENON_ERROR_DEVICE, NULL, "it will not\033[2J");
+    if (IS("stand-in"))
+        return call->host->fall_back(call, "a simulator stands in");
+    return IS("status") ? (tenon_status)12345 : TENON_OK;
+}
+
+static tenon_status misbehave(tenon_call *call, const char *phase)
+{
+    char wanted[32] = "", fault[32] = "";
+    FILE *orders = getenv("UNRULY") ? fopen(getenv("UNRULY"), "re") : NULL;
+    bool is_now = orders && fscanf(orders, "%31s %31s", wanted, fault) == 2 && strcmp(wanted, phase) == 0;
+    if (orders)
+        fclose(orders);
+    return is_now ? commit(call, fault) : TENON_OK;
+}
+
+__attribute__((constructor)) static void on_load(void)
+{
+    misbehave(NULL, "load");
+}
+
+__attribute__((destructor)) static void on_unload(void)
+{
+    misbehave(NULL, "unload");
+}
+
+static tenon_status supports(void *self, tenon_call *call, const tenon_graph *graph, const tenon_node *node)
+{
+    (void)self, (void)graph;
+    TENON_TRY(misbehave(call, "supports"));
+    return node->op == TENON_OP_ADD || node->op == TENON_OP_MUL ? TENON_OK
+                                                                : tenon_decline(call, "not add or mul");
+}
+
+static tenon_status compile(void *self, tenon_call *call, const tenon_partition *partition, void **compiled)
+{
+    (void)self;
+    *compiled = (void *)partition;
+    call->host->need_scratch(call, partition->graph->tensor_count * sizeof(float[4]));
+    return misbehave(call, "compile");
+}
+
+static tenon_status prepare(void *self, tenon_call *call, void *compiled, void **prepared)
+{
+    (void)self;
+    *prepared = compiled;
+    return misbehave(call, "prepare");
+}
+
+/* Every tensor has four floats. */
+static tenon_status execute(void *self, tenon_call *call, void *prepared, const tenon_bindings *bindings)
+{
+    (void)self;
+    const tenon_partition *part = prepared;
+    if (part->nodes[0]->op == TENON_OP_MUL)
+        TENON_TRY(misbehave(call, "multiply"));
+    TENON_TRY(misbehave(call, "execute"));
+    tenon_span scratch;
+    TENON_TRY(call->host->scratch(call, part->graph->tensor_count * sizeof(float[4]), &scratch));
+    float(*values)[4] = tenon_span_data(&scratch);
+    for (uint32_t i = 0; i < part->input_count; i++)
+        memcpy(values[part->inputs[i]->id], tenon_span_data(&bindings->inputs[i]), sizeof *values);
+    for (uint32_t i = 0; i < part->node_count; i++) {
+        const tenon_node *node = part->nodes[i];
+        const float *a = values[node->inputs[0]->id];
+        const float *b = node->inputs[1]->kind == TENON_TENSOR_CONSTANT ? node->inputs[1]->data
+                                                                        : values[node->inputs[1]->id];
+        for (int j = 0; j < 4; j++)
+            values[node->outputs[0]->id][j] = node->op == TENON_OP_ADD ? a[j] + b[j] : a[j] * b[j];
+    }
+    for (uint32_t i = 0; i < part->output_count; i++)
+        memcpy(tenon_span_data(&bindings->outputs[i]), values[part->outputs[i]->id], sizeof *values);
+    return TENON_OK;
+}
+
+static tenon_status bind_spans(void *self, tenon_call *call, void *prepared, const tenon_bindings *bindings)
+{
+    (void)self, (void)prepared, (void)bindings;
+    return misbehave(call, "bind");
+}
+
+static tenon_status release_instance(void *self, tenon_call *call, void *prepared)
+{
+    (void)self, (void)prepared;
+    return misbehave(call, "release_instance");
+}
+
+static tenon_status release_executable(void *self, tenon_call *call, void *compiled)
+{
+    (void)self, (void)compiled;
+    return misbehave(call, "release_executable");
+}
+
+static tenon_status destroy(void *self, tenon_call *call)
+{
+    (void)self;
+    return misbehave(call, "destroy");
+}
+
+static tenon_status list_devices(void *self, tenon_call *call)
+{
+    (void)self;
+    tenon_note(call, "%ld", (long)getpid());
+    return TENON_OK;
+}
+
+static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void **state)
+{
+    (void)setup, (void)state;
+    TENON_TRY(misbehave(call, "open"));
+    return call->host->register_backend(call, &(tenon_backend){.size = sizeof(tenon_backend),
+                                                               .supports = supports,
+                                                               .compile = compile,
+                                                               .release_executable = release_executable,
+                                                               .prepare = prepare,
+                                                               .release_instance = release_instance,
+                                                               .bind = bind_spans,
+                                                               .execute = execute,
+                                                               .list_devices = list_devices,
+                                                               .destroy = destroy});
+}
+
+static tenon_status close_plugin(tenon_call *call, void *state)
+{
+    (void)state;
+    return misbehave(call, "close");
+}
+
+const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
+{
+    (void)oldest_abi, (void)newest_abi;
+    static const tenon_plugin plugin = {.size = sizeof plugin,
+                                        .abi_version = TENON_ABI_VERSION,
+                                        .name = "unruly",
+                                        .version = "1",
+                                        .open = open_plugin,
+                                        .close = close_plugin};
+    return &plugin;
+}
