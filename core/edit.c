@@ -157,6 +157,7 @@ static tenon_status check_operands(call *c, const tenon_node *node)
 static tenon_status add_node(call *c, const tenon_node_spec *given, graph_node **result)
 {
     pool *memory = &c->graph->memory;
+    pool *near_nodes = &c->graph->node_memory;
     tenon_node_spec spec;
     copy_sized(&spec, sizeof spec, given);
     if ((unsigned)spec.op >= TENON_OP_COUNT)
@@ -170,16 +171,16 @@ static tenon_status add_node(call *c, const tenon_node_spec *given, graph_node *
     tenon_node *node = pool_take(c, memory, 1, sizeof *node);
     if (!node)
         return TENON_ERROR_MEMORY;
-    *node =
-        (tenon_node){.size = sizeof *node,
-                     .op = spec.op,
-                     .source_index = spec.source_index,
-                     .name = pool_text(c, memory, spec.name),
-                     .source_op = pool_text(c, memory, spec.source_op),
-                     .input_count = spec.input_count,
-                     .output_count = spec.output_count,
-                     .inputs = pool_copy(c, memory, spec.inputs, spec.input_count * sizeof *spec.inputs),
-                     .outputs = pool_copy(c, memory, spec.outputs, spec.output_count * sizeof *spec.outputs)};
+    *node = (tenon_node){
+        .size = sizeof *node,
+        .op = spec.op,
+        .source_index = spec.source_index,
+        .name = pool_text(c, memory, spec.name),
+        .source_op = pool_text(c, memory, spec.source_op),
+        .input_count = spec.input_count,
+        .output_count = spec.output_count,
+        .inputs = pool_copy(c, near_nodes, spec.inputs, spec.input_count * sizeof *spec.inputs),
+        .outputs = pool_copy(c, near_nodes, spec.outputs, spec.output_count * sizeof *spec.outputs)};
     if (!node->name || !node->source_op || !node->inputs || !node->outputs)
         return TENON_ERROR_MEMORY;
     TENON_TRY(copy_attrs(c, node, &spec));
@@ -308,7 +309,6 @@ tenon_status host_set_input(tenon_call *public, const tenon_node *node, uint32_t
 
 static tenon_status replace_uses(call *c, const tenon_tensor *from, const tenon_tensor *to)
 {
-    const tenon_graph *g = &c->graph->public;
     TENON_TRY(check_member(c, from));
     TENON_TRY(check_member(c, to));
     if (from == to)
@@ -317,15 +317,7 @@ static tenon_status replace_uses(call *c, const tenon_tensor *from, const tenon_
         return FAIL(c, invalid_graph(c), NULL, "output '%s' would change its type", from->name);
     for (uint32_t left = from->user_count; left--;)
         TENON_TRY(graph_set_input(c, node_of(from->users[left]), tensor_of(from)->user_inputs[left], to));
-    for (uint32_t i = 0; from->output_count && i < g->output_count; i++)
-        if (g->outputs[i].tensor == from)
-            ((tenon_port *)g->outputs)[i].tensor = to;
-    for (uint32_t i = 0; from->output_count && i < g->update_count; i++)
-        if (g->updates[i].value == from)
-            ((tenon_update *)g->updates)[i].value = to;
-    tensor_of(to)->public.output_count += from->output_count;
-    tensor_of(from)->public.output_count = 0;
-    c->graph->edit_count++;
+    graph_move_outlets(c->graph, tensor_of(from), tensor_of(to));
     return TENON_OK;
 }
 

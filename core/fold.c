@@ -2,7 +2,7 @@
 #include "core/model.h"
 #include "core/rules.h"
 
-enum { MOST_DEPTH = 200, MOST_OUTPUTS = 4 };
+enum { MOST_OUTPUTS = 4 };
 
 static plugin *find_evaluator(const tenon_runtime *runtime)
 {
@@ -29,8 +29,12 @@ static bool is_foldable(graph *g, const tenon_tensor *asked, uint32_t depth)
     if (!asked || asked->kind == TENON_TENSOR_CONSTANT || tensor_of(asked)->found_in == g->search)
         return true;
     const tenon_node *node = asked->producer;
-    if (!node || node->op == TENON_OP_CUSTOM || depth == MOST_DEPTH)
+    if (!node || node->op == TENON_OP_CUSTOM)
         return false;
+    if (depth == FOLD_MOST_DEPTH) {
+        g->search_too_deep = true;
+        return false;
+    }
     int32_t dims[TENON_MAX_RANK];
     if (node->op == TENON_OP_SHAPE)
         return listed_dims(node, dims);
@@ -111,6 +115,7 @@ static tenon_status fold_tensor(call *c, const tenon_tensor *folded)
 tenon_status graph_fold(call *c, const tenon_tensor *folded, bool *done)
 {
     c->graph->search++;
+    c->graph->search_too_deep = false;
     tenon_status status = is_foldable(c->graph, folded, 0) ? fold_tensor(c, folded) : TENON_OK;
     *done = folded->kind == TENON_TENSOR_CONSTANT;
     if (status != TENON_ERROR_UNSUPPORTED)

@@ -1,21 +1,16 @@
 /* A graph's storage and links. */
 #include "core/graph.h"
 
-#include <search.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 graph *graph_create(call *c, const char *importer)
 {
     graph *g = core_calloc(c, 1, sizeof *g);
-    if (g)
+    if (g) {
         g->public = (tenon_graph){.size = sizeof g->public, .importer = importer};
+        g->checked_count = UINT64_MAX;
+    }
     return g;
-}
-
-static void keep_key(void *key)
-{
-    (void)key;
 }
 
 void graph_destroy(graph *g)
@@ -25,40 +20,11 @@ void graph_destroy(graph *g)
     for (uint32_t i = 0; i < g->public.tensor_count; i++)
         if (g->public.tensors[i])
             constant_release(tensor_of(g->public.tensors[i]));
-    tdestroy(g->names, keep_key);
+    free(g->names.entries);
+    pool_free(&g->node_memory);
+    pool_free(&g->tensor_memory);
     pool_free(&g->memory);
     free(g);
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(((const tenon_tensor *)a)->name, ((const tenon_tensor *)b)->name);
-}
-
-tenon_status graph_name_tensor(call *c, tensor *named, const char *name)
-{
-    graph *g = c->graph;
-    if (named->public.name)
-        tdelete(named, &g->names, compare_names);
-    bool is_given = name && *name;
-    size_t capacity = (is_given ? strlen(name) : 0) + 24;
-    char *unique = pool_take(c, &g->memory, 1, capacity);
-    if (!unique)
-        return TENON_ERROR_MEMORY;
-    named->public.name = unique;
-    for (uint32_t attempt = !is_given;; attempt++) {
-        if (attempt == 0)
-            snprintf(unique, capacity, "%s", name);
-        else if (attempt == 1)
-            snprintf(unique, capacity, "%s#%u", is_given ? name : "", named->public.id);
-        else
-            snprintf(unique, capacity, "%s#%u.%u", is_given ? name : "", named->public.id, attempt);
-        tensor **found = tsearch(named, &g->names, compare_names);
-        if (!found)
-            return out_of_memory(c, capacity);
-        if (*found == named)
-            return TENON_OK;
-    }
 }
 
 /* Takes the next id, for a tensor or for a gap. */
@@ -72,7 +38,7 @@ static tenon_status list_tensor(call *c, const tenon_tensor *listed)
 
 tensor *graph_new_tensor(call *c, const char *name)
 {
-    tensor *made = pool_take(c, &c->graph->memory, 1, sizeof *made);
+    tensor *made = pool_take(c, &c->graph->tensor_memory, 1, sizeof *made);
     if (!made)
         return NULL;
     made->public.size = sizeof made->public;
@@ -83,7 +49,6 @@ tensor *graph_new_tensor(call *c, const char *name)
 void graph_drop_tensor(graph *g, tensor *dropped)
 {
     constant_release(dropped);
-    tdelete(dropped, &g->names, compare_names);
     ((const tenon_tensor **)g->public.tensors)[dropped->public.id] = NULL;
 }
 
@@ -126,7 +91,7 @@ graph_node *graph_link_node(call *c, const tenon_node *prototype, const tenon_no
                      GRAPH_MOST_NODES);
         return NULL;
     }
-    graph_node *made = pool_take(c, &c->graph->memory, 1, sizeof *made);
+    graph_node *made = pool_take(c, &c->graph->node_memory, 1, sizeof *made);
     if (!made ||
         !(made->user_positions = pool_take(c, &c->graph->memory, prototype->input_count, sizeof(uint32_t))))
         return NULL;
@@ -143,6 +108,7 @@ graph_node *graph_link_node(call *c, const tenon_node *prototype, const tenon_no
     *(node->previous ? &node_of(node->previous)->public.next : &g->first) = node;
     *(before ? &node_of(before)->public.previous : &g->last) = node;
     g->node_count++;
+    c->graph->op_counts[node->op]++;
     c->graph->edit_count++;
     return made;
 }
@@ -158,27 +124,57 @@ void graph_unlink_node(graph *g, graph_node *unlinked)
     *(node->next ? &node_of(node->next)->public.previous : &g->public.last) = node->previous;
     node->removed = true;
     g->public.node_count--;
+    g->op_counts[node->op]--;
     g->edit_count++;
+}
+
+static tenon_status add_outlet(call *c, tensor *leaving, uint32_t index, bool is_update)
+{
+    outlet *made = pool_take(c, &c->graph->memory, 1, sizeof *made);
+    if (!made)
+        return TENON_ERROR_MEMORY;
+    *made = (outlet){leaving->outlets, index, is_update};
+    leaving->outlets = made;
+    leaving->public.output_count++;
+    return TENON_OK;
 }
 
 tenon_status graph_add_port(call *c, bool is_input, const tenon_port *port)
 {
     tenon_graph *g = &c->graph->public;
-    const tenon_port **ports = is_input ? &g->inputs : &g->outputs;
-    uint32_t *count = is_input ? &g->input_count : &g->output_count;
-    TENON_TRY(POOL_APPEND(c, &c->graph->memory, *ports, *count, *port));
-    tensor_of(port->tensor)->public.output_count += !is_input;
+    if ((is_input ? g->input_count : g->output_count) == GRAPH_MOST_TENSORS)
+        return FAIL(c, TENON_ERROR_LIMIT, NULL, "the graph has more than %d inputs or outputs",
+                    GRAPH_MOST_TENSORS);
     c->graph->edit_count++;
-    return TENON_OK;
+    if (is_input)
+        return POOL_APPEND(c, &c->graph->memory, g->inputs, g->input_count, *port);
+    TENON_TRY(POOL_APPEND(c, &c->graph->memory, g->outputs, g->output_count, *port));
+    return add_outlet(c, tensor_of(port->tensor), g->output_count - 1, false);
 }
 
 tenon_status graph_add_update(call *c, const tenon_tensor *state, const tenon_tensor *value)
 {
     tenon_graph *g = &c->graph->public;
-    TENON_TRY(POOL_APPEND(c, &c->graph->memory, g->updates, g->update_count, {state, value}));
-    tensor_of(value)->public.output_count++;
     c->graph->edit_count++;
-    return TENON_OK;
+    TENON_TRY(POOL_APPEND(c, &c->graph->memory, g->updates, g->update_count, {state, value}));
+    return add_outlet(c, tensor_of(value), g->update_count - 1, true);
+}
+
+void graph_move_outlets(graph *g, tensor *from, tensor *to)
+{
+    while (from->outlets) {
+        outlet *moved = from->outlets;
+        if (moved->is_update)
+            ((tenon_update *)g->public.updates)[moved->index].value = &to->public;
+        else
+            ((tenon_port *)g->public.outputs)[moved->index].tensor = &to->public;
+        from->outlets = moved->next;
+        moved->next = to->outlets;
+        to->outlets = moved;
+    }
+    to->public.output_count += from->public.output_count;
+    from->public.output_count = 0;
+    g->edit_count++;
 }
 
 static tenon_status copy_tensor(call *c, const tenon_tensor *original)
@@ -199,7 +195,7 @@ static tenon_status copy_tensor(call *c, const tenon_tensor *original)
 
 static const tenon_tensor **copy_operands(call *c, const tenon_tensor *const *originals, uint32_t count)
 {
-    const tenon_tensor **copies = pool_take(c, &c->graph->memory, count, sizeof *copies);
+    const tenon_tensor **copies = pool_take(c, &c->graph->node_memory, count, sizeof *copies);
     for (uint32_t i = 0; copies && i < count; i++)
         copies[i] = originals[i] ? c->graph->public.tensors[originals[i]->id] : NULL;
     return copies;

@@ -5,6 +5,7 @@
 #include "core/pool.h"
 
 enum { GRAPH_MOST_NODES = 1 << 20, GRAPH_MOST_TENSORS = 1 << 22, TENSOR_MOST_BYTES = INT32_MAX };
+enum { FOLD_MOST_DEPTH = 200 };
 
 /* The bytes of a constant or of a state's first value, shared by a model's graphs under the model's lock. */
 typedef struct blob {
@@ -15,14 +16,24 @@ typedef struct blob {
     size_t bytes;
 } blob;
 
+/* A place where a tensor leaves the graph: an output, or the value of an update. */
+typedef struct outlet {
+    struct outlet *next; /* of the same tensor */
+    uint32_t index;
+    bool is_update;
+} outlet;
+
 typedef struct tensor {
     tenon_tensor public;
     blob *blob;
     uint32_t *user_inputs; /* for each of `users`, which input of that node this is */
-    uint32_t mark;         /* for whoever is walking the graph */
-    uint32_t found_in;     /* the last search that met it */
-    uint32_t uses_left;    /* of a constant: by nodes that have not compiled */
+    outlet *outlets;
+    uint32_t name_hash;
+    uint32_t mark;      /* for whoever is walking the graph */
+    uint32_t found_in;  /* the last search that met it */
+    uint32_t uses_left; /* of a constant: by nodes that have not compiled */
     bool type_is_open;
+    bool depends_on_data; /* as of the last validation */
 } tensor;
 
 typedef struct graph_node {
@@ -31,12 +42,24 @@ typedef struct graph_node {
     bool compiled;
 } graph_node;
 
+typedef struct name_table {
+    struct name_entry *entries;
+    size_t count;
+    size_t capacity; /* a power of two */
+} name_table;
+
 typedef struct graph {
     tenon_graph public;
     pool memory;
-    void *names;         /* a tsearch() tree of tensors */
-    uint64_t edit_count; /* tells whether a pass changed anything */
+    /* Every pass walks the nodes and their tensors, which is quicker the closer together they lie. */
+    pool node_memory;
+    pool tensor_memory;
+    name_table names;
+    uint64_t edit_count;    /* tells whether a pass changed anything */
+    uint64_t checked_count; /* edit_count when the rules were last applied to every node */
     uint32_t search;
+    bool search_too_deep; /* the last search of graph_fold() gave up at FOLD_MOST_DEPTH */
+    int32_t op_counts[TENON_OP_COUNT];
 } graph;
 
 /* What plugins see as const is the core's to change. */
@@ -63,7 +86,6 @@ void graph_destroy(graph *g);
 /* A copy that shares the constants' bytes and the texts of the original, which must outlive it. */
 tenon_status graph_copy_from(call *c, const graph *original);
 tensor *graph_new_tensor(call *c, const char *name);
-tenon_status graph_name_tensor(call *c, tensor *named, const char *name);
 void graph_drop_tensor(graph *g, tensor *dropped);
 /* Takes the operand arrays and attributes of `prototype` as they are. */
 graph_node *graph_link_node(call *c, const tenon_node *prototype, const tenon_node *before);
@@ -71,6 +93,11 @@ void graph_unlink_node(graph *g, graph_node *unlinked);
 tenon_status graph_set_input(call *c, graph_node *user, uint32_t index, const tenon_tensor *input);
 tenon_status graph_add_port(call *c, bool is_input, const tenon_port *port);
 tenon_status graph_add_update(call *c, const tenon_tensor *state, const tenon_tensor *value);
+/* The outputs and updates that took `from` take `to`. */
+void graph_move_outlets(graph *g, tensor *from, tensor *to);
+
+/* names.c: a name that is absent or taken gets a suffix. */
+tenon_status graph_name_tensor(call *c, tensor *named, const char *name);
 
 /* constant.c */
 /* Gives the tensor new bytes of its own, and returns them. */

@@ -7,7 +7,7 @@ libtenon_la_SOURCES = $(config_sources) \
 	core/passes.c core/plan.c core/plan.h core/planner.c core/pool.c core/pool.h core/recovery.c core/rules.c \
 	core/rules.h core/rules_layers.c core/rules_moves.c core/rules_types.c core/run.c core/runtime.c \
 	core/runtime.h core/session.c core/session.h core/signature.c core/signature.h core/source.c \
-	core/text.c core/text.h core/validate.c core/weights.c
+	core/names.c core/text.c core/text.h core/validate.c core/weights.c
 libtenon_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir) $(CONFIG_READERS_CFLAGS) \
 	-DDEFAULTS_FILE='"$(pkgdatadir)/default.ini"' -DSYSTEM_DIRECTORY='"$(sysconfdir)/tenon"' \
 	-DPLUGIN_DIRECTORY='"$(plugindir)"'

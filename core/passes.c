@@ -3,19 +3,14 @@
 #include "core/signature.h"
 #include "core/text.h"
 
-static void count_operators(const tenon_graph *g, int32_t counts[TENON_OP_COUNT], int32_t sign)
+static void note_changes(call *c, const int32_t before[TENON_OP_COUNT])
 {
-    for (const tenon_node *node = g->first; node; node = node->next)
-        counts[node->op] += sign;
-}
-
-static void note_changes(call *c, const int32_t changes[TENON_OP_COUNT])
-{
+    const int32_t *after = c->graph->op_counts;
     char text[1024] = "";
     for (int op = 0; op < TENON_OP_COUNT; op++)
-        if (changes[op])
+        if (after[op] != before[op])
             append(text, sizeof text, "%s%s %+d", *text ? ", " : "", signature_name((tenon_op)op),
-                   changes[op]);
+                   after[op] - before[op]);
     tenon_note(&c->public, "%s", *text ? text : "rewrote nodes, keeping their number");
 }
 
@@ -23,16 +18,15 @@ static tenon_status run_pass(call *c, plugin *who, const tenon_pass *pass)
 {
     graph *g = c->graph;
     uint64_t edits_before = g->edit_count;
-    int32_t changes[TENON_OP_COUNT] = {0};
-    count_operators(&g->public, changes, -1);
+    int32_t counts_before[TENON_OP_COUNT];
+    memcpy(counts_before, g->op_counts, sizeof counts_before);
     c->editing = true;
     tenon_status status = INVOKE(c, who, pass->run(pass->self, &c->public, &g->public));
     c->editing = false;
     if (status != TENON_OK || g->edit_count == edits_before)
         return status;
     TENON_TRY(graph_validate(c, pass->stage == TENON_STAGE_SHAPES));
-    count_operators(&g->public, changes, 1);
-    note_changes(c, changes);
+    note_changes(c, counts_before);
     return TENON_OK;
 }
 

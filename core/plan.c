@@ -25,18 +25,39 @@ static void plan_destroy(call *c, plan *p)
     free(p);
 }
 
-static tenon_status check_named_dim(call *c, const tenon_shape *shapes, uint32_t input, int32_t axis)
+typedef struct named_dim {
+    const char *name;
+    uint32_t input;
+    int32_t size;
+} named_dim;
+
+static int by_name_and_input(const void *left, const void *right)
 {
-    const tenon_port *ports = c->model->graph->public.inputs;
-    const char *name = ports[input].dim_names[axis];
-    for (uint32_t i = 0; name && i <= input; i++)
-        for (int32_t j = 0; j < shapes[i].rank; j++)
-            if (ports[i].dim_names[j] && strcmp(ports[i].dim_names[j], name) == 0 &&
-                shapes[i].dims[j] != shapes[input].dims[axis])
-                return FAIL(c, TENON_ERROR_ARGUMENT, NULL,
-                            "dimension '%s' is %d in input '%s', but %d in '%s'", name, shapes[i].dims[j],
-                            ports[i].name, shapes[input].dims[axis], ports[input].name);
-    return TENON_OK;
+    const named_dim *a = left;
+    const named_dim *b = right;
+    int order = strcmp(a->name, b->name);
+    return order ? order : (a->input > b->input) - (a->input < b->input);
+}
+
+static tenon_status check_named_dims(call *c, const tenon_shape *shapes)
+{
+    const tenon_graph *g = &c->model->graph->public;
+    named_dim *dims = core_calloc(c, g->input_count, TENON_MAX_RANK * sizeof *dims);
+    if (!dims)
+        return TENON_ERROR_MEMORY;
+    size_t count = 0;
+    for (uint32_t i = 0; i < g->input_count; i++)
+        for (int32_t axis = 0; axis < shapes[i].rank; axis++)
+            if (g->inputs[i].dim_names[axis])
+                dims[count++] = (named_dim){g->inputs[i].dim_names[axis], i, shapes[i].dims[axis]};
+    qsort(dims, count, sizeof *dims, by_name_and_input);
+    tenon_status status = TENON_OK;
+    for (const named_dim *a = dims, *b = dims + 1; b < dims + count && status == TENON_OK; a++, b++)
+        if (a->size != b->size && strcmp(a->name, b->name) == 0)
+            status = FAIL(c, TENON_ERROR_ARGUMENT, NULL, "dimension '%s' is %d in input '%s', but %d in '%s'",
+                          a->name, a->size, g->inputs[a->input].name, b->size, g->inputs[b->input].name);
+    free(dims);
+    return status;
 }
 
 static tenon_status check_shapes(call *c, const tenon_shape *shapes)
@@ -52,10 +73,8 @@ static tenon_status check_shapes(call *c, const tenon_shape *shapes)
         if (!fits)
             return FAIL(c, TENON_ERROR_ARGUMENT, NULL, "input '%s': expected %s, given %s", g->inputs[i].name,
                         describe(input->type, wanted).text, describe(input->type, &shapes[i]).text);
-        for (int32_t j = 0; j < wanted->rank; j++)
-            TENON_TRY(check_named_dim(c, shapes, i, j));
     }
-    return TENON_OK;
+    return check_named_dims(c, shapes);
 }
 
 /* Exporters leave the batch free by default, so without given shapes a free first dimension is 1. */

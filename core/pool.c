@@ -55,6 +55,8 @@ void *pool_grow(call *c, pool *from, const void *items, uint32_t count, size_t b
 
 tenon_status pool_append(call *c, pool *from, void *items, uint32_t *count, const void *item, size_t bytes)
 {
+    if (*count == INT32_MAX)
+        return FAIL(c, TENON_ERROR_LIMIT, NULL, "a list has more than %d items", INT32_MAX);
     char *all;
     memcpy(&all, items, sizeof all);
     if (!(all = pool_grow(c, from, all, *count, bytes)))

@@ -12,6 +12,7 @@
 #include "core/text.h"
 
 #define MOST_FILE_BYTES (SIZE_MAX > UINT32_MAX ? 16ULL << 30 : 1ULL << 30)
+enum { MOST_FILES = 1 << 14 };
 
 static tenon_status add_source(call *c, source_bytes added)
 {
@@ -47,6 +48,8 @@ static tenon_status map_descriptor(call *c, int fd, const char *path, const void
     }
     if (!*bytes)
         return TENON_OK;
+    if (c->model->source_count == MOST_FILES)
+        return FAIL(c, TENON_ERROR_LIMIT, NULL, "the model is spread over more than %d files", MOST_FILES);
     void *mapping = mmap(NULL, *bytes, PROT_READ, MAP_PRIVATE, fd, 0);
     if (mapping == MAP_FAILED)
         return cannot(c, "map", path);
@@ -114,7 +117,7 @@ tenon_status host_map_file(tenon_call *public, const char *relative_path, const 
 
 const source_bytes *source_holding(const tenon_model *model, const void *data, size_t bytes)
 {
-    for (uint32_t i = 0; i < model->source_count; i++) {
+    for (uint32_t i = model->source_count; i--;) { /* an importer reads what it has just mapped */
         const source_bytes *source = &model->sources[i];
         uintptr_t offset = (uintptr_t)data - (uintptr_t)source->data;
         if (offset <= source->bytes && bytes <= source->bytes - offset)
@@ -190,6 +193,8 @@ tenon_status source_import(call *c, const void *data, size_t bytes)
     tenon_source source = {sizeof source, data, bytes, c->model->path};
     if (source.path)
         TENON_TRY(map_path(c, source.path, &source.data, &source.bytes));
+    else if (bytes > MOST_FILE_BYTES)
+        return FAIL(c, TENON_ERROR_LIMIT, NULL, "the data is larger than %llu GiB", MOST_FILE_BYTES >> 30);
     else
         TENON_TRY(add_source(c, (source_bytes){.data = data, .bytes = bytes}));
     TENON_TRY(hooks_mark_source(c, &source));

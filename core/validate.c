@@ -43,16 +43,28 @@ static tenon_status check_available(call *c, const tenon_tensor *used, const ten
                 used->producer ? "before it is computed" : "but nothing gives it a value");
 }
 
+static tenon_status require_constant(call *c, const tenon_node *node, const tenon_tensor *parameter)
+{
+    bool done;
+    TENON_TRY(graph_fold(c, parameter, &done));
+    if (done)
+        return TENON_OK;
+    if (c->graph->search_too_deep && !tensor_of(parameter)->depends_on_data)
+        return FAIL(c, TENON_ERROR_LIMIT, node,
+                    "'%s' decides a shape, and the arithmetic behind it is more than %d nodes deep",
+                    parameter->name, FOLD_MOST_DEPTH);
+    return FAIL(c, TENON_ERROR_UNSUPPORTED, node,
+                "data-dependent shapes are not supported: '%s' decides a shape, and cannot be computed "
+                "from constants and input shapes by the plugins that are loaded",
+                parameter->name);
+}
+
 static tenon_status resolve_node(call *c, const tenon_node *node)
 {
     for (uint32_t i = 0; i < node->input_count; i++) {
         const tenon_tensor *input = node->inputs[i];
         if (input && input->kind != TENON_TENSOR_CONSTANT && signature_is_parameter(node->op, i))
-            return FAIL(
-                c, TENON_ERROR_UNSUPPORTED, node,
-                "data-dependent shapes are not supported: '%s' decides a shape, and cannot be computed "
-                "from constants and input shapes by the plugins that are loaded",
-                input->name);
+            TENON_TRY(require_constant(c, node, input));
     }
     for (uint32_t i = 0; i < node->output_count; i++)
         if (!tenon_shape_is_known(&node->outputs[i]->shape))
@@ -62,15 +74,21 @@ static tenon_status resolve_node(call *c, const tenon_node *node)
     return node->op == TENON_OP_SHAPE ? graph_fold(c, node->outputs[0], &done) : TENON_OK;
 }
 
+/* Its signature was checked when it was added, and no edit can change that. */
 static tenon_status check_node(call *c, const tenon_node *node, bool resolve)
 {
-    TENON_TRY(signature_check(c, node));
-    for (uint32_t i = 0; i < node->input_count; i++)
-        if (node->inputs[i])
-            TENON_TRY(check_available(c, node->inputs[i], node));
+    bool reads_data = node->op == TENON_OP_CUSTOM;
+    for (uint32_t i = 0; i < node->input_count; i++) {
+        if (!node->inputs[i])
+            continue;
+        TENON_TRY(check_available(c, node->inputs[i], node));
+        reads_data |= node->op != TENON_OP_SHAPE && tensor_of(node->inputs[i])->depends_on_data;
+    }
     TENON_TRY(rules_apply(c, node));
-    for (uint32_t i = 0; i < node->output_count; i++)
+    for (uint32_t i = 0; i < node->output_count; i++) {
         tensor_of(node->outputs[i])->mark = AVAILABLE;
+        tensor_of(node->outputs[i])->depends_on_data = reads_data;
+    }
     return resolve ? resolve_node(c, node) : TENON_OK;
 }
 
@@ -98,13 +116,15 @@ static void remove_unused_tensors(graph *g)
     }
 }
 
-tenon_status graph_validate(call *c, bool resolve)
+static tenon_status check_graph(call *c, bool resolve)
 {
     const tenon_graph *g = &c->graph->public;
     for (uint32_t i = 0; i < g->tensor_count; i++) {
         tensor *t = tensor_of(g->tensors[i]);
-        if (t)
-            t->mark = t->public.kind == TENON_TENSOR_CONSTANT || t->public.kind == TENON_TENSOR_STATE;
+        if (!t)
+            continue;
+        t->mark = t->public.kind == TENON_TENSOR_CONSTANT || t->public.kind == TENON_TENSOR_STATE;
+        t->depends_on_data = t->public.kind != TENON_TENSOR_CONSTANT;
     }
     for (uint32_t i = 0; i < g->input_count; i++) {
         tensor *input = tensor_of(g->inputs[i].tensor);
@@ -121,6 +141,18 @@ tenon_status graph_validate(call *c, bool resolve)
         TENON_TRY(check_available(c, g->outputs[i].tensor, NULL));
     for (uint32_t i = 0; i < g->update_count; i++)
         TENON_TRY(check_update(c, &g->updates[i]));
-    remove_unused_tensors(c->graph);
+    return TENON_OK;
+}
+
+tenon_status graph_validate(call *c, bool resolve)
+{
+    graph *g = c->graph;
+    if (g->checked_count != g->edit_count)
+        TENON_TRY(check_graph(c, resolve));
+    else if (resolve) /* the rules would find what they found before */
+        for (const tenon_node *node = g->public.first; node; node = node->next)
+            TENON_TRY(resolve_node(c, node));
+    g->checked_count = g->edit_count;
+    remove_unused_tensors(g);
     return TENON_OK;
 }

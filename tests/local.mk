@@ -4,3 +4,4 @@ tests_libsupport_la_CPPFLAGS = $(TEST_CPPFLAGS)
 
 include tests/core/local.mk
 include tests/sweep/local.mk
+include tests/scaling/local.mk

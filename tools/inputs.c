@@ -155,28 +155,30 @@ static bool open_file(input *source, const tenon_port *port, tenon_shape *shape)
     return true;
 }
 
-static int32_t size_of_named_dimension(const tenon_graph *graph, const tenon_shape *shapes, const char *name)
+static void remember_size(json_t *sizes, const char *name, int32_t size)
 {
-    for (uint32_t i = 0; name && i < graph->input_count; i++)
-        for (int32_t axis = 0; axis < graph->inputs[i].tensor->shape.rank; axis++)
-            if (graph->inputs[i].dim_names[axis] && strcmp(graph->inputs[i].dim_names[axis], name) == 0 &&
-                shapes[i].dims[axis] != TENON_UNKNOWN)
-                return shapes[i].dims[axis];
-    return TENON_UNKNOWN;
+    if (name && size != TENON_UNKNOWN && !json_object_get(sizes, name))
+        json_object_set_new_nocheck(sizes, name, json_integer(size));
 }
 
 /* A free dimension follows its namesakes. Failing that, a batch is 1. */
 static void settle_dimensions(const tenon_graph *graph, tenon_shape *shapes)
 {
+    json_t *sizes = json_object();
+    for (uint32_t i = 0; i < graph->input_count; i++)
+        for (int32_t axis = 0; axis < shapes[i].rank; axis++)
+            remember_size(sizes, graph->inputs[i].dim_names[axis], shapes[i].dims[axis]);
     for (uint32_t i = 0; i < graph->input_count; i++) {
         for (int32_t axis = 0; axis < shapes[i].rank; axis++) {
+            const char *name = graph->inputs[i].dim_names[axis];
+            const json_t *known = name ? json_object_get(sizes, name) : NULL;
             int32_t *size = &shapes[i].dims[axis];
-            if (*size == TENON_UNKNOWN)
-                *size = size_of_named_dimension(graph, shapes, graph->inputs[i].dim_names[axis]);
-            if (*size == TENON_UNKNOWN && axis == 0)
-                *size = 1;
+            if (*size == TENON_UNKNOWN && (known || axis == 0))
+                *size = known ? (int32_t)json_integer_value(known) : 1;
+            remember_size(sizes, name, *size);
         }
     }
+    json_decref(sizes);
 }
 
 int inputs_open(job *work, bool may_be_absent)

@@ -91,8 +91,9 @@ struct cpu_value *cpu_value_of(struct cpu_builder *builder, const tenon_tensor *
 {
     if (!tensor || builder->status)
         return NULL;
-    if (builder->values[tensor->id])
-        return builder->values[tensor->id];
+    struct cpu_value **known = &builder->values[tenon_index_of(&builder->tensors, tensor)];
+    if (*known)
+        return *known;
     struct cpu_value *value = cpu_new_value(builder, tensor->bytes);
     if (value && tenon_is_constant(tensor)) {
         struct cpu_weight_key key = {.constant = tensor->constant_id, .layout = CPU_LAYOUT_COPY};
@@ -103,7 +104,7 @@ struct cpu_value *cpu_value_of(struct cpu_builder *builder, const tenon_tensor *
         value->place = CPU_CONSTANT;
         value->data = copy;
     }
-    builder->values[tensor->id] = value;
+    *known = value;
     return builder->status ? NULL : value;
 }
 

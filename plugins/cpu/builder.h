@@ -3,6 +3,7 @@
 #define CPU_BUILDER_H
 
 #include <tenon/sdk/geometry.h>
+#include <tenon/sdk/tensor_index.h>
 
 #include "program.h"
 
@@ -14,9 +15,10 @@ struct cpu_builder {
     /* The first failure. Whatever returns a pointer here gives NULL after one, so that a step's builder
      * checks only what it looks inside. */
     tenon_status status;
-    const tenon_node *node;    /* that new steps are charged to */
-    bool exact;                /* that node must round as TensorFlow Lite does */
-    struct cpu_value **values; /* by tensor id */
+    const tenon_node *node; /* that new steps are charged to */
+    bool exact;             /* that node must round as TensorFlow Lite does */
+    tenon_tensor_index tensors;
+    struct cpu_value **values; /* by that index */
     struct cpu_step **last_link;
     uint32_t reference_nodes;
 };

@@ -68,7 +68,8 @@ tenon_status cpu_compile(void *self, tenon_call *call, const tenon_partition *pa
                                   .kernels = plugin->isa->kernels,
                                   .program = program,
                                   .last_link = &program->steps};
-    builder.values = cpu_temporary(&builder, partition->graph->tensor_count, sizeof *builder.values);
+    builder.status = tenon_index_partition(call, partition, &builder.tensors);
+    builder.values = cpu_temporary(&builder, builder.tensors.capacity, sizeof *builder.values);
     bind_ports(&builder, partition->inputs, partition->input_count, CPU_INPUT);
     bind_ports(&builder, partition->outputs, partition->output_count, CPU_OUTPUT);
     build_steps(&builder, partition);

@@ -2,6 +2,7 @@
 #include "operator.h"
 
 #include <stdio.h>
+#include <tenon/sdk/tensor_index.h>
 #include <time.h>
 
 /* Where an operand is while no stream runs. */
@@ -48,10 +49,19 @@ static tenon_status settle(tenon_call *call, struct executable *executable, cons
     return TENON_OK;
 }
 
-/* `homes` is indexed by tensor id. */
+struct homes {
+    tenon_tensor_index index;
+    struct home *all;
+};
+
+static struct home *home_of(struct homes *homes, const tenon_tensor *tensor)
+{
+    return &homes->all[tenon_index_of(&homes->index, tensor)];
+}
+
 static tenon_status compile_stage(const struct ethosu_backend *backend, tenon_call *call,
                                   const tenon_graph *graph, const tenon_node *node,
-                                  struct executable *executable, struct home *homes)
+                                  struct executable *executable, struct homes *homes)
 {
     struct stage *stage = &executable->stages[executable->count++];
     size_t operands = ethosu_operator_operand_count(node);
@@ -64,8 +74,8 @@ static tenon_status compile_stage(const struct ethosu_backend *backend, tenon_ca
     TENON_TRY(ethosu_program_compile(&stage->program, backend, call, &source));
     for (size_t i = 0; i < operands; i++) {
         const tenon_tensor *tensor = ethosu_operator_operand(node, i);
-        TENON_TRY(settle(call, executable, tensor, &homes[tensor->id]));
-        stage->homes[i] = homes[tensor->id];
+        TENON_TRY(settle(call, executable, tensor, home_of(homes, tensor)));
+        stage->homes[i] = *home_of(homes, tensor);
     }
     if (stage->program.work_bytes > executable->work_bytes)
         executable->work_bytes = tenon_align(stage->program.work_bytes);
@@ -75,15 +85,16 @@ static tenon_status compile_stage(const struct ethosu_backend *backend, tenon_ca
 static tenon_status compile_stages(const struct ethosu_backend *backend, tenon_call *call,
                                    const tenon_partition *partition, struct executable *executable)
 {
-    struct home *homes = call->host->alloc_temporary(call, partition->graph->tensor_count, sizeof *homes);
-    if (!homes)
+    struct homes homes;
+    TENON_TRY(tenon_index_partition(call, partition, &homes.index));
+    if (!(homes.all = call->host->alloc_temporary(call, homes.index.capacity, sizeof *homes.all)))
         return TENON_ERROR_MEMORY;
     for (uint32_t i = 0; i < partition->input_count; i++)
-        homes[partition->inputs[i]->id] = (struct home){.kind = HOME_INPUT, .at = i};
+        *home_of(&homes, partition->inputs[i]) = (struct home){.kind = HOME_INPUT, .at = i};
     for (uint32_t i = 0; i < partition->output_count; i++)
-        homes[partition->outputs[i]->id] = (struct home){.kind = HOME_OUTPUT, .at = i};
+        *home_of(&homes, partition->outputs[i]) = (struct home){.kind = HOME_OUTPUT, .at = i};
     for (uint32_t i = 0; i < partition->node_count; i++)
-        TENON_TRY(compile_stage(backend, call, partition->graph, partition->nodes[i], executable, homes));
+        TENON_TRY(compile_stage(backend, call, partition->graph, partition->nodes[i], executable, &homes));
     call->host->need_scratch(call, executable->work_bytes + executable->between_bytes);
     return TENON_OK;
 }

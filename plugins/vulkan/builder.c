@@ -104,8 +104,8 @@ static void fill_real(const void *source, size_t first, size_t count, void *dest
 
 static value *value_of(builder *b, const tenon_tensor *t)
 {
-    if (b->plan && b->value_of[t->id])
-        return b->value_of[t->id];
+    if (b->plan && *value_place(b, t))
+        return *value_place(b, t);
     value *v;
     if (tenon_is_constant(t)) {
         weights_key key = {KEY_STORED, .constants = {t->constant_id}};
@@ -117,7 +117,7 @@ static value *value_of(builder *b, const tenon_tensor *t)
         v = new_value(b, PLACE_ARENA, stored_as(t->type), t->bytes);
     }
     if (is_building(b))
-        b->value_of[t->id] = v;
+        *value_place(b, t) = v;
     return v;
 }
 

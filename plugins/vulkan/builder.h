@@ -5,6 +5,7 @@
 
 #include <tenon/sdk/geometry.h>
 #include <tenon/sdk/quant.h>
+#include <tenon/sdk/tensor_index.h>
 
 #include "plan.h"
 
@@ -18,15 +19,22 @@ typedef struct builder {
     tenon_status status;
     const tenon_node *node;
 
-    plan *plan;                      /* NULL, and the rest unused, while only checking */
-    uint32_t position;               /* of the node in the partition */
-    uint32_t fused;                  /* how many nodes after it have been taken with it */
-    value **value_of;                /* by tensor id */
+    plan *plan;        /* NULL, and the rest unused, while only checking */
+    uint32_t position; /* of the node in the partition */
+    uint32_t fused;    /* how many nodes after it have been taken with it */
+    tenon_tensor_index tensors;
+    value **value_of;                /* by that index */
     specialisation *specialisations; /* of each step */
     modules modules;
     uploader uploader;
     value nowhere; /* stands for every value while checking, or after a failure */
 } builder;
+
+/* Where the value of one of the partition's tensors is noted. */
+static inline value **value_place(builder *b, const tenon_tensor *t)
+{
+    return &b->value_of[tenon_index_of(&b->tensors, t)];
+}
 
 typedef struct operand {
     value *value;

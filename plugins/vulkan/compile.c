@@ -64,14 +64,14 @@ static void place_ports(builder *b)
 {
     const tenon_partition *part = b->plan->partition;
     for (uint32_t i = 0; i < part->input_count; i++)
-        b->value_of[part->inputs[i]->id] = port_value(b, part->inputs[i]);
+        *value_place(b, part->inputs[i]) = port_value(b, part->inputs[i]);
     for (uint32_t i = 0; i < part->output_count; i++)
-        b->value_of[part->outputs[i]->id] = port_value(b, part->outputs[i]);
+        *value_place(b, part->outputs[i]) = port_value(b, part->outputs[i]);
     for (uint32_t i = part->node_count; i-- > 0;) {
         const tenon_node *node = part->nodes[i];
         const tenon_tensor *x = node->inputs[0];
-        if (lowering_of(node->op) == lower_reshape && !tenon_is_constant(x) && !b->value_of[x->id])
-            b->value_of[x->id] = b->value_of[node->outputs[0]->id];
+        if (lowering_of(node->op) == lower_reshape && !tenon_is_constant(x) && !*value_place(b, x))
+            *value_place(b, x) = *value_place(b, node->outputs[0]);
     }
 }
 
@@ -122,7 +122,8 @@ static tenon_status build_plan(builder *b)
     p->steps = host->alloc(b->call, most_steps, sizeof *p->steps);
     p->values = host->alloc(b->call, port_count(p) + most_steps * SLOT_COUNT, sizeof *p->values);
     b->specialisations = host->alloc_temporary(b->call, most_steps, sizeof *b->specialisations);
-    b->value_of = host->alloc_temporary(b->call, p->partition->graph->tensor_count, sizeof *b->value_of);
+    TENON_TRY(tenon_index_partition(b->call, p->partition, &b->tensors));
+    b->value_of = host->alloc_temporary(b->call, b->tensors.capacity, sizeof *b->value_of);
     if (!p->steps || !p->values || !b->specialisations || !b->value_of)
         return TENON_ERROR_MEMORY;
     place_ports(b);

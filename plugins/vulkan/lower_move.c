@@ -30,9 +30,9 @@ void lower_reshape(builder *b)
 {
     const tenon_tensor *result = b->node->outputs[0];
     operand x = stored_operand(b, b->node->inputs[0]);
-    if (!b->plan || !b->value_of[result->id] || b->value_of[result->id] == x.value) {
+    if (!b->plan || !*value_place(b, result) || *value_place(b, result) == x.value) {
         if (b->plan)
-            b->value_of[result->id] = x.value;
+            *value_place(b, result) = x.value;
         return;
     }
     launch l = move_launch(KERNEL_COPY, x, stored_operand(b, result));

@@ -23,21 +23,23 @@ void *REAL(memalign)(size_t alignment, size_t bytes);
 void REAL(free)(void *memory);
 
 atomic_ulong heap_allocations;
+atomic_ulong heap_bytes;
 atomic_ulong heap_frees;
 atomic_ulong heap_failing;
 bool (*heap_refuses)(const void *caller);
 atomic_long heap_live_blocks;
 atomic_long heap_live_bytes;
 
-UNCHECKED static bool may_allocate(const void *caller)
+UNCHECKED static bool may_allocate(size_t bytes, const void *caller)
 {
+    heap_bytes += bytes;
     if (++heap_allocations != heap_failing && !(heap_refuses && heap_refuses(caller)))
         return true;
     errno = ENOMEM;
     return false;
 }
 
-#define MAY_ALLOCATE() may_allocate(__builtin_return_address(0))
+#define MAY_ALLOCATE(bytes) may_allocate(bytes, __builtin_return_address(0))
 
 UNCHECKED static void *tally(void *memory, int change)
 {
@@ -50,27 +52,27 @@ UNCHECKED static void *tally(void *memory, int change)
 
 TENON_EXPORT UNCHECKED void *malloc(size_t bytes)
 {
-    return MAY_ALLOCATE() ? tally(REAL(malloc)(bytes), 1) : NULL;
+    return MAY_ALLOCATE(bytes) ? tally(REAL(malloc)(bytes), 1) : NULL;
 }
 
 TENON_EXPORT UNCHECKED void *calloc(size_t count, size_t bytes)
 {
-    return MAY_ALLOCATE() ? tally(REAL(calloc)(count, bytes), 1) : NULL;
+    return MAY_ALLOCATE(count * bytes) ? tally(REAL(calloc)(count, bytes), 1) : NULL;
 }
 
 TENON_EXPORT UNCHECKED void *realloc(void *memory, size_t bytes)
 {
-    return MAY_ALLOCATE() ? tally(REAL(realloc)(tally(memory, -1), bytes), 1) : NULL;
+    return MAY_ALLOCATE(bytes) ? tally(REAL(realloc)(tally(memory, -1), bytes), 1) : NULL;
 }
 
 TENON_EXPORT UNCHECKED void *aligned_alloc(size_t alignment, size_t bytes)
 {
-    return MAY_ALLOCATE() ? tally(REAL(memalign)(alignment, bytes), 1) : NULL;
+    return MAY_ALLOCATE(bytes) ? tally(REAL(memalign)(alignment, bytes), 1) : NULL;
 }
 
 TENON_EXPORT UNCHECKED int posix_memalign(void **memory, size_t alignment, size_t bytes)
 {
-    return MAY_ALLOCATE() && (*memory = tally(REAL(memalign)(alignment, bytes), 1)) ? 0 : ENOMEM;
+    return MAY_ALLOCATE(bytes) && (*memory = tally(REAL(memalign)(alignment, bytes), 1)) ? 0 : ENOMEM;
 }
 
 /* Never made to fail: the fake drivers take their kernel's memory from it. */

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 extern atomic_ulong heap_allocations;
+extern atomic_ulong heap_bytes; /* asked for in all */
 extern atomic_ulong heap_frees;
 /* The allocation that brings heap_allocations to this number fails. */
 extern atomic_ulong heap_failing;

@@ -61,6 +61,7 @@ static tenon_status pack(toy *self, tenon_call *call, executable *made, const te
 {
     const tenon_block *block;
     bool fresh;
+    REQUIRE(constant->id < 16);
     TENON_TRY(call->host->weights(call, NULL, &constant->constant_id, sizeof constant->constant_id,
                                   constant->bytes, &block, &fresh));
     if (fresh)
@@ -75,7 +76,6 @@ static tenon_status compile(void *given, tenon_call *call, const tenon_partition
     toy *self = given;
     executable made = {.partition = partition};
     size_t scratch = tenon_align(self->extra_scratch);
-    REQUIRE(partition->graph->tensor_count <= 16);
     for (uint32_t i = 0; i < partition->node_count; i++) {
         const tenon_node *node = partition->nodes[i];
         for (uint32_t j = 0; j < node->input_count; j++)
@@ -132,6 +132,7 @@ static tenon_status execute(void *given, tenon_call *call, void *instance, const
     executable run = *(executable *)instance;
     const tenon_partition *partition = run.partition;
     tenon_span scratch;
+    REQUIRE(partition->graph->tensor_count <= 16);
     TENON_TRY(call->host->scratch(call, self->extra_scratch + self->undeclared_scratch, &scratch));
     self->scratch_seen = tenon_span_data(&scratch);
     if (self->during_execute)

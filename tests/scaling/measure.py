@@ -1,0 +1,146 @@
+#!/usr/bin/env python3
+"""Measures how processor time and peak memory grow with the nodes, the batch and the pixels.
+
+For each step between sizes it prints the growth divided by the growth of the work: 1.0 is linear.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from formats import Onnx, Tflite
+
+MOST_GROWTH = 1.5
+MOST_CONCAT_INPUTS = 50_000
+
+
+def chain(step):
+    def build(g, nodes):
+        x = g.input()
+        while g.nodes < nodes:
+            x = step(g, x)
+        g.output(x)
+
+    return build
+
+
+def layer(g, x):
+    return g.apply("Relu", g.batch_norm(g.conv(x)))
+
+
+def fan(g, nodes):
+    """One tensor has all the users, and all their results live until they are joined."""
+    x = g.input()
+    parts = [g.apply("Mul", x, g.vector(0.5)) for _ in range(nodes)]
+    for first in range(0, nodes, MOST_CONCAT_INPUTS):
+        g.output(g.concat(parts[first : first + MOST_CONCAT_INPUTS]))
+
+
+def skips(g, nodes):
+    """As in a U-Net, the way up reads all that the way down made."""
+    down = [g.input()]
+    for _ in range(nodes // 2):
+        down.append(g.apply("Tanh", down[-1]))
+    x = down.pop()
+    while down:
+        x = g.apply("Add", x, down.pop())
+    g.output(x)
+
+
+def constants(g, nodes):
+    """A chain of arithmetic that folds into one constant."""
+    total = g.vector(0)
+    while g.nodes < nodes:
+        total = g.apply("Add", total, g.vector(1))
+    g.output(g.apply("Add", g.input(), total))
+
+
+def ports(g, nodes):
+    """Each output comes from a node that the optimiser removes."""
+    while g.nodes < nodes:
+        g.output(g.reshape(g.apply("Tanh", g.input()), g.shape))
+
+
+def free_ports(g, nodes):
+    while g.nodes < nodes:
+        g.output(g.apply("Tanh", g.input(free_batch=True)))
+
+
+def same_names(g, nodes):
+    g.same_names = True
+    chain(lambda g, x: g.apply("Tanh", x))(g, nodes)
+
+
+GRAPHS = {
+    "layers": chain(layer),
+    "residual": chain(lambda g, x: g.apply("Relu", g.apply("Add", x, g.conv(x)))),
+    "quantised": chain(lambda g, x: g.requantise(g.apply("Add", x, x))),
+    "transposes": chain(lambda g, x: g.apply("Tanh", g.swap_sides(x))),
+    "partitions": chain(lambda g, x: g.apply("Neg", g.apply("Tanh", x))),
+    "fan": fan,
+    "skips": skips,
+    "constants": constants,
+    "ports": ports,
+    "free_ports": free_ports,
+    "same_names": same_names,
+}
+# Sixty nodes of `layers`, for each (batch, side).
+IMAGES = {"batch": [(1, 32), (10, 32), (100, 32)], "pixels": [(1, 32), (1, 101), (1, 320)]}
+
+
+def cases(name, sizes):
+    """Yields (work, batch, side, nodes)."""
+    if name in IMAGES:
+        return [(batch * side**2, batch, side, 60) for batch, side in IMAGES[name]]
+    return [(nodes, 1, 4, nodes) for nodes in sizes]
+
+
+def probe(build, path, rounds):
+    """The least of each: seconds to load, to run and to tear down, and bytes at the peak."""
+    environment = os.environ | {"TENON_DEFAULTS": str(build / "uninstalled/default.ini")}
+    command = [build / "tests/scaling/probe", path, "5"]
+    lines = [subprocess.check_output(command, env=environment).split() for _ in range(rounds)]
+    return [min(map(float, column)) for column in zip(*lines, strict=True)]
+
+
+def measure(name, writer, options, folder):
+    """Prints a row for each size, and returns the worst growth."""
+    worst, before = 0, None
+    for work, batch, side, nodes in cases(name, options.nodes):
+        path = folder / f"{name}-{work}{writer.suffix}"
+        if not path.exists():
+            g = writer(batch, side)
+            GRAPHS.get(name, GRAPHS["layers"])(g, nodes)
+            path.write_bytes(g.finish())
+        load, run, teardown, peak = probe(options.build, path, options.rounds)
+        row = f"{name:11}{writer.suffix[1:]:7}{work:8}{load * 1e3:10.1f}{run * 1e3:9.3f}"
+        row += f"{teardown * 1e3:9.1f}{peak / 2**20:8.1f}"
+        rates = [cost / work for cost in (load + teardown, run, peak)]
+        growth = [now / then for now, then in zip(rates, before, strict=True)] if before else []
+        print(row + "".join(f"{each:7.2f}" for each in growth), flush=True)
+        worst, before = max([worst, *growth]), rates
+    return worst
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="the build tree")
+    parser.add_argument("--graphs", nargs="+", choices=[*GRAPHS, *IMAGES], default=[*GRAPHS, *IMAGES])
+    parser.add_argument("--nodes", nargs="+", type=int, default=[1_000, 10_000, 100_000])
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--keep", type=Path, help="a folder in which the models are kept for the next time")
+    options = parser.parse_args()
+    print(f"{'graph':11}{'format':7}{'work':>8}   load ms   run ms  free ms     MiB   load    run memory")
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = options.keep or Path(temporary)
+        folder.mkdir(parents=True, exist_ok=True)
+        worst = max(measure(name, w, options, folder) for name in options.graphs for w in (Onnx, Tflite))
+    print(f"the worst growth is {worst:.2f} times the work's; the target is {MOST_GROWTH}")
+    return worst > MOST_GROWTH
+
+
+if __name__ == "__main__":
+    sys.exit(main())
