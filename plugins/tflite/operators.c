@@ -83,6 +83,8 @@ static void survey_subgraph(importer *im, survey *found, uint64_t index, int dep
     found->visited[index] = true;
     fb_table subgraph = tenon_fb_table_at(im->subgraphs, index);
     fb_vector operators = tenon_fb_vector_of(subgraph, SUBGRAPH_OPERATORS, 4);
+    if (operators.count > MOST_OPERATORS) /* before memory is spent on them */
+        fail(im, TENON_ERROR_LIMIT, "there are more than %d operators", MOST_OPERATORS);
     for (size_t i = 0; i < operators.count && charge(im, 1); i++) {
         fb_table table = tenon_fb_table_at(operators, i);
         int64_t code = builtin_code_of(im, table);

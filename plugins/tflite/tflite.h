@@ -14,7 +14,7 @@ typedef struct tenon_fb_table fb_table;
 typedef struct tenon_fb_vector fb_vector;
 typedef const tenon_tensor *value;
 
-enum { MOST_ITEMS = 1 << 22, MOST_NESTING = 8, MOST_VARIABLES = 4096 };
+enum { MOST_OPERATORS = 1 << 20, MOST_ITEMS = 1 << 22, MOST_NESTING = 8, MOST_VARIABLES = 4096 };
 
 typedef struct settings {
     const char *signature; /* empty: the first subgraph */
