@@ -6,7 +6,15 @@
 
 enum { MOST_RUNS = 100000000, FIRST_CODE = 256 };
 
-typedef enum flag_kind { FLAG_SWITCH, FLAG_TEXT, FLAG_WORDS, FLAG_CHANNELS, FLAG_RUNS, FLAG_SEED } flag_kind;
+typedef enum flag_kind {
+    FLAG_SWITCH,
+    FLAG_TEXT,
+    FLAG_WORDS,
+    FLAG_CHANNELS,
+    FLAG_RUNS,
+    FLAG_SEED,
+    FLAG_SHARE
+} flag_kind;
 
 typedef struct flag {
     const char *name;
@@ -40,6 +48,16 @@ static const flag flags[] = {
      "print the operator reference in Markdown"},
     {"model", 0, "FILE", TAKES_BUNDLE, FLAG_TEXT, AT(model_file), "where the bundle's model is now"},
     {"trust", 0, NULL, TAKES_BUNDLE, FLAG_SWITCH, AT(trust), "take the bundle's libraries and paths too"},
+    {"sample", 0, "FILE", TAKES_CONFORM, FLAG_WORDS, AT(samples),
+     "a model to try it on as well; may be repeated"},
+    {"check", 0, "NAME", TAKES_CONFORM, FLAG_WORDS, AT(checks), "make only this check; may be repeated"},
+    {"op", 0, "NAME", TAKES_CONFORM, FLAG_WORDS, AT(ops), "generate cases of only this operator; likewise"},
+    {"cases", 0, "N", TAKES_CONFORM, FLAG_RUNS, AT(cases),
+     "generated for each operator and type (default: 4)"},
+    {"tolerance", 0, "SHARE", TAKES_CONFORM, FLAG_SHARE, AT(tolerance),
+     "of a float result's largest value, if 0.001 is too strict"},
+    {"timeout", 0, "SECONDS", TAKES_CONFORM, FLAG_RUNS, AT(timeout),
+     "after which a call has hung (default: 30)"},
     {"config", 'c', "FILE", 0, FLAG_TEXT, AT(config_file), "read this in place of the system's settings"},
     {"backends", 0, "A,B", 0, FLAG_TEXT, AT(backends), "in order of preference"},
     {"fallback", 0, "POLICY", 0, FLAG_TEXT, AT(fallback), "allow, warn or deny"},
@@ -94,6 +112,14 @@ static bool read_channels(const flag *each, const char *text, channel_numbers *n
                   text);
 }
 
+static bool read_share(const flag *each, const char *text, float *share)
+{
+    char *end;
+    *share = strtof(text, &end);
+    return (!*end && *share > 0 && *share < 1) ||
+           REFUSE("--%s takes a number between 0 and 1, not '%s'", each->name, text);
+}
+
 static bool store(const flag *each, const char *text, arguments *given)
 {
     void *member = (char *)given + each->offset;
@@ -104,6 +130,7 @@ static bool store(const flag *each, const char *text, arguments *given)
     case FLAG_WORDS: list->words[list->count++] = text; break;
     case FLAG_CHANNELS: return read_channels(each, text, member);
     case FLAG_RUNS: return read_count(each, text, 1, MOST_RUNS, member);
+    case FLAG_SHARE: return read_share(each, text, member);
     case FLAG_SEED: return read_count(each, text, 0, UINT32_MAX, member);
     }
     return true;
@@ -163,6 +190,9 @@ bool arguments_parse(const command *chosen, int argc, char **argv, arguments *gi
     given->sets.words = must_allocate((size_t)argc, sizeof(char *));
     given->inputs.words = must_allocate((size_t)argc, sizeof(char *));
     given->shapes.words = must_allocate((size_t)argc, sizeof(char *));
+    given->samples.words = must_allocate((size_t)argc, sizeof(char *));
+    given->ops.words = must_allocate((size_t)argc, sizeof(char *));
+    given->checks.words = must_allocate((size_t)argc, sizeof(char *));
     if (!read_words(chosen, argc, argv, given))
         return false;
     if (!given->help && !given->operand && *chosen->operand && *chosen->operand != '[')
@@ -180,4 +210,7 @@ void arguments_free(arguments *given)
     free(given->sets.words);
     free(given->inputs.words);
     free(given->shapes.words);
+    free(given->samples.words);
+    free(given->checks.words);
+    free(given->ops.words);
 }

@@ -16,6 +16,7 @@ enum {
     TAKES_DOT = 1 << 5,
     TAKES_OPERATORS = 1 << 6,
     TAKES_BUNDLE = 1 << 7,
+    TAKES_CONFORM = 1 << 8,
 };
 
 typedef struct word_list {
@@ -41,10 +42,16 @@ typedef struct arguments {
     word_list sets;
     word_list inputs;
     word_list shapes;
+    word_list samples;
+    word_list checks;
+    word_list ops;
     channel_numbers mean;
     channel_numbers deviation;
     uint32_t runs; /* 0: not given */
     uint32_t seed;
+    uint32_t cases; /* these three are 0 if not given */
+    uint32_t timeout;
+    float tolerance;
     bool exact;
     bool json;
     bool profile;
@@ -66,7 +73,7 @@ typedef struct command {
 } command;
 
 extern const command run_command, bench_command, inspect_command, verify_command, plugins_command,
-    config_check_command, replay_command;
+    config_check_command, replay_command, conform_command;
 
 /* argv[0] is skipped. Complains and returns false on wrong usage. Free the arguments in either case. */
 bool arguments_parse(const command *chosen, int argc, char **argv, arguments *given);

@@ -51,6 +51,8 @@ static tenon_status inject(proxy_call *c, unsigned side, const char *name)
         faults->failed_within = c->entry;
     }
     c->met_injection = true;
+    if (c->proxy->injecting)
+        c->proxy->injecting(c, name);
     tenon_status status = side == PROXY_PLUGIN_CALLS       ? TENON_ERROR_DEVICE
                           : strcmp(name, "poll") == 0      ? TENON_ERROR_CANCELLED
                           : strcmp(name, "fall_back") == 0 ? TENON_ERROR_FALLBACK

@@ -43,9 +43,16 @@ static bool has_empty_data(const tenon_node *node)
     return !node->outputs[0]->bytes;
 }
 
+/* The kernels round only to nearest, with ties away from zero or to even. */
+static bool states_other_rounding(const tenon_node *node)
+{
+    return node->op != TENON_OP_RESIZE &&
+           tenon_attr_int(node, TENON_ATTR_ROUNDING) > TENON_ROUNDING_HALF_EVEN;
+}
+
 bool cpu_build_tuned(struct cpu_builder *builder, const struct cpu_group *group)
 {
-    if (has_empty_data(group->node))
+    if (has_empty_data(group->node) || states_other_rounding(group->node))
         return false;
     /* TensorFlow Lite has no arithmetic that rounds ties to even. A resize's rounding is of positions. */
     builder->exact = builder->plugin->exact &&

@@ -1,0 +1,154 @@
+#include "tools/conform/child.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tools/conform/fence.h"
+#include "tools/job.h"
+
+shared_state *shared;
+
+TENON_PRINTF(3, 0) static void append_list(char *text, size_t capacity, const char *format, va_list args)
+{
+    size_t used = strnlen(text, capacity - 1);
+    vsnprintf(text + used, capacity - used, format, args);
+}
+
+void append_text(char *text, size_t capacity, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    append_list(text, capacity, format, args);
+    va_end(args);
+}
+
+void doing(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    vsnprintf(shared->check.circumstance, sizeof shared->check.circumstance, format, args);
+    va_end(args);
+    shared->check.beats++;
+}
+
+void finding(const char *format, ...)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    finding_text found = {"", ""};
+    va_list args;
+    va_start(args, format);
+    append_list(found.message, sizeof found.message, format, args);
+    va_end(args);
+    const char *injection = shared->check.injection, *circumstance = shared->check.circumstance;
+    WRITE(found.circumstance, "%.159s%s%.500s", injection, *injection && *circumstance ? "; " : "",
+          circumstance);
+
+    pthread_mutex_lock(&lock);
+    bool is_new = shared->check.finding_count < MOST_FINDINGS;
+    for (uint32_t i = 0; is_new && i < shared->check.finding_count; i++)
+        is_new = strcmp(shared->check.findings[i].message, found.message) != 0;
+    if (is_new)
+        shared->check.findings[shared->check.finding_count++] = found;
+    pthread_mutex_unlock(&lock);
+}
+
+bool child_setup(void)
+{
+    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return shared != MAP_FAILED;
+}
+
+static void on_crash(int signal, siginfo_t *info, void *context)
+{
+    (void)context;
+    shared->check.signal = signal;
+    if (signal == SIGSEGV)
+        fence_explain(info->si_addr, shared->check.touched, sizeof shared->check.touched);
+    _exit(EXIT_FAILED);
+}
+
+_Noreturn static void be_child(void (*check)(void), const sigset_t *mask)
+{
+    static char stack[1 << 16];
+    static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
+    struct sigaction action = {.sa_sigaction = on_crash, .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+    for (size_t i = 0; i < COUNT_OF(crashes); i++)
+        sigaction(crashes[i], &action, NULL);
+    sigprocmask(SIG_SETMASK, mask, NULL);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    /* What a plugin prints must not get into the report. */
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    check();
+    fflush(stdout);
+    shared->check.finished = true;
+    _exit(EXIT_DONE);
+}
+
+/* Returns false if it had to kill the child. */
+static bool wait_for(pid_t child, const sigset_t *ended, uint32_t seconds, int *status)
+{
+    unsigned beats = 0;
+    uint64_t last_beat = now_ns();
+    while (waitpid(child, status, WNOHANG) == 0) {
+        if (beats != shared->check.beats) {
+            beats = shared->check.beats;
+            last_beat = now_ns();
+        } else if (now_ns() - last_beat > (uint64_t)seconds * 1000000000U) {
+            kill(child, SIGKILL);
+            waitpid(child, status, 0);
+            return false;
+        }
+        sigtimedwait(ended, NULL, &(struct timespec){.tv_nsec = 100000000});
+    }
+    return true;
+}
+
+static void explain_end(int status, bool hung, uint32_t seconds)
+{
+    char place[128] = "outside its entries: look at its own threads and destructors, and for stray writes";
+    if (*shared->check.entry)
+        WRITE(place, "in `%.63s`", shared->check.entry);
+    int signal = WIFSIGNALED(status) ? WTERMSIG(status) : shared->check.signal;
+    if (hung)
+        finding("it hung for %u s %s. Put a time limit on every wait, and call poll() during long work",
+                seconds, place);
+    else if (*shared->check.touched)
+        finding("it crashed %s: it %.255s", place, shared->check.touched);
+    else if (signal)
+        finding("it crashed (%s) %s", strsignal(signal), place);
+    else
+        finding("it ended the process with status %d %s. Return an error instead", WEXITSTATUS(status),
+                place);
+}
+
+bool child_run(void (*check)(void), uint32_t seconds, bool *hung)
+{
+    sigset_t ended, before;
+    sigemptyset(&ended);
+    sigaddset(&ended, SIGCHLD);
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &ended, &before);
+    memset(&shared->check, 0, sizeof shared->check);
+    fflush(NULL);
+    pid_t child;
+    for (uint32_t start = 0; (child = fork()) > 0; start = shared->check.resume) {
+        int status = 0;
+        *hung = !wait_for(child, &ended, seconds, &status);
+        if (shared->check.finished)
+            break;
+        explain_end(status, *hung, seconds);
+        if (*hung || shared->check.resume <= start || shared->check.finding_count == MOST_FINDINGS)
+            break;
+        shared->check.signal = shared->check.entry[0] = shared->check.touched[0] = 0;
+    }
+    if (child == 0)
+        be_child(check, &before);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return child > 0;
+}

@@ -1,0 +1,78 @@
+/* Runs one check in a child process. What it has found, and what it is doing, lie in shared memory, so that
+ * they survive a crash. */
+#ifndef TOOLS_CONFORM_CHILD_H
+#define TOOLS_CONFORM_CHILD_H
+
+#include <stdatomic.h>
+
+#include "tools/output.h"
+
+enum { MOST_FINDINGS = 12 };
+
+typedef struct finding_text {
+    char message[1400];
+    char circumstance[700];
+} finding_text;
+
+/* What a plugin may offer, as bits. */
+enum {
+    OFFERS_allocator = 1 << 0,
+    OFFERS_hook = 1 << 1,
+    OFFERS_importer = 1 << 2,
+    OFFERS_pass = 1 << 3,
+    OFFERS_evaluator = 1 << 4,
+    OFFERS_backend = 1 << 5,
+    OFFERS_isolator = 1 << 6,
+};
+
+typedef struct shared_state {
+    /* Learnt about the plugin, and kept from check to check. */
+    struct {
+        char name[64];
+        char version[64];
+        unsigned offers;
+        bool opens;
+        bool custom_only;
+        bool has_worked; /* so an absent device no longer excuses a failure */
+        char no_device[512];
+        char devices[1024]; /* those that it listed, and any stand-in that it used */
+        char wrong_settings[1024];
+    } plugin;
+
+    /* Of the check under way. */
+    struct {
+        atomic_uint beats;
+        bool finished;
+        int signal;
+        char entry[64];    /* of the plugin, if one is running */
+        char touched[256]; /* what lies at the address of a crash, if that is known */
+        char circumstance[sizeof((finding_text *)0)->circumstance];
+        char injection[160]; /* the host call that was made to fail, if one was */
+        uint32_t resume;     /* a check that counts its steps here is started again after a crash */
+        uint32_t finding_count;
+        finding_text findings[MOST_FINDINGS];
+        char skipped[600];
+        char summary[1400];
+        uint32_t passed[TENON_OP_COUNT][TENON_TYPE_COUNT]; /* generated cases; networks count as custom */
+    } check;
+} shared_state;
+
+extern shared_state *shared;
+
+/* These two return false, with errno set, if the system refuses. */
+bool child_setup(void);
+/* `hung` is set if no call into the plugin began or ended for that many seconds. */
+bool child_run(void (*check)(void), uint32_t seconds, bool *hung);
+
+/* In the child. A finding says what is wrong and what to change; the same one is kept once. */
+TENON_PRINTF(1, 2) void finding(const char *format, ...);
+/* What the check is doing, for findings and crashes. */
+TENON_PRINTF(1, 2) void doing(const char *format, ...);
+TENON_PRINTF(3, 4) void append_text(char *text, size_t capacity, const char *format, ...);
+
+#define APPEND(array, ...) append_text(array, sizeof(array), __VA_ARGS__)
+#define WRITE(array, ...) ((array)[0] = '\0', APPEND(array, __VA_ARGS__))
+#define SKIP(...) WRITE(shared->check.skipped, __VA_ARGS__)
+#define SUMMARISE(...) APPEND(shared->check.summary, __VA_ARGS__)
+
+#endif

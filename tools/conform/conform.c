@@ -1,0 +1,249 @@
+/* tenon conform */
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "tools/conform/checks.h"
+#include "tools/job.h"
+
+enum { USUAL_CASES = 4, USUAL_SECONDS = 30, FIRST_CHECKS = 2 };
+
+static const struct check {
+    const char *name;
+    unsigned concerns; /* plugins that offer one of these; 0: all */
+    bool needs_device;
+    void (*run)(void);
+} checks[] = {
+    {"descriptor", 0, false, check_descriptor},
+    {"open", 0, false, check_open},
+    {"guards", OFFERS_backend, true, check_guards},
+    {"operators", OFFERS_backend, true, check_operators},
+    {"exact", OFFERS_backend, true, check_exact},
+    {"networks", OFFERS_backend, true, check_networks},
+    {"threads", OFFERS_backend, true, check_threads},
+    {"passes", OFFERS_pass, false, check_passes},
+    {"samples", OFFERS_backend | OFFERS_pass, true, check_samples},
+    {"evaluator", OFFERS_evaluator, false, check_evaluator},
+    {"probe", OFFERS_importer, false, check_probe},
+    {"importer", OFFERS_importer, false, check_importer},
+    {"allocators", OFFERS_allocator, true, check_allocators},
+    {"hooks", OFFERS_hook, false, check_hooks},
+    {"isolator", OFFERS_isolator, false, check_isolator},
+    {"failures", 0, false, check_failures},
+    {"leaks", 0, false, check_leaks},
+    {"reopen", 0, false, check_reopen},
+};
+
+/* The installed defaults say where the shipped plugins are, and which of them read models. */
+static int survey(void)
+{
+    arguments plain = {.config_file = ""};
+    job work = {.given = &plain, .hide_load_failures = true};
+    int status = job_open_runtime(&work);
+    const tenon_plugin_info *each;
+    terms.importers = json_array();
+    terms.directory =
+        must_format("%s", status == EXIT_DONE ? job_setting(&work, "runtime", "plugin_directory") : "");
+    for (uint32_t i = 0; status == EXIT_DONE && (each = tenon_runtime_plugin(work.runtime, i)); i++)
+        if (each->importer)
+            json_array_append_new(terms.importers, json_string(each->name));
+    return job_finish(&work, status);
+}
+
+static bool find_library(const char *given)
+{
+    char *places[] = {must_format("%s%s", strchr(given, '/') ? "" : "./", given),
+                      must_format("%s/%s", terms.directory, given),
+                      must_format("%s/%s.so", terms.directory, given)};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        char *as_folder = must_format("%s/", places[i]);
+        bool is_file = access(places[i], F_OK) == 0 && access(as_folder, F_OK) != 0;
+        if (!terms.library && is_file && (i == 0 || !strchr(given, '/')))
+            terms.library = places[i];
+        else
+            free(places[i]);
+        free(as_folder);
+    }
+    return terms.library || REFUSE("'%s' is neither a file nor a plugin in %s", given, terms.directory);
+}
+
+static bool are_sound(const arguments *given)
+{
+    if (given->backends || given->fallback)
+        return REFUSE("conform chooses the backends and the fallback policy itself");
+    for (uint32_t i = 0; i < given->samples.count; i++)
+        if (access(given->samples.words[i], R_OK) != 0)
+            return REFUSE("cannot read %s: %s", given->samples.words[i], strerror(errno));
+    for (uint32_t i = 0; i < given->ops.count; i++) {
+        int op = TENON_OP_CUSTOM + 1;
+        while (op < TENON_OP_COUNT && strcmp(tenon_op_name((tenon_op)op), given->ops.words[i]) != 0)
+            op++;
+        if (op == TENON_OP_COUNT)
+            return REFUSE("no case is generated for '%s'; `tenon plugins --operators` lists the operators",
+                          given->ops.words[i]);
+    }
+    for (uint32_t i = 0; i < given->checks.count; i++) {
+        char names[256] = "";
+        bool exists = false;
+        for (const struct check *each = checks; each < checks + COUNT_OF(checks); each++) {
+            exists |= strcmp(each->name, given->checks.words[i]) == 0;
+            APPEND(names, " %s", each->name);
+        }
+        if (!exists)
+            return REFUSE("there is no check '%s'; there are:%s", given->checks.words[i], names);
+    }
+    return true;
+}
+
+/* A child that went astray may have left a text without its end. */
+#define SHARED_TEXT(array) ((array)[sizeof(array) - 1] = '\0', text_value(array))
+
+static json_t *describe_cases(void)
+{
+    json_t *operators = json_object();
+    for (int op = TENON_OP_CUSTOM + 1; op < TENON_OP_COUNT; op++) {
+        json_t *types = json_object();
+        for (int type = 0; type < TENON_TYPE_COUNT; type++)
+            if (shared->check.passed[op][type])
+                add(types, tenon_type_name((tenon_type)type), json_integer(shared->check.passed[op][type]));
+        if (json_object_size(types))
+            add(operators, tenon_op_name((tenon_op)op), json_incref(types));
+        json_decref(types);
+    }
+    return operators;
+}
+
+static json_t *describe_outcome(const char *name)
+{
+    bool failed = shared->check.finding_count, skipped = !failed && *shared->check.skipped;
+    json_t *described =
+        json_pack("{ss ss so so}", "name", name, "result",
+                  failed    ? "failed"
+                  : skipped ? "skipped"
+                            : "passed",
+                  "detail", skipped ? SHARED_TEXT(shared->check.skipped) : SHARED_TEXT(shared->check.summary),
+                  "cases", describe_cases());
+    json_t *findings = add_list(described, "findings");
+    for (uint32_t i = 0; i < shared->check.finding_count && i < MOST_FINDINGS; i++)
+        json_array_append_new(findings,
+                              json_pack("{so so}", "message", SHARED_TEXT(shared->check.findings[i].message),
+                                        "case", SHARED_TEXT(shared->check.findings[i].circumstance)));
+    return described;
+}
+
+static void describe_plugin(json_t *report)
+{
+    static const char *const kinds[] = {"allocator", "hook",    "importer", "pass",
+                                        "evaluator", "backend", "isolator"};
+    add(report, "name", SHARED_TEXT(shared->plugin.name));
+    add(report, "version", SHARED_TEXT(shared->plugin.version));
+    json_t *offers = add_list(report, "offers"), *devices = add_list(report, "devices");
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (shared->plugin.offers & 1U << i)
+            json_array_append_new(offers, json_string(kinds[i]));
+    shared->plugin.devices[sizeof shared->plugin.devices - 1] = '\0';
+    for (char *rest = shared->plugin.devices, *line; (line = strtok_r(rest, "\n", &rest));)
+        json_array_append_new(devices, text_value(line));
+}
+
+static const char *reason_to_skip(const struct check *next, bool hung)
+{
+    if (hung)
+        return "it hung in an earlier check";
+    if (next > checks && !*shared->plugin.name)
+        return "its descriptor is not usable";
+    if (next >= checks + FIRST_CHECKS && !shared->plugin.opens)
+        return "it does not open";
+    return next->needs_device && *shared->plugin.no_device ? shared->plugin.no_device : NULL;
+}
+
+static int run_checks(const arguments *given, json_t *list)
+{
+    bool hung = false;
+    int status = EXIT_DONE;
+    for (const struct check *each = checks; each < checks + COUNT_OF(checks); each++) {
+        bool is_wanted = each < checks + FIRST_CHECKS || is_chosen(&given->checks, each->name);
+        if (!is_wanted || (each->concerns && !(each->concerns & shared->plugin.offers)))
+            continue;
+        const char *reason = reason_to_skip(each, hung);
+        if (reason) {
+            memset(&shared->check, 0, sizeof shared->check);
+            SKIP("%s", reason);
+        } else if (!child_run(each->run, given->timeout, &hung)) {
+            complain("cannot start a process: %s", strerror(errno));
+            return EXIT_FAILED;
+        }
+        if (*shared->plugin.wrong_settings) {
+            complain("%.1023s", shared->plugin.wrong_settings);
+            return EXIT_USAGE;
+        }
+        json_array_append_new(list, describe_outcome(each->name));
+        status = shared->check.finding_count ? EXIT_FAILED : status;
+    }
+    return status;
+}
+
+static int examine(json_t *report)
+{
+    STEP(survey());
+    if (!find_library(terms.given->operand) || !are_sound(terms.given))
+        return EXIT_USAGE;
+    if (!child_setup()) {
+        complain("cannot map memory: %s", strerror(errno));
+        return EXIT_FAILED;
+    }
+    add(report, "library", text_value(terms.library));
+    int status = run_checks(terms.given, add_list(report, "checks"));
+    describe_plugin(report);
+    add(report, "conforms", json_boolean(status == EXIT_DONE));
+    if (status == EXIT_USAGE)
+        json_object_clear(report);
+    return status;
+}
+
+static int act(const arguments *given, json_t *report)
+{
+    static arguments complete;
+    complete = *given;
+    complete.cases = given->cases ? given->cases : USUAL_CASES;
+    complete.timeout = given->timeout ? given->timeout : USUAL_SECONDS;
+    terms.given = &complete;
+    int status = examine(report);
+    free(terms.library);
+    free(terms.directory);
+    json_decref(terms.importers);
+    return status;
+}
+
+static void print(const json_t *report)
+{
+    const json_t *each, *found;
+    long long failed = 0, skipped = 0, all = 0;
+    if (*text_at(report, "name"))
+        print_line("%s %s (%s)", text_at(report, "name"), text_at(report, "version"),
+                   text_at(report, "library"));
+    FOR_EACH (each, report, "devices")
+        print_line("  on %s", json_string_value(each));
+    FOR_EACH (each, report, "checks") {
+        const char *outcome = text_at(each, "result");
+        bool has_failed = strcmp(outcome, "failed") == 0;
+        print_line("%-8s %-11s %s", has_failed ? "FAILED" : outcome, text_at(each, "name"),
+                   has_failed ? "" : text_at(each, "detail"));
+        FOR_EACH (found, each, "findings") {
+            print_line("  - %s", text_at(found, "message"));
+            if (*text_at(found, "case"))
+                print_line("    case: %s", text_at(found, "case"));
+        }
+        failed += has_failed;
+        skipped += strcmp(outcome, "skipped") == 0;
+        all++;
+    }
+    print_line("%lld passed, %lld failed, %lld skipped", all - failed - skipped, failed, skipped);
+}
+
+const command conform_command = {.name = "conform",
+                                 .operand = "LIBRARY",
+                                 .summary = "Tests a plugin against the ABI's contract",
+                                 .takes = TAKES_SEED | TAKES_CONFORM,
+                                 .act = act,
+                                 .print = print};
