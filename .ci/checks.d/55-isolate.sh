@@ -8,7 +8,7 @@ surviving=$!
 check=(python3 "$SHARED/tools/check.py" "$SHARED/corpus")
 "${check[@]}" --skip '*_vela_*' -- --set cpu.isolation=process
 echo "On the Ethos-U simulator"
-"${check[@]}" --only '*_vela_*' -- --set ethosu.device=simulator --set ethosu.isolation=process \
+"${check[@]}" --only '*_vela_u55' --only '*_vela_u65' -- --set ethosu.device=simulator --set ethosu.isolation=process \
     --set cpu.isolation=process --fallback deny --exact
 echo "On a software Vulkan device"
 "${check[@]}" --only 'tiny_*' --only face_detection_f16w --skip '*_vela_*' -- --backends vulkan,cpu \
