@@ -5,3 +5,4 @@ tests_libsupport_la_CPPFLAGS = $(TEST_CPPFLAGS)
 include tests/core/local.mk
 include tests/sweep/local.mk
 include tests/scaling/local.mk
+include tests/fuzz/local.mk

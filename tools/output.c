@@ -34,6 +34,7 @@ void output_finish(void)
 {
     json_decref(printed_messages);
     json_decref(latest_error);
+    printed_messages = latest_error = NULL;
 }
 
 TENON_PRINTF(1, 0) static char *format_list(const char *format, va_list args)

@@ -1,0 +1,162 @@
+/* ONNX files. */
+#include <pb_encode.h>
+
+#include "plugins/onnx/wire.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/onnx/writer.h"
+
+enum { MOST_DEPTH = 8 };
+
+/* Each is a few nodes, as add_node() takes them, from the input x and the constants of seed_graph(). */
+static const char *const graphs[][4][4] = {
+    {{"Conv", "x w c", "a", "pads=1,1,1,1 strides=1,2"},
+     {"BatchNormalization", "a c c c c", "b", "epsilon=0.1"},
+     {"Relu", "b", "y", ""}},
+    {{"ConvTranspose", "x w", "y", "strides=2,2 output_padding=1,0 dilations=1,2"}},
+    {{"MaxPool", "x", "a", "kernel_shape=2,2 ceil_mode=1"},
+     {"AveragePool", "a", "y", "kernel_shape=2,2 auto_pad=SAME_UPPER"}},
+    {{"Resize", "x - scales", "y", "mode=linear coordinate_transformation_mode=align_corners"}},
+    {{"Shape", "x", "a", ""}, {"Gather", "a pair", "b", "axis=0"}, {"ConstantOfShape", "b", "y", ""}},
+    {{"Reshape", "x flat", "a", ""}, {"Gemm", "a a", "b", "transB=1 alpha=0.5"}, {"Softmax", "b", "y", ""}},
+    {{"Transpose", "x", "a", "perm=0,1,3,2"}, {"MatMul", "a x", "b", ""}, {"Erf", "b", "y", ""}},
+    {{"Slice", "x pair flat pair", "a", ""}, {"Concat", "a a", "y", "axis=-1"}},
+    {{"Pad", "x pads", "a", "mode=reflect"}, {"Split", "a", "y b", "axis=1 num_outputs=2"}},
+    {{"ArgMax", "x", "a", "axis=1"},
+     {"GatherElements", "x a", "b", "axis=1"},
+     {"ScatterElements", "x a b", "y", "axis=1 reduction=add"}},
+    {{"QuantizeLinear", "x scale", "a", ""},
+     {"DequantizeLinear", "a scale", "b", ""},
+     {"Conv", "b w", "y", ""}},
+    {{"ReduceMean", "x pair", "a", "keepdims=1"}, {"Sub", "x a", "b", ""}, {"Cast", "b", "y", "to=6"}},
+    {{"Einsum", "x x", "y", "equation=abij,abkj->aik"}},
+    {{"InstanceNormalization", "x c c", "a", ""}, {"DepthToSpace", "a", "y", "blocksize=1 mode=CRD"}},
+};
+
+static void seed_graph(const char *const nodes[4][4], const char *dims)
+{
+    message graph = {0};
+    declare(&graph, GRAPH_INPUT, "x", FLOAT, dims);
+    declare(&graph, GRAPH_OUTPUT, "y", FLOAT, "");
+    add_initializer(&graph, "w", FLOAT, "2 2 1 2", VALUES(float, 1, -2, 3, 0.5F, 0, 1, 2, -1));
+    add_initializer(&graph, "c", FLOAT, "2", VALUES(float, 0.5F, 2));
+    add_initializer(&graph, "scale", FLOAT, "", VALUES(float, 0.25F));
+    add_initializer(&graph, "scales", FLOAT, "4", VALUES(float, 1, 1, 2, 1.5F));
+    add_initializer(&graph, "pair", INT64, "2", VALUES(int64_t, 1, 2));
+    add_initializer(&graph, "flat", INT64, "2", VALUES(int64_t, 2, -1));
+    add_initializer(&graph, "pads", INT64, "8", VALUES(int64_t, 0, 0, 1, 2, 0, 0, 2, 1));
+    for (int i = 0; i < 4 && nodes[i][0]; i++)
+        add_node(&graph, nodes[i][0], nodes[i][1], nodes[i][2], nodes[i][3]);
+    message file = model_of(&graph, 18);
+    fuzz_seed(file.data, file.bytes);
+}
+
+static void seeds(void)
+{
+    for (size_t i = 0; i < sizeof graphs / sizeof *graphs; i++) {
+        seed_graph(graphs[i], "1 2 4 4");
+        seed_graph(graphs[i], "batch 2 height 4");
+    }
+}
+
+/* 0 unless the bytes are a well-formed message. */
+static uint32_t count_fields(span rest)
+{
+    uint32_t count = 0;
+    field next;
+    wire_result result;
+    while ((result = wire_next(&rest, &next)) == WIRE_FIELD)
+        count++;
+    return result == WIRE_END ? count : 0;
+}
+
+static const char *some_operator(uint64_t *seed)
+{
+    const tenon_plugin_info *info;
+    for (uint32_t i = 0; strcmp((info = tenon_runtime_plugin(fuzz_runtime(), i))->name, "onnx") != 0;)
+        i++;
+    const char *name = NULL;
+    while (!name)
+        name = info->importer->operator_name(info->importer->self, random_next(seed) % 512);
+    return name;
+}
+
+/* Another field of this number in the message, which makes for other operands. */
+static span some_sibling(span rest, const field *of, uint64_t *seed)
+{
+    span chosen = of->payload;
+    uint32_t seen = 0;
+    for (field next; wire_next(&rest, &next) == WIRE_FIELD;)
+        if (next.number == of->number && random_next(seed) % ++seen == 0)
+            chosen = next.payload;
+    return chosen;
+}
+
+static bool rewrite(span whole, pb_ostream_t *out, int depth, uint64_t *seed);
+
+static bool rewrite_payload(span whole, const field *old, pb_ostream_t *out, int depth, uint64_t *seed)
+{
+    enum { NODE_DEPTH = 2, NODE_OP_TYPE = 4 };
+    uint8_t changed[FUZZ_MOST_BYTES];
+    pb_ostream_t inner = pb_ostream_from_buffer(changed, sizeof changed);
+    span text = old->payload;
+    if (depth == NODE_DEPTH && old->number == NODE_OP_TYPE) {
+        text = span_of(some_operator(seed));
+    } else if (depth < MOST_DEPTH && count_fields(text) && (depth < NODE_DEPTH || random_next(seed) % 8)) {
+        return rewrite(text, &inner, depth + 1, seed) && pb_encode_string(out, changed, inner.bytes_written);
+    } else if (text.bytes % 4 || !text.bytes) {
+        text = some_sibling(whole, old, seed);
+    } else {
+        memcpy(changed, text.data, text.bytes);
+        text = (span){changed, fuzz_mutate_word(changed, text.bytes, text.bytes, seed)};
+    }
+    return pb_encode_string(out, text.bytes ? text.data : changed, text.bytes);
+}
+
+static bool rewrite_field(span whole, const field *old, pb_ostream_t *out, int depth, uint64_t *seed)
+{
+    int choice = depth ? random_between(seed, 0, 11) : -1;
+    if (choice == 0)
+        return true;
+    if (choice == 1 && !pb_write(out, old->whole.data, old->whole.bytes))
+        return false;
+    uint64_t number = choice == 2 ? old->value + 1 : (uint64_t)fuzz_odd_number(seed);
+    if (!depth && old->wire_type == PB_WT_VARINT)
+        number = old->value;
+    uint32_t narrow = (uint32_t)number;
+    if (!pb_encode_tag(out, old->wire_type, old->number))
+        return false;
+    switch (old->wire_type) {
+    case PB_WT_VARINT: return pb_encode_varint(out, number);
+    case PB_WT_32BIT: return pb_encode_fixed32(out, &narrow);
+    case PB_WT_64BIT: return pb_encode_fixed64(out, &number);
+    default: return rewrite_payload(whole, old, out, depth, seed);
+    }
+}
+
+/* Changes, drops or repeats one field at some depth, and mends the lengths around it. */
+static bool rewrite(span whole, pb_ostream_t *out, int depth, uint64_t *seed)
+{
+    uint32_t chosen = random_next(seed) % count_fields(whole), index = 0;
+    bool largest = !depth && random_next(seed) % 8; /* the graph */
+    span rest = whole;
+    for (field next; wire_next(&rest, &next) == WIRE_FIELD; index++) {
+        bool changes = largest ? next.whole.bytes > whole.bytes / 2 : index == chosen;
+        if (changes ? !rewrite_field(whole, &next, out, depth, seed)
+                    : !pb_write(out, next.whole.data, next.whole.bytes))
+            return false;
+    }
+    return true;
+}
+
+static size_t mutate(uint8_t *data, size_t bytes, size_t capacity, uint64_t *seed)
+{
+    static uint8_t changed[FUZZ_MOST_BYTES];
+    pb_ostream_t out = pb_ostream_from_buffer(changed, capacity < sizeof changed ? capacity : sizeof changed);
+    span whole = {data, bytes};
+    if (bytes > sizeof changed || !count_fields(whole) || !rewrite(whole, &out, 0, seed))
+        return fuzz_mutate_word(data, bytes, capacity, seed);
+    memcpy(data, changed, out.bytes_written);
+    return out.bytes_written;
+}
+
+FUZZ_TARGET("onnx", fuzz_run_model, seeds, mutate, fuzz_finish_models)
