@@ -248,8 +248,11 @@ tensor read_constant(importer *im, span message, span name)
         malformed(im, "\"%.*s\" has %zu bytes, but its shape needs %zu", SHOWN(name), raw.bytes,
                   stored.units * stored.unit_bytes);
     tenon_type type = stored.type->working;
-    if (!raw.bytes || stored.type->bits != 8 * tenon_type_bytes(type) || type == TENON_TYPE_BOOL)
-        return decode(im, &stored, raw);
+    if (!raw.bytes || stored.type->bits != 8 * tenon_type_bytes(type) || type == TENON_TYPE_BOOL) {
+        tensor decoded = decode(im, &stored, raw);
+        notes_of(im, decoded)->half = stored.type == &element_types[ONNX_FLOAT16];
+        return decoded;
+    }
     return borrow(im,
                   tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, terminated(im, name), type, stored.shape, NULL),
                   raw.data, raw.bytes);

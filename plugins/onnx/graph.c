@@ -3,8 +3,10 @@
 
 tensor tensor_of(importer *im, value *named)
 {
-    if (!named->tensor && named->initializer.data)
+    if (!named->tensor && named->initializer.data) {
         named->tensor = read_constant(im, named->initializer, named->name);
+        named->is_half = notes_of(im, named->tensor)->half;
+    }
     if (!named->tensor)
         malformed(im, "nothing defines \"%.*s\"", SHOWN(named->name));
     return named->tensor;
@@ -27,7 +29,8 @@ static void add_input(importer *im, value *named)
     tensor port = require_tensor(im, im->call->host->add_tensor(im->call, &spec, NULL));
     require_ok(im, im->call->host->add_input(im->call, name, port, declared.dim_names));
     im->at = (tenon_cursor){im->call, NULL, name, "input", -1};
-    named->tensor = type == TENON_TYPE_FLOAT16 ? cast(im, port, TENON_TYPE_FLOAT32) : port;
+    named->is_half = type == TENON_TYPE_FLOAT16;
+    named->tensor = named->is_half ? cast(im, port, TENON_TYPE_FLOAT32) : port;
 }
 
 static void add_output(importer *im, value *named)
@@ -78,6 +81,18 @@ static void name_outputs(importer *im, const source_node *node, uint32_t first_n
     }
 }
 
+static bool makes_halves(const source_node *node)
+{
+    if (node->result_type)
+        return node->result_type == ONNX_FLOAT16;
+    for (uint32_t i = 0; i < node->input_count; i++) {
+        const value *given = node->inputs[i].value;
+        if (given && given->tensor && given->tensor->type == TENON_TYPE_FLOAT32)
+            return given->is_half;
+    }
+    return false;
+}
+
 /* Weights that were only copied into another layout go at once, which keeps the peak of memory low. */
 static void release_inputs(importer *im, const source_node *node)
 {
@@ -94,16 +109,20 @@ static void release_inputs(importer *im, const source_node *node)
 static void convert_node(importer *im, source_node *node)
 {
     im->node = node;
-    im->at =
-        (tenon_cursor){im->call, NULL, terminated(im, node->name), node->op, (int32_t)(node - im->nodes)};
+    locate(im, node);
     uint32_t first_new_id = im->graph->tensor_count;
     tensor first = node->converter->convert(im);
     if (first)
         set_output(im, 0, first);
     refuse_unhandled(im, node);
     name_outputs(im, node, first_new_id);
+    bool halves = makes_halves(node);
+    for (uint32_t i = 0; i < node->output_count; i++)
+        if (node->outputs[i].value)
+            node->outputs[i].value->is_half = halves;
     release_inputs(im, node);
     im->node = NULL;
+    im->call->host->locate(im->call, -1, NULL, NULL);
 }
 
 static source_node *unconverted_producer(source_node *node)
@@ -133,7 +152,8 @@ static void convert_nodes(importer *im)
                 node->state = NODE_DONE;
                 depth--;
             } else if (needed->state == NODE_STARTED) {
-                malformed(im, "the graph has a cycle through node \"%.*s\"", SHOWN(needed->name));
+                locate(im, needed);
+                malformed(im, "the graph has a cycle through this node");
             } else {
                 stack[depth++] = needed;
             }

@@ -1,8 +1,6 @@
 /* Failure, memory and look-up tables for one import. */
 #include "importer.h"
 
-#include <stdio.h>
-
 enum { POOL_BYTES = 1 << 16, POOL_ALIGNMENT = 16 };
 
 struct table_entry {
@@ -19,17 +17,18 @@ static _Noreturn void escape(importer *im, tenon_status status)
 
 void give_up(importer *im, tenon_status status, const char *format, ...)
 {
-    char reason[sizeof((tenon_failure *)NULL)->message];
     va_list args;
     va_start(args, format);
-    vsnprintf(reason, sizeof reason, format, args);
+    im->call->host->fail(im->call, status, NULL, format, args);
     va_end(args);
-    if (im->node)
-        tenon_record(im->call, status, NULL, "%.120s (node %d, \"%.120s\"): %s", im->at.source_op,
-                     im->at.source_index, im->at.name, reason);
-    else
-        tenon_record(im->call, status, NULL, "%s", reason);
     escape(im, status);
+}
+
+void locate(importer *im, const source_node *node)
+{
+    im->at =
+        (tenon_cursor){im->call, NULL, terminated(im, node->name), node->op, (int32_t)(node - im->nodes)};
+    im->call->host->locate(im->call, im->at.source_index, im->at.source_op, im->at.name);
 }
 
 void require_ok(importer *im, tenon_status status)

@@ -40,6 +40,7 @@ typedef struct value {
     source_node *producer; /* or NULL */
     tensor tensor;         /* NULL until it is made */
     size_t uses_left;      /* by nodes yet to be converted, and as a graph output */
+    bool is_half;          /* ONNX has it as float16; the tensor is float32 */
 } value;
 
 typedef struct operand {
@@ -79,6 +80,7 @@ struct source_node {
     uint32_t output_count;
     uint32_t attribute_count;
     uint32_t inputs_ready;
+    int64_t result_type; /* ONNX's, if the converter knows it; else floats are as wide as the first input's */
     enum { NODE_WAITING, NODE_STARTED, NODE_DONE } state;
 };
 
@@ -104,6 +106,7 @@ typedef struct tensor_notes {
     tensor relabelled; /* the last copy with another quantisation */
     bool is_result;    /* some node gave it as an output */
     bool four_bit;     /* widened to 8 bits */
+    bool half;         /* widened to float32 */
 } tensor_notes;
 
 struct importer {
@@ -129,7 +132,9 @@ struct importer {
 
 /* importer.c */
 
-/* Ends the import. The message names the node being converted. */
+/* The graph's new nodes, and any failure, are then put down to this node. */
+void locate(importer *im, const source_node *node);
+/* Ends the import. */
 TENON_PRINTF(3, 4) _Noreturn void give_up(importer *im, tenon_status status, const char *format, ...);
 #define refuse(im, ...) give_up(im, TENON_ERROR_UNSUPPORTED, __VA_ARGS__)
 #define malformed(im, ...) give_up(im, TENON_ERROR_MODEL, __VA_ARGS__)

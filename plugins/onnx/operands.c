@@ -282,7 +282,12 @@ tensor constant_attribute(importer *im, const char *name)
     case KIND_FLOATS:
         return list_constant(im, numbers_in(message, FIELD_FLOATS, PB_WT_32BIT), TENON_TYPE_FLOAT32);
     case KIND_INTS: return list_constant(im, numbers_in(message, FIELD_INTS, PB_WT_VARINT), TENON_TYPE_INT64);
-    case KIND_TENSOR: return read_constant(im, tensor_attribute(im, name), found->name);
+    case KIND_TENSOR: {
+        tensor constant = read_constant(im, tensor_attribute(im, name), found->name);
+        if (notes_of(im, constant)->half)
+            im->node->result_type = ONNX_FLOAT16;
+        return constant;
+    }
     default: malformed(im, "attribute \"%s\" must hold numbers", name);
     }
 }

@@ -111,7 +111,8 @@ static void add_refusal(importer *im, refusals *all, const source_node *node)
     if (*slot)
         return;
     *slot = all;
-    all->count++;
+    if (!all->count++)
+        locate(im, node);
     size_t room = sizeof all->text - all->length;
     int length =
         snprintf(all->text + all->length, room, "%s%.120s (node %td, \"%.*s\"): %s", all->shown ? "; " : "",
@@ -129,10 +130,11 @@ static void check_opset(importer *im, const source_node *node)
         return;
     if (im->opset < 1)
         malformed(im, "the ONNX file names no opset for its operators; it may be cut short");
-    if (!node->converter || !(node->converter->flags & ANY_OPSET))
-        refuse(im,
-               "%.120s (node %td, \"%.*s\"): the model has opset %" PRId64 "; opsets %d to %d are supported",
-               node->op, node - im->nodes, SHOWN(node->name), im->opset, OLDEST_OPSET, NEWEST_OPSET);
+    if (node->converter && node->converter->flags & ANY_OPSET)
+        return;
+    locate(im, node);
+    refuse(im, "the model has opset %" PRId64 "; opsets %d to %d are supported", im->opset, OLDEST_OPSET,
+           NEWEST_OPSET);
 }
 
 void find_converters(importer *im)

@@ -7,8 +7,7 @@ TENON_PRINTF(3, 0) static void fail_at(operation *op, tenon_status status, const
 {
     char reason[512];
     vsnprintf(reason, sizeof reason, format, args);
-    fail(op->importer, status, "%s (operator %d, '%s'): %s", op->at.source_op, op->at.source_index,
-         op->at.name, reason);
+    fail(op->importer, status, "%s", reason);
 }
 
 void refuse(operation *op, const char *format, ...)

@@ -121,8 +121,12 @@ void survey_operators(importer *im, uint64_t subgraph)
         size_t used = strlen(list);
         snprintf(list + used, sizeof list - used, "%s%s%s", i ? ", " : "", row ? row->name : kind, place);
     }
-    if (found.kind_count)
-        fail(im, TENON_ERROR_UNSUPPORTED, "unsupported operators: %s", list);
+    if (!found.kind_count)
+        return;
+    const builtin *first = builtin_with_code(found.kinds[0].code);
+    im->call->host->locate(im->call, (int32_t)found.kinds[0].first_index, first ? first->name : "unknown",
+                           found.kinds[0].first_name);
+    fail(im, TENON_ERROR_UNSUPPORTED, "unsupported operators: %s", list);
 }
 
 /* Returns whether any input is complex. */
@@ -166,6 +170,11 @@ static void convert_operation(operation *op)
     }
 }
 
+void locate(const operation *op)
+{
+    op->call->host->locate(op->call, op->at.source_index, op->at.source_op, op->at.name);
+}
+
 void convert_operators(scope *s)
 {
     importer *im = s->importer;
@@ -190,10 +199,12 @@ void convert_operators(scope *s)
                         .options = tenon_fb_child(table, OPERATOR_OPTIONS),
                         .inputs = tenon_fb_vector_of(table, OPERATOR_INPUTS, 4),
                         .outputs = tenon_fb_vector_of(table, OPERATOR_OUTPUTS, 4)};
+        locate(&op);
         charge(im, 1 + op.inputs.count + op.outputs.count);
         op.in = temporary(im, op.inputs.count, sizeof *op.in);
         if (op.in)
             convert_operation(&op);
         im->call->host->free(im->call, (void *)op.in);
     }
+    im->call->host->locate(im->call, -1, NULL, NULL);
 }

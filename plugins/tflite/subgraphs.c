@@ -112,6 +112,7 @@ void convert_composite(operation *op)
     for (size_t i = 0; i < inputs.count && valid_index(&inner, tenon_fb_int_at(inputs, i)); i++)
         inner.slots[tenon_fb_int_at(inputs, i)].parts[0] = op->in[i];
     convert_operators(&inner);
+    locate(op);
     for (size_t i = 0; i < outputs.count && healthy(op->importer); i++)
         finish_output(op, i, PLAIN(CAST, tensor_at(&inner, tenon_fb_int_at(outputs, i), false)));
     op->call->host->free(op->call, inner.slots);

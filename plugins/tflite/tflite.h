@@ -122,6 +122,8 @@ const char *supported_operator_name(uint32_t index);
 
 /* Refuses, all at once, the unsupported operators of a subgraph and of those that it calls. */
 void survey_operators(importer *im, uint64_t subgraph);
+/* Failures are then put down to this operator. */
+void locate(const operation *op);
 void convert_operators(scope *s);
 fb_vector custom_name_of(importer *im, fb_table operator_table);
 

@@ -59,7 +59,7 @@ TEST(attributes_that_became_inputs)
     add_node(&graph, "Pad", "a", "b", "pads=1,0 value=-7.0");
     add_node(&graph, "Clip", "b", "y", "max=3.0");
     CHECK(computes(&graph, 9, VALUES(float, 1, 2, 3, 4), VALUES(float, -7, 2, 3, 3)));
-    check_refused(&graph, 13, TENON_ERROR_MODEL, "Slice (node 0, \"a\"): \"starts\" is missing");
+    check_refused(&graph, 13, TENON_ERROR_MODEL, "\"starts\" is missing");
 }
 
 TEST(einsum_takes_diagonals_and_products)
@@ -205,12 +205,46 @@ TEST(unsupported_operators_are_listed_together)
         "outputs; Det (node 4, \"y\"): not implemented");
 }
 
+TEST(a_refusal_names_its_node_in_the_record)
+{
+    static const char *const faults[][2] = {{"Relu", "slope=2"}, {"Det", ""}};
+    for (size_t i = 0; i < 2; i++) {
+        message graph = graph_from("2");
+        add_node(&graph, "Neg", "x", "a", "");
+        add_node(&graph, faults[i][0], "a", "y", faults[i][1]);
+        tenon_failure why = refusal(&graph, 13);
+        CHECK(why.node_index == 1 && strcmp(why.op, faults[i][0]) == 0 && strcmp(why.node, "y") == 0);
+    }
+    message graph = graph_from("2");
+    add_node(&graph, "Neg", "x", "a", "");
+    tenon_failure why = refusal(&graph, 13);
+    CHECK(why.node_index == -1 && !*why.op && strstr(why.message, "nothing defines \"y\""));
+}
+
+TEST(casts_to_float16_round)
+{
+    static const struct {
+        const char *op, *inputs, *attributes;
+        bool rounds;
+    } makers[] = {{"Identity", "half", "", true},  {"Add", "half half", "", true},
+                  {"Cast", "x", "to=10", true},    {"CastLike", "x half", "", true},
+                  {"Cast", "half", "to=1", false}, {"CastLike", "half x", "", false}};
+    for (size_t i = 0; i < sizeof makers / sizeof *makers; i++) {
+        message graph = graph_from("1");
+        add_initializer(&graph, "half", FLOAT16, "1", VALUES(uint16_t, 0x3c00));
+        add_node(&graph, makers[i].op, makers[i].inputs, "like", makers[i].attributes);
+        add_node(&graph, "CastLike", "x like", "a", "");
+        add_node(&graph, "Cast", "a", "y", "to=1");
+        CHECK(computes(&graph, 15, VALUES(float, 2049), VALUES(float, makers[i].rounds ? 2048 : 2049)));
+    }
+}
+
 TEST(nothing_on_a_node_is_ignored)
 {
     static const struct {
         const char *op, *inputs, *outputs, *attributes, *reason;
     } cases[] = {
-        {"Relu", "x", "y", "slope=2", "Relu (node 0, \"y\"): attribute \"slope\" is unknown"},
+        {"Relu", "x", "y", "slope=2", "attribute \"slope\" is unknown"},
         {"Elu", "x", "y", "alpha=1.0 alpha=2.0", "attribute \"alpha\" is unknown, repeated"},
         {"Elu", "x", "y", "alpha=2", "attribute \"alpha\" must be a float"},
         {"Relu", "x x", "y", "", "input 1 (\"x\") is not supported"},

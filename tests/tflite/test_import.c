@@ -307,6 +307,7 @@ TEST(all_unsupported_operators_are_listed_at_once)
     check_refused(
         TENON_ERROR_UNSUPPORTED,
         "WHERE (2, first at operator 0, 't'), WHILE (1, first at operator 2, 'loop'), builtin code 9999");
+    CHECK(r.why.node_index == 0 && strcmp(r.why.op, "WHERE") == 0 && strcmp(r.why.node, "t") == 0);
 }
 
 TEST(bad_wiring_is_named)
@@ -316,7 +317,7 @@ TEST(bad_wiring_is_named)
         int32_t output;
         const char *message;
     } faults[] = {{7, 1, "tensor 7 is used, but the subgraph has 3"},
-                  {-1, 1, "RELU (operator 0, 'y'): input 0 is missing"},
+                  {-1, 1, "input 0 is missing"},
                   {1, 1, "tensor 1 ('y') has no data"},
                   {0, 0, "already has a value"},
                   {0, -5, "tensor -5 is used"},
@@ -329,6 +330,8 @@ TEST(bad_wiring_is_named)
         write_operator(w, RELU, NULL, INTS(faults[i].input), INTS(faults[i].output), no_options);
         write_subgraph(w, INTS(0), INTS(1));
         check_refused(faults[i].output == 2 ? TENON_ERROR_UNSUPPORTED : TENON_ERROR_MODEL, faults[i].message);
+        CHECK(r.why.node_index == 0 && strcmp(r.why.op, "RELU") == 0);
+        CHECK(faults[i].output != 1 || strcmp(r.why.node, "y") == 0);
     }
 }
 

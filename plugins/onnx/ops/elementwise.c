@@ -255,26 +255,29 @@ tensor fused_activation(importer *im, tensor x, const float *parameters, size_t 
     }
 }
 
-static tensor cast_value(importer *im, tensor x, tenon_type type)
+static tensor cast_value(importer *im, tensor x, tenon_type type, bool to_half)
 {
     /* Both concern 8-bit floats alone. */
     skip_attribute(im, "saturate");
     skip_attribute(im, "round_mode");
     if (type == TENON_TYPE_BOOL && x->type != TENON_TYPE_BOOL)
         return binary(im, TENON_OP_NOT_EQUAL, x, like(im, x, 0));
-    return cast(im, x, type);
+    tensor result = cast(im, x, type);
+    im->node->result_type = to_half ? ONNX_FLOAT16 : ONNX_FLOAT;
+    return to_half ? to_float(im, cast(im, result, TENON_TYPE_FLOAT16)) : result;
 }
 
 static tensor convert_cast(importer *im)
 {
     int32_t to = count_attribute(im, "to");
-    tensor result = cast_value(im, input(im, 0), working_type(im, to, span_of("to")));
-    return to == ONNX_FLOAT16 ? to_float(im, cast(im, result, TENON_TYPE_FLOAT16)) : result;
+    return cast_value(im, input(im, 0), working_type(im, to, span_of("to")), to == ONNX_FLOAT16);
 }
 
 static tensor convert_cast_like(importer *im)
 {
-    return cast_value(im, input(im, 0), labelled_input(im, 1, true)->type);
+    tenon_type type = labelled_input(im, 1, true)->type;
+    return cast_value(im, input(im, 0), type,
+                      type == TENON_TYPE_FLOAT32 && im->node->inputs[1].value->is_half);
 }
 
 static tensor convert_identity(importer *im)

@@ -95,9 +95,11 @@ static tensor convert_eye_like(importer *im)
 {
     tensor x = input(im, 0);
     expect_rank(im, x, 2, 2, "the input");
-    tenon_type type = has_attribute(im, "dtype")
-                          ? working_type(im, count_attribute(im, "dtype"), span_of("dtype"))
-                          : x->type;
+    tenon_type type = x->type;
+    if (has_attribute(im, "dtype")) {
+        im->node->result_type = count_attribute(im, "dtype");
+        type = working_type(im, im->node->result_type, span_of("dtype"));
+    }
     return cast(im,
                 binary(im, TENON_OP_EQUAL, diagonal_numbers(im, x), integer(im, int_attribute(im, "k", 0))),
                 type);

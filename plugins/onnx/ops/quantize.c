@@ -117,6 +117,7 @@ static tensor convert_dequantize(importer *im)
 {
     linear_map map = read_map(im);
     int32_t stated = int_attribute(im, "output_dtype", 0);
+    im->node->result_type = stated;
     if (stated && working_type(im, stated, span_of("output_dtype")) != TENON_TYPE_FLOAT32)
         malformed(im, "\"output_dtype\" is not a float type");
     if (tenon_type_is_float(map.x->type) || (map.zero && map.zero->type != map.x->type))
