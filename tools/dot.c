@@ -2,10 +2,13 @@
 
 #include <stdlib.h>
 
+enum { MOST_NAME_BYTES = 400 }; /* Graphviz refuses a string of over 16 KiB */
+
 /* Inside a quoted label, where Graphviz would otherwise act on escapes and entities. */
 static void print_text(const char *text)
 {
-    char *safe = printable(text);
+    char *cut = must_format("%.*s%s", MOST_NAME_BYTES, text, strlen(text) > MOST_NAME_BYTES ? "..." : "");
+    char *safe = printable(cut);
     for (const char *at = safe; *at; at++) {
         if (*at == '"' || *at == '\\')
             putchar('\\');
@@ -15,6 +18,7 @@ static void print_text(const char *text)
             putchar(*at);
     }
     free(safe);
+    free(cut);
 }
 
 static void print_terminal(char prefix, uint32_t index, const char *name)

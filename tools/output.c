@@ -54,29 +54,41 @@ char *must_format(const char *format, ...)
     return text;
 }
 
-/* How many bytes here make a control character, or a mark that reorders or breaks the line. */
-static size_t control_length(const unsigned char *at)
+/* The bytes of the UTF-8 character here, or 0 if there is none. */
+static size_t character_length(const unsigned char *at)
 {
-    if (at[0] == 0xc2 && at[1] < 0xa0)
-        return 2;
-    if (at[0] == 0xe2 && ((at[1] == 0x80 && at[2] >= 0xa8 && at[2] <= 0xae) ||
-                          (at[1] == 0x81 && at[2] >= 0xa6 && at[2] <= 0xa9)))
-        return 3;
-    return at[0] < ' ' || at[0] == 0x7f;
+    if (*at < 0x80)
+        return 1;
+    size_t length = *at >= 0xf0 ? 4 : *at >= 0xe0 ? 3 : 2;
+    json_t *valid = json_stringn((const char *)at, strnlen((const char *)at, length));
+    length = valid ? length : 0;
+    json_decref(valid);
+    return length;
+}
+
+/* Whether a character is a control, or a mark that reorders or breaks the line. */
+static bool steers(const unsigned char *at)
+{
+    if (at[0] == 0xe2 && at[1] == 0x80)
+        return at[2] == 0x8e || at[2] == 0x8f || (at[2] >= 0xa8 && at[2] <= 0xae);
+    if (at[0] == 0xe2 && at[1] == 0x81)
+        return at[2] >= 0xa6 && at[2] <= 0xa9;
+    return at[0] < ' ' || at[0] == 0x7f || (at[0] == 0xc2 && at[1] < 0xa0) ||
+           (at[0] == 0xd8 && at[1] == 0x9c);
 }
 
 char *printable(const char *text)
 {
-    json_t *checked = json_string(text);
-    bool is_utf8 = checked != NULL;
-    json_decref(checked);
     char *copy = must_allocate(strlen(text) + 1, 4), *end = copy;
     for (const unsigned char *at = (const unsigned char *)text; *at;) {
-        size_t escaped = is_utf8 || *at < 0x80 ? control_length(at) : 1;
-        if (!escaped)
-            *end++ = (char)*at++;
-        while (escaped--)
-            end += sprintf(end, "\\x%02x", *at++);
+        size_t length = character_length(at);
+        bool escaped = !length || steers(at);
+        for (length += !length; length--; at++) {
+            if (escaped)
+                end += sprintf(end, "\\x%02x", *at);
+            else
+                *end++ = (char)*at;
+        }
     }
     return copy;
 }

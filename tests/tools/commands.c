@@ -1,5 +1,6 @@
 #include "tests/tools/shell.h"
 
+#include <glob.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -77,6 +78,91 @@ TEST(names_from_a_model_stay_text)
     CHECK_CONTAINS(tenon("inspect model")->out, "\\x1b[2J\\xc2\\x9b\\x0a%s\n");
     CHECK_CONTAINS(tenon("inspect model --dot")->out, "label=\"caf\xc3\xa9\\\"\\\\N&amp;lt;\"");
     CHECK(!strpbrk(tenon("bench model --runs 1 --profile")->out, "\x1b\x9b\xff"));
+}
+
+/* An escape sequence, CSI, a byte that is not UTF-8, three marks that reorder text, and a way out. */
+#define HOSTILE "../\x1b]0;\a\xc2\x9b\xff\xe2\x80\xae\xe2\x80\x8f\xd8\x9c\"%n\xc3\xa9"
+
+static void check_is_plain(const char *text)
+{
+    static const char *const raw[] = {"\x1b", "\a", "\x9b", "\xff", "\xe2\x80", "\xd8\x9c"};
+    for (size_t i = 0; i < COUNT(raw); i++)
+        CHECK(!strstr(text, raw[i]));
+}
+
+TEST(no_command_lets_a_name_steer_the_terminal_or_choose_a_file)
+{
+    static const struct {
+        const char *words;
+        int status;
+    } cases[] = {
+        {"run model -i x.npy -o results", 0},
+        {"run model", 2},
+        {"run model -i x.npy --backends fixture,cpu --fallback deny", 1},
+        {"bench model --runs 1 --profile --trace trace.json --backends fixture,cpu", 0},
+        {"inspect model --backends fixture,cpu", 0},
+        {"verify model --set fixture.wrong=" HOSTILE "1" MIXED, 1},
+    };
+    static const char npy[] = "\x93NUMPY\1\0\x30\0{'descr':'<f4','fortran_order':False,'shape':()}\0\0\0";
+    write_temporary("x.npy", npy, sizeof npy);
+    save_text("model", "fixture input " HOSTILE " float32 1 " HOSTILE " neg " HOSTILE "1 abs " HOSTILE "2");
+    for (size_t i = 0; i < 2 * COUNT(cases); i++) {
+        char line[256];
+        snprintf(line, sizeof line, "%s%s", cases[i / 2].words, i % 2 ? " --json" : "");
+        const outcome *done = tenon(line);
+        CHECK(done->status == cases[i / 2].status && (done->report != NULL) == i % 2);
+        CHECK(strstr(done->out, "%n") || strstr(done->err, "%n"));
+        check_is_plain(done->out);
+        check_is_plain(done->err);
+    }
+    /* Only what is harmful is spelled out. */
+    CHECK_CONTAINS(tenon("inspect model")->out, "\\xff\\xe2\\x80\\xae\\xe2\\x80\\x8f\\xd8\\x9c\"%n\xc3\xa9");
+    check_is_plain(tenon("inspect model --dot")->out);
+
+    char trace[4096];
+    load_file("trace.json", trace, sizeof trace);
+    check_is_plain(trace);
+    json_t *parsed = json_loads(trace, 0, NULL);
+    CHECK(parsed && strstr(trace, "%n"));
+    json_decref(parsed);
+    glob_t written;
+    REQUIRE(glob("results/*", 0, NULL, &written) == 0);
+    CHECK(written.gl_pathc == 2 && !strcmp(written.gl_pathv[0], "results/output_0.npy") &&
+          !strcmp(written.gl_pathv[1], "results/output_1.npy"));
+    globfree(&written);
+}
+
+TEST(long_names_are_cut_in_a_drawing)
+{
+    char model[1024];
+    snprintf(model, sizeof model, "fixture input %0900d float32 1 2", 7);
+    save_text("model", model);
+    const char *dot = tenon("inspect model --dot")->out;
+    CHECK(strstr(dot, "000...\"];") && !strstr(dot, "007"));
+}
+
+TEST(switches_and_paths_as_people_type_them)
+{
+    static const char *const spellings[][2] = {
+        {"YES", "true"}, {"on", "true"}, {"\"True\"", "true"}, {"No", "false"}, {"'off'", "false"}};
+    save_text("r\xc3\xa9glages/\xe6\xa8\xa1 1.model", chain);
+    for (size_t i = 0; i < 2 * COUNT(spellings); i++) {
+        char text[256], expected[32];
+        snprintf(
+            text, sizeof text,
+            i % 2
+                ? "\xef\xbb\xbfRUNTIME:\r\n  EXACT: %s # so\r\nmodels:\r\n  m: {PATH: \xe6\xa8\xa1 1.model}"
+                : "\xef\xbb\xbf[runtime]\r\n\tEXACT = %s ; so\r\n[model.m]\r\n  PATH = \xe6\xa8\xa1 1.model",
+            spellings[i / 2][0]);
+        save_text(i % 2 ? "r\xc3\xa9glages/a.yaml" : "r\xc3\xa9glages/a.ini", text);
+        snprintf(expected, sizeof expected, "exact = %s ", spellings[i / 2][1]);
+        const outcome *done =
+            tenon(i % 2 ? "config check r\xc3\xa9glages/a.yaml" : "config check r\xc3\xa9glages/a.ini");
+        CHECK(done->status == 0 && !*done->err);
+        CHECK_CONTAINS(done->out, expected);
+    }
+    CHECK(tenon("inspect m -c r\xc3\xa9glages/a.ini")->status == 0);
+    CHECK(tenon("inspect m -c r\xc3\xa9glages/a.yaml")->status == 0);
 }
 
 static void check_verify_blames(const char *flags, const char *node)
