@@ -1,8 +1,9 @@
 /* ONNX files. */
+#include "tests/fuzz/fuzz.h"
+
 #include <pb_encode.h>
 
 #include "plugins/onnx/wire.h"
-#include "tests/fuzz/fuzz.h"
 #include "tests/onnx/writer.h"
 
 enum { MOST_DEPTH = 8 };
