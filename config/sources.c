@@ -45,18 +45,18 @@ static tenon_status read_file(settings *all, const char *path, tenon_failure *wh
     return status;
 }
 
-static const char *join_path(settings *all, const char *directory, const char *name)
+static const char *join(settings *all, const char *first, const char *between, const char *last)
 {
-    char *path = settings_alloc(all, strlen(directory) + strlen(name) + 2);
+    char *path = settings_alloc(all, strlen(first) + strlen(between) + strlen(last) + 1);
     if (path)
-        stpcpy(stpcpy(stpcpy(path, directory), "/"), name);
+        stpcpy(stpcpy(stpcpy(path, first), between), last);
     return path;
 }
 
 static tenon_status read_if_present(settings *all, const char *directory, const char *name,
                                     tenon_failure *why)
 {
-    place at = {join_path(all, directory, name), 0, why};
+    place at = {join(all, directory, "/", name), 0, why};
     struct stat status;
     if (!at.file)
         return NO_MEMORY_AT(&at);
@@ -81,12 +81,10 @@ static int by_name(const struct dirent **a, const struct dirent **b)
     return strcmp((*a)->d_name, (*b)->d_name);
 }
 
-static tenon_status read_system(settings *all, const char *directory, tenon_failure *why)
+/* Reads the files in the folder, if there is one, whose path is `stem` followed by `ending`. */
+static tenon_status read_snippets(settings *all, const char *stem, const char *ending, tenon_failure *why)
 {
-    TENON_TRY(read_if_present(all, directory, "tenon.ini", why));
-    TENON_TRY(read_if_present(all, directory, "tenon.yaml", why));
-    TENON_TRY(read_if_present(all, directory, "tenon.yml", why));
-    place at = {join_path(all, directory, "conf.d"), 0, why};
+    place at = {join(all, stem, "", ending), 0, why};
     if (!at.file)
         return NO_MEMORY_AT(&at);
     struct dirent **entries;
@@ -101,6 +99,20 @@ static tenon_status read_system(settings *all, const char *directory, tenon_fail
     }
     free(entries);
     return status;
+}
+
+static tenon_status read_defaults(settings *all, const char *file, tenon_failure *why)
+{
+    TENON_TRY(read_file(all, file, why));
+    return read_snippets(all, file, ".d", why);
+}
+
+static tenon_status read_system(settings *all, const char *directory, tenon_failure *why)
+{
+    TENON_TRY(read_if_present(all, directory, "tenon.ini", why));
+    TENON_TRY(read_if_present(all, directory, "tenon.yaml", why));
+    TENON_TRY(read_if_present(all, directory, "tenon.yml", why));
+    return read_snippets(all, directory, "/conf.d", why);
 }
 
 /* Besides "PLUGIN.KEY", takes the sections' full names: "plugin.NAME.KEY" and "model.NAME.KEY". */
@@ -129,7 +141,7 @@ static tenon_status apply_override(settings *all, const char *override, tenon_fa
 tenon_status settings_read(settings *all, const settings_sources *sources, tenon_failure *why)
 {
     if (sources->defaults_file && *sources->defaults_file)
-        TENON_TRY(read_file(all, sources->defaults_file, why));
+        TENON_TRY(read_defaults(all, sources->defaults_file, why));
     if (sources->config_file && *sources->config_file)
         TENON_TRY(read_file(all, sources->config_file, why));
     if (!sources->config_file && sources->system_directory)

@@ -187,6 +187,15 @@ TEST(later_sources_win)
         "'threads=2' is not runtime.KEY=VALUE");
 }
 
+TEST(packages_add_to_the_default_under_any_configuration)
+{
+    settings_sources sources = {.defaults_file = save("base.ini", "[runtime]\na = base\nb = base\n"),
+                                .config_file = save("own.ini", "[runtime]\nc = own\n")};
+    save("base.ini.d/npu.ini", "[runtime]\nb = npu\nc = npu\n[plugin.npu]\n");
+    save("base.ini.d/npu.ini.dpkg-new", "[runtime]\nb = unpacked\n");
+    check_same(summarise(sources), "[r:]a=base|b=npu|c=own|[p:npu]");
+}
+
 static const tenon_option options[] = {
     {sizeof(tenon_option), TENON_OPTION_BOOL, "exact", "no", "", NULL, 0, 0},
     {sizeof(tenon_option), TENON_OPTION_INT, "threads", "1", "", NULL, -5, 64},
