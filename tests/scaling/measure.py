@@ -98,12 +98,28 @@ def cases(name, sizes):
     return [(nodes, 1, 4, nodes) for nodes in sizes]
 
 
-def probe(build, path, rounds):
-    """The least of each: seconds to load, to run and to tear down, and bytes at the peak."""
+def probe(build, path, runs, wrapper=()):
     environment = os.environ | {"TENON_DEFAULTS": str(build / "uninstalled/default.ini")}
-    command = [build / "tests/scaling/probe", path, "5"]
-    lines = [subprocess.check_output(command, env=environment).split() for _ in range(rounds)]
-    return [min(map(float, column)) for column in zip(*lines, strict=True)]
+    command = [build / "libtool", "--mode=execute", *wrapper, build / "tests/scaling/probe", path, str(runs)]
+    return [float(word) for word in subprocess.check_output(command, env=environment).split()]
+
+
+def times(options, path):
+    """Milliseconds to load and tear down, and to run, and bytes at the peak: the least of each."""
+    rounds = [probe(options.build, path, 5) for _ in range(options.rounds)]
+    load, run, teardown, peak = map(min, zip(*rounds, strict=True))
+    return (load + teardown) * 1e3, run * 1e3, peak
+
+
+def instructions(options, path):
+    """The same in millions of instructions, which neither caches nor other programs change."""
+    counts = []
+    with tempfile.NamedTemporaryFile("r") as log:
+        valgrind = ["valgrind", "--tool=cachegrind", "--cache-sim=no", "--log-file=/dev/null"]
+        for runs in 0, 1:
+            probe(options.build, path, runs, [*valgrind, f"--cachegrind-out-file={log.name}"])
+            counts.append(int(Path(log.name).read_text().split("summary:")[1]) / 1e6)
+    return counts[0], counts[1] - counts[0], probe(options.build, path, 1)[-1]
 
 
 def measure(name, writer, options, folder):
@@ -115,10 +131,9 @@ def measure(name, writer, options, folder):
             g = writer(batch, side)
             GRAPHS.get(name, GRAPHS["layers"])(g, nodes)
             path.write_bytes(g.finish())
-        load, run, teardown, peak = probe(options.build, path, options.rounds)
-        row = f"{name:11}{writer.suffix[1:]:7}{work:8}{load * 1e3:10.1f}{run * 1e3:9.3f}"
-        row += f"{teardown * 1e3:9.1f}{peak / 2**20:8.1f}"
-        rates = [cost / work for cost in (load + teardown, run, peak)]
+        load, run, peak = (instructions if options.instructions else times)(options, path)
+        row = f"{name:11}{writer.suffix[1:]:7}{work:8}{load:10.1f}{run:9.3f}{peak / 2**20:8.1f}"
+        rates = [cost / work for cost in (load, run, peak)]
         growth = [now / then for now, then in zip(rates, before, strict=True)] if before else []
         print(row + "".join(f"{each:7.2f}" for each in growth), flush=True)
         worst, before = max([worst, *growth]), rates
@@ -132,8 +147,9 @@ def main():
     parser.add_argument("--nodes", nargs="+", type=int, default=[1_000, 10_000, 100_000])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="a folder in which the models are kept for the next time")
+    parser.add_argument("--instructions", action="store_true", help="count these under Valgrind, not time")
     options = parser.parse_args()
-    print(f"{'graph':11}{'format':7}{'work':>8}   load ms   run ms  free ms     MiB   load    run memory")
+    print(f"{'graph':11}{'format':7}{'work':>8}      load      run     MiB   load    run memory")
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.keep or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
