@@ -75,11 +75,14 @@ struct cpu_step *cpu_add_node_step(struct cpu_builder *builder, size_t data_byte
 
 /* plan.c */
 void cpu_plan(struct cpu_builder *builder);
-/* How many workers a step's `work` is worth. */
-size_t cpu_workers_for(const struct cpu_plugin *plugin, double work);
 
-/* chain.c: joins layers into chains, and gives every layer its `run`. */
+/* chain.c: joins layers into chains, and gives every layer its tasks and every step its workers. */
 void cpu_schedule_layers(struct cpu_builder *builder);
+/* Whether one layer writes all of the value that another reads, and both cut it into the same lines. */
+bool cpu_hands_over(const struct cpu_step *writer, const struct cpu_step *reader);
+
+/* join.c */
+void cpu_join_steps(struct cpu_program *program);
 
 /* fusion.c: the group that starts at `node`. `taken` marks, by position, the nodes of earlier groups. */
 struct cpu_group cpu_group_from(const struct cpu_builder *builder, const tenon_node *node, const bool *taken);

@@ -7,6 +7,13 @@ enum {
     LONGEST_PATH = 32,
     LONGEST_CHAIN = 8,
     TASKS_PER_WORKER = 4,
+    /* These are in the units of a step's work. */
+    LEAST_SHARED_WORK = 16000, /* about three microseconds */
+    LEAST_WORK_ON_SHARES = 3000,
+    WORK_FOR_A_TASK = 1 << 18, /* a spare one evens out the loads, but takes its data along */
+    BYTES_READ_FOR_A_UNIT = 16,
+    BYTES_PASSED_FOR_A_UNIT = 5,
+    MOST_PREFETCHED = 16 << 10,
 };
 
 struct range {
@@ -65,6 +72,24 @@ static struct cpu_band band_of(const struct cpu_step *step, const struct cpu_run
     };
 }
 
+static void prefetch(const char *first, size_t bytes)
+{
+    for (size_t at = 0; at < cpu_min(bytes, MOST_PREFETCHED); at += TENON_ALIGNMENT)
+        __builtin_prefetch(first + at, 0, 2);
+}
+
+/* The lines at a band's edges were written by other threads. A window would wait for each piece in turn. */
+static void prefetch_edges(const struct cpu_layer *layer, const struct cpu_band *band)
+{
+    struct range read = lines_read(layer, (struct range){band->first, band->end});
+    size_t first = band->first * layer->stride, end = band->end * layer->stride;
+    size_t line_bytes = layer->input_line_bytes;
+    if (read.first < first)
+        prefetch(band->input + read.first * line_bytes, (cpu_min(first, read.end) - read.first) * line_bytes);
+    if (end < read.end)
+        prefetch(band->input + end * line_bytes, (read.end - end) * line_bytes);
+}
+
 static void run_band(const struct cpu_step *step, const struct cpu_run *run, size_t task, char *scratch)
 {
     const struct cpu_layer *layer = &step->layer;
@@ -76,22 +101,51 @@ static void run_band(const struct cpu_step *step, const struct cpu_run *run, siz
     band.part = part;
     band.parts = layer->parts;
     band.output += lines.first * layer->output_line_bytes;
+    if (step->workers > 1 && layer->reach > layer->stride)
+        prefetch_edges(layer, &band);
     layer->compute(step, &band);
 }
 
-/* Threads share whichever is larger, the input or the weights, so that each reads only its part of it. */
+/* A step whose input lies in the caches of several cores is better left there, even if it is small. */
+static size_t workers_for(const struct cpu_step *step)
+{
+    const struct cpu_step *writer =
+        step->input_count && step->inputs[0] ? cpu_root(step->inputs[0])->writer : NULL;
+    bool follows_shares = writer && writer->workers > 1 && writer->layer.parts <= 1;
+    return step->work < (follows_shares ? LEAST_WORK_ON_SHARES : LEAST_SHARED_WORK) ? 1
+                                                                                    : step->plugin->threads;
+}
+
+/* The largest share, when so many units are divided among the workers. */
+static double largest_share(size_t units, size_t workers)
+{
+    return (double)cpu_divide_up(units, workers) / (double)units;
+}
+
+/* Threads that share the output channels each read only their part of the weights. But they fetch most of the
+ * input from each other's caches, as the next layer will this one's output. */
+static bool shares_channels(const struct cpu_step *step, size_t workers)
+{
+    const struct cpu_layer *layer = &step->layer;
+    double traffic = (double)layer->images * ((double)(layer->input_lines * layer->input_line_bytes) +
+                                              (double)(layer->output_lines * layer->output_line_bytes));
+    double imbalance =
+        largest_share(layer->images * line_units(layer), workers) - largest_share(layer->most_parts, workers);
+    return step->work * imbalance + (double)layer->weight_bytes / BYTES_READ_FOR_A_UNIT >
+           traffic / BYTES_PASSED_FOR_A_UNIT;
+}
+
 static void schedule_alone(struct cpu_step *step)
 {
     struct cpu_layer *layer = &step->layer;
-    size_t workers = cpu_workers_for(step->plugin, step->work), units = line_units(layer);
-    size_t input_bytes = layer->images * layer->input_lines * layer->input_line_bytes;
-    bool by_parts = layer->weight_bytes > input_bytes || layer->images * units < workers;
-    layer->parts = by_parts ? cpu_min(layer->most_parts, workers) : 1;
+    size_t workers = workers_for(step), units = line_units(layer);
+    layer->parts = shares_channels(step, workers) ? cpu_min(layer->most_parts, workers) : 1;
     layer->bands = cpu_divide_up(units, layer->most_lines / layer->line_multiple);
     size_t sharers = cpu_divide_up(workers, layer->parts);
     if (sharers > 1 && layer->images < sharers * TASKS_PER_WORKER) {
         size_t efficient = layer->output_lines / layer->band_lines / sharers * sharers;
-        size_t wanted = cpu_max(cpu_min(efficient, sharers * TASKS_PER_WORKER), layer->bands);
+        double each = fmin(1 + step->work / (double)workers / WORK_FOR_A_TASK, TASKS_PER_WORKER);
+        size_t wanted = cpu_max(cpu_min(efficient, sharers * (size_t)each), layer->bands);
         layer->bands = cpu_min(cpu_round_up(wanted, sharers), units);
     }
     step->tasks = layer->images * layer->bands * layer->parts;
@@ -117,11 +171,6 @@ struct progress {
     uint64_t *times; /* NULL unless profiling */
 };
 
-static bool reads_own_lines(const struct cpu_layer *layer)
-{
-    return !layer->blends && layer->stride == 1 && layer->reach == 1 && !layer->before;
-}
-
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than the chain is long
 static void produce(struct progress *progress, size_t index, struct range wanted)
 {
@@ -135,7 +184,7 @@ static void produce(struct progress *progress, size_t index, struct range wanted
         band.end = cpu_min((band.first / layer->band_lines + 1) * layer->band_lines, left->end);
         if (index) {
             /* Such a layer takes its input as one run, which must not wrap. */
-            if (reads_own_lines(layer))
+            if (cpu_reads_own_lines(layer))
                 band.end = cpu_min(band.end, (band.first / band.ring + 1) * band.ring);
             produce(progress, index - 1, lines_read(layer, (struct range){band.first, band.end}));
         }
@@ -148,25 +197,16 @@ static void produce(struct progress *progress, size_t index, struct range wanted
     }
 }
 
-struct chain_job {
-    const struct cpu_step *step;
-    const struct cpu_run *run;
-    uint64_t times[LONGEST_CHAIN];
-};
-
-static void run_piece(void *context, size_t task, size_t worker)
+static void run_piece(const struct cpu_step *step, const struct cpu_run *run, size_t task, char *rings)
 {
-    struct chain_job *job = context;
-    const struct chain *chain = job->step->data;
-    char *rings = cpu_scratch(job->run, job->step, worker);
-    struct progress progress = {.chain = chain,
-                                .times = job->run->bindings->profile && !worker ? job->times : NULL};
+    const struct chain *chain = step->data;
+    struct progress progress = {.chain = chain, .times = task ? NULL : run->times};
     struct range lines =
         share_of(&chain->stages[chain->length - 1].step->layer, task % chain->pieces, chain->pieces);
     for (size_t i = chain->length; i-- > 0;) {
         const struct stage *stage = &chain->stages[i];
         struct cpu_band *band = &progress.bands[i];
-        *band = band_of(stage->step, job->run, task / chain->pieces, rings + chain->ring_bytes);
+        *band = band_of(stage->step, run, task / chain->pieces, rings + chain->ring_bytes);
         if (stage->ring)
             band->output = rings + stage->offset;
         if (i) {
@@ -179,20 +219,23 @@ static void run_piece(void *context, size_t task, size_t worker)
     produce(&progress, chain->length - 1, progress.left[chain->length - 1]);
 }
 
-/* The whole time is divided among the layers as the first worker's was. */
+/* In a profile, the whole time is divided among the layers as the first piece's was. */
 static tenon_status run_chain(const struct cpu_step *step, const struct cpu_run *run)
 {
-    const struct chain *chain = step->data;
-    struct chain_job job = {.step = step, .run = run};
-    uint64_t start = run->bindings->profile ? cpu_now() : 0;
-    cpu_run_tasks(step, run, run_piece, &job);
-    if (!run->bindings->profile)
+    if (!run->bindings->profile) {
+        cpu_run_tasks(step, run);
         return TENON_OK;
+    }
+    const struct chain *chain = step->data;
+    uint64_t times[LONGEST_CHAIN] = {0}, start = cpu_now();
+    struct cpu_run timed = *run;
+    timed.times = times;
+    cpu_run_tasks(step, &timed);
     double elapsed = (double)(cpu_now() - start), measured = 0;
     for (size_t i = 0; i < chain->length; i++)
-        measured += (double)++job.times[i];
+        measured += (double)++times[i];
     for (size_t i = 0; i < chain->length; i++)
-        cpu_charge(chain->stages[i].step, run, (uint64_t)(elapsed * (double)job.times[i] / measured));
+        cpu_charge(chain->stages[i].step, run, (uint64_t)(elapsed * (double)times[i] / measured));
     return TENON_OK;
 }
 
@@ -254,6 +297,7 @@ static bool is_good_chain(struct cpu_step *const *steps, size_t count, size_t sm
 
 static void append(struct cpu_builder *builder, struct cpu_step *step)
 {
+    step->workers = step->tasks > 1 ? workers_for(step) : 1;
     step->next = NULL;
     *builder->last_link = step;
     builder->last_link = &step->next;
@@ -288,8 +332,11 @@ static void add_chain(struct cpu_builder *builder, struct cpu_step *const *steps
            cut * (double)chain->pieces * 2 < 0.03)
         chain->pieces *= 2;
     step->tasks = last->layer.images * chain->pieces;
+    step->workers = step->tasks > 1 ? workers_for(step) : 1;
+    cpu_root(step->outputs[0])->writer = step;
     step->scratch_bytes += chain->ring_bytes;
     step->run = run_chain;
+    step->task = run_piece;
     step->reports_time = true;
 }
 
@@ -325,6 +372,14 @@ static void count_mentions(const struct cpu_program *program)
     }
 }
 
+bool cpu_hands_over(const struct cpu_step *writer, const struct cpu_step *reader)
+{
+    const struct cpu_layer *from = &writer->layer, *to = &reader->layer;
+    return from->images == to->images && from->output_lines == to->input_lines &&
+           from->output_line_bytes == to->input_line_bytes &&
+           from->images * tensor_bytes(writer) == cpu_root(reader->inputs[0])->bytes;
+}
+
 static struct cpu_step *find_feeder(const struct cpu_step *step)
 {
     if (!step->layer.compute || !step->inputs[0])
@@ -334,12 +389,9 @@ static struct cpu_step *find_feeder(const struct cpu_step *step)
     if (tensor->place != CPU_INNER || tensor->mentions != 2 || !writer || !writer->layer.compute ||
         writer->chain_length >= LONGEST_PATH)
         return NULL;
-    const struct cpu_layer *from = &writer->layer, *to = &step->layer;
-    bool fits = from->images == to->images && from->output_lines == to->input_lines &&
-                from->output_line_bytes == to->input_line_bytes &&
-                from->images * tensor_bytes(writer) == tensor->bytes;
-    return fits && tensor->bytes > step->plugin->cache_bytes / 4 &&
-                   2 * ring_lines(from, to) <= from->output_lines
+    bool is_large = tensor->bytes > step->plugin->cache_bytes / 4;
+    return is_large && cpu_hands_over(writer, step) &&
+                   2 * ring_lines(&writer->layer, &step->layer) <= writer->layer.output_lines
                ? writer
                : NULL;
 }

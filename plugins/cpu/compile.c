@@ -56,6 +56,16 @@ static void build_steps(struct cpu_builder *builder, const tenon_partition *part
     }
 }
 
+static void unlink_dropped_steps(struct cpu_program *program)
+{
+    for (struct cpu_step **link = &program->steps; *link;) {
+        if ((*link)->is_dropped)
+            *link = (*link)->next;
+        else
+            link = &(*link)->next;
+    }
+}
+
 tenon_status cpu_compile(void *self, tenon_call *call, const tenon_partition *partition, void **executable)
 {
     const struct cpu_plugin *plugin = self;
@@ -73,6 +83,7 @@ tenon_status cpu_compile(void *self, tenon_call *call, const tenon_partition *pa
     bind_ports(&builder, partition->inputs, partition->input_count, CPU_INPUT);
     bind_ports(&builder, partition->outputs, partition->output_count, CPU_OUTPUT);
     build_steps(&builder, partition);
+    unlink_dropped_steps(program);
     if (!builder.status)
         cpu_schedule_layers(&builder);
     if (!builder.status)

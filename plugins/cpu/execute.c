@@ -14,20 +14,24 @@ void cpu_charge(const struct cpu_step *step, const struct cpu_run *run, uint64_t
     run->call->host->time_nodes(run->call, step->node->id - run->first_node, step->node_count, nanoseconds);
 }
 
-void cpu_run_tasks(const struct cpu_step *step, const struct cpu_run *run, cpu_task *function, void *context)
+static bool goes_on(const struct cpu_step *step, const struct cpu_run *run)
 {
-    cpu_pool_run(step->workers > 1 ? run->pool : NULL, function, context, step->tasks);
+    return step->joins_next && !run->bindings->profile;
 }
 
-struct job {
-    const struct cpu_step *step;
-    const struct cpu_run *run;
-};
-
-static void run_task(void *context, size_t task, size_t worker)
+static void run_task(const void *subject, const void *context, size_t task, size_t worker)
 {
-    const struct job *job = context;
-    job->step->task(job->step, job->run, task, cpu_scratch(job->run, job->step, worker));
+    const struct cpu_run *run = context;
+    for (const struct cpu_step *step = subject;; step = step->next) {
+        step->task(step, run, task, cpu_scratch(run, step, worker));
+        if (!goes_on(step, run))
+            return;
+    }
+}
+
+void cpu_run_tasks(const struct cpu_step *step, const struct cpu_run *run)
+{
+    cpu_pool_run(step->workers > 1 ? run->pool : NULL, &(struct cpu_job){run_task, step, run, step->tasks});
 }
 
 static tenon_status run_steps(const struct cpu_program *program, const struct cpu_run *run)
@@ -39,9 +43,11 @@ static tenon_status run_steps(const struct cpu_program *program, const struct cp
         if (step->run)
             TENON_TRY(step->run(step, run));
         else
-            cpu_run_tasks(step, run, run_task, &(struct job){step, run});
+            cpu_run_tasks(step, run);
         if (timed)
             cpu_charge(step, run, cpu_now() - start);
+        while (goes_on(step, run))
+            step = step->next;
     }
     return TENON_OK;
 }

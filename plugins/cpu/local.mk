@@ -11,7 +11,7 @@ cpu_libraries = plugins/cpu/libbackend.la plugins/cpu/reference/libreference.la 
 noinst_LTLIBRARIES += plugins/cpu/libbackend.la $(cpu_variants)
 plugins_cpu_libbackend_la_SOURCES = \
 	plugins/cpu/allocator.c plugins/cpu/builder.c plugins/cpu/builder.h plugins/cpu/chain.c \
-	plugins/cpu/compile.c plugins/cpu/cpu.h plugins/cpu/execute.c plugins/cpu/fusion.c \
+	plugins/cpu/compile.c plugins/cpu/cpu.h plugins/cpu/execute.c plugins/cpu/fusion.c plugins/cpu/join.c \
 	plugins/cpu/kernels/attention.h plugins/cpu/kernels/codec.h plugins/cpu/kernels/elementwise.h \
 	plugins/cpu/kernels/float_gemm.h plugins/cpu/kernels/functions.h plugins/cpu/kernels/kernels.h \
 	plugins/cpu/kernels/rows.h plugins/cpu/kernels/tiles.h plugins/cpu/kernels/windows.h \
@@ -21,7 +21,7 @@ plugins_cpu_libbackend_la_SOURCES = \
 	plugins/cpu/simd/portable.h plugins/cpu/simd/short_words.h plugins/cpu/simd/simd.h \
 	plugins/cpu/steps/binary.c plugins/cpu/steps/conv.c plugins/cpu/steps/conv_layer.c \
 	plugins/cpu/steps/copy.c plugins/cpu/steps/elementwise.c plugins/cpu/steps/epilogue.c \
-	plugins/cpu/steps/fallback.c plugins/cpu/steps/lstm.c plugins/cpu/steps/matmul.c \
+	plugins/cpu/steps/fallback.c plugins/cpu/steps/recurrent.c plugins/cpu/steps/matmul.c \
 	plugins/cpu/steps/movement.c plugins/cpu/steps/operands.c plugins/cpu/steps/pack.c \
 	plugins/cpu/steps/products.h plugins/cpu/steps/resize.c plugins/cpu/steps/rows.c \
 	plugins/cpu/steps/steps.h plugins/cpu/steps/tables.c plugins/cpu/steps/tuned.c \

@@ -1,13 +1,7 @@
-/* Gives each step its workers, and each inner value and piece of scratch its place in the arena. */
+/* Gives each inner value and piece of scratch its place in the arena. */
 #include "builder.h"
 
-/* About two microseconds: several times what it takes to hand a job to a spinning worker. */
-enum { WORK_FOR_A_WORKER = 12000 };
-
-size_t cpu_workers_for(const struct cpu_plugin *plugin, double work)
-{
-    return work < 2 * WORK_FOR_A_WORKER ? 1 : plugin->threads;
-}
+enum { MOST_SLOTS = 32 };
 
 struct planner {
     tenon_lifetime *lifetimes;
@@ -30,14 +24,53 @@ static void use(struct planner *planner, struct cpu_value *value, uint32_t time)
     value->lifetime->last = time;
 }
 
-static void assign_workers(struct cpu_builder *builder, struct cpu_step *step)
+static void size_scratch(struct cpu_builder *builder, struct cpu_step *step)
 {
-    step->workers = step->tasks > 1 ? cpu_workers_for(builder->plugin, step->work) : 1;
     builder->program->uses_threads |= step->workers > 1;
+    step->scratch.writer = step;
     step->scratch_bytes = tenon_align(step->scratch_bytes);
     if (__builtin_mul_overflow(step->scratch_bytes, step->workers, &step->scratch.bytes))
         builder->status =
             tenon_fail(builder->call, TENON_ERROR_LIMIT, step->node, "its scratch is too large");
+}
+
+/* The smallest that is large enough, or else the largest. */
+static tenon_lifetime *free_slot(tenon_lifetime *const *slots, size_t count, const tenon_lifetime *tenant)
+{
+    tenon_lifetime *best = NULL;
+    for (size_t i = 0; i < count; i++) {
+        size_t bytes = slots[i]->bytes;
+        if (slots[i]->last < tenant->first &&
+            (!best || (best->bytes < tenant->bytes ? bytes > best->bytes
+                                                   : bytes >= tenant->bytes && bytes < best->bytes)))
+            best = slots[i];
+    }
+    return best;
+}
+
+/* A line that another core has in its cache is slow to write. So values that the threads write in shares take
+ * turns in a few slots, each in the middle of its slot, where a thread finds mostly its own lines again.
+ * Returns how many lifetimes are left. */
+static size_t gather_in_slots(struct planner *planner, size_t largest)
+{
+    tenon_lifetime *slots[MOST_SLOTS];
+    size_t slot_count = 0, kept = 0;
+    for (size_t i = 0; i < planner->count; i++) {
+        struct cpu_value *value = planner->values[i];
+        const tenon_lifetime own = *value->lifetime;
+        bool is_shared = value->writer && value->writer->workers > 1 && value->bytes <= largest;
+        value->lifetime = is_shared ? free_slot(slots, slot_count, &own) : NULL;
+        if (value->lifetime) {
+            value->lifetime->bytes = cpu_max(value->lifetime->bytes, own.bytes);
+            value->lifetime->last = own.last;
+            continue;
+        }
+        value->lifetime = &planner->lifetimes[kept++];
+        *value->lifetime = own;
+        if (is_shared && slot_count < MOST_SLOTS)
+            slots[slot_count++] = value->lifetime;
+    }
+    return kept;
 }
 
 void cpu_plan(struct cpu_builder *builder)
@@ -45,26 +78,30 @@ void cpu_plan(struct cpu_builder *builder)
     struct cpu_program *program = builder->program;
     size_t most = 0;
     for (struct cpu_step *step = program->steps; step; step = step->next) {
-        assign_workers(builder, step);
+        size_scratch(builder, step);
         most += (size_t)step->input_count + step->output_count + 1;
     }
+    cpu_join_steps(program);
     struct planner planner = {cpu_temporary(builder, most, sizeof *planner.lifetimes),
                               cpu_temporary(builder, most, sizeof *planner.values), 0};
     if (!planner.lifetimes || !planner.values)
         return;
     uint32_t time = 0;
-    for (struct cpu_step *step = program->steps; step; step = step->next, time++) {
+    for (struct cpu_step *step = program->steps; step; time += !step->joins_next, step = step->next) {
         for (uint32_t i = 0; i < step->input_count; i++)
             use(&planner, step->inputs[i], time);
         for (uint32_t i = 0; i < step->output_count; i++)
             use(&planner, step->outputs[i], time);
         use(&planner, &step->scratch, time);
     }
-    builder->status = builder->call->host->plan_memory(builder->call, planner.lifetimes, planner.count,
-                                                       &program->arena_bytes);
+    size_t count = gather_in_slots(&planner, builder->plugin->threads * builder->plugin->cache_bytes);
+    builder->status =
+        builder->call->host->plan_memory(builder->call, planner.lifetimes, count, &program->arena_bytes);
     for (size_t i = 0; i < planner.count; i++) {
-        planner.values[i]->offset = planner.lifetimes[i].offset;
-        planner.values[i]->lifetime = NULL;
+        struct cpu_value *value = planner.values[i];
+        size_t margin = (value->lifetime->bytes - value->bytes) / 2;
+        value->offset = value->lifetime->offset + margin - margin % TENON_ALIGNMENT;
+        value->lifetime = NULL;
     }
     program->arena_bytes = cpu_max(program->arena_bytes, TENON_ALIGNMENT);
 }

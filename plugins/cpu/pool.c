@@ -11,30 +11,32 @@
 enum {
     SPINS_PER_YIELD = 256,
     YIELDS_BEFORE_SLEEP = 16, /* about 0.1 ms, which bridges the gap between back-to-back runs */
-    CACHE_LINE = 64,
+};
+
+/* A worker's share of a job. It is one cache line, because each line that passes between cores costs up to a
+ * quarter of a microsecond. Whoever claims a task may read the rest until it has finished that task. */
+struct share {
+    _Alignas(CPU_APART) atomic_size_t unclaimed;
+    atomic_size_t unfinished;
+    size_t end;
+    struct cpu_job job;
 };
 
 struct worker {
-    char apart[2 * CACHE_LINE];
-    atomic_size_t next;
-    size_t end;
+    struct share share;
     struct cpu_pool *pool;
     pthread_t thread;
 };
 
 struct cpu_pool {
     size_t threads;
-    pthread_mutex_t lock; /* for sleeping, and for `started` */
+    struct worker *workers; /* aligned, after this struct */
+    pthread_mutex_t lock;   /* for sleeping, and for `started` */
     pthread_cond_t wake;
     size_t started;
     atomic_bool taken, stopping;
     atomic_uint sleepers;
     atomic_uint arrived; /* workers that are past their start-up */
-    atomic_uint job;     /* odd while workers may join */
-    atomic_uint inside;  /* workers that may be reading the job */
-    cpu_task *function;
-    void *context;
-    struct worker workers[];
 };
 
 #ifdef __x86_64__
@@ -72,16 +74,25 @@ static void spin(unsigned count)
 #endif
 }
 
-static void take_tasks(struct cpu_pool *pool, size_t self)
+/* Returns the number of tasks in the whole job, or 0 if none was left to claim. */
+static size_t take_tasks(struct share *share, size_t self)
 {
-    for (size_t i = 0; i < pool->threads; i++) {
-        struct worker *owner = &pool->workers[(self + i) % pool->threads];
-        while (atomic_load_explicit(&owner->next, memory_order_relaxed) < owner->end) {
-            size_t task = atomic_fetch_add_explicit(&owner->next, 1, memory_order_relaxed);
-            if (task < owner->end)
-                pool->function(pool->context, task, self);
-        }
+    size_t tasks = 0, left = atomic_load_explicit(&share->unclaimed, memory_order_relaxed);
+    while (left) {
+        if (!atomic_compare_exchange_weak_explicit(&share->unclaimed, &left, left - 1, memory_order_acquire,
+                                                   memory_order_relaxed))
+            continue;
+        tasks = share->job.tasks;
+        share->job.function(share->job.subject, share->job.context, share->end - left--, self);
+        atomic_fetch_sub_explicit(&share->unfinished, 1, memory_order_release);
     }
+    return tasks;
+}
+
+static void help_others(struct cpu_pool *pool, size_t self)
+{
+    for (size_t i = 1; i < pool->threads; i++)
+        take_tasks(&pool->workers[(self + i) % pool->threads].share, self);
 }
 
 static void sleep_until_taken(struct cpu_pool *pool)
@@ -105,17 +116,15 @@ static void *work(void *argument)
 {
     struct worker *self = argument;
     struct cpu_pool *pool = self->pool;
-    unsigned done = 0, idle = 0;
+    size_t index = (size_t)(self - pool->workers);
+    unsigned idle = 0;
     flush_denormals();
     pool->arrived++;
     while (!pool->stopping) {
-        unsigned job = pool->job;
-        if (job % 2 && job != done) {
-            pool->inside++;
-            if (pool->job == job)
-                take_tasks(pool, (size_t)(self - pool->workers));
-            pool->inside--;
-            done = job;
+        size_t tasks = take_tasks(&self->share, index);
+        if (tasks) {
+            if (tasks > pool->threads)
+                help_others(pool, index);
             idle = 0;
         } else if (++idle < SPINS_PER_YIELD * YIELDS_BEFORE_SLEEP || pool->taken) {
             spin(idle);
@@ -132,9 +141,12 @@ tenon_status cpu_pool_create(tenon_call *call, size_t threads, struct cpu_pool *
     *pool = NULL;
     if (threads < 2)
         return TENON_OK;
-    struct cpu_pool *made = call->host->alloc(call, 1, sizeof *made + threads * sizeof(struct worker));
+    struct cpu_pool *made =
+        call->host->alloc(call, 1, sizeof *made + CPU_APART + threads * sizeof(struct worker));
     if (!made)
         return TENON_ERROR_MEMORY;
+    char *after = (char *)(made + 1);
+    made->workers = (void *)(after + -(uintptr_t)after % CPU_APART);
     made->threads = threads;
     made->started = 1;
     made->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
@@ -198,30 +210,39 @@ void cpu_pool_release(struct cpu_pool *pool)
         pool->taken = false;
 }
 
-static void share_out(struct cpu_pool *pool, cpu_task *function, void *context, size_t tasks)
+static void share_out(struct cpu_pool *pool, const struct cpu_job *job)
 {
-    pool->function = function;
-    pool->context = context;
-    size_t share = tasks / pool->threads, extra = tasks % pool->threads, first = 0;
-    for (size_t i = 0; i < pool->threads; i++) {
-        atomic_store_explicit(&pool->workers[i].next, first, memory_order_relaxed);
-        first += share + (i < extra);
-        pool->workers[i].end = first;
+    size_t each = job->tasks / pool->threads, extra = job->tasks % pool->threads, end = job->tasks;
+    for (size_t i = pool->threads; i-- > 0;) {
+        struct share *share = &pool->workers[i].share;
+        size_t count = each + (i < extra);
+        /* The caller's first task is never on offer. */
+        size_t offered = i ? count : count - 1;
+        if (offered) {
+            share->job = *job;
+            share->end = end;
+            atomic_store_explicit(&share->unfinished, offered, memory_order_relaxed);
+            atomic_store_explicit(&share->unclaimed, offered, memory_order_release);
+        }
+        end -= count;
     }
-    pool->job++;
-    take_tasks(pool, 0);
-    pool->job++;
-    for (unsigned count = 1; pool->inside; count++)
-        spin(count);
+    job->function(job->subject, job->context, 0, 0);
+    take_tasks(&pool->workers[0].share, 0);
+    help_others(pool, 0);
+    for (size_t i = 0; i < pool->threads; i++) {
+        const struct share *share = &pool->workers[i].share;
+        for (unsigned count = 1; atomic_load_explicit(&share->unfinished, memory_order_acquire); count++)
+            spin(count);
+    }
 }
 
-void cpu_pool_run(struct cpu_pool *pool, cpu_task *function, void *context, size_t tasks)
+void cpu_pool_run(struct cpu_pool *pool, const struct cpu_job *job)
 {
     unsigned before = flush_denormals();
-    if (pool && tasks > 1)
-        share_out(pool, function, context, tasks);
+    if (pool && job->tasks > 1)
+        share_out(pool, job);
     else
-        for (size_t task = 0; task < tasks; task++)
-            function(context, task, 0);
+        for (size_t task = 0; task < job->tasks; task++)
+            job->function(job->subject, job->context, task, 0);
     restore_denormals(before);
 }

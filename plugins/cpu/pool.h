@@ -7,8 +7,17 @@
 
 struct cpu_pool;
 
+/* Data that two threads write is kept this far apart: prefetchers fetch cache lines in pairs. */
+#define CPU_APART 128
+
 /* `worker` is below the pool's thread count, and the caller is worker 0. */
-typedef void cpu_task(void *context, size_t task, size_t worker);
+typedef void cpu_task(const void *subject, const void *context, size_t task, size_t worker);
+
+struct cpu_job {
+    cpu_task *function;
+    const void *subject, *context;
+    size_t tasks;
+};
 
 /* For `threads` in all, the caller's included. The threads start with cpu_pool_start(), which may be
  * repeated. */
@@ -22,6 +31,6 @@ void cpu_pool_release(struct cpu_pool *pool);
 
 /* Each worker starts on its own consecutive share of the tasks, then helps the others. Tasks treat denormal
  * numbers as zero where the processor is slow with them. */
-void cpu_pool_run(struct cpu_pool *pool, cpu_task *function, void *context, size_t tasks);
+void cpu_pool_run(struct cpu_pool *pool, const struct cpu_job *job);
 
 #endif

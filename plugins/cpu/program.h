@@ -21,12 +21,14 @@ struct cpu_value {
     struct cpu_step *writer;
 };
 
+/* The workers read it while the caller writes to the stack around it. */
 struct cpu_run {
-    tenon_call *call;
+    _Alignas(CPU_APART) tenon_call *call;
     const tenon_bindings *bindings;
     struct cpu_pool *pool; /* NULL: run inline */
     char *arena;
     uint32_t first_node; /* the id of the partition's */
+    uint64_t *times;     /* while a chain is profiled: one for each of its layers */
 };
 
 /* Lines [first, end) of one image for a layer to compute. The input is a whole image or a ring of lines. */
@@ -68,7 +70,7 @@ struct cpu_step {
     const struct cpu_plugin *plugin;
     void *data;
 
-    /* One of these three. */
+    /* One of these three. A `run` may pass its own `task` to cpu_run_tasks(). */
     tenon_status (*run)(const struct cpu_step *step, const struct cpu_run *run);
     void (*task)(const struct cpu_step *step, const struct cpu_run *run, size_t task, char *scratch);
     struct cpu_layer layer;
@@ -79,6 +81,8 @@ struct cpu_step {
     size_t workers;
     struct cpu_value scratch;
     bool reports_time;
+    bool is_dropped;         /* a later step does its work too */
+    bool joins_next;         /* its tasks go straight on to the next step's, except in a profile */
     struct cpu_step *feeder; /* while chaining: the layer that could hand this one its input */
     size_t chain_length;
     bool feeds;
@@ -112,6 +116,11 @@ static inline char *cpu_scratch(const struct cpu_run *run, const struct cpu_step
     return cpu_data(run, &step->scratch) + worker * step->scratch_bytes;
 }
 
+static inline bool cpu_reads_own_lines(const struct cpu_layer *layer)
+{
+    return !layer->blends && layer->stride == 1 && layer->reach == 1 && !layer->before;
+}
+
 static inline const char *cpu_band_line(const struct cpu_layer *layer, const struct cpu_band *band,
                                         size_t line)
 {
@@ -119,7 +128,7 @@ static inline const char *cpu_band_line(const struct cpu_layer *layer, const str
 }
 
 /* Runs a step's tasks on as many threads as it was planned for. */
-void cpu_run_tasks(const struct cpu_step *step, const struct cpu_run *run, cpu_task *function, void *context);
+void cpu_run_tasks(const struct cpu_step *step, const struct cpu_run *run);
 uint64_t cpu_now(void);
 void cpu_charge(const struct cpu_step *step, const struct cpu_run *run, uint64_t nanoseconds);
 

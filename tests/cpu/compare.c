@@ -122,14 +122,15 @@ static void free_outcome(struct outcome *outcome)
 }
 
 /* Negative `steps` asks for equal floats too. */
-static bool agree(const struct outcome *got, const struct outcome *wanted, int steps)
+static bool agree(const struct outcome *got, const struct outcome *wanted, int steps, float share)
 {
     for (uint32_t i = 0; i < wanted->count; i++) {
         tenon_type type = wanted->types[i];
         float allowed = steps > 0 && tenon_type_bytes(type) <= 2 ? (float)steps : 0;
-        for (size_t j = 0; type == TENON_TYPE_FLOAT32 && steps >= 0 && j < wanted->elements[i]; j++) {
+        bool is_close = type == TENON_TYPE_FLOAT32 && steps >= 0;
+        for (size_t j = 0; (is_close || share > 0) && j < wanted->elements[i]; j++) {
             float size = fabsf(tenon_load_float(wanted->outputs[i], type, j));
-            allowed = isfinite(size) ? fmaxf(allowed, 3e-5f * size + 1e-6f) : allowed;
+            allowed = isfinite(size) ? fmaxf(allowed, (3e-5f + share) * size + 1e-6f) : allowed;
         }
         for (size_t j = 0; j < wanted->elements[i]; j++) {
             float a = tenon_load_float(got->outputs[i], type, j),
@@ -165,10 +166,10 @@ static void open_variant(struct variant *variant, const char *name, bool exact)
 static bool check_variant(struct variant *variant, struct trial trial, const struct outcome *wanted)
 {
     struct outcome alone = run_trial(&variant->alone, trial);
-    bool right = agree(&alone, wanted, trial.comparison->steps), tuned = alone.tuned;
+    bool right = agree(&alone, wanted, trial.comparison->steps, trial.comparison->share), tuned = alone.tuned;
     if (right && !strstr(variant->name, "emulated")) {
         struct outcome shared = run_trial(&variant->shared, trial);
-        right = agree(&shared, &alone, -1);
+        right = agree(&shared, &alone, -1, 0);
         free_outcome(&shared);
     }
     if (!right)

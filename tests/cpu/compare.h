@@ -18,7 +18,8 @@ struct comparison {
     tenon_type type;
     int cases;
     bool exact;
-    int steps; /* that a quantised result may be off by */
+    int steps;   /* that a quantised result may be off by */
+    float share; /* of the largest value, that a result may be off by if the kernel rounds inside */
 };
 
 /* Also checks that threads and the size of the cache change no bit. Inputs and outputs are heap blocks of

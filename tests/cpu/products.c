@@ -75,6 +75,21 @@ static const tenon_tensor *draw_image(struct draw *draw, struct window window, i
                                         (window.width - 1) * window.dilation + pick(draw, 1, 20), channels));
 }
 
+/* Half of them have channels added, which the product can do itself if they are zeros at the end. */
+static const tenon_tensor *draw_residual(struct draw *draw, tenon_shape shape)
+{
+    int32_t *channels = &shape.dims[shape.rank - 1];
+    int32_t added = pick(draw, 0, 1) ? pick(draw, 0, *channels - 1) : 0, front = added && !pick(draw, 0, 3);
+    *channels -= added;
+    const tenon_tensor *residual = draw_input(draw, shape);
+    if (!added)
+        return residual;
+    tenon_call *call = draw->at->call;
+    return tenon_emit(draw->at, TENON_OP_PAD,
+                      TENON_INPUTS(residual, TENON_VECTOR(call, front), TENON_VECTOR(call, added - front)),
+                      TENON_WITH(TENON_INTS(AXES, -1)));
+}
+
 /* What a float product may take into its epilogue. */
 static const tenon_tensor *add_followers(struct draw *draw, const tenon_tensor *y)
 {
@@ -83,7 +98,7 @@ static const tenon_tensor *add_followers(struct draw *draw, const tenon_tensor *
         return y;
     struct draw floats = {draw->at, draw->seed, TENON_TYPE_FLOAT32};
     if (draw->type == TENON_TYPE_FLOAT32 && pick(draw, 0, 1))
-        y = tenon_emit(draw->at, TENON_OP_ADD, TENON_INPUTS(draw_input(draw, y->shape), y), TENON_PLAIN);
+        y = tenon_emit(draw->at, TENON_OP_ADD, TENON_INPUTS(draw_residual(draw, y->shape), y), TENON_PLAIN);
     REQUIRE(y);
     switch (pick(draw, 0, 4)) {
     case 0:
@@ -169,13 +184,61 @@ static void transposed(struct draw *draw)
 
 static void fully_connected(struct draw *draw)
 {
-    int32_t rows = pick(draw, 1, 14), depth = pick(draw, 1, 150), columns = pick(draw, 1, 140);
+    int32_t rows = pick(draw, 0, 2) ? pick(draw, 2, 14) : 1, depth = pick(draw, 1, 150);
+    int32_t columns = pick(draw, 1, 140);
     const tenon_tensor *x = draw_input(draw, TENON_SHAPE(rows, depth));
     struct weights w = draw_weights(draw, x, TENON_SHAPE(columns, depth), 0);
     rig_output(
         draw->at,
         add_followers(draw, tenon_emit_into(draw->at, draw_result(draw, w.range), TENON_OP_FULLY_CONNECTED,
                                             TENON_INPUTS(x, w.weights, w.bias), TENON_PLAIN)));
+}
+
+/* Symmetric, with a scale for each row, in which they cover about +-range. */
+static const tenon_tensor *draw_byte_rows(struct draw *draw, int32_t rows, int32_t columns, float range)
+{
+    float scales[MOST_CHANNELS];
+    REQUIRE(rows <= MOST_CHANNELS);
+    for (int32_t i = 0; i < rows; i++)
+        scales[i] = range * (1 + random_float(&draw->seed) / 2) / 128;
+    return rig_random_constant(draw->at, TENON_TYPE_INT8, TENON_SHAPE(rows, columns),
+                               &(tenon_quant){(uint32_t)rows, 0, scales, NULL}, &draw->seed);
+}
+
+/* Rows of either sign, of one sign, or of zeros. */
+static void dynamic_range(struct draw *draw)
+{
+    static const float bounds[][2] = {{-1, 1}, {-0.1f, 1}, {0.5f, 1}, {-1, 0}, {0, 0}};
+    const float *bound = bounds[pick(draw, 0, 4)];
+    int32_t rows = pick(draw, 0, 2) ? pick(draw, 2, 110) : 1, depth = pick(draw, 60, 300);
+    int32_t columns = pick(draw, 60, 140);
+    const tenon_tensor *x =
+        tenon_emit(draw->at, TENON_OP_CLAMP, TENON_INPUTS(draw_input(draw, TENON_SHAPE(rows, depth))),
+                   TENON_WITH(TENON_FLOATS(MIN, bound[0]), TENON_FLOATS(MAX, bound[1])));
+    const tenon_tensor *weights = draw_byte_rows(draw, columns, depth, 0.2f);
+    const tenon_tensor *bias = draw_constant(draw, TENON_SHAPE(columns));
+    rig_output(draw->at, add_followers(draw, tenon_emit(draw->at, TENON_OP_FULLY_CONNECTED,
+                                                        TENON_INPUTS(x, weights, bias), TENON_PLAIN)));
+}
+
+/* Small layers with branches, which threads run without meeting wherever that is safe. */
+static void blocks(struct draw *draw)
+{
+    const struct window one = {1, 1, 1, 1, 1}, three = {3, 3, 1, 1, 1};
+    int32_t images = pick(draw, 1, 2), side = pick(draw, 9, 14), channels = pick(draw, 24, 40);
+    const tenon_tensor *x = draw_input(draw, TENON_SHAPE(images, side, side, channels)), *skip = x;
+    for (int layers = pick(draw, 3, 7); layers > 0; layers--) {
+        int32_t kind = pick(draw, 0, 4);
+        if (kind == 0)
+            skip = convolve(draw, TENON_OP_CONV, x, channels, one, true);
+        else if (kind == 1)
+            x = tenon_emit(draw->at, TENON_OP_ADD, TENON_INPUTS(x, skip), TENON_PLAIN);
+        else
+            x = convolve(draw, kind == 2 ? TENON_OP_CONV : TENON_OP_DEPTHWISE_CONV, x, channels,
+                         kind == 2 ? one : three, true);
+    }
+    rig_output(draw->at, tenon_emit(draw->at, TENON_OP_CONCAT, TENON_INPUTS(x, skip, x),
+                                    TENON_WITH(TENON_INTS(AXIS, -1))));
 }
 
 /* Tall, narrow images, so that the tensors between the layers outgrow the small caches of the comparison. */
@@ -267,22 +330,85 @@ static void attention(struct draw *draw)
                                     TENON_WITH(TENON_FLOATS(SCALE, 2.5f))));
 }
 
+static void emit_recurrent(struct draw *draw, tenon_op op, const tenon_tensor *const *operands,
+                           uint32_t count, const tenon_attr *attrs, uint32_t attr_count)
+{
+    const tenon_tensor *results[3];
+    uint32_t result_count = op == TENON_OP_LSTM ? 3 : 2;
+    for (uint32_t i = 0; i < result_count; i++) {
+        const tenon_tensor *like = draw->type == TENON_TYPE_FLOAT32 ? operands[0] : operands[i < 2 ? 4 : 6];
+        REQUIRE(like);
+        results[i] = tenon_new_tensor(draw->at->call, NULL, like->type, &like->quant);
+    }
+    tenon_emit_node(draw->at, op, operands, count, attrs, attr_count, results, result_count);
+    for (uint32_t i = 0; i < result_count; i++)
+        rig_output(draw->at, results[i]);
+}
+
+static const tenon_tensor *maybe_input(struct draw *draw, tenon_shape shape)
+{
+    return pick(draw, 0, 1) ? draw_input(draw, shape) : NULL;
+}
+
+static const tenon_tensor *maybe_vector(struct draw *draw, int32_t length)
+{
+    return pick(draw, 0, 3) ? draw_constant(draw, TENON_SHAPE(length)) : NULL;
+}
+
 static void lstm(struct draw *draw)
 {
-    int32_t batch = pick(draw, 1, 3), inputs = pick(draw, 1, 20), units = pick(draw, 1, 20);
-    const tenon_tensor *operands[7] = {draw_input(draw, TENON_SHAPE(4, batch, inputs))}, *results[3];
+    int32_t batch = pick(draw, 1, 14), inputs = pick(draw, 1, 20), units = pick(draw, 1, 20);
+    int32_t projected = pick(draw, 0, 1) ? pick(draw, 1, 12) : 0, size = projected ? projected : units;
+    const tenon_tensor *operands[11] = {draw_input(draw, TENON_SHAPE(4, batch, inputs))};
     operands[1] = draw_constant(draw, TENON_SHAPE(4 * units, inputs));
-    operands[2] = draw_constant(draw, TENON_SHAPE(4 * units, units));
-    operands[3] = draw_constant(draw, TENON_SHAPE(4 * units));
-    for (int state = 4; state <= 6; state += 2)
-        operands[state] = pick(draw, 0, 1) ? draw_input(draw, TENON_SHAPE(batch, units)) : NULL;
-    for (int i = 0; i < 3; i++)
-        results[i] = draw_result(draw, 1);
-    tenon_emit_node(draw->at, TENON_OP_LSTM, operands, 7,
-                    TENON_WITH(TENON_INTS(REVERSE, pick(draw, 0, 1)), TENON_FLOATS(CELL_CLIP, 1.5f)), results,
-                    3);
-    for (int i = 0; i < 3; i++)
-        rig_output(draw->at, results[i]);
+    operands[2] = draw_constant(draw, TENON_SHAPE(4 * units, size));
+    operands[3] = maybe_vector(draw, 4 * units);
+    operands[4] = maybe_input(draw, TENON_SHAPE(batch, size));
+    operands[6] = maybe_input(draw, TENON_SHAPE(batch, units));
+    operands[9] = projected ? draw_constant(draw, TENON_SHAPE(size, units)) : NULL;
+    operands[10] = projected ? maybe_vector(draw, size) : NULL;
+    emit_recurrent(draw, TENON_OP_LSTM, operands, 11,
+                   TENON_WITH(TENON_INTS(REVERSE, pick(draw, 0, 1)), TENON_FLOATS(CELL_CLIP, 1.5f),
+                              TENON_FLOATS(MAX, projected ? 0.7f : INFINITY)));
+}
+
+static void integer_lstm(struct draw *draw)
+{
+    int32_t batch = pick(draw, 1, 4), inputs = pick(draw, 1, 20), units = pick(draw, 4, 20);
+    const tenon_tensor *operands[7] = {draw_input(draw, TENON_SHAPE(4, batch, inputs))};
+    operands[1] = draw_byte_rows(draw, 4 * units, inputs, pick(draw, 0, 2) ? 1 : 8);
+    operands[2] = draw_byte_rows(draw, 4 * units, units, 0.3f);
+    operands[3] = rig_random_constant(draw->at, TENON_TYPE_INT32, TENON_SHAPE(4 * units), NULL, &draw->seed);
+    operands[4] = draw_input(draw, TENON_SHAPE(batch, units));
+    operands[6] = rig_input(draw->at, TENON_TYPE_INT16, TENON_SHAPE(batch, units),
+                            &(tenon_quant){1, 0, &(float){0x1p-13f}, NULL});
+    REQUIRE(operands[4]);
+    const tenon_quant *hidden = &operands[4]->quant;
+    emit_recurrent(
+        draw, TENON_OP_LSTM, operands, 7,
+        TENON_WITH(TENON_INTS(REVERSE, pick(draw, 0, 1)),
+                   TENON_FLOATS(INNER_SCALES, 0x1p-12f, 0x1p-12f, 0x1p-12f, 0x1p-12f, hidden->scales[0]),
+                   TENON_INTS(INNER_ZERO_POINT, hidden->zero_points[0])));
+}
+
+static void gru_or_rnn(struct draw *draw)
+{
+    int32_t batch = pick(draw, 1, 14), inputs = pick(draw, 1, 20), units = pick(draw, 1, 24);
+    int32_t gates = pick(draw, 0, 2) ? 3 : 1,
+            other = pick(draw, TENON_ACTIVATION_TANH, TENON_ACTIVATION_NONE);
+    const tenon_tensor *operands[7] = {draw_input(draw, TENON_SHAPE(3, batch, inputs))};
+    operands[1] = draw_constant(draw, TENON_SHAPE(gates * units, inputs));
+    operands[2] = draw_constant(draw, TENON_SHAPE(gates * units, units));
+    operands[3] = maybe_vector(draw, gates * units);
+    operands[4] = maybe_input(draw, TENON_SHAPE(batch, units));
+    operands[6] = gates > 1 ? maybe_vector(draw, gates * units) : NULL;
+    tenon_attr reverse = TENON_INTS(REVERSE, pick(draw, 0, 1));
+    if (gates == 1)
+        emit_recurrent(draw, TENON_OP_RNN, operands, 5, TENON_WITH(reverse, TENON_INTS(ACTIVATIONS, other)));
+    else
+        emit_recurrent(draw, TENON_OP_GRU, operands, 7,
+                       TENON_WITH(reverse, TENON_INTS(RESET_AFTER, pick(draw, 0, 1)),
+                                  TENON_INTS(ACTIVATIONS, TENON_ACTIVATION_SIGMOID, other)));
 }
 
 static void compare_types(graph_fn *build, int cases)
@@ -326,6 +452,16 @@ TEST(fully_connected_layers_match)
     compare_types(fully_connected, 12);
 }
 
+TEST(dynamic_range_layers_match)
+{
+    compare((struct comparison){dynamic_range, TENON_TYPE_FLOAT32, 6, .share = 0.02f});
+}
+
+TEST(joined_steps_match)
+{
+    compare((struct comparison){blocks, TENON_TYPE_FLOAT32, .cases = 6});
+}
+
 TEST(chains_match)
 {
     compare((struct comparison){chain, TENON_TYPE_FLOAT32, .cases = 8});
@@ -350,7 +486,9 @@ TEST(attention_matches)
     compare((struct comparison){attention, TENON_TYPE_FLOAT32, .cases = 10});
 }
 
-TEST(lstms_match)
+TEST(recurrent_layers_match)
 {
     compare((struct comparison){lstm, TENON_TYPE_FLOAT32, .cases = 10});
+    compare((struct comparison){gru_or_rnn, TENON_TYPE_FLOAT32, .cases = 12});
+    compare((struct comparison){integer_lstm, TENON_TYPE_INT8, 6, .steps = 2, .share = 0.01f});
 }

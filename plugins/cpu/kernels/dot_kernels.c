@@ -1,8 +1,13 @@
 /* The 8-bit matrix product, compiled once for each instruction set. */
+#include <float.h>
+
 #include "codec.h"
 
+typedef vi sum_vector;
 #define MAX_HEIGHT 8
 #define MIN_HEIGHT (DOT_DEPTH == 8 ? 2 : 1)
+#define STEP_DEPTH DOT_DEPTH
+#define OPERAND_SIZE sizeof(dot_operand)
 #define WEIGHT_SIZE 1
 
 static void stage(void *to, const uint8_t *from, size_t count, uint8_t flip)
@@ -16,6 +21,38 @@ static void stage(void *to, const uint8_t *from, size_t count, uint8_t flip)
     for (size_t i = 0; i + DOT_STAGE < count; i += DOT_STAGE)
         dot_stage(operands + i, from + i, flip);
     dot_stage(operands + count - DOT_STAGE, from + count - DOT_STAGE, flip);
+}
+
+static void quantise_rows(const float *from, size_t rows, size_t columns, void *to, float *scales,
+                          int32_t *zero_points)
+{
+    enum { PIECE = 32 * LANES };
+    dot_operand *operands = to;
+    for (size_t row = 0; row < rows; row++, from += columns, operands += columns) {
+        vf low = vf_splat(0), high = low, poison = low; /* the last is NaN if an element is not finite */
+        FOR_VECTORS(i, lanes, columns, {
+            vf value = vf_load_some(from + i, lanes);
+            low = vf_min(low, value);
+            high = vf_max(high, value);
+            poison = vf_fma(value, vf_splat(0), poison);
+        });
+        float below = vf_largest(-low), step = vf_largest(high) / UINT8_MAX + below / UINT8_MAX;
+        step = step > FLT_MIN ? step : FLT_MIN;
+        const struct encoder encoder = {vf_splat(CPU_ROUNDER + below / step), vf_splat(CPU_ROUNDER),
+                                        vf_splat(CPU_ROUNDER + UINT8_MAX)};
+        scales[row] = step + vf_sum(poison);
+        zero_points[row] = (uint8_t)((vi)encoder.zero)[0] - (DOT_SIGNED ? 128 : 0);
+        for (size_t done = 0; done < columns; done += PIECE) {
+            uint8_t bytes[PIECE];
+            size_t count = columns - done < PIECE ? columns - done : PIECE;
+            FOR_VECTORS(i, lanes, count,
+                        vi_store_bytes(
+                            bytes + i,
+                            encode_scaled(&encoder, vf_load_some(from + done + i, lanes), vf_splat(1 / step)),
+                            LANES));
+            stage(operands + done, bytes, count, DOT_SIGNED ? 0x80 : 0);
+        }
+    }
 }
 
 /* DOT_DEPTH operands in each lane, as dot_splat() would give them. */
@@ -58,7 +95,27 @@ static void sum_rows(const struct cpu_gemm *gemm, size_t length, int32_t *sums)
     }
 }
 
-/* Exact rounding, float results and plain 32-bit sums. */
+/* One vector of columns of a product whose rows were rounded. */
+INLINE void store_rescaled(const struct cpu_gemm *gemm, const vi *sums, size_t step, size_t row, size_t rows,
+                           size_t column, size_t lanes)
+{
+    const struct cpu_epilogue *epilogue = gemm->epilogue;
+    const vf scale = vf_load(epilogue->scales + column), bias = vf_load(epilogue->bias + column);
+    const vf min = vf_splat(epilogue->output.min), max = vf_splat(epilogue->output.max);
+    const size_t added =
+        gemm->residual && column < gemm->residual_columns ? lanes_left(column, gemm->residual_columns) : 0;
+    for (size_t r = row; r < row + rows; r++, sums += step) {
+        vf value = vf_fma(vf_from_int(*sums) * scale, vf_splat(gemm->row_scales[r]), bias);
+        if (added)
+            value += vf_load_some(gemm->residual + r * gemm->residual_stride + column * sizeof(float), added);
+        if (epilogue->slopes)
+            value = apply_slope(value, vf_load(epilogue->slopes + column));
+        vf_store_some(gemm->output + r * gemm->output_stride + column * sizeof(float),
+                      vf_clamp(value, min, max), lanes);
+    }
+}
+
+/* Also exact rounding, float results and plain 32-bit sums. */
 static __attribute__((noinline)) void store_slowly(const struct cpu_gemm *gemm, const vi *sums, size_t row,
                                                    size_t column, size_t rows, size_t vectors)
 {
@@ -68,6 +125,10 @@ static __attribute__((noinline)) void store_slowly(const struct cpu_gemm *gemm, 
     for (size_t v = 0; v < vectors; v++, column += LANES) {
         size_t lanes = lanes_left(column, gemm->end_column);
         char *output = gemm->output + row * stride + column * cpu_storage_size(codec.storage);
+        if (gemm->row_scales) {
+            store_rescaled(gemm, sums + v, vectors, row, rows, column, lanes);
+            continue;
+        }
         if (epilogue->mantissas) {
             store_exactly(epilogue, sums + v, vectors, rows, output, stride, column, lanes);
             continue;
@@ -83,70 +144,103 @@ static __attribute__((noinline)) void store_slowly(const struct cpu_gemm *gemm, 
             vf sum = vf_from_int(sums[r * vectors + v]);
             if (epilogue->slopes)
                 sum = apply_slope(sum, vf_load(epilogue->slopes + column));
-            vf_store_some(output + r * stride, (vf)encode_scaled(&encoder, sum, scale), lanes);
+            store_encoded(codec.storage, output + r * stride, encode_scaled(&encoder, sum, scale), lanes);
         }
     }
 }
 
-INLINE void store_bytes(const struct cpu_gemm *gemm, vi sums[][PANEL_VECTORS], size_t row, size_t column,
-                        size_t rows, const size_t height, const size_t vectors, const bool sloped)
+/* Pointers are to the panel's first column. */
+struct strip {
+    const int32_t *bias, *zero_points, *row_sums;
+    const float *scales, *slopes;
+    char *output;
+    size_t column, stride, last_lanes;
+    bool is_plain; /* its results are bytes, scaled in float */
+    float zero, min, max;
+};
+
+INLINE struct strip strip_of(const struct cpu_gemm *gemm, size_t column, const size_t vectors)
 {
-    const struct cpu_codec *codec = &gemm->epilogue->output;
-    struct encoder encoder = {vf_splat(CPU_ROUNDER + (float)codec->zero_point),
-                              vf_splat(CPU_ROUNDER + codec->min), vf_splat(CPU_ROUNDER + codec->max)};
-    const float *scales = gemm->epilogue->scales + column;
-    size_t stride = gemm->output_stride;
-    size_t last_lanes = lanes_left(column + (vectors - 1) * LANES, gemm->end_column);
-    char *output = gemm->output + row * stride + column;
-    const float *slopes = gemm->epilogue->slopes;
+    const struct cpu_epilogue *epilogue = gemm->epilogue;
+    const struct cpu_codec *codec = &epilogue->output;
+    return (struct strip){.bias = epilogue->integer_bias + column,
+                          .zero_points =
+                              epilogue->weight_zero_points ? epilogue->weight_zero_points + column : NULL,
+                          .row_sums = gemm->row_sums,
+                          .scales = epilogue->scales ? epilogue->scales + column : NULL,
+                          .slopes = epilogue->slopes ? epilogue->slopes + column : NULL,
+                          .output = gemm->output + column,
+                          .column = column,
+                          .stride = gemm->output_stride,
+                          .last_lanes = lanes_left(column + (vectors - 1) * LANES, gemm->end_column),
+                          .is_plain = codec->storage == CPU_BYTE && epilogue->scales && !epilogue->mantissas,
+                          .zero = CPU_ROUNDER + (float)codec->zero_point,
+                          .min = CPU_ROUNDER + codec->min,
+                          .max = CPU_ROUNDER + codec->max};
+}
+
+INLINE void start_sums(const struct strip *strip, vi sums[][PANEL_VECTORS], size_t row, const size_t rows,
+                       const size_t vectors)
+{
     UNROLL
-    for (size_t r = 0; r < height; r++) {
-        if (r >= rows)
-            break;
-        char *to = output + r * stride;
+    for (size_t i = 0; i < (rows + rows % MIN_HEIGHT) * vectors; i++)
+        sums[i / vectors][i % vectors] = vi_load(strip->bias + i % vectors * LANES);
+    if (!strip->zero_points)
+        return;
+    UNROLL
+    for (size_t r = 0; r < rows; r++) {
+        vi row_sum = vi_splat((uint32_t)strip->row_sums[row + r]);
+        UNROLL
+        for (size_t v = 0; v < vectors; v++)
+            sums[r][v] -= row_sum * vi_load(strip->zero_points + v * LANES);
+    }
+}
+
+INLINE void store_bytes(const struct strip *strip, vi sums[][PANEL_VECTORS], size_t row, const size_t rows,
+                        const size_t vectors, const bool sloped, size_t last_lanes)
+{
+    const struct encoder encoder = {vf_splat(strip->zero), vf_splat(strip->min), vf_splat(strip->max)};
+    UNROLL
+    for (size_t r = 0; r < rows; r++) {
+        char *to = strip->output + (row + r) * strip->stride;
         vi results[PANEL_VECTORS];
         UNROLL
         for (size_t v = 0; v < vectors; v++) {
             vf sum = vf_from_int(sums[r][v]);
             if (sloped)
-                sum = apply_slope(sum, vf_load(slopes + column + v * LANES));
-            results[v] = encode_scaled(&encoder, sum, vf_load(scales + v * LANES));
-        }
-        if (vectors == 2 && last_lanes == LANES) {
-            vi_store_bytes_twice(to, results[0], to + LANES, results[1]);
-            continue;
+                sum = apply_slope(sum, vf_load(strip->slopes + v * LANES));
+            results[v] = encode_scaled(&encoder, sum, vf_load(strip->scales + v * LANES));
         }
         UNROLL
-        for (size_t v = 0; v < vectors; v++)
-            vi_store_bytes(to + v * LANES, results[v], v + 1 < vectors ? LANES : last_lanes);
+        for (size_t v = 0; v < vectors; v += 2) {
+            if (v + 1 == vectors) {
+                vi_store_bytes(to + v * LANES, results[v], last_lanes);
+            } else if (v + 2 < vectors || !FREE_MASKS) {
+                vi_store_byte_pair(to + v * LANES, results[v], results[v + 1]);
+            } else {
+                vi_store_bytes(to + v * LANES, results[v], LANES);
+                vi_store_bytes(to + (v + 1) * LANES, results[v + 1], last_lanes);
+            }
+        }
     }
 }
 
-INLINE void store_tile(const struct cpu_gemm *gemm, vi sums[][PANEL_VECTORS], size_t row, size_t column,
-                       size_t rows, const size_t height, const size_t vectors)
+INLINE void store_tile(const struct cpu_gemm *gemm, const struct strip *strip, vi sums[][PANEL_VECTORS],
+                       size_t row, const size_t rows, const size_t vectors)
 {
-    const struct cpu_epilogue *epilogue = gemm->epilogue;
-    if (epilogue->weight_zero_points) {
-        UNROLL
-        for (size_t r = 0; r < height; r++) {
-            vi row_sum = vi_splat((uint32_t)gemm->row_sums[row + (r < rows ? r : 0)]);
-            UNROLL
-            for (size_t v = 0; v < vectors; v++)
-                sums[r][v] -= row_sum * vi_load(epilogue->weight_zero_points + column + v * LANES);
-        }
-    }
-    if (epilogue->output.storage == CPU_BYTE && !epilogue->mantissas) {
-        if (epilogue->slopes)
-            store_bytes(gemm, sums, row, column, rows, height, vectors, true);
+    if (strip->is_plain && (FREE_MASKS || strip->last_lanes == LANES)) {
+        size_t last_lanes = FREE_MASKS ? strip->last_lanes : LANES;
+        if (strip->slopes)
+            store_bytes(strip, sums, row, rows, vectors, true, last_lanes);
         else
-            store_bytes(gemm, sums, row, column, rows, height, vectors, false);
+            store_bytes(strip, sums, row, rows, vectors, false, last_lanes);
         return;
     }
     vi spilled[ACCUMULATORS];
     UNROLL
-    for (size_t i = 0; i < height * vectors; i++)
+    for (size_t i = 0; i < rows * vectors; i++)
         spilled[i] = sums[i / vectors][i % vectors];
-    store_slowly(gemm, spilled, row, column, rows, vectors);
+    store_slowly(gemm, spilled, row, strip->column, rows, vectors);
 }
 
 #ifdef SIMD_I8MM
@@ -162,7 +256,7 @@ INLINE void exchange_halves(vi sums[][PANEL_VECTORS], const size_t height, const
     }
 }
 
-INLINE void add_products(vi sums[][PANEL_VECTORS], const char *const *inputs, size_t at, const int8_t *panel,
+INLINE void add_products(vi sums[][PANEL_VECTORS], const char *const *inputs, size_t at, const char *panel,
                          const size_t height, const size_t vectors)
 {
     int8x16_t pairs[MAX_HEIGHT / 2];
@@ -172,7 +266,7 @@ INLINE void add_products(vi sums[][PANEL_VECTORS], const char *const *inputs, si
             vcombine_s8(vld1_s8((const int8_t *)inputs[r] + at), vld1_s8((const int8_t *)inputs[r + 1] + at));
     UNROLL
     for (size_t half = 0; half < 2 * vectors; half++) {
-        int8x16_t weights = vld1q_s8(panel + 16 * half);
+        int8x16_t weights = vld1q_s8((const int8_t *)panel + 16 * half);
         UNROLL
         for (size_t r = 0; r < height; r += 2)
             sums[r + half % 2][half / 2] =
@@ -182,13 +276,13 @@ INLINE void add_products(vi sums[][PANEL_VECTORS], const char *const *inputs, si
 #else
 #define exchange_halves(sums, height, vectors) (void)0
 
-INLINE void add_products(vi sums[][PANEL_VECTORS], const char *const *inputs, size_t at, const int8_t *panel,
+INLINE void add_products(vi sums[][PANEL_VECTORS], const char *const *inputs, size_t at, const char *panel,
                          const size_t height, const size_t vectors)
 {
     vi weights[PANEL_VECTORS];
     UNROLL
     for (size_t v = 0; v < vectors; v++)
-        weights[v] = dot_load_weights(panel + v * LANES * DOT_DEPTH);
+        weights[v] = dot_load_weights((const int8_t *)panel + v * LANES * DOT_DEPTH);
     UNROLL
     for (size_t r = 0; r < height; r++) {
         vi input = dot_splat(inputs[r] + at);
@@ -203,38 +297,6 @@ INLINE void add_products(vi sums[][PANEL_VECTORS], const char *const *inputs, si
 }
 #endif
 
-/* Rows past the end repeat the last one, and are not stored. */
-INLINE void tile(const struct cpu_gemm *gemm, const char *panel, size_t row, size_t column,
-                 const size_t height, const size_t vectors)
-{
-    size_t rows = gemm->row_count - row < height ? gemm->row_count - row : height;
-    const char *inputs[MAX_HEIGHT];
-    vi sums[MAX_HEIGHT][PANEL_VECTORS];
-    UNROLL
-    for (size_t r = 0; r < height; r++) {
-        inputs[r] = gemm->rows[row + (r < rows ? r : rows - 1)];
-        UNROLL
-        for (size_t v = 0; v < vectors; v++)
-            sums[r][v] = vi_load(gemm->epilogue->integer_bias + column + v * LANES);
-    }
-    exchange_halves(sums, height, vectors);
-    size_t segment = 0;
-    do {
-        size_t at = gemm->offsets[segment], end = at + gemm->depth * sizeof(dot_operand);
-        do {
-            add_products(sums, inputs, at, (const int8_t *)panel, height, vectors);
-            panel += vectors * LANES * DOT_DEPTH;
-            at += DOT_DEPTH * sizeof(dot_operand);
-        } while (at != end);
-    } while (++segment < gemm->segments);
-    /* Without this boundary GCC lets the epilogue's needs spill the sums inside the loop. */
-    UNROLL
-    for (size_t i = 0; i < height * vectors; i++)
-        IN_REGISTER(sums[i / vectors][i % vectors]);
-    exchange_halves(sums, height, vectors);
-    store_tile(gemm, sums, row, column, rows, height, vectors);
-}
-
 #include "tiles.h"
 
 const struct cpu_dot_kernels SIMD_SYMBOL(cpu_dot_kernels_, SIMD_NAME) = {
@@ -244,6 +306,7 @@ const struct cpu_dot_kernels SIMD_SYMBOL(cpu_dot_kernels_, SIMD_NAME) = {
     .operand_size = sizeof(dot_operand),
     .signed_operands = DOT_SIGNED,
     .stage = stage,
+    .quantise_rows = quantise_rows,
     .sum_rows = sum_rows,
     .gemm = multiply,
 };

@@ -4,83 +4,115 @@
 
 #include "codec.h"
 
+typedef vf sum_vector;
 #define MAX_HEIGHT 8
 #define MIN_HEIGHT 1
+#define STEP_DEPTH 1
+#define OPERAND_SIZE sizeof(float)
 #define WEIGHT_SIZE sizeof(float)
+#define exchange_halves(sums, height, vectors) (void)0
 
-INLINE void store_tile(const struct cpu_gemm *gemm, vf sums[][PANEL_VECTORS], size_t row, size_t column,
-                       size_t rows, const size_t height, const size_t vectors)
+/* Pointers are to the panel's first column. */
+struct strip {
+    const float *bias, *slopes;
+    char *output;
+    const char *residual;
+    size_t stride, residual_stride;
+    size_t last_lanes, residual_columns;
+    bool clamps;
+};
+
+INLINE struct strip strip_of(const struct cpu_gemm *gemm, size_t column, const size_t vectors)
 {
-    size_t stride = gemm->output_stride, residual_stride = gemm->residual_stride;
-    size_t last_lanes = lanes_left(column + (vectors - 1) * LANES, gemm->end_column);
-    if (gemm->residual) {
-        const char *residual = gemm->residual + row * residual_stride + column * sizeof(float);
-        UNROLL
-        for (size_t r = 0; r < height; r++) {
-            UNROLL
-            for (size_t v = 0; v < vectors; v++)
-                sums[r][v] += vf_load_some(residual + v * sizeof(vf), v + 1 < vectors ? LANES : last_lanes);
-            residual += r + 1 < rows ? residual_stride : 0;
-        }
-    }
-    if (gemm->epilogue->slopes) {
-        UNROLL
-        for (size_t v = 0; v < vectors; v++) {
-            vf slope = vf_load(gemm->epilogue->slopes + column + v * LANES);
-            UNROLL
-            for (size_t r = 0; r < height; r++)
-                sums[r][v] = apply_slope(sums[r][v], slope);
-        }
-    }
-    vf min = vf_splat(gemm->epilogue->output.min), max = vf_splat(gemm->epilogue->output.max);
-    char *output = gemm->output + row * stride + column * sizeof(float);
+    static const float zeros[PANEL_VECTORS * LANES];
+    const struct cpu_epilogue *epilogue = gemm->epilogue;
+    bool adds = gemm->residual && column < gemm->residual_columns;
+    return (struct strip){.bias = epilogue->bias ? epilogue->bias + column : zeros,
+                          .slopes = epilogue->slopes ? epilogue->slopes + column : NULL,
+                          .output = gemm->output + column * sizeof(float),
+                          .residual = adds ? gemm->residual + column * sizeof(float) : NULL,
+                          .stride = gemm->output_stride,
+                          .residual_stride = gemm->residual_stride,
+                          .last_lanes = lanes_left(column + (vectors - 1) * LANES, gemm->end_column),
+                          .residual_columns = gemm->residual_columns - column,
+                          .clamps = epilogue->output.min != -INFINITY || epilogue->output.max != INFINITY};
+}
+
+INLINE void start_sums(const struct strip *strip, vf sums[][PANEL_VECTORS], size_t row, const size_t rows,
+                       const size_t vectors)
+{
+    (void)row;
+    UNROLL
+    for (size_t i = 0; i < rows * vectors; i++)
+        sums[i / vectors][i % vectors] = vf_load(strip->bias + i % vectors * LANES);
+}
+
+INLINE void add_products(vf sums[][PANEL_VECTORS], const char *const *inputs, size_t at, const char *panel,
+                         const size_t height, const size_t vectors)
+{
+    vf weights[PANEL_VECTORS];
+    UNROLL
+    for (size_t v = 0; v < vectors; v++)
+        weights[v] = vf_load(panel + v * sizeof(vf));
     UNROLL
     for (size_t r = 0; r < height; r++) {
-        if (r >= rows)
-            break;
+        const float *element = (const void *)(inputs[r] + at);
+        vf input = vf_splat(*element);
         UNROLL
         for (size_t v = 0; v < vectors; v++)
-            vf_store_some(output + r * stride + v * sizeof(vf), vf_clamp(sums[r][v], min, max),
-                          v + 1 < vectors ? LANES : last_lanes);
+            sums[r][v] = vf_fma(input, weights[v], sums[r][v]);
     }
 }
 
-/* Rows past the end repeat the last one, and are not stored. */
-INLINE void tile(const struct cpu_gemm *gemm, const char *panel, size_t row, size_t column,
-                 const size_t height, const size_t vectors)
+INLINE void add_residual(const struct strip *strip, vf sums[][PANEL_VECTORS], size_t row, const size_t rows,
+                         size_t v, size_t lanes)
 {
-    size_t rows = gemm->row_count - row < height ? gemm->row_count - row : height;
-    const char *inputs[MAX_HEIGHT];
-    vf sums[MAX_HEIGHT][PANEL_VECTORS];
-    const float *bias = gemm->epilogue->bias;
+    const char *residual = strip->residual + row * strip->residual_stride + v * sizeof(vf);
     UNROLL
-    for (size_t r = 0; r < height; r++) {
-        inputs[r] = gemm->rows[row + (r < rows ? r : rows - 1)];
+    for (size_t r = 0; r < rows; r++, residual += strip->residual_stride)
+        sums[r][v] += vf_load_some(residual, lanes);
+}
+
+INLINE void store_rows(const struct strip *strip, vf sums[][PANEL_VECTORS], size_t row, const size_t rows,
+                       const size_t vectors, size_t last_lanes)
+{
+    UNROLL
+    for (size_t r = 0; r < rows; r++) {
+        char *output = strip->output + (row + r) * strip->stride;
         UNROLL
         for (size_t v = 0; v < vectors; v++)
-            sums[r][v] = r ? sums[0][v] : bias ? vf_load(bias + column + v * LANES) : vf_splat(0);
+            vf_store_some(output + v * sizeof(vf), sums[r][v], v + 1 < vectors ? LANES : last_lanes);
     }
-    size_t segment = 0;
-    do {
-        size_t at = gemm->offsets[segment], end = at + gemm->depth * sizeof(float);
-        do {
-            vf weights[PANEL_VECTORS];
-            UNROLL
-            for (size_t v = 0; v < vectors; v++)
-                weights[v] = vf_load(panel + v * sizeof(vf));
-            panel += vectors * sizeof(vf);
-            UNROLL
-            for (size_t r = 0; r < height; r++) {
-                const float *element = (const void *)(inputs[r] + at);
-                vf input = vf_splat(*element);
-                UNROLL
-                for (size_t v = 0; v < vectors; v++)
-                    sums[r][v] = vf_fma(input, weights[v], sums[r][v]);
-            }
-            at += sizeof(float);
-        } while (at != end);
-    } while (++segment < gemm->segments);
-    store_tile(gemm, sums, row, column, rows, height, vectors);
+}
+
+INLINE void store_tile(const struct cpu_gemm *gemm, const struct strip *strip, vf sums[][PANEL_VECTORS],
+                       size_t row, const size_t rows, const size_t vectors)
+{
+    if (strip->residual) {
+        UNROLL
+        for (size_t v = 0; v < vectors; v++) {
+            if (strip->residual_columns >= (v + 1) * LANES)
+                add_residual(strip, sums, row, rows, v, LANES);
+            else if (strip->residual_columns > v * LANES)
+                add_residual(strip, sums, row, rows, v, strip->residual_columns % LANES);
+        }
+    }
+    if (strip->slopes) {
+        UNROLL
+        for (size_t i = 0; i < rows * vectors; i++)
+            sums[i % rows][i / rows] =
+                apply_slope(sums[i % rows][i / rows], vf_load(strip->slopes + i / rows * LANES));
+    }
+    if (strip->clamps) {
+        vf min = vf_splat(gemm->epilogue->output.min), max = vf_splat(gemm->epilogue->output.max);
+        UNROLL
+        for (size_t i = 0; i < rows * vectors; i++)
+            sums[i / vectors][i % vectors] = vf_clamp(sums[i / vectors][i % vectors], min, max);
+    }
+    if (!FREE_MASKS && strip->last_lanes == LANES)
+        store_rows(strip, sums, row, rows, vectors, LANES);
+    else
+        store_rows(strip, sums, row, rows, vectors, strip->last_lanes);
 }
 
 #include "tiles.h"

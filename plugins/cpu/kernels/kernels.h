@@ -61,9 +61,10 @@ struct cpu_gemm {
     size_t first_column, end_column; /* the first starts a panel */
     char *output;                    /* column 0 of row 0, as is the residual */
     size_t output_stride;
-    const char *residual; /* optional, float only: added before the activation */
-    size_t residual_stride;
-    const int32_t *row_sums; /* with weight_zero_points */
+    const char *residual; /* optional, for a float left matrix only: added before the activation */
+    size_t residual_stride, residual_columns; /* later columns have no residual */
+    const int32_t *row_sums;                  /* with weight_zero_points */
+    const float *row_scales;                  /* of a float left matrix that quantise_rows() has rounded */
     const struct cpu_epilogue *epilogue;
 };
 
@@ -222,6 +223,9 @@ struct cpu_dot_kernels {
     size_t operand_size;
     bool signed_operands;
     void (*stage)(void *to, const uint8_t *from, size_t count, uint8_t flip);
+    /* Stages dense rows of floats, each rounded to 8 bits over its own range. */
+    void (*quantise_rows)(const float *from, size_t rows, size_t columns, void *to, float *scales,
+                          int32_t *zero_points);
     /* Of the first `length` operands of each segment. `sums` has room for CPU_MAX_ROWS. */
     void (*sum_rows)(const struct cpu_gemm *gemm, size_t length, int32_t *sums);
     void (*gemm)(const struct cpu_gemm *gemm);

@@ -106,6 +106,12 @@ INLINE void vi_store_bytes_twice(void *first_to, vi first, void *second_to, vi s
     _mm_storeh_pi(second_to, (__m128)bytes);
 }
 
+INLINE void vi_store_byte_pair(void *to, vi first, vi second)
+{
+    _mm_storeu_si128(to,
+                     gather_even_bytes(_mm256_blend_epi16((__m256i)first, (__m256i)(second << 16), 0xaa)));
+}
+
 INLINE vi vi_doubling_high_mul(vi a, vi b)
 {
     const __m256i half = _mm256_set1_epi64x(1 << 30);

@@ -88,6 +88,11 @@ INLINE void vi_store_bytes_twice(void *first_to, vi first, void *second_to, vi s
     vi_store_bytes(second_to, second, LANES);
 }
 
+INLINE void vi_store_byte_pair(void *to, vi first, vi second)
+{
+    vi_store_bytes_twice(to, first, (char *)to + LANES, second);
+}
+
 INLINE vi vi_doubling_high_mul(vi a, vi b)
 {
     vpairs even = (vpairs)_mm512_mul_epi32((__m512i)a, (__m512i)b);

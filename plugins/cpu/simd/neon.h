@@ -99,6 +99,11 @@ INLINE void vi_store_bytes_twice(void *first_to, vi first, void *second_to, vi s
     vi_store_bytes(second_to, second, LANES);
 }
 
+INLINE void vi_store_byte_pair(void *to, vi first, vi second)
+{
+    vst1_u8(to, vmovn_u16(vuzp1q_u16((uint16x8_t)first, (uint16x8_t)second)));
+}
+
 INLINE vi vi_doubling_high_mul(vi a, vi b)
 {
     return (vi)vqrdmulhq_s32((vsigned)a, (vsigned)b);

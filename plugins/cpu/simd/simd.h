@@ -5,6 +5,7 @@
  *   vf_sum, vf_largest, vi_sum, vi_largest           across the lanes
  *   vf_load_some, vf_store_some                      the first 1 to LANES elements; the rest load as 0
  *   vi_load_bytes, vi_store_bytes[_twice]            one byte to a lane, zero-extended or truncated
+ *   vi_store_byte_pair                               two vectors, side by side
  *   vi_doubling_high_mul                             as the SDK's, for a positive second operand
  *   vi_high_mul_add                                  optional; see avx2.h
  *   look_up_vector                                   4 * LANES bytes through a table of 256

@@ -68,7 +68,8 @@ static bool integer_product_of(const struct cpu_group *group, struct cpu_product
     const tenon_node *node = group->node;
     const tenon_tensor *weights = node->inputs[1], *a_zero = tenon_input(node, 2),
                        *b_zero = tenon_input(node, 3);
-    *product = (struct cpu_product){group, node->inputs[0], weights, NULL, cpu_channels(weights), true};
+    *product =
+        (struct cpu_product){group, node->inputs[0], weights, NULL, cpu_channels(weights), .in_bytes = true};
     return tenon_is_constant(weights) && (!a_zero || tenon_elements(a_zero) == 1) &&
            (!b_zero || (tenon_is_constant(b_zero) && tenon_elements(b_zero) == cpu_channels(b_zero)));
 }

@@ -2,7 +2,12 @@
  * pixel. Rows are not gathered: the kernel reads each window in place, from a padded copy of the band. */
 #include "products.h"
 
-enum { FEWEST_ROWS = 48, LARGEST_STAGE = 64 << 20 };
+enum {
+    FEWEST_ROWS = 48,
+    LARGEST_STAGE = 64 << 20,
+    FEWEST_CHANNELS_TO_ROUND = 64,    /* on both sides; with fewer, rounding costs more than it saves */
+    MOST_CHANNELS_TO_ROUND = 1 << 16, /* so that the sums fit 32 bits */
+};
 
 struct conv {
     tenon_window window;
@@ -12,10 +17,11 @@ struct conv {
     struct cpu_packed weights;
     struct cpu_finish finish;
     size_t block_rows;
-    size_t output_pixel_bytes;
+    size_t output_pixel_bytes, residual_channels;
     bool dense_output;
 
     const struct cpu_dot_kernels *dot; /* NULL in floats */
+    bool rounds_input;                 /* from floats to bytes, pixel by pixel */
     size_t operand_size;
     uint8_t flip;
     const int32_t *centred_sums; /* of each column of weights */
@@ -109,6 +115,21 @@ static void multiply_group(const struct conv *conv, struct cpu_gemm *gemm, const
     gemm->row_sums = NULL;
 }
 
+/* The kernel takes each row's zero point, times the column's sum of weights, off its sums. */
+static void multiply_rounded(const struct conv *conv, struct cpu_gemm gemm, const float *input, char *staged)
+{
+    const char *rows[CPU_MAX_ROWS];
+    float scales[CPU_MAX_ROWS];
+    int32_t zero_points[CPU_MAX_ROWS];
+    conv->dot->quantise_rows(input, gemm.row_count, conv->channels, staged, scales, zero_points);
+    for (size_t i = 0; i < gemm.row_count; i++)
+        rows[i] = staged + i * conv->channels * conv->operand_size;
+    gemm.rows = rows;
+    gemm.row_scales = scales;
+    gemm.row_sums = zero_points;
+    conv->dot->gemm(&gemm);
+}
+
 #define ADVANCE(pointer, count) ((pointer) = (pointer) ? (pointer) + (count) : NULL)
 
 static void multiply_groups(const struct conv *conv, struct cpu_gemm gemm, const struct cpu_kernels *kernels)
@@ -155,7 +176,8 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
                             .depth = conv->weights.depth,
                             .weights = conv->weights.data,
                             .output_stride = conv->output_pixel_bytes,
-                            .residual_stride = conv->output_pixel_bytes,
+                            .residual_stride = conv->residual_channels * sizeof(float),
+                            .residual_columns = cpu_min(conv->residual_channels, conv->columns),
                             .epilogue = &epilogue};
     cpu_share_columns(&gemm, band, conv->columns, conv->weights.panel_width);
     if (band->sides[1])
@@ -163,6 +185,7 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
     if (conv->stages_lines)
         stage_lines(step, band);
     size_t width = (size_t)conv->window.x.output, pixels = (band->end - band->first) * width;
+    size_t first_pixel = (band->image * step->layer.output_lines + band->first) * width;
     size_t block =
         cpu_round_up(cpu_divide_up(pixels, cpu_divide_up(pixels, conv->block_rows)), CPU_ROW_MULTIPLE);
     for (size_t done = 0; done < pixels; done += gemm.row_count) {
@@ -172,13 +195,18 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
             gemm.row_count = cpu_min(gemm.row_count, width - done % width);
             offset = done / width * step->layer.output_line_bytes + done % width * conv->output_pixel_bytes;
         }
-        find_rows(step, band, done, gemm.row_count, rows);
         gemm.output = band->output + offset;
-        gemm.residual = band->sides[0] ? band->sides[0] + cpu_band_offset(step, band) + offset : NULL;
-        if (conv->groups == 1)
-            multiply_group(conv, &gemm, kernels);
-        else
-            multiply_groups(conv, gemm, kernels);
+        gemm.residual = band->sides[0] ? band->sides[0] + (first_pixel + done) * gemm.residual_stride : NULL;
+        if (conv->rounds_input) {
+            multiply_rounded(conv, gemm, cpu_floats_in(cpu_band_input(step, band)) + done * conv->channels,
+                             band->scratch);
+        } else {
+            find_rows(step, band, done, gemm.row_count, rows);
+            if (conv->groups == 1)
+                multiply_group(conv, &gemm, kernels);
+            else
+                multiply_groups(conv, gemm, kernels);
+        }
         cpu_apply_after(kernels, &conv->finish.after, gemm.output, gemm.row_count, gemm.output_stride,
                         gemm.first_column, gemm.end_column + (conv->groups - 1) * conv->columns);
     }
@@ -260,11 +288,33 @@ static void prepare_bytes(struct cpu_builder *builder, const struct cpu_product 
     conv->padding = padding;
 }
 
+static void prepare_rounding(struct cpu_builder *builder, const struct cpu_product *product,
+                             const struct cpu_matrix *matrix, struct conv *conv)
+{
+    conv->finish = cpu_finish_of(builder, product);
+    conv->weights = cpu_pack_bytes(builder, matrix);
+    int32_t *sums = cpu_channel_array(builder, product->channels);
+    if (sums && conv->weights.sums)
+        memcpy(sums, conv->weights.sums, product->channels * sizeof *sums);
+    conv->finish.epilogue.weight_zero_points = sums;
+    conv->finish.epilogue.integer_bias = cpu_channel_array(builder, product->channels);
+    conv->finish.epilogue.scales = cpu_weight_scales(builder, product);
+}
+
 static bool is_one_pixel(const tenon_window_axis *axis)
 {
     return axis->kernel == 1 && !axis->before &&
            reach_of(axis, (size_t)axis->output) <= (size_t)axis->input &&
            (axis->stride > 1 || axis->output == axis->input);
+}
+
+static bool gains_by_rounding(const struct cpu_conv_spec *spec)
+{
+    const tenon_window *window = &spec->window;
+    return spec->product.may_round_input && is_one_pixel(&window->y) && is_one_pixel(&window->x) &&
+           window->y.stride == 1 && window->x.stride == 1 && spec->matrix.groups == 1 &&
+           cpu_min(spec->channels, spec->matrix.columns) >= FEWEST_CHANNELS_TO_ROUND &&
+           spec->channels <= MOST_CHANNELS_TO_ROUND;
 }
 
 bool cpu_conv_fits(const struct cpu_conv_spec *spec)
@@ -307,7 +357,8 @@ void cpu_add_conv(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
                         .groups = spec->matrix.groups,
                         .columns = spec->matrix.columns,
                         .dense_output = !spec->output_pixel_bytes,
-                        .dot = product->in_bytes ? builder->plugin->isa->dot : NULL};
+                        .rounds_input = gains_by_rounding(spec)};
+    conv.dot = product->in_bytes || conv.rounds_input ? builder->plugin->isa->dot : NULL;
     conv.operand_size = conv.dot ? conv.dot->operand_size : sizeof(float);
     conv.stages_lines = !is_one_pixel(&window->y) || !is_one_pixel(&window->x) ||
                         (conv.dot && (window->y.stride > 1 || window->x.stride > 1));
@@ -315,13 +366,19 @@ void cpu_add_conv(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
         conv.staged_line_bytes =
             reach_of(&window->x, (size_t)window->x.output) * conv.channels * conv.operand_size;
     struct cpu_matrix matrix = lay_out_segments(builder, spec, &conv);
-    if (conv.dot) {
+    if (product->in_bytes) {
         prepare_bytes(builder, product, &matrix, &conv);
+    } else if (conv.rounds_input) {
+        prepare_rounding(builder, product, &matrix, &conv);
     } else {
         conv.finish = cpu_finish_of(builder, product);
         conv.weights = cpu_pack_floats(builder, &matrix);
         conv.padding = cpu_keep(builder, 1, conv.staged_line_bytes);
     }
+    struct cpu_value *residual = cpu_value_of(builder, product->group->residual);
+    conv.residual_channels = product->channels;
+    if (residual && conv.groups == 1)
+        residual = cpu_without_added_channels(product->group->residual, residual, &conv.residual_channels);
     size_t output_size = cpu_storage_size(conv.finish.epilogue.output.storage);
     conv.output_pixel_bytes = conv.dense_output ? product->channels * output_size : spec->output_pixel_bytes;
     struct cpu_step *step = cpu_add_layer(
@@ -329,13 +386,13 @@ void cpu_add_conv(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
         &(struct cpu_layer_spec){
             .compute = compute,
             .input = spec->input,
-            .sides = {cpu_value_of(builder, product->group->residual),
-                      node->op == TENON_OP_MATMUL_INTEGER ? cpu_value_of(builder, tenon_input(node, 2))
-                                                          : NULL},
+            .sides = {residual, node->op == TENON_OP_MATMUL_INTEGER
+                                    ? cpu_value_of(builder, tenon_input(node, 2))
+                                    : NULL},
             .output = spec->output,
             .from = {spec->images, (size_t)window->y.input, (size_t)window->x.input * spec->channels},
             .to = {spec->images, (size_t)window->y.output, (size_t)window->x.output * product->channels},
-            .input_size = conv.dot ? 1 : sizeof(float),
+            .input_size = product->in_bytes ? 1 : sizeof(float),
             .output_size = output_size,
             .data = &conv,
             .data_bytes = sizeof conv,

@@ -19,12 +19,21 @@ static bool has_channel_scales(const tenon_tensor *weights, int32_t axis)
     return true;
 }
 
+static bool is_symmetric(const tenon_tensor *weights)
+{
+    for (uint32_t i = 0; i < weights->quant.count; i++)
+        if (weights->quant.zero_points[i])
+            return false;
+    return weights->type == TENON_TYPE_INT8;
+}
+
 bool cpu_product_of(const struct cpu_builder *builder, const struct cpu_group *group, int32_t axis,
                     struct cpu_product *product)
 {
     const tenon_node *node = group->node;
     const tenon_tensor *input = node->inputs[0], *weights = node->inputs[1], *bias = tenon_input(node, 2);
-    *product = (struct cpu_product){group, input, weights, bias, (size_t)weights->shape.dims[axis], false};
+    *product =
+        (struct cpu_product){group, input, weights, bias, .channels = (size_t)weights->shape.dims[axis]};
     if (!tenon_is_constant(weights) || (bias && !tenon_is_constant(bias)))
         return false;
     bool has_epilogue = cpu_has_byte_codec(group->output) || group->output->type == TENON_TYPE_FLOAT32;
@@ -32,6 +41,8 @@ bool cpu_product_of(const struct cpu_builder *builder, const struct cpu_group *g
         product->in_bytes = true;
         return !builder->exact || !bias || bias->type == TENON_TYPE_INT32;
     }
+    product->may_round_input = !builder->plugin->exact && input->type == TENON_TYPE_FLOAT32 &&
+                               has_channel_scales(weights, axis) && is_symmetric(weights);
     bool real_weights = tenon_type_is_float(weights->type) || weights->quant.count;
     bool real_bias = !bias || tenon_type_is_float(bias->type) || bias->quant.count ||
                      (input->quant.count == 1 && has_channel_scales(weights, axis));
@@ -61,6 +72,14 @@ void cpu_product_done(struct cpu_builder *builder, const struct cpu_product *pro
 static float weight_scale(const struct cpu_product *product, size_t channel)
 {
     return product->weights->quant.scales[product->weights->quant.count > 1 ? channel : 0];
+}
+
+const float *cpu_weight_scales(struct cpu_builder *builder, const struct cpu_product *product)
+{
+    float *scales = cpu_channel_array(builder, product->channels);
+    for (size_t i = 0; scales && i < product->channels; i++)
+        scales[i] = weight_scale(product, i);
+    return scales;
 }
 
 /* An integer bias without a scale of its own is in the units of the sums. */

@@ -116,6 +116,22 @@ static void compute_pad(const struct cpu_step *step, const struct cpu_band *band
     }
 }
 
+struct cpu_value *cpu_without_added_channels(const tenon_tensor *tensor, struct cpu_value *value,
+                                             size_t *channels)
+{
+    struct cpu_step *step = value->writer;
+    if (!step || step->layer.compute != compute_pad || value->place != CPU_INNER || tensor->user_count != 1 ||
+        tensor->output_count)
+        return value;
+    const struct pad *pad = step->data;
+    if (pad->filler || pad->front || step->layer.input_lines != step->layer.output_lines ||
+        step->layer.output_line_bytes != pad->width * pad->output_pixel_bytes)
+        return value;
+    step->is_dropped = true;
+    *channels = pad->pixel_bytes / tenon_type_bytes(tensor->type);
+    return step->inputs[0];
+}
+
 /* The byte that the padding repeats, or -1. */
 static int filler_of(const tenon_node *node)
 {

@@ -41,8 +41,9 @@ void cpu_fill_panel(float *panel, size_t width, const void *from, size_t columns
 struct cpu_product {
     const struct cpu_group *group;
     const tenon_tensor *input, *weights, *bias;
-    size_t channels; /* of the output */
-    bool in_bytes;   /* otherwise in floats */
+    size_t channels;      /* of the output */
+    bool in_bytes;        /* otherwise in floats */
+    bool may_round_input; /* in floats, but with int8 weights that a rounded input could meet */
 };
 
 struct cpu_finish {
@@ -59,6 +60,7 @@ struct cpu_value *cpu_product_output(struct cpu_builder *builder, const struct c
 void cpu_product_done(struct cpu_builder *builder, const struct cpu_product *product,
                       struct cpu_value *output);
 struct cpu_finish cpu_finish_of(struct cpu_builder *builder, const struct cpu_product *product);
+const float *cpu_weight_scales(struct cpu_builder *builder, const struct cpu_product *product);
 /* Applies `after` to the columns first..end of float rows. */
 void cpu_apply_after(const struct cpu_kernels *kernels, const struct cpu_function *after, char *output,
                      size_t rows, size_t stride, size_t first, size_t end);

@@ -5,7 +5,7 @@
 #include "../builder.h"
 
 cpu_build_fn cpu_build_conv, cpu_build_transpose_conv, cpu_build_depthwise, cpu_build_pool;
-cpu_build_fn cpu_build_constant_product, cpu_build_matmul, cpu_build_attention, cpu_build_lstm;
+cpu_build_fn cpu_build_constant_product, cpu_build_matmul, cpu_build_attention, cpu_build_recurrent;
 cpu_build_fn cpu_build_table, cpu_build_unary, cpu_build_binary, cpu_build_batch_norm, cpu_build_convert,
     cpu_build_dynamic_quantize;
 cpu_build_fn cpu_build_softmax, cpu_build_layer_norm, cpu_build_reduce, cpu_build_arg_max, cpu_build_resize;
@@ -105,6 +105,11 @@ void cpu_add_encode(struct cpu_builder *builder, struct cpu_value *floats, const
 
 /* tables.c: an 8-bit input of the concatenation being built, in the quantisation of its output. */
 struct cpu_value *cpu_requantise_part(struct cpu_builder *builder, const tenon_tensor *part);
+
+/* movement.c: if the only thing that was done to make `value` is to add channels of zeros at the end, and the
+ * caller is its only reader, that step is dropped. Returns the value to read, and sets its `channels`. */
+struct cpu_value *cpu_without_added_channels(const tenon_tensor *tensor, struct cpu_value *value,
+                                             size_t *channels);
 
 /* copy.c */
 

@@ -1,0 +1,52 @@
+/* Joins neighbouring steps into one job for the threads, where each task needs only what the same task of the
+ * earlier steps wrote. The threads then have no need to meet between them. */
+#include "builder.h"
+
+enum {
+    MOST_JOINED = 4,            /* all their tensors are kept at once */
+    MOST_JOINED_WORK = 1 << 19, /* beside more than this, a meeting costs nothing */
+};
+
+static bool is_small_job(const struct cpu_step *step)
+{
+    return step->workers > 1 && !step->run && step->work < MOST_JOINED_WORK;
+}
+
+static bool takes_same_lines(const struct cpu_step *writer, const struct cpu_step *reader)
+{
+    const struct cpu_layer *from = &writer->layer, *to = &reader->layer;
+    return from->compute && to->compute && cpu_reads_own_lines(to) && from->parts == 1 && to->parts == 1 &&
+           from->line_multiple == to->line_multiple && from->output_lines == to->output_lines &&
+           cpu_hands_over(writer, reader);
+}
+
+static bool can_follow(const struct cpu_step *earlier, const struct cpu_step *step)
+{
+    for (uint32_t i = 0; i < step->input_count; i++)
+        for (uint32_t j = 0; step->inputs[i] && j < earlier->output_count; j++)
+            if (cpu_root(step->inputs[i]) == cpu_root(earlier->outputs[j]) &&
+                (i > 0 || !takes_same_lines(earlier, step)))
+                return false;
+    return true;
+}
+
+static bool can_join(const struct cpu_step *first, const struct cpu_step *step)
+{
+    if (!is_small_job(first) || !is_small_job(step) || step->tasks != first->tasks)
+        return false;
+    size_t count = 0;
+    for (const struct cpu_step *earlier = first; earlier != step; earlier = earlier->next)
+        if (++count == MOST_JOINED || !can_follow(earlier, step))
+            return false;
+    return true;
+}
+
+void cpu_join_steps(struct cpu_program *program)
+{
+    const struct cpu_step *first = program->steps;
+    for (struct cpu_step *step = program->steps; step && step->next; step = step->next) {
+        step->joins_next = can_join(first, step->next);
+        if (!step->joins_next)
+            first = step->next;
+    }
+}
