@@ -34,6 +34,7 @@ include config/local.mk
 include core/local.mk
 include plugins/tflite/local.mk
 include plugins/onnx/local.mk
+include plugins/pte/local.mk
 include plugins/optimise/local.mk
 include plugins/isolate/local.mk
 include plugins/ethosu/local.mk

@@ -39,6 +39,7 @@ AM_CONDITIONAL([HAVE_CUNIT], [test "$have_cunit" = yes])
 TENON_PLUGIN_CPU
 TENON_PLUGIN([tflite], [TFLITE])
 TENON_PLUGIN_ONNX
+TENON_PLUGIN([pte], [PTE])
 TENON_PLUGIN([optimise], [OPTIMISE])
 TENON_PLUGIN([isolate], [ISOLATE],
   [AC_CHECK_FUNC([posix_spawn_file_actions_addclosefrom_np], [], [missing="glibc 2.34"])])

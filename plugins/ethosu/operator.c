@@ -3,20 +3,38 @@
 #include <endian.h>
 
 enum { PAYLOAD, CONSTANTS, SCRATCH, FAST_SCRATCH, FIRST_INPUT };
+enum { FIRST_STREAM_INPUT = CONSTANTS + 1 };
+
+/* A bare stream does not say how much fast scratch it has; Vela's own configurations have at most 4 MiB. */
+enum { MOST_FAST_SCRATCH = 16 << 20 };
 
 /* The plan is an array of int32: a version, a subgraph, a count, then each tensor's offset or -1. */
 static const char plan_name[] = "OfflineMemoryAllocation";
 enum { PLAN_COUNT = 2, PLAN_HEADER = 3 };
 
+static bool is_named(const tenon_node *node, const char *name)
+{
+    return node->op == TENON_OP_CUSTOM && strcmp(tenon_attr_text(node, TENON_ATTR_CUSTOM_NAME), name) == 0;
+}
+
+static bool is_bare_stream(const tenon_node *node)
+{
+    return is_named(node, "ethos-u-stream");
+}
+
 bool ethosu_operator_matches(const tenon_node *node)
 {
-    return node->op == TENON_OP_CUSTOM &&
-           strcmp(tenon_attr_text(node, TENON_ATTR_CUSTOM_NAME), "ethos-u") == 0;
+    return is_named(node, "ethos-u") || is_bare_stream(node);
+}
+
+static uint32_t first_input(const tenon_node *node)
+{
+    return is_bare_stream(node) ? FIRST_STREAM_INPUT : FIRST_INPUT;
 }
 
 static size_t input_count(const tenon_node *node)
 {
-    return node->input_count > FIRST_INPUT ? node->input_count - FIRST_INPUT : 0;
+    return node->input_count > first_input(node) ? node->input_count - first_input(node) : 0;
 }
 
 size_t ethosu_operator_operand_count(const tenon_node *node)
@@ -26,7 +44,7 @@ size_t ethosu_operator_operand_count(const tenon_node *node)
 
 const tenon_tensor *ethosu_operator_operand(const tenon_node *node, size_t index)
 {
-    return index < input_count(node) ? node->inputs[FIRST_INPUT + index]
+    return index < input_count(node) ? node->inputs[first_input(node) + index]
                                      : node->outputs[index - input_count(node)];
 }
 
@@ -49,19 +67,19 @@ static const tenon_metadata *find_plan(const tenon_graph *graph)
 
 static tenon_status check_operands(tenon_call *call, const tenon_node *node)
 {
-    if (node->input_count < FIRST_INPUT)
+    if (node->input_count < first_input(node))
         return tenon_fail(call, TENON_ERROR_MODEL, node, "it lacks its commands, constants or scratch");
     for (uint32_t i = 0; i < node->input_count; i++) {
         const tenon_tensor *tensor = node->inputs[i];
         if (!tensor)
             return tenon_fail(call, TENON_ERROR_MODEL, node, "its operand %u is absent", i);
-        if (tensor->kind == TENON_TENSOR_STATE)
+        if (tensor->kind == TENON_TENSOR_STATE && !is_bare_stream(node))
             return tenon_fail(call, TENON_ERROR_UNSUPPORTED, node,
                               "variable tensors are not supported, and \"%s\" is one", tensor->name);
         if (i <= CONSTANTS && tensor->bytes && tensor->kind != TENON_TENSOR_CONSTANT)
             return tenon_fail(call, TENON_ERROR_MODEL, node, "the file holds no data for its %s",
                               i == PAYLOAD ? "commands" : "constants");
-        if (i >= FIRST_INPUT && tensor->kind == TENON_TENSOR_PLACEHOLDER)
+        if (i >= first_input(node) && tensor->kind == TENON_TENSOR_PLACEHOLDER)
             return tenon_fail(call, TENON_ERROR_MODEL, node, "nothing computes its input \"%s\"",
                               tensor->name);
     }
@@ -89,6 +107,29 @@ static tenon_status place_operands(tenon_call *call, const tenon_graph *graph, c
     return TENON_OK;
 }
 
+/* The node's data is the size of the scratch, then each operand's offset in it. */
+static tenon_status read_stream_layout(tenon_call *call, const tenon_node *node, struct ethosu_range *ranges,
+                                       struct ethosu_source *source)
+{
+    const tenon_attr *data = tenon_attr_find(node, TENON_ATTR_CUSTOM_DATA);
+    size_t count = ethosu_operator_operand_count(node);
+    uint32_t word;
+
+    if (!data || data->count != (1 + count) * sizeof word)
+        return tenon_fail(call, TENON_ERROR_MODEL, node, "its data does not place its %zu operands", count);
+    memcpy(&word, data->values, sizeof word);
+    if (word > INT32_MAX)
+        return tenon_fail(call, TENON_ERROR_LIMIT, node, "its scratch is larger than 2 GiB");
+    source->scratch_size = word;
+    source->scratch_is_transient = true;
+    source->fast_scratch_limit = MOST_FAST_SCRATCH;
+    for (size_t i = 0; i < count; i++) {
+        memcpy(&word, (const char *)data->values + (1 + i) * sizeof word, sizeof word);
+        ranges[i] = (struct ethosu_range){.offset = word, .size = ethosu_operator_operand(node, i)->bytes};
+    }
+    return TENON_OK;
+}
+
 static struct ethosu_blob blob_of(const tenon_tensor *tensor)
 {
     return (struct ethosu_blob){.data = tensor->data, .size = tensor->bytes, .id = tensor->constant_id};
@@ -102,12 +143,14 @@ tenon_status ethosu_operator_read(tenon_call *call, const tenon_graph *graph, co
         .node = node,
         .payload = blob_of(node->inputs[PAYLOAD]),
         .constants = blob_of(node->inputs[CONSTANTS]),
-        .scratch_size = node->inputs[SCRATCH]->bytes,
-        .scratch_id = node->inputs[SCRATCH]->id,
-        .fast_scratch_limit = node->inputs[FAST_SCRATCH]->bytes,
         .ranges = ranges,
         .input_count = input_count(node),
         .output_count = node->output_count,
     };
+    if (is_bare_stream(node))
+        return read_stream_layout(call, node, ranges, source);
+    source->scratch_size = node->inputs[SCRATCH]->bytes;
+    source->scratch_id = node->inputs[SCRATCH]->id;
+    source->fast_scratch_limit = node->inputs[FAST_SCRATCH]->bytes;
     return place_operands(call, graph, node, ranges);
 }

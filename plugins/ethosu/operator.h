@@ -1,4 +1,5 @@
-/* The `ethos-u` custom operator, as Vela writes it into a TensorFlow Lite file. */
+/* The `ethos-u` custom operator, as Vela writes it into a TensorFlow Lite file, and `ethos-u-stream`, which
+ * holds a stream that shares no memory with another. */
 #ifndef ETHOSU_OPERATOR_H
 #define ETHOSU_OPERATOR_H
 

@@ -202,9 +202,9 @@ static tenon_status run_stage(tenon_call *call, const struct stage *stage, struc
 {
     const struct ethosu_upload *upload = &stage->program.upload;
     const struct ethosu_range *ranges = stage->ranges;
-    char *scratch = runner->job.scratch.data;
 
-    TENON_TRY(ethosu_runner_claim(runner, call));
+    TENON_TRY(ethosu_runner_claim(runner, call, &frame->scratch));
+    char *scratch = runner->job.scratch.data;
     for (size_t i = 0; i < upload->input_count; i++)
         if (ranges[i].size)
             memcpy(scratch + ranges[i].offset, locate(frame, &stage->homes[i]), ranges[i].size);

@@ -95,7 +95,7 @@ static tenon_status compile_for_simulator(struct ethosu_program *program, tenon_
         return ethosu_raise(call, program->node, &error);
     keep_needs(program, &decoder);
     program->fast_bytes = tenon_align(program->upload.sizes[ETHOSU_FAST_SCRATCH]);
-    program->work_bytes = program->fast_bytes + program->simulation.run_work_bytes;
+    program->work_bytes = program->transient_bytes + program->fast_bytes + program->simulation.run_work_bytes;
     return program->simulation.unpacked_bytes ? unpack(program, call, source) : TENON_OK;
 }
 
@@ -132,7 +132,9 @@ static tenon_status compile_for_device(struct ethosu_program *program, tenon_cal
     if (!check_commands(program, stream, &error) || !device->driver->load(&program->upload, stream, &error))
         return ethosu_raise(call, program->node, &error);
     if (program->upload.sizes[ETHOSU_FAST_SCRATCH] > device->sram_size)
-        program->work_bytes = program->fast_bytes = program->upload.sizes[ETHOSU_FAST_SCRATCH];
+        program->fast_bytes = program->upload.sizes[ETHOSU_FAST_SCRATCH];
+    /* A driver takes whole buffers, so only one region can lie in the core's scratch. */
+    program->work_bytes = program->transient_bytes ? program->transient_bytes : program->fast_bytes;
     return TENON_OK;
 }
 
@@ -173,6 +175,8 @@ tenon_status ethosu_program_compile(struct ethosu_program *program, const struct
                    .input_count = source->input_count,
                    .output_count = source->output_count},
     };
+    if (source->scratch_is_transient)
+        program->transient_bytes = tenon_align(program->scratch_size);
     if (!ethosu_stream_parse(&stream, source->payload.data, source->payload.size, &error) ||
         !check_stream(backend, &stream, &error) || !check_ranges(source, &error))
         return ethosu_raise(call, source->node, &error);
@@ -191,33 +195,54 @@ void ethosu_program_release(struct ethosu_program *program, tenon_call *call)
     call->host->free(call, program->plan);
 }
 
+static tenon_status session_buffer(const struct ethosu_program *program, tenon_call *call, const char *key,
+                                   size_t bytes, struct ethosu_buffer *buffer)
+{
+    const tenon_block *block;
+
+    TENON_TRY(call->host->session_memory(call, NULL, key, bytes, &block));
+    return ethosu_backend_buffer(program->backend, call, block, buffer);
+}
+
+static tenon_status attach(struct ethosu_runner *runner, tenon_call *call)
+{
+    struct ethosu_error error;
+
+    runner->attached = true;
+    if (runner->job.upload->device->driver->attach(&runner->job, &error))
+        return TENON_OK;
+    ethosu_runner_release(runner);
+    return ethosu_raise(call, runner->program->node, &error);
+}
+
 tenon_status ethosu_runner_prepare(struct ethosu_runner *runner, const struct ethosu_program *program,
                                    tenon_call *call)
 {
     const tenon_block *block;
-    struct ethosu_error error;
     char key[32];
 
     *runner = (struct ethosu_runner){.program = program, .job.upload = &program->upload};
     snprintf(key, sizeof key, "scratch %u", program->scratch_id);
-    TENON_TRY(call->host->session_memory(call, NULL, key, program->scratch_size, &block));
-    TENON_TRY(ethosu_backend_buffer(program->backend, call, block, &runner->job.scratch));
+    if (!program->transient_bytes)
+        TENON_TRY(session_buffer(program, call, key, program->scratch_size, &runner->job.scratch));
     if (ethosu_backend_simulates(program->backend))
         return TENON_OK;
 
     TENON_TRY(call->host->session_memory(call, "heap", "abandoned job", sizeof *runner->abandoned, &block));
     runner->abandoned = block->data;
     *runner->abandoned = NULL;
-    runner->attached = true;
-    if (!program->upload.device->driver->attach(&runner->job, &error))
-        return ethosu_raise(call, program->node, &error);
-    return TENON_OK;
+    if (!program->transient_bytes)
+        return attach(runner, call);
+    return program->fast_bytes
+               ? session_buffer(program, call, "fast scratch", program->fast_bytes, &runner->fast)
+               : TENON_OK;
 }
 
 void ethosu_runner_release(struct ethosu_runner *runner)
 {
     if (runner->attached)
         runner->job.upload->device->driver->detach(&runner->job);
+    runner->attached = false;
 }
 
 struct poller {
@@ -241,7 +266,7 @@ static tenon_status fail_run(const struct ethosu_runner *runner, const struct po
                       poller->status == TENON_ERROR_TIMEOUT ? "timed out" : "cancelled", error->message);
 }
 
-tenon_status ethosu_runner_claim(struct ethosu_runner *runner, tenon_call *call)
+static tenon_status await_abandoned(struct ethosu_runner *runner, tenon_call *call)
 {
     struct poller poller = {.call = call};
     struct ethosu_error error;
@@ -254,6 +279,35 @@ tenon_status ethosu_runner_claim(struct ethosu_runner *runner, tenon_call *call)
     }
     *runner->abandoned = NULL;
     return TENON_OK;
+}
+
+static tenon_status work_buffer(const struct ethosu_program *program, tenon_call *call,
+                                const tenon_span *work, struct ethosu_buffer *buffer)
+{
+    if (work->offset)
+        return tenon_fail(call, TENON_ERROR_PLUGIN, program->node, "the scratch does not start its buffer");
+    return ethosu_backend_buffer(program->backend, call, work->block, buffer);
+}
+
+tenon_status ethosu_runner_claim(struct ethosu_runner *runner, tenon_call *call, const tenon_span *work)
+{
+    const struct ethosu_program *program = runner->program;
+    struct ethosu_buffer scratch;
+
+    TENON_TRY(await_abandoned(runner, call));
+    if (!program->transient_bytes)
+        return TENON_OK;
+    if (ethosu_backend_simulates(program->backend)) {
+        runner->job.scratch.data = tenon_span_data(work);
+        return TENON_OK;
+    }
+    TENON_TRY(work_buffer(program, call, work, &scratch));
+    /* The core's scratch stays where it is, so the driver hears of it only in the first run. */
+    if (runner->attached && scratch.data == runner->job.scratch.data)
+        return TENON_OK;
+    ethosu_runner_release(runner);
+    runner->job = (struct ethosu_job){.upload = &program->upload, .scratch = scratch};
+    return attach(runner, call);
 }
 
 static bool run_on_device(struct ethosu_runner *runner, const struct ethosu_buffer *fast,
@@ -291,16 +345,15 @@ tenon_status ethosu_runner_run(struct ethosu_runner *runner, tenon_call *call, c
     const struct ethosu_program *program = runner->program;
     struct poller poller = {.call = call};
     struct ethosu_watch watch = {poll_core, &poller};
-    struct ethosu_buffer fast;
+    struct ethosu_buffer fast = runner->fast;
     struct ethosu_error error;
 
     if (ethosu_backend_simulates(program->backend))
-        return run_on_simulator(runner, tenon_span_data(work), &watch, &error)
+        return run_on_simulator(runner, (uint8_t *)tenon_span_data(work) + program->transient_bytes, &watch,
+                                &error)
                    ? TENON_OK
                    : fail_run(runner, &poller, &error);
-    if (program->fast_bytes && work->offset)
-        return tenon_fail(call, TENON_ERROR_PLUGIN, program->node,
-                          "the fast scratch does not start its buffer");
-    TENON_TRY(ethosu_backend_buffer(program->backend, call, program->fast_bytes ? work->block : NULL, &fast));
+    if (program->fast_bytes && !program->transient_bytes)
+        TENON_TRY(work_buffer(program, call, work, &fast));
     return run_on_device(runner, &fast, &watch, &error) ? TENON_OK : fail_run(runner, &poller, &error);
 }

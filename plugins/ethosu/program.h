@@ -16,7 +16,8 @@ struct ethosu_source {
     const tenon_node *node; /* for messages */
     struct ethosu_blob payload, constants;
     size_t scratch_size;
-    uint32_t scratch_id; /* programs with equal ids share a scratch in each session */
+    uint32_t scratch_id;       /* programs with equal ids share a scratch in each session */
+    bool scratch_is_transient; /* nothing in it outlasts a run, so it is taken from the core's scratch */
     size_t fast_scratch_limit;
     /* Where the inputs, then the outputs, lie in the scratch. These must outlive the program. */
     const struct ethosu_range *ranges;
@@ -29,7 +30,8 @@ struct ethosu_program {
     const tenon_node *node;
     uint32_t scratch_id;
     size_t scratch_size;
-    size_t fast_bytes;           /* of the core's scratch, for the fast scratch */
+    size_t transient_bytes;      /* of the core's scratch, for a transient scratch, which comes first */
+    size_t fast_bytes;           /* for the fast scratch, unless that is the device's SRAM */
     size_t work_bytes;           /* of the core's scratch in all */
     struct ethosu_upload upload; /* the simulator uses its sizes and constants too */
     struct ethosu_simulation simulation;
@@ -42,6 +44,7 @@ struct ethosu_runner {
     const struct ethosu_program *program;
     struct ethosu_job job;         /* inputs go to job.scratch, and outputs come from it */
     struct ethosu_job **abandoned; /* the session's job that the device may still be running */
+    struct ethosu_buffer fast;     /* the session's, if a transient scratch starts the core's buffer */
     bool attached;
 };
 
@@ -54,10 +57,10 @@ tenon_status ethosu_runner_prepare(struct ethosu_runner *runner, const struct et
                                    tenon_call *call);
 void ethosu_runner_release(struct ethosu_runner *runner);
 
-/* Waits until the device has let go of the session's memory. Comes before any write to that. */
-tenon_status ethosu_runner_claim(struct ethosu_runner *runner, tenon_call *call);
-
-/* `work` is the first piece of the call's scratch, with at least the program's work_bytes. */
+/* In both, `work` is the first piece of the call's scratch, with at least the program's work_bytes.
+ * Claiming waits until the device has let go of the session's memory, and sets job.scratch. It comes before
+ * any write to that. */
+tenon_status ethosu_runner_claim(struct ethosu_runner *runner, tenon_call *call, const tenon_span *work);
 tenon_status ethosu_runner_run(struct ethosu_runner *runner, tenon_call *call, const tenon_span *work);
 
 /* The model's own copy of a blob, made on first use. NULL if it is empty. */

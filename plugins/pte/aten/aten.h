@@ -1,0 +1,143 @@
+/* PyTorch's operators, as kernel calls and Vulkan payloads name them. */
+#ifndef PTE_ATEN_H
+#define PTE_ATEN_H
+
+#include "../emit.h"
+
+enum { MOST_ARGUMENTS = 16 };
+
+/* A call that is being converted. Its arguments fit its row's signature. */
+typedef struct operation {
+    const struct aten_operator *row;
+    slot *args[MOST_ARGUMENTS];
+    size_t arg_count;
+    slot *result;    /* a tensor, a list of them, or a number */
+    tenon_type type; /* of the first result */
+} operation;
+
+/* Returns the first result, or NULL if it has set the results itself. */
+typedef value converter(importer *im, operation *op);
+
+typedef struct aten_operator {
+    const char *name; /* without the overload, which the signature tells apart */
+    /* A letter for each argument: T tensor, N number, X either, I integers, R reals, S text, L list of
+     * tensors. In lower case it may be None. A last * stands for the result's type and placement. */
+    const char *signature;
+    converter *convert;
+    tenon_op op; /* for converters that serve several operators */
+    int variant;
+} aten_operator;
+
+/* operators.c */
+
+const aten_operator *aten_operator_at(size_t index);
+uint32_t aten_operator_count(void);
+const char *aten_operator_name(uint32_t index);
+
+/* calls.c */
+
+/* `args` lists positions: the arguments, the `out` tensors, and then the result. */
+void convert_kernel_call(importer *im, const char *operator_name, fb_vector args);
+/* The same without `out` tensors. */
+void convert_functional_call(importer *im, const char *operator_name, fb_vector args);
+
+typedef struct int_list {
+    int32_t count;
+    int32_t at[2 * TENON_MAX_RANK];
+} int_list;
+
+bool is_given(const operation *op, size_t index);
+/* With its quantisation, for operators that only move elements. */
+value moved_arg(importer *im, const operation *op, size_t index);
+/* A tensor's stored values; NULL for None. */
+value tensor_arg(importer *im, const operation *op, size_t index);
+/* A tensor or a number, converted; NULL for None. */
+value typed_arg(importer *im, const operation *op, size_t index, tenon_type type);
+double real_arg(const operation *op, size_t index, double absent);
+int32_t int_arg(const operation *op, size_t index, int32_t absent);
+int32_t axis_arg(importer *im, const operation *op, size_t index, value x);
+size_t list_length(const slot *list);
+int32_t int_item(importer *im, const slot *list, size_t index);
+/* None is an empty list. */
+int_list ints_arg(importer *im, const operation *op, size_t index);
+/* The sizes as they are given, negative ones too. */
+tenon_shape shape_arg(importer *im, const operation *op, size_t index);
+/* One bit for each of the listed axes. */
+uint32_t axes_arg(importer *im, const operation *op, size_t index, value x);
+bool text_arg_is(const operation *op, size_t index, const char *text);
+void give_result(importer *im, const operation *op, size_t index, value x);
+
+/* unary.c */
+converter convert_unary, convert_rounding, convert_formula, convert_relu, convert_clamp, convert_gelu,
+    convert_elu, convert_leaky_relu, convert_hardshrink, convert_logit, convert_glu, convert_swiglu,
+    convert_is_nan, convert_is_inf;
+enum { RECIPROCAL, EXPM1, LOG1P, LOG2, LOG10, TAN, ASIN, ACOS, SINH, COSH, ASINH, ACOSH, ATANH };
+value truncated(importer *im, value x);
+
+/* binary.c */
+converter convert_add, convert_binary, convert_divide, convert_remainder, convert_pow, convert_atan2,
+    convert_compare, convert_logical, convert_where, convert_masked_fill;
+enum { SWAPS = 1, FLOORS = 2, BITWISE = 4 };
+
+/* guard.c */
+/* The softmax, if this choice only guards it against rows that cannot occur; else NULL. */
+value unguarded_softmax(importer *im, value condition, value otherwise);
+
+/* reductions.c */
+converter convert_reduce, convert_extreme, convert_arg_max, convert_variance, convert_top_k, convert_cumsum,
+    convert_softmax;
+
+/* images.c */
+converter convert_convolution, convert_max_pool, convert_average_pool, convert_adaptive_pool,
+    convert_upsample, convert_grid_sample;
+
+/* layers.c */
+converter convert_linear, convert_addmm, convert_matmul, convert_weight_only_linear, convert_attention,
+    convert_batch_norm, convert_batch_statistics_norm, convert_layer_norm, convert_group_norm,
+    convert_rms_norm, convert_dropout;
+
+/* moves.c */
+converter convert_identity, convert_to, convert_copy, convert_view, convert_permute, convert_transpose,
+    convert_squeeze, convert_unsqueeze, convert_expand, convert_repeat, convert_cat, convert_stack,
+    convert_flip, convert_roll, convert_constant_pad, convert_border_pad, convert_pixel_shuffle,
+    convert_pixel_unshuffle;
+
+/* slices.c */
+converter convert_slice, convert_narrow, convert_select, convert_split, convert_unbind, convert_slice_scatter,
+    convert_select_scatter, convert_as_strided, convert_unfold, convert_diagonal;
+
+/* indexing.c */
+converter convert_embedding, convert_index_select, convert_gather, convert_scatter, convert_index,
+    convert_index_put;
+
+/* factories.c */
+converter convert_full, convert_full_like, convert_scalar_tensor, convert_arange, convert_tril;
+
+/* quantised.c */
+converter convert_quantize, convert_dequantize, convert_quantized_add, convert_embedding_byte;
+enum { PER_TENSOR, PER_CHANNEL };
+
+/* numbers.c: arithmetic on sizes, which is done while importing. */
+converter convert_size, convert_item, convert_arithmetic;
+enum {
+    SUM,
+    DIFFERENCE,
+    PRODUCT,
+    QUOTIENT,
+    FLOOR_QUOTIENT,
+    MODULO,
+    LARGER,
+    SMALLER,
+    EQUALS,
+    ABOVE,
+    BELOW,
+    AT_LEAST,
+    AT_MOST,
+    NEGATIVE,
+    CEILING,
+    TRUNCATION,
+    NEAREST,
+    AS_REAL
+};
+
+#endif

@@ -1,0 +1,123 @@
+/* Elementwise operators on several tensors. PyTorch computes them in the result's type. */
+#include "aten.h"
+
+typedef struct pair {
+    value a, b;
+} pair;
+
+static pair operands(importer *im, const operation *op, tenon_type type)
+{
+    value first = typed_arg(im, op, 0, type);
+    value second = typed_arg(im, op, 1, type);
+    return op->row->variant & SWAPS ? (pair){second, first} : (pair){first, second};
+}
+
+static value arithmetic(importer *im, tenon_op op, pair p)
+{
+    if (p.a->type == TENON_TYPE_BOOL)
+        op = op == TENON_OP_MUL || op == TENON_OP_MINIMUM ? TENON_OP_AND : TENON_OP_OR;
+    return combine(im, op, p.a, p.b);
+}
+
+value convert_add(importer *im, operation *op)
+{
+    pair p = operands(im, op, op->type);
+    if (real_arg(op, 2, 1) != 1)
+        p.b = arithmetic(im, TENON_OP_MUL, (pair){p.b, typed_arg(im, op, 2, op->type)});
+    return arithmetic(im, op->row->op, p);
+}
+
+value convert_binary(importer *im, operation *op)
+{
+    return arithmetic(im, op->row->op, operands(im, op, op->type));
+}
+
+value convert_divide(importer *im, operation *op)
+{
+    bool floors = op->row->variant & FLOORS || text_arg_is(op, 2, "floor");
+    bool truncates = text_arg_is(op, 2, "trunc");
+    if (is_given(op, 2) && !floors && !truncates)
+        refuse(im, "rounding_mode='%s' is not supported", name_of(op->args[2]->items).text);
+    pair p = operands(im, op, op->type);
+    if (floors)
+        return step(im, NODE(DIV, TENON_INPUTS(p.a, p.b), TENON_WITH(TENON_INTS(FLOOR, 1))));
+    value quotient = combine(im, TENON_OP_DIV, p.a, p.b);
+    return truncates && op->type == TENON_TYPE_FLOAT32 ? truncated(im, quotient) : quotient;
+}
+
+value convert_remainder(importer *im, operation *op)
+{
+    pair p = operands(im, op, op->type);
+    return step(im,
+                NODE(MOD, TENON_INPUTS(p.a, p.b), TENON_WITH(TENON_INTS(FLOOR, op->row->variant == FLOORS))));
+}
+
+value convert_pow(importer *im, operation *op)
+{
+    double exponent = op->args[1]->kind == SLOT_TENSOR ? NAN : real_arg(op, 1, 1);
+    pair p = operands(im, op, op->type);
+    if (exponent == 1)
+        return p.a;
+    if (exponent == 2)
+        return combine(im, TENON_OP_MUL, p.a, p.a);
+    if (fabs(exponent) == 0.5)
+        return apply(im, exponent > 0 ? TENON_OP_SQRT : TENON_OP_RSQRT, p.a);
+    return combine(im, TENON_OP_POW, p.a, p.b);
+}
+
+value convert_atan2(importer *im, operation *op)
+{
+    pair p = operands(im, op, TENON_TYPE_FLOAT32);
+    value zero = real(im, 0);
+    value slope = combine(im, TENON_OP_DIV, p.a, apply(im, TENON_OP_ABS, p.b));
+    slope = step(im, PLAIN(SELECT, combine(im, TENON_OP_EQUAL, p.a, zero), zero, slope));
+    value angle = apply(im, TENON_OP_ATAN, slope);
+    value is_below = combine(im, TENON_OP_LESS, p.a, zero);
+    value half_turn = step(im, PLAIN(SELECT, is_below, real(im, -M_PI), real(im, M_PI)));
+    value mirrored = combine(im, TENON_OP_SUB, half_turn, angle);
+    return step(im, PLAIN(SELECT, combine(im, TENON_OP_LESS, p.b, zero), mirrored, angle));
+}
+
+/* A type in which both operands keep their values. */
+static tenon_type common_type(const slot *a, const slot *b)
+{
+    tenon_type type = a->declared.type;
+    if (type == TENON_TYPE_FLOAT32 || b->kind == SLOT_REAL || b->declared.type == TENON_TYPE_FLOAT32)
+        return TENON_TYPE_FLOAT32;
+    bool fits = b->kind == SLOT_TENSOR ? b->declared.type == type : b->integer == saturated(b->integer);
+    return fits && type == TENON_TYPE_INT32 ? type : TENON_TYPE_INT64;
+}
+
+value convert_compare(importer *im, operation *op)
+{
+    pair p = operands(im, op, common_type(op->args[0], op->args[1]));
+    return combine(im, op->row->op, p.a, p.b);
+}
+
+value convert_logical(importer *im, operation *op)
+{
+    if (op->row->variant == BITWISE && op->type != TENON_TYPE_BOOL)
+        refuse(im, "it is supported on booleans, not on %s", tenon_type_name(op->type));
+    if (op->row->op == TENON_OP_NOT)
+        return apply(im, TENON_OP_NOT, typed_arg(im, op, 0, TENON_TYPE_BOOL));
+    pair p = operands(im, op, TENON_TYPE_BOOL);
+    return combine(im, op->row->op, p.a, p.b);
+}
+
+value convert_where(importer *im, operation *op)
+{
+    value condition = typed_arg(im, op, 0, TENON_TYPE_BOOL);
+    value chosen = typed_arg(im, op, 1, op->type);
+    value otherwise = typed_arg(im, op, 2, op->type);
+    value softmax = unguarded_softmax(im, condition, otherwise);
+    if (softmax && tenon_shape_equal(&chosen->shape, &softmax->shape))
+        return softmax;
+    return step(im, PLAIN(SELECT, condition, chosen, otherwise));
+}
+
+value convert_masked_fill(importer *im, operation *op)
+{
+    value x = typed_arg(im, op, 0, op->type);
+    value mask = typed_arg(im, op, 1, TENON_TYPE_BOOL);
+    return step(im, PLAIN(SELECT, mask, typed_arg(im, op, 2, op->type), x));
+}

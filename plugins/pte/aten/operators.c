@@ -1,0 +1,265 @@
+/* Every operator that is read. Forms of one operator stand together. */
+#include "aten.h"
+
+/* For a converter that needs no operator from its row. */
+#define NO_OP TENON_OP_CUSTOM
+
+static const aten_operator operators[] = {
+    /* Elementwise, on one tensor */
+    {"aten::abs", "T", convert_unary, TENON_OP_ABS, 0},
+    {"aten::neg", "T", convert_unary, TENON_OP_NEG, 0},
+    {"aten::sign", "T", convert_unary, TENON_OP_SIGN, 0},
+    {"aten::sqrt", "T", convert_unary, TENON_OP_SQRT, 0},
+    {"aten::rsqrt", "T", convert_unary, TENON_OP_RSQRT, 0},
+    {"aten::exp", "T", convert_unary, TENON_OP_EXP, 0},
+    {"aten::log", "T", convert_unary, TENON_OP_LOG, 0},
+    {"aten::sin", "T", convert_unary, TENON_OP_SIN, 0},
+    {"aten::cos", "T", convert_unary, TENON_OP_COS, 0},
+    {"aten::atan", "T", convert_unary, TENON_OP_ATAN, 0},
+    {"aten::erf", "T", convert_unary, TENON_OP_ERF, 0},
+    {"aten::tanh", "T", convert_unary, TENON_OP_TANH, 0},
+    {"aten::sigmoid", "T", convert_unary, TENON_OP_SIGMOID, 0},
+    {"aten::hardswish", "T", convert_unary, TENON_OP_HARD_SWISH, 0},
+    {"aten::silu", "T", convert_unary, TENON_OP_SWISH, 0},
+    {"aten::floor", "T", convert_rounding, TENON_OP_FLOOR, 0},
+    {"aten::ceil", "T", convert_rounding, TENON_OP_CEIL, 0},
+    {"aten::round", "T", convert_rounding, TENON_OP_ROUND, 0},
+    {"aten::trunc", "T", convert_rounding, NO_OP, 0},
+    {"aten::reciprocal", "T", convert_formula, NO_OP, RECIPROCAL},
+    {"aten::expm1", "T", convert_formula, NO_OP, EXPM1},
+    {"aten::log1p", "T", convert_formula, NO_OP, LOG1P},
+    {"aten::log2", "T", convert_formula, NO_OP, LOG2},
+    {"aten::log10", "T", convert_formula, NO_OP, LOG10},
+    {"aten::tan", "T", convert_formula, NO_OP, TAN},
+    {"aten::asin", "T", convert_formula, NO_OP, ASIN},
+    {"aten::acos", "T", convert_formula, NO_OP, ACOS},
+    {"aten::sinh", "T", convert_formula, NO_OP, SINH},
+    {"aten::cosh", "T", convert_formula, NO_OP, COSH},
+    {"aten::asinh", "T", convert_formula, NO_OP, ASINH},
+    {"aten::acosh", "T", convert_formula, NO_OP, ACOSH},
+    {"aten::atanh", "T", convert_formula, NO_OP, ATANH},
+    {"aten::relu", "T", convert_relu, NO_OP, 0},
+    {"aten::clamp", "Txx", convert_clamp, NO_OP, 0},
+    {"aten::hardtanh", "TNN", convert_clamp, NO_OP, 0},
+    {"aten::gelu", "TS", convert_gelu, NO_OP, 0},
+    {"aten::elu", "TNNN", convert_elu, NO_OP, 0},
+    {"aten::leaky_relu", "TN", convert_leaky_relu, NO_OP, 0},
+    {"aten::hardshrink", "TN", convert_hardshrink, NO_OP, 0},
+    {"aten::logit", "Tn", convert_logit, NO_OP, 0},
+    {"aten::glu", "TN", convert_glu, NO_OP, 0},
+    {"aten::isnan", "T", convert_is_nan, NO_OP, 0},
+    {"aten::isinf", "T", convert_is_inf, NO_OP, 0},
+
+    /* Elementwise, on several */
+    {"aten::add", "TXN", convert_add, TENON_OP_ADD, 0},
+    {"aten::sub", "TXN", convert_add, TENON_OP_SUB, 0},
+    {"aten::rsub", "TXN", convert_add, TENON_OP_SUB, SWAPS},
+    {"aten::mul", "TX", convert_binary, TENON_OP_MUL, 0},
+    {"aten::maximum", "TT", convert_binary, TENON_OP_MAXIMUM, 0},
+    {"aten::minimum", "TT", convert_binary, TENON_OP_MINIMUM, 0},
+    {"aten::div", "TX", convert_divide, NO_OP, 0},
+    {"aten::div", "TXs", convert_divide, NO_OP, 0},
+    {"aten::floor_divide", "TX", convert_divide, NO_OP, FLOORS},
+    {"aten::fmod", "TX", convert_remainder, NO_OP, 0},
+    {"aten::remainder", "TX", convert_remainder, NO_OP, FLOORS},
+    {"aten::pow", "XX", convert_pow, NO_OP, 0},
+    {"aten::atan2", "TT", convert_atan2, NO_OP, 0},
+    {"aten::eq", "TX", convert_compare, TENON_OP_EQUAL, 0},
+    {"aten::ne", "TX", convert_compare, TENON_OP_NOT_EQUAL, 0},
+    {"aten::lt", "TX", convert_compare, TENON_OP_LESS, 0},
+    {"aten::le", "TX", convert_compare, TENON_OP_LESS_EQUAL, 0},
+    {"aten::gt", "TX", convert_compare, TENON_OP_LESS, SWAPS},
+    {"aten::ge", "TX", convert_compare, TENON_OP_LESS_EQUAL, SWAPS},
+    {"aten::logical_and", "TT", convert_logical, TENON_OP_AND, 0},
+    {"aten::logical_or", "TT", convert_logical, TENON_OP_OR, 0},
+    {"aten::logical_xor", "TT", convert_logical, TENON_OP_NOT_EQUAL, 0},
+    {"aten::logical_not", "T", convert_logical, TENON_OP_NOT, 0},
+    {"aten::bitwise_and", "TX", convert_logical, TENON_OP_AND, BITWISE},
+    {"aten::bitwise_or", "TX", convert_logical, TENON_OP_OR, BITWISE},
+    {"aten::bitwise_xor", "TX", convert_logical, TENON_OP_NOT_EQUAL, BITWISE},
+    {"aten::bitwise_not", "T", convert_logical, TENON_OP_NOT, BITWISE},
+    {"aten::where", "TTT", convert_where, NO_OP, 0},
+    {"aten::masked_fill", "TTX", convert_masked_fill, NO_OP, 0},
+
+    /* Over axes */
+    {"aten::sum", "TiNn", convert_reduce, TENON_OP_REDUCE_SUM, 0},
+    {"aten::sum", "Tn", convert_reduce, TENON_OP_REDUCE_SUM, 0},
+    {"aten::mean", "TiNn", convert_reduce, TENON_OP_REDUCE_MEAN, 0},
+    {"aten::mean", "Tn", convert_reduce, TENON_OP_REDUCE_MEAN, 0},
+    {"aten::prod", "TINn", convert_reduce, TENON_OP_REDUCE_PRODUCT, 0},
+    {"aten::prod", "Tn", convert_reduce, TENON_OP_REDUCE_PRODUCT, 0},
+    {"aten::amax", "TiN", convert_reduce, TENON_OP_REDUCE_MAX, 0},
+    {"aten::amin", "TiN", convert_reduce, TENON_OP_REDUCE_MIN, 0},
+    {"aten::any", "TiN", convert_reduce, TENON_OP_REDUCE_MAX, 0},
+    {"aten::any", "T", convert_reduce, TENON_OP_REDUCE_MAX, 0},
+    {"aten::max", "T", convert_reduce, TENON_OP_REDUCE_MAX, 0},
+    {"aten::max", "TNN", convert_extreme, TENON_OP_REDUCE_MAX, 0},
+    {"aten::min", "T", convert_reduce, TENON_OP_REDUCE_MIN, 0},
+    {"aten::min", "TNN", convert_extreme, TENON_OP_REDUCE_MIN, 0},
+    {"aten::argmax", "TnN", convert_arg_max, TENON_OP_REDUCE_MAX, 0},
+    {"aten::argmin", "TnN", convert_arg_max, TENON_OP_REDUCE_MIN, 0},
+    {"aten::var", "TinN", convert_variance, NO_OP, 0},
+    {"aten::var_mean", "TinN", convert_variance, NO_OP, 1},
+    {"aten::topk", "TNNNN", convert_top_k, NO_OP, 0},
+    {"aten::cumsum", "TNn", convert_cumsum, TENON_OP_CUMSUM, 0},
+    {"aten::_softmax", "TNN", convert_softmax, TENON_OP_SOFTMAX, 0},
+    {"aten::_log_softmax", "TNN", convert_softmax, TENON_OP_LOG_SOFTMAX, 0},
+
+    /* Images */
+    {"aten::convolution", "TTtIIININ", convert_convolution, NO_OP, 0},
+    {"aten::max_pool2d", "TIIIIN", convert_max_pool, NO_OP, 0},
+    {"aten::max_pool2d_with_indices", "TIIIIN", convert_max_pool, NO_OP, 0},
+    {"aten::avg_pool2d", "TIIINNn", convert_average_pool, NO_OP, 0},
+    {"aten::_adaptive_avg_pool2d", "TI", convert_adaptive_pool, NO_OP, 0},
+    {"aten::upsample_nearest2d", "Tir", convert_upsample, NO_OP, TENON_FILTER_NEAREST},
+    {"aten::upsample_bilinear2d", "TiNr", convert_upsample, NO_OP, TENON_FILTER_LINEAR},
+    {"aten::upsample_bicubic2d", "TiNr", convert_upsample, NO_OP, TENON_FILTER_CUBIC},
+    {"aten::grid_sampler_2d", "TTNNN", convert_grid_sample, NO_OP, 0},
+
+    /* Products and norms */
+    {"aten::linear", "TTt", convert_linear, NO_OP, 0},
+    {"aten::addmm", "TTTNN", convert_addmm, NO_OP, 0},
+    {"aten::mm", "TT", convert_matmul, NO_OP, 0},
+    {"aten::bmm", "TT", convert_matmul, NO_OP, 0},
+    {"aten::_weight_int8pack_mm", "TTT", convert_weight_only_linear, NO_OP, 0},
+    {"aten::_native_batch_norm_legit_no_training", "TttTTNN", convert_batch_norm, NO_OP, 0},
+    {"aten::_native_batch_norm_legit", "TttTTNNN", convert_batch_norm, NO_OP, 0},
+    {"aten::_native_batch_norm_legit", "TttNNN", convert_batch_statistics_norm, NO_OP, 0},
+    {"aten::native_layer_norm", "TIttN", convert_layer_norm, NO_OP, 0},
+    {"aten::native_group_norm", "TttNNNNN", convert_group_norm, NO_OP, 0},
+    {"aten::native_dropout", "TNn", convert_dropout, NO_OP, 0},
+
+    /* Copies and layouts */
+    {"aten::clone", "T*", convert_identity, NO_OP, 0},
+    {"aten::alias_copy", "T", convert_identity, NO_OP, 0},
+    {"aten::detach_copy", "T", convert_identity, NO_OP, 0},
+    {"aten::lift_fresh_copy", "T", convert_identity, NO_OP, 0},
+    {"aten::_to_copy", "T*", convert_to, NO_OP, 0},
+    {"dim_order_ops::_to_dim_order_copy", "T*", convert_to, NO_OP, 0},
+    {"dim_order_ops::_clone_dim_order", "T*", convert_identity, NO_OP, 0},
+    {"aten::copy", "TTN", convert_copy, NO_OP, 0},
+    {"aten::fill", "TX", convert_copy, NO_OP, 0},
+    {"aten::view_copy", "TI", convert_view, NO_OP, 0},
+    {"executorch_prim::et_view", "TI", convert_view, NO_OP, 0},
+    {"aten::permute", "TI", convert_permute, NO_OP, 0},
+    {"aten::permute_copy", "TI", convert_permute, NO_OP, 0},
+    {"aten::transpose_copy", "TNN", convert_transpose, NO_OP, 0},
+    {"aten::t_copy", "T", convert_transpose, NO_OP, 0},
+    {"aten::squeeze_copy", "TI", convert_squeeze, NO_OP, 0},
+    {"aten::squeeze_copy", "T", convert_squeeze, NO_OP, 0},
+    {"aten::unsqueeze_copy", "TN", convert_unsqueeze, NO_OP, 0},
+    {"aten::expand_copy", "TIN", convert_expand, NO_OP, 0},
+    {"aten::repeat", "TI", convert_repeat, NO_OP, 0},
+    {"aten::cat", "LN", convert_cat, NO_OP, 0},
+    {"aten::stack", "LN", convert_stack, NO_OP, 0},
+    {"aten::flip", "TI", convert_flip, NO_OP, 0},
+    {"aten::roll", "TII", convert_roll, NO_OP, 0},
+    {"aten::constant_pad_nd", "TIN", convert_constant_pad, NO_OP, 0},
+    {"aten::reflection_pad1d", "TI", convert_border_pad, NO_OP, TENON_BORDER_REFLECT},
+    {"aten::reflection_pad2d", "TI", convert_border_pad, NO_OP, TENON_BORDER_REFLECT},
+    {"aten::reflection_pad3d", "TI", convert_border_pad, NO_OP, TENON_BORDER_REFLECT},
+    {"aten::replication_pad1d", "TI", convert_border_pad, NO_OP, TENON_BORDER_EDGE},
+    {"aten::replication_pad2d", "TI", convert_border_pad, NO_OP, TENON_BORDER_EDGE},
+    {"aten::replication_pad3d", "TI", convert_border_pad, NO_OP, TENON_BORDER_EDGE},
+    {"aten::pixel_shuffle", "TN", convert_pixel_shuffle, NO_OP, 0},
+    {"aten::pixel_unshuffle", "TN", convert_pixel_unshuffle, NO_OP, 0},
+
+    /* Parts */
+    {"aten::slice_copy", "TNnnN", convert_slice, NO_OP, 0},
+    {"aten::narrow_copy", "TNNN", convert_narrow, NO_OP, 0},
+    {"aten::select_copy", "TNN", convert_select, NO_OP, 0},
+    {"aten::split_copy", "TIN", convert_split, NO_OP, 0},
+    {"aten::split_with_sizes_copy", "TIN", convert_split, NO_OP, 0},
+    {"aten::unbind_copy", "TN", convert_unbind, NO_OP, 0},
+    {"aten::slice_scatter", "TTNnnN", convert_slice_scatter, NO_OP, 0},
+    {"aten::select_scatter", "TTNN", convert_select_scatter, NO_OP, 0},
+    {"aten::as_strided_copy", "TIIn", convert_as_strided, NO_OP, 0},
+    {"aten::unfold_copy", "TNNN", convert_unfold, NO_OP, 0},
+    {"aten::diagonal_copy", "TNNN", convert_diagonal, NO_OP, 0},
+    {"aten::embedding", "TTNNN", convert_embedding, NO_OP, 0},
+    {"aten::index_select", "TNT", convert_index_select, NO_OP, 0},
+    {"aten::gather", "TNTN", convert_gather, NO_OP, 0},
+    {"aten::scatter", "TNTX", convert_scatter, NO_OP, TENON_COMBINE_REPLACE},
+    {"aten::scatter_add", "TNTT", convert_scatter, NO_OP, TENON_COMBINE_ADD},
+    {"aten::index", "TL", convert_index, NO_OP, 0},
+    {"aten::index_put", "TLTN", convert_index_put, NO_OP, 0},
+
+    /* New tensors; -1 takes the value from the arguments */
+    {"aten::full", "IN*", convert_full, NO_OP, -1},
+    {"aten::zeros", "I*", convert_full, NO_OP, 0},
+    {"aten::ones", "I*", convert_full, NO_OP, 1},
+    {"aten::empty", "I*", convert_full, NO_OP, 0},
+    {"dim_order_ops::_empty_dim_order", "I*", convert_full, NO_OP, 0},
+    {"aten::full_like", "TN*", convert_full_like, NO_OP, -1},
+    {"aten::zeros_like", "T*", convert_full_like, NO_OP, 0},
+    {"aten::ones_like", "T*", convert_full_like, NO_OP, 1},
+    {"aten::scalar_tensor", "N*", convert_scalar_tensor, NO_OP, 0},
+    {"aten::arange", "N", convert_arange, NO_OP, 0},
+    {"aten::arange", "NNN*", convert_arange, NO_OP, 0},
+    {"aten::tril", "TN", convert_tril, NO_OP, 0},
+
+    /* Quantisation */
+    {"quantized_decomposed::quantize_per_tensor", "TXXNN*", convert_quantize, NO_OP, PER_TENSOR},
+    {"quantized_decomposed::quantize_per_channel", "TTTNNN*", convert_quantize, NO_OP, PER_CHANNEL},
+    {"quantized_decomposed::dequantize_per_tensor", "TXXNN*", convert_dequantize, NO_OP, PER_TENSOR},
+    {"quantized_decomposed::dequantize_per_channel", "TTtNNN*", convert_dequantize, NO_OP, PER_CHANNEL},
+    {"quantized_decomposed::add", "TNNNNTNNNNNNNN", convert_quantized_add, NO_OP, 0},
+    {"quantized_decomposed::embedding_byte", "TTtNNT*", convert_embedding_byte, NO_OP, 0},
+
+    /* The Vulkan delegate's own */
+    {"et_vk::prepack", "T", convert_identity, NO_OP, 0},
+    {"et_vk::conv_with_clamp", "TTtIIININnn", convert_convolution, NO_OP, 0},
+    {"et_vk::rms_norm", "TTN", convert_rms_norm, NO_OP, 0},
+    {"et_vk::swiglu", "TT", convert_swiglu, NO_OP, 0},
+    {"et_vk::sdpa", "TTTtn", convert_attention, NO_OP, 0},
+
+    /* Sizes */
+    {"aten::sym_size", "TN", convert_size, NO_OP, 0},
+    {"aten::sym_numel", "T", convert_size, NO_OP, 0},
+    {"aten::_local_scalar_dense", "T", convert_item, NO_OP, 0},
+    {"executorch_prim::add", "NN", convert_arithmetic, NO_OP, SUM},
+    {"executorch_prim::sub", "NN", convert_arithmetic, NO_OP, DIFFERENCE},
+    {"executorch_prim::mul", "NN", convert_arithmetic, NO_OP, PRODUCT},
+    {"executorch_prim::truediv", "NN", convert_arithmetic, NO_OP, QUOTIENT},
+    {"executorch_prim::floordiv", "NN", convert_arithmetic, NO_OP, FLOOR_QUOTIENT},
+    {"executorch_prim::mod", "NN", convert_arithmetic, NO_OP, MODULO},
+    {"executorch_prim::sym_max", "NN", convert_arithmetic, NO_OP, LARGER},
+    {"executorch_prim::sym_min", "NN", convert_arithmetic, NO_OP, SMALLER},
+    {"executorch_prim::eq", "NN", convert_arithmetic, NO_OP, EQUALS},
+    {"executorch_prim::gt", "NN", convert_arithmetic, NO_OP, ABOVE},
+    {"executorch_prim::lt", "NN", convert_arithmetic, NO_OP, BELOW},
+    {"executorch_prim::ge", "NN", convert_arithmetic, NO_OP, AT_LEAST},
+    {"executorch_prim::le", "NN", convert_arithmetic, NO_OP, AT_MOST},
+    {"executorch_prim::neg", "N", convert_arithmetic, NO_OP, NEGATIVE},
+    {"executorch_prim::ceil", "N", convert_arithmetic, NO_OP, CEILING},
+    {"executorch_prim::trunc", "N", convert_arithmetic, NO_OP, TRUNCATION},
+    {"executorch_prim::sym_int", "N", convert_arithmetic, NO_OP, TRUNCATION},
+    {"executorch_prim::round", "N", convert_arithmetic, NO_OP, NEAREST},
+    {"executorch_prim::sym_float", "N", convert_arithmetic, NO_OP, AS_REAL},
+};
+
+const aten_operator *aten_operator_at(size_t index)
+{
+    return index < COUNT_OF(operators) ? &operators[index] : NULL;
+}
+
+static bool is_first_form(size_t index)
+{
+    return index == 0 || strcmp(operators[index].name, operators[index - 1].name) != 0;
+}
+
+uint32_t aten_operator_count(void)
+{
+    uint32_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(operators); i++)
+        count += is_first_form(i);
+    return count;
+}
+
+const char *aten_operator_name(uint32_t index)
+{
+    for (size_t i = 0; i < COUNT_OF(operators); i++)
+        if (is_first_form(i) && index-- == 0)
+            return operators[i].name;
+    return NULL;
+}

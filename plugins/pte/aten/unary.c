@@ -1,0 +1,184 @@
+/* Elementwise operators on one tensor. */
+#include "aten.h"
+
+value convert_unary(importer *im, operation *op)
+{
+    return apply(im, op->row->op, typed_arg(im, op, 0, op->type));
+}
+
+value truncated(importer *im, value x)
+{
+    value whole = apply(im, TENON_OP_FLOOR, apply(im, TENON_OP_ABS, x));
+    return combine(im, TENON_OP_MUL, whole, apply(im, TENON_OP_SIGN, x));
+}
+
+value convert_rounding(importer *im, operation *op)
+{
+    value x = typed_arg(im, op, 0, op->type);
+    if (op->type != TENON_TYPE_FLOAT32)
+        return x;
+    return op->row->op ? apply(im, op->row->op, x) : truncated(im, x);
+}
+
+static value plus(importer *im, value x, double number)
+{
+    return combine(im, TENON_OP_ADD, x, real(im, number));
+}
+
+static value times(importer *im, value x, double number)
+{
+    return combine(im, TENON_OP_MUL, x, real(im, number));
+}
+
+/* log(x + sqrt(x * x + offset)) */
+static value inverse_hyperbolic(importer *im, value x, double offset)
+{
+    value root = apply(im, TENON_OP_SQRT, plus(im, combine(im, TENON_OP_MUL, x, x), offset));
+    return apply(im, TENON_OP_LOG, combine(im, TENON_OP_ADD, x, root));
+}
+
+/* (1 + x) / (1 - x) */
+static value odds_around_zero(importer *im, value x)
+{
+    value below = combine(im, TENON_OP_SUB, real(im, 1), x);
+    return combine(im, TENON_OP_DIV, plus(im, x, 1), below);
+}
+
+static value arc_sine(importer *im, value x)
+{
+    value rest = combine(im, TENON_OP_SUB, real(im, 1), combine(im, TENON_OP_MUL, x, x));
+    return apply(im, TENON_OP_ATAN, combine(im, TENON_OP_DIV, x, apply(im, TENON_OP_SQRT, rest)));
+}
+
+/* Near 0 a formula that adds or subtracts 1 loses its digits, and x + factor * x * x has them all. */
+static value precise_near_zero(importer *im, value x, double factor, value formula)
+{
+    value series = combine(im, TENON_OP_ADD, x, times(im, combine(im, TENON_OP_MUL, x, x), factor));
+    value is_small = combine(im, TENON_OP_LESS, apply(im, TENON_OP_ABS, x), real(im, 4e-3));
+    return step(im, PLAIN(SELECT, is_small, series, formula));
+}
+
+static value hyperbolic(importer *im, value x, tenon_op sum_or_difference)
+{
+    value falling = apply(im, TENON_OP_EXP, apply(im, TENON_OP_NEG, x));
+    return times(im, combine(im, sum_or_difference, apply(im, TENON_OP_EXP, x), falling), 0.5);
+}
+
+value convert_formula(importer *im, operation *op)
+{
+    value x = typed_arg(im, op, 0, TENON_TYPE_FLOAT32);
+    value part;
+    switch (op->row->variant) {
+    case RECIPROCAL: return combine(im, TENON_OP_DIV, real(im, 1), x);
+    case EXPM1: return precise_near_zero(im, x, 0.5, plus(im, apply(im, TENON_OP_EXP, x), -1));
+    case LOG1P: return precise_near_zero(im, x, -0.5, apply(im, TENON_OP_LOG, plus(im, x, 1)));
+    case LOG2: return times(im, apply(im, TENON_OP_LOG, x), M_LOG2E);
+    case LOG10: return times(im, apply(im, TENON_OP_LOG, x), M_LOG10E);
+    case TAN:
+        part = apply(im, TENON_OP_COS, x);
+        return combine(im, TENON_OP_DIV, apply(im, TENON_OP_SIN, x), part);
+    case ASIN: return arc_sine(im, x);
+    case ACOS:
+        return times(im, apply(im, TENON_OP_ATAN, apply(im, TENON_OP_RSQRT, odds_around_zero(im, x))), 2);
+    case SINH: return precise_near_zero(im, x, 0, hyperbolic(im, x, TENON_OP_SUB));
+    case COSH: return hyperbolic(im, x, TENON_OP_ADD);
+    case ASINH:
+        part = inverse_hyperbolic(im, apply(im, TENON_OP_ABS, x), 1);
+        return precise_near_zero(im, x, 0, combine(im, TENON_OP_MUL, part, apply(im, TENON_OP_SIGN, x)));
+    case ACOSH: return inverse_hyperbolic(im, x, -1);
+    default:
+        return precise_near_zero(im, x, 0, times(im, apply(im, TENON_OP_LOG, odds_around_zero(im, x)), 0.5));
+    }
+}
+
+value convert_relu(importer *im, operation *op)
+{
+    value x = typed_arg(im, op, 0, op->type);
+    if (op->type == TENON_TYPE_FLOAT32)
+        return clamped(im, x, 0, INFINITY);
+    return combine(im, TENON_OP_MAXIMUM, x, integer_as(im, 0, op->type));
+}
+
+value convert_clamp(importer *im, operation *op)
+{
+    value x = typed_arg(im, op, 0, op->type);
+    if (op->type == TENON_TYPE_FLOAT32 && op->args[1]->kind != SLOT_TENSOR &&
+        op->args[2]->kind != SLOT_TENSOR)
+        return clamped(im, x, (float)real_arg(op, 1, -INFINITY), (float)real_arg(op, 2, INFINITY));
+    for (size_t i = 1; i <= 2; i++)
+        if (is_given(op, i))
+            x = combine(im, i == 1 ? TENON_OP_MAXIMUM : TENON_OP_MINIMUM, x, typed_arg(im, op, i, op->type));
+    return x;
+}
+
+value convert_gelu(importer *im, operation *op)
+{
+    bool approximate = text_arg_is(op, 1, "tanh");
+    if (!approximate && !text_arg_is(op, 1, "none"))
+        refuse(im, "approximate='%s' is not supported", name_of(op->args[1]->items).text);
+    return step(im, NODE(GELU, TENON_INPUTS(tensor_arg(im, op, 0)),
+                         TENON_WITH(TENON_INTS(APPROXIMATE, approximate))));
+}
+
+/* scale * x, or scale * alpha * (exp(input_scale * x) - 1) where x < 0 */
+value convert_elu(importer *im, operation *op)
+{
+    double scale = real_arg(op, 2, 1);
+    double input_scale = real_arg(op, 3, 1);
+    if (!(input_scale > 0))
+        refuse(im, "input_scale=%g is not supported", input_scale);
+    value x = tensor_arg(im, op, 0);
+    x = input_scale == 1 ? x : times(im, x, input_scale);
+    float alpha = (float)(real_arg(op, 1, 1) * input_scale);
+    value y = step(im, NODE(ELU, TENON_INPUTS(x), TENON_WITH(TENON_FLOATS(ALPHA, alpha))));
+    return scale == input_scale ? y : times(im, y, scale / input_scale);
+}
+
+value convert_leaky_relu(importer *im, operation *op)
+{
+    float slope = (float)real_arg(op, 1, 0);
+    return step(
+        im, NODE(LEAKY_RELU, TENON_INPUTS(tensor_arg(im, op, 0)), TENON_WITH(TENON_FLOATS(ALPHA, slope))));
+}
+
+value convert_hardshrink(importer *im, operation *op)
+{
+    value x = tensor_arg(im, op, 0);
+    value limit = typed_arg(im, op, 1, op->type);
+    value is_small = combine(im, TENON_OP_LESS_EQUAL, apply(im, TENON_OP_ABS, x), limit);
+    return step(im, PLAIN(SELECT, is_small, real(im, 0), x));
+}
+
+value convert_logit(importer *im, operation *op)
+{
+    double margin = real_arg(op, 1, -INFINITY);
+    value x = clamped(im, typed_arg(im, op, 0, TENON_TYPE_FLOAT32), (float)margin, (float)(1 - margin));
+    return apply(im, TENON_OP_LOG, combine(im, TENON_OP_DIV, x, combine(im, TENON_OP_SUB, real(im, 1), x)));
+}
+
+value convert_glu(importer *im, operation *op)
+{
+    value x = tensor_arg(im, op, 0);
+    int32_t axis = axis_arg(im, op, 1, x);
+    int32_t size = x->shape.dims[axis];
+    value gate = apply(im, TENON_OP_SIGMOID, sliced(im, x, axis, size / 2, size, 1));
+    return combine(im, TENON_OP_MUL, sliced(im, x, axis, 0, size / 2, 1), gate);
+}
+
+value convert_swiglu(importer *im, operation *op)
+{
+    value gate = apply(im, TENON_OP_SWISH, typed_arg(im, op, 0, op->type));
+    return combine(im, TENON_OP_MUL, gate, typed_arg(im, op, 1, op->type));
+}
+
+value convert_is_nan(importer *im, operation *op)
+{
+    value x = typed_arg(im, op, 0, TENON_TYPE_FLOAT32);
+    return combine(im, TENON_OP_NOT_EQUAL, x, x);
+}
+
+value convert_is_inf(importer *im, operation *op)
+{
+    value size = apply(im, TENON_OP_ABS, typed_arg(im, op, 0, TENON_TYPE_FLOAT32));
+    return combine(im, TENON_OP_EQUAL, size, real(im, INFINITY));
+}

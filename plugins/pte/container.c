@@ -1,0 +1,220 @@
+/* The headers and segments of .pte and .ptd files, their named data, and the header of a payload. */
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "pte.h"
+
+enum { HEADER_MAGIC = 8, PROGRAM_SEGMENT_AREA = 24, DATA_FILE_SEGMENT_AREA = 32 };
+enum { PAYLOAD_GRAPH = 10, PAYLOAD_GRAPH_SIZE = 14, PAYLOAD_DATA = 18, PAYLOAD_DATA_SIZE = 22 };
+enum { CONSTANT_OFFSET, CONSTANT_SIZE, CONSTANT_KEY };
+
+typedef struct named_entry {
+    bytes key, data;
+    fb_table layout;
+} named_entry;
+
+bytes bytes_of(fb_vector vector)
+{
+    return (bytes){tenon_fb_bytes(vector), vector.count};
+}
+
+bytes part_of(importer *im, bytes whole, uint64_t offset, uint64_t size)
+{
+    if (offset <= whole.size && size <= whole.size - offset)
+        return (bytes){offset ? whole.data + offset : whole.data, (size_t)size};
+    malformed(im, "the file is damaged or cut short: %llu bytes at %llu lie outside a part of %zu",
+              (unsigned long long)size, (unsigned long long)offset, whole.size);
+    return (bytes){whole.data, 0};
+}
+
+bytes tail_of(importer *im, bytes whole, uint64_t offset)
+{
+    return part_of(im, whole, offset, offset < whole.size ? whole.size - offset : 0);
+}
+
+bytes segment_at(importer *im, const container *from, uint64_t index)
+{
+    fb_table segment = tenon_fb_table_at(from->segments, index);
+    uint64_t size = tenon_fb_uint(segment, SEGMENT_SIZE, 8, 0);
+    return part_of(im, from->segment_area, size ? tenon_fb_uint(segment, SEGMENT_OFFSET, 8, 0) : 0, size);
+}
+
+static int compare_keys(const void *first, const void *second)
+{
+    const bytes *a = first;
+    const bytes *b = second;
+    return a->size != b->size ? (a->size > b->size) - (a->size < b->size) : memcmp(a->data, b->data, a->size);
+}
+
+static void add_named_data(importer *im, const container *from, fb_vector list)
+{
+    named_entry *all =
+        spend(im, list.count) ? temporary(im, im->named_count + list.count, sizeof *all) : NULL;
+    if (!all)
+        return;
+    if (im->named_count)
+        memcpy(all, im->named, im->named_count * sizeof *all);
+    im->call->host->free(im->call, im->named);
+    im->named = all;
+    for (size_t i = 0; i < list.count; i++) {
+        fb_table entry = tenon_fb_table_at(list, i);
+        bytes key = bytes_of(tenon_fb_vector_of(entry, NAMED_KEY, 1));
+        if (!spend(im, key.size / 256))
+            return;
+        all[im->named_count++] =
+            (named_entry){key, segment_at(im, from, tenon_fb_uint(entry, NAMED_SEGMENT, 4, 0)),
+                          tenon_fb_child(entry, NAMED_LAYOUT)};
+    }
+    qsort(all, im->named_count, sizeof *all, compare_keys);
+}
+
+static bool has_header(const container *file, const char *magic, size_t length)
+{
+    return file->buffer.size >= HEADER_MAGIC + 4 &&
+           memcmp(file->buffer.data + HEADER_MAGIC, magic, length) == 0;
+}
+
+static void find_segments(importer *im, container *file, size_t position_at)
+{
+    bytes whole = {file->buffer.data, file->buffer.size};
+    file->segment_area = tail_of(im, whole, tenon_fb_load(&file->buffer, position_at, 8));
+}
+
+void open_program(importer *im, const tenon_source *source)
+{
+    container *file = &im->file;
+    file->buffer = (struct tenon_fb){source->data, source->bytes, false};
+    const char *identifier = (const char *)source->data + 4;
+    if (tenon_fb_has_identifier(source->data, source->bytes, "FT01"))
+        refuse(im, "this is an ExecuTorch .ptd file, which holds only weights; load the .pte file beside it");
+    else if (!tenon_fb_has_identifier(source->data, source->bytes, "ET12"))
+        refuse(im, "the program has ExecuTorch's format %.4s; only ET12 is supported", identifier);
+    else if (has_header(file, "eh00", 4))
+        find_segments(im, file, PROGRAM_SEGMENT_AREA);
+    else if (has_header(file, "eh", 2))
+        refuse(im, "the program has the header %.4s; only eh00 is supported", identifier + 4);
+    im->program = tenon_fb_root(&file->buffer);
+    uint64_t version = tenon_fb_uint(im->program, PROGRAM_VERSION, 4, 0);
+    if (version)
+        refuse(im, "the program has schema version %llu; only 0 is supported", (unsigned long long)version);
+    file->segments = tenon_fb_vector_of(im->program, PROGRAM_SEGMENTS, 4);
+    add_named_data(im, file, tenon_fb_vector_of(im->program, PROGRAM_NAMED_DATA, 4));
+}
+
+static void open_data_file(importer *im, const char *relative_path)
+{
+    const void *data = NULL;
+    size_t size = 0;
+    if (healthy(im))
+        im->status = im->call->host->map_file(im->call, relative_path, &data, &size);
+    if (!healthy(im))
+        return;
+    container *file = &im->data_files[im->data_file_count++];
+    file->buffer = (struct tenon_fb){data, size, false};
+    if (!tenon_fb_has_identifier(data, size, "FT01") || !has_header(file, "FH01", 4)) {
+        refuse(im, "'%s' is not a .ptd file in the format FT01, with the header FH01", relative_path);
+        return;
+    }
+    find_segments(im, file, DATA_FILE_SEGMENT_AREA);
+    fb_table root = tenon_fb_root(&file->buffer);
+    if (tenon_fb_uint(root, DATA_FILE_VERSION, 4, 0))
+        refuse(im, "'%s' has a newer schema version than 0", relative_path);
+    file->segments = tenon_fb_vector_of(root, DATA_FILE_SEGMENTS, 4);
+    add_named_data(im, file, tenon_fb_vector_of(root, DATA_FILE_NAMED_DATA, 4));
+    if (file->buffer.corrupt)
+        malformed(im, "'%s' is damaged or cut short", relative_path);
+}
+
+/* Keys such as "fc.weight" recur between models, so no other file of the folder is tried. */
+static void open_default_data_file(importer *im)
+{
+    const char *slash = strrchr(im->path, '/');
+    int folder = slash ? (int)(slash + 1 - im->path) : 0;
+    const char *dot = strrchr(im->path + folder, '.');
+    int stem = dot ? (int)(dot - im->path) : (int)strlen(im->path);
+    char path[PATH_MAX + 32];
+    snprintf(path, sizeof path, "%.*s.ptd", stem, im->path);
+    if (access(path, F_OK) != 0)
+        snprintf(path, sizeof path, "%.*s_default_external_constant.ptd", folder, im->path);
+    if (access(path, F_OK) == 0)
+        open_data_file(im, path + folder);
+}
+
+static void open_data_files(importer *im)
+{
+    const tenon_value *listed = im->settings->data_files;
+    im->data_files = temporary(im, listed->item_count, sizeof *im->data_files);
+    if (!im->data_files)
+        return;
+    for (uint32_t i = 0; i < listed->item_count; i++)
+        open_data_file(im, listed->items[i]);
+    if (!listed->item_count && im->path)
+        open_default_data_file(im);
+}
+
+static const named_entry *find_named(const importer *im, bytes key)
+{
+    return im->named_count ? bsearch(&key, im->named, im->named_count, sizeof *im->named, compare_keys)
+                           : NULL;
+}
+
+bytes named_data(importer *im, bytes key, fb_table *layout)
+{
+    if (!find_named(im, key) && !im->data_files)
+        open_data_files(im);
+    const named_entry *found = find_named(im, key);
+    if (!found) {
+        fail(im, TENON_ERROR_IO, "the weights '%.*s' are not in the program%s; %s",
+             key.size < 200 ? (int)key.size : 200, (const char *)key.data,
+             im->data_file_count ? " or in its .ptd files" : "",
+             im->path ? "put its .ptd file beside it under the same name, or list the files in pte.data"
+                      : "load it from its path, so that its .ptd file can be found");
+        return (bytes){key.data, 0};
+    }
+    if (layout)
+        *layout = found->layout;
+    return found->data;
+}
+
+static bool holds(const container *file, const void *data)
+{
+    return (uintptr_t)data - (uintptr_t)file->buffer.data < file->buffer.size;
+}
+
+bool is_in_source(const importer *im, const void *data)
+{
+    for (size_t i = 0; i < im->data_file_count; i++)
+        if (holds(&im->data_files[i], data))
+            return true;
+    return holds(&im->file, data);
+}
+
+fb_table open_payload(importer *im, bytes payload, const char *header, const char *identifier, bytes *data)
+{
+    bytes graph = payload;
+    *data = (bytes){payload.data, 0};
+    im->payload = (struct tenon_fb){payload.data, payload.size, false};
+    if (tenon_fb_has_identifier(payload.data, payload.size, header)) {
+        graph = part_of(im, payload, tenon_fb_load(&im->payload, PAYLOAD_GRAPH, 4),
+                        tenon_fb_load(&im->payload, PAYLOAD_GRAPH_SIZE, 4));
+        uint64_t size = tenon_fb_load(&im->payload, PAYLOAD_DATA_SIZE, 8);
+        *data = part_of(im, payload, size ? tenon_fb_load(&im->payload, PAYLOAD_DATA, 4) : 0, size);
+    }
+    if (graph.size < 8)
+        malformed(im, "its payload is cut short");
+    else if (!tenon_fb_has_identifier(graph.data, graph.size, identifier))
+        refuse(im, "its payload has the format %.4s; only %s with %s is supported",
+               (const char *)graph.data + 4, header, identifier);
+    im->payload = (struct tenon_fb){graph.data, graph.size, false};
+    return tenon_fb_root(&im->payload);
+}
+
+bytes payload_constant(importer *im, fb_table entry, bytes data)
+{
+    uint64_t offset = tenon_fb_uint(entry, CONSTANT_OFFSET, 8, 0);
+    if (offset == UINT64_MAX)
+        return named_data(im, bytes_of(tenon_fb_vector_of(entry, CONSTANT_KEY, 1)), NULL);
+    return part_of(im, data, offset, tenon_fb_uint(entry, CONSTANT_SIZE, 8, 0));
+}

@@ -1,0 +1,34 @@
+/* The graph in an XnnpackBackend payload. Its tensors are in memory order, and its images NHWC. */
+#ifndef PTE_XNNPACK_H
+#define PTE_XNNPACK_H
+
+#include "../emit.h"
+
+typedef struct xnn_value {
+    fb_table tensor;
+    fb_table quant; /* absent if it is not quantised */
+    int quant_kind;
+    value current;
+} xnn_value;
+
+typedef struct xnn_graph {
+    fb_vector constants;
+    bytes data;
+    fb_vector args;
+    xnn_value *values; /* by id */
+    size_t value_count;
+} xnn_graph;
+
+typedef struct xnn_type {
+    tenon_type type;
+    tenon_quant quant; /* lasts for the import */
+} xnn_type;
+
+void read_xnn_values(importer *im, xnn_graph *g, fb_vector entries);
+/* Makes constants and inputs on first use. */
+value xnn_operand(importer *im, xnn_graph *g, uint32_t id);
+xnn_type xnn_type_of(importer *im, xnn_graph *g, uint32_t id);
+void xnn_define(importer *im, xnn_graph *g, uint32_t id, value x);
+void write_xnn_outputs(importer *im, xnn_graph *g);
+
+#endif

@@ -1,0 +1,228 @@
+/* The tensors of an XNNPACK graph: types, quantisation, weights, and the delegate call's arguments. */
+#include "xnnpack.h"
+
+enum { PLAIN_VALUE = 1, QUANTISED_VALUE };
+enum { QUANTISED_TENSOR, QUANTISED_KIND, QUANTISED_PARAMETERS };
+enum { XNN_TYPE, XNN_DIMS = 2, XNN_CONSTANT, XNN_EXTERNAL_ID, XNN_FLAGS, XNN_ID };
+enum { IS_INPUT = 1, IS_OUTPUT = 2 };
+enum { PER_CHANNEL = 1, PER_TENSOR, PER_TOKEN, PER_GROUP };
+enum { TENSOR_SCALE, TENSOR_ZERO_POINT };
+enum { CHANNEL_SCALES, CHANNEL_AXIS, CHANNEL_BUFFER, CHANNEL_COUNT };
+enum { GROUP_SIZE = 2, GROUP_BUFFER = 4 };
+enum {
+    FP32 = 1,
+    FP16,
+    QINT8,
+    QUINT8,
+    QINT32,
+    QCINT8,
+    QCINT32,
+    QCINT4,
+    QDINT8,
+    QBINT4,
+    QPINT8,
+    INT32,
+    PFP32,
+    BF16
+};
+
+void read_xnn_values(importer *im, xnn_graph *g, fb_vector entries)
+{
+    g->values = spend(im, entries.count) ? temporary(im, entries.count, sizeof *g->values) : NULL;
+    g->value_count = g->values ? entries.count : 0;
+    for (size_t i = 0; i < g->value_count && healthy(im); i++) {
+        fb_table entry = tenon_fb_table_at(entries, i);
+        xnn_value v = {.tensor = tenon_fb_child(entry, UNION_MEMBER)};
+        int kind = (int)tenon_fb_uint(entry, UNION_KIND, 1, 0);
+        if (kind == QUANTISED_VALUE)
+            v = (xnn_value){tenon_fb_child(v.tensor, QUANTISED_TENSOR),
+                            tenon_fb_child(v.tensor, QUANTISED_PARAMETERS),
+                            (int)tenon_fb_uint(v.tensor, QUANTISED_KIND, 1, 0), NULL};
+        else if (kind != PLAIN_VALUE)
+            refuse(im, "a value is of kind %d, which is newer than this importer", kind);
+        uint64_t id = tenon_fb_uint(v.tensor, XNN_ID, 4, 0);
+        if (id < g->value_count)
+            g->values[id] = v;
+        else
+            malformed(im, "a value has the id %llu, among %zu", (unsigned long long)id, g->value_count);
+    }
+}
+
+static xnn_value *value_with_id(importer *im, xnn_graph *g, uint32_t id)
+{
+    if (id < g->value_count && g->values[id].tensor.at)
+        return healthy(im) ? &g->values[id] : NULL;
+    malformed(im, "there is no value %u", id);
+    return NULL;
+}
+
+static int datatype_of(const xnn_value *v)
+{
+    return (int)tenon_fb_int(v->tensor, XNN_TYPE, 2, 0);
+}
+
+/* Activations that XNNPACK would quantise during a run stay float, and meet the quantised weights so. */
+static scalar_type stored_type(importer *im, const xnn_value *v)
+{
+    switch (datatype_of(v)) {
+    case FP32:
+    case PFP32:
+    case QDINT8:
+    case QPINT8: return SCALAR_FLOAT32;
+    case FP16: return SCALAR_FLOAT16;
+    case BF16: return SCALAR_BFLOAT16;
+    case QINT8:
+    case QCINT8:
+    case QCINT4:
+    case QBINT4: return SCALAR_INT8;
+    case QUINT8: return SCALAR_UINT8;
+    case QINT32:
+    case QCINT32:
+    case INT32: return SCALAR_INT32;
+    default: refuse(im, "XNNPACK's data type %d is not supported", datatype_of(v)); return SCALAR_FLOAT32;
+    }
+}
+
+static bytes constant_at(importer *im, const xnn_graph *g, uint64_t index)
+{
+    return payload_constant(im, tenon_fb_table_at(g->constants, index), g->data);
+}
+
+static tenon_quant channel_quant(importer *im, const xnn_graph *g, fb_table parameters)
+{
+    uint64_t buffer = tenon_fb_uint(parameters, CHANNEL_BUFFER, 4, 0);
+    fb_vector listed = tenon_fb_vector_of(parameters, CHANNEL_SCALES, 4);
+    uint64_t count = buffer ? tenon_fb_uint(parameters, CHANNEL_COUNT, 4, 0) : listed.count;
+    bytes stored = buffer ? part_of(im, constant_at(im, g, buffer), 0, count * sizeof(float))
+                          : (bytes){tenon_fb_bytes(listed), listed.count * sizeof(float)};
+    float *scales = spend(im, count >> 6) ? temporary(im, stored.size, 1) : NULL;
+    int32_t *zero_points = temporary(im, stored.size, 1);
+    if (!scales || !zero_points)
+        return (tenon_quant){0};
+    memcpy(scales, stored.data, stored.size);
+    return (tenon_quant){(uint32_t)count, (int32_t)tenon_fb_int(parameters, CHANNEL_AXIS, 4, 0), scales,
+                         zero_points};
+}
+
+static tenon_quant tensor_quant(importer *im, fb_table parameters)
+{
+    struct {
+        float scale;
+        int32_t zero_point;
+    } *kept = temporary(im, 1, sizeof *kept);
+    if (!kept)
+        return (tenon_quant){0};
+    kept->scale = (float)tenon_fb_real(parameters, TENSOR_SCALE, 4, 0);
+    kept->zero_point = (int32_t)tenon_fb_int(parameters, TENSOR_ZERO_POINT, 4, 0);
+    return (tenon_quant){1, 0, &kept->scale, &kept->zero_point};
+}
+
+static tenon_quant quant_of(importer *im, const xnn_graph *g, const xnn_value *v)
+{
+    if (v->quant_kind > PER_GROUP)
+        refuse(im, "a quantisation is of kind %d, which is newer than this importer", v->quant_kind);
+    if (v->quant_kind == PER_CHANNEL)
+        return channel_quant(im, g, v->quant);
+    return v->quant_kind == PER_TENSOR ? tensor_quant(im, v->quant) : (tenon_quant){0};
+}
+
+xnn_type xnn_type_of(importer *im, xnn_graph *g, uint32_t id)
+{
+    const xnn_value *v = value_with_id(im, g, id);
+    if (!v)
+        return (xnn_type){0};
+    return (xnn_type){declare(im, stored_type(im, v), TENON_SCALAR_SHAPE).type, quant_of(im, g, v)};
+}
+
+/* Two weights to a byte, the first in its low half, each with 8 added. Every row starts a byte. */
+static value unpacked(importer *im, tenon_shape shape, bytes packed)
+{
+    if (shape.rank != 2) {
+        refuse(im, "4-bit weights are supported only in matrices");
+        return stand_in();
+    }
+    size_t columns = (size_t)shape.dims[1];
+    size_t row_bytes = (columns + 1) / 2;
+    packed = part_of(im, packed, 0, (uint64_t)shape.dims[0] * row_bytes);
+    spend(im, packed.size >> 10);
+    tenon_tensor_spec spec = tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, NULL, TENON_TYPE_INT8, shape, NULL);
+    void *data = NULL;
+    value weights = add_tensor(im, &spec, &data);
+    for (size_t i = 0; data && i < weights->bytes; i++) {
+        size_t column = i % columns;
+        ((int8_t *)data)[i] =
+            (int8_t)((packed.data[i / columns * row_bytes + column / 2] >> column % 2 * 4 & 15) - 8);
+    }
+    return weights;
+}
+
+/* The graph has no scales for groups within a row, so these weights become floats. */
+static value scaled_by_group(importer *im, const xnn_graph *g, const xnn_value *v, value weights)
+{
+    int32_t size = (int32_t)tenon_fb_int(v->quant, GROUP_SIZE, 4, 0);
+    value groups = reshaped(im, cast(im, weights, TENON_TYPE_FLOAT32), TENON_SHAPE(-1, size));
+    declaration d = declare(im, SCALAR_BFLOAT16, TENON_SHAPE(groups->shape.dims[0], 1));
+    value scales =
+        load_constant(im, &d, constant_at(im, g, tenon_fb_uint(v->quant, GROUP_BUFFER, 4, 0)), NULL);
+    value result = reshaped(im, combine(im, TENON_OP_MUL, groups, scales), weights->shape);
+    folds(im, result);
+    return result;
+}
+
+static value load_weights(importer *im, const xnn_graph *g, const xnn_value *v, bytes data)
+{
+    declaration d =
+        declare(im, stored_type(im, v), read_shape(im, tenon_fb_vector_of(v->tensor, XNN_DIMS, 4)));
+    bool is_packed = datatype_of(v) == QCINT4 || datatype_of(v) == QBINT4;
+    value weights = is_packed ? unpacked(im, d.shape, data) : load_constant(im, &d, data, NULL);
+    return v->quant_kind == PER_GROUP ? scaled_by_group(im, g, v, weights) : weights;
+}
+
+static slot *external_slot(importer *im, const xnn_graph *g, const xnn_value *v)
+{
+    return slot_at(im, tenon_fb_int_at(g->args, tenon_fb_uint(v->tensor, XNN_EXTERNAL_ID, 4, 0)));
+}
+
+static value read_input(importer *im, const xnn_graph *g, const xnn_value *v)
+{
+    slot *s = external_slot(im, g, v);
+    value x = to_memory_order(im, &s->declared, read_tensor(im, s));
+    tenon_type type = declare(im, stored_type(im, v), TENON_SCALAR_SHAPE).type;
+    if (x->type != type)
+        malformed(im, "an input is %s, but the payload expects %s", tenon_type_name(x->type),
+                  tenon_type_name(type));
+    return x->shape.rank ? x : unsqueezed(im, x, 0); /* XNNPACK has no scalars */
+}
+
+value xnn_operand(importer *im, xnn_graph *g, uint32_t id)
+{
+    xnn_value *v = value_with_id(im, g, id);
+    if (!v || v->current)
+        return v ? v->current : stand_in();
+    uint64_t index = tenon_fb_uint(v->tensor, XNN_CONSTANT, 4, 0);
+    if (!index && !(tenon_fb_uint(v->tensor, XNN_FLAGS, 4, 0) & IS_INPUT))
+        malformed(im, "value %u is read before anything computes it", id);
+    value stored = index ? load_weights(im, g, v, constant_at(im, g, index)) : read_input(im, g, v);
+    tenon_quant quant = quant_of(im, g, v);
+    return v->current = relabelled(im, stored, &quant);
+}
+
+void xnn_define(importer *im, xnn_graph *g, uint32_t id, value x)
+{
+    xnn_value *v = value_with_id(im, g, id);
+    if (v)
+        v->current = x;
+}
+
+void write_xnn_outputs(importer *im, xnn_graph *g)
+{
+    for (size_t id = 0; id < g->value_count && healthy(im); id++) {
+        const xnn_value *v = &g->values[id];
+        if (!v->tensor.at || !(tenon_fb_uint(v->tensor, XNN_FLAGS, 4, 0) & IS_OUTPUT))
+            continue;
+        slot *s = external_slot(im, g, v);
+        value y = xnn_operand(im, g, (uint32_t)id);
+        y = s->declared.shape.rank ? y : reshaped(im, y, TENON_SCALAR_SHAPE);
+        write_tensor(im, s, from_memory_order(im, &s->declared, y));
+    }
+}

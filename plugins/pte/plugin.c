@@ -1,0 +1,80 @@
+#include <ctype.h>
+
+#include "aten/aten.h"
+
+enum { OPTION_METHOD, OPTION_DATA };
+
+static const tenon_option options[] = {
+    [OPTION_METHOD] = {.size = sizeof(tenon_option),
+                       .type = TENON_OPTION_TEXT,
+                       .name = "method",
+                       .default_value = "forward",
+                       .help = "Which of a program's methods to run"},
+    [OPTION_DATA] = {.size = sizeof(tenon_option),
+                     .type = TENON_OPTION_LIST,
+                     .name = "data",
+                     .default_value = "",
+                     .help = "The .ptd weight files in the program's folder; empty means the one with the "
+                             "program's name, or else _default_external_constant.ptd"},
+};
+
+/* Other versions and weight files are claimed too, so that they get a message that says what they are. */
+static int probe(void *self, const tenon_source *source)
+{
+    (void)self;
+    const unsigned char *data = source->data;
+    bool is_program =
+        source->bytes >= 8 && memcmp(data + 4, "ET", 2) == 0 && isdigit(data[6]) && isdigit(data[7]);
+    return is_program || tenon_fb_has_identifier(data, source->bytes, "FT01") ? 100 : 0;
+}
+
+static tenon_status import(void *self, tenon_call *call, const tenon_source *source, const tenon_graph *graph)
+{
+    (void)graph;
+    return import_program(call, source, self);
+}
+
+static const char *operator_name(void *self, uint32_t index)
+{
+    (void)self;
+    uint32_t count = aten_operator_count();
+    return index < count ? aten_operator_name(index) : xnnpack_node_name(index - count);
+}
+
+static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void **state)
+{
+    settings *chosen = call->host->alloc(call, 1, sizeof *chosen);
+    if (!chosen)
+        return TENON_ERROR_MEMORY;
+    *chosen = (settings){setup->values[OPTION_METHOD]->text, setup->values[OPTION_DATA]};
+    *state = chosen;
+    tenon_importer offer = {.size = sizeof offer,
+                            .format = "ExecuTorch",
+                            .self = chosen,
+                            .probe = probe,
+                            .import = import,
+                            .operator_name = operator_name};
+    return call->host->register_importer(call, &offer);
+}
+
+static tenon_status close_plugin(tenon_call *call, void *state)
+{
+    call->host->free(call, state);
+    return TENON_OK;
+}
+
+const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
+{
+    static const tenon_plugin plugin = {.size = sizeof plugin,
+                                        .abi_version = TENON_ABI_VERSION,
+                                        .name = "pte",
+                                        .version = PACKAGE_VERSION,
+                                        .summary = "Reads ExecuTorch programs",
+                                        .options = options,
+                                        .option_count = COUNT_OF(options),
+                                        .open = open_plugin,
+                                        .close = close_plugin};
+    (void)oldest_abi;
+    (void)newest_abi;
+    return &plugin;
+}

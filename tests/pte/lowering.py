@@ -1,0 +1,99 @@
+"""Turns a PyTorch module into an ExecuTorch program for one target, with PyTorch's own results."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import executorch.kernels.quantized  # noqa: F401 - registers the kernels of undelegated quantised programs
+import torch
+from executorch import exir
+from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
+
+Tensors = tuple[torch.Tensor, ...]
+
+
+@dataclass
+class Program:
+    module: torch.nn.Module
+    inputs: Tensors
+    targets: Sequence[str] = ("portable", "xnnpack", "vulkan")
+    calibration: Sequence[Tensors] = ()
+    config: dict[str, Any] = field(default_factory=dict)  # for ExecutorchBackendConfig
+    dynamic_shapes: Any = None
+    other_methods: dict[str, Any] | None = None  # which return constants
+
+
+@dataclass
+class Target:
+    partitioners: list[Any] = field(default_factory=list)
+    quantizer: Any = None
+
+
+def xnnpack_quantizer(**options: bool) -> Any:
+    from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xq
+
+    return xq.XNNPACKQuantizer().set_global(xq.get_symmetric_quantization_config(**options))
+
+
+def xnnpack(quantizer: Any = None) -> Target:
+    from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+
+    return Target([XnnpackPartitioner()], quantizer)
+
+
+def vulkan(**options: bool) -> Target:
+    from executorch.backends.vulkan.partitioner.vulkan_partitioner import VulkanPartitioner
+
+    return Target([VulkanPartitioner(options)])
+
+
+def ethos_u(npu: str) -> Target:
+    from executorch.backends.arm.ethosu import EthosUCompileSpec, EthosUPartitioner
+    from executorch.backends.arm.quantizer import EthosUQuantizer, get_symmetric_quantization_config
+
+    spec = EthosUCompileSpec(npu)
+    return Target([EthosUPartitioner(spec)], EthosUQuantizer(spec).set_global(get_symmetric_quantization_config()))
+
+
+# A name with `_qdq` tells the checker that rounding is free.
+TARGETS: dict[str, Callable[[], Target]] = {
+    "portable": Target,
+    "portable_qdq": lambda: Target(quantizer=xnnpack_quantizer(is_per_channel=True)),
+    "xnnpack": xnnpack,
+    "xnnpack_int8_qdq": lambda: xnnpack(xnnpack_quantizer(is_per_channel=True)),
+    "xnnpack_per_tensor_qdq": lambda: xnnpack(xnnpack_quantizer(is_per_channel=False)),
+    "xnnpack_dynamic_qdq": lambda: xnnpack(xnnpack_quantizer(is_per_channel=True, is_dynamic=True)),
+    "vulkan": vulkan,
+    "vulkan_half_qdq": lambda: vulkan(force_fp16=True),
+    "u55_qdq": lambda: ethos_u("ethos-u55-128"),
+    "u65_qdq": lambda: ethos_u("ethos-u65-256"),
+}
+
+
+def quantised(module: torch.nn.Module, program: Program, quantizer: Any) -> torch.nn.Module:
+    observed = prepare_pt2e(torch.export.export(module, program.inputs).module(check_guards=False), quantizer)
+    for inputs in (program.inputs, *program.calibration):
+        observed(*inputs)
+    return convert_pt2e(observed)
+
+
+def lower(program: Program, target_name: str) -> tuple[Any, Tensors]:
+    """The program as ExecuTorch's manager, and what PyTorch gives for its inputs in a first run."""
+    target = TARGETS[target_name]()
+    module = copy.deepcopy(program.module).eval()
+    if target.quantizer:
+        module = quantised(module, program, target.quantizer)
+    exported = torch.export.export(module, program.inputs, dynamic_shapes=program.dynamic_shapes)
+    edge = exir.to_edge_transform_and_lower(
+        exported,
+        partitioner=target.partitioners,
+        constant_methods=program.other_methods,
+        compile_config=exir.EdgeCompileConfig(_check_ir_validity=False),
+    )
+    lowered = edge.to_executorch(exir.ExecutorchBackendConfig(**program.config))
+    with torch.no_grad():
+        results = module(*program.inputs)
+    return lowered, tuple(results) if isinstance(results, (tuple, list)) else (results,)
