@@ -44,6 +44,7 @@ TENON_PLUGIN([optimise], [OPTIMISE])
 TENON_PLUGIN([isolate], [ISOLATE],
   [AC_CHECK_FUNC([posix_spawn_file_actions_addclosefrom_np], [], [missing="glibc 2.34"])])
 TENON_PLUGIN([ethosu], [ETHOSU])
+TENON_PLUGIN([ffi], [FFI], [PKG_CHECK_MODULES([LIBFFI], [libffi], [], [missing=libffi])])
 TENON_PLUGIN_VULKAN
 TENON_PLUGIN([dump], [DUMP], [PKG_CHECK_MODULES([BUNDLE], [jansson nettle], [], [missing="Jansson and Nettle"])])
 

@@ -46,6 +46,8 @@ void settings_free(settings *all);
 const section *settings_section(const settings *all, section_kind kind, const char *name);
 const setting *section_setting(const section *within, const char *key);
 
+/* Whether the key is the option's name or, for a family, one of its members'. */
+bool option_takes_key(const tenon_option *option, const char *key);
 /* Fills one value for each option, from the section (which may be NULL) or else from its default. */
 tenon_status section_values(settings *all, const section *within, const tenon_option *options, uint32_t count,
                             tenon_value *values, tenon_failure *why);

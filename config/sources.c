@@ -123,16 +123,18 @@ static tenon_status apply_override(settings *all, const char *override, tenon_fa
     if (!value)
         return NO_MEMORY_AT(&at);
     char *name = word_trim(strsep(&value, "="));
-    char *key = strrchr(name, '.');
+    section_kind kind = strncmp(name, "model.", 6) == 0 ? SECTION_MODEL : SECTION_PLUGIN;
+    bool is_titled = kind == SECTION_MODEL || strncmp(name, "plugin.", 7) == 0;
+    if (is_titled)
+        name = strchr(name, '.') + 1;
+    /* A model's name may hold dots, and so may a plugin's key. */
+    char *key = kind == SECTION_MODEL ? strrchr(name, '.') : strchr(name, '.');
     if (!value || !key)
         return MISTAKE_AT(&at, "the override '%.200s' is not runtime.KEY=VALUE or PLUGIN.KEY=VALUE",
                           override);
     *key++ = '\0';
-    section_kind kind = word_equal(name, "runtime") ? SECTION_RUNTIME : SECTION_PLUGIN;
-    if (strncmp(name, "model.", 6) == 0)
-        kind = SECTION_MODEL;
-    if (kind == SECTION_MODEL || strncmp(name, "plugin.", 7) == 0)
-        name = strchr(name, '.') + 1;
+    if (!is_titled && word_equal(name, "runtime"))
+        kind = SECTION_RUNTIME;
     section *within;
     TENON_TRY(settings_open_section(all, &at, kind, kind == SECTION_RUNTIME ? "" : name, &within));
     return settings_put(all, &at, within, key, word_unquote(word_trim(value)));

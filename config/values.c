@@ -185,45 +185,114 @@ static tenon_status read_value(const reading *r, tenon_value *value)
     return FAIL_AT(&r->at, TENON_ERROR_PLUGIN, "%s is declared with an unknown type", r->name);
 }
 
+static bool is_family(const tenon_option *option)
+{
+    return strncmp(option->name, "*.", 2) == 0;
+}
+
+/* The key that "*.KEY" would be, without its star. NULL if it has no label. */
+static const char *after_label(const char *key)
+{
+    const char *dot = strrchr(key, '.');
+    return dot != key ? dot : NULL;
+}
+
+bool option_takes_key(const tenon_option *option, const char *key)
+{
+    if (!is_family(option))
+        return word_equal(key, option->name);
+    return after_label(key) && word_equal(after_label(key), option->name + 1);
+}
+
+static tenon_status keep_origin(const reading *r, const setting *given, tenon_value *value)
+{
+    size_t bytes = given->file ? strlen(given->file) + sizeof ":4294967295" : 0;
+    char *origin = bytes ? settings_alloc(r->all, bytes) : NULL;
+    if (bytes && !origin)
+        return NO_MEMORY_AT(&r->at);
+    if (origin)
+        snprintf(origin, bytes, "%s:%u", given->file, given->line);
+    value->origin = origin ? origin : "override";
+    return TENON_OK;
+}
+
+/* `given` may be NULL. */
+static tenon_status read_setting(reading r, const section *within, const setting *given, tenon_value *value)
+{
+    const char *default_value = r.option->default_value ? r.option->default_value : "";
+    *value = (tenon_value){.size = sizeof *value, .text = "", .origin = "default", .label = ""};
+    if (given) {
+        r.at = (place){given->file, given->line, r.at.why};
+        snprintf(r.name, sizeof r.name, "%s.%s", section_title(within), given->key);
+        value->text = given->value;
+        TENON_TRY(keep_origin(&r, given, value));
+    } else {
+        snprintf(r.name, sizeof r.name, "the default of %s", r.option->name);
+        value->text = default_value;
+    }
+    return *value->text || *default_value ? read_value(&r, value) : TENON_OK;
+}
+
+static tenon_status read_members(reading r, const section *within, tenon_value *family)
+{
+    size_t count = 0;
+    for (const setting *given = within ? within->settings : NULL; given; given = given->next)
+        count += option_takes_key(r.option, given->key);
+    if (!count)
+        return TENON_OK;
+    const tenon_value **members = settings_alloc(r.all, count * sizeof *members);
+    if (!members)
+        return NO_MEMORY_AT(&r.at);
+    family->members = members;
+    for (const setting *given = within->settings; given; given = given->next) {
+        if (!option_takes_key(r.option, given->key))
+            continue;
+        tenon_value *member = settings_alloc(r.all, sizeof *member);
+        char *label = settings_copy(r.all, given->key, (size_t)(after_label(given->key) - given->key));
+        if (!member || !label)
+            return NO_MEMORY_AT(&r.at);
+        TENON_TRY(read_setting(r, within, given, member));
+        member->label = label;
+        members[family->member_count++] = member;
+    }
+    return TENON_OK;
+}
+
 tenon_status section_values(settings *all, const section *within, const tenon_option *options, uint32_t count,
                             tenon_value *values, tenon_failure *why)
 {
     for (uint32_t i = 0; i < count; i++) {
-        const setting *given = section_setting(within, options[i].name);
+        const setting *given = is_family(&options[i]) ? NULL : section_setting(within, options[i].name);
         reading r = {.all = all, .at = {.why = why}, .option = &options[i]};
-        values[i] = (tenon_value){.size = sizeof values[i], .text = "", .origin = "default", .label = ""};
-        bool has_default = options[i].default_value && *options[i].default_value;
-        if (given && (*given->value || has_default)) {
-            r.at = (place){given->file, given->line, why};
-            snprintf(r.name, sizeof r.name, "%s.%s", section_title(within), given->key);
-            values[i].text = given->value;
-        } else if (has_default) {
-            snprintf(r.name, sizeof r.name, "the default of %s", options[i].name);
-            values[i].text = options[i].default_value;
-        } else {
-            continue;
-        }
-        TENON_TRY(read_value(&r, &values[i]));
+        TENON_TRY(read_setting(r, within, given, &values[i]));
+        if (is_family(&options[i]))
+            TENON_TRY(read_members(r, within, &values[i]));
     }
     return TENON_OK;
+}
+
+static size_t key_distance(const char *key, const tenon_option *option)
+{
+    return is_family(option) && after_label(key) ? word_distance(after_label(key), option->name + 1)
+                                                 : word_distance(key, option->name);
 }
 
 static tenon_status refuse_key(const section *within, const setting *given, const tenon_option *options,
                                uint32_t count, tenon_failure *why)
 {
     char known[768] = "";
-    const char *nearest = count ? options[0].name : "";
+    const tenon_option *nearest = options;
     for (uint32_t i = 0; i < count; i++) {
         size_t used = strlen(known);
         snprintf(known + used, sizeof known - used, "%s%s", i ? ", " : "", options[i].name);
-        if (word_distance(given->key, options[i].name) < word_distance(given->key, nearest))
-            nearest = options[i].name;
+        if (key_distance(given->key, &options[i]) < key_distance(given->key, nearest))
+            nearest = &options[i];
     }
     place at = {given->file, given->line, why};
     if (!count)
         return MISTAKE_AT(&at, "unknown key '%.100s': %s has none", given->key, section_title(within));
     return MISTAKE_AT(&at, "unknown key '%.100s' for %s; did you mean '%s'? The keys are %s", given->key,
-                      section_title(within), nearest, known);
+                      section_title(within), nearest->name, known);
 }
 
 tenon_status section_check_keys(const section *within, const tenon_option *options, uint32_t count,
@@ -231,7 +300,7 @@ tenon_status section_check_keys(const section *within, const tenon_option *optio
 {
     for (const setting *given = within ? within->settings : NULL; given; given = given->next) {
         uint32_t i = 0;
-        while (i < count && !word_equal(given->key, options[i].name))
+        while (i < count && !option_takes_key(&options[i], given->key))
             i++;
         if (i == count)
             return refuse_key(within, given, options, count, why);

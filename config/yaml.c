@@ -6,7 +6,8 @@
 #include <cyaml/cyaml.h>
 #include <yaml.h>
 
-enum { MOST_KEYS = 8 * SETTINGS_MOST_ENTRIES, MOST_DEPTH = 3 /* plugins, a name, a key */ };
+enum { MOST_KEYS = 8 * SETTINGS_MOST_ENTRIES, MOST_DEPTH = 4 /* plugins, a name, a label, a key */ };
+enum { MOST_LABEL_BYTES = 255 };
 
 typedef enum form { FORM_NOTHING, FORM_TEXT, FORM_LIST, FORM_MAPPING } form;
 
@@ -248,23 +249,37 @@ static tenon_status expect_keys(yaml_file *file, const outline *entry)
     return TENON_OK;
 }
 
+/* A plugin's `LABEL: {KEY: ...}` means `LABEL.KEY: ...`. `label` is "" at the top of a section. */
+static tenon_status put_keys(yaml_file *file, const outline *mapping, section *within, const char *label)
+{
+    for (const outline *child = mapping->children; child; child = child->next) {
+        const slot *loaded = &file->slots[child->slot];
+        file->at.line = child->line;
+        if (child->form == FORM_MAPPING && within->kind != SECTION_PLUGIN)
+            return MISTAKE_AT(&file->at, "'%.100s' takes a value or a list, not further keys", child->key);
+        if (child->form == FORM_MAPPING) {
+            TENON_TRY(put_keys(file, child, within, child->key));
+            continue;
+        }
+        if (strlen(label) > MOST_LABEL_BYTES)
+            return MISTAKE_AT(&file->at, "'%.100s...' is longer than %d bytes", label, MOST_LABEL_BYTES);
+        const char *value = child->form == FORM_TEXT ? loaded->text : join_items(file, loaded);
+        char *key = settings_alloc(&file->scratch, strlen(label) + strlen(child->key) + 2);
+        if (!value || !key)
+            return NO_MEMORY_AT(&file->at);
+        stpcpy(stpcpy(stpcpy(key, label), *label ? "." : ""), child->key);
+        TENON_TRY(settings_put(file->all, &file->at, within, key, value));
+    }
+    return TENON_OK;
+}
+
 static tenon_status put_section(yaml_file *file, const outline *entry, section_kind kind)
 {
     section *within;
     TENON_TRY(expect_keys(file, entry));
     TENON_TRY(settings_open_section(file->all, &file->at, kind, kind == SECTION_RUNTIME ? "" : entry->key,
                                     &within));
-    for (const outline *child = entry->children; child; child = child->next) {
-        const slot *loaded = &file->slots[child->slot];
-        file->at.line = child->line;
-        if (child->form == FORM_MAPPING)
-            return MISTAKE_AT(&file->at, "'%.100s' takes a value or a list, not further keys", child->key);
-        const char *value = child->form == FORM_TEXT ? loaded->text : join_items(file, loaded);
-        if (!value)
-            return NO_MEMORY_AT(&file->at);
-        TENON_TRY(settings_put(file->all, &file->at, within, child->key, value));
-    }
-    return TENON_OK;
+    return put_keys(file, entry, within, "");
 }
 
 static tenon_status put_group(yaml_file *file, const outline *group)

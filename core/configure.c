@@ -38,6 +38,38 @@ static const tenon_option model_options[MODEL_KEYS] = {
     FALLBACK_OPTION,
 };
 
+/* `given` is NULL for a default. */
+static tenon_status put_in_force(call *c, const char *title, const char *name, const tenon_value *value,
+                                 const setting *given)
+{
+    tenon_runtime *runtime = c->runtime;
+    /* A plugin's texts go with its library, which may be closed early. */
+    const char *key = pool_text(c, &runtime->memory, name);
+    const char *text = pool_text(c, &runtime->memory, value->text);
+    if (!key || !text)
+        return TENON_ERROR_MEMORY;
+    const char *origin = !given ? "default" : given->file ? given->file : "override";
+    return POOL_APPEND(c, &runtime->memory, runtime->in_force, runtime->in_force_count,
+                       {sizeof(tenon_setting_info), given ? given->line : 0, title, key, text, origin});
+}
+
+/* In the order that they were written, which keeps a label's keys together. */
+static tenon_status list_members(call *c, const char *title, const section *within,
+                                 const tenon_option *options, uint32_t count, const tenon_value *values)
+{
+    for (const setting *given = within ? within->settings : NULL; given; given = given->next) {
+        for (uint32_t i = 0; i < count; i++) {
+            if (!values[i].member_count || !option_takes_key(&options[i], given->key))
+                continue;
+            const tenon_value *const *member = values[i].members;
+            for (const setting *earlier = within->settings; earlier != given; earlier = earlier->next)
+                member += option_takes_key(&options[i], earlier->key);
+            TENON_TRY(put_in_force(c, title, given->key, *member, given));
+        }
+    }
+    return TENON_OK;
+}
+
 /* Reads the values, and lists them as in force. */
 static tenon_status read_values(call *c, section_kind kind, const char *name, const tenon_option *options,
                                 uint32_t count, tenon_value *values)
@@ -54,22 +86,12 @@ static tenon_status read_values(call *c, section_kind kind, const char *name, co
         return TENON_ERROR_MEMORY;
     snprintf(title, capacity, "%s%s", prefixes[kind], name);
     for (uint32_t i = 0; i < count; i++) {
-        const setting *given = section_setting(within, options[i].name);
-        if (!given && kind == SECTION_MODEL)
-            continue;
-        tenon_setting_info *all =
-            pool_grow(c, &runtime->memory, runtime->in_force, runtime->in_force_count, sizeof *all);
-        /* A plugin's texts go with its library, which may be closed early. */
-        const char *key = pool_text(c, &runtime->memory, options[i].name);
-        const char *value = pool_text(c, &runtime->memory, values[i].text);
-        if (!all || !key || !value)
-            return TENON_ERROR_MEMORY;
-        const char *origin = !given ? "default" : given->file ? given->file : "override";
-        all[runtime->in_force_count++] =
-            (tenon_setting_info){sizeof *all, given ? given->line : 0, title, key, value, origin};
-        runtime->in_force = all;
+        bool is_family = options[i].name[0] == '*';
+        const setting *given = is_family ? NULL : section_setting(within, options[i].name);
+        if (given || (kind != SECTION_MODEL && !is_family))
+            TENON_TRY(put_in_force(c, title, options[i].name, &values[i], given));
     }
-    return TENON_OK;
+    return list_members(c, title, within, options, count, values);
 }
 
 static tenon_status check_keys(call *c, section_kind kind, const char *name, const tenon_option *options,

@@ -1,4 +1,5 @@
 #include "core/edit.h"
+#include "core/rules.h"
 #include "core/session.h"
 
 const tenon_host core_host = {
@@ -33,6 +34,7 @@ const tenon_host core_host = {
     .add_update = host_add_update,
     .add_metadata = host_add_metadata,
     .locate = host_locate,
+    .infers = host_infers,
     .map_file = host_map_file,
     .remove_node = host_remove_node,
     .remove_tensor = host_remove_tensor,

@@ -203,11 +203,8 @@ static tenon_status derive_shapes(rule *r)
 tenon_status rules_apply(call *c, const tenon_node *node)
 {
     rule r = {.call = c, .node = node, .parameters_known = true, .ranks_known = true};
-    if (node->op == TENON_OP_CUSTOM) {
-        for (uint32_t i = 0; i < node->output_count; i++)
-            DEMAND(&r, node->outputs[i]->type != TENON_TYPE_UNKNOWN, "output %u has no type", i);
-        return TENON_OK;
-    }
+    if (node->op == TENON_OP_CUSTOM)
+        return infer_custom(c, node);
     r.x = &node->inputs[0]->shape;
     for (uint32_t i = 0; i < node->input_count; i++) {
         bool done = true;

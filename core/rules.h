@@ -11,6 +11,10 @@
 tenon_status rules_apply(call *c, const tenon_node *node);
 uint64_t rules_count_macs(const tenon_node *node);
 
+/* infer.c */
+tenon_status infer_custom(call *c, const tenon_node *node);
+bool host_infers(tenon_call *public, const char *custom_name);
+
 /* Between the rule files. */
 
 enum { RULE_MOST_OUTPUTS = 4 };

@@ -9,7 +9,8 @@ static void append_line(void *list, const char *line)
 
 static json_t *describe_option(const tenon_option *option, const tenon_value *value)
 {
-    static const char *const types[] = {"text", "bool", "int", "choice", "list", "path", "bytes", "duration"};
+    static const char *const types[] = {"text", "bool",  "int",      "choice", "list",
+                                        "path", "bytes", "duration", "library"};
     return json_pack("{so ss so so so so}", "name", text_value(option->name), "type",
                      option->type < COUNT_OF(types) ? types[option->type] : "unknown", "value",
                      text_value(value->text), "default", text_value(option->default_value), "choices",

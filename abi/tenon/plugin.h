@@ -285,6 +285,9 @@ typedef struct tenon_backend {
     /* After the last executable, and before the plugin's allocators are destroyed. A block from
      * allocate_block() that outlives this call is a leak. */
     tenon_status (*destroy)(void *self, tenon_call *call);
+    /* TENON_OK if `infer` is to be asked about the custom operator of this name, else tenon_decline(). A
+     * backend has both entries or neither. */
+    tenon_status (*infers)(void *self, tenon_call *call, const char *custom_name);
     /* Sets the type and shape of each output of a custom node, which come as the file has them. The inputs'
      * dimensions may be unknown, and then so may these. tenon_decline() leaves the node to the next backend.
      */
@@ -417,6 +420,8 @@ struct tenon_host {
     /* Names the source's node that is being read, for failures that name none. NULL for `source_op` ends
      * that. */
     void (*locate)(tenon_call *call, int32_t source_index, const char *source_op, const char *name);
+    /* Whether one of the model's backends infers the outputs of the custom operator of this name. */
+    bool (*infers)(tenon_call *call, const char *custom_name);
     /* Maps a regular file inside the model's folder, such as external weights, to be borrowed from. */
     tenon_status (*map_file)(tenon_call *call, const char *relative_path, const void **data, size_t *bytes);
     /* Its outputs are left without a producer: give them another, or take their users away. */

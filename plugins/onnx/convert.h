@@ -45,6 +45,23 @@ int_list axes_operand(importer *im, uint32_t index, int64_t input_since);
 bool output_is_used(const importer *im, uint32_t index);
 void set_output(importer *im, uint32_t index, tensor result);
 
+/* AttributeProto */
+enum {
+    FIELD_F = 2,
+    FIELD_I = 3,
+    FIELD_S = 4,
+    FIELD_T = 5,
+    FIELD_FLOATS = 7,
+    FIELD_INTS = 8,
+    FIELD_STRINGS = 9
+};
+enum { FIELD_TYPE = 20 };
+
+/* AttributeProto.AttributeType */
+enum { KIND_FLOAT = 1, KIND_INT, KIND_STRING, KIND_TENSOR, KIND_FLOATS = 6, KIND_INTS, KIND_STRINGS };
+
+int64_t kind_of(importer *im, const attribute *of);
+uint64_t single_number(importer *im, span message, uint32_t number, pb_wire_type_t wire_type);
 bool has_attribute(const importer *im, const char *name);
 void require_attribute(importer *im, const char *name);
 /* For one that cannot affect an inference. */

@@ -205,6 +205,10 @@ const converter *converter_at(uint32_t index);
 /* Gives each node its converter, or refuses the model with all the operators that have none. */
 void find_converters(importer *im);
 
+/* custom.c */
+
+tensor convert_custom(importer *im);
+
 /* graph.c */
 
 tensor tensor_of(importer *im, value *named);

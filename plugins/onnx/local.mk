@@ -4,6 +4,7 @@ default_plugins += onnx
 plugins_onnx_onnx_la_SOURCES = \
 	plugins/onnx/constants.c \
 	plugins/onnx/convert.h \
+	plugins/onnx/custom.c \
 	plugins/onnx/graph.c \
 	plugins/onnx/importer.c \
 	plugins/onnx/importer.h \

@@ -3,20 +3,6 @@
 
 #include <inttypes.h>
 
-enum {
-    FIELD_F = 2,
-    FIELD_I = 3,
-    FIELD_S = 4,
-    FIELD_T = 5,
-    FIELD_FLOATS = 7,
-    FIELD_INTS = 8,
-    FIELD_STRINGS = 9
-};
-enum { FIELD_TYPE = 20 };
-
-/* AttributeProto.AttributeType */
-enum { KIND_FLOAT = 1, KIND_INT, KIND_STRING, KIND_TENSOR, KIND_FLOATS = 6, KIND_INTS, KIND_STRINGS };
-
 int variant(const importer *im)
 {
     return im->node->converter->variant;
@@ -137,7 +123,7 @@ void skip_attribute(importer *im, const char *name)
         found->handled = true;
 }
 
-static int64_t kind_of(importer *im, const attribute *of)
+int64_t kind_of(importer *im, const attribute *of)
 {
     field type;
     return find_field(im, of->message, FIELD_TYPE, &type) ? integer_of(im, &type) : 0;
@@ -156,7 +142,7 @@ static span take_attribute(importer *im, const char *name, int kind, const char 
 }
 
 /* Writers of proto3 leave out a field whose value is zero. */
-static uint64_t single_number(importer *im, span message, uint32_t number, pb_wire_type_t wire_type)
+uint64_t single_number(importer *im, span message, uint32_t number, pb_wire_type_t wire_type)
 {
     number_list list = numbers_in(message, number, wire_type);
     uint64_t bits = 0;

@@ -1,4 +1,4 @@
-/* Finds each node's converter, and turns operators of other people's domains into custom nodes. */
+/* Finds each node's converter. */
 #include "convert.h"
 
 #include <inttypes.h>
@@ -16,53 +16,6 @@ const converter *converter_at(uint32_t index)
         for (const converter *row = families[i]; row->name; row++)
             if (index-- == 0)
                 return row;
-    return NULL;
-}
-
-static tensor custom_output(importer *im, const value *named)
-{
-    declaration declared = read_declaration(im, named);
-    tenon_type type = working_type(im, declared.type, named->name);
-    if (declared.type == ONNX_FLOAT16 || declared.type == ONNX_DOUBLE)
-        refuse(im, "the floats of a custom operator must be float32, and \"%.*s\" is not",
-               SHOWN(named->name));
-    tenon_tensor_spec spec = tenon_tensor_spec_of(TENON_TENSOR_COMPUTED, NULL, type, declared.shape, NULL);
-    return require_tensor(im, im->call->host->add_tensor(im->call, &spec, NULL));
-}
-
-/* A NodeProto that has nothing but the node's attributes. */
-static tenon_attr custom_data(importer *im)
-{
-    span rest = im->node->message;
-    if (rest.bytes > INT32_MAX)
-        give_up(im, TENON_ERROR_LIMIT, "the attributes take more than 2 GiB");
-    uint8_t *data = reserve(im, rest.bytes, 1);
-    size_t bytes = 0;
-    for (field next; next_field(im, &rest, &next);) {
-        if (next.number == NODE_ATTRIBUTE) {
-            memcpy(data + bytes, next.whole.data, next.whole.bytes);
-            bytes += next.whole.bytes;
-        }
-    }
-    for (uint32_t i = 0; i < im->node->attribute_count; i++)
-        im->node->attributes[i].handled = true;
-    return tenon_make_attr(TENON_ATTR_CUSTOM_DATA, data, (uint32_t)bytes);
-}
-
-static tensor convert_custom(importer *im)
-{
-    const source_node *node = im->node;
-    tensor *inputs = reserve(im, node->input_count, sizeof *inputs);
-    tensor *outputs = reserve(im, node->output_count, sizeof *outputs);
-    for (uint32_t i = 0; i < node->input_count; i++)
-        inputs[i] = optional_input(im, i);
-    for (uint32_t i = 0; i < node->output_count; i++) {
-        outputs[i] = custom_output(im, node->outputs[i].value);
-        set_output(im, i, outputs[i]);
-    }
-    tenon_attr name = tenon_make_attr(TENON_ATTR_CUSTOM_NAME, node->op, (uint32_t)strlen(node->op));
-    emit_node(im, TENON_OP_CUSTOM, inputs, node->input_count, TENON_WITH(name, custom_data(im)), outputs,
-              node->output_count);
     return NULL;
 }
 
@@ -88,7 +41,8 @@ static const char *why_unsupported(const source_node *node)
 {
     span op = span_of(node->op);
     if (is_custom(node))
-        return "a custom operator needs declared types and fixed shapes for its outputs";
+        return "a custom operator needs declared types and fixed shapes for its outputs, or a backend that "
+               "infers them";
     if (word_index(op, "If Loop Scan SequenceMap") >= 0)
         return "control flow";
     if (word_index(op, "NonZero NonMaxSuppression Unique Compress") >= 0)
@@ -149,7 +103,8 @@ void find_converters(importer *im)
     for (source_node *node = im->nodes; node < im->nodes + im->node_count; node++) {
         node->converter = *table_slot(im, &known, span_of(node->op));
         check_opset(im, node);
-        if (!node->converter && is_custom(node) && outputs_are_declared(im, node))
+        if (!node->converter && is_custom(node) &&
+            (outputs_are_declared(im, node) || im->call->host->infers(im->call, node->op)))
             node->converter = &custom;
         if (!node->converter)
             add_refusal(im, &refused, node);

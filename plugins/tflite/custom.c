@@ -1,4 +1,6 @@
 /* Custom operators: two that published models use, and all others for whichever backend knows them. */
+#include <tenon/sdk/flexbuffer.h>
+
 #include "tflite.h"
 
 static fb_vector custom_options(operation *op)
@@ -25,9 +27,14 @@ static void emit_with_all_outputs(operation *op, recipe node)
     op->call->host->free(op->call, (void *)results);
 }
 
+static double option_number(struct tenon_fb *options, const char *key, double absent)
+{
+    return tenon_flex_number(tenon_flex_find(options, key), absent);
+}
+
 static double required_number(operation *op, struct tenon_fb *options, const char *key)
 {
-    double number = flexbuffer_number(options, key, NAN);
+    double number = option_number(options, key, NAN);
     if (options->corrupt)
         malformed(op, "its options are damaged");
     else if (isnan(number))
@@ -45,8 +52,8 @@ static void convert_detection(operation *op)
     static const char *const real_keys[] = {
         "nms_score_threshold", "nms_iou_threshold", "y_scale", "x_scale", "h_scale", "w_scale"};
     struct tenon_fb options = options_buffer(op);
-    int32_t per_class_limit = as_count(flexbuffer_number(&options, "detections_per_class", 100));
-    int32_t per_class = flexbuffer_number(&options, "use_regular_nms", 0) != 0;
+    int32_t per_class_limit = as_count(option_number(&options, "detections_per_class", 100));
+    int32_t per_class = option_number(&options, "use_regular_nms", 0) != 0;
     int32_t most = as_count(required_number(op, &options, "max_detections"));
     int32_t most_classes = as_count(required_number(op, &options, "max_classes_per_detection"));
     int32_t classes = as_count(required_number(op, &options, "num_classes"));
@@ -103,9 +110,9 @@ static converter *converter_for(fb_vector custom_name)
     return NULL;
 }
 
-bool is_known_custom(fb_vector custom_name)
+bool custom_shapes_follow(importer *im, fb_vector custom_name)
 {
-    return converter_for(custom_name);
+    return converter_for(custom_name) || im->call->host->infers(im->call, name_of(custom_name).text);
 }
 
 const char *known_custom_name(uint32_t index)

@@ -5,7 +5,7 @@ plugins_tflite_tflite_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 plugins_tflite_tflite_la_LIBADD = -lm
 plugins_tflite_tflite_la_SOURCES = \
 	plugins/tflite/blocks.c plugins/tflite/builtins.c plugins/tflite/custom.c \
-	plugins/tflite/elementwise.c plugins/tflite/emit.c plugins/tflite/flexbuffer.c \
+	plugins/tflite/elementwise.c plugins/tflite/emit.c \
 	plugins/tflite/indexing.c plugins/tflite/layers.c plugins/tflite/model.c \
 	plugins/tflite/operators.c plugins/tflite/plugin.c plugins/tflite/recurrent.c \
 	plugins/tflite/reductions.c plugins/tflite/schema.h plugins/tflite/shapes.c \

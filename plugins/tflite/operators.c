@@ -92,7 +92,7 @@ static void survey_subgraph(importer *im, survey *found, uint64_t index, int dep
         if (!row || !row->convert)
             note_unsupported(found, code, i, operator_name(subgraph, table).text);
         else if (row->convert == convert_custom)
-            im->has_custom |= !is_known_custom(custom_name_of(im, table));
+            im->has_custom = im->has_custom || !custom_shapes_follow(im, custom_name_of(im, table));
         else if (row->convert == convert_call_once)
             survey_subgraph(im, found, tenon_fb_uint(tenon_fb_child(table, OPERATOR_OPTIONS), 0, 4, 0),
                             depth + 1);

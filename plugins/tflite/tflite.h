@@ -282,10 +282,8 @@ converter convert_rfft, convert_complex_part, convert_complex_abs;
 /* custom.c */
 converter convert_custom;
 /* Whether a custom operator is one that the importer spells with the common ones. */
-bool is_known_custom(fb_vector custom_name);
+/* Whether the importer or a backend derives the outputs' shapes from the inputs'. */
+bool custom_shapes_follow(importer *im, fb_vector custom_name);
 const char *known_custom_name(uint32_t index);
-
-/* flexbuffer.c: a number or boolean in a FlexBuffers map. Damage sets the buffer's flag. */
-double flexbuffer_number(struct tenon_fb *map, const char *key, double absent);
 
 #endif

@@ -2,6 +2,7 @@
 #include "tests/onnx/writer.h"
 
 #include <stdio.h>
+#include <tenon/sdk/flexbuffer.h>
 
 /* From the float input "x" to the output "y". */
 static message graph_from(const char *dims)
@@ -202,7 +203,7 @@ TEST(unsupported_operators_are_listed_together)
         "NonZero (node 0, \"a\"): its output's shape depends on the data; "
         "Loop (node 1, \"b\"): control flow; "
         "acme.Magic (node 3, \"d\"): a custom operator needs declared types and fixed shapes for its "
-        "outputs; Det (node 4, \"y\"): not implemented");
+        "outputs, or a backend that infers them; Det (node 4, \"y\"): not implemented");
 }
 
 TEST(a_refusal_names_its_node_in_the_record)
@@ -293,8 +294,9 @@ TEST(foreign_operators_become_custom_nodes)
     tenon_model *model = load(&r, &graph, 13);
     const tenon_node *node = first_node(tenon_model_graph(model), TENON_OP_CUSTOM);
     CHECK(strcmp(tenon_attr_text(node, TENON_ATTR_CUSTOM_NAME), "acme.Magic") == 0);
-    CHECK(strcmp(tenon_attr_text(node, TENON_ATTR_CUSTOM_DATA), "\x2a\x08\x0a\x01k\x18\x05\xa0\x01\x02") ==
-          0);
+    const tenon_attr *data = tenon_attr_find(node, TENON_ATTR_CUSTOM_DATA);
+    struct tenon_fb options = {data->values, data->count, false};
+    CHECK(tenon_flex_number(tenon_flex_find(&options, "k"), 0) == 5 && !options.corrupt);
     CHECK(node->outputs[0]->type == TENON_TYPE_INT32);
     CHECK(tenon_shape_equal(&node->outputs[0]->shape, &TENON_SHAPE(2, 3)));
     tenon_model_release(model, NULL);

@@ -99,7 +99,7 @@ void add_initializer(message *graph, const char *name, int type, const char *dim
 
 static void put_attribute(message *node, char *word)
 {
-    enum { KIND = 20, KIND_FLOAT = 1, KIND_INT = 2, KIND_STRING = 3, KIND_INTS = 7 };
+    enum { KIND = 20, KIND_FLOAT = 1, KIND_INT = 2, KIND_STRING = 3, KIND_FLOATS = 6, KIND_INTS = 7 };
     const char *name = strsep(&word, "=");
     REQUIRE(word);
     message attribute = {0};
@@ -107,6 +107,10 @@ static void put_attribute(message *node, char *word)
     if (!starts_as_number(word)) {
         put_text(&attribute, 4, word);
         put_int(&attribute, KIND, KIND_STRING);
+    } else if (strchr(word, '.') && strchr(word, ',')) {
+        while (word && *word)
+            put_float(&attribute, 7, strtof(strsep(&word, ","), NULL));
+        put_int(&attribute, KIND, KIND_FLOATS);
     } else if (strchr(word, '.')) {
         put_float(&attribute, 2, strtof(word, NULL));
         put_int(&attribute, KIND, KIND_FLOAT);

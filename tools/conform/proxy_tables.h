@@ -37,6 +37,7 @@
     X(add_update, EDIT, tenon_status, (tenon_call *call, const tenon_tensor *state, const tenon_tensor *value), (inner, state, value)) \
     X(add_metadata, EDIT, tenon_status, (tenon_call *call, const char *name, const void *borrowed, size_t bytes), (inner, name, borrowed, bytes)) \
     X(locate, SURE, void, (tenon_call *call, int32_t index, const char *op, const char *name), (inner, index, op, name)) \
+    X(infers, EDIT_POINTER, bool, (tenon_call *call, const char *name), (inner, name)) \
     X(map_file, STATUS, tenon_status, (tenon_call *call, const char *path, const void **data, size_t *bytes), (inner, path, data, bytes)) \
     X(remove_node, EDIT, tenon_status, (tenon_call *call, const tenon_node *node), (inner, node)) \
     X(remove_tensor, EDIT, tenon_status, (tenon_call *call, const tenon_tensor *tensor), (inner, tensor)) \
@@ -83,6 +84,7 @@
     X(backend, release_instance, RELEASE, tenon_status, (void *self, tenon_call *call, void *instance), (own, outer, instance)) \
     X(backend, bind, STATUS, tenon_status, (void *self, tenon_call *call, void *instance, const tenon_bindings *bindings), (own, outer, instance, bindings)) \
     X(backend, execute, STATUS, tenon_status, (void *self, tenon_call *call, void *instance, const tenon_bindings *bindings), (own, outer, instance, bindings)) \
+    X(backend, infers, STATUS, tenon_status, (void *self, tenon_call *call, const char *name), (own, outer, name)) \
     X(backend, infer, STATUS, tenon_status, (void *self, tenon_call *call, const tenon_node *node, tenon_type *types, tenon_shape *shapes), (own, outer, node, types, shapes)) \
     X(backend, end_graph, SURE, void, (void *self, tenon_call *call, const tenon_graph *graph), (own, outer, graph)) \
     X(backend, recover, STATUS, tenon_status, (void *self, tenon_call *call, void *instance, tenon_health *health), (own, outer, instance, health)) \

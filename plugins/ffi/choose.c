@@ -1,0 +1,73 @@
+/* Which function serves a node, and what the node's outputs are then. */
+#include <stdio.h>
+
+#include "backend.h"
+
+static bool serves(const function *candidate, const char *name)
+{
+    return candidate->operator_name ? strcmp(candidate->operator_name, name) == 0
+                                    : strcasecmp(candidate->label, name) == 0;
+}
+
+#define MISFIT_FORMAT "the signature of %s (%s) does not fit: %s"
+
+tenon_status refuse_misfit(tenon_call *call, const function *tried, const fit *f)
+{
+    return tenon_fail(call, TENON_ERROR_MODEL, f->node, MISFIT_FORMAT, tried->label, tried->origin, f->cause);
+}
+
+tenon_status choose_function(const backend *self, tenon_call *call, const tenon_node *node, fit *f,
+                             const function **chosen)
+{
+    if (node->op != TENON_OP_CUSTOM)
+        return tenon_decline(call, "it runs only custom operators");
+    char causes[1536] = "";
+    for (uint32_t i = 0; i < self->function_count; i++) {
+        const function *each = *chosen = &self->functions[i];
+        if (!serves(each, tenon_attr_text(node, TENON_ATTR_CUSTOM_NAME)))
+            continue;
+        if (fit_types(f, call->host, &each->signature, node))
+            return fit_shapes(f) ? TENON_OK : refuse_misfit(call, each, f);
+        size_t used = strlen(causes);
+        snprintf(causes + used, sizeof causes - used, "%s" MISFIT_FORMAT, used ? "; " : "", each->label,
+                 each->origin, f->cause);
+    }
+    return *causes ? tenon_fail(call, TENON_ERROR_MODEL, node, "%s", causes)
+                   : tenon_decline(call, "no function is configured for it");
+}
+
+tenon_status infers(void *self, tenon_call *call, const char *custom_name)
+{
+    const backend *all = self;
+    for (uint32_t i = 0; i < all->function_count; i++)
+        if (serves(&all->functions[i], custom_name))
+            return TENON_OK;
+    return tenon_decline(call, "no function is configured for it");
+}
+
+tenon_status infer(void *self, tenon_call *call, const tenon_node *node, tenon_type *types,
+                   tenon_shape *shapes)
+{
+    fit f;
+    const function *chosen;
+    TENON_TRY(choose_function(self, call, node, &f, &chosen));
+    for (uint32_t i = 0; i < node->output_count; i++) {
+        types[i] = chosen->signature.outputs[i].type;
+        shapes[i] = meaning_of(&f, chosen->signature.outputs[i].symbol)->shape;
+    }
+    return TENON_OK;
+}
+
+tenon_status supports(void *self, tenon_call *call, const tenon_graph *graph, const tenon_node *node)
+{
+    (void)graph;
+    fit f;
+    const function *chosen;
+    TENON_TRY(choose_function(self, call, node, &f, &chosen));
+    for (uint32_t i = 0; i < node->output_count; i++) {
+        const symbol *output = chosen->signature.outputs[i].symbol;
+        if (!tenon_shape_equal(&node->outputs[i]->shape, &meaning_of(&f, output)->shape))
+            return tenon_decline(call, "an earlier backend gave output '%s' another shape", output->name);
+    }
+    return TENON_OK;
+}

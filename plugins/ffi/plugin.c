@@ -1,0 +1,125 @@
+/* The ffi plugin: reads the functions from the configuration. No library is opened until a model needs it. */
+#include "backend.h"
+
+enum { OPTION_OPERATOR = PART_COUNT, OPTION_LIBRARY, OPTION_SERIAL, OPTION_COUNT };
+
+#define FAMILY(kind, key, text)                                                                              \
+    {                                                                                                        \
+        .size = sizeof(tenon_option), .type = TENON_OPTION_##kind, .name = "*." key, .default_value = "",    \
+        .help = (text)                                                                                       \
+    }
+
+static const tenon_option options[OPTION_COUNT] = {
+    [PART_ATTRIBUTES] = FAMILY(TEXT, "attributes", "Such as: float alpha = 1, int axis"),
+    [PART_INPUTS] = FAMILY(TEXT, "inputs", "Such as: float32 a[m, k], float32 b[k, n]"),
+    [PART_OUTPUTS] = FAMILY(TEXT, "outputs", "Such as: float32 c[m, n]"),
+    [PART_FUNCTION] = FAMILY(TEXT, "function", "Such as: void multiply(a, b, c, int m, int k, int n)"),
+    [OPTION_OPERATOR] = FAMILY(TEXT, "operator", "The custom operator's name, if it is not the label"),
+    [OPTION_LIBRARY] = FAMILY(LIBRARY, "library", "The shared library that has the function"),
+    [OPTION_SERIAL] = FAMILY(BOOL, "serial", "The function is not thread-safe"),
+};
+
+static const tenon_value *member_of(const tenon_value *family, const char *label)
+{
+    for (uint32_t i = 0; i < family->member_count; i++)
+        if (strcmp(family->members[i]->label, label) == 0)
+            return family->members[i];
+    return NULL;
+}
+
+static tenon_status lacks(tenon_call *call, const tenon_value *known, const char *key)
+{
+    return tenon_fail(call, TENON_ERROR_CONFIG, NULL, "%s: %s.%s is missing", known->origin, known->label,
+                      key);
+}
+
+static tenon_status read_function(tenon_call *call, const tenon_value *const *values,
+                                  const tenon_value *given, function *made)
+{
+    const tenon_value *name = member_of(values[OPTION_OPERATOR], given->label);
+    const tenon_value *library = member_of(values[OPTION_LIBRARY], given->label);
+    const tenon_value *serial = member_of(values[OPTION_SERIAL], given->label);
+    if (!library || !*library->text)
+        return lacks(call, given, "library");
+    made->label = given->label;
+    made->origin = given->origin;
+    made->operator_name = name && *name->text ? name->text : NULL;
+    made->library = library->text;
+    made->serial = serial && serial->number;
+    for (signature_part part = 0; part < PART_COUNT; part++) {
+        const tenon_value *text = member_of(values[part], given->label);
+        mistake why;
+        if (text && !signature_parse(&made->signature, part, text->text, &why))
+            return tenon_fail(call, TENON_ERROR_CONFIG, NULL, "%s: %s%s: %s", text->origin, text->label,
+                              options[part].name + 1, why.text);
+    }
+    return TENON_OK;
+}
+
+/* A mistyped label would otherwise be passed over. */
+static tenon_status check_labels(tenon_call *call, const tenon_value *const *values)
+{
+    for (uint32_t i = 0; i < OPTION_COUNT; i++)
+        for (uint32_t j = 0; j < values[i]->member_count; j++)
+            if (!member_of(values[PART_FUNCTION], values[i]->members[j]->label))
+                return lacks(call, values[i]->members[j], "function");
+    return TENON_OK;
+}
+
+static bool knows(void *self, tenon_op op)
+{
+    (void)self;
+    return op == TENON_OP_CUSTOM;
+}
+
+static tenon_status destroy(void *state, tenon_call *call)
+{
+    backend *self = state;
+    pthread_mutex_destroy(&self->serial_lock);
+    call->host->free(call, self->functions);
+    call->host->free(call, self);
+    return TENON_OK;
+}
+
+static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void **state)
+{
+    (void)state;
+    const tenon_value *given = setup->values[PART_FUNCTION];
+    TENON_TRY(check_labels(call, setup->values));
+    backend *self = call->host->alloc(call, 1, sizeof *self);
+    if (!self || !(self->functions = call->host->alloc(call, given->member_count, sizeof *self->functions)))
+        return TENON_ERROR_MEMORY;
+    /* An empty one is how a later file takes a function away. */
+    for (uint32_t i = 0; i < given->member_count; i++)
+        if (*given->members[i]->text)
+            TENON_TRY(read_function(call, setup->values, given->members[i],
+                                    &self->functions[self->function_count++]));
+    pthread_mutex_init(&self->serial_lock, NULL);
+    tenon_backend offered = {.size = sizeof offered,
+                             .flags = TENON_BACKEND_CUSTOM_ONLY,
+                             .self = self,
+                             .supports = supports,
+                             .compile = compile,
+                             .release_executable = release_executable,
+                             .execute = execute,
+                             .list_devices = list_devices,
+                             .knows = knows,
+                             .destroy = destroy,
+                             .infers = infers,
+                             .infer = infer};
+    return call->host->register_backend(call, &offered);
+}
+
+const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
+{
+    (void)oldest_abi, (void)newest_abi;
+    static const tenon_plugin plugin = {.size = sizeof plugin,
+                                        .abi_version = TENON_ABI_VERSION,
+                                        .name = "ffi",
+                                        .version = PACKAGE_VERSION,
+                                        .summary = "Runs custom operators with plain C functions",
+                                        .options = options,
+                                        .option_count = OPTION_COUNT,
+                                        .open = open_plugin};
+    return &plugin;
+}
