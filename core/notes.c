@@ -5,8 +5,6 @@
 #include "core/runtime.h"
 #include "core/text.h"
 
-enum { MOST_NOTES = 4096 };
-
 TENON_PRINTF(2, 0) void host_note(tenon_call *public, const char *format, va_list args)
 {
     call *c = call_of(public);

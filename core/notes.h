@@ -5,6 +5,8 @@
 #include "core/pool.h"
 
 /* Starts zeroed. */
+enum { MOST_NOTES = 4096 };
+
 typedef struct notes {
     pool memory;
     tenon_note_info *items;

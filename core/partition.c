@@ -142,7 +142,7 @@ tenon_status host_fall_back(tenon_call *public, const char *reason)
     uint32_t noted = c->notes->count;
     tenon_note(public, "%s", reason);
     /* A repeated note is dropped, which keeps the warning to once for a plan. */
-    if (c->model->fallback == FALLBACK_WARN && c->notes->count > noted)
+    if (c->model->fallback == FALLBACK_WARN && (c->notes->count > noted || noted == MOST_NOTES))
         tenon_report(public, TENON_SEVERITY_WARNING, TENON_ERROR_FALLBACK, NULL, "%s", reason);
     return TENON_OK;
 }

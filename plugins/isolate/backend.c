@@ -21,12 +21,15 @@ static tenon_status lock_for_run(remote *r, tenon_call *call)
     return TENON_OK;
 }
 
-static tenon_status ask_about_node(remote *r, tenon_call *call, exchange *x)
+/* For questions that come while a graph is being built, and that another plugin may answer instead. */
+static tenon_status ask_unless_retired(remote *r, tenon_call *call, exchange *x)
 {
     int image;
     if (has_retired(r))
         return tenon_decline(call, "it has retired: %s", r->last_loss);
     TENON_TRY(remote_revive(r, call));
+    if (!x->node_count)
+        return remote_ask(r, call, x);
     TENON_TRY(image_of_node(call, x->nodes[0], &image));
     return remote_ask_with_image(r, call, x, image);
 }
@@ -44,7 +47,14 @@ static tenon_status evaluate(void *self, tenon_call *call, const tenon_node *nod
                   .node_count = 1,
                   .results = results,
                   .result_count = node->output_count};
-    return LOCKED(r, ask_about_node(r, call, &x));
+    return LOCKED(r, ask_unless_retired(r, call, &x));
+}
+
+static tenon_status infers(void *self, tenon_call *call, const char *custom_name)
+{
+    remote *r = self;
+    exchange x = {.kind = ASK_INFERS, .payload = {(char *)custom_name, strlen(custom_name) + 1}};
+    return LOCKED(r, ask_unless_retired(r, call, &x));
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): written through the pieces
@@ -55,7 +65,7 @@ static tenon_status infer(void *self, tenon_call *call, const tenon_node *node, 
     piece results[] = {{types, node->output_count * sizeof *types},
                        {shapes, node->output_count * sizeof *shapes}};
     exchange x = {.kind = ASK_INFER, .nodes = &node, .node_count = 1, .results = results, .result_count = 2};
-    return LOCKED(r, ask_about_node(r, call, &x));
+    return LOCKED(r, ask_unless_retired(r, call, &x));
 }
 
 static tenon_status ask_for_support(remote *r, tenon_call *call, const tenon_graph *graph,
@@ -175,6 +185,7 @@ tenon_status remote_register(remote *r, tenon_call *call)
                              .list_devices = list_devices,
                              .knows = r->offer.says_what_it_knows ? knows : NULL,
                              .destroy = destroy,
+                             .infers = r->offer.infers ? infers : NULL,
                              .infer = r->offer.infers ? infer : NULL,
                              .end_graph = end_graph,
                              .recover = recover,

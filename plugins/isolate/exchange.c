@@ -32,6 +32,7 @@ static const char *const activities[ASK_COUNT] = {
     [ASK_OPEN] = "opening the plugin",
     [ASK_LIST_DEVICES] = "listing devices",
     [ASK_EVALUATE] = "evaluating",
+    [ASK_INFERS] = "answering for a custom operator",
     [ASK_INFER] = "inferring the outputs of",
     [ASK_MAP_GRAPH] = "reading a graph",
     [ASK_END_GRAPH] = "ending a graph",

@@ -25,6 +25,7 @@ typedef enum message_kind {
     ASK_OPEN,     /* image: tenon_setup; data: offer */
     ASK_LIST_DEVICES,
     ASK_EVALUATE,    /* image: tenon_node; data: each output */
+    ASK_INFERS,      /* payload: a custom operator's name, with its NUL */
     ASK_INFER,       /* image: tenon_node; data: types, shapes */
     ASK_MAP_GRAPH,   /* image: tenon_graph; gives a handle */
     ASK_END_GRAPH,   /* graph */

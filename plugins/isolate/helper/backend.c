@@ -70,6 +70,11 @@ tenon_status serve_evaluate(job *j)
     return with_node(j, evaluate);
 }
 
+tenon_status serve_infers(job *j)
+{
+    return guest.backend.infers(guest.backend.self, &j->call, j->payload);
+}
+
 tenon_status serve_infer(job *j)
 {
     return with_node(j, infer);

@@ -131,6 +131,8 @@ static tenon_status register_backend(tenon_call *call, const tenon_backend *give
                       "once, while opening"));
     TENON_TRY(require(job_of(call), backend.supports && backend.compile && backend.execute,
                       "register_backend", "with `supports`, `compile` and `execute` entries"));
+    TENON_TRY(require(job_of(call), !backend.infers == !backend.infer, "register_backend",
+                      "with both `infers` and `infer`, or neither"));
     guest.backend = backend;
     return TENON_OK;
 }

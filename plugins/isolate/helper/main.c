@@ -21,6 +21,7 @@ static service *const services[ASK_COUNT] = {
     [ASK_OPEN] = serve_open,
     [ASK_LIST_DEVICES] = serve_list_devices,
     [ASK_EVALUATE] = serve_evaluate,
+    [ASK_INFERS] = serve_infers,
     [ASK_INFER] = serve_infer,
     [ASK_MAP_GRAPH] = serve_map_graph,
     [ASK_END_GRAPH] = serve_end_graph,
