@@ -110,9 +110,18 @@ struct cpu_value *cpu_value_of(struct cpu_builder *builder, const tenon_tensor *
 
 struct cpu_value *cpu_root(struct cpu_value *value)
 {
-    while (value->place == CPU_VIEW)
-        value = value->parent;
-    return value;
+    struct cpu_value *root = value;
+    size_t offset = 0;
+    for (; root->place == CPU_VIEW; root = root->parent)
+        offset += root->offset;
+    while (value != root) {
+        const struct cpu_value before = *value;
+        value->parent = root;
+        value->offset = offset;
+        offset -= before.offset;
+        value = before.parent;
+    }
+    return root;
 }
 
 bool cpu_place_inside(struct cpu_value *part, struct cpu_value *whole, size_t offset)

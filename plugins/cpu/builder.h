@@ -60,7 +60,8 @@ void *cpu_weights(struct cpu_builder *builder, const struct cpu_weight_key *key,
 /* Where a tensor is during a run. A constant is copied, since its source goes. NULL gives NULL. */
 struct cpu_value *cpu_value_of(struct cpu_builder *builder, const tenon_tensor *tensor);
 struct cpu_value *cpu_new_value(struct cpu_builder *builder, size_t bytes);
-/* The value that holds this one's memory. */
+/* The value that holds this one's memory. Views on the way are pointed straight at it, so that a long row of
+ * them is walked only once. */
 struct cpu_value *cpu_root(struct cpu_value *value);
 /* Has `part` computed in its place in `whole`, if nothing else has a claim on where it lies. */
 bool cpu_place_inside(struct cpu_value *part, struct cpu_value *whole, size_t offset);

@@ -14,6 +14,7 @@ plugins_cpu_libbackend_la_SOURCES = \
 	plugins/cpu/compile.c plugins/cpu/cpu.h plugins/cpu/execute.c plugins/cpu/fusion.c plugins/cpu/join.c \
 	plugins/cpu/kernels/attention.h plugins/cpu/kernels/codec.h plugins/cpu/kernels/elementwise.h \
 	plugins/cpu/kernels/float_gemm.h plugins/cpu/kernels/functions.h plugins/cpu/kernels/kernels.h \
+	plugins/cpu/kernels/neon_products.h plugins/cpu/kernels/neon_windows.h \
 	plugins/cpu/kernels/rows.h plugins/cpu/kernels/tiles.h plugins/cpu/kernels/windows.h \
 	plugins/cpu/kernels/winograd.h plugins/cpu/plan.c plugins/cpu/pool.c plugins/cpu/pool.h \
 	plugins/cpu/program.h plugins/cpu/simd/avx2.h plugins/cpu/simd/avx512.h \

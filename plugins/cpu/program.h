@@ -46,6 +46,8 @@ struct cpu_band {
  * among threads and chained with others. Results do not depend on how the bands are cut. */
 struct cpu_layer {
     void (*compute)(const struct cpu_step *step, const struct cpu_band *band);
+    /* Optional: has it write pixels so many bytes apart, with room for other channels between them. */
+    void (*spread_pixels)(struct cpu_step *step, size_t pixel_bytes);
     size_t images, input_lines, output_lines;
     size_t input_line_bytes, output_line_bytes, output_image_bytes;
     /* Output line y reads `reach` lines from y * stride - before, or else those of its blend. */

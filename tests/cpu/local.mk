@@ -5,6 +5,7 @@ tests_cpu_kernels_SOURCES = tests/cpu/backend.c tests/cpu/compare.c tests/cpu/co
 tests_cpu_kernels_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_cpu_kernels_LDADD = $(cpu_libraries) $(cpu_emulated_variants) $(TEST_LDADD)
 EXTRA_tests_cpu_kernels_DEPENDENCIES = tests/libsupport.la libtenon.la
+EXTRA_DIST += tests/cpu/arm_loops.py
 check_LTLIBRARIES += $(cpu_emulated_variants)
 cpu_emulated_variants =
 

@@ -21,9 +21,10 @@ static void emit(struct draw *draw, float range, tenon_op op, const tenon_tensor
 static void unary(struct draw *draw)
 {
     static const tenon_op ops[] = {
-        TENON_OP_ABS,     TENON_OP_NEG,          TENON_OP_SQRT,  TENON_OP_EXP,        TENON_OP_ERF,
-        TENON_OP_TANH,    TENON_OP_HARD_SIGMOID, TENON_OP_SWISH, TENON_OP_HARD_SWISH, TENON_OP_GELU,
-        TENON_OP_SIGMOID, TENON_OP_LEAKY_RELU,   TENON_OP_GELU};
+        TENON_OP_ABS,        TENON_OP_NEG,  TENON_OP_SQRT,         TENON_OP_EXP,
+        TENON_OP_ERF,        TENON_OP_TANH, TENON_OP_HARD_SIGMOID, TENON_OP_SWISH,
+        TENON_OP_HARD_SWISH, TENON_OP_GELU, TENON_OP_SIGMOID,      TENON_OP_LEAKY_RELU,
+        TENON_OP_GELU,       TENON_OP_LOG,  TENON_OP_ELU,          TENON_OP_SOFTPLUS};
     const tenon_tensor *x = draw_input(draw, draw_shape(draw));
     tenon_op op = ONE_OF(draw, ops);
     if (draw->type == TENON_TYPE_FLOAT32) {
@@ -34,12 +35,12 @@ static void unary(struct draw *draw)
     } else {
         x = tenon_emit_into(draw->at, draw_result(draw, 1), TENON_OP_ADD,
                             TENON_INPUTS(x, draw_constant(draw, TENON_SCALAR_SHAPE)), TENON_PLAIN);
-        op = op == TENON_OP_SQRT ? TENON_OP_ABS : op;
+        op = op == TENON_OP_SQRT || op == TENON_OP_LOG ? TENON_OP_ABS : op;
     }
     tenon_attr attr =
         op == TENON_OP_GELU ? TENON_INTS(APPROXIMATE, pick(draw, 0, 1)) : TENON_FLOATS(ALPHA, 0.3f);
     bool has_attr = op == TENON_OP_GELU || op == TENON_OP_SWISH || op == TENON_OP_LEAKY_RELU ||
-                    op == TENON_OP_HARD_SIGMOID;
+                    op == TENON_OP_HARD_SIGMOID || op == TENON_OP_ELU;
     emit(draw, 2, op, TENON_INPUTS(x), &attr, has_attr);
 }
 
@@ -141,11 +142,17 @@ static void along_an_axis(struct draw *draw)
     if (kind == 0) {
         emit(draw, 1, TENON_OP_SOFTMAX, TENON_INPUTS(x),
              TENON_WITH(TENON_INTS(AXIS, axis), TENON_FLOATS(BETA, 3)));
+    } else if (kind == 1 && draw->type == TENON_TYPE_FLOAT32 && pick(draw, 0, 1)) {
+        emit(draw, 1, pick(draw, 0, 1) ? TENON_OP_LOG_SOFTMAX : TENON_OP_L2_NORMALIZE, TENON_INPUTS(x),
+             TENON_WITH(TENON_INTS(AXIS, axis)));
     } else if (kind == 1) {
         tenon_shape last = TENON_SHAPE(shape.dims[shape.rank - 1]);
-        const tenon_tensor *gain = draw_constant(draw, last), *bias = draw_constant(draw, last);
+        const tenon_tensor *gain = pick(draw, 0, 3) ? draw_constant(draw, last) : NULL;
+        const tenon_tensor *bias = pick(draw, 0, 3) ? draw_constant(draw, last) : NULL;
+        int32_t rms = pick(draw, 0, 1);
         emit(draw, 3, TENON_OP_LAYER_NORM, TENON_INPUTS(x, gain, bias),
-             TENON_WITH(TENON_INTS(AXES, -1), TENON_FLOATS(EPSILON, 1e-2f)));
+             TENON_WITH(TENON_INTS(AXES, pick(draw, 0, 1) ? -1 : axis), TENON_FLOATS(EPSILON, 1e-2f),
+                        TENON_INTS(RMS, rms)));
     } else {
         tenon_op op = ONE_OF(draw, reductions);
         emit(draw, 2, op, TENON_INPUTS(x),
@@ -163,10 +170,17 @@ static void arg_max(struct draw *draw)
 {
     tenon_shape shape = draw_shape(draw);
     const tenon_tensor *x = draw_input(draw, shape);
+    int32_t smallest = pick(draw, 0, 1), twist = draw->type == TENON_TYPE_FLOAT32 ? pick(draw, 0, 2) : 0;
+    if (twist == 1) /* ties */
+        x = tenon_emit(draw->at, TENON_OP_CLAMP, TENON_INPUTS(x),
+                       TENON_WITH(TENON_FLOATS(MIN, -0.8f), TENON_FLOATS(MAX, 0.8f)));
+    else if (twist == 2) /* NaNs */
+        x = tenon_emit(draw->at, TENON_OP_SQRT, TENON_INPUTS(x), TENON_PLAIN);
     tenon_type type = pick(draw, 0, 1) ? TENON_TYPE_INT64 : TENON_TYPE_INT32;
-    rig_output(draw->at,
-               tenon_emit_into(draw->at, tenon_new_tensor(draw->at->call, NULL, type, NULL), TENON_OP_ARG_MAX,
-                               TENON_INPUTS(x), TENON_WITH(TENON_INTS(AXIS, pick(draw, 0, shape.rank - 1)))));
+    rig_output(draw->at, tenon_emit_into(draw->at, tenon_new_tensor(draw->at->call, NULL, type, NULL),
+                                         TENON_OP_ARG_MAX, TENON_INPUTS(x),
+                                         TENON_WITH(TENON_INTS(AXIS, pick(draw, 0, shape.rank - 1)),
+                                                    TENON_INTS(SMALLEST, smallest))));
 }
 
 static const tenon_tensor *move_once(struct draw *draw, const tenon_tensor *x)
@@ -225,6 +239,15 @@ static void moves(struct draw *draw)
     }
 }
 
+static void planes_to_pixels(struct draw *draw)
+{
+    int32_t planes = pick(draw, 2, 4);
+    rig_output(draw->at,
+               tenon_emit(draw->at, TENON_OP_TRANSPOSE,
+                          TENON_INPUTS(draw_input(draw, TENON_SHAPE(2, planes, pick(draw, 1, 600)))),
+                          TENON_WITH(TENON_INTS(PERMUTATION, 0, 2, 1))));
+}
+
 static void mixed_concat(struct draw *draw)
 {
     tenon_shape shape = draw_shape(draw);
@@ -269,10 +292,11 @@ TEST(pools_and_resizes_match)
 
 TEST(operators_along_an_axis_match)
 {
-    compare((struct comparison){along_an_axis, TENON_TYPE_FLOAT32, .cases = 60});
+    compare((struct comparison){along_an_axis, TENON_TYPE_FLOAT32, .cases = 100});
     compare((struct comparison){along_an_axis, TENON_TYPE_INT8, 40, .steps = 1});
     compare((struct comparison){mean, TENON_TYPE_INT8, 5, .exact = true});
     compare((struct comparison){mean, TENON_TYPE_UINT8, 5, .exact = true});
+    compare((struct comparison){arg_max, TENON_TYPE_FLOAT32, .cases = 30});
     compare((struct comparison){arg_max, TENON_TYPE_INT8, 15, .exact = true});
     compare((struct comparison){arg_max, TENON_TYPE_UINT8, 15, .exact = true});
 }
@@ -281,6 +305,7 @@ TEST(moves_match)
 {
     compare((struct comparison){moves, TENON_TYPE_FLOAT32, .cases = 100});
     compare((struct comparison){moves, TENON_TYPE_INT8, .cases = 50});
+    compare((struct comparison){planes_to_pixels, TENON_TYPE_FLOAT32, .cases = 10});
     compare((struct comparison){mixed_concat, TENON_TYPE_UINT8, 10, .exact = true});
     compare((struct comparison){mixed_concat, TENON_TYPE_INT8, .cases = 10});
 }

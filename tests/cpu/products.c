@@ -166,7 +166,7 @@ static void depthwise(struct draw *draw)
 {
     struct window window = draw_window(draw, 5);
     if (pick(draw, 0, 3))
-        window.width = pick(draw, 0, 1) ? 3 : 5;
+        window.width = 1 + 2 * pick(draw, 1, 3);
     int32_t inputs = pick(draw, 1, 40);
     finish(draw, TENON_OP_DEPTHWISE_CONV, window, inputs, inputs * (pick(draw, 0, 5) ? 1 : 2));
 }
@@ -239,6 +239,25 @@ static void blocks(struct draw *draw)
     }
     rig_output(draw->at, tenon_emit(draw->at, TENON_OP_CONCAT, TENON_INPUTS(x, skip, x),
                                     TENON_WITH(TENON_INTS(AXIS, -1))));
+}
+
+/* Convolutions that write into a concatenation of channels, which another then reads. */
+static void branches(struct draw *draw)
+{
+    int32_t images = pick(draw, 1, 2), height = pick(draw, 2, 30), width = pick(draw, 2, 14);
+    const tenon_tensor *x = draw_input(draw, TENON_SHAPE(images, height, width, pick(draw, 4, 20))),
+                       *parts[3];
+    for (int i = 0; i < 3; i++) {
+        int32_t side = pick(draw, 1, 3), channels = pick(draw, 1, 30);
+        parts[i] = convolve(draw, TENON_OP_CONV, x, channels, (struct window){side, side, 1, 1, 1}, true);
+        parts[i] = i ? parts[i] : add_followers(draw, parts[i]);
+    }
+    const tenon_tensor *y = tenon_emit(draw->at, TENON_OP_CONCAT, parts, (uint32_t)pick(draw, 1, 3),
+                                       TENON_WITH(TENON_INTS(AXIS, 3)));
+    rig_output(draw->at, pick(draw, 0, 1)
+                             ? y
+                             : convolve(draw, TENON_OP_CONV, y, 9, (struct window){1, 1, 1, 1, 1}, true));
+    rig_output(draw->at, parts[2]);
 }
 
 /* Tall, narrow images, so that the tensors between the layers outgrow the small caches of the comparison. */
@@ -321,11 +340,12 @@ static void matmul(struct draw *draw)
 static void attention(struct draw *draw)
 {
     int32_t queries = pick(draw, 1, 70), keys = pick(draw, 1, 110), depth = pick(draw, 1, 12),
-            masked = pick(draw, 0, 2);
+            masked = pick(draw, 0, 3);
     const tenon_tensor *q = draw_input(draw, TENON_SHAPE(2, queries, depth));
     const tenon_tensor *k = draw_input(draw, TENON_SHAPE(pick(draw, 1, 2), keys, depth));
     const tenon_tensor *v = draw_input(draw, TENON_SHAPE(2, keys, pick(draw, 1, 12)));
-    const tenon_tensor *mask = masked ? draw_input(draw, TENON_SHAPE(masked == 1 ? 1 : queries, keys)) : NULL;
+    const tenon_tensor *mask =
+        masked ? draw_input(draw, TENON_SHAPE(masked == 1 ? 1 : queries, masked == 3 ? 1 : keys)) : NULL;
     rig_output(draw->at, tenon_emit(draw->at, TENON_OP_ATTENTION, TENON_INPUTS(q, k, v, mask),
                                     TENON_WITH(TENON_FLOATS(SCALE, 2.5f))));
 }
@@ -460,6 +480,7 @@ TEST(dynamic_range_layers_match)
 TEST(joined_steps_match)
 {
     compare((struct comparison){blocks, TENON_TYPE_FLOAT32, .cases = 6});
+    compare((struct comparison){branches, TENON_TYPE_FLOAT32, .cases = 8});
 }
 
 TEST(chains_match)

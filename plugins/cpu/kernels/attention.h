@@ -28,16 +28,26 @@ static void multiply_by_panel(const float *matrix, size_t rows, size_t depth, co
     }
 }
 
-static void add_mask(const struct cpu_attention *head, float *scores, size_t width)
+/* Rows of `length` become the columns of a panel, of which those left over are zeros. */
+static void turn_into_panel(const float *rows, size_t stride, size_t count, size_t length, float *panel,
+                            size_t width)
 {
+    for (size_t i = 0; count < width && i < length; i++)
+        vf_store(panel + (i + 1) * width - LANES, vf_splat(0));
+    cpu_transpose_words(rows, stride * sizeof(float), panel, width * sizeof(float), count, length);
+}
+
+static void add_mask(const struct cpu_attention *head, float *scores, size_t width, float *spare)
+{
+    bool varies = head->mask_query_stride;
+    if (varies)
+        turn_into_panel(head->mask, head->mask_query_stride, head->query_count,
+                        head->mask_key_stride ? head->key_count : 1, spare, width);
     for (size_t key = 0; key < head->key_count; key++, scores += width) {
-        const float *mask = head->mask + key * head->mask_key_stride;
-        if (head->mask_query_stride)
-            for (size_t query = 0; query < head->query_count; query++)
-                scores[query] += mask[query * head->mask_query_stride];
-        else
-            for (size_t query = 0; query < width; query += LANES)
-                vf_store(scores + query, vf_load(scores + query) + *mask);
+        size_t at = key * head->mask_key_stride;
+        for (size_t query = 0; query < width; query += LANES)
+            vf_store(scores + query, vf_load(scores + query) + (varies ? vf_load(spare + at * width + query)
+                                                                       : vf_splat(head->mask[at])));
     }
 }
 
@@ -63,20 +73,20 @@ static void attention(const struct cpu_attention *head)
     size_t width = (head->query_count + LANES - 1) / LANES * LANES;
     float *queries = head->scratch, *scores = queries + head->depth * width;
     float *mixed = scores + head->key_count * width, shares[PANEL_VECTORS * LANES];
-    for (size_t query = 0; query < width; query++) {
-        const float *from = head->queries + (query < head->query_count ? query : 0) * head->depth;
-        for (size_t i = 0; i < head->depth; i++)
-            queries[i * width + query] = from[i] * head->scale;
-    }
+    turn_into_panel(head->queries, head->depth, head->query_count, head->depth, queries, width);
+    for (size_t i = 0; i < head->depth * width; i += LANES)
+        vf_store(queries + i, vf_load(queries + i) * head->scale);
     multiply_by_panel(head->keys, head->key_count, head->depth, queries, width, scores, width);
     if (head->mask)
-        add_mask(head, scores, width);
+        add_mask(head, scores, width, mixed + head->value_depth * width);
     for (size_t query = 0; query < width; query += LANES)
         vf_store(shares + query, 1 / weigh_scores(scores + query, head->key_count, width));
     multiply_by_panel(head->values, head->value_depth, head->key_count, scores, width, mixed, width);
-    for (size_t query = 0; query < head->query_count && query < width; query++)
-        for (size_t i = 0; i < head->value_depth; i++)
-            head->output[query * head->value_depth + i] = mixed[i * width + query] * shares[query];
+    for (size_t query = 0; query < width; query += LANES)
+        for (size_t at = query; at < head->value_depth * width; at += width)
+            vf_store(mixed + at, vf_load(mixed + at) * vf_load(shares + query));
+    cpu_transpose_words(mixed, width * sizeof(float), head->output, head->value_depth * sizeof(float),
+                        head->value_depth, head->query_count);
 }
 
 #endif

@@ -243,36 +243,8 @@ INLINE void store_tile(const struct cpu_gemm *gemm, const struct strip *strip, v
     store_slowly(gemm, spilled, row, strip->column, rows, vectors);
 }
 
-#ifdef SIMD_I8MM
-/* The instruction keeps two rows by two columns in a register. This goes to that layout, and back. */
-INLINE void exchange_halves(vi sums[][PANEL_VECTORS], const size_t height, const size_t vectors)
-{
-    UNROLL
-    for (size_t i = 0; i < height / 2 * vectors; i++) {
-        vi *upper = &sums[i / vectors * 2][i % vectors], *lower = &sums[i / vectors * 2 + 1][i % vectors];
-        uint64x2_t a = (uint64x2_t)*upper, b = (uint64x2_t)*lower;
-        *upper = (vi)vzip1q_u64(a, b);
-        *lower = (vi)vzip2q_u64(a, b);
-    }
-}
-
-INLINE void add_products(vi sums[][PANEL_VECTORS], const char *const *inputs, size_t at, const char *panel,
-                         const size_t height, const size_t vectors)
-{
-    int8x16_t pairs[MAX_HEIGHT / 2];
-    UNROLL
-    for (size_t r = 0; r < height; r += 2)
-        pairs[r / 2] =
-            vcombine_s8(vld1_s8((const int8_t *)inputs[r] + at), vld1_s8((const int8_t *)inputs[r + 1] + at));
-    UNROLL
-    for (size_t half = 0; half < 2 * vectors; half++) {
-        int8x16_t weights = vld1q_s8((const int8_t *)panel + 16 * half);
-        UNROLL
-        for (size_t r = 0; r < height; r += 2)
-            sums[r + half % 2][half / 2] =
-                (vi)vmmlaq_s32((vsigned)sums[r + half % 2][half / 2], pairs[r / 2], weights);
-    }
-}
+#ifdef SIMD_NEON
+#include "neon_products.h"
 #else
 #define exchange_halves(sums, height, vectors) (void)0
 
@@ -288,11 +260,7 @@ INLINE void add_products(vi sums[][PANEL_VECTORS], const char *const *inputs, si
         vi input = dot_splat(inputs[r] + at);
         UNROLL
         for (size_t v = 0; v < vectors; v++)
-#ifdef SIMD_DOT /* by lane, which saves the broadcast */
-            sums[r][v] = (vi)vdotq_laneq_s32((vsigned)sums[r][v], (int8x16_t)weights[v], (int8x16_t)input, 0);
-#else
             sums[r][v] = dot_add(sums[r][v], input, weights[v]);
-#endif
     }
 }
 #endif

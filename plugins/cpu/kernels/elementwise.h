@@ -22,12 +22,15 @@ static void unary(const struct cpu_function *function, const float *input, float
         UNARY_CASE(HARD_SIGMOID, vf_clamp(vf_fma(x, first, second), zero, one));
         UNARY_CASE(HARD_SWISH, x * vf_clamp(horner(x, vf_splat(1.0f / 6), 0.5f), zero, one));
         UNARY_CASE(SIGMOID, vf_sigmoid(x));
-        UNARY_CASE(SWISH, x * vf_sigmoid(x * first));
+        UNARY_CASE(SWISH, x / sigmoid_divisor(x * first));
         UNARY_CASE(TANH, vf_tanh(x));
         UNARY_CASE(GELU, vf_gelu(x));
         UNARY_CASE(GELU_TANH, vf_gelu_tanh(x));
         UNARY_CASE(ERF, vf_erf(x));
         UNARY_CASE(EXP, vf_exp(x));
+        UNARY_CASE(LOG, vf_log(x));
+        UNARY_CASE(SOFTPLUS, vf_softplus(x));
+        UNARY_CASE(ELU, vf_select(x < 0, first * (exp_of_negative(vf_min(zero, x)) - 1), x));
         UNARY_CASE(SQRT, vf_sqrt(x));
         UNARY_CASE(RSQRT, one / vf_sqrt(x));
         UNARY_CASE(ABS, vf_abs(x));

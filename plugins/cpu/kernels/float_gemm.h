@@ -47,20 +47,30 @@ INLINE void start_sums(const struct strip *strip, vf sums[][PANEL_VECTORS], size
         sums[i / vectors][i % vectors] = vf_load(strip->bias + i % vectors * LANES);
 }
 
+INLINE float float_at(const void *element)
+{
+    return *(const float *)element;
+}
+
 INLINE void add_products(vf sums[][PANEL_VECTORS], const char *const *inputs, size_t at, const char *panel,
                          const size_t height, const size_t vectors)
 {
+    float elements[MAX_HEIGHT];
     vf weights[PANEL_VECTORS];
     UNROLL
     for (size_t v = 0; v < vectors; v++)
         weights[v] = vf_load(panel + v * sizeof(vf));
+    if (LOAD_AHEAD)
+        elements[0] = float_at(inputs[0] + at);
     UNROLL
     for (size_t r = 0; r < height; r++) {
-        const float *element = (const void *)(inputs[r] + at);
-        vf input = vf_splat(*element);
+        if (r + LOAD_AHEAD < height) {
+            elements[r + LOAD_AHEAD] = float_at(inputs[r + LOAD_AHEAD] + at);
+            LOADED_BEFORE_USE(elements[r + LOAD_AHEAD], elements[r]);
+        }
         UNROLL
         for (size_t v = 0; v < vectors; v++)
-            sums[r][v] = vf_fma(input, weights[v], sums[r][v]);
+            sums[r][v] = vf_fma(vf_splat(elements[r]), weights[v], sums[r][v]);
     }
 }
 

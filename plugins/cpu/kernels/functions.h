@@ -35,10 +35,47 @@ INLINE vf vf_exp(vf x)
     return mantissa * (vf)((half + 127) << 23) * (vf)((power - half + 127) << 23);
 }
 
+/* 1 + e^-x. Its error grows to a few parts in a million where the sigmoid is all but 0. */
+INLINE vf sigmoid_divisor(vf x)
+{
+    vf power = vf_clamp(x * -1.44269504f, vf_splat(-126), vf_splat(128));
+    vf shifted = power + (CPU_ROUNDER + 127), r = power - (shifted - (CPU_ROUNDER + 127));
+    vf sum = horner(horner(vf_splat(0.00132630886f), r, 0.00967148789f), r, 0.0555073904f);
+    sum = horner(horner(horner(sum, r, 0.240222426f), r, 0.693146973f), r, 1);
+    return horner(sum, (vf)((vi)shifted << 23), 1);
+}
+
 INLINE vf vf_sigmoid(vf x)
 {
+    return 1 / sigmoid_divisor(x);
+}
+
+/* log((1 + s) / (1 - s)), for s up to a third. */
+INLINE vf log_of_ratio(vf s)
+{
+    vf square = s * s, sum = vf_splat(2.0f / 13);
+    UNROLL
+    for (int odd = 11; odd > 0; odd -= 2)
+        sum = horner(sum, square, 2.0f / (float)odd);
+    return sum * s;
+}
+
+INLINE vf vf_log(vf x)
+{
+    const uint32_t root_of_half = 0x3f3504f3;
+    vsigned is_tiny = x < 0x1p-100f;
+    vi bits = (vi)vf_select(is_tiny, x * 0x1p32f, x), power = (vi)((vsigned)(bits - root_of_half) >> 23);
+    vf mantissa = (vf)(bits - (power << 23));
+    vf result = vf_fma(vf_from_int(power - ((vi)is_tiny & 32)), vf_splat(0.693147181f),
+                       log_of_ratio((mantissa - 1) / (mantissa + 1)));
+    result = vf_select(x > 0, result, vf_select(x == 0, vf_splat(-INFINITY), vf_splat(NAN)));
+    return vf_select(x == INFINITY, x, result);
+}
+
+INLINE vf vf_softplus(vf x)
+{
     vf small = exp_of_negative(-vf_abs(x));
-    return vf_select(x < 0, small, vf_splat(1)) / (1 + small);
+    return vf_max(vf_splat(0), x) + log_of_ratio(small / (2 + small));
 }
 
 INLINE vf vf_tanh(vf x)
@@ -71,7 +108,7 @@ INLINE vf vf_gelu(vf x)
 
 INLINE vf vf_gelu_tanh(vf x)
 {
-    return x * vf_sigmoid(x * horner(x * x, vf_splat(0.0713548163f), 1.59576912f));
+    return x / sigmoid_divisor(x * horner(x * x, vf_splat(0.0713548163f), 1.59576912f));
 }
 
 #endif

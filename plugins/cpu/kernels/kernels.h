@@ -95,6 +95,9 @@ enum cpu_unary {
     CPU_UNARY_GELU_TANH,
     CPU_UNARY_ERF,
     CPU_UNARY_EXP,
+    CPU_UNARY_LOG,
+    CPU_UNARY_SOFTPLUS,
+    CPU_UNARY_ELU, /* the first parameter is its depth */
     CPU_UNARY_SQRT,
     CPU_UNARY_RSQRT,
     CPU_UNARY_ABS,
@@ -168,8 +171,12 @@ struct cpu_attention {
     size_t mask_query_stride, mask_key_stride;
     float scale;
     float *output;
-    float *scratch; /* panel_width * (depth + key_count + value_depth) floats */
+    float *scratch; /* panel_width * (depth + 2 * key_count + value_depth) floats */
 };
+
+/* Turns `rows` by `columns` 32-bit words, at any alignment, into `columns` by `rows`. */
+void cpu_transpose_words(const void *from, size_t from_stride, void *to, size_t to_stride, size_t rows,
+                         size_t columns);
 
 struct cpu_kernels {
     size_t lanes, panel_width;
@@ -202,12 +209,16 @@ struct cpu_kernels {
                    size_t count);
 
     void (*softmax)(const float *input, float *output, size_t rows, size_t columns, float beta);
-    /* `gain` and `bias` are optional. */
+    void (*log_softmax)(const float *input, float *output, size_t rows, size_t columns);
+    void (*l2_normalize)(const float *input, float *output, size_t rows, size_t columns, float epsilon);
+    /* `gain` and `bias` are optional. Unless it `centres`, the mean is taken as 0. */
     void (*layer_norm)(const float *input, const float *gain, const float *bias, float *output, size_t rows,
-                       size_t columns, float epsilon);
+                       size_t columns, float epsilon, bool centres);
     void (*reduce)(const struct cpu_reduce *reduce, const void *input, void *output, size_t count);
     /* The first of a row's largest bytes, for at most 65536 columns. */
     void (*byte_arg_max)(const uint8_t *input, uint32_t flip, size_t rows, size_t columns, int32_t *output);
+    /* The first of a row's largest floats, or smallest if `flip` is all ones. NaN is larger than all. */
+    void (*float_arg_max)(const float *input, uint32_t flip, size_t rows, size_t columns, int32_t *output);
     /* A resized line is a blend of two lines into real numbers, then of that line's pixels. */
     void (*blend_lines)(const struct cpu_codec *codec, const void *low, const void *high, float weight,
                         float *output, size_t count);

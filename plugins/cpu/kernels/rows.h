@@ -4,13 +4,18 @@
 
 #include "functions.h"
 
+INLINE vf largest_in_row(const float *input, size_t columns)
+{
+    vf largest = vf_splat(-INFINITY);
+    FOR_VECTORS(i, lanes, columns,
+                largest = vf_max(largest, vf_keep(vf_load_some(input + i, lanes), lanes, largest)));
+    return vf_splat(vf_largest(largest));
+}
+
 static void softmax(const float *input, float *output, size_t rows, size_t columns, float beta)
 {
     for (size_t row = 0; row < rows; row++, input += columns, output += columns) {
-        vf largest = vf_splat(-INFINITY), sum = vf_splat(0);
-        FOR_VECTORS(i, lanes, columns,
-                    largest = vf_max(largest, vf_keep(vf_load_some(input + i, lanes), lanes, largest)));
-        largest = vf_splat(vf_largest(largest));
+        vf largest = largest_in_row(input, columns), sum = vf_splat(0);
         FOR_VECTORS(i, lanes, columns, {
             vf power = exp_of_negative((vf_load_some(input + i, lanes) - largest) * beta);
             sum += vf_keep(power, lanes, vf_splat(0));
@@ -22,18 +27,54 @@ static void softmax(const float *input, float *output, size_t rows, size_t colum
     }
 }
 
-static void layer_norm(const float *input, const float *gain, const float *bias, float *output, size_t rows,
-                       size_t columns, float epsilon)
+static void log_softmax(const float *input, float *output, size_t rows, size_t columns)
 {
     for (size_t row = 0; row < rows; row++, input += columns, output += columns) {
-        vf sum = vf_splat(0), squares = vf_splat(0);
-        FOR_VECTORS(i, lanes, columns, sum += vf_load_some(input + i, lanes));
-        float mean = vf_sum(sum) / (float)columns;
-        FOR_VECTORS(i, lanes, columns, {
-            vf deviation = vf_keep(vf_load_some(input + i, lanes) - mean, lanes, vf_splat(0));
-            squares = vf_fma(deviation, deviation, squares);
+        vf largest = largest_in_row(input, columns), sum = vf_splat(0);
+        FOR_VECTORS(i, lanes, columns,
+                    sum +=
+                    vf_keep(exp_of_negative(vf_load_some(input + i, lanes) - largest), lanes, vf_splat(0)));
+        vf logarithm = vf_log(vf_splat(vf_sum(sum)));
+        FOR_VECTORS(i, lanes, columns,
+                    vf_store_some(output + i, vf_load_some(input + i, lanes) - largest - logarithm, lanes));
+    }
+}
+
+/* Sums start afresh after this many terms, which bounds their rounding error. */
+enum { REDUCE_BLOCK = 256, REDUCE_VECTORS = 4 };
+
+/* The sum of the deviations from `centre`, or of their squares. */
+INLINE float sum_about(const float *input, size_t count, float centre, const bool squared)
+{
+    vf total = vf_splat(0);
+    for (size_t done = 0; done < count; done += REDUCE_BLOCK * LANES) {
+        size_t block = count - done < REDUCE_BLOCK * LANES ? count - done : REDUCE_BLOCK * LANES;
+        vf part = vf_splat(0);
+        FOR_VECTORS(i, lanes, block, {
+            vf deviation = vf_keep(vf_load_some(input + done + i, lanes) - centre, lanes, vf_splat(0));
+            part = squared ? vf_fma(deviation, deviation, part) : part + deviation;
         });
-        vf scale = 1 / vf_sqrt(vf_splat(vf_sum(squares) / (float)columns + epsilon));
+        total += part;
+    }
+    return vf_sum(total);
+}
+
+static void l2_normalize(const float *input, float *output, size_t rows, size_t columns, float epsilon)
+{
+    for (size_t row = 0; row < rows; row++, input += columns, output += columns) {
+        vf norm = vf_max(vf_splat(epsilon), vf_sqrt(vf_splat(sum_about(input, columns, 0, true))));
+        vf scale = vf_select(norm == 0, norm, 1 / norm);
+        FOR_VECTORS(i, lanes, columns,
+                    vf_store_some(output + i, vf_load_some(input + i, lanes) * scale, lanes));
+    }
+}
+
+static void layer_norm(const float *input, const float *gain, const float *bias, float *output, size_t rows,
+                       size_t columns, float epsilon, bool centres)
+{
+    for (size_t row = 0; row < rows; row++, input += columns, output += columns) {
+        float mean = centres ? sum_about(input, columns, 0, false) / (float)columns : 0;
+        vf scale = 1 / vf_sqrt(vf_splat(sum_about(input, columns, mean, true) / (float)columns + epsilon));
         FOR_VECTORS(i, lanes, columns, {
             vf value = (vf_load_some(input + i, lanes) - mean) * scale;
             value = gain ? value * vf_load_some(gain + i, lanes) : value;
@@ -48,9 +89,6 @@ INLINE vf accumulate(bool is_sum, vf total, vf value)
     // NOLINTNEXTLINE(misc-redundant-expression)
     return is_sum ? total + value : vf_select(total != total, total, vf_max(total, value));
 }
-
-/* Sums start afresh after this many terms, which bounds their rounding error. */
-enum { REDUCE_BLOCK = 256, REDUCE_VECTORS = 4 };
 
 struct reducer {
     struct decoder decoder;
@@ -151,6 +189,33 @@ static void byte_arg_max(const uint8_t *input, uint32_t flip, size_t rows, size_
         for (size_t at = 0; at < last; at += LANES, marks -= LANES)
             best = vi_max(best, vi_load_bytes(input + at, LANES) << 16 ^ marks);
         output[row] = 0xffff - (vi_largest(best) & 0xffff);
+    }
+}
+
+/* Integers in the order of the floats, with the two zeros equal. */
+INLINE vi ranks_of(vf values)
+{
+    vi magnitude = (vi)vf_abs(values), negative = (vi)((vsigned)values >> 31);
+    return (vi)vf_select((vsigned)magnitude > 0x7f800000, (vf)vi_splat(INT32_MAX),
+                         (vf)((magnitude ^ negative) - negative));
+}
+
+static void float_arg_max(const float *input, uint32_t flip, size_t rows, size_t columns, int32_t *output)
+{
+    const size_t lanes = lanes_left(0, columns);
+    const vf least = (vf)vi_splat(0x80000000);
+    for (size_t row = 0; row < rows; row++, input += columns) {
+        /* Places count down from -1, so that the first is the largest. */
+        vi best = (vi)vf_keep((vf)(ranks_of(vf_load_some(input, lanes)) ^ flip), lanes, least);
+        vi places = ~(vi)lane_numbers();
+        for (size_t next = LANES; next < columns; next += LANES) {
+            size_t at = overlapped(next, columns);
+            vi ranks = ranks_of(vf_load(input + at)) ^ flip;
+            places = (vi)vf_select((vsigned)ranks > (vsigned)best, (vf) ~((vi)lane_numbers() + (uint32_t)at),
+                                   (vf)places);
+            best = vi_max(best, ranks);
+        }
+        output[row] = ~vi_largest((vi)vf_select((vsigned)best == vi_largest(best), (vf)places, least));
     }
 }
 

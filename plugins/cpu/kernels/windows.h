@@ -1,11 +1,11 @@
-/* Depthwise convolution and pooling. Quantised operands are multiplied as floats, which is exact while the
- * sums stay below 2^24, and quicker than any integer multiply that cannot pair two taps. */
+/* Depthwise convolution and pooling. Except on Arm, quantised operands are multiplied as floats, which is
+ * exact while the sums stay below 2^24, and quicker than any integer multiply that cannot pair two taps. */
 #ifndef CPU_KERNELS_WINDOWS_H
 #define CPU_KERNELS_WINDOWS_H
 
 #include "codec.h"
 
-enum { RUN = 8, MAX_FIXED_WIDTH = 5 }; /* a run is the outputs that share their loads */
+enum { RUN = 8, MAX_FIXED_WIDTH = 7 }; /* a run is the outputs that share their loads */
 
 static __attribute__((noinline)) void store_run_slowly(const struct cpu_epilogue *epilogue, const vf *sums,
                                                        size_t count, char *output, size_t stride,
@@ -64,7 +64,34 @@ INLINE void store_run(const struct cpu_epilogue *epilogue, struct encoder encode
     }
 }
 
-/* One run for all channels. At an edge, `inside` has a bit for each input column that exists. */
+#ifdef SIMD_NEON
+#include "neon_windows.h"
+#else
+enum { FEWEST_FIXED_CHANNELS = FREE_MASKS ? 1 : LANES };
+
+/* At an edge, `inside` has a bit for each input column that exists. */
+INLINE void add_line(vf *sums, const vf *taps, uintptr_t input, size_t pixel, const struct decoder *decoder,
+                     size_t lanes, uint32_t inside, const enum cpu_storage storage, const size_t width,
+                     const size_t stride, const bool edge)
+{
+    UNROLL
+    for (size_t column = 0; column < (RUN - 1) * stride + width; column++, input += pixel) {
+        /* Keeps the compiler from holding each column's address in a register of its own. */
+        __asm__("" : "+r"(input), "+r"(inside));
+        if (edge && __builtin_expect(!(inside & 1U << column), 0))
+            continue;
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        vf value = load_centred(storage, decoder, (const void *)input, lanes);
+        IN_REGISTER(value);
+        UNROLL
+        for (size_t t = 0; t < width; t++)
+            if (column >= t && (column - t) % stride == 0 && (column - t) / stride < RUN)
+                sums[(column - t) / stride] = vf_fma(value, taps[t], sums[(column - t) / stride]);
+    }
+}
+#endif
+
+/* One run for all channels. */
 INLINE void depthwise_run(const struct cpu_window_line *line, const float *weights, size_t weight_stride,
                           const struct cpu_epilogue *epilogue, size_t x, uint32_t inside,
                           const enum cpu_storage storage, const size_t width, const size_t stride,
@@ -80,6 +107,20 @@ INLINE void depthwise_run(const struct cpu_window_line *line, const float *weigh
     char *const output = line->output + x * output_stride;
     /* An address that may lie before the image is kept as a number. */
     const uintptr_t origin = line->input_offset + ((size_t)line->first_x + x * stride) * pixel;
+#ifdef SIMD_NEON
+    for (size_t next = 0; storage == CPU_BYTE && next < channels; next += 2 * LANES) {
+        size_t channel = next + 2 * LANES <= channels ? next : channels - 2 * LANES;
+        vf sums[2][RUN];
+        sum_bytes(sums, line, origin + channel, weights + channel, weight_stride, epilogue->bias + channel,
+                  inside, width, stride, edge);
+        UNROLL
+        for (size_t half = 0; half < 2; half++, channel += LANES)
+            store_run(epilogue, encoder, sums[half], count, output + channel, output_stride, channel, LANES,
+                      storage);
+    }
+    if (storage == CPU_BYTE)
+        return;
+#endif
     for (size_t next = 0; next < channels; next += LANES) {
         size_t channel = overlapped(next, channels);
         const float *taps = weights + channel;
@@ -93,20 +134,7 @@ INLINE void depthwise_run(const struct cpu_window_line *line, const float *weigh
             UNROLL
             for (size_t t = 0; t < width; t++)
                 tap[t] = vf_load(taps + t * weight_stride);
-            UNROLL
-            for (size_t column = 0; column < (RUN - 1) * stride + width; column++, input += pixel) {
-                /* Keeps the compiler from holding each column's address in a register of its own. */
-                __asm__("" : "+r"(input), "+r"(inside));
-                if (edge && __builtin_expect(!(inside & 1U << column), 0))
-                    continue;
-                // NOLINTNEXTLINE(performance-no-int-to-ptr)
-                vf value = load_centred(storage, &decoder, (const void *)input, lanes);
-                IN_REGISTER(value);
-                UNROLL
-                for (size_t t = 0; t < width; t++)
-                    if (column >= t && (column - t) % stride == 0 && (column - t) / stride < RUN)
-                        sums[(column - t) / stride] = vf_fma(value, tap[t], sums[(column - t) / stride]);
-            }
+            add_line(sums, tap, input, pixel, &decoder, lanes, inside, storage, width, stride, edge);
         }
         store_run(epilogue, encoder, sums, count, output + channel * size, output_stride, channel, lanes,
                   storage);
@@ -145,10 +173,12 @@ DEFINE_DEPTHWISE(depthwise_float_3_1, CPU_FLOAT, 3, 1)
 DEFINE_DEPTHWISE(depthwise_float_3_2, CPU_FLOAT, 3, 2)
 DEFINE_DEPTHWISE(depthwise_float_5_1, CPU_FLOAT, 5, 1)
 DEFINE_DEPTHWISE(depthwise_float_5_2, CPU_FLOAT, 5, 2)
+DEFINE_DEPTHWISE(depthwise_float_7_1, CPU_FLOAT, 7, 1)
 DEFINE_DEPTHWISE(depthwise_byte_3_1, CPU_BYTE, 3, 1)
 DEFINE_DEPTHWISE(depthwise_byte_3_2, CPU_BYTE, 3, 2)
 DEFINE_DEPTHWISE(depthwise_byte_5_1, CPU_BYTE, 5, 1)
 DEFINE_DEPTHWISE(depthwise_byte_5_2, CPU_BYTE, 5, 2)
+DEFINE_DEPTHWISE(depthwise_byte_7_1, CPU_BYTE, 7, 1)
 
 /* Any width, stride and dilation. Each tap is loaded for each output. */
 static void depthwise_general(const struct cpu_window_line *line, const float *weights, size_t weight_stride,
@@ -190,24 +220,30 @@ static void depthwise_general(const struct cpu_window_line *line, const float *w
 static void depthwise(const struct cpu_window_line *line, const float *weights, size_t weight_stride,
                       const struct cpu_epilogue *epilogue)
 {
-    static __typeof__(depthwise) *const fixed[2][2][2] = {
-        {{depthwise_float_3_1, depthwise_float_3_2}, {depthwise_float_5_1, depthwise_float_5_2}},
-        {{depthwise_byte_3_1, depthwise_byte_3_2}, {depthwise_byte_5_1, depthwise_byte_5_2}},
+    static __typeof__(depthwise) *const fixed[2][MAX_FIXED_WIDTH + 1][2] = {
+        [CPU_FLOAT] = {[3] = {depthwise_float_3_1, depthwise_float_3_2},
+                       [5] = {depthwise_float_5_1, depthwise_float_5_2},
+                       [7] = {depthwise_float_7_1}},
+        [CPU_BYTE] = {[3] = {depthwise_byte_3_1, depthwise_byte_3_2},
+                      [5] = {depthwise_byte_5_1, depthwise_byte_5_2},
+                      [7] = {depthwise_byte_7_1}},
     };
-    size_t width = line->kernel_width;
-    if ((FREE_MASKS || line->channels >= LANES) && (width == 3 || width == 5) && line->stride <= 2 &&
-        line->dilation == 1)
-        fixed[line->codec->storage][width == 5][line->stride - 1](line, weights, weight_stride, epilogue);
-    else
-        depthwise_general(line, weights, weight_stride, epilogue);
+    bool may_be_fixed = line->channels >= FEWEST_FIXED_CHANNELS && line->kernel_width <= MAX_FIXED_WIDTH &&
+                        line->stride <= 2 && line->dilation == 1;
+    __typeof__(depthwise) *kernel =
+        may_be_fixed ? fixed[line->codec->storage][line->kernel_width][line->stride - 1] : NULL;
+    (kernel ? kernel : depthwise_general)(line, weights, weight_stride, epilogue);
 }
 
+enum { POOL_VECTORS = 4 };
+
 INLINE void pool(const struct cpu_window_line *line, size_t divisor, const struct cpu_codec *output,
-                 const enum cpu_storage storage, const bool is_max)
+                 const enum cpu_storage storage, const bool is_max, const size_t vectors)
 {
     const struct decoder decoder = decoder_of(line->codec);
     const struct encoder encoder = encoder_of(output);
-    const size_t size = cpu_storage_size(storage), channels = line->channels, lanes = lanes_left(0, channels);
+    const size_t size = cpu_storage_size(storage), channels = line->channels;
+    const size_t lanes = vectors > 1 ? LANES : lanes_left(0, channels);
     const size_t pixel = line->input_pixel_stride, lines = line->lines;
     const float ratio = line->codec->scale / output->scale;
     for (size_t x = 0; x < line->output_width; x++) {
@@ -218,34 +254,50 @@ INLINE void pool(const struct cpu_window_line *line, size_t divisor, const struc
             (size_t)((end < (ptrdiff_t)line->input_width ? end : (ptrdiff_t)line->input_width) - first);
         vf scale = vf_splat(is_max ? ratio : ratio / (float)(divisor ? divisor : width * lines));
         char *to = line->output + x * line->output_pixel_stride;
-        for (size_t next = 0; next < channels; next += LANES) {
-            size_t channel = overlapped(next, channels);
-            size_t offset = (size_t)first * pixel + channel * size;
-            vf result = vf_splat(is_max ? -INFINITY : 0);
-            for (size_t y = 0; y < lines; y++)
-                for (size_t i = 0; i < width; i++) {
-                    vf value = load_centred(storage, &decoder, line->inputs[y] + offset + i * pixel, lanes);
-                    result = is_max ? vf_max(value, result) : result + value;
+        for (size_t next = 0; next < channels; next += vectors * LANES) {
+            size_t at[POOL_VECTORS];
+            vf results[POOL_VECTORS];
+            UNROLL
+            for (size_t v = 0; v < vectors; v++) {
+                at[v] = overlapped(next + v * LANES, channels) * size;
+                results[v] = vf_splat(is_max ? -INFINITY : 0);
+            }
+            for (size_t y = 0; y < lines; y++) {
+                const char *input = line->inputs[y] + (size_t)first * pixel;
+                for (size_t i = 0; i < width; i++, input += pixel) {
+                    UNROLL
+                    for (size_t v = 0; v < vectors; v++) {
+                        vf value = load_centred(storage, &decoder, input + at[v], lanes);
+                        results[v] = is_max ? vf_max(value, results[v]) : results[v] + value;
+                    }
                 }
-            store_encoded(storage, to + channel * size, encode_scaled(&encoder, result, scale), lanes);
+            }
+            UNROLL
+            for (size_t v = 0; v < vectors; v++)
+                store_encoded(storage, to + at[v], encode_scaled(&encoder, results[v], scale), lanes);
         }
     }
 }
 
+INLINE void pool_any(const struct cpu_window_line *line, size_t divisor, const struct cpu_codec *output,
+                     const bool is_max)
+{
+    if (line->channels <= LANES || output->storage == CPU_WORD)
+        pool(line, divisor, output, output->storage, is_max, 1);
+    else if (output->storage == CPU_FLOAT)
+        pool(line, divisor, output, CPU_FLOAT, is_max, POOL_VECTORS);
+    else
+        pool(line, divisor, output, CPU_BYTE, is_max, POOL_VECTORS);
+}
+
 static void max_pool(const struct cpu_window_line *line, const struct cpu_codec *output)
 {
-    if (output->storage == CPU_FLOAT)
-        pool(line, 0, output, CPU_FLOAT, true);
-    else
-        pool(line, 0, output, output->storage, true);
+    pool_any(line, 0, output, true);
 }
 
 static void average_pool(const struct cpu_window_line *line, size_t divisor, const struct cpu_codec *output)
 {
-    if (output->storage == CPU_FLOAT)
-        pool(line, divisor, output, CPU_FLOAT, false);
-    else
-        pool(line, divisor, output, output->storage, false);
+    pool_any(line, divisor, output, false);
 }
 
 #endif

@@ -29,11 +29,7 @@ INLINE vi dot_splat(const void *from)
 {
     uint32_t four;
     memcpy(&four, from, sizeof four);
-#ifdef SIMD_DOT
-    return (vi){four};
-#else
     return vi_splat(four);
-#endif
 }
 #endif
 

@@ -138,13 +138,6 @@ INLINE vi dot_load_weights(const int8_t *from)
     return (vi)vcombine_s8(vld1_s8(from), vdup_n_s8(0));
 }
 
-INLINE vi dot_splat(const void *from)
-{
-    uint16_t pair;
-    memcpy(&pair, from, sizeof pair);
-    return (vi)vdupq_n_u16(pair);
-}
-
 INLINE vi dot_add(vi sum, vi inputs, vi weights)
 {
     return (vi)vpadalq_s16((vsigned)sum,

@@ -106,6 +106,16 @@ INLINE vf vf_select(vsigned where, vf chosen, vf otherwise)
 #define IN_REGISTER(value) __asm__("" : "+v"(value))
 #endif
 
+/* A core that runs in order waits for a value that is used as soon as it is loaded. There, kernels load
+ * LOAD_AHEAD rows early, and this keeps the compiler from undoing that to save a register. */
+#ifdef SIMD_NEON
+#define LOAD_AHEAD 1
+#define LOADED_BEFORE_USE(early, used) __asm__("" : "+w"(early), "+w"(used))
+#else
+#define LOAD_AHEAD 0
+#define LOADED_BEFORE_USE(early, used) (void)0
+#endif
+
 INLINE vf vf_clamp(vf value, vf min, vf max)
 {
     return vf_min(max, vf_max(min, value));

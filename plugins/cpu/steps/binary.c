@@ -107,6 +107,21 @@ static struct operand operand_of(struct cpu_builder *builder, const tenon_tensor
                             tensor->producer ? tensor->producer->id + 1 : 0};
 }
 
+void cpu_add_affine(struct cpu_builder *builder, struct cpu_value *input, const tenon_tensor *gain,
+                    const tenon_tensor *bias, struct cpu_value *output)
+{
+    const tenon_shape *shape = &builder->node->outputs[0]->shape;
+    if (gain && output) {
+        struct cpu_value *scaled = bias ? cpu_new_value(builder, output->bytes) : output;
+        add_binary(builder, CPU_BINARY_MULTIPLY, (struct operand){input, shape, UINT32_MAX},
+                   operand_of(builder, gain), scaled, shape);
+        input = scaled;
+    }
+    if (bias)
+        add_binary(builder, CPU_BINARY_ADD, (struct operand){input, shape, UINT32_MAX},
+                   operand_of(builder, bias), output, shape);
+}
+
 struct byte_sum {
     struct cpu_byte_sum sum;
     bool b_is_banded;

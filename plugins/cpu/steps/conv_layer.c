@@ -347,6 +347,11 @@ static void size_bands(const struct cpu_builder *builder, struct cpu_step *step,
         conv->staged_bytes + (step->inputs[2] ? (conv->columns + CPU_MAX_LANES) * sizeof(int32_t) : 0);
 }
 
+static void spread_pixels(struct cpu_step *step, size_t pixel_bytes)
+{
+    ((struct conv *)step->data)->output_pixel_bytes = pixel_bytes;
+}
+
 void cpu_add_conv(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
 {
     const struct cpu_product *product = &spec->product;
@@ -399,7 +404,9 @@ void cpu_add_conv(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
             .work = (double)(matrix.segments * matrix.length) / (conv.dot ? 2 : 1) + 6});
     if (!step)
         return;
-    if (!conv.dense_output) {
+    if (conv.dense_output) {
+        step->layer.spread_pixels = cpu_may_spread(&conv.finish, product->channels) ? spread_pixels : NULL;
+    } else {
         step->layer.output_line_bytes = spec->output_line_bytes;
         step->layer.output_image_bytes = spec->output_image_bytes;
     }

@@ -7,18 +7,21 @@ enum { BLOCK = 256 /* of the longer inner axis */, TASK_BYTES = 32 << 10 };
 
 typedef uint32_t four_words __attribute__((vector_size(16)));
 
-static void transpose_four(const char *from, size_t from_stride, char *to, size_t to_stride)
-{
-    four_words a, b, c, d;
-    memcpy(&a, from, sizeof a);
-    memcpy(&b, from + from_stride, sizeof b);
-    memcpy(&c, from + 2 * from_stride, sizeof c);
-    memcpy(&d, from + 3 * from_stride, sizeof d);
 #ifdef __clang__
 #define PICK(x, y, ...) __builtin_shufflevector(x, y, __VA_ARGS__)
 #else
 #define PICK(x, y, ...) __builtin_shuffle(x, y, (four_words){__VA_ARGS__})
 #endif
+
+/* With three rows, each store also spoils the word after its own three. */
+static inline void transpose_four(const char *from, size_t from_stride, char *to, size_t to_stride,
+                                  size_t rows)
+{
+    four_words a, b, c, d;
+    memcpy(&a, from, sizeof a);
+    memcpy(&b, from + from_stride, sizeof b);
+    memcpy(&c, from + 2 * from_stride, sizeof c);
+    memcpy(&d, from + (rows - 1) * from_stride, sizeof d);
     four_words low_ab = PICK(a, b, 0, 4, 1, 5), high_ab = PICK(a, b, 2, 6, 3, 7);
     four_words low_cd = PICK(c, d, 0, 4, 1, 5), high_cd = PICK(c, d, 2, 6, 3, 7);
     a = PICK(low_ab, low_cd, 0, 1, 4, 5);
@@ -38,6 +41,9 @@ void cpu_transpose_words(const void *from, size_t from_stride, void *to, size_t 
 {
     const char *source = from;
     char *target = to;
+    for (; rows == 3 && to_stride == 3 * 4 && columns > 4;
+         columns -= 4, source += 4 * 4, target += 4 * to_stride)
+        transpose_four(source, from_stride, target, 3 * 4, 3);
     if (rows < 4 || columns < 4) {
         for (size_t row = 0; row < rows; row++)
             for (size_t column = 0; column < columns; column++)
@@ -50,7 +56,7 @@ void cpu_transpose_words(const void *from, size_t from_stride, void *to, size_t 
             for (size_t i = strip; i < cpu_min(strip + 16, rows); i += 4) {
                 size_t row = cpu_min(i, rows - 4);
                 transpose_four(source + row * from_stride + 4 * column, from_stride,
-                               target + column * to_stride + 4 * row, to_stride);
+                               target + column * to_stride + 4 * row, to_stride, 4);
             }
         }
     }
@@ -89,7 +95,7 @@ static void copy_runs(const char *from, char *to, struct axis axis, size_t count
 static void copy_block(const struct plan *plan, const char *from, char *to, size_t count)
 {
     struct axis a = plan->shorter, b = plan->longer;
-    if (plan->run == 4 && a.size >= 4 && a.to == 4 && b.from == 4 && a.from > 0) {
+    if (plan->run == 4 && a.size >= 3 && a.to == 4 && b.from == 4 && a.from > 0) {
         cpu_transpose_words(from, (size_t)a.from, to, (size_t)b.to, a.size, count);
     } else if (plan->run == 4 && a.size >= 4 && a.from == 4 && b.to == 4 && b.from > 0) {
         cpu_transpose_words(from, (size_t)b.from, to, (size_t)a.to, count, a.size);

@@ -32,7 +32,8 @@ struct cpu_function cpu_function_of(const tenon_node *node)
         [TENON_OP_TANH] = CPU_UNARY_TANH,        [TENON_OP_ERF] = CPU_UNARY_ERF,
         [TENON_OP_EXP] = CPU_UNARY_EXP,          [TENON_OP_SQRT] = CPU_UNARY_SQRT,
         [TENON_OP_RSQRT] = CPU_UNARY_RSQRT,      [TENON_OP_ABS] = CPU_UNARY_ABS,
-        [TENON_OP_NEG] = CPU_UNARY_NEGATE,
+        [TENON_OP_LOG] = CPU_UNARY_LOG,          [TENON_OP_SOFTPLUS] = CPU_UNARY_SOFTPLUS,
+        [TENON_OP_ELU] = CPU_UNARY_ELU,          [TENON_OP_NEG] = CPU_UNARY_NEGATE,
     };
     return (struct cpu_function){.kind = kinds[node->op], .first = alpha};
 }

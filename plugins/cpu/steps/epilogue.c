@@ -193,3 +193,8 @@ void cpu_apply_after(const struct cpu_kernels *kernels, const struct cpu_functio
         kernels->unary(after, results, results, (end - first) * (dense ? rows : 1));
     }
 }
+
+bool cpu_may_spread(const struct cpu_finish *finish, size_t channels)
+{
+    return finish->after.kind == CPU_UNARY_NONE || channels >= CPU_MAX_LANES;
+}

@@ -160,7 +160,7 @@ bool cpu_build_attention(struct cpu_builder *builder, const struct cpu_group *gr
     step->tasks = data.batches.count * data.panels;
     step->work = (double)data.batches.count * (double)head->query_count * (double)head->key_count *
                  (double)(head->depth + head->value_depth + 16) / (double)builder->kernels->lanes;
-    step->scratch_bytes = cpu_product(head->depth + head->key_count + head->value_depth,
+    step->scratch_bytes = cpu_product(head->depth + 2 * head->key_count + head->value_depth,
                                       builder->kernels->panel_width * sizeof(float));
     cpu_finish_output(builder, group->output, output);
     return true;

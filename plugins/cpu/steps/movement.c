@@ -189,6 +189,21 @@ bool cpu_build_pad(struct cpu_builder *builder, const struct cpu_group *group)
     return true;
 }
 
+/* Has the layer that makes some channels of `whole`, for no other reader, write them in their place. */
+static bool write_channels_inside(const tenon_tensor *input, struct cpu_value *part,
+                                  const tenon_tensor *output, struct cpu_value *whole, size_t offset)
+{
+    struct cpu_step *writer = part->writer;
+    if (!writer || !writer->layer.spread_pixels || input->user_count != 1 || input->output_count ||
+        !cpu_place_inside(part, whole, offset))
+        return false;
+    struct cpu_layer *layer = &writer->layer;
+    layer->spread_pixels(writer, cpu_channels(output) * tenon_type_bytes(output->type));
+    layer->output_line_bytes = layer->output_line_bytes / cpu_channels(input) * cpu_channels(output);
+    layer->output_image_bytes = layer->output_lines * layer->output_line_bytes;
+    return true;
+}
+
 /* Inputs that are whole slabs of the output are computed in their place. */
 bool cpu_build_concat(struct cpu_builder *builder, const struct cpu_group *group)
 {
@@ -212,7 +227,13 @@ bool cpu_build_concat(struct cpu_builder *builder, const struct cpu_group *group
         struct cpu_copy copy = copy_of(input);
         dense_strides(&output->shape, copy.to);
         copy.to_offset = offset;
-        if (part && (!slabs || !cpu_place_inside(part, whole, offset * copy.element_size)))
+        if (!part)
+            break;
+        size_t start = offset * copy.element_size;
+        bool is_placed = slabs ? cpu_place_inside(part, whole, start)
+                               : axis + 1 == output->shape.rank &&
+                                     write_channels_inside(input, part, output, whole, start);
+        if (!is_placed)
             cpu_add_copy(builder, part, whole, &copy);
         offset += tenon_shape_product(&input->shape, axis, input->shape.rank);
     }

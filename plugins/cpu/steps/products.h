@@ -64,6 +64,8 @@ const float *cpu_weight_scales(struct cpu_builder *builder, const struct cpu_pro
 /* Applies `after` to the columns first..end of float rows. */
 void cpu_apply_after(const struct cpu_kernels *kernels, const struct cpu_function *after, char *output,
                      size_t rows, size_t stride, size_t first, size_t end);
+/* With room between its rows, `after` takes a call for each, which must be worth it. */
+bool cpu_may_spread(const struct cpu_finish *finish, size_t channels);
 /* A zeroed array with an entry for each of `channels`, and padding. */
 void *cpu_channel_array(struct cpu_builder *builder, size_t channels);
 

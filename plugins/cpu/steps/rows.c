@@ -6,6 +6,7 @@ enum { REDUCE_TASK = 16384 /* elements */, REDUCE_COLUMNS = 4 * CPU_MAX_LANES, I
 struct rows {
     size_t columns;
     float parameter;
+    bool centres, of_floats;
     uint32_t flip;
     size_t index_size;
 };
@@ -50,30 +51,34 @@ static struct cpu_lines lines_of_rows(const tenon_shape *shape, struct around ar
     return (struct cpu_lines){1, around.outer * around.inner, around.length};
 }
 
-static void compute_softmax(const struct cpu_step *step, const struct cpu_band *band)
+static void compute_float_rows(const struct cpu_step *step, const struct cpu_band *band)
 {
     const struct rows *rows = step->data;
-    step->plugin->isa->kernels->softmax(
-        cpu_floats_in(cpu_band_input(step, band)), cpu_floats_out(band->output),
-        cpu_band_bytes(step, band) / sizeof(float) / rows->columns, rows->columns, rows->parameter);
-}
-
-static void compute_layer_norm(const struct cpu_step *step, const struct cpu_band *band)
-{
-    const struct rows *rows = step->data;
-    step->plugin->isa->kernels->layer_norm(
-        cpu_floats_in(cpu_band_input(step, band)), cpu_floats_in(band->sides[0]),
-        cpu_floats_in(band->sides[1]), cpu_floats_out(band->output),
-        cpu_band_bytes(step, band) / sizeof(float) / rows->columns, rows->columns, rows->parameter);
+    const struct cpu_kernels *kernels = step->plugin->isa->kernels;
+    const float *input = cpu_floats_in(cpu_band_input(step, band));
+    float *output = cpu_floats_out(band->output);
+    size_t columns = rows->columns, count = cpu_band_bytes(step, band) / sizeof(float) / columns;
+    switch (step->node->op) {
+    case TENON_OP_SOFTMAX: kernels->softmax(input, output, count, columns, rows->parameter); break;
+    case TENON_OP_LOG_SOFTMAX: kernels->log_softmax(input, output, count, columns); break;
+    case TENON_OP_L2_NORMALIZE: kernels->l2_normalize(input, output, count, columns, rows->parameter); break;
+    default:
+        kernels->layer_norm(input, cpu_floats_in(band->sides[0]), cpu_floats_in(band->sides[1]), output,
+                            count, columns, rows->parameter, rows->centres);
+    }
 }
 
 /* An axis other than the last is moved there and back. */
 static void add_float_rows(struct cpu_builder *builder, const tenon_node *node, struct around around,
-                           float parameter, struct cpu_layer_spec spec)
+                           struct cpu_layer_spec spec)
 {
-    struct rows rows = {.columns = around.length, .parameter = parameter};
+    struct rows rows = {.columns = around.length,
+                        .parameter = tenon_attr_float(
+                            node, node->op == TENON_OP_SOFTMAX ? TENON_ATTR_BETA : TENON_ATTR_EPSILON),
+                        .centres = !tenon_attr_int(node, TENON_ATTR_RMS)};
+    struct cpu_value *output = spec.output;
+    spec.compute = compute_float_rows;
     spec.input = cpu_float_input(builder, node->inputs[0]);
-    struct cpu_value *output = spec.output = cpu_float_output(builder, node->outputs[0]);
     if (around.inner > 1 && output) {
         spec.input =
             cpu_add_swap(builder, spec.input, NULL, around.outer, around.length, around.inner, sizeof(float));
@@ -86,18 +91,18 @@ static void add_float_rows(struct cpu_builder *builder, const tenon_node *node, 
     cpu_add_layer(builder, &spec);
     if (around.inner > 1)
         cpu_add_swap(builder, spec.output, output, around.outer, around.inner, around.length, sizeof(float));
-    cpu_finish_output(builder, node->outputs[0], output);
 }
 
-bool cpu_build_softmax(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_along_axis(struct cpu_builder *builder, const struct cpu_group *group)
 {
     const tenon_node *node = group->node;
     float beta = tenon_attr_float(node, TENON_ATTR_BETA);
     if (!(beta > 0) || !node->inputs[0]->shape.rank || !cpu_can_be_float(builder, node->inputs[0]) ||
         !cpu_can_be_float(builder, group->output))
         return false;
-    add_float_rows(builder, node, around_axis(node), beta,
-                   (struct cpu_layer_spec){.compute = compute_softmax, .work = 20});
+    struct cpu_value *output = cpu_float_output(builder, group->output);
+    add_float_rows(builder, node, around_axis(node), (struct cpu_layer_spec){.output = output, .work = 20});
+    cpu_finish_output(builder, group->output, output);
     return true;
 }
 
@@ -112,34 +117,46 @@ static bool runs_along(const tenon_tensor *vector, const tenon_node *node)
     return true;
 }
 
+/* A gain and bias that vary in some other way, as in instance and group norms, get steps of their own. */
 bool cpu_build_layer_norm(struct cpu_builder *builder, const struct cpu_group *group)
 {
     const tenon_node *node = group->node;
+    const tenon_tensor *gain = tenon_input(node, 1), *bias = tenon_input(node, 2);
     struct around around;
-    if (tenon_attr_int(node, TENON_ATTR_RMS) || !around_axes(node, &around) ||
+    if (!around_axes(node, &around) || !cpu_can_be_float(builder, node->inputs[0]) ||
+        !cpu_can_be_float(builder, gain) || !cpu_can_be_float(builder, bias) ||
         !cpu_can_be_float(builder, group->output))
         return false;
-    for (uint32_t i = 0; i < node->input_count; i++)
-        if (!cpu_can_be_float(builder, node->inputs[i]) ||
-            (i && node->inputs[i] && !runs_along(node->inputs[i], node)))
-            return false;
-    struct cpu_layer_spec spec = {.compute = compute_layer_norm, .work = 10};
-    for (uint32_t i = 0; i < 2; i++)
-        spec.sides[i] = cpu_float_input(builder, tenon_input(node, 1 + i));
-    add_float_rows(builder, node, around, tenon_attr_float(node, TENON_ATTR_EPSILON), spec);
+    struct cpu_value *output = cpu_float_output(builder, group->output);
+    struct cpu_layer_spec spec = {.output = output, .work = 10};
+    bool in_kernel = (!gain || runs_along(gain, node)) && (!bias || runs_along(bias, node));
+    if (in_kernel) {
+        spec.sides[0] = cpu_float_input(builder, gain);
+        spec.sides[1] = cpu_float_input(builder, bias);
+    } else if (output) {
+        spec.output = cpu_new_value(builder, output->bytes);
+    }
+    add_float_rows(builder, node, around, spec);
+    if (!in_kernel)
+        cpu_add_affine(builder, spec.output, gain, bias, output);
+    cpu_finish_output(builder, group->output, output);
     return true;
 }
 
 static void compute_arg_max(const struct cpu_step *step, const struct cpu_band *band)
 {
     const struct rows *rows = step->data;
-    const uint8_t *input = (const uint8_t *)cpu_band_input(step, band);
+    const struct cpu_kernels *kernels = step->plugin->isa->kernels;
+    const void *input = cpu_band_input(step, band);
     size_t count = cpu_band_bytes(step, band) / rows->index_size;
     for (size_t done = 0; done < count; done += INDEX_BLOCK) {
         int32_t indices[INDEX_BLOCK];
         size_t block = cpu_min(INDEX_BLOCK, count - done);
-        step->plugin->isa->kernels->byte_arg_max(input + done * rows->columns, rows->flip, block,
-                                                 rows->columns, indices);
+        size_t first = done * rows->columns;
+        if (rows->of_floats)
+            kernels->float_arg_max((const float *)input + first, rows->flip, block, rows->columns, indices);
+        else
+            kernels->byte_arg_max((const uint8_t *)input + first, rows->flip, block, rows->columns, indices);
         if (rows->index_size == sizeof(int32_t))
             memcpy((int32_t *)band->output + done, indices, block * sizeof *indices);
         else
@@ -152,26 +169,31 @@ bool cpu_build_arg_max(struct cpu_builder *builder, const struct cpu_group *grou
 {
     const tenon_node *node = group->node;
     const tenon_tensor *input = node->inputs[0];
-    if (!cpu_is_byte(input->type) || input->quant.count > 1 || !input->shape.rank ||
-        tenon_attr_int(node, TENON_ATTR_LAST) || tenon_attr_int(node, TENON_ATTR_SMALLEST))
+    bool of_floats = input->type == TENON_TYPE_FLOAT32;
+    if (!(of_floats || cpu_is_byte(input->type)) || input->quant.count > 1 || !input->shape.rank ||
+        tenon_attr_int(node, TENON_ATTR_LAST))
         return false;
     struct around around = around_axis(node);
-    if (around.length > UINT16_MAX)
+    if (!of_floats && around.length > UINT16_MAX)
         return false;
+    size_t size = tenon_type_bytes(input->type);
     struct rows rows = {.columns = around.length,
+                        .of_floats = of_floats,
                         .flip = cpu_codec_of(input).flip,
                         .index_size = tenon_type_bytes(group->output->type)};
-    struct cpu_value *bytes = cpu_value_of(builder, input);
+    if (tenon_attr_int(node, TENON_ATTR_SMALLEST))
+        rows.flip ^= of_floats ? UINT32_MAX : UINT8_MAX;
+    struct cpu_value *values = cpu_value_of(builder, input);
     if (around.inner > 1)
-        bytes = cpu_add_swap(builder, bytes, NULL, around.outer, around.length, around.inner, 1);
+        values = cpu_add_swap(builder, values, NULL, around.outer, around.length, around.inner, size);
     struct cpu_lines lines = lines_of_rows(&input->shape, around);
     cpu_add_layer(builder,
                   &(struct cpu_layer_spec){.compute = compute_arg_max,
-                                           .input = bytes,
+                                           .input = values,
                                            .output = cpu_value_of(builder, group->output),
                                            .from = lines,
                                            .to = {lines.images, lines.lines, lines.elements / around.length},
-                                           .input_size = 1,
+                                           .input_size = size,
                                            .output_size = rows.index_size,
                                            .data = &rows,
                                            .data_bytes = sizeof rows,

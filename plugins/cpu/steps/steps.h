@@ -8,7 +8,8 @@ cpu_build_fn cpu_build_conv, cpu_build_transpose_conv, cpu_build_depthwise, cpu_
 cpu_build_fn cpu_build_constant_product, cpu_build_matmul, cpu_build_attention, cpu_build_recurrent;
 cpu_build_fn cpu_build_table, cpu_build_unary, cpu_build_binary, cpu_build_batch_norm, cpu_build_convert,
     cpu_build_dynamic_quantize;
-cpu_build_fn cpu_build_softmax, cpu_build_layer_norm, cpu_build_reduce, cpu_build_arg_max, cpu_build_resize;
+cpu_build_fn cpu_build_along_axis, cpu_build_layer_norm, cpu_build_reduce, cpu_build_arg_max,
+    cpu_build_resize;
 cpu_build_fn cpu_build_view, cpu_build_transpose, cpu_build_slice, cpu_build_repeat, cpu_build_pad,
     cpu_build_concat;
 
@@ -103,6 +104,10 @@ void cpu_add_decode(struct cpu_builder *builder, const tenon_tensor *tensor, str
 void cpu_add_encode(struct cpu_builder *builder, struct cpu_value *floats, const tenon_tensor *tensor,
                     bool ties_to_even);
 
+/* binary.c: floats in the shape of the node's output, times a gain and plus a bias. One may be NULL. */
+void cpu_add_affine(struct cpu_builder *builder, struct cpu_value *input, const tenon_tensor *gain,
+                    const tenon_tensor *bias, struct cpu_value *output);
+
 /* tables.c: an 8-bit input of the concatenation being built, in the quantisation of its output. */
 struct cpu_value *cpu_requantise_part(struct cpu_builder *builder, const tenon_tensor *part);
 
@@ -121,10 +126,6 @@ struct cpu_copy {
     size_t from_offset, to_offset, element_size;
 };
 
-/* Turns `rows` by `columns` 32-bit words, at any alignment, into `columns` by `rows`. Strides are in bytes.
- */
-void cpu_transpose_words(const void *from, size_t from_stride, void *to, size_t to_stride, size_t rows,
-                         size_t columns);
 void cpu_add_copy(struct cpu_builder *builder, struct cpu_value *input, struct cpu_value *output,
                   const struct cpu_copy *copy);
 /* From [outer][rows][columns] to [outer][columns][rows], in a new value if `output` is NULL. */

@@ -14,6 +14,7 @@ enum {
 struct winograd {
     tenon_window_axis x;
     size_t size, channels, columns;
+    size_t output_pixel; /* floats from one to the next */
     size_t padded_channels, padded_columns;
     size_t block;                       /* tiles */
     size_t input_stride, output_stride; /* floats between positions */
@@ -49,17 +50,17 @@ static void transform_output(const struct cpu_step *step, const struct cpu_band 
                              float *spare)
 {
     const struct winograd *conv = step->data;
-    const float *residual =
-        band->sides[0] ? cpu_floats_in(band->sides[0] + cpu_band_offset(step, band)) : NULL;
+    const float *residual = cpu_floats_in(band->sides[0]);
     const float *residuals[MAX_POSITIONS];
     float *pixels[MAX_POSITIONS];
     size_t first = gemm->first_column, width = (size_t)conv->x.output;
     for (size_t y = top, i = 0; y < top + conv->size; y++) {
         for (size_t x = left; x < left + conv->size; x++, i++) {
             bool inside = y < band->end && x < width;
-            size_t offset = ((y - band->first) * width + x) * conv->columns + first;
-            pixels[i] = inside ? cpu_floats_out(band->output) + offset : spare;
-            residuals[i] = inside && residual ? residual + offset : conv->zeros;
+            size_t in_band = (y - band->first) * width + x;
+            size_t in_tensor = (band->image * step->layer.output_lines + y) * width + x;
+            pixels[i] = inside ? cpu_floats_out(band->output) + in_band * conv->output_pixel + first : spare;
+            residuals[i] = inside && residual ? residual + in_tensor * conv->columns + first : conv->zeros;
         }
     }
     struct cpu_epilogue epilogue = conv->finish.epilogue;
@@ -118,7 +119,7 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
                              (first + i) % across * size, outputs + i * conv->padded_columns, spare);
     }
     cpu_apply_after(step->plugin->isa->kernels, &conv->finish.after, band->output,
-                    (band->end - band->first) * (size_t)conv->x.output, conv->columns * sizeof(float),
+                    (band->end - band->first) * (size_t)conv->x.output, conv->output_pixel * sizeof(float),
                     gemm.first_column, gemm.end_column);
 }
 
@@ -143,6 +144,11 @@ static bool is_plain_three(const tenon_window_axis *axis)
     return axis->kernel == 3 && axis->stride == 1 && axis->dilation == 1;
 }
 
+static void spread_pixels(struct cpu_step *step, size_t pixel_bytes)
+{
+    ((struct winograd *)step->data)->output_pixel = pixel_bytes / sizeof(float);
+}
+
 bool cpu_add_winograd(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
 {
     const tenon_window *window = &spec->window;
@@ -155,6 +161,7 @@ bool cpu_add_winograd(struct cpu_builder *builder, const struct cpu_conv_spec *s
                             .size = weights <= MOST_WEIGHTS_FOR_LARGE_TILES ? 4 : 2,
                             .channels = spec->channels,
                             .columns = columns,
+                            .output_pixel = columns,
                             .padded_channels = cpu_round_up(spec->channels, lanes),
                             .padded_columns = cpu_round_up(columns, lanes),
                             .finish = cpu_finish_of(builder, &spec->product),
@@ -183,6 +190,7 @@ bool cpu_add_winograd(struct cpu_builder *builder, const struct cpu_conv_spec *s
         return true;
     struct cpu_layer *layer = &step->layer;
     cpu_set_window(layer, &window->y);
+    layer->spread_pixels = cpu_may_spread(&conv.finish, columns) ? spread_pixels : NULL;
     layer->line_multiple = conv.size;
     layer->band_lines = cpu_divide_up(cpu_min(conv.block, CPU_ROW_MULTIPLE), across) * conv.size;
     layer->most_lines = down * conv.size;
