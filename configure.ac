@@ -48,7 +48,7 @@ TENON_PLUGIN([ffi], [FFI], [PKG_CHECK_MODULES([LIBFFI], [libffi], [], [missing=l
 TENON_PLUGIN_VULKAN
 TENON_PLUGIN([dump], [DUMP], [PKG_CHECK_MODULES([BUNDLE], [jansson nettle], [], [missing="Jansson and Nettle"])])
 
-AC_CONFIG_FILES([Makefile core/tenon.pc])
+AC_CONFIG_FILES([Makefile core/tenon.pc abi/tenon-plugin.pc])
 AC_OUTPUT
 
 AS_ECHO(["Plugins:$tenon_built"])

@@ -124,9 +124,48 @@ static tenon_status take_plugin_names(settings *all, const place *at, char *list
         const char *name = word_unquote(word_trim(item));
         if (strchr(name, ' '))
             return MISTAKE_AT(at, "'%.100s' is not a plugin's name; put commas between backends", name);
-        if (*name)
+        if (*name && strcmp(name, "...") != 0)
             TENON_TRY(check_name(at, SECTION_PLUGIN, name));
     }
+    return TENON_OK;
+}
+
+/* Appends the names that `joined` lacks, with those of `earlier` in the place of "...". */
+static tenon_status join_names(settings *all, const place *at, const char *list, const char *earlier,
+                               char *joined)
+{
+    char *rest = settings_copy(all, list, strlen(list));
+    if (!rest)
+        return NO_MEMORY_AT(at);
+    char *item, spelled[SETTINGS_MOST_NAME_BYTES + sizeof " ,"];
+    for (uint32_t count = 0; (item = strtok_r(rest, ",[]", &rest)); count++) {
+        if (count == SETTINGS_MOST_ENTRIES)
+            return MISTAKE_AT(at, "backends has more than %d items", SETTINGS_MOST_ENTRIES);
+        const char *name = word_unquote(word_trim(item));
+        snprintf(spelled, sizeof spelled, " %s,", name);
+        if (strcmp(name, "...") == 0) {
+            TENON_TRY(join_names(all, at, earlier, "", joined));
+            earlier = "";
+        } else if (*name && !strstr(joined, spelled)) {
+            stpcpy(strchr(joined, '\0'), spelled);
+        }
+    }
+    return TENON_OK;
+}
+
+/* "..." stands for the backends so far: the section's own, or else the runtime's. */
+static tenon_status extend_backends(settings *all, const place *at, const section *within, char **list)
+{
+    const setting *earlier = section_setting(within, "backends");
+    earlier = earlier ? earlier : section_setting(settings_section(all, SECTION_RUNTIME, ""), "backends");
+    const char *before = earlier ? earlier->value : "";
+    char *joined = settings_alloc(all, 2 * (strlen(*list) + strlen(before)) + sizeof " , ,");
+    if (!joined)
+        return NO_MEMORY_AT(at);
+    TENON_TRY(join_names(all, at, *list, before, joined));
+    if (*joined)
+        *strrchr(joined, ',') = '\0';
+    *list = word_trim(joined);
     return TENON_OK;
 }
 
@@ -144,8 +183,11 @@ tenon_status settings_put(settings *all, const place *at, section *within, const
     if (!entry || !key_copy || !value_copy)
         return NO_MEMORY_AT(at);
     word_lower(key_copy);
-    if (within->kind != SECTION_PLUGIN && word_equal(key, "backends"))
+    if (within->kind != SECTION_PLUGIN && word_equal(key, "backends")) {
         TENON_TRY(take_plugin_names(all, at, value_copy));
+        if (strstr(value_copy, "..."))
+            TENON_TRY(extend_backends(all, at, within, &value_copy));
+    }
     *entry = (setting){entry->next, key_copy, value_copy, at->file, at->line};
     *link = entry;
     return TENON_OK;

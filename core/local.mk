@@ -26,4 +26,4 @@ objects_for_speed = $(patsubst %,core/libtenon_la-%.lo,run call binding ledger p
 objects_for_size = $(filter-out $(objects_for_speed),$(libtenon_la_OBJECTS))
 $(objects_for_size): CFLAGS += $(FOR_SIZE)
 
-pkgconfig_DATA = core/tenon.pc
+pkgconfig_DATA = core/tenon.pc abi/tenon-plugin.pc

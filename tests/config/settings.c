@@ -317,3 +317,21 @@ TEST(damaged_files_are_read_or_refused_with_a_line)
             CHECK(why.status == TENON_ERROR_CONFIG && strtol(why.message + strlen(path) + 1, NULL, 10) > 0);
     }
 }
+
+TEST(three_dots_stand_for_the_backends_so_far)
+{
+    const char *defaults = save("dots.ini", "[runtime]\nbackends = ethosu,cpu\n");
+    const char *const cases[][3] = {
+        {"a.ini", "[runtime]\nbackends = npu, ...\n", "[r:]backends=npu, ethosu, cpu|"},
+        {"b.ini", "[runtime]\nbackends = CPU, ..., a, ...\n", "[r:]backends=cpu, ethosu, a|"},
+        {"c.yaml", "runtime: {backends: [npu, ...]}\n", "[r:]backends=npu, ethosu, cpu|"},
+        {"d.ini", "[model.eye]\nbackends = npu, ...\n",
+         "[r:]backends=ethosu,cpu|[m:eye]backends=npu, ethosu, cpu|"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++)
+        check_same(summarise((settings_sources){.defaults_file = defaults,
+                                                .config_file = save(cases[i][0], cases[i][1])}),
+                   cases[i][2]);
+    check_same(summarise_text("e.ini", "[runtime]\nbackends = ...\n"), "[r:]backends=|");
+    CHECK_CONTAINS(summarise_text("f.ini", "[runtime]\nbackends = npu...\n"), "f.ini:2");
+}

@@ -143,7 +143,7 @@ void check_open(void)
     if (!opened)
         return;
     if (!shared->plugin.offers)
-        SUMMARISE("with these settings it registers nothing");
+        SKIP("with these settings it registers nothing to test; see its options");
     doing("opening it in a host whose structs have grown");
     if (!trial_open(&t, (trial_options){.idle = true, .newer = true}))
         finding("it refuses a later host (%s). Structs grow: accept any `size` that holds the members that "
