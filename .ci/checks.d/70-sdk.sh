@@ -35,6 +35,11 @@ shipped_plugins_conform() {
         optimise) conforms 'passes samples' optimise --sample "$SHARED/corpus/mnist_f32/model.onnx" ;;
         tflite) conforms 'probe importer' tflite --sample "$demo" ;;
         onnx) conforms 'probe importer' onnx --sample "$SHARED/corpus/mnist_f32/model.onnx" ;;
+        pte) conforms 'probe importer' pte --sample "$root/tests/pte/fixtures/network_portable.pte" ;;
+        ffi)
+            python3 "$root/tests/ffi/cblas.py" "$TENON" "$examples/cblas.ini" "$WORK" >/dev/null
+            conforms 'guards threads samples' ffi -c "$examples/cblas.ini" --sample cblas.onnx --sample cblas.tflite --cases 1
+            ;;
         dump) conforms hooks dump --set dump.directory="$WORK/bundles" ;;
         isolate) conforms isolator isolate --cases 1 ;;
         *) conforms '' "$library" ;;

@@ -1,5 +1,5 @@
 /* Short ways to build and rewrite graphs, for importers and passes. Like the host's edits, they do nothing
- * after one has failed, and return NULL; they accept that NULL as an operand. The macros need C99. */
+ * after one has failed, and return NULL; they accept that NULL as an operand. The macros are for C only. */
 #ifndef TENON_SDK_EDIT_H
 #define TENON_SDK_EDIT_H
 
@@ -20,7 +20,8 @@
 
 static inline tenon_attr tenon_make_attr(tenon_attr_key key, const void *values, uint32_t count)
 {
-    return (tenon_attr){key, count, values};
+    tenon_attr attr = {key, count, values};
+    return attr;
 }
 
 /* Where new nodes go, and which node of the source file they stand for in messages. */
@@ -34,15 +35,22 @@ typedef struct tenon_cursor {
 
 static inline tenon_cursor tenon_cursor_before(tenon_call *call, const tenon_node *node)
 {
-    return (tenon_cursor){call, node, node->name, node->source_op, node->source_index};
+    tenon_cursor at = {call, node, node->name, node->source_op, node->source_index};
+    return at;
 }
 
 static inline tenon_tensor_spec tenon_tensor_spec_of(tenon_tensor_kind kind, const char *name,
                                                      tenon_type type, tenon_shape shape,
                                                      const tenon_quant *quant)
 {
-    tenon_tensor_spec spec = {
-        .size = sizeof spec, .kind = kind, .type = type, .shape = shape, .source_index = -1, .name = name};
+    tenon_tensor_spec spec;
+    memset(&spec, 0, sizeof spec);
+    spec.size = sizeof spec;
+    spec.kind = kind;
+    spec.type = type;
+    spec.shape = shape;
+    spec.source_index = -1;
+    spec.name = name;
     if (quant)
         spec.quant = *quant;
     return spec;
@@ -52,8 +60,8 @@ static inline tenon_tensor_spec tenon_tensor_spec_of(tenon_tensor_kind kind, con
 static inline const tenon_tensor *tenon_new_tensor(tenon_call *call, const char *name, tenon_type type,
                                                    const tenon_quant *quant)
 {
-    tenon_tensor_spec spec =
-        tenon_tensor_spec_of(TENON_TENSOR_COMPUTED, name, type, (tenon_shape){TENON_UNKNOWN, {0}}, quant);
+    tenon_shape unknown = {TENON_UNKNOWN, {0}};
+    tenon_tensor_spec spec = tenon_tensor_spec_of(TENON_TENSOR_COMPUTED, name, type, unknown, quant);
     return call->host->add_tensor(call, &spec, NULL);
 }
 
@@ -80,19 +88,22 @@ static inline const tenon_tensor *tenon_copy_constant(tenon_call *call, const ch
 
 static inline const tenon_tensor *tenon_int64_vector(tenon_call *call, const int64_t *values, uint32_t count)
 {
-    return tenon_copy_constant(call, NULL, TENON_TYPE_INT64, TENON_SHAPE((int32_t)count), NULL, values);
+    tenon_shape shape = {1, {(int32_t)count}};
+    return tenon_copy_constant(call, NULL, TENON_TYPE_INT64, shape, NULL, values);
 }
 
 static inline const tenon_tensor *tenon_int32_vector(tenon_call *call, const int32_t *values, uint32_t count)
 {
-    return tenon_copy_constant(call, NULL, TENON_TYPE_INT32, TENON_SHAPE((int32_t)count), NULL, values);
+    tenon_shape shape = {1, {(int32_t)count}};
+    return tenon_copy_constant(call, NULL, TENON_TYPE_INT32, shape, NULL, values);
 }
 
 #define TENON_VECTOR(call, ...) tenon_int64_vector(call, TENON_LIST(int64_t, __VA_ARGS__))
 
 static inline const tenon_tensor *tenon_float_scalar(tenon_call *call, float value)
 {
-    return tenon_copy_constant(call, NULL, TENON_TYPE_FLOAT32, TENON_SCALAR_SHAPE, NULL, &value);
+    tenon_shape scalar = {0, {0}};
+    return tenon_copy_constant(call, NULL, TENON_TYPE_FLOAT32, scalar, NULL, &value);
 }
 
 /* Graph outputs and state updates count as users. */
