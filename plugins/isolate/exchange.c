@@ -10,7 +10,7 @@ enum { WATCH_MS = 10, MOST_REPORTS = 64 };
 #define START_NS (30 * SECOND) /* for the helper to run at all, whatever the plugin's timeout is */
 #define GRACE_NS SECOND        /* for a cancelled call to return, and for a dying helper to end */
 
-typedef enum breach { INTACT, HUNG_UP, TIMED_OUT, IGNORED_STOP, NONSENSE, ABANDONED } breach;
+typedef enum breach { INTACT, HUNG_UP, UNREACHABLE, TIMED_OUT, IGNORED_STOP, NONSENSE, ABANDONED } breach;
 
 typedef struct talk {
     remote *remote;
@@ -23,6 +23,7 @@ typedef struct talk {
     uint32_t results_in;
     uint32_t reports;
     const char *nonsense;
+    int error; /* of the call on this side that left the helper unreachable */
 } talk;
 
 static const char *const activities[ASK_COUNT] = {
@@ -62,6 +63,12 @@ static breach nonsense(talk *t, const char *what)
     return NONSENSE;
 }
 
+static breach unreachable_helper(talk *t)
+{
+    t->error = errno;
+    return UNREACHABLE;
+}
+
 /* Only `execute` heeds a run's end: a restart that is cut short each time would never finish. */
 static breach check_time(talk *t)
 {
@@ -81,7 +88,9 @@ static breach await(talk *t, short events)
 {
     const process *helper = &t->remote->process;
     struct pollfd watched = {.fd = helper->socket, .events = events};
-    while (poll(&watched, 1, WATCH_MS) <= 0) {
+    for (int ready; (ready = poll(&watched, 1, WATCH_MS)) <= 0;) {
+        if (ready < 0 && errno != EINTR)
+            return unreachable_helper(t);
         /* A child of the helper may keep the socket open. What it wrote before it ended still counts. */
         if (process_has_ended(helper))
             return poll(&watched, 1, 0) > 0 ? INTACT : HUNG_UP;
@@ -96,7 +105,9 @@ static breach after_transfer(talk *t, ssize_t moved, short events)
 {
     if (moved > 0 || (moved < 0 && errno == EINTR))
         return INTACT;
-    return moved < 0 && errno == EAGAIN ? await(t, events) : HUNG_UP;
+    if (moved == 0 || errno == EPIPE || errno == ECONNRESET)
+        return HUNG_UP;
+    return errno == EAGAIN ? await(t, events) : unreachable_helper(t);
 }
 
 static breach send_message(talk *t, message head, const void *payload, int fd)
@@ -271,6 +282,8 @@ static tenon_status give_up(talk *t, breach broken)
                  t->stop_status == TENON_ERROR_CANCELLED ? "was cancelled" : "passed its deadline");
     else if (broken == NONSENSE)
         snprintf(why, sizeof why, "sent %s and ", t->nonsense);
+    else if (broken == UNREACHABLE)
+        snprintf(why, sizeof why, "could not be reached (%s) and ", strerror(t->error));
     describe_subject(t->x, subject, sizeof subject);
     if (snprintf(cause, sizeof cause, "the helper process %s%s while %s%s", why, fate, activities[t->x->kind],
                  subject) < 0)

@@ -1,5 +1,6 @@
 /* The isolate plugin: loads another plugin in a helper process, and stands in for it. */
 #include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -104,14 +105,14 @@ static tenon_status load(void *self, tenon_call *call, const tenon_isolation *is
     return TENON_OK;
 }
 
-/* Leaves an empty path if this library's own is not to be had; starting the helper then says so. */
-static void find_helper(char path[PATH_MAX + sizeof "tenon-helper"])
+static tenon_status find_helper(tenon_call *call, char path[PATH_MAX + sizeof "tenon-helper"])
 {
     Dl_info own;
-    if (dladdr(options, &own) && realpath(own.dli_fname, path))
-        memcpy(strrchr(path, '/') + 1, "tenon-helper", sizeof "tenon-helper");
-    else
-        *path = '\0';
+    errno = ENOENT; /* dladdr() sets none */
+    if (!dladdr(options, &own) || !realpath(own.dli_fname, path))
+        return fail_with_errno(call, "find the folder of tenon-helper");
+    memcpy(strrchr(path, '/') + 1, "tenon-helper", sizeof "tenon-helper");
+    return TENON_OK;
 }
 
 static tenon_status open_isolate(tenon_call *call, const tenon_setup *setup, void **state)
@@ -121,7 +122,7 @@ static tenon_status open_isolate(tenon_call *call, const tenon_setup *setup, voi
         return TENON_ERROR_MEMORY;
     const char *named = setup->values[OPTION_HELPER]->text;
     if (!*named)
-        find_helper(self->beside);
+        TENON_TRY(find_helper(call, self->beside));
     self->settings = (isolate_settings){.helper = *named ? named : self->beside,
                                         .restarts = (uint32_t)setup->values[OPTION_RESTARTS]->number,
                                         .default_timeout_ns = setup->values[OPTION_DEFAULT_TIMEOUT]->number};
