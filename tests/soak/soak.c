@@ -16,6 +16,10 @@ typedef struct bench {
 
 static void run(bench *b)
 {
+    if (b->on->scenario->flags & SCENARIO_LATE) {
+        REQUIRE(run_too_late(b->session, NULL) == TENON_ERROR_TIMEOUT && b->rig.heard_count == 1);
+        b->rig.heard_count = 0;
+    }
     REQUIRE_OK(tenon_session_run(b->session, &b->rig.why), b->rig.why);
 }
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/core/heap.h"
@@ -35,35 +36,66 @@ bool heap_has_grown(const footprint *before)
     return now.heap_blocks > before->heap_blocks || now.heap_bytes > before->heap_bytes + slack;
 }
 
-static long count_files(const char *pattern)
+static long count_entries(long process, const char *folder)
 {
+    char pattern[64];
+    snprintf(pattern, sizeof pattern, "/proc/%ld/%s/*", process, folder);
     glob_t found;
-    REQUIRE(glob(pattern, GLOB_NOSORT, NULL, &found) == 0);
-    long count = (long)found.gl_pathc;
+    long count = glob(pattern, GLOB_NOSORT, NULL, &found) == 0 ? (long)found.gl_pathc : 0;
     globfree(&found);
     return count;
 }
 
-static long count_mapped_bytes(void)
+static long count_mapped_bytes(long process)
 {
-    FILE *maps = fopen("/proc/self/maps", "re");
+    char line[PATH_MAX + 128];
+    snprintf(line, sizeof line, "/proc/%ld/maps", process);
+    FILE *maps = fopen(line, "re");
     REQUIRE(maps);
     long bytes = 0;
-    for (char line[PATH_MAX + 128]; fgets(line, sizeof line, maps);) {
+    while (fgets(line, sizeof line, maps)) {
         char *dash;
         unsigned long start = strtoul(line, &dash, 16);
-        if (SANITIZED ? strchr(line, '/') != NULL : !strchr(line, '['))
+        bool is_childs_heap = process != getpid() && strstr(line, "[heap]");
+        if (SANITIZED ? strchr(line, '/') != NULL : !strchr(line, '[') || is_childs_heap)
             bytes += (long)(strtoul(dash + 1, NULL, 16) - start);
     }
     fclose(maps);
     return bytes;
 }
 
+static void add_process(footprint *sum, long process)
+{
+    sum->processes++;
+    sum->mapped_bytes += count_mapped_bytes(process);
+    sum->threads += count_entries(process, "task");
+    sum->descriptors += count_entries(process, "fd");
+}
+
+static bool has_child(idtype_t which, long process)
+{
+    siginfo_t unused;
+    return waitid(which, (id_t)process, &unused, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+static void add_children(footprint *sum)
+{
+    glob_t found;
+    REQUIRE(glob("/proc/[1-9]*", GLOB_NOSORT, NULL, &found) == 0);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        long process = strtol(found.gl_pathv[i] + strlen("/proc/"), NULL, 10);
+        if (has_child(P_PID, process))
+            add_process(sum, process);
+    }
+    globfree(&found);
+}
+
 footprint take_footprint(void)
 {
-    footprint taken = {.mapped_bytes = count_mapped_bytes(),
-                       .threads = count_files("/proc/self/task/*"),
-                       .descriptors = count_files("/proc/self/fd/*")};
+    footprint taken = {0};
+    add_process(&taken, getpid());
+    if (has_child(P_ALL, 0))
+        add_children(&taken);
     footprint heap = heap_footprint();
     taken.heap_blocks = heap.heap_blocks;
     taken.heap_bytes = heap.heap_bytes;
@@ -72,9 +104,10 @@ footprint take_footprint(void)
 
 void print_footprint(const char *title, const footprint *taken)
 {
-    printf("\n      %s: heap %ld bytes in %ld blocks, %ld KiB mapped, %ld threads, %ld descriptors", title,
-           taken->heap_bytes, taken->heap_blocks, taken->mapped_bytes >> 10, taken->threads,
-           taken->descriptors);
+    printf("\n      %s: heap %ld bytes in %ld blocks, %ld KiB mapped, %ld processes, %ld threads, %ld "
+           "descriptors",
+           title, taken->heap_bytes, taken->heap_blocks, taken->mapped_bytes >> 10, taken->processes,
+           taken->threads, taken->descriptors);
 }
 
 bool footprint_is_back_at(const footprint *before, bool with_memory)
@@ -85,7 +118,8 @@ bool footprint_is_back_at(const footprint *before, bool with_memory)
         usleep(10000);
         now = take_footprint();
     }
-    if (now.threads <= before->threads && now.descriptors == before->descriptors &&
+    if (now.processes == before->processes && now.threads <= before->threads &&
+        now.descriptors == before->descriptors &&
         (!with_memory || (now.mapped_bytes <= before->mapped_bytes && !heap_has_grown(before))))
         return true;
     print_footprint("before", before);

@@ -1,4 +1,4 @@
-/* What the process holds. */
+/* What the process holds. Its children count in all but the heap, and theirs as mapped. */
 #ifndef TESTS_FOOTPRINT_H
 #define TESTS_FOOTPRINT_H
 
@@ -7,7 +7,7 @@
 typedef struct footprint {
     long heap_blocks, heap_bytes;
     long mapped_bytes; /* without the heap; under a sanitizer, which maps for itself, of files only */
-    long threads, descriptors;
+    long processes, threads, descriptors;
 } footprint;
 
 /* Only the heap, which is quick. */

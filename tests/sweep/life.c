@@ -162,7 +162,7 @@ static bool names_the_fault(const tenon_failure *record)
 
 static const char *judge(const life *l, tenon_status status, unsigned long strikes)
 {
-    unsigned long errors = 0;
+    unsigned long errors = 0, stranded_plugins = 0;
     bool caller_was_told_the_same = false;
     for (uint32_t i = 0; i < heard_count; i++) {
         if (heard[i].status == TENON_ERROR_LEAK)
@@ -171,12 +171,14 @@ static const char *judge(const life *l, tenon_status status, unsigned long strik
             continue;
         if (!errors++ && !l->lacks_plugin && !names_the_fault(&heard[i]))
             return "the record does not name the cause";
+        stranded_plugins +=
+            errors > 1 && heard[i].phase == TENON_PHASE_LOAD && heard[i].status == TENON_ERROR_UNSUPPORTED;
         caller_was_told_the_same |= heard[i].status == status && !strcmp(heard[i].message, l->why.message);
     }
     if (status != TENON_OK && (l->why.status != status || !caller_was_told_the_same))
         return "the hook did not hear the error that the caller got";
-    /* To be without a plugin that did not load is a failure of its own. */
-    if (errors > strikes + (l->lacks_plugin && status != TENON_OK))
+    /* To be without a plugin that did not load is a failure of its own, for a model or for another plugin. */
+    if (errors > strikes + (l->lacks_plugin && status != TENON_OK) + stranded_plugins)
         return "there are more records than failures";
     return NULL;
 }
@@ -211,6 +213,17 @@ static bool achieve(life *l, const char *name, tenon_status (*step)(life *l))
 
 #define ATTEMPT(l, step) attempt(l, #step, step)
 #define ACHIEVE(l, step) achieve(l, #step, step)
+
+/* Gives the hooks of plugins something to do, in which they meet faults too. */
+static void miss_a_deadline(life *l)
+{
+    heard_count = 0;
+    faults_resume();
+    tenon_status status = run_too_late(l->session, &l->why);
+    faults_pause();
+    if (status == TENON_OK || heard_count != 1 || heard[0].status != status)
+        breach(l, "a late run", "it must fail with one record");
+}
 
 static void count_line(void *count, const char *line)
 {
@@ -251,6 +264,8 @@ static void use_runtime(life *l)
         (!tenon_session_graph(l->session)->input_count ||
          (ACHIEVE(l, allocate_input) && ACHIEVE(l, bind_input))) &&
         ACHIEVE(l, run) && ACHIEVE(l, hold_output)) {
+        if (l->plan->on->scenario->flags & SCENARIO_LATE)
+            miss_a_deadline(l);
         /* The second run starts from the state that the first has left. */
         tenon_session_set_profiling(l->session, true);
         if (ACHIEVE(l, run))

@@ -1,29 +1,10 @@
 /* Cancelling, a deadline and memory_limit stop each real backend, and the session works afterwards. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "tests/sweep/proxies.h"
 
-enum { DEADLINE_US = 20000, MOST_SESSIONS = 2048 };
-
-static struct {
-    tenon_session *session;
-    bool by_deadline;
-    unsigned polls_left; /* the poll that takes this to 0 finds the run cancelled or late */
-} interruption;
-
-static bool interrupt_at_poll(const char *plugin, const char *call)
-{
-    (void)plugin;
-    if (strcmp(call, "poll") != 0 || !interruption.polls_left || --interruption.polls_left)
-        return false;
-    if (interruption.by_deadline)
-        usleep(DEADLINE_US);
-    else
-        tenon_session_cancel(interruption.session);
-    return false;
-}
+enum { MOST_SESSIONS = 2048 };
 
 static void run_well(rig *r, tenon_session *session)
 {
@@ -39,58 +20,104 @@ static outputs two_runs(rig *r, tenon_session *session)
     return copy_outputs(session);
 }
 
-/* Returns false if the run has fewer polls than that. */
-static bool interrupt_between_two_runs(const stage *on, rig *r, unsigned poll, const outputs *expected)
+typedef struct trial {
+    const stage *on;
+    rig rig;
+    tenon_session *session;
+    outputs expected; /* after two runs */
+} trial;
+
+static void begin(trial *t, const stage *on, const tenon_builtin *builtins)
 {
-    tenon_session *session = interruption.session;
-    tenon_session_reset(session);
-    run_well(r, session);
-    if (on->driver)
-        on->driver->stall(2);
-    r->heard_count = 0;
-    interruption.polls_left = poll;
-    tenon_session_set_deadline(session, interruption.by_deadline ? DEADLINE_US * UINT64_C(1000) : 0);
-    tenon_status status = tenon_session_run(session, &r->why);
-    tenon_session_set_deadline(session, 0);
-    bool reached = !interruption.polls_left;
-    interruption.polls_left = 0;
-    if (reached) {
-        CHECK(status == (interruption.by_deadline ? TENON_ERROR_TIMEOUT : TENON_ERROR_CANCELLED));
-        CHECK(r->heard_count == 1 && r->heard[0].status == status && r->heard[0].phase == TENON_PHASE_RUN);
-        run_well(r, session);
-        CHECK(outputs_equal(session, expected));
-    }
-    return reached;
+    tenon_model *model;
+    rig *r = &t->rig;
+    t->on = on;
+    REQUIRE_OK(stage_try_open(on, r, NULL, builtins), r->why);
+    REQUIRE_OK(load_subject(r->runtime, &model, &r->why), r->why);
+    REQUIRE_OK(tenon_session_create(model, NULL, &t->session, &r->why), r->why);
+    tenon_model_release(model, NULL);
+    t->expected = two_runs(r, t->session);
 }
 
-static void interrupt_at_each_poll(const stage *on)
+static void end(trial *t)
 {
-    rig r;
-    tenon_model *model;
-    REQUIRE_OK(stage_try_open(on, &r, NULL, proxies_start(on, interrupt_at_poll)), r.why);
-    REQUIRE_OK(load_subject(r.runtime, &model, &r.why), r.why);
-    REQUIRE_OK(tenon_session_create(model, NULL, &interruption.session, &r.why), r.why);
-    outputs expected = two_runs(&r, interruption.session);
+    free(t->expected.data);
+    CHECK(tenon_session_release(t->session, NULL) == TENON_OK);
+    rig_close(&t->rig);
+}
+
+static tenon_session *doomed;
+static unsigned polls_left;
+
+static bool cancel_at_poll(const char *plugin, const char *call)
+{
+    (void)plugin;
+    if (!strcmp(call, "poll") && polls_left && !--polls_left)
+        tenon_session_cancel(doomed);
+    return false;
+}
+
+/* The second run is cancelled at that poll or has that deadline, and a third takes its place. Returns false
+ * if the second got to its end. */
+static bool interrupt_second_run(trial *t, unsigned poll, uint64_t deadline_ns)
+{
+    rig *r = &t->rig;
+    tenon_session_reset(t->session);
+    run_well(r, t->session);
+    if (t->on->driver)
+        t->on->driver->stall(2);
+    r->heard_count = 0;
+    doomed = t->session;
+    polls_left = poll;
+    tenon_session_set_deadline(t->session, deadline_ns);
+    tenon_status status = tenon_session_run(t->session, &r->why);
+    tenon_session_set_deadline(t->session, 0);
+    if (poll)
+        CHECK(status == (polls_left ? TENON_OK : TENON_ERROR_CANCELLED));
+    else
+        CHECK(status == TENON_OK || status == TENON_ERROR_TIMEOUT);
+    polls_left = 0;
+    if (status != TENON_OK) {
+        run_well(r, t->session);
+        CHECK(r->heard_count == 1 && r->heard[0].status == status && r->heard[0].phase == TENON_PHASE_RUN);
+    }
+    CHECK(outputs_equal(t->session, &t->expected));
+    return status != TENON_OK;
+}
+
+static void cancel_at_each_poll(const stage *on)
+{
+    if (on->scenario->flags & SCENARIO_ISOLATED)
+        return; /* tests/soak/threads.c cancels these, from another thread */
+    trial t;
+    begin(&t, on, proxies_start(on, cancel_at_poll));
     bool backend_noticed = false;
-    interruption.by_deadline = false;
-    for (unsigned poll = 1; poll < 100 && interrupt_between_two_runs(on, &r, poll, &expected); poll++)
-        backend_noticed |= !strcmp(r.heard[0].plugin, stage_backend(on));
+    for (unsigned poll = 1; interrupt_second_run(&t, poll, 0); poll++)
+        backend_noticed |= !strcmp(t.rig.heard[0].plugin, stage_backend(on));
     CHECK(backend_noticed);
-    /* On a busy machine the deadline may pass before any poll of a backend. */
-    interruption.by_deadline = true;
-    bool reached = false;
-    for (int tries = 0; tries < 100 && !reached; tries++)
-        reached = interrupt_between_two_runs(on, &r, 1, &expected);
-    CHECK(reached);
-    free(expected.data);
-    CHECK(!tenon_session_release(interruption.session, NULL) && !tenon_model_release(model, NULL));
-    rig_close(&r);
+    end(&t);
     proxies_stop();
 }
 
-TEST(a_run_stops_at_any_poll_and_the_next_is_right)
+TEST(a_run_is_cancelled_at_any_poll_and_the_next_is_right)
 {
-    for_each_scenario(interrupt_at_each_poll);
+    for_each_scenario(cancel_at_each_poll);
+}
+
+static void lengthen_the_deadline(const stage *on)
+{
+    trial t;
+    begin(&t, on, NULL);
+    uint64_t deadline_ns = 1;
+    while (interrupt_second_run(&t, 0, deadline_ns))
+        deadline_ns = deadline_ns < 1000 ? 1000 : 4 * deadline_ns;
+    CHECK(deadline_ns > 1);
+    end(&t);
+}
+
+TEST(a_run_passes_its_deadline_at_any_point_and_the_next_is_right)
+{
+    for_each_scenario(lengthen_the_deadline);
 }
 
 static void check_refusal(const rig *r, tenon_status status)

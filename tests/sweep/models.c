@@ -72,6 +72,18 @@ const char *onnx_large(void)
     return write_onnx("n 3 48 48");
 }
 
+const char *onnx_custom(void)
+{
+    message graph = {0};
+    declare(&graph, GRAPH_INPUT, "x", FLOAT, "n 4");
+    declare(&graph, GRAPH_OUTPUT, "y", FLOAT, "n 3");
+    add_random(&graph, "factor", "4 3", 12, 0);
+    add_node(&graph, "acme:Product", "x factor", "product", "alpha=0.5");
+    add_node(&graph, "Neg", "product", "y", "");
+    message file = model_of(&graph, 15);
+    return write_temporary("custom.onnx", file.data, file.bytes);
+}
+
 static const char *lstm_path;
 
 static void write_if_lstm(rig *unused, const recorded_case *recorded, uint32_t index)
@@ -98,6 +110,16 @@ const char *tflite_vela(void)
     return SOURCE_DIR "/tests/ethosu/fixtures/split.u65-256.tflite";
 }
 
+const char *pte_portable(void)
+{
+    return SOURCE_DIR "/tests/pte/fixtures/convolutions_portable.pte";
+}
+
+const char *pte_delegated(void)
+{
+    return SOURCE_DIR "/tests/pte/fixtures/convolutions_xnnpack.pte";
+}
+
 void fill_inputs(tenon_session *session)
 {
     const tenon_graph *graph = tenon_session_graph(session);
@@ -113,6 +135,14 @@ void fill_inputs(tenon_session *session)
                 ((int64_t *)data)[j] = 1;
         }
     }
+}
+
+tenon_status run_too_late(tenon_session *session, tenon_failure *why)
+{
+    tenon_session_set_deadline(session, 1);
+    tenon_status status = tenon_session_run(session, why);
+    tenon_session_set_deadline(session, 0);
+    return status;
 }
 
 outputs copy_outputs(const tenon_session *session)

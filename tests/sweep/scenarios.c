@@ -10,11 +10,20 @@
 #define PLUGIN_FOLDER BUILD_DIR "/uninstalled"
 #define FAKE_ETHOSU BUILD_DIR "/tests/ethosu/.libs/fake_ethosu.so"
 #define FAULTY_LOADER BUILD_DIR "/tests/vulkan/.libs/faulty_loader.so"
+#define FFI_FUNCTIONS BUILD_DIR "/tests/ffi/.libs/functions.so"
 
 #define ON_CPU "runtime.backends=cpu"
 #define ON_NPU "runtime.backends=ethosu,cpu", "runtime.exact=true"
-#define FAKE_NPU(device, board)                                                                              \
-    {ON_NPU, "ethosu.library=" FAKE_ETHOSU, "ethosu.device=" device}, 0, FAKE_ETHOSU, board
+#define FAKE_NPU(device, board, flags)                                                                       \
+    {ON_NPU, "ethosu.library=" FAKE_ETHOSU, "ethosu.device=" device}, flags, FAKE_ETHOSU, board
+#define ON_FFI                                                                                               \
+    {                                                                                                        \
+        "runtime.backends=ffi,cpu", "ffi.product.operator=acme.Product",                                     \
+            "ffi.product.library=" FFI_FUNCTIONS, "ffi.product.attributes=float alpha",                      \
+            "ffi.product.inputs=float32 a[m..., k], float32 b[k, n]",                                        \
+            "ffi.product.outputs=float32 c[m..., n]",                                                        \
+            "ffi.product.function=void multiply(a, b, c, int m, int k, size_t n, float alpha)"               \
+    }
 #define ON_GPU(flags)                                                                                        \
     {"runtime.backends=vulkan,cpu", "vulkan.cache=.", "vulkan.loader=" FAULTY_LOADER,                        \
      "vulkan.device=software", "vulkan.staging=4KiB"},                                                       \
@@ -26,13 +35,16 @@
 static const scenario scenarios[] = {
     {"cpu-tflite", tflite_quantised, "tflite optimise cpu", {ON_CPU}, SCENARIO_COLD},
     {"cpu-state", tflite_lstm, "tflite cpu", {ON_CPU}, SCENARIO_YAML},
-    {"cpu-onnx", onnx_small, "onnx optimise cpu", {ON_CPU}},
+    {"cpu-onnx", onnx_small, "onnx optimise cpu", {ON_CPU}, SCENARIO_SLOW},
     {"cpu-threads", onnx_large, "onnx optimise cpu", {ON_CPU, "runtime.threads=2"}},
+    {"dump", onnx_sum, "dump onnx cpu", {ON_CPU, "dump.directory=bundles", "dump.inputs=true", "dump.max_bundles=2"}, SCENARIO_LATE},
+    {"ffi", onnx_custom, "onnx cpu ffi", ON_FFI},
+    {"isolate", tflite_quantised, "isolate tflite cpu", {ON_CPU, "cpu.isolation=process"}, SCENARIO_ISOLATED},
     {"ethosu-simulator", tflite_vela, "tflite cpu ethosu", {ON_NPU, "ethosu.device=simulator"}},
-    {"ethosu-mainline", tflite_vela, "tflite cpu ethosu", FAKE_NPU("/dev/accel/accel1", "mainline")},
-    {"ethosu-nxp-listed", tflite_vela, "tflite cpu ethosu", FAKE_NPU("/dev/ethosu0", "nxp-listed")},
-    {"ethosu-nxp-bare", tflite_vela, "tflite cpu ethosu", FAKE_NPU("/dev/ethosu0", "nxp-bare")},
-    {"ethosu-nxp-invoked", tflite_vela, "tflite cpu ethosu", FAKE_NPU("/dev/ethosu0", "nxp-invoked")},
+    {"ethosu-mainline", tflite_vela, "tflite cpu ethosu", FAKE_NPU("/dev/accel/accel1", "mainline", 0)},
+    {"ethosu-nxp-listed", tflite_vela, "tflite cpu ethosu", FAKE_NPU("/dev/ethosu0", "nxp-listed", 0)},
+    {"ethosu-nxp-bare", tflite_vela, "tflite cpu ethosu", FAKE_NPU("/dev/ethosu0", "nxp-bare", SCENARIO_VARIANT)},
+    {"ethosu-nxp-invoked", tflite_vela, "tflite cpu ethosu", FAKE_NPU("/dev/ethosu0", "nxp-invoked", SCENARIO_VARIANT)},
     {"vulkan", onnx_sum, "onnx cpu vulkan", ON_GPU(0)},
     {"vulkan-network", onnx_small, "onnx optimise cpu vulkan", ON_GPU(SCENARIO_SLOW)},
 };
@@ -160,8 +172,8 @@ static bool has_gpu(const stage *on)
 void visit_scenario(const scenario *chosen, void (*visit)(const stage *on))
 {
     stage on = {.scenario = chosen};
-    const char *pattern = suite_argument("only", chosen->flags & SCENARIO_SLOW ? "" : "*");
-    if (fnmatch(pattern, chosen->name, FNM_EXTMATCH) == 0 && open_libraries(&on)) {
+    if ((is_thorough() || !(chosen->flags & SCENARIO_SLOW)) &&
+        fnmatch(suite_argument("only", "*"), chosen->name, FNM_EXTMATCH) == 0 && open_libraries(&on)) {
         on.config_file = write_settings(&on);
         if (!(chosen->flags & SCENARIO_GPU) || has_gpu(&on)) {
             if (on.driver)

@@ -13,7 +13,10 @@ enum {
     SCENARIO_COLD = 2, /* each runtime really loads and unloads the plugins' libraries */
     /* A real driver runs in the process. Its memory is its own affair, and it is slow. */
     SCENARIO_GPU = 4,
-    SCENARIO_SLOW = 8, /* left out unless `only` is given */
+    SCENARIO_SLOW = 8,      /* left out unless `thorough=1` is given */
+    SCENARIO_ISOLATED = 16, /* the backend is in another process, out of a proxy's reach */
+    SCENARIO_LATE = 32,     /* each session also has a run that fails */
+    SCENARIO_VARIANT = 64,  /* another has all but its driver calls, which alone are swept unless thorough */
 };
 
 typedef struct scenario {
@@ -37,6 +40,11 @@ typedef struct stage {
     stand_in_driver *driver;       /* or NULL */
 } stage;
 
+static inline bool is_thorough(void)
+{
+    return suite_count("thorough", 0);
+}
+
 /* Says so if it skips one, whose plugin or device is missing. */
 void for_each_scenario(void (*visit)(const stage *on));
 void visit_scenario(const scenario *chosen, void (*visit)(const stage *on));
@@ -56,6 +64,9 @@ tenon_status load_subject(tenon_runtime *runtime, tenon_model **model, tenon_fai
 /* Seeded values, and 1 for what may be an index or a divisor. */
 void fill_inputs(tenon_session *session);
 
+/* A run that fails, since it is past its deadline. */
+tenon_status run_too_late(tenon_session *session, tenon_failure *why);
+
 typedef struct outputs {
     size_t bytes;
     char *data; /* one after another; the caller frees it */
@@ -69,8 +80,11 @@ bool outputs_close(const tenon_session *session, const outputs *expected);
 const char *onnx_sum(void); /* one small shader */
 const char *onnx_small(void);
 const char *onnx_large(void); /* enough for mapped arenas and several threads */
+const char *onnx_custom(void);
 const char *tflite_lstm(void);
 const char *tflite_quantised(void);
 const char *tflite_vela(void);
+const char *pte_portable(void);
+const char *pte_delegated(void);
 
 #endif

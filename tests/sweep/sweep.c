@@ -1,7 +1,9 @@
-/* Fails the first operation of a life, then the second, and so on until a life meets no fault. */
+/* Fails the first operation of a life, then the second, and so on until a life meets no fault.
+ * Usage: sweep [CASE...] [only=PATTERN] [thorough=1] [every=N] [models=PATTERN] */
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "tests/sweep/footprint.h"
 #include "tests/sweep/life.h"
@@ -9,6 +11,22 @@
 #include "tests/tflite/cases.h"
 
 enum { MOST_COMPLAINTS = 4 };
+
+#ifdef __SANITIZE_ADDRESS__
+/* This outlasts many lives. With the usual 256 MiB, most of the time goes to page faults. */
+TENON_EXPORT const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "quarantine_size_mb=16:allocator_release_to_os_interval_ms=-1";
+}
+#endif
+
+/* The lives write thousands of files. */
+__attribute__((constructor)) static void keep_files_in_memory(void)
+{
+    if (access("/dev/shm", W_OK) == 0)
+        setenv("TMPDIR", "/dev/shm", 0);
+}
 
 typedef struct tally {
     unsigned long lives, errors, breaches;
@@ -29,7 +47,8 @@ static life_result live_and_weigh(life_plan *plan, fault planned)
 
 static void sweep_once(life_plan *plan, fault planned, tally *sum)
 {
-    for (planned.nth = 1;; planned.nth++) {
+    unsigned long stride = planned.lasting && !is_thorough() ? 7 : 1;
+    for (planned.nth = 1;; planned.nth += stride) {
         life_result result = live_and_weigh(plan, planned);
         if (result.breach && sum->breaches++ < MOST_COMPLAINTS)
             printf("\n    %s, with %s failing as number %lu%s: %s", plan->name, fault_first_victim(),
@@ -38,6 +57,9 @@ static void sweep_once(life_plan *plan, fault planned, tally *sum)
             return;
         sum->lives++;
         sum->errors += result.met_error;
+        /* Bundles that a fault kept from being removed would make each life longer than the last. */
+        if (plan->on->scenario->flags & SCENARIO_LATE && sum->lives % 4 == 0)
+            live(plan, (fault){0});
     }
 }
 
@@ -70,6 +92,8 @@ static void conclude(const char *name, const tally *sum)
 
 static void sweep_scenario(const stage *on, fault_kind kind, const tenon_builtin *builtins)
 {
+    if (on->scenario->flags & SCENARIO_VARIANT && kind != FAULT_DRIVER_CALL && !is_thorough())
+        return;
     tally sum = {0};
     life_plan plan = {.on = on, .name = on->scenario->name, .builtins = builtins};
     if (!sweep(&plan, kind, &sum))
@@ -105,6 +129,8 @@ static bool refuses_plugin_call(const char *plugin, const char *call)
 
 static void sweep_plugin_calls(const stage *on)
 {
+    if (on->scenario->flags & SCENARIO_ISOLATED)
+        return;
     sweep_scenario(on, FAULT_PLUGIN_CALL, proxies_start(on, refuses_plugin_call));
     proxies_stop();
 }
@@ -155,7 +181,7 @@ static void sweep_file(const char *name, const char *path)
 static void sweep_recorded_case(rig *unused, const recorded_case *recorded, uint32_t index)
 {
     (void)unused;
-    if (index % suite_count("every", 16) == 0)
+    if (index % suite_count("every", is_thorough() ? 1 : 47) == 0)
         sweep_file(recorded->name,
                    write_temporary("case.tflite", recorded->model.data, recorded->model.bytes));
 }
@@ -190,7 +216,7 @@ TEST(many_models_are_swept)
 {
     static const scenario on_cpu = {.name = "many-cpu",
                                     .write_model = onnx_small,
-                                    .plugins = "tflite onnx optimise cpu",
+                                    .plugins = "tflite onnx pte optimise cpu",
                                     .settings = {"runtime.backends=cpu"}};
     static const scenario on_gpu = {.name = "many-vulkan",
                                     .write_model = onnx_small,
