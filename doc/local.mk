@@ -6,3 +6,5 @@ dist_example_DATA += doc/examples/run.c doc/examples/buffers.c doc/examples/pass
 examplebackenddir = $(exampledir)/backend
 dist_examplebackend_DATA = doc/examples/backend/configure.ac doc/examples/backend/Makefile.am \
 	doc/examples/backend/example.c doc/examples/backend/50-example.ini
+
+include doc/man/local.mk

@@ -9,5 +9,8 @@ tools_tenon_SOURCES = tools/main.c tools/command.h tools/arguments.c tools/outpu
 tools_tenon_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir) $(TOOL_CFLAGS)
 tools_tenon_LDADD = libtenon.la $(TOOL_LIBS) -lm
 
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = tools/completion/tenon
+
 include tools/conform/local.mk
 include tests/tools/local.mk
