@@ -52,7 +52,7 @@ function bold(text) {
 function link(label, target,    file) {
     file = target
     sub(/#.*/, "", file)
-    if (file == "" || label == file)
+    if (file == "" || replace(label, "`", "") == file)
         return styled(label)
     return styled(label) " (see " bold(file in man_page ? man_page[file] : file) ")"
 }
