@@ -159,7 +159,7 @@ TEST(a_result_becomes_an_output_or_a_failure)
 {
     OPEN(FUNCTION("acme.sum", "float32 x[n]", "float32 y[]", "y = double sum(x, int n)")
              FUNCTION("acme.check", "float32 x[n]", "float32 y[n] = x", "int8_t refuse_negative(x) == 0") //
-         "acme.length.library = libc.so.6\nacme.length.attributes = text of\nacme.length.inputs = float32 "
+         "acme.length.library = " LIBRARY "\nacme.length.attributes = text of\nacme.length.inputs = float32 "
          "x[n]\n"
          "acme.length.outputs = int64 y[1]\nacme.length.function = y = size_t strlen(of)\n");
     message graph = graph_from("1");
