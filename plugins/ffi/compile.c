@@ -14,11 +14,12 @@ typedef struct compiler {
     fit fit;
 } compiler;
 
-/* The caller closes *library unless it is NULL. */
+/* The caller closes *library unless it is NULL. It stays mapped even so: a library that was not written as a
+ * plugin may leave threads running its code, as OpenMP does. */
 static tenon_status find_code(tenon_call *call, const function *wanted, const tenon_node *node,
                               void **library, void (**code)(void))
 {
-    if (!(*library = dlopen(wanted->library, RTLD_NOW | RTLD_LOCAL)))
+    if (!(*library = dlopen(wanted->library, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE)))
         return tenon_fail(call, TENON_ERROR_CONFIG, node, "%s: cannot load the library of %s: %s",
                           wanted->origin, wanted->label, dlerror());
     void *address = dlsym(*library, wanted->signature.function);

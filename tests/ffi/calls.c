@@ -1,4 +1,5 @@
 /* The ffi plugin at work, on ONNX models. */
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -93,6 +94,17 @@ TEST(shapes_follow_the_inputs_whatever_the_file_declares)
     }
     CHECK(r.heard_count == 0);
     rig_close(&r);
+}
+
+TEST(a_library_stays_mapped_for_the_threads_that_it_may_have_left)
+{
+    OPEN(PRODUCT);
+    message graph = product_graph("1 2", "");
+    check_graph(&graph, VALUES(float, 1, 1), VALUES(float, -5, -7, -9));
+    rig_close(&r);
+    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_NOLOAD);
+    REQUIRE(library);
+    dlclose(library);
 }
 
 TEST(yaml_and_overrides_mean_the_same)
