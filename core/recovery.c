@@ -108,13 +108,14 @@ static tenon_status fall_back(call *c, step *s)
     if (!successor)
         return FAIL(c, cause.status, NULL, "%s. No later backend takes the whole partition%s", cause.message,
                     s->part->stranded);
-    TENON_TRY(session_replace_step(c, s, successor));
+    /* It also fails if the step has moved, but the retired instance was not released cleanly. */
+    tenon_status status = session_replace_step(c, s, successor);
     uint32_t count = successor->public.node_count;
-    if (c->model->fallback == FALLBACK_WARN)
+    if (s->part == successor && c->model->fallback == FALLBACK_WARN)
         tenon_report(&c->public, TENON_SEVERITY_WARNING, TENON_ERROR_FALLBACK, successor->public.nodes[0],
                      "%u node%s back to %s (%s)", count, count == 1 ? " falls" : "s fall",
                      successor->info.backend, cause.message);
-    return TENON_OK;
+    return status;
 }
 
 static tenon_status recover_step(call *c, step *s, bool *was_reset)

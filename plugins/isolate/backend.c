@@ -73,7 +73,11 @@ static tenon_status ask_for_support(remote *r, tenon_call *call, const tenon_gra
 {
     graph_copy *copy;
     TENON_TRY(graph_copy_open(r, call, graph, &copy));
-    exchange x = {.kind = ASK_SUPPORTS, .values = {copy->handle.value}, .nodes = &node, .node_count = 1};
+    exchange x = {.kind = ASK_SUPPORTS,
+                  .values = {copy->handle.value},
+                  .nodes = &node,
+                  .node_count = 1,
+                  .has_stand_in = &copy->has_stand_in};
     return remote_ask(r, call, &x);
 }
 

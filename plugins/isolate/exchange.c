@@ -157,6 +157,21 @@ static breach take_result(talk *t, const message *head)
     return receive(t, result->data, result->bytes);
 }
 
+/* The core applies the policy only while it places nodes. So a restart may use a stand-in that was allowed
+ * then, but no new one: the partition retires instead, and falls back under the policy. */
+static tenon_status allow_stand_in(const talk *t, const char *reason)
+{
+    const exchange *x = t->x;
+    if (x->is_repeat && !*x->has_stand_in)
+        return tenon_fail(t->call, TENON_ERROR_FALLBACK, NULL,
+                          "a restart may not bring in a stand-in, but %s", reason);
+    if (!x->is_repeat)
+        TENON_TRY(t->call->host->fall_back(t->call, reason));
+    if (x->has_stand_in)
+        *x->has_stand_in = true;
+    return TENON_OK;
+}
+
 static breach take_text(talk *t, const message *head)
 {
     char text[MOST_TEXT_BYTES];
@@ -171,9 +186,7 @@ static breach take_text(talk *t, const message *head)
                      named_node(t->x, head->node), "%s", text);
     if (head->kind != TELL_FALL_BACK)
         return INTACT;
-    /* Compiling again after a restart asks what was answered when the model loaded. */
-    tenon_status status = call->phase == TENON_PHASE_RUN ? TENON_OK : call->host->fall_back(call, text);
-    return send_message(t, (message){.kind = ANSWER, .status = status}, NULL, -1);
+    return send_message(t, (message){.kind = ANSWER, .status = allow_stand_in(t, text)}, NULL, -1);
 }
 
 static breach plan_memory(talk *t, const message *head)

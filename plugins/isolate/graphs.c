@@ -105,6 +105,8 @@ tenon_status executable_revive(remote *r, tenon_call *call, executable *e)
     compile.values[1] = part->node_count;
     compile.values[2] = part->input_count;
     compile.payload = (piece){ids, count * sizeof *ids};
+    compile.has_stand_in = &e->copy->has_stand_in;
+    compile.is_repeat = e->handle.generation != 0;
     TENON_TRY(remote_ask(r, call, &compile));
     e->handle = (handle){compile.values[0], r->generation};
     return TENON_OK;

@@ -60,6 +60,14 @@ static void count_loss(executable *e, const char *cause)
     snprintf(e->last_loss, sizeof e->last_loss, "%s", cause);
 }
 
+/* Follows a request to a live helper: if that is gone now, the partition is to blame. */
+static tenon_status charge_loss(const remote *r, executable *e, tenon_status status)
+{
+    if (!r->generation)
+        count_loss(e, r->last_loss);
+    return status;
+}
+
 static tenon_status revive_after_loss(remote *r, tenon_call *call, instance *in)
 {
     executable *e = in->executable;
@@ -124,7 +132,7 @@ tenon_status instance_bind(remote *r, tenon_call *call, instance *in, const teno
             return status;
         }
     }
-    return is_live(r, in->handle) ? send_bindings(r, call, in) : TENON_OK;
+    return is_live(r, in->handle) ? charge_loss(r, in->executable, send_bindings(r, call, in)) : TENON_OK;
 }
 
 tenon_status instance_recover(remote *r, tenon_call *call, instance *in, tenon_health *health)
@@ -139,7 +147,7 @@ tenon_status instance_recover(remote *r, tenon_call *call, instance *in, tenon_h
         *health = TENON_HEALTH_RESTARTED;
     exchange own = about_partition(ASK_RECOVER, in->executable, in->handle);
     if (r->offer.recovers) {
-        status = remote_ask(r, call, &own);
+        status = charge_loss(r, in->executable, remote_ask(r, call, &own));
         if (r->generation &&
             (own.values[0] == TENON_HEALTH_RESTARTED || own.values[0] == TENON_HEALTH_RETIRED))
             *health = (tenon_health)own.values[0];
@@ -168,10 +176,7 @@ tenon_status instance_execute(remote *r, tenon_call *call, instance *in, const t
     copy_staged(in, 0, inputs, true);
     exchange execute = about_partition(ASK_EXECUTE, in->executable, in->handle);
     execute.values[1] = bindings->profile;
-    tenon_status status = remote_ask(r, call, &execute);
-    if (!r->generation)
-        count_loss(in->executable, r->last_loss);
-    TENON_TRY(status);
+    TENON_TRY(charge_loss(r, in->executable, remote_ask(r, call, &execute)));
     copy_staged(in, inputs, span_count(in), false);
     r->losses = in->executable->losses = 0;
     return TENON_OK;

@@ -11,6 +11,7 @@ typedef struct graph_copy {
     uint32_t references; /* one until then, and one for each executable */
     int fd;
     handle handle;
+    bool has_stand_in;     /* the fallback policy has allowed one for it */
     size_t *value_offsets; /* by tensor id */
     bool *is_needed;       /* by tensor id: a compiled partition has it as an operand */
 } graph_copy;

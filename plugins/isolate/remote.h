@@ -68,6 +68,8 @@ typedef struct exchange {
     uint32_t node_count;
     const piece *results; /* what the helper has to fill */
     uint32_t result_count;
+    bool *has_stand_in; /* of the graph that it is about, or NULL: set once the policy has allowed one */
+    bool is_repeat;     /* it compiles again after a restart */
 } exchange;
 
 /* The caller of all below holds the lock. */

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 tenon_status fail_with_errno(tenon_call *call, const char *what)
@@ -14,6 +15,13 @@ tenon_status fail_with_errno(tenon_call *call, const char *what)
 
 tenon_status shared_create(tenon_call *call, tenon_block *block)
 {
+    /* It counts as a file, and growing one past the limit would end the application with SIGXFSZ. */
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && block->bytes > limit.rlim_cur)
+        return tenon_fail(
+            call, TENON_ERROR_LIMIT, NULL,
+            "%zu bytes of shared memory would pass the process's limit on file size (ulimit -f)",
+            block->bytes);
     int fd = memfd_create("tenon", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     void *data = MAP_FAILED;
     if (fd >= 0 && ftruncate(fd, (off_t)block->bytes) == 0 &&

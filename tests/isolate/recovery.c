@@ -139,6 +139,98 @@ TEST(one_bad_partition_retires_alone)
     finish(&r, session);
 }
 
+TEST(a_partition_that_crashes_outside_execute_retires_too)
+{
+    static const char *const phases[] = {"recover_multiply", "bind_multiply"};
+    for (size_t i = 0; i < 2; i++) {
+        rig r;
+        OPEN_UNRULY(&r, "isolate.restarts=1", "runtime.fallback=allow");
+        tenon_session *good = rig_session(&r, build_tally, NULL), *bad = NULL;
+        tenon_model *model = rig_load(&r, build_tally, &r);
+        order(phases[i], "crash");
+        for (int tries = 1; tries <= 3; tries++) {
+            if (!bad)
+                tenon_session_create(model, NULL, &bad, &r.why);
+            CHECK((bad && tally(&r, bad)) == (tries == 3));
+            CHECK(tally(&r, good));
+        }
+        CHECK(bad && strcmp(backend_of(bad, 2), "cpu") == 0);
+        tenon_session_release(bad, NULL);
+        tenon_model_release(model, NULL);
+        finish(&r, good);
+    }
+}
+
+static bool has_heard(const rig *r, const char *words)
+{
+    for (uint32_t i = 0; i < r->heard_count && i < RIG_MOST_RECORDS; i++)
+        if (strstr(r->heard[i].message, words))
+            return true;
+    return false;
+}
+
+TEST(fallback_is_reported_although_the_retired_instance_fails_to_go)
+{
+    rig r;
+    OPEN_UNRULY(&r, NULL);
+    tenon_session *session = rig_session(&r, build_tally, &r);
+    r.heard_count = 0;
+    order("recover_multiply", "refuse");
+    CHECK(!tally(&r, session) && has_heard(&r, "the device is gone"));
+    CHECK(tally(&r, session) == 1 && has_heard(&r, "1 node falls back to cpu"));
+    finish(&r, session);
+}
+
+static void crash_once(rig *r, tenon_session *session)
+{
+    order("execute", "crash");
+    CHECK(!tally(r, session));
+    r->heard_count = 0;
+}
+
+TEST(a_new_session_restarts_a_helper_on_the_stand_in_that_was_allowed)
+{
+    rig r;
+    OPEN_UNRULY(&r, NULL);
+    order("compile", "stand-in");
+    tenon_model *model = rig_load(&r, build_tally, NULL);
+    tenon_session *first, *second;
+    REQUIRE_OK(tenon_session_create(model, NULL, &first, &r.why), r.why);
+    crash_once(&r, first);
+    order("compile", "stand-in");
+    REQUIRE_OK(tenon_session_create(model, NULL, &second, &r.why), r.why);
+    CHECK(tally(&r, second) == 1 && r.heard_count == 0);
+    tenon_session_release(first, NULL);
+    tenon_model_release(model, NULL);
+    finish(&r, second);
+}
+
+TEST(a_restart_brings_in_no_new_stand_in)
+{
+    rig r;
+    OPEN_UNRULY(&r, "isolate.restarts=1", "runtime.fallback=deny");
+    tenon_session *session = rig_session(&r, build_tally, NULL);
+    crash_once(&r, session);
+    order("compile", "stand-in");
+    CHECK(!tally(&r, session) && r.why.status == TENON_ERROR_FALLBACK && r.heard_count == 1);
+    CHECK_CONTAINS(r.why.message, "a simulator stands in");
+    CHECK(!tally(&r, session) && has_heard(&r, "fallback is denied, but the partition has retired"));
+    finish(&r, session);
+}
+
+TEST(an_isolated_successor_reports_its_stand_in)
+{
+    rig r;
+    OPEN_UNRULY(&r, "isolate.restarts=0", "runtime.backends=unruly,spare", "spare.isolation=process",
+                "spare.library=" BUILD_DIR "/tests/isolate/.libs/unruly.so");
+    tenon_session *session = rig_session(&r, build_tally, NULL);
+    crash_once(&r, session);
+    order("compile", "stand-in");
+    CHECK(tally(&r, session) == 1 && strcmp(backend_of(session, 0), "spare") == 0);
+    CHECK(has_heard(&r, "a simulator stands in"));
+    finish(&r, session);
+}
+
 typedef struct canceller {
     tenon_session *session;
     _Atomic bool is_done;

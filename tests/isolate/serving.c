@@ -1,6 +1,7 @@
 /* An isolated backend that behaves is the same backend. */
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "tests/isolate/scene.h"
@@ -96,6 +97,21 @@ TEST(the_cores_rules_hold_in_the_helper)
     behave();
     CHECK(tenon_runtime_release(r.runtime, &r.why) == TENON_ERROR_LEAK && r.heard_count == 3);
     CHECK_CONTAINS(r.why.message, "'unruly' leaked 100 bytes");
+}
+
+TEST(a_limit_on_file_size_gives_an_error_and_no_signal)
+{
+    rig r;
+    tenon_model *model;
+    struct rlimit usual;
+    OPEN_UNRULY(&r, "runtime.fallback=deny");
+    REQUIRE(getrlimit(RLIMIT_FSIZE, &usual) == 0);
+    REQUIRE(setrlimit(RLIMIT_FSIZE, &(struct rlimit){512, usual.rlim_max}) == 0);
+    tenon_status status = rig_try_load(&r, build_tally, NULL, &model);
+    setrlimit(RLIMIT_FSIZE, &usual);
+    CHECK(status != TENON_OK);
+    CHECK_CONTAINS(r.heard[0].message, "ulimit -f");
+    rig_close(&r);
 }
 
 TEST(what_cannot_be_isolated_is_named)

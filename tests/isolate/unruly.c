@@ -128,12 +128,17 @@ static tenon_status prepare(void *self, tenon_call *call, void *compiled, void *
     return misbehave(call, "prepare");
 }
 
+static bool multiplies_first(const tenon_partition *part)
+{
+    return part->nodes[0]->op == TENON_OP_MUL;
+}
+
 /* Every tensor has four floats. */
 static tenon_status execute(void *self, tenon_call *call, void *prepared, const tenon_bindings *bindings)
 {
     (void)self;
     const tenon_partition *part = prepared;
-    if (part->nodes[0]->op == TENON_OP_MUL)
+    if (multiplies_first(part))
         TENON_TRY(misbehave(call, "multiply"));
     TENON_TRY(misbehave(call, "execute"));
     tenon_span scratch;
@@ -156,13 +161,30 @@ static tenon_status execute(void *self, tenon_call *call, void *prepared, const 
 
 static tenon_status bind_spans(void *self, tenon_call *call, void *prepared, const tenon_bindings *bindings)
 {
-    (void)self, (void)prepared, (void)bindings;
+    (void)self, (void)bindings;
+    if (multiplies_first(prepared))
+        TENON_TRY(misbehave(call, "bind_multiply"));
     return misbehave(call, "bind");
+}
+
+static bool has_lost_its_device;
+
+static tenon_status recover(void *self, tenon_call *call, void *prepared, tenon_health *health)
+{
+    (void)self;
+    tenon_status status = multiplies_first(prepared) ? misbehave(call, "recover_multiply") : TENON_OK;
+    if (status != TENON_OK) {
+        has_lost_its_device = true;
+        *health = TENON_HEALTH_RETIRED;
+    }
+    return status;
 }
 
 static tenon_status release_instance(void *self, tenon_call *call, void *prepared)
 {
-    (void)self, (void)prepared;
+    (void)self;
+    if (has_lost_its_device && multiplies_first(prepared))
+        return tenon_fail(call, TENON_ERROR_DEVICE, NULL, "the device is gone");
     return misbehave(call, "release_instance");
 }
 
@@ -197,6 +219,7 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
                                                                .release_instance = release_instance,
                                                                .bind = bind_spans,
                                                                .execute = execute,
+                                                               .recover = recover,
                                                                .list_devices = list_devices,
                                                                .destroy = destroy});
 }
