@@ -79,7 +79,8 @@ def tflite_model():
         data = {5: b.CreateByteVector(flexbuffers.Dumps(given))} if given else {}
         codes.append(table({3: custom if name else relu}, name))
         operators.append(table({0: index}, {1: indices(inputs), 2: indices([output]), **data}))
-    graph = table(children={0: tables(tensors), 1: indices(["x"]), 2: indices(TENSORS[4:]), 3: tables(operators)})
+    ports = {1: indices(["x"]), 2: indices(TENSORS[4:])}
+    graph = table(children={0: tables(tensors), **ports, 3: tables(operators)})
     buffers = [table(), table(children={0: b.CreateByteVector(weights.tobytes())})]
     b.Finish(table({0: 3}, {1: tables(codes), 2: tables([graph]), 4: tables(buffers)}), b"TFL3")
     return b.Output()
@@ -90,8 +91,8 @@ for model, data in ((work / "cblas.onnx", onnx_model()), (work / "cblas.tflite",
     for rows in (1, 7, 130):
         x = random.standard_normal((rows, 24), dtype=np.float32)
         np.save(work / "x.npy", x)
-        command = [tenon, "run", model, "-i", work / "x.npy", "-o", work, "-c", settings, "--fallback", "deny"]
-        subprocess.run([*command, *options], check=True, stdout=subprocess.DEVNULL)
+        command = [tenon, "run", model, "-i", work / "x.npy", "-o", work, "-c", settings]
+        subprocess.run([*command, "--fallback", "deny", *options], check=True, stdout=subprocess.DEVNULL)
         product = 0.5 * x @ weights
         expected = -2 * product + np.maximum(product, 0)
         for index, right in enumerate((expected, np.linalg.norm(expected))):
