@@ -1,11 +1,10 @@
 # serial 1
 # TENON_PLUGIN_SDK([LEAST-VERSION])
 # Finds Tenon's plugin headers through pkg-config, or stops. Substitutes TENON_CFLAGS, TENON_LIBS,
-# TENON_PLUGIN_LDFLAGS (for Libtool), and the directories tenonplugindir and tenonconfdir. Those two are
+# and the directories tenonplugindir and tenonconfdir. Those two are
 # where the installed Tenon looks, unless --with-tenon-plugindir or --with-tenon-confdir is given.
 AC_DEFUN([TENON_PLUGIN_SDK], [
 PKG_CHECK_MODULES([TENON], [tenon-plugin]m4_ifval([$1], [[ >= $1]]))
-AC_SUBST([TENON_PLUGIN_LDFLAGS], ['-module -avoid-version -shared -export-symbols-regex "^tenon_plugin_entry"'])
 _TENON_DIRECTORY([plugindir], [where the plugin is installed])
 _TENON_DIRECTORY([confdir], [where its conf.d snippet is installed])
 ])

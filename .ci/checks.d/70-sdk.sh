@@ -57,7 +57,7 @@ done
 echo "each header compiles alone as C99 and as C++11"
 
 cp -r "$examples/backend" .
-(cd backend && autoreconf -i && ./configure CFLAGS="-O2 -std=c99 ${strict[*]}" && make) >backend.log 2>&1 ||
+(cd backend && autoreconf -i && ./configure && make CFLAGS="-O2 -std=c99 ${strict[*]}") >backend.log 2>&1 ||
     { cat backend.log && exit 1; }
 conforms 'guards operators networks threads samples' backend/.libs/example.so --sample "$demo"
 

@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "tools/conform/fence.h"
@@ -90,19 +91,35 @@ _Noreturn static void be_child(void (*check)(void), const sigset_t *mask)
     _exit(EXIT_DONE);
 }
 
-/* Returns false if it had to kill the child. */
+static uint64_t processor_ns(pid_t child)
+{
+    clockid_t clock;
+    struct timespec used = {0};
+    if (clock_getcpuclockid(child, &clock) == 0)
+        clock_gettime(clock, &used);
+    return (uint64_t)used.tv_sec * 1000000000U + (uint64_t)used.tv_nsec;
+}
+
+/* Returns false if it had to kill the child. One that neither sleeps nor spins is probably short of processor
+ * time on a busy machine, and gets the limit several times over. */
 static bool wait_for(pid_t child, const sigset_t *ended, uint32_t seconds, int *status)
 {
-    unsigned beats = 0;
-    uint64_t last_beat = now_ns();
+    enum { MOST_EXTENSIONS = 9 };
+    unsigned beats = 0, extensions = 0;
+    uint64_t limit = (uint64_t)seconds * 1000000000U, since = now_ns(), used_before = 0;
     while (waitpid(child, status, WNOHANG) == 0) {
-        if (beats != shared->check.beats) {
+        bool has_moved = beats != shared->check.beats;
+        if (has_moved || now_ns() - since > limit) {
+            uint64_t used = processor_ns(child) - used_before;
+            extensions = has_moved ? 0 : extensions + 1;
+            if (!has_moved && (used < limit / 500 || used > limit / 2 || extensions > MOST_EXTENSIONS)) {
+                kill(child, SIGKILL);
+                waitpid(child, status, 0);
+                return false;
+            }
             beats = shared->check.beats;
-            last_beat = now_ns();
-        } else if (now_ns() - last_beat > (uint64_t)seconds * 1000000000U) {
-            kill(child, SIGKILL);
-            waitpid(child, status, 0);
-            return false;
+            since = now_ns();
+            used_before += used;
         }
         sigtimedwait(ended, NULL, &(struct timespec){.tv_nsec = 100000000});
     }
