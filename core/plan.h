@@ -16,6 +16,7 @@ typedef struct partition {
     /* Once its backend has retired, under the model's lock: the same nodes on a later one, or why not. */
     struct partition *successor;
     const char *stranded;
+    uint32_t tries;
 } partition;
 
 /* A tensor's place in a session. The first slots are the graph's inputs, and then its outputs. */

@@ -2,6 +2,9 @@
 #include "core/session.h"
 #include "core/text.h"
 
+/* A successor's failure may pass, but each try takes a little of the plan's memory. */
+enum { MOST_TRIES = 8 };
+
 /* Gives the partition's constants their bytes again. */
 static tenon_status restore_constants(call *c, const partition *part)
 {
@@ -73,14 +76,18 @@ static tenon_status compile_successor(call *c, partition *part)
             call_announce(c, &record);
         call_forget(c);
     }
-    return (part->stranded = pool_text(c, &c->graph->memory, reasons)) ? TENON_OK : TENON_ERROR_MEMORY;
+    const char *kept = pool_text(c, &c->graph->memory, reasons);
+    part->stranded = kept ? kept : part->stranded;
+    return kept ? TENON_OK : TENON_ERROR_MEMORY;
 }
 
-static tenon_status find_successor(call *c, partition *part, partition **successor)
+static tenon_status find_successor(call *c, partition *part, partition **successor, const char **why_not)
 {
     tenon_status status = TENON_OK;
     pthread_mutex_lock(&c->model->lock);
-    if (!part->successor && !part->stranded) {
+    if (!part->successor && part->tries < MOST_TRIES) {
+        part->tries++;
+        part->stranded = "; it could not be offered to any";
         notes unread = {0}; /* the plan's own may be in other threads' hands */
         c->plan = c->session->plan;
         c->notes = &unread;
@@ -92,6 +99,7 @@ static tenon_status find_successor(call *c, partition *part, partition **success
         release_restored(&part->public);
     }
     *successor = part->successor;
+    *why_not = part->stranded;
     pthread_mutex_unlock(&c->model->lock);
     return status;
 }
@@ -101,13 +109,14 @@ static tenon_status fall_back(call *c, step *s)
 {
     const tenon_failure cause = c->failure;
     partition *successor;
+    const char *why_not;
     if (c->model->fallback == FALLBACK_DENY)
         return FAIL(c, TENON_ERROR_FALLBACK, NULL, "fallback is denied, but %s", cause.message);
     call_forget(c);
-    TENON_TRY(find_successor(c, s->part, &successor));
+    TENON_TRY(find_successor(c, s->part, &successor, &why_not));
     if (!successor)
         return FAIL(c, cause.status, NULL, "%s. No later backend takes the whole partition%s", cause.message,
-                    s->part->stranded);
+                    why_not);
     /* It also fails if the step has moved, but the retired instance was not released cleanly. */
     tenon_status status = session_replace_step(c, s, successor);
     uint32_t count = successor->public.node_count;

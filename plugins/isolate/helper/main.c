@@ -186,6 +186,12 @@ int main(int argc, char **argv)
         fputs("Tenon's isolate plugin starts this program; it has no other use.\n", stderr);
         return 2;
     }
+    /* If a standard stream is closed, shared memory would take its number, and a driver's messages with it.
+     */
+    int spare;
+    while ((spare = open("/dev/null", O_RDWR)) >= 0 && spare < HELPER_SOCKET)
+        continue;
+    close(spare);
     application = (pid_t)strtol(argv[2], NULL, 10);
     pthread_t watcher;
     if (pthread_create(&watcher, NULL, watch_application, &application) != 0)
