@@ -4,7 +4,8 @@
 
 static bool divides_by_constant(const tenon_node *node)
 {
-    if (node->op != TENON_OP_DIV || node->attr_count || !tenon_is_constant(node->inputs[1]))
+    if (node->op != TENON_OP_DIV || tenon_attr_int(node, TENON_ATTR_FLOOR) ||
+        !tenon_is_constant(node->inputs[1]))
         return false;
     const tenon_tensor *divisor = node->inputs[1];
     for (size_t i = 0; i < tenon_elements(divisor); i++)
@@ -28,7 +29,9 @@ static tenon_status run(void *self, tenon_call *call, const tenon_graph *graph)
             ((float *)data)[i] = 1 / tenon_constant_real(divisor, i);
         tenon_cursor at = tenon_take_out(call, node);
         tenon_emit_into(&at, node->outputs[0], TENON_OP_MUL, TENON_INPUTS(node->inputs[0], factor),
-                        TENON_PLAIN);
+
+                        TENON_WITH(TENON_FLOATS(MIN, tenon_attr_float(node, TENON_ATTR_MIN)),
+                                   TENON_FLOATS(MAX, tenon_attr_float(node, TENON_ATTR_MAX))));
     }
     return TENON_OK;
 }
