@@ -1,5 +1,7 @@
 /* Failure paths, leaks, and opening and closing again. */
 #include <dirent.h>
+#include <dlfcn.h>
+#include <link.h>
 #include <malloc.h>
 #include <stdlib.h>
 
@@ -79,6 +81,15 @@ static result work(trial *t, const char *context)
     return RESULT_PASSED;
 }
 
+/* A driver may leak each time that it is unloaded, as Mesa does, which is no fault of the plugin's. */
+static void keep_later_libraries(const trial *t)
+{
+    struct link_map *each;
+    if (dlinfo(t->library, RTLD_DI_LINKMAP, &each) == 0)
+        while ((each = each->l_next))
+            dlopen(each->l_name, RTLD_LAZY | RTLD_NOLOAD);
+}
+
 /* Returns false if the plugin does not get through it even when nothing is made to fail. */
 static bool choose_workload(void)
 {
@@ -95,6 +106,7 @@ static bool choose_workload(void)
     if (!should_stop() && !shared->check.finding_count &&
         work(&t, "with nothing made to fail") == RESULT_FAILED)
         trial_blame(&t, "it failed");
+    keep_later_libraries(&t);
     trial_close(&t);
     return !should_stop() && !shared->check.finding_count;
 }
