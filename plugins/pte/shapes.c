@@ -180,16 +180,30 @@ static bool has_batch_of(value x, value other)
            memcmp(x->shape.dims, other->shape.dims, (size_t)(x->shape.rank - 2) * sizeof(int32_t)) == 0;
 }
 
+/* The shape that an operand had before its batch axes were flattened, or else its own. */
+static tenon_shape unflattened(value x)
+{
+    value source = before(x, TENON_OP_RESHAPE);
+    return source->shape.rank > x->shape.rank && has_matrices_of(source, x) ? source->shape : x->shape;
+}
+
+static value with_batch(importer *im, value x, tenon_shape like)
+{
+    memcpy(&like.dims[like.rank - 2], &x->shape.dims[x->shape.rank - 2], 2 * sizeof *like.dims);
+    return reshaped(im, x, like);
+}
+
 value multiplied(importer *im, value a, value b)
 {
-    value left = before(a, TENON_OP_RESHAPE);
-    value right = before(b, TENON_OP_RESHAPE);
-    if (!has_batch_of(a, b) || !has_batch_of(left, right) || !has_matrices_of(left, a) ||
-        !has_matrices_of(right, b))
+    if (!has_batch_of(a, b))
         return combine(im, TENON_OP_MATMUL, a, b);
+    tenon_shape batch = unflattened(a);
+    tenon_shape other = unflattened(b);
+    if (other.rank > b->shape.rank && other.rank < batch.rank)
+        batch = other;
+    value left = with_batch(im, a, batch);
+    value right = with_batch(im, b, batch);
     value shared = before(right, TENON_OP_EXPAND);
-    tenon_shape shape = a->shape;
-    shape.dims[shape.rank - 1] = b->shape.dims[shape.rank - 1];
-    return reshaped(im, combine(im, TENON_OP_MATMUL, left, has_matrices_of(shared, right) ? shared : right),
-                    shape);
+    value y = combine(im, TENON_OP_MATMUL, left, has_matrices_of(shared, right) ? shared : right);
+    return healthy(im) ? with_batch(im, y, a->shape) : y;
 }

@@ -1,2 +1,19 @@
-EXTRA_DIST += tests/pte/lowering.py tests/pte/make_cases.py tests/pte/networks.py \
+EXTRA_DIST += tests/pte/fixtures tests/pte/lowering.py tests/pte/make_cases.py tests/pte/networks.py \
 	tests/pte/programs.py tests/pte/race.py tests/pte/unpack_fixtures.py
+
+if BUILD_CPU
+if BUILD_OPTIMISE
+check_PROGRAMS += tests/pte/pte
+tests_pte_pte_SOURCES = tests/pte/container.c tests/pte/damage.c tests/pte/fixtures.c tests/pte/fixtures.h \
+	tests/pte/operators.c
+tests_pte_pte_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_pte_pte_LDADD = $(TEST_LDADD)
+
+if BUILD_ETHOSU
+check_PROGRAMS += tests/pte/ethosu
+tests_pte_ethosu_SOURCES = $(ethosu_fakes) tests/pte/ethosu.c tests/pte/fixtures.c tests/pte/fixtures.h
+tests_pte_ethosu_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_pte_ethosu_LDADD = plugins/ethosu/libethosu.la $(TEST_LDADD)
+endif
+endif
+endif

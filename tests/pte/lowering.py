@@ -32,7 +32,7 @@ class Target:
     quantizer: Any = None
 
 
-def xnnpack_quantizer(**options: bool) -> Any:
+def xnnpack_quantizer(**options: int) -> Any:
     from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xq
 
     return xq.XNNPACKQuantizer().set_global(xq.get_symmetric_quantization_config(**options))
@@ -44,10 +44,10 @@ def xnnpack(quantizer: Any = None) -> Target:
     return Target([XnnpackPartitioner()], quantizer)
 
 
-def vulkan(**options: bool) -> Target:
+def vulkan() -> Target:
     from executorch.backends.vulkan.partitioner.vulkan_partitioner import VulkanPartitioner
 
-    return Target([VulkanPartitioner(options)])
+    return Target([VulkanPartitioner()])
 
 
 def ethos_u(npu: str) -> Target:
@@ -55,7 +55,9 @@ def ethos_u(npu: str) -> Target:
     from executorch.backends.arm.quantizer import EthosUQuantizer, get_symmetric_quantization_config
 
     spec = EthosUCompileSpec(npu)
-    return Target([EthosUPartitioner(spec)], EthosUQuantizer(spec).set_global(get_symmetric_quantization_config()))
+    return Target(
+        [EthosUPartitioner(spec)], EthosUQuantizer(spec).set_global(get_symmetric_quantization_config())
+    )
 
 
 # A name with `_qdq` tells the checker that rounding is free.
@@ -66,8 +68,11 @@ TARGETS: dict[str, Callable[[], Target]] = {
     "xnnpack_int8_qdq": lambda: xnnpack(xnnpack_quantizer(is_per_channel=True)),
     "xnnpack_per_tensor_qdq": lambda: xnnpack(xnnpack_quantizer(is_per_channel=False)),
     "xnnpack_dynamic_qdq": lambda: xnnpack(xnnpack_quantizer(is_per_channel=True, is_dynamic=True)),
+    "xnnpack_narrow_qdq": lambda: xnnpack(
+        xnnpack_quantizer(is_per_channel=True, is_dynamic=True, weight_qmin=-8, weight_qmax=7)
+    ),
+    "xnnpack_prepared_qdq": xnnpack,  # for a module that is quantised already
     "vulkan": vulkan,
-    "vulkan_half_qdq": lambda: vulkan(force_fp16=True),
     "u55_qdq": lambda: ethos_u("ethos-u55-128"),
     "u65_qdq": lambda: ethos_u("ethos-u65-256"),
 }

@@ -37,11 +37,15 @@ def save_case(out: Path, name: str, lowered: Any, inputs: Tensors, outputs: Tens
 
 
 def save_fixture(out: Path, name: str, lowered: Any, inputs: Tensors, outputs: Tensors) -> None:
-    """NAME.values holds the number of inputs, the inputs and the outputs: each a type, rank, sizes and elements."""
+    """NAME.values holds an input count, the inputs and the outputs: each a type, rank, sizes and elements."""
     out.mkdir(parents=True, exist_ok=True)
     with (out / f"{name}.values").open("wb") as file:
         for array in map(as_array, (torch.tensor(len(inputs), dtype=torch.int32), *inputs, *outputs)):
-            file.write(struct.pack(f"<{2 + array.ndim}i", TENON_TYPES.index(array.dtype.name), array.ndim, *array.shape))
+            file.write(
+                struct.pack(
+                    f"<{2 + array.ndim}i", TENON_TYPES.index(array.dtype.name), array.ndim, *array.shape
+                )
+            )
             file.write(array.tobytes())
     lowered.write_tensor_data_to_file(str(out))
     for weights in out.glob("_default_external_constant.ptd"):

@@ -11,6 +11,7 @@ from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from lowering import Program
 from torch import Tensor, nn, randn
+from torchao.quantization import Int8DynamicActivationIntxWeightConfig, PerGroup, quantize_
 
 PROGRAMS: dict[str, Callable[[], Program]] = {}
 REFUSED: dict[str, Callable[[], Program]] = {}
@@ -54,16 +55,18 @@ def scrambled(layer: nn.Module) -> nn.Module:
 @program
 def unary() -> Program:
     def run(x: Tensor, p: Tensor) -> list[Tensor]:
-        whole = (torch.abs, torch.neg, torch.sign, torch.floor, torch.ceil, torch.round, torch.trunc, torch.exp)
-        smooth = (torch.expm1, torch.sin, torch.cos, torch.tan, torch.atan, torch.sinh, torch.cosh, torch.asinh)
-        gates = (torch.erf, torch.tanh, torch.sigmoid, F.relu, F.relu6, F.gelu, F.silu, F.hardswish, F.hardsigmoid)
+        whole = (torch.abs, torch.neg, torch.sign, torch.floor, torch.ceil, torch.round, torch.trunc)
+        smooth = (torch.exp, torch.expm1, torch.sin, torch.cos, torch.tan, torch.atan, torch.sinh, torch.cosh)
+        gates = (torch.asinh, torch.erf, torch.tanh, torch.sigmoid, F.relu, F.relu6, F.gelu, F.silu)
+        gates += (F.hardswish, F.hardsigmoid)
         rare = (F.mish, F.selu, F.softplus, F.logsigmoid, F.glu, F.hardshrink, torch.square, torch.isinf)
-        positive = (torch.sqrt, torch.rsqrt, torch.log, torch.log2, torch.log10, torch.log1p, torch.reciprocal)
-        fractions = (torch.asin, torch.acos, torch.atanh, torch.logit)
+        positive = (torch.sqrt, torch.rsqrt, torch.log, torch.log2, torch.log10, torch.log1p)
+        fractions = (torch.reciprocal, torch.asin, torch.acos, torch.atanh, torch.logit)
         return [
             *(f(x) for f in whole + smooth + gates + rare), *(f(p) for f in positive + fractions),
-            F.gelu(x, approximate="tanh"), F.elu(x, 0.7), F.celu(x, 2.0), F.leaky_relu(x, 0.2), F.hardtanh(x, -0.5, 2),
-            x.clamp(min=-1), x.clamp(max=0.5), x.clamp(-p, p), torch.logit(p, 0.3), torch.acosh(p + 1), x.log().isnan(),
+            F.gelu(x, approximate="tanh"), F.elu(x, 0.7), F.celu(x, 2.0), F.leaky_relu(x, 0.2),
+            F.hardtanh(x, -0.5, 2), x.clamp(min=-1), x.clamp(max=0.5), x.clamp(-p, p), torch.logit(p, 0.3),
+            torch.acosh(p + 1), x.log().isnan(),
         ]  # fmt: skip
 
     return Program(Function(run), (randn(2, 4) * 3, torch.rand(2, 4) * 0.9 + 0.05))
@@ -73,12 +76,13 @@ def unary() -> Program:
 def binary() -> Program:
     def run(a: Tensor, b: Tensor) -> list[Tensor]:
         return [
-            a + b, a - b, a * b, a / b, a + 2, 3 - a, a * 0.5, a / 4, a**2, a**3, a.abs() ** 0.5, 2**a, a.abs() ** b,
-            torch.add(a, b, alpha=2.5), torch.sub(a, b, alpha=-3), torch.rsub(a, 2, alpha=3), F.relu(a + b),
-            torch.div(a, b, rounding_mode="floor"), torch.div(a, b, rounding_mode="trunc"), a % b, a.fmod(b), a % 0.7,
-            torch.maximum(a, b), torch.minimum(a, b), torch.atan2(a, b), a < b, a <= b, a > b, a >= 0.5, a == b, a != 1,
-            torch.where(a > 0, a, b), a.masked_fill(b < 0, -2), (a > 0) & (b > 0), (a > 0) | (b > 0), ~(a > b),
-            (a > 0) ^ (b > 0), torch.logical_and(a, b), F.silu(a) * (a + b),
+            a + b, a - b, a * b, a / b, a + 2, 3 - a, a * 0.5, a / 4, a**2, a**3, a.abs() ** 0.5, 2**a,
+            a.abs() ** b, torch.add(a, b, alpha=2.5), torch.sub(a, b, alpha=-3), torch.rsub(a, 2, alpha=3),
+            F.relu(a + b), torch.div(a, b, rounding_mode="floor"), torch.div(a, b, rounding_mode="trunc"),
+            a % b, a.fmod(b), a % 0.7, torch.maximum(a, b), torch.minimum(a, b), torch.atan2(a, b), a < b,
+            a <= b, a > b, a >= 0.5, a == b, a != 1, torch.where(a > 0, a, b), a.masked_fill(b < 0, -2),
+            (a > 0) & (b > 0), (a > 0) | (b > 0), ~(a > b), (a > 0) ^ (b > 0), torch.logical_and(a, b),
+            F.silu(a) * (a + b),
         ]  # fmt: skip
 
     return Program(Function(run), (randn(2, 3, 2), randn(3, 1)))
@@ -88,10 +92,11 @@ def binary() -> Program:
 def integers() -> Program:
     def run(i: Tensor, j: Tensor, x: Tensor) -> list[Tensor]:
         return [
-            i + j, i * 3, i // j, i % j, i.fmod(j), torch.div(i, j, rounding_mode="trunc"), i / j, i * x, i + 0.5, i > 0.5,
-            i < j, i.abs(), i.clamp(-2, 3), F.relu(i), i.float(), x.int(), x.bool(), x.half().float(), (i > 0).sum(),
-            (i > 0) + (j > 2), i.cumsum(0), j.sqrt(), i.amax(0), torch.arange(6) + i, torch.arange(1, 4, 0.5) * x,
-            torch.full_like(i, 7), torch.zeros(6) + x, torch.ones_like(x), i == 2**40,
+            i + j, i * 3, i // j, i % j, i.fmod(j), torch.div(i, j, rounding_mode="trunc"), i / j, i * x,
+            i + 0.5, i > 0.5, i < j, i.abs(), i.clamp(-2, 3), F.relu(i), i.float(), x.int(), x.bool(),
+            x.half().float(), (i > 0).sum(), (i > 0) + (j > 2), i.cumsum(0), j.sqrt(), i.amax(0),
+            torch.arange(6) + i, torch.arange(1, 4, 0.5) * x, torch.full_like(i, 7), torch.zeros(6) + x,
+            torch.ones_like(x), i == 2**40,
         ]  # fmt: skip
 
     return Program(Function(run), (torch.arange(-9, 9, 3), torch.arange(1, 7).int(), randn(6) * 4), PORTABLE)
@@ -101,11 +106,12 @@ def integers() -> Program:
 def reductions() -> Program:
     def run(x: Tensor) -> list[Tensor]:
         return [
-            x.sum(), x.sum(1), x.sum((0, -1), True), x.mean(), x.mean((2, 3), True), x.mean((-1, -2)), x.mean(1),
-            x.amax(2, True), x.amin((1, 2)), x.max(), x.min(), *x.max(1), *x.min(-1, True), x.argmax(), x.argmax(2),
-            x.argmin(1, True), x.prod(1), x.var(1), x.var((2, 3), correction=0, keepdim=True), x.std(-1),
-            *torch.var_mean(x, 1), (x > 1).any(), (x > 1).any(1), (x > -1).all(2), x.cumsum(2), *x.topk(2),
-            *x.topk(2, 1, largest=False), x.softmax(-1), x.softmax(1), x.log_softmax(2), F.normalize(x), x.norm(dim=1),
+            x.sum(), x.sum(1), x.sum((0, -1), True), x.mean(), x.mean((2, 3), True), x.mean((-1, -2)),
+            x.mean(1), x.amax(2, True), x.amin((1, 2)), x.max(), x.min(), *x.max(1), *x.min(-1, True),
+            x.argmax(), x.argmax(2), x.argmin(1, True), x.prod(1), x.var(1),
+            x.var((2, 3), correction=0, keepdim=True), x.std(-1), *torch.var_mean(x, 1), (x > 1).any(),
+            (x > 1).any(1), (x > -1).all(2), x.cumsum(2), *x.topk(2), *x.topk(2, 1, largest=False),
+            x.softmax(-1), x.softmax(1), x.log_softmax(2), F.normalize(x), x.norm(dim=1),
         ]  # fmt: skip
 
     return Program(Function(run), (randn(1, 3, 2, 4),))
@@ -116,10 +122,11 @@ def shapes() -> Program:
     def run(x: Tensor) -> list[Tensor]:
         y = x + 1
         return [
-            y.view(4, -1) * 2, y.flatten(1), x.permute(3, 0, 2, 1), x.transpose(1, 2), x[0, 0].t(), x.squeeze(0),
-            x.unsqueeze(-1), x[:, 1:3], x[..., ::2], x[:, :, -1], x[:, -3:-1, 1:], x[:, :1].expand(2, 3, -1, -1),
-            x.repeat(2, 1, 1, 1, 1), torch.cat([x, y], 1), torch.cat([x, y, x, y, x], -1)[:, 0], torch.stack([x, y], 2),
-            *x.split([1, 3], 1), *x.chunk(2, -1), *x.unbind(2), x.flip(1, 3), x.roll((1, -1), (1, 3)), x.roll(5),
+            y.view(4, -1) * 2, y.flatten(1), x.permute(3, 0, 2, 1), x.transpose(1, 2), x[0, 0].t(),
+            x.squeeze(0), x.unsqueeze(-1), x[:, 1:3], x[..., ::2], x[:, :, -1], x[:, -3:-1, 1:],
+            x[:, :1].expand(2, 3, -1, -1), x.repeat(2, 1, 1, 1, 1), torch.cat([x, y], 1),
+            torch.cat([x, y, x, y, x], -1)[:, 0], torch.stack([x, y], 2), *x.split([1, 3], 1),
+            *x.chunk(2, -1), *x.unbind(2), x.flip(1, 3), x.roll((1, -1), (1, 3)), x.roll(5),
             F.pad(x, (1, 0, 0, 2), value=1.5), F.pad(x, (-1, 1)), F.pad(x, (2, 1, 1, 0), "reflect"),
             F.pad(x, (1, 0, 0, 1), "replicate"), F.pad(x, (1, 1, 0, 0), "circular"), F.pixel_shuffle(x, 2),
             F.pixel_unshuffle(y[..., :2], 2), x.tril(), x.triu(1), x.unfold(1, 2, 1), x.diagonal(1, 1, 3),
@@ -137,20 +144,25 @@ def indexing() -> Program:
         patched[:, 1:3] = 7
         patched[0] = x[1] * 2
         return [
-            table(i), x[i], x[:, i], x[i, i], x[i, :, i], x[:, i[:, None], i], x.index_select(2, i), x.gather(1, grid),
-            x.scatter(1, grid, x[:2, :2, :2] * 3), x.scatter(1, grid, 5.0), x.scatter_add(1, grid, x), patched,
-            x.index_put((i,), x[:2] + 1), x.index_put((i, i), x[0, 0], accumulate=True), x.index_copy(1, i, x[:, :2] * 2),
+            table(i), x[i], x[:, i], x[i, i], x[i, :, i], x[:, i[:, None], i], x.index_select(2, i),
+            x.gather(1, grid), x.scatter(1, grid, x[:2, :2, :2] * 3), x.scatter(1, grid, 5.0),
+            x.scatter_add(1, grid, x), patched, x.index_put((i,), x[:2] + 1),
+            x.index_put((i, i), x[0, 0], accumulate=True), x.index_copy(1, i, x[:, :2] * 2),
         ]  # fmt: skip
 
-    return Program(Function(run, nn.Embedding(5, 3)), (randn(3, 4, 3), torch.tensor([2, 0])), ("portable", "vulkan"))
+    return Program(
+        Function(run, nn.Embedding(5, 3)), (randn(3, 4, 3), torch.tensor([2, 0])), ("portable", "vulkan")
+    )
 
 
 @program
 def convolutions() -> Program:
     layers = each(
         nn.Conv2d(4, 3, 3, padding=1), nn.Conv2d(4, 2, (3, 2), (2, 1), (0, 1), bias=False),
-        nn.Conv2d(4, 2, 2, dilation=2, groups=2), nn.Conv2d(4, 4, 3, 2, 1, groups=4), nn.Conv2d(4, 8, 3, 2, groups=4),
-        nn.Sequential(nn.Conv2d(4, 2, 1), scrambled(nn.BatchNorm2d(2)), nn.ReLU6()), nn.ConvTranspose2d(4, 1, 3, 2, 1, 1),
+        nn.Conv2d(4, 2, 2, dilation=2, groups=2), nn.Conv2d(4, 4, 3, 2, 1, groups=4),
+        nn.Conv2d(4, 8, 3, 2, groups=4),
+        nn.Sequential(nn.Conv2d(4, 2, 1), scrambled(nn.BatchNorm2d(2)), nn.ReLU6()),
+        nn.ConvTranspose2d(4, 1, 3, 2, 1, 1),
         nn.Sequential(nn.Flatten(2), nn.Conv1d(4, 2, 3, 2, 1), nn.ReLU()),
     )  # fmt: skip
     return Program(layers, (randn(1, 4, 5, 4),), ("portable", "xnnpack", "vulkan", *QUANTISED))
@@ -160,7 +172,8 @@ def convolutions() -> Program:
 def rare_convolutions() -> Program:
     layers = each(
         nn.ConvTranspose2d(4, 6, 2, groups=2, dilation=2), nn.Conv2d(4, 2, 2, padding="same"),
-        nn.Sequential(nn.Flatten(2), nn.ConvTranspose1d(4, 2, 3, 2, 1, 1)), nn.Conv2d(4, 2, 3, 1, 1, padding_mode="reflect"),
+        nn.Sequential(nn.Flatten(2), nn.ConvTranspose1d(4, 2, 3, 2, 1, 1)),
+        nn.Conv2d(4, 2, 3, 1, 1, padding_mode="reflect"),
         nn.Sequential(nn.Conv2d(4, 1, 1), nn.Conv2d(1, 3, 2)), scrambled(nn.PReLU(4)),
     )  # fmt: skip
     return Program(layers, (randn(2, 4, 3, 2),))
@@ -171,14 +184,16 @@ def pools() -> Program:
     def run(x: Tensor) -> list[Tensor]:
         return [
             F.max_pool2d(x, 2), F.max_pool2d(x, 3, 2, 1), F.max_pool2d(x, 2, 2, ceil_mode=True),
-            F.max_pool2d(x, (2, 3), 1, dilation=(2, 1)), F.max_pool2d(x, 2, 3, 1, ceil_mode=True), F.avg_pool2d(x, 2),
-            F.avg_pool2d(x, 3, 2, 1), F.avg_pool2d(x, 3, 2, 1, count_include_pad=False), F.avg_pool2d(x, 3, 2, 1, True),
-            F.avg_pool2d(x, 2, ceil_mode=True), F.avg_pool2d(x, 3, 2, 1, True, divisor_override=5),
-            F.adaptive_avg_pool2d(x, 1), F.adaptive_avg_pool2d(x, (5, 3)), F.adaptive_avg_pool2d(x, (3, 4)),
-            F.max_pool2d(x[0], 2), F.avg_pool1d(x[0], 2), F.adaptive_max_pool2d(x, (1, 2)),
+            F.max_pool2d(x, (2, 3), 1, dilation=(2, 1)), F.max_pool2d(x, 2, 3, 1, ceil_mode=True),
+            F.avg_pool2d(x, 2), F.avg_pool2d(x, 3, 2, 1), F.avg_pool2d(x, 3, 2, 1, count_include_pad=False),
+            F.avg_pool2d(x, 3, 2, 1, True), F.avg_pool2d(x, 2, ceil_mode=True),
+            F.avg_pool2d(x, 3, 2, 1, True, divisor_override=5), F.adaptive_avg_pool2d(x, 1),
+            F.adaptive_avg_pool2d(x, (5, 3)), F.adaptive_avg_pool2d(x, (3, 4)),
+            F.max_pool2d(x[0], 2), F.avg_pool1d(x[0], 2),
+            F.adaptive_max_pool2d(x, (1, 2)),
         ]  # fmt: skip
 
-    return Program(Function(run), (randn(1, 2, 5, 6),))
+    return Program(Function(run), (randn(1, 2, 5, 6),), ("portable", "vulkan"))
 
 
 @program
@@ -187,8 +202,9 @@ def resizes() -> Program:
         return [
             F.interpolate(x, scale_factor=2), F.interpolate(x, (5, 3)), F.interpolate(x, scale_factor=1.7),
             F.interpolate(x, (5, 7), mode="bilinear"), F.interpolate(x, (1, 2), mode="bilinear"),
-            F.interpolate(x, scale_factor=2, mode="bilinear", align_corners=True), F.grid_sample(x, grid, align_corners=False),
-            F.grid_sample(x, grid, "nearest", "border", True), F.grid_sample(x, grid, "bilinear", "reflection", False),
+            F.interpolate(x, scale_factor=2, mode="bilinear", align_corners=True),
+            F.grid_sample(x, grid, align_corners=False), F.grid_sample(x, grid, "nearest", "border", True),
+            F.grid_sample(x, grid, "bilinear", "reflection", False),
             F.grid_sample(x, grid, "bilinear", "reflection", True),
         ]  # fmt: skip
 
@@ -214,7 +230,12 @@ def products() -> Program:
             torch.einsum("bij,kj->bki", a, b),
         ]  # fmt: skip
 
-    return Program(Function(run, nn.Linear(4, 5), nn.Linear(4, 2, False)), (randn(2, 3, 4), randn(2, 4)))
+    # Not for Vulkan, whose exporter loses addmm's alpha and beta.
+    return Program(
+        Function(run, nn.Linear(4, 5), nn.Linear(4, 2, False)),
+        (randn(2, 3, 4), randn(2, 4)),
+        ("portable", "xnnpack"),
+    )
 
 
 @program
@@ -247,14 +268,21 @@ def small_network() -> nn.Module:
 
 @program
 def network() -> Program:
-    targets = ("portable", "xnnpack", "vulkan", *QUANTISED, "vulkan_half_qdq", "u55_qdq", "u65_qdq")
+    targets = ("portable", "xnnpack", "vulkan", "portable_qdq", "xnnpack_int8_qdq")
     return Program(small_network(), (randn(1, 3, 8, 6),), targets)
 
 
 @program
 def channels_last() -> Program:
     image = randn(1, 3, 8, 6).contiguous(memory_format=torch.channels_last)
-    return Program(small_network().to(memory_format=torch.channels_last), (image,), ("portable", "xnnpack"))
+    return Program(small_network().to(memory_format=torch.channels_last), (image,), PORTABLE)
+
+
+@program
+def channels_last_input() -> Program:
+    return Program(
+        small_network(), (randn(1, 3, 8, 6).contiguous(memory_format=torch.channels_last),), ("xnnpack",)
+    )
 
 
 @program
@@ -273,7 +301,9 @@ def half() -> Program:
 
 @program
 def external() -> Program:
-    return Program(small_network(), (randn(1, 3, 8, 6),), ("portable", "xnnpack"), config={"external_constants": True})
+    return Program(
+        small_network(), (randn(1, 3, 8, 6),), ("portable", "xnnpack"), config={"external_constants": True}
+    )
 
 
 @program
@@ -314,7 +344,53 @@ def state() -> Program:
 
 @program
 def saved_state() -> Program:
-    return Program(Accumulator(5.0), (randn(4),), PORTABLE, config={"passes": [InitializedMutableBufferPass(["total"])]})
+    return Program(
+        Accumulator(5.0), (randn(4),), PORTABLE, config={"passes": [InitializedMutableBufferPass(["total"])]}
+    )
+
+
+@program
+def four_bits() -> Program:
+    return Program(nn.Linear(8, 6), (randn(2, 8),), ("xnnpack_narrow_qdq",))
+
+
+@program
+def grouped_bits() -> Program:
+    layer = nn.Sequential(nn.Linear(64, 4))
+    quantize_(
+        layer, Int8DynamicActivationIntxWeightConfig(weight_dtype=torch.int4, weight_granularity=PerGroup(32))
+    )
+    return Program(layer, (randn(2, 64),), ("xnnpack_prepared_qdq",))
+
+
+@program
+def quantised_kernels() -> Program:
+    def run(x: Tensor, i: Tensor) -> list[Tensor]:
+        ops, int8 = torch.ops.quantized_decomposed, (-128, 127, torch.int8)
+        scales, zeros = torch.tensor([0.1, 0.05, 0.2]), torch.tensor([3, 0, -7])
+        q = ops.quantize_per_tensor(x, 0.02, 5, *int8)
+        narrow = ops.quantize_per_channel(x, scales, zeros, 0, -8, 7, torch.int8)
+        return [
+            q, q.float(), ops.dequantize_per_tensor(q.t(), 0.5, -1, *int8),
+            ops.quantize_per_tensor(x, 0.1, 9, 2, 14, torch.uint8),
+            ops.dequantize_per_channel(narrow, scales, zeros, 0, *int8),
+            ops.embedding_byte(q, scales, zeros.float(), -128, 127, i),
+        ]  # fmt: skip
+
+    return Program(Function(run), (randn(3, 4) * 2, torch.tensor([2, 0])), PORTABLE)
+
+
+@program
+def residual() -> Program:
+    """Without the concatenation of small_network(), which the Arm exporter gets wrong (see doc/pte.md)."""
+
+    def run(stem: nn.Module, block: nn.Module, head: nn.Module, x: Tensor) -> Tensor:
+        y = F.max_pool2d(stem(x), 2)
+        return head(F.adaptive_avg_pool2d(y + block(y), 1).flatten(1))
+
+    stem = nn.Conv2d(3, 4, 3, padding=1)
+    block = nn.Sequential(nn.Conv2d(4, 4, 3, padding=1, groups=4), nn.ReLU6(), nn.Conv2d(4, 4, 1))
+    return Program(Function(run, stem, block, nn.Linear(4, 10)), (randn(1, 3, 8, 6),), ("u55_qdq", "u65_qdq"))
 
 
 @program
@@ -327,7 +403,11 @@ def two_delegates() -> Program:
 
 @refused
 def branch() -> Program:
-    return Program(Function(lambda x: torch.cond(x.sum() > 0, lambda y: y.sin(), lambda y: y.cos(), (x,))), (randn(3),), PORTABLE)
+    return Program(
+        Function(lambda x: torch.cond(x.sum() > 0, lambda y: y.sin(), lambda y: y.cos(), (x,))),
+        (randn(3),),
+        PORTABLE,
+    )
 
 
 @refused
@@ -337,4 +417,6 @@ def operator() -> Program:
 
 @refused
 def argument() -> Program:
-    return Program(Function(lambda x: F.max_pool2d(x, 2, return_indices=True)), (randn(1, 1, 4, 4),), PORTABLE)
+    return Program(
+        Function(lambda x: F.max_pool2d(x, 2, return_indices=True)), (randn(1, 1, 4, 4),), PORTABLE
+    )

@@ -25,8 +25,19 @@ def inputs_of(case: Path) -> list[Path]:
 
 
 def tenon_ms(case: Path, threads: int, runs: int) -> float:
-    command = [os.environ.get("TENON", "tenon"), "bench", str(case / "model.pte"), "--json", "--backends", "cpu"]
-    command += [f"--threads={threads}", f"--runs={runs}", *(word for path in inputs_of(case) for word in ("-i", str(path)))]
+    command = [
+        os.environ.get("TENON", "tenon"),
+        "bench",
+        str(case / "model.pte"),
+        "--json",
+        "--backends",
+        "cpu",
+    ]
+    command += [
+        f"--threads={threads}",
+        f"--runs={runs}",
+        *(word for path in inputs_of(case) for word in ("-i", str(path))),
+    ]
     return float(json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)["median_ms"])
 
 
@@ -55,8 +66,11 @@ def main() -> int:
     for threads in args.threads:
         portable_lib._unsafe_reset_threadpool(threads)
         for case in args.cases:
-            rounds = [(tenon_ms(case, threads, args.runs), executorch_ms(case, args.runs)) for _ in range(args.rounds)]
-            ours, theirs = (statistics.median(times) for times in zip(*rounds))
+            rounds = [
+                (tenon_ms(case, threads, args.runs), executorch_ms(case, args.runs))
+                for _ in range(args.rounds)
+            ]
+            ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
             slower += ours > theirs
             print(f"{case.name:32} {threads:7} {ours:9.2f} {theirs:14.2f} {ours / theirs:6.2f}", flush=True)
     return int(slower > 0)

@@ -9,7 +9,7 @@ enum { MOST_ARGUMENTS = 16 };
 /* A call that is being converted. Its arguments fit its row's signature. */
 typedef struct operation {
     const struct aten_operator *row;
-    slot *args[MOST_ARGUMENTS];
+    slot *args[MOST_ARGUMENTS]; /* NULL after the last */
     size_t arg_count;
     slot *result;    /* a tensor, a list of them, or a number */
     tenon_type type; /* of the first result */

@@ -23,7 +23,7 @@ static bool fits(const operation *op, const char *signature)
 {
     size_t i = 0;
     for (; signature[i] && signature[i] != '*'; i++)
-        if (i == op->arg_count || !fits_letter(op->args[i], signature[i]))
+        if (!op->args[i] || !fits_letter(op->args[i], signature[i]))
             return false;
     return signature[i] == '*' || i == op->arg_count;
 }
@@ -47,7 +47,7 @@ static const aten_operator *find_row(importer *im, const char *operator_name, co
             return row;
         is_known = true;
     }
-    refuse(im, is_known ? "this form of the operator is not supported" : "this operator is not supported");
+    refuse(im, "%s is not supported%s", operator_name, is_known ? " with these kinds of arguments" : "");
     return NULL;
 }
 
@@ -69,6 +69,11 @@ void give_result(importer *im, const operation *op, size_t index, value x)
         malformed(im, "it has only %zu results", result_count(op));
 }
 
+static bool gives_number(const aten_operator *row)
+{
+    return row->convert == convert_size || row->convert == convert_item || row->convert == convert_arithmetic;
+}
+
 static void convert_call(importer *im, const char *operator_name, fb_vector args, size_t arg_count)
 {
     operation op = {.arg_count = arg_count, .result = slot_at(im, tenon_fb_int_at(args, args.count - 1))};
@@ -78,6 +83,10 @@ static void convert_call(importer *im, const char *operator_name, fb_vector args
     if (!op.row || !result_count(&op))
         return;
     op.type = result_at(im, &op, 0)->declared.type;
+    if (op.type == TENON_TYPE_UNKNOWN && !gives_number(op.row)) {
+        malformed(im, "a result that should be a tensor is not one");
+        return;
+    }
     value first = op.row->convert(im, &op);
     if (!first)
         return;

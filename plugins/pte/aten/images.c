@@ -186,14 +186,17 @@ value convert_adaptive_pool(importer *im, operation *op)
     if (!require_rank(im, x, 3, 4) || size.at[0] < 1 || size.at[1] < 1)
         return x;
     const int32_t *dims = &x->shape.dims[x->shape.rank - 2];
-    if (dims[0] % size.at[0] || dims[1] % size.at[1]) {
+    bool is_even = dims[0] % size.at[0] == 0 && dims[1] % size.at[1] == 0;
+    if (!is_even && op->row->op == TENON_OP_MAX_POOL)
+        refuse(im, "an output size that does not divide the input's is not supported");
+    if (!is_even) {
         value narrowed = step(im, PLAIN(FULLY_CONNECTED, x, averaging_matrix(im, dims[1], size.at[1])));
         return combine(im, TENON_OP_MATMUL, averaging_matrix(im, dims[0], size.at[0]), narrowed);
     }
     two kernel = {{dims[0] / size.at[0], dims[1] / size.at[1]}};
     pool p = {kernel, kernel, {0}};
     return channels_first(
-        im, pooled(im, TENON_OP_AVERAGE_POOL, channels_last(im, x), &p, false, TENON_INTS(COUNT_PADS, 0)), x);
+        im, pooled(im, op->row->op, channels_last(im, x), &p, false, TENON_INTS(DILATIONS, 1, 1)), x);
 }
 
 /* (input, output_size, scale_factors), with align_corners before the last if it is bilinear. */

@@ -1,11 +1,19 @@
 /* Matrix products and norms. */
 #include "aten.h"
 
+/* PyTorch takes any bias that broadcasts to the result. */
+static value linear(importer *im, value x, value weights, value bias)
+{
+    bool takes_bias = bias && tenon_shape_equal(&bias->shape, &TENON_SHAPE(weights->shape.dims[0]));
+    value y = step(im, PLAIN(FULLY_CONNECTED, x, weights, takes_bias ? bias : NULL));
+    return bias && !takes_bias ? combine(im, TENON_OP_ADD, y, bias) : y;
+}
+
 value convert_linear(importer *im, operation *op)
 {
     value x = tensor_arg(im, op, 0);
     value weights = tensor_arg(im, op, 1);
-    return step(im, PLAIN(FULLY_CONNECTED, x, weights, tensor_arg(im, op, 2)));
+    return linear(im, x, weights, tensor_arg(im, op, 2));
 }
 
 static bool is_weight(value x)
@@ -19,11 +27,8 @@ static bool is_weight(value x)
 /* A linear layer arrives with its weights transposed, and swapping them back finds the stored ones. */
 static value product(importer *im, value a, value b, value bias)
 {
-    if (b->shape.rank == 2 && b->type == TENON_TYPE_FLOAT32 && is_weight(b)) {
-        bool takes_bias = bias && tenon_shape_equal(&bias->shape, &TENON_SHAPE(b->shape.dims[1]));
-        value y = step(im, PLAIN(FULLY_CONNECTED, a, swapped(im, b, 0, 1), takes_bias ? bias : NULL));
-        return bias && !takes_bias ? combine(im, TENON_OP_ADD, y, bias) : y;
-    }
+    if (b->shape.rank == 2 && b->type == TENON_TYPE_FLOAT32 && is_weight(b))
+        return linear(im, a, swapped(im, b, 0, 1), bias);
     value y = multiplied(im, a, b);
     return bias ? combine(im, TENON_OP_ADD, y, bias) : y;
 }

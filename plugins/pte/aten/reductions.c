@@ -28,7 +28,13 @@ value convert_reduce(importer *im, operation *op)
     value x = typed_arg(im, op, 0, op->type);
     if (op->arg_count < 3)
         return reduced(im, op->row->op, x, all_axes(x), false);
-    return reduced(im, op->row->op, x, listed_or_all(im, op, x), int_arg(op, 2, 0));
+    uint32_t mask = listed_or_all(im, op, x);
+    bool keep = int_arg(op, 2, 0);
+    if (x->shape.rank != 4 || mask != (1U << 2 | 1U << 3))
+        return reduced(im, op->row->op, x, mask, keep);
+    /* A global pool asks for NHWC like other image operators, so the transposes before it cancel. */
+    value y = reduced(im, op->row->op, PERMUTED(im, x, 0, 2, 3, 1), 1U << 1 | 1U << 2, keep);
+    return keep ? PERMUTED(im, y, 0, 3, 1, 2) : y;
 }
 
 static value position_of_extreme(importer *im, const operation *op, value x, int32_t axis, bool keep)
