@@ -37,6 +37,8 @@ static const scenario scenarios[] = {
     {"cpu-state", tflite_lstm, "tflite cpu", {ON_CPU}, SCENARIO_YAML},
     {"cpu-onnx", onnx_small, "onnx optimise cpu", {ON_CPU}, SCENARIO_SLOW},
     {"cpu-threads", onnx_large, "onnx optimise cpu", {ON_CPU, "runtime.threads=2"}},
+    {"pte-portable", pte_portable, "pte optimise cpu", {ON_CPU}, SCENARIO_SLOW},
+    {"pte-delegated", pte_delegated, "pte cpu", {ON_CPU}},
     {"dump", onnx_sum, "dump onnx cpu", {ON_CPU, "dump.directory=bundles", "dump.inputs=true", "dump.max_bundles=2"}, SCENARIO_LATE},
     {"ffi", onnx_custom, "onnx cpu ffi", ON_FFI},
     {"isolate", tflite_quantised, "isolate tflite cpu", {ON_CPU, "cpu.isolation=process"}, SCENARIO_ISOLATED},
