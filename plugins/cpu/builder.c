@@ -1,11 +1,11 @@
 #include "builder.h"
 
-enum { KEPT_CHUNK = 16 << 10 };
+enum { FIRST_CHUNK = 1 << 10, LARGEST_CHUNK = 32 << 10, SMALL_ALIGNMENT = 16 };
 
 struct cpu_kept {
     struct cpu_kept *next;
     char *free;
-    size_t left;
+    size_t left, room;
 };
 
 static void *noting_failure(struct cpu_builder *builder, void *memory)
@@ -25,19 +25,20 @@ void *cpu_keep(struct cpu_builder *builder, size_t count, size_t size)
             tenon_fail(builder->call, TENON_ERROR_LIMIT, builder->node, "its tables are too large");
         return NULL;
     }
-    bytes = tenon_align(bytes);
+    size_t alignment = count > 1 && bytes > TENON_ALIGNMENT ? TENON_ALIGNMENT : SMALL_ALIGNMENT;
     struct cpu_kept *kept = builder->program->kept;
-    if (!kept || kept->left < bytes) {
-        size_t room = cpu_max(bytes, KEPT_CHUNK);
-        kept = builder->call->host->alloc(builder->call, 1, sizeof *kept + TENON_ALIGNMENT + room);
+    if (!kept || kept->left < bytes + alignment) {
+        size_t room =
+            cpu_max(bytes + alignment, kept ? cpu_min(kept->room, LARGEST_CHUNK / 2) * 2 : FIRST_CHUNK);
+        kept = builder->call->host->alloc(builder->call, 1, sizeof *kept + room);
         if (!noting_failure(builder, kept))
             return NULL;
-        char *start = (char *)(kept + 1);
-        *kept = (struct cpu_kept){builder->program->kept, start + -(uintptr_t)start % TENON_ALIGNMENT, room};
+        *kept = (struct cpu_kept){builder->program->kept, (char *)(kept + 1), room, room};
         builder->program->kept = kept;
     }
-    kept->free += bytes;
-    kept->left -= bytes;
+    size_t taken = -(uintptr_t)kept->free % alignment + bytes;
+    kept->free += taken;
+    kept->left -= taken;
     return kept->free - bytes;
 }
 

@@ -33,7 +33,7 @@ struct cpu_group {
 /* Adds the steps of a group, or returns false, having done nothing, if it has no kernel for it. */
 typedef bool cpu_build_fn(struct cpu_builder *builder, const struct cpu_group *group);
 
-/* Zeroed memory that lives as long as the program, aligned to TENON_ALIGNMENT. */
+/* Zeroed memory that lives as long as the program. An array that is longer than a cache line starts one. */
 void *cpu_keep(struct cpu_builder *builder, size_t count, size_t size);
 /* Zeroed memory that lives until cpu_drop() or the end of the compilation. */
 void *cpu_temporary(struct cpu_builder *builder, size_t count, size_t size);

@@ -11,8 +11,7 @@ enum {
     LEAST_SHARED_WORK = 16000, /* about three microseconds */
     LEAST_WORK_ON_SHARES = 3000,
     WORK_FOR_A_TASK = 1 << 18, /* a spare one evens out the loads, but takes its data along */
-    BYTES_READ_FOR_A_UNIT = 16,
-    BYTES_PASSED_FOR_A_UNIT = 5,
+    BYTES_FOR_A_UNIT = 5,      /* from memory, or from the cache of another core */
     MOST_PREFETCHED = 16 << 10,
 };
 
@@ -131,8 +130,7 @@ static bool shares_channels(const struct cpu_step *step, size_t workers)
                                               (double)(layer->output_lines * layer->output_line_bytes));
     double imbalance =
         largest_share(layer->images * line_units(layer), workers) - largest_share(layer->most_parts, workers);
-    return step->work * imbalance + (double)layer->weight_bytes / BYTES_READ_FOR_A_UNIT >
-           traffic / BYTES_PASSED_FOR_A_UNIT;
+    return step->work * imbalance * BYTES_FOR_A_UNIT + (double)layer->weight_bytes > traffic;
 }
 
 static void schedule_alone(struct cpu_step *step)

@@ -34,9 +34,19 @@ void cpu_run_tasks(const struct cpu_step *step, const struct cpu_run *run)
     cpu_pool_run(step->workers > 1 ? run->pool : NULL, &(struct cpu_job){run_task, step, run, step->tasks});
 }
 
+/* A step's operands and data follow it in memory. In a long program they have left the caches since its last
+ * run, and would be waited for one by one. */
+static void prefetch_step(const struct cpu_step *step)
+{
+    for (size_t at = 0; at < 2 * sizeof *step; at += TENON_ALIGNMENT)
+        __builtin_prefetch((const void *)((uintptr_t)step + at)); // NOLINT(performance-no-int-to-ptr)
+}
+
 static tenon_status run_steps(const struct cpu_program *program, const struct cpu_run *run)
 {
     for (const struct cpu_step *step = program->steps; step; step = step->next) {
+        if (step->next)
+            prefetch_step(step->next);
         TENON_TRY(run->call->host->poll(run->call));
         bool timed = run->bindings->profile && !step->reports_time;
         uint64_t start = timed ? cpu_now() : 0;

@@ -6,6 +6,7 @@
 typedef vi sum_vector;
 #define MAX_HEIGHT 8
 #define MIN_HEIGHT (DOT_DEPTH == 8 ? 2 : 1)
+#define PREFETCHES false
 #define STEP_DEPTH DOT_DEPTH
 #define OPERAND_SIZE sizeof(dot_operand)
 #define WEIGHT_SIZE 1

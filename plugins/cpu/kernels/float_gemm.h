@@ -7,6 +7,7 @@
 typedef vf sum_vector;
 #define MAX_HEIGHT 8
 #define MIN_HEIGHT 1
+#define PREFETCHES (!LOAD_AHEAD)
 #define STEP_DEPTH 1
 #define OPERAND_SIZE sizeof(float)
 #define WEIGHT_SIZE sizeof(float)

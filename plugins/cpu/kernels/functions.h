@@ -35,14 +35,19 @@ INLINE vf vf_exp(vf x)
     return mantissa * (vf)((half + 127) << 23) * (vf)((power - half + 127) << 23);
 }
 
-/* 1 + e^-x. Its error grows to a few parts in a million where the sigmoid is all but 0. */
-INLINE vf sigmoid_divisor(vf x)
+/* For a power from -126 to 128. */
+INLINE vf power_of_two(vf power)
 {
-    vf power = vf_clamp(x * -1.44269504f, vf_splat(-126), vf_splat(128));
     vf shifted = power + (CPU_ROUNDER + 127), r = power - (shifted - (CPU_ROUNDER + 127));
     vf sum = horner(horner(vf_splat(0.00132630886f), r, 0.00967148789f), r, 0.0555073904f);
     sum = horner(horner(horner(sum, r, 0.240222426f), r, 0.693146973f), r, 1);
-    return horner(sum, (vf)((vi)shifted << 23), 1);
+    return sum * (vf)((vi)shifted << 23);
+}
+
+/* 1 + e^-x. Its relative error grows to a few parts in a million where the sigmoid is all but 0. */
+INLINE vf sigmoid_divisor(vf x)
+{
+    return 1 + power_of_two(vf_clamp(x * -1.44269504f, vf_splat(-126), vf_splat(128)));
 }
 
 INLINE vf vf_sigmoid(vf x)
@@ -100,10 +105,15 @@ INLINE vf vf_erf(vf x)
     return vf_copy_sign(vf_select(size < 0.125f, series, 1 - erf_tail(x)), x);
 }
 
+/* The logarithm of the normal distribution's tail is fitted by a polynomial, which leaves an error of 1e-7 in
+ * the result. */
 INLINE vf vf_gelu(vf x)
 {
-    vf half_tail = 0.5f * erf_tail(x * 0.707106781f);
-    return x * vf_select(x < 0, half_tail, 1 - half_tail);
+    vf size = vf_min(vf_splat(7), vf_abs(x));
+    vf sum = horner(horner(vf_splat(2.90421781e-5f), size, -7.32317551e-4f), size, 7.95375821e-3f);
+    sum = horner(horner(sum, size, -0.0532050548f), size, -0.458934873f);
+    sum = horner(horner(sum, size, -1.15114493f), size, -0.999999098f);
+    return vf_fma(-size, power_of_two(sum), vf_max(vf_splat(0), x));
 }
 
 INLINE vf vf_gelu_tanh(vf x)

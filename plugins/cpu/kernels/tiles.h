@@ -13,12 +13,17 @@
 /* A single row takes several panels at once, so that enough sums are under way. */
 enum { PANEL_WIDTH = PANEL_VECTORS * LANES, ROW_PANELS = 8 / PANEL_VECTORS };
 
+/* A panel's first tiles fetch the next panel, which would otherwise come from memory while one tile waits. */
+enum { TILES_TO_PREFETCH = 4 };
+
 /* With several panels, each has its own rows of `sums`. */
 INLINE void sum_products(const struct cpu_gemm *gemm, sum_vector sums[][PANEL_VECTORS], const char *panel,
-                         size_t row, const size_t rows, const size_t vectors, const size_t panels)
+                         uintptr_t ahead, size_t row, const size_t rows, const size_t vectors,
+                         const size_t panels)
 {
     const size_t height = PADDED(rows), run_bytes = gemm->depth * OPERAND_SIZE;
     const size_t panel_bytes = gemm->segments * gemm->depth * WEIGHT_SIZE * PANEL_WIDTH;
+    const size_t pace = PANEL_WIDTH * WEIGHT_SIZE / OPERAND_SIZE / TILES_TO_PREFETCH;
     const char *inputs[MAX_HEIGHT];
     UNROLL
     for (size_t r = 0; r < height; r++)
@@ -26,13 +31,18 @@ INLINE void sum_products(const struct cpu_gemm *gemm, sum_vector sums[][PANEL_VE
     const size_t *offset = gemm->offsets, *last = offset + gemm->segments;
     do {
         size_t at = *offset, end = at + run_bytes;
+        ahead -= at * pace;
         do {
+            if (PREFETCHES && rows > 1)
+                __builtin_prefetch((const void *)(ahead + at * pace), 0,
+                                   2); // NOLINT(performance-no-int-to-ptr)
             UNROLL
             for (size_t p = 0; p < panels; p++)
                 add_products(sums + p * height, inputs, at, panel + p * panel_bytes, height, vectors);
             panel += vectors * LANES * STEP_DEPTH * WEIGHT_SIZE;
             at += STEP_DEPTH * OPERAND_SIZE;
         } while (at != end);
+        ahead += end * pace;
     } while (++offset != last);
     /* Without this boundary GCC lets the epilogue's needs spill the sums inside the loop. */
     UNROLL
@@ -46,7 +56,10 @@ INLINE void tile(const struct cpu_gemm *gemm, const struct strip *strip, const c
     sum_vector sums[MAX_HEIGHT][PANEL_VECTORS];
     start_sums(strip, sums, row, rows, vectors);
     exchange_halves(sums, PADDED(rows), vectors);
-    sum_products(gemm, sums, panel, row, rows, vectors, 1);
+    size_t share = row / rows < TILES_TO_PREFETCH ? row / rows : TILES_TO_PREFETCH - 1;
+    size_t share_bytes = gemm->segments * gemm->depth * (WEIGHT_SIZE * PANEL_WIDTH / TILES_TO_PREFETCH);
+    sum_products(gemm, sums, panel, (uintptr_t)panel + (TILES_TO_PREFETCH + share) * share_bytes, row, rows,
+                 vectors, 1);
     exchange_halves(sums, PADDED(rows), vectors);
     store_tile(gemm, strip, sums, row, rows, vectors);
 }
@@ -89,7 +102,7 @@ static __attribute__((noinline)) void single_row(const struct cpu_gemm *gemm, co
         start_sums(&strip, sums + p * MIN_HEIGHT, 0, 1, PANEL_VECTORS);
     }
     exchange_halves(sums, ROW_PANELS * MIN_HEIGHT, PANEL_VECTORS);
-    sum_products(gemm, sums, panel, 0, 1, PANEL_VECTORS, ROW_PANELS);
+    sum_products(gemm, sums, panel, 0, 0, 1, PANEL_VECTORS, ROW_PANELS);
     exchange_halves(sums, ROW_PANELS * MIN_HEIGHT, PANEL_VECTORS);
     UNROLL
     for (size_t p = 0; p < ROW_PANELS; p++) {

@@ -69,10 +69,11 @@ struct axis {
 
 /* Runs of contiguous bytes, along two inner axes and any outer ones. */
 struct plan {
-    struct axis outer[2 * TENON_MAX_RANK], shorter, longer;
+    struct axis shorter, longer;
     size_t outer_rank, run;
     size_t from_offset, to_offset;
     size_t blocks, units, units_per_task; /* a unit is one block of the longer axis */
+    struct axis *outer;
 };
 
 #define COPY_RUNS(bytes)                                                                                     \
@@ -172,14 +173,19 @@ static void choose_inner_axes(struct plan *plan)
 void cpu_add_copy(struct cpu_builder *builder, struct cpu_value *input, struct cpu_value *output,
                   const struct cpu_copy *copy)
 {
-    struct cpu_step *step = cpu_add_step(builder, &input, 1, output, sizeof(struct plan));
+    struct axis outer[2 * TENON_MAX_RANK];
+    struct plan draft = {.from_offset = copy->from_offset * copy->element_size,
+                         .to_offset = copy->to_offset * copy->element_size,
+                         .outer = outer};
+    merge_axes(&draft, copy);
+    choose_inner_axes(&draft);
+    size_t outer_bytes = draft.outer_rank * sizeof *outer;
+    struct cpu_step *step = cpu_add_step(builder, &input, 1, output, sizeof draft + outer_bytes);
     if (!step)
         return;
     struct plan *plan = step->data;
-    plan->from_offset = copy->from_offset * copy->element_size;
-    plan->to_offset = copy->to_offset * copy->element_size;
-    merge_axes(plan, copy);
-    choose_inner_axes(plan);
+    *plan = draft;
+    plan->outer = memcpy(plan + 1, outer, outer_bytes);
     plan->units = plan->blocks = cpu_divide_up(plan->longer.size, BLOCK);
     for (size_t i = 0; i < plan->outer_rank; i++)
         plan->units *= plan->outer[i].size;
