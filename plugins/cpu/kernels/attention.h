@@ -9,7 +9,6 @@
 static void multiply_by_panel(const float *matrix, size_t rows, size_t depth, const float *panel,
                               size_t columns, float *output, size_t output_stride)
 {
-    static const struct cpu_epilogue plain = {.output = {.min = -INFINITY, .max = INFINITY}};
     const char *pointers[CPU_MAX_ROWS];
     struct cpu_gemm gemm = {.rows = pointers,
                             .offsets = &(size_t){0},
@@ -17,14 +16,13 @@ static void multiply_by_panel(const float *matrix, size_t rows, size_t depth, co
                             .depth = depth,
                             .weights = panel,
                             .end_column = columns,
-                            .output_stride = output_stride * sizeof(float),
-                            .epilogue = &plain};
+                            .output_stride = output_stride * sizeof(float)};
     for (size_t row = 0; row < rows; row += CPU_MAX_ROWS) {
         gemm.row_count = rows - row < CPU_MAX_ROWS ? rows - row : CPU_MAX_ROWS;
         for (size_t i = 0; i < gemm.row_count; i++)
             pointers[i] = (const char *)(matrix + (row + i) * depth);
         gemm.output = (char *)(output + row * output_stride);
-        multiply(&gemm);
+        multiply_plainly(&gemm);
     }
 }
 

@@ -128,4 +128,25 @@ INLINE void store_tile(const struct cpu_gemm *gemm, const struct strip *strip, v
 
 #include "tiles.h"
 
+/* For short sums, setting up an epilogue would take a tenth of the time. */
+static void multiply_plainly(const struct cpu_gemm *gemm)
+{
+    static const struct cpu_epilogue nothing = {.output = {.min = -INFINITY, .max = INFINITY}};
+    static const float zeros[PANEL_WIDTH];
+    size_t column = gemm->first_column;
+    for (; column + PANEL_WIDTH <= gemm->end_column; column += PANEL_WIDTH)
+        cover_panel(gemm, (const char *)gemm->weights + column * gemm->segments * gemm->depth * WEIGHT_SIZE,
+                    (struct strip){.bias = zeros,
+                                   .output = gemm->output + column * sizeof(float),
+                                   .stride = gemm->output_stride,
+                                   .last_lanes = LANES},
+                    PANEL_VECTORS);
+    if (column < gemm->end_column) {
+        struct cpu_gemm rest = *gemm;
+        rest.first_column = column;
+        rest.epilogue = &nothing;
+        multiply(&rest);
+    }
+}
+
 #endif

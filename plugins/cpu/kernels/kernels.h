@@ -181,6 +181,7 @@ void cpu_transpose_words(const void *from, size_t from_stride, void *to, size_t 
 struct cpu_kernels {
     size_t lanes, panel_width;
     void (*gemm)(const struct cpu_gemm *gemm);
+    void (*plain_gemm)(const struct cpu_gemm *gemm); /* without an epilogue or a residual */
     /* A dense matrix times one panel. The stride counts floats. */
     void (*multiply_by_panel)(const float *matrix, size_t rows, size_t depth, const float *panel,
                               size_t columns, float *output, size_t output_stride);

@@ -14,12 +14,12 @@
 enum { PANEL_WIDTH = PANEL_VECTORS * LANES, ROW_PANELS = 8 / PANEL_VECTORS };
 
 /* A panel's first tiles fetch the next panel, which would otherwise come from memory while one tile waits. */
-enum { TILES_TO_PREFETCH = 4 };
+enum { TILES_TO_PREFETCH = 4, LEAST_DEPTH_TO_PREFETCH = 96 };
 
 /* With several panels, each has its own rows of `sums`. */
 INLINE void sum_products(const struct cpu_gemm *gemm, sum_vector sums[][PANEL_VECTORS], const char *panel,
                          uintptr_t ahead, size_t row, const size_t rows, const size_t vectors,
-                         const size_t panels)
+                         const size_t panels, const bool prefetches)
 {
     const size_t height = PADDED(rows), run_bytes = gemm->depth * OPERAND_SIZE;
     const size_t panel_bytes = gemm->segments * gemm->depth * WEIGHT_SIZE * PANEL_WIDTH;
@@ -33,7 +33,7 @@ INLINE void sum_products(const struct cpu_gemm *gemm, sum_vector sums[][PANEL_VE
         size_t at = *offset, end = at + run_bytes;
         ahead -= at * pace;
         do {
-            if (PREFETCHES && rows > 1)
+            if (prefetches)
                 __builtin_prefetch((const void *)(ahead + at * pace), 0,
                                    2); // NOLINT(performance-no-int-to-ptr)
             UNROLL
@@ -51,7 +51,7 @@ INLINE void sum_products(const struct cpu_gemm *gemm, sum_vector sums[][PANEL_VE
 }
 
 INLINE void tile(const struct cpu_gemm *gemm, const struct strip *strip, const char *panel, size_t row,
-                 const size_t rows, const size_t vectors)
+                 const size_t rows, const size_t vectors, const bool prefetches)
 {
     sum_vector sums[MAX_HEIGHT][PANEL_VECTORS];
     start_sums(strip, sums, row, rows, vectors);
@@ -59,30 +59,33 @@ INLINE void tile(const struct cpu_gemm *gemm, const struct strip *strip, const c
     size_t share = row / rows < TILES_TO_PREFETCH ? row / rows : TILES_TO_PREFETCH - 1;
     size_t share_bytes = gemm->segments * gemm->depth * (WEIGHT_SIZE * PANEL_WIDTH / TILES_TO_PREFETCH);
     sum_products(gemm, sums, panel, (uintptr_t)panel + (TILES_TO_PREFETCH + share) * share_bytes, row, rows,
-                 vectors, 1);
+                 vectors, 1, prefetches);
     exchange_halves(sums, PADDED(rows), vectors);
     store_tile(gemm, strip, sums, row, rows, vectors);
 }
 
 /* The last tile of a height overlaps the one before it, and stores some results again. */
-INLINE void cover_panel(const struct cpu_gemm *gemm, const char *panel, size_t column, const size_t vectors)
+INLINE void cover_panel(const struct cpu_gemm *gemm, const char *panel, const struct strip strip,
+                        const size_t vectors)
 {
-    const struct strip strip = strip_of(gemm, column, vectors);
     const size_t count = gemm->row_count, full = FULL_HEIGHT(vectors), half = full / 2;
     size_t row = 0;
+    if (PREFETCHES && vectors == PANEL_VECTORS && gemm->segments * gemm->depth >= LEAST_DEPTH_TO_PREFETCH)
+        for (; row + full <= count; row += full)
+            tile(gemm, &strip, panel, row, full, vectors, true);
     for (; count >= full && row + half < count; row += full)
-        tile(gemm, &strip, panel, row + full < count ? row : count - full, full, vectors);
+        tile(gemm, &strip, panel, row + full < count ? row : count - full, full, vectors, false);
     for (; count >= half && row + 1 < count; row += half)
-        tile(gemm, &strip, panel, row + half < count ? row : count - half, half, vectors);
+        tile(gemm, &strip, panel, row + half < count ? row : count - half, half, vectors, false);
     for (; row < count; row++)
-        tile(gemm, &strip, panel, row, 1, vectors);
+        tile(gemm, &strip, panel, row, 1, vectors, false);
 }
 
 #define DEFINE_PANEL(vectors)                                                                                \
     static __attribute__((noinline)) void panel_##vectors(const struct cpu_gemm *gemm, const char *panel,    \
                                                           size_t column)                                     \
     {                                                                                                        \
-        cover_panel(gemm, panel, column, vectors);                                                           \
+        cover_panel(gemm, panel, strip_of(gemm, column, vectors), vectors);                                  \
     }
 
 DEFINE_PANEL(1)
@@ -102,7 +105,7 @@ static __attribute__((noinline)) void single_row(const struct cpu_gemm *gemm, co
         start_sums(&strip, sums + p * MIN_HEIGHT, 0, 1, PANEL_VECTORS);
     }
     exchange_halves(sums, ROW_PANELS * MIN_HEIGHT, PANEL_VECTORS);
-    sum_products(gemm, sums, panel, 0, 0, 1, PANEL_VECTORS, ROW_PANELS);
+    sum_products(gemm, sums, panel, 0, 0, 1, PANEL_VECTORS, ROW_PANELS, false);
     exchange_halves(sums, ROW_PANELS * MIN_HEIGHT, PANEL_VECTORS);
     UNROLL
     for (size_t p = 0; p < ROW_PANELS; p++) {

@@ -10,6 +10,7 @@ const struct cpu_kernels SIMD_SYMBOL(cpu_kernels_, SIMD_NAME) = {
     .lanes = LANES,
     .panel_width = PANEL_VECTORS * LANES,
     .gemm = multiply,
+    .plain_gemm = multiply_plainly,
     .multiply_by_panel = multiply_by_panel,
     .depthwise = depthwise,
     .max_pool = max_pool,

@@ -74,7 +74,6 @@ static void transform_output(const struct cpu_step *step, const struct cpu_band 
 static void multiply_positions(const struct cpu_step *step, struct cpu_gemm gemm, size_t tiles,
                                const float *inputs, float *outputs)
 {
-    static const struct cpu_epilogue plain = {.output = {.min = -INFINITY, .max = INFINITY}};
     const struct winograd *conv = step->data;
     const char *rows[CPU_MAX_ROWS];
     size_t offset = 0;
@@ -87,12 +86,11 @@ static void multiply_positions(const struct cpu_step *step, struct cpu_gemm gemm
     gemm.depth = conv->channels;
     gemm.end_column = cpu_round_up(gemm.end_column, step->plugin->isa->kernels->lanes);
     gemm.output_stride = conv->padded_columns * sizeof(float);
-    gemm.epilogue = &plain;
     for (size_t position = 0; position < positions_of(conv); position++) {
         offset = position * conv->input_stride * sizeof(float);
         gemm.weights = conv->weights.data + position * conv->weights.group_bytes;
         gemm.output = (char *)(outputs + position * conv->output_stride);
-        step->plugin->isa->kernels->gemm(&gemm);
+        step->plugin->isa->kernels->plain_gemm(&gemm);
     }
 }
 
