@@ -27,8 +27,18 @@ PRODUCTS = {"fmla": 4, "smlal": 4, "smlal2": 4, "smull": 8, "smull2": 8, "sdot":
 def assembly(compiler: str, variant: str, source: str) -> str:
     """Compiles with the flags that the build gives the variant."""
     rules = dict(re.findall(r"^(\w+) = (.*)$", (ROOT / "plugins/cpu/local.mk").read_text(), re.M))
-    flags = re.sub(r"\$\((\w+)\)", lambda m: rules.get(m[1], ""), rules[f"plugins_cpu_lib{variant}_la_CFLAGS"])
-    command = [compiler, "-std=c11", "-O2", "-fPIC", "-fkeep-static-functions", f"-I{ROOT}/abi", *flags.split()]
+    flags = re.sub(
+        r"\$\((\w+)\)", lambda m: rules.get(m[1], ""), rules[f"plugins_cpu_lib{variant}_la_CFLAGS"]
+    )
+    command = [
+        compiler,
+        "-std=c11",
+        "-O2",
+        "-fPIC",
+        "-fkeep-static-functions",
+        f"-I{ROOT}/abi",
+        *flags.split(),
+    ]
     command += ["-S", "-o", "-", "-x", "c", str(ROOT / "plugins/cpu/kernels" / source)]
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
@@ -68,7 +78,9 @@ def main() -> int:
         spills = sum("[sp" in line for line in loop)
         able = list(CORES)[list(CORES).index(oldest) :]
         rates = [f"{products(loop) / cycles(args.mca, loop, c):.1f}" if c in able else "" for c in CORES]
-        print(f"| {title} | `{variant}` | {len(loop)} | {products(loop)} | {spills} |", " | ".join(rates), "|")
+        print(
+            f"| {title} | `{variant}` | {len(loop)} | {products(loop)} | {spills} |", " | ".join(rates), "|"
+        )
         if args.show:
             print("\n".join(loop))
         spilled += spills

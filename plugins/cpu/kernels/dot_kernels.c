@@ -44,7 +44,7 @@ static void quantise_rows(const float *from, size_t rows, size_t columns, void *
         scales[row] = step + vf_sum(poison);
         zero_points[row] = (uint8_t)((vi)encoder.zero)[0] - (DOT_SIGNED ? 128 : 0);
         for (size_t done = 0; done < columns; done += PIECE) {
-            uint8_t bytes[PIECE];
+            uint8_t bytes[PIECE] = {0};
             size_t count = columns - done < PIECE ? columns - done : PIECE;
             FOR_VECTORS(i, lanes, count,
                         vi_store_bytes(

@@ -1,5 +1,5 @@
 /* Covers a matrix product with register tiles. The including file defines the type of a vector of sums,
- * `sum_vector`, the sizes STEP_DEPTH, OPERAND_SIZE, WEIGHT_SIZE and MIN_HEIGHT, a `struct strip` of what the
+ * `sum_vector`, STEP_DEPTH, OPERAND_SIZE, WEIGHT_SIZE, MIN_HEIGHT, PREFETCHES, a `struct strip` of what the
  * tiles of one panel share, and
  *   strip_of, start_sums, add_products, exchange_halves, store_tile
  * which are inlined for each width and for three heights.
@@ -33,9 +33,8 @@ INLINE void sum_products(const struct cpu_gemm *gemm, sum_vector sums[][PANEL_VE
         size_t at = *offset, end = at + run_bytes;
         ahead -= at * pace;
         do {
-            if (prefetches)
-                __builtin_prefetch((const void *)(ahead + at * pace), 0,
-                                   2); // NOLINT(performance-no-int-to-ptr)
+            if (prefetches) // NOLINTNEXTLINE(performance-no-int-to-ptr)
+                __builtin_prefetch((const void *)(ahead + at * pace), 0, 2);
             UNROLL
             for (size_t p = 0; p < panels; p++)
                 add_products(sums + p * height, inputs, at, panel + p * panel_bytes, height, vectors);
