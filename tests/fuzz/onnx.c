@@ -149,8 +149,27 @@ static bool rewrite(span whole, pb_ostream_t *out, int depth, uint64_t *seed)
     return true;
 }
 
+/* Dimensions and element types are each field 1 of their message. Changing all that are equal keeps the
+ * operands in agreement. */
+static void change_everywhere(uint8_t *data, size_t bytes, uint64_t *seed)
+{
+    enum { FIRST_FIELD_TAG = 1 << 3, IR_VERSION_BYTES = 2 };
+    uint8_t old = 0, changed = (uint8_t)random_between(seed, 0, random_next(seed) % 2 ? 3 : 40);
+    uint32_t seen = 0;
+    for (size_t i = IR_VERSION_BYTES; i + 1 < bytes; i++)
+        if (data[i] == FIRST_FIELD_TAG && random_next(seed) % ++seen == 0)
+            old = data[i + 1];
+    for (size_t i = IR_VERSION_BYTES; i + 1 < bytes; i++)
+        if (data[i] == FIRST_FIELD_TAG && data[i + 1] == old)
+            data[++i] = changed;
+}
+
 static size_t mutate(uint8_t *data, size_t bytes, size_t capacity, uint64_t *seed)
 {
+    if (random_next(seed) % 5 == 0) {
+        change_everywhere(data, bytes, seed);
+        return bytes;
+    }
     static uint8_t changed[FUZZ_MOST_BYTES];
     pb_ostream_t out = pb_ostream_from_buffer(changed, capacity < sizeof changed ? capacity : sizeof changed);
     span whole = {data, bytes};
