@@ -14,6 +14,10 @@
 #define MOST_FILE_BYTES (SIZE_MAX > UINT32_MAX ? 16ULL << 30 : 1ULL << 30)
 enum { MOST_FILES = 1 << 14 };
 
+static const char lfs_start[] = "version https://git-lfs";
+static const char lfs_pointer[] = "a Git LFS pointer; `git lfs pull` fetches the model";
+static const char html_page[] = "an HTML page; download the raw file";
+
 static tenon_status add_source(call *c, source_bytes added)
 {
     tenon_model *model = c->model;
@@ -112,7 +116,10 @@ tenon_status host_map_file(tenon_call *public, const char *relative_path, const 
     if (!inside)
         return FAIL(c, TENON_ERROR_MODEL, NULL, "the model names the file '%s', which is outside its folder",
                     relative_path);
-    return map_path(c, real, data, bytes);
+    TENON_TRY(map_path(c, real, data, bytes));
+    if (*bytes >= sizeof lfs_start && memcmp(*data, lfs_start, sizeof lfs_start - 1) == 0)
+        return FAIL(c, TENON_ERROR_MODEL, NULL, "the model's file '%s' is %s", relative_path, lfs_pointer);
+    return TENON_OK;
 }
 
 const source_bytes *source_holding(const tenon_model *model, const void *data, size_t bytes)
@@ -133,9 +140,12 @@ static const char *what_it_is_instead(const tenon_source *source)
         const char *start;
         const char *name;
     } signs[] = {
-        {"version https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the model"},
-        {"<!doctype html", "an HTML page; download the raw file"},
-        {"<html", "an HTML page; download the raw file"},
+        {lfs_start, lfs_pointer},
+        {"<!doctype html", html_page},
+        {"<html", html_page},
+        {"<head", html_page},
+        {"<!--", html_page},
+        {"<?xml", "XML, such as a server's error page"},
         {"PK\3\4", "a ZIP archive"},
         {"\37\213", "compressed with gzip"},
     };

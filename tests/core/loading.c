@@ -77,6 +77,8 @@ TEST(what_is_saved_in_place_of_a_model_is_named)
         {"", "it is empty"},
         {"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"},
         {"\n\n<!DOCTYPE html><html>", "HTML page"},
+        {"\xef\xbb\xbf<!-- sign in -->\r\n<HTML>", "HTML page"},
+        {"<?xml version=\"1.0\"?><Error>", "XML"},
         {"some other bytes", "not a model in a format that the loaded plugins read (script)"},
     };
     rig r;
@@ -89,7 +91,7 @@ TEST(what_is_saved_in_place_of_a_model_is_named)
     }
     CHECK(tenon_model_load_file(r.runtime, SOURCE_DIR, &model, &r.why) == TENON_ERROR_IO);
     CHECK_CONTAINS(r.why.message, "is a directory");
-    CHECK(r.heard_count == 5);
+    CHECK(r.heard_count == 7);
     rig_close(&r);
 }
 

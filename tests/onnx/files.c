@@ -139,6 +139,18 @@ TEST(external_data_is_read_at_any_offset)
     rig_close(&r);
 }
 
+TEST(a_git_lfs_pointer_is_not_taken_for_weights)
+{
+    static const char pointer[] = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 8\n";
+    write_temporary("folder/pointer.bin", pointer, strlen(pointer));
+    rig r;
+    open_onnx(&r);
+    tenon_model *model = NULL;
+    CHECK(load_external(&r, "pointer.bin", "0", &model) == TENON_ERROR_MODEL);
+    CHECK_CONTAINS(r.why.message, "'pointer.bin' is a Git LFS pointer");
+    rig_close(&r);
+}
+
 TEST(external_data_stays_inside_the_folder)
 {
     const char *outside = write_temporary("outside.bin", VALUES(float, 1, 2));
