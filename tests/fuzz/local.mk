@@ -42,6 +42,9 @@ tests_fuzz_fuzzer_CPPFLAGS = $(fuzz_cppflags) -Dmain=suite_main
 tests_fuzz_fuzzer_LDFLAGS = -fsanitize=fuzzer
 tests_fuzz_fuzzer_LDADD = $(fuzz_libraries)
 CLEANFILES += tests/fuzz/fuzzer
+
+.PHONY: fuzz-programs
+fuzz-programs: $(plugin_LTLIBRARIES) uninstalled/default.ini tests/fuzz/replay tests/fuzz/fuzzer
 endif
 
 EXTRA_DIST += tests/fuzz/run tests/fuzz/findings
