@@ -1,5 +1,6 @@
 #include "tests/fuzz/fuzz.h"
 
+#include <endian.h>
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -96,5 +97,37 @@ size_t fuzz_mutate_word(uint8_t *data, size_t bytes, size_t capacity, uint64_t *
             word[i] = (uint8_t)(number >> 8 * i);
     }
     }
+    return bytes;
+}
+
+/* Offsets are multiples of 4, so another small word is likely to be a dimension, an index or an option. */
+static bool is_parameter(const uint8_t *word)
+{
+    return word[0] % 4 && !word[1] && !word[2] && !word[3];
+}
+
+/* Changes one such word, or all that equal it, so that shapes still agree. */
+static void change_parameter(uint8_t *data, size_t words, bool everywhere, uint64_t *seed)
+{
+    uint8_t *word = data, old[4];
+    for (int tries = 0; tries < 64 && (!tries || !is_parameter(word)); tries++)
+        word = data + random_next(seed) % words * 4;
+    memcpy(old, word, sizeof old);
+    uint32_t changed = htole32((uint32_t)fuzz_odd_number(seed));
+    for (uint8_t *at = data; at < data + 4 * words; at += 4)
+        if (everywhere ? memcmp(at, old, sizeof old) == 0 : at == word)
+            memcpy(at, &changed, sizeof changed);
+}
+
+size_t fuzz_mutate_flatbuffer(uint8_t *data, size_t bytes, size_t capacity, uint64_t *seed)
+{
+    int choice = random_between(seed, 0, 15);
+    if (choice == 0 && bytes < capacity) { /* a byte that nothing reads, which chooses other kernels */
+        data[bytes] = 0;
+        return bytes + 1;
+    }
+    if (choice > 8 || bytes < 4)
+        return fuzz_mutate_word(data, bytes, capacity, seed);
+    change_parameter(data, bytes / 4, choice > 4, seed);
     return bytes;
 }

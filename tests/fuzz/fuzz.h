@@ -48,6 +48,8 @@ void fuzz_seed_files(const char *pattern);
 int64_t fuzz_odd_number(uint64_t *seed);
 /* A `mutate` for formats that are made of aligned little-endian words. */
 size_t fuzz_mutate_word(uint8_t *data, size_t bytes, size_t capacity, uint64_t *seed);
+/* The same for a model in a FlatBuffer, with a liking for its dimensions and options. */
+size_t fuzz_mutate_flatbuffer(uint8_t *data, size_t bytes, size_t capacity, uint64_t *seed);
 
 /* A `run` for a model in any format that the build's plugins read: import, passes, compiling, and two runs.
  */

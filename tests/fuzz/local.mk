@@ -16,6 +16,10 @@ fuzz_sources += tests/fuzz/onnx.c tests/onnx/writer.c plugins/onnx/wire.c
 fuzz_libraries += -lprotobuf-nanopb
 fuzz_settings += "onnx.memory_limit=4MiB",
 endif
+if BUILD_PTE
+fuzz_sources += tests/fuzz/pte.c
+fuzz_settings += "pte.memory_limit=4MiB",
+endif
 if BUILD_FFI
 fuzz_sources += tests/fuzz/signature.c $(ffi_signature_sources)
 endif

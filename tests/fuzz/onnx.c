@@ -29,6 +29,7 @@ static const char *const graphs[][4][4] = {
      {"DequantizeLinear", "a scale", "b", ""},
      {"Conv", "b w", "y", ""}},
     {{"ReduceMean", "x pair", "a", "keepdims=1"}, {"Sub", "x a", "b", ""}, {"Cast", "b", "y", "to=6"}},
+    {{"acme:Magic", "x c", "y", "k=5 alpha=0.5 mode=fast pads=1,2"}},
     {{"Einsum", "x x", "y", "equation=abij,abkj->aik"}},
     {{"InstanceNormalization", "x c c", "a", ""}, {"DepthToSpace", "a", "y", "blocksize=1 mode=CRD"}},
 };

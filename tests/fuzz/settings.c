@@ -25,6 +25,9 @@ static void read_as_every_type(settings *all, const section *within, const setti
             EXPECT(why.message[0]);
             continue;
         }
+        option.name = "*.size";
+        tenon_value family;
+        EXPECT(section_values(all, within, &option, 1, &family, &why) == TENON_OK || why.message[0]);
         EXPECT(value.text && value.number >= (type == TENON_OPTION_INT ? option.least : 0));
         for (uint32_t i = 0; i < value.item_count; i++)
             EXPECT(!strchr(value.items[i], ','));
@@ -34,7 +37,7 @@ static void read_as_every_type(settings *all, const section *within, const setti
 static void use(settings *all)
 {
     static const tenon_option known[] = {{.size = sizeof *known, .name = "backends"},
-                                         {.size = sizeof *known, .name = "threads"}};
+                                         {.size = sizeof *known, .name = "*.size"}};
     int tried = 0;
     for (const section *within = all->sections; within; within = within->next) {
         tenon_failure why = {0};
@@ -85,6 +88,8 @@ static void seeds(void)
         "runtime: {backends: &all [a, \"b\"], exact: on}\nmodels:\n  m: {backends: *all, path: ~}\n",
         "---\nplugins:\n  a:\n    timeout: 250ms\n    list:\n      - x\n      - y\n    text: |\n      "
         "z\n...\n",
+        "plugins:\n  ffi:\n    axpy: {size: 4KiB, library: a.so}\n",
+        "[runtime]\nbackends = a, b\nbackends = c, ..., a\n[plugin.ffi]\nacme.Axpy.size = 1\n",
         "model.m.backends=[a, b]",
     };
     fuzz_seed_files(SOURCE_DIR "/config/example.*");
