@@ -63,6 +63,11 @@ static char *cut_line(ini_file *file)
     return word_trim(strncmp(line, "\xef\xbb\xbf", 3) == 0 ? line + 3 : line);
 }
 
+static tenon_status not_a_setting(const ini_file *file)
+{
+    return MISTAKE_AT(&file->at, "expected 'key = value' or '[section]', not '%.100s'", file->line);
+}
+
 static char *feed_line(char *buffer, int capacity, void *self)
 {
     ini_file *file = self;
@@ -73,8 +78,7 @@ static char *feed_line(char *buffer, int capacity, void *self)
         return buffer;
     }
     if (file->line_pending)
-        file->status =
-            MISTAKE_AT(&file->at, "expected 'key = value' or '[section]', not '%.100s'", file->line);
+        file->status = not_a_setting(file);
     if (file->status != TENON_OK || !*file->rest)
         return NULL;
     file->line = cut_line(file);
@@ -137,8 +141,10 @@ static tenon_status put_line(ini_file *file, const char *key)
 {
     if (!file->current)
         return MISTAKE_AT(&file->at, "'%.100s' comes before any section, such as [runtime]", key);
-    char *value = file->line + strcspn(file->line, "=:") + 1;
-    TENON_TRY(cut_comment(&file->at, value));
+    char *value = strpbrk(file->line, "=:");
+    if (!value)
+        return not_a_setting(file);
+    TENON_TRY(cut_comment(&file->at, ++value));
     return settings_put(file->all, &file->at, file->current, key, word_unquote(word_trim(value)));
 }
 

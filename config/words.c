@@ -22,9 +22,11 @@ bool word_equal(const char *a, const char *b)
 
 char *word_trim(char *text)
 {
-    text += strspn(text, " \t\r\n");
+    /* All that inih skips: it takes a line that starts with one for the rest of the line before. */
+    static const char blanks[] = " \t\r\n\v\f";
+    text += strspn(text, blanks);
     size_t length = strlen(text);
-    while (length && strchr(" \t\r\n", text[length - 1]))
+    while (length && strchr(blanks, text[length - 1]))
         length--;
     text[length] = '\0';
     return text;

@@ -140,14 +140,10 @@ static const char *what_it_is_instead(const tenon_source *source)
         const char *start;
         const char *name;
     } signs[] = {
-        {lfs_start, lfs_pointer},
-        {"<!doctype html", html_page},
-        {"<html", html_page},
-        {"<head", html_page},
-        {"<!--", html_page},
-        {"<?xml", "XML, such as a server's error page"},
-        {"PK\3\4", "a ZIP archive"},
-        {"\37\213", "compressed with gzip"},
+        {lfs_start, lfs_pointer},    {"<!doctype html", html_page},
+        {"<html", html_page},        {"<head", html_page},
+        {"<!--", html_page},         {"<?xml", "XML, such as a server's error page"},
+        {"PK\3\4", "a ZIP archive"}, {"\37\213", "compressed with gzip"},
     };
     char start[128] = "";
     if (!source->bytes)

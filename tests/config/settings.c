@@ -95,6 +95,12 @@ TEST(the_examples_agree)
     free(ini);
 }
 
+TEST(page_breaks_are_blanks)
+{
+    check_same(summarise_text("a.ini", "[runtime]\na = 1\n\fb = 2\v\n\f\n\v[plugin.c]\n"),
+               "[r:]a=1|b=2|[p:c]");
+}
+
 TEST(quotes_protect_comment_marks)
 {
     check_same(
@@ -118,6 +124,7 @@ TEST(mistakes_get_file_line_and_cause)
     static const char *const cases[][3] = {
         {"a.ini", "threads = 2\n", "a.ini:1: 'threads' comes before any section"},
         {"a.ini", "[runtime]\n\nthreads 2\nexact = no\n", "a.ini:3: expected 'key = value'"},
+        {"a.ini", "[runtime]\na = 1\n\vb", "a.ini:3: expected 'key = value'"},
         {"a.ini", "[runtime]\r\nexact", "a.ini:2: expected 'key = value'"},
         {"a.ini", "[runtime]\n= 2\n", "a.ini:2: the value '2' has no key"},
         {"a.ini", "\n[runtme]\n", "a.ini:2: unknown section [runtme]; did you mean [runtime]?"},

@@ -86,8 +86,7 @@ static void seeds(void)
     static const char *const texts[] = {
         "\xef\xbb\xbf[Runtime]\r\n  THREADS : '2' ; two\r\nexact=yes\r\n[plugin.a]\r\nsize = 1.5GiB\r\n",
         "runtime: {backends: &all [a, \"b\"], exact: on}\nmodels:\n  m: {backends: *all, path: ~}\n",
-        "---\nplugins:\n  a:\n    timeout: 250ms\n    list:\n      - x\n      - y\n    text: |\n      "
-        "z\n...\n",
+        "---\nplugins:\n  a:\n    timeout: 250ms\n    list:\n      - x\n      - y\n    text: |\n      z\n",
         "plugins:\n  ffi:\n    axpy: {size: 4KiB, library: a.so}\n",
         "[runtime]\nbackends = a, b\nbackends = c, ..., a\n[plugin.ffi]\nacme.Axpy.size = 1\n",
         "model.m.backends=[a, b]",
