@@ -21,7 +21,7 @@ static const tenon_option runtime_options[RUNTIME_KEYS] = {
     FALLBACK_OPTION,
     {OPTION(INT, "threads", "1", "Threads for one run; 0 takes one for each processor"), .most = 256},
     {OPTION(BOOL, "exact", "false", "Integer results match the reference kernels bit for bit")},
-    {OPTION(PATH, "plugin_directory", "", "Where plugins without a path are")},
+    {OPTION(PATH, "plugin_directory", PLUGIN_DIRECTORY, "Where plugins without a path are")},
 };
 
 static const tenon_option plugin_options[PLUGIN_KEYS] = {
