@@ -30,6 +30,7 @@ static void begin_record(const call *c, tenon_failure *record, tenon_status stat
     record->phase = c->public.phase;
     record->node_index = node ? node->source_index : -1;
     snprintf(record->plugin, sizeof record->plugin, "%s", who ? who->info.name : "");
+    memset(record->reserved, 0, sizeof record->reserved);
     record->op[0] = record->node[0] = record->operands[0] = '\0';
     if (node) {
         describe_node(record, node);

@@ -22,7 +22,7 @@ static bool is_needed_outside(const tenon_tensor *t, uint32_t first, uint32_t en
     for (uint32_t i = 0; i < t->user_count; i++)
         if (!is_within(t->users[i], first, end))
             return true;
-    return t->output_count > 0;
+    return t->output_uses > 0;
 }
 
 static tenon_status find_boundary(call *c, tenon_partition *part, uint32_t first, uint32_t end)

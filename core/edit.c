@@ -271,7 +271,7 @@ static tenon_status remove_tensor(call *c, const tenon_tensor *t)
     if (t && t->id < c->graph->public.tensor_count && !c->graph->public.tensors[t->id])
         return TENON_OK;
     TENON_TRY(check_member(c, t));
-    if (t->user_count || t->output_count || t->producer || t->kind == TENON_TENSOR_INPUT ||
+    if (t->user_count || t->output_uses || t->producer || t->kind == TENON_TENSOR_INPUT ||
         t->kind == TENON_TENSOR_STATE)
         return FAIL(c, TENON_ERROR_PLUGIN, t->user_count ? t->users[0] : t->producer,
                     "tensor '%s' cannot be deleted: it is in use", t->name);
@@ -292,28 +292,13 @@ tenon_status host_rename_tensor(tenon_call *public, const tenon_tensor *renamed,
     return EDIT(c, graph_name_tensor(c, tensor_of(renamed), name));
 }
 
-static tenon_status set_input(call *c, const tenon_node *node, uint32_t index, const tenon_tensor *input)
-{
-    TENON_TRY(check_live(c, node));
-    TENON_TRY(check_member(c, input));
-    TENON_TRY(host_require(c, index < node->input_count, "set_input", "for an input that the node has"));
-    return graph_set_input(c, node_of(node), index, input);
-}
-
-tenon_status host_set_input(tenon_call *public, const tenon_node *node, uint32_t index,
-                            const tenon_tensor *input)
-{
-    call *c = call_of(public);
-    return EDIT(c, set_input(c, node, index, input));
-}
-
 static tenon_status replace_uses(call *c, const tenon_tensor *from, const tenon_tensor *to)
 {
     TENON_TRY(check_member(c, from));
     TENON_TRY(check_member(c, to));
     if (from == to)
         return TENON_OK;
-    if (from->output_count && from->type != to->type)
+    if (from->output_uses && from->type != to->type)
         return FAIL(c, invalid_graph(c), NULL, "output '%s' would change its type", from->name);
     for (uint32_t left = from->user_count; left--;)
         TENON_TRY(graph_set_input(c, node_of(from->users[left]), tensor_of(from)->user_inputs[left], to));
@@ -333,15 +318,4 @@ bool host_fold(tenon_call *public, const tenon_tensor *folded)
     bool done = false;
     return EDIT(c, check_member(c, folded)) == TENON_OK &&
            EDIT(c, graph_fold(c, folded, &done)) == TENON_OK && done;
-}
-
-const void *host_aligned_data(tenon_call *public, const tenon_tensor *constant)
-{
-    call *c = call_of(public);
-    bool has_bytes = (c->editing || c->plan) && constant && constant->data;
-    if (c->stuck || host_require(c, has_bytes, "aligned_data", "on a constant that has not been released"))
-        return NULL;
-    const void *data = constant_aligned(c, tensor_of(constant));
-    c->stuck = !data && c->editing;
-    return data;
 }

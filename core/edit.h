@@ -14,10 +14,7 @@ tenon_status host_add_metadata(tenon_call *public, const char *name, const void 
 tenon_status host_remove_node(tenon_call *public, const tenon_node *node);
 tenon_status host_remove_tensor(tenon_call *public, const tenon_tensor *removed);
 tenon_status host_rename_tensor(tenon_call *public, const tenon_tensor *renamed, const char *name);
-tenon_status host_set_input(tenon_call *public, const tenon_node *node, uint32_t index,
-                            const tenon_tensor *input);
 tenon_status host_replace_uses(tenon_call *public, const tenon_tensor *from, const tenon_tensor *to);
 bool host_fold(tenon_call *public, const tenon_tensor *folded);
-const void *host_aligned_data(tenon_call *public, const tenon_tensor *constant);
 
 #endif

@@ -135,7 +135,7 @@ static tenon_status add_outlet(call *c, tensor *leaving, uint32_t index, bool is
         return TENON_ERROR_MEMORY;
     *made = (outlet){leaving->outlets, index, is_update};
     leaving->outlets = made;
-    leaving->public.output_count++;
+    leaving->public.output_uses++;
     return TENON_OK;
 }
 
@@ -172,8 +172,8 @@ void graph_move_outlets(graph *g, tensor *from, tensor *to)
         moved->next = to->outlets;
         to->outlets = moved;
     }
-    to->public.output_count += from->public.output_count;
-    from->public.output_count = 0;
+    to->public.output_uses += from->public.output_uses;
+    from->public.output_uses = 0;
     g->edit_count++;
 }
 
@@ -187,7 +187,7 @@ static tenon_status copy_tensor(call *c, const tenon_tensor *original)
     copy->public = *original;
     copy->public.producer = NULL;
     copy->public.users = NULL;
-    copy->public.user_count = copy->public.output_count = 0;
+    copy->public.user_count = copy->public.output_uses = 0;
     if ((copy->blob = tensor_of(original)->blob))
         copy->blob->references++;
     return TENON_OK;

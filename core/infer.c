@@ -5,14 +5,14 @@
 #include "core/model.h"
 #include "core/rules.h"
 
-/* Asks `infers`, and then `infer` if there is a node. A backend may not edit the graph meanwhile. */
+/* Asks `claims_custom`, and then `infer` if there is a node. A backend may not edit the graph meanwhile. */
 static tenon_status ask(call *c, plugin *who, const char *name, const tenon_node *node, tenon_type *types,
                         tenon_shape *shapes)
 {
     const tenon_backend *backend = &who->backend;
     bool editing = c->editing;
     c->editing = false;
-    tenon_status status = INVOKE(c, who, backend->infers(backend->self, &c->public, name));
+    tenon_status status = INVOKE(c, who, backend->claims_custom(backend->self, &c->public, name));
     if (status == TENON_OK && node) {
         for (uint32_t i = 0; i < node->output_count; i++) {
             types[i] = node->outputs[i]->type;
@@ -30,7 +30,7 @@ static tenon_status ask_backends(call *c, const char *name, const tenon_node *no
 {
     for (uint32_t i = 0; i < c->model->backend_count; i++) {
         *who = c->model->backends[i];
-        if (!(*who)->open || !(*who)->backend.infers)
+        if (!(*who)->open || !(*who)->backend.claims_custom)
             continue;
         tenon_status status = ask(c, *who, name, node, types, shapes);
         if (status != TENON_ERROR_UNSUPPORTED)
@@ -42,11 +42,12 @@ static tenon_status ask_backends(call *c, const char *name, const tenon_node *no
 }
 
 /* A failure stays, as that of an edit does. */
-bool host_infers(tenon_call *public, const char *custom_name)
+bool host_claims_custom(tenon_call *public, const char *custom_name)
 {
     call *c = call_of(public);
     plugin *who = NULL;
-    c->stuck = c->stuck || host_require(c, c->editing, "infers", "by an importer or a pass") != TENON_OK ||
+    c->stuck = c->stuck ||
+               host_require(c, c->editing, "claims_custom", "by an importer or a pass") != TENON_OK ||
                ask_backends(c, custom_name, NULL, NULL, NULL, &who) != TENON_OK;
     return who && !c->stuck;
 }

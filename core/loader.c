@@ -288,8 +288,8 @@ tenon_status host_register_backend(tenon_call *public, const tenon_backend *give
                      !backend.supports  ? "supports"
                      : !backend.compile ? "compile"
                                         : "execute");
-    if (!backend.infers != !backend.infer)
-        return lacks(c, "the backend", backend.infer ? "infers" : "infer");
+    if (!backend.claims_custom != !backend.infer)
+        return lacks(c, "the backend", backend.infer ? "claims_custom" : "infer");
     call_plugin(c)->backend = backend;
     return TENON_OK;
 }

@@ -207,7 +207,7 @@ tenon_status plan_partition(call *c)
     for (uint32_t i = 0; i < g->tensor_count; i++) {
         tensor *t = tensor_of(g->tensors[i]);
         if (t) {
-            t->uses_left = t->public.user_count + t->public.output_count;
+            t->uses_left = t->public.user_count + t->public.output_uses;
         }
     }
     for (uint32_t i = 0; i < p.node_count; i++)

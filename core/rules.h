@@ -13,7 +13,7 @@ uint64_t rules_count_macs(const tenon_node *node);
 
 /* infer.c */
 tenon_status infer_custom(call *c, const tenon_node *node);
-bool host_infers(tenon_call *public, const char *custom_name);
+bool host_claims_custom(tenon_call *public, const char *custom_name);
 
 /* Between the rule files. */
 

@@ -111,7 +111,7 @@ static void remove_unused_tensors(graph *g)
     for (uint32_t i = 0; i < g->public.tensor_count; i++) {
         tensor *t = tensor_of(g->public.tensors[i]);
         bool is_port = t && (t->public.kind == TENON_TENSOR_INPUT ? t->mark != UNSEEN : t->mark == UPDATED);
-        if (t && !is_port && !t->public.producer && !t->public.user_count && !t->public.output_count)
+        if (t && !is_port && !t->public.producer && !t->public.user_count && !t->public.output_uses)
             graph_drop_tensor(g, t);
     }
 }

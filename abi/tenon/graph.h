@@ -35,7 +35,7 @@ typedef struct tenon_tensor {
     const tenon_node *producer;
     const tenon_node *const *users; /* a node appears once for each input that it takes this as */
     uint32_t user_count;
-    uint32_t output_count; /* how many graph outputs and state updates take this; they count as users too */
+    uint32_t output_uses; /* by graph outputs and state updates, which `users` does not list */
 } tenon_tensor;
 
 typedef struct tenon_attr {

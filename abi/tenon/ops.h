@@ -1,4 +1,5 @@
-/* The operator set. Validation, printing and the manual derive from these two tables; new rows go last. */
+/* The operator set. Validation, printing and the manual derive from these two tables; new rows go last.
+ * A released operator never gains an attribute or operand, since an older backend would overlook it. */
 #ifndef TENON_OPS_H
 #define TENON_OPS_H
 
@@ -86,7 +87,7 @@ typedef enum tenon_activation {
     X(OUTPUT_PADS, "output_pads", INTS, 2, 0, 0, 1 << 20, "Rows and columns added at the end") \
     X(GROUPS, "groups", INT, 0, 1, 1, INT32_MAX, "Independent groups of channels") \
     X(CEIL_MODE, "ceil_mode", INT, 0, 0, 0, 1, "Keep a last window that starts before the end pad and overhangs it") \
-    X(COUNT_PADS, "count_pads", INT, 0, 0, 0, 1, "The pads count in the divisor; an overhang never does") \
+    X(INCLUDE_PADS, "include_pads", INT, 0, 0, 0, 1, "The pads count in the divisor; an overhang never does") \
     X(TRANSPOSE_A, "transpose_a", INT, 0, 0, 0, 1, "Swap the last two axes of a") \
     X(TRANSPOSE_B, "transpose_b", INT, 0, 0, 0, 1, "Swap the last two axes of b") \
     X(AXIS, "axis", INT, 0, -1, -TENON_MAX_RANK, TENON_MAX_RANK - 1, "Negative counts from the end") \
@@ -145,7 +146,7 @@ typedef enum tenon_activation {
     X(DEPTHWISE_CONV, "depthwise_conv", WINDOW, "x weights bias?", "y", "strides dilations padding pads min max rounding", "weights [1,KH,KW,C*M]; output channel c*M+m reads channel c") \
     X(TRANSPOSE_CONV, "transpose_conv", WINDOW, "x weights bias? size?!", "y", "strides dilations padding pads output_pads groups min max rounding", "weights [O,KH,KW,C/groups]; input i and tap k add to output i*stride + k*dilation - pad. size [2] fixes height and width") \
     X(MAX_POOL, "max_pool", WINDOW, "x", "y", "kernel strides dilations padding pads ceil_mode min max", "Pads never win") \
-    X(AVERAGE_POOL, "average_pool", WINDOW, "x", "y", "kernel strides dilations padding pads ceil_mode count_pads min max rounding", "Mean of each window") \
+    X(AVERAGE_POOL, "average_pool", WINDOW, "x", "y", "kernel strides dilations padding pads ceil_mode include_pads min max rounding", "Mean of each window") \
     X(FULLY_CONNECTED, "fully_connected", OTHER, "x weights bias?", "y", "min max rounding", "x [...,K], weights [N,K], bias [N] give [...,N]") \
     X(MATMUL, "matmul", OTHER, "a b", "y", "transpose_a transpose_b rounding", "[...,M,K] by [...,K,N]; leading axes broadcast") \
     X(MATMUL_INTEGER, "matmul_integer", OTHER, "a b a_zero? b_zero?", "y", "", "(a - a_zero) by (b - b_zero), plain 8-bit into int32; each zero broadcasts to its operand") \

@@ -287,7 +287,7 @@ typedef struct tenon_backend {
     tenon_status (*destroy)(void *self, tenon_call *call);
     /* TENON_OK if `infer` is to be asked about the custom operator of this name, else tenon_decline(). A
      * backend has both entries or neither. */
-    tenon_status (*infers)(void *self, tenon_call *call, const char *custom_name);
+    tenon_status (*claims_custom)(void *self, tenon_call *call, const char *custom_name);
     /* Sets the type and shape of each output of a custom node, which come as the file has them. The inputs'
      * dimensions may be unknown, and then so may these. tenon_decline() leaves the node to the next backend.
      */
@@ -421,7 +421,7 @@ struct tenon_host {
      * that. */
     void (*locate)(tenon_call *call, int32_t source_index, const char *source_op, const char *name);
     /* Whether one of the model's backends infers the outputs of the custom operator of this name. */
-    bool (*infers)(tenon_call *call, const char *custom_name);
+    bool (*claims_custom)(tenon_call *call, const char *custom_name);
     /* Maps a regular file inside the model's folder, such as external weights, to be borrowed from. */
     tenon_status (*map_file)(tenon_call *call, const char *relative_path, const void **data, size_t *bytes);
     /* Its outputs are left without a producer: give them another, or take their users away. */
@@ -430,16 +430,12 @@ struct tenon_host {
      * pass the core removes all such leftovers itself. */
     tenon_status (*remove_tensor)(tenon_call *call, const tenon_tensor *tensor);
     tenon_status (*rename_tensor)(tenon_call *call, const tenon_tensor *tensor, const char *name);
-    /* Checked when the pass ends, when the core applies every node's rule again. */
-    tenon_status (*set_input)(tenon_call *call, const tenon_node *node, uint32_t index,
-                              const tenon_tensor *tensor);
-    /* In every node, graph output and state update. */
+    /* In every node, graph output and state update. The core applies each node's rule again when the pass
+     * ends. */
     tenon_status (*replace_uses)(tenon_call *call, const tenon_tensor *from, const tenon_tensor *to);
     /* If the tensor follows from constants and known shapes, makes it a constant in place, and so all that it
      * follows from, and removes their producers. Returns whether it is a constant now. */
     bool (*fold)(tenon_call *call, const tenon_tensor *tensor);
-    /* A constant's bytes, aligned: they are copied first if need be. Also while compiling. */
-    const void *(*aligned_data)(tenon_call *call, const tenon_tensor *constant);
 
     /* While compiling. */
     /* A block that the model keeps under `key` (bytes that name the constants by constant_id, and the layout)
@@ -475,7 +471,8 @@ static inline void tenon_record(tenon_call *call, tenon_status status, const ten
     va_end(args);
 }
 
-/* The same, yielding the status. A macro, so that static analysis sees which status is returned. */
+/* The same, yielding the status. A macro, so that static analysis sees which status is returned; it evaluates
+ * `status` twice. */
 #define tenon_fail(call, status, node, ...) (tenon_record(call, status, node, __VA_ARGS__), (status))
 
 /* For `supports`: the node is not for this backend, and why. */

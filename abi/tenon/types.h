@@ -20,7 +20,7 @@
 TENON_BEGIN_DECLS
 
 /* A struct that starts with `size` may grow at its end: whoever fills it sets `size` to its own sizeof.
- * The other structs are plain values and never change. */
+ * The other structs are plain values and never change. An enum may gain values at its end. */
 
 typedef enum tenon_status {
     TENON_OK = 0,
@@ -39,6 +39,9 @@ typedef enum tenon_status {
     TENON_ERROR_LEAK,
     TENON_ERROR_FALLBACK,
 } tenon_status;
+
+/* Enums are members of structs here, so -fshort-enums would change the ABI. */
+typedef char tenon_enums_have_four_bytes[sizeof(tenon_status) == 4 ? 1 : -1];
 
 typedef enum tenon_phase {
     TENON_PHASE_CONFIGURE,
@@ -64,6 +67,7 @@ typedef struct tenon_failure {
     char node[192];
     char operands[688];
     char message[2048];
+    uint32_t reserved[16]; /* zeros; the caller owns this struct, so it cannot grow */
 } tenon_failure;
 
 typedef enum tenon_type {

@@ -6,7 +6,7 @@ static const tenon_node *sole_user(const struct cpu_builder *builder, const teno
                                    const bool *taken)
 {
     const tenon_partition *partition = builder->program->partition;
-    if (tensor->user_count != 1 || tensor->output_count)
+    if (tensor->user_count != 1 || tensor->output_uses)
         return NULL;
     const tenon_node *user = tensor->users[0];
     uint32_t position = user->id - partition->nodes[0]->id;

@@ -139,7 +139,7 @@ const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
         .size = sizeof plugin,
         .abi_version = TENON_ABI_VERSION,
         .name = "cpu",
-        .version = "0.1.0",
+        .version = PACKAGE_VERSION,
         .summary = "Runs every operator on the processor",
         .options = options,
         .option_count = sizeof options / sizeof *options,

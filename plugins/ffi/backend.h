@@ -71,7 +71,7 @@ typedef struct program {
 tenon_status choose_function(const backend *self, tenon_call *call, const tenon_node *node, fit *f,
                              const function **chosen);
 tenon_status refuse_misfit(tenon_call *call, const function *tried, const fit *f);
-tenon_status infers(void *self, tenon_call *call, const char *custom_name);
+tenon_status claims_custom(void *self, tenon_call *call, const char *custom_name);
 tenon_status infer(void *self, tenon_call *call, const tenon_node *node, tenon_type *types,
                    tenon_shape *shapes);
 tenon_status supports(void *self, tenon_call *call, const tenon_graph *graph, const tenon_node *node);

@@ -36,7 +36,7 @@ tenon_status choose_function(const backend *self, tenon_call *call, const tenon_
                    : tenon_decline(call, "no function is configured for it");
 }
 
-tenon_status infers(void *self, tenon_call *call, const char *custom_name)
+tenon_status claims_custom(void *self, tenon_call *call, const char *custom_name)
 {
     const backend *all = self;
     for (uint32_t i = 0; i < all->function_count; i++)

@@ -105,7 +105,7 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
                              .list_devices = list_devices,
                              .knows = knows,
                              .destroy = destroy,
-                             .infers = infers,
+                             .claims_custom = claims_custom,
                              .infer = infer};
     return call->host->register_backend(call, &offered);
 }

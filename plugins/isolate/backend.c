@@ -50,10 +50,10 @@ static tenon_status evaluate(void *self, tenon_call *call, const tenon_node *nod
     return LOCKED(r, ask_unless_retired(r, call, &x));
 }
 
-static tenon_status infers(void *self, tenon_call *call, const char *custom_name)
+static tenon_status claims_custom(void *self, tenon_call *call, const char *custom_name)
 {
     remote *r = self;
-    exchange x = {.kind = ASK_INFERS, .payload = {(char *)custom_name, strlen(custom_name) + 1}};
+    exchange x = {.kind = ASK_CLAIMS_CUSTOM, .payload = {(char *)custom_name, strlen(custom_name) + 1}};
     return LOCKED(r, ask_unless_retired(r, call, &x));
 }
 
@@ -189,8 +189,8 @@ tenon_status remote_register(remote *r, tenon_call *call)
                              .list_devices = list_devices,
                              .knows = r->offer.says_what_it_knows ? knows : NULL,
                              .destroy = destroy,
-                             .infers = r->offer.infers ? infers : NULL,
-                             .infer = r->offer.infers ? infer : NULL,
+                             .claims_custom = r->offer.claims_custom ? claims_custom : NULL,
+                             .infer = r->offer.claims_custom ? infer : NULL,
                              .end_graph = end_graph,
                              .recover = recover,
                              .restore_constant = restore_constant};

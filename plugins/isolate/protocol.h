@@ -24,14 +24,14 @@ typedef enum message_kind {
     ASK_DESCRIBE, /* data: texts for name, version, summary, and DESCRIBED_FIELDS for each option */
     ASK_OPEN,     /* image: tenon_setup; data: offer */
     ASK_LIST_DEVICES,
-    ASK_EVALUATE,    /* image: tenon_node; data: each output */
-    ASK_INFERS,      /* payload: a custom operator's name, with its NUL */
-    ASK_INFER,       /* image: tenon_node; data: types, shapes */
-    ASK_MAP_GRAPH,   /* image: tenon_graph; gives a handle */
-    ASK_END_GRAPH,   /* graph */
-    ASK_UNMAP_GRAPH, /* graph */
-    ASK_SUPPORTS,    /* graph, and `node` */
-    ASK_COMPILE,     /* graph, node count from `node`, input count; payload: boundary ids; gives a handle */
+    ASK_EVALUATE,      /* image: tenon_node; data: each output */
+    ASK_CLAIMS_CUSTOM, /* payload: a custom operator's name, with its NUL */
+    ASK_INFER,         /* image: tenon_node; data: types, shapes */
+    ASK_MAP_GRAPH,     /* image: tenon_graph; gives a handle */
+    ASK_END_GRAPH,     /* graph */
+    ASK_UNMAP_GRAPH,   /* graph */
+    ASK_SUPPORTS,      /* graph, and `node` */
+    ASK_COMPILE,       /* graph, node count from `node`, input count; payload: boundary ids; gives a handle */
     ASK_RELEASE_EXECUTABLE, /* executable */
     ASK_PREPARE,            /* executable; gives a handle */
     ASK_RELEASE_INSTANCE,   /* instance */
@@ -97,7 +97,7 @@ enum { DESCRIBED_FIELDS = 7 };
 
 typedef struct offer {
     uint32_t backend_flags;
-    uint8_t has_backend, has_evaluator, infers, recovers, says_what_it_knows;
+    uint8_t has_backend, has_evaluator, claims_custom, recovers, says_what_it_knows;
     uint8_t knows[TENON_OP_COUNT];
 } offer;
 

@@ -104,7 +104,7 @@ void find_converters(importer *im)
         node->converter = *table_slot(im, &known, span_of(node->op));
         check_opset(im, node);
         if (!node->converter && is_custom(node) &&
-            (outputs_are_declared(im, node) || im->call->host->infers(im->call, node->op)))
+            (outputs_are_declared(im, node) || im->call->host->claims_custom(im->call, node->op)))
             node->converter = &custom;
         if (!node->converter)
             add_refusal(im, &refused, node);

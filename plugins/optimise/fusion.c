@@ -133,7 +133,7 @@ static bool fuse_pad(editor *ed, const tenon_node *node)
     bool averages = node->op == TENON_OP_AVERAGE_POOL;
     if (node->op == TENON_OP_MAX_POOL ? !max_pool_ignores(node, x, value, total) : value != 0)
         return false;
-    if (averages && (!is_float32(x) || (padded && !tenon_attr_int(node, TENON_ATTR_COUNT_PADS))))
+    if (averages && (!is_float32(x) || (padded && !tenon_attr_int(node, TENON_ATTR_INCLUDE_PADS))))
         return false;
 
     draft d;
@@ -142,7 +142,7 @@ static bool fuse_pad(editor *ed, const tenon_node *node)
     draft_set(&d, TENON_INTS(PADDING, TENON_PADDING_EXPLICIT));
     draft_set(&d, tenon_make_attr(TENON_ATTR_PADS, total, 4));
     if (averages)
-        draft_set(&d, TENON_INTS(COUNT_PADS, 1));
+        draft_set(&d, TENON_INTS(INCLUDE_PADS, 1));
     replace_node(ed, node, &d);
     return true;
 }

@@ -112,7 +112,7 @@ static converter *converter_for(fb_vector custom_name)
 
 bool custom_shapes_follow(importer *im, fb_vector custom_name)
 {
-    return converter_for(custom_name) || im->call->host->infers(im->call, name_of(custom_name).text);
+    return converter_for(custom_name) || im->call->host->claims_custom(im->call, name_of(custom_name).text);
 }
 
 const char *known_custom_name(uint32_t index)

@@ -37,7 +37,7 @@ static const tenon_node *sole_successor(const builder *b, const tenon_tensor *t)
     if (!b->plan || next >= b->plan->partition->node_count || t->type != TENON_TYPE_FLOAT32)
         return NULL;
     const tenon_node *node = b->plan->partition->nodes[next];
-    return t->user_count == 1 && !t->output_count && t->users[0] == node ? node : NULL;
+    return t->user_count == 1 && !t->output_uses && t->users[0] == node ? node : NULL;
 }
 
 void set_fused_result(builder *b, launch *l, bool residual)

@@ -11,7 +11,7 @@ void lower_pool(builder *b)
     tenon_window window = tenon_window_of(node);
     launch l = new_launch(KERNEL_POOL);
     l.s.p[P_OPERATION] = node->op == TENON_OP_MAX_POOL ? DO_MAX : DO_MEAN;
-    l.s.p[P_COUNT_PADS] = tenon_attr_int(node, TENON_ATTR_COUNT_PADS);
+    l.s.p[P_COUNT_PADS] = tenon_attr_int(node, TENON_ATTR_INCLUDE_PADS);
     if (is_quantised_byte(x) && x->type == y->type && tenon_quant_equal(&x->quant, &y->quant) &&
         !l.s.p[P_COUNT_PADS] && !states_rounding(node)) {
         set_operand(&l, SLOT_A, (operand){.value = stored_operand(b, x).value, .scale = 1});

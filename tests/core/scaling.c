@@ -96,7 +96,7 @@ TEST(outputs_and_updates_follow_a_tensor_that_is_replaced_twice)
     const tenon_tensor *last = graph->last->outputs[0];
     for (size_t i = 0; i < 6; i++)
         CHECK((graph->outputs[i].tensor == last) == (i % 3 < 2));
-    CHECK(graph->updates[0].value == last && last->output_count == 5);
+    CHECK(graph->updates[0].value == last && last->output_uses == 5);
     tenon_model_release(model, NULL);
     rig_close(&r);
 }

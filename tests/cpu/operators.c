@@ -112,7 +112,7 @@ static void pool(struct draw *draw)
     bool is_max = pick(draw, 0, 1);
     const tenon_attr attrs[] = {TENON_INTS(KERNEL, height, width), TENON_INTS(STRIDES, stride, stride),
                                 TENON_INTS(PADS, pad, 1, 0, pad), TENON_FLOATS(MAX, 0.9f),
-                                TENON_INTS(COUNT_PADS, pick(draw, 0, 1))};
+                                TENON_INTS(INCLUDE_PADS, pick(draw, 0, 1))};
     rig_output(draw->at, tenon_emit(draw->at, is_max ? TENON_OP_MAX_POOL : TENON_OP_AVERAGE_POOL,
                                     TENON_INPUTS(x), attrs, is_max ? 4 : 5));
 }

@@ -9,6 +9,6 @@ tests_dump_dump_LDADD = tests/tools/libshell.la $(TEST_LDADD) $(TOOL_LIBS) -lpro
 endif
 endif
 
-# Written by release 0.1.0, with its paths changed. Every later one must replay it, so never make it anew.
+# A real bundle of format version 1, with its paths changed. Every release must replay it, so never make it anew.
 EXTRA_DIST += tests/dump/version-1/failure.json tests/dump/version-1/graph.txt \
 	tests/dump/version-1/input_0.npy tests/dump/version-1/lookup.onnx

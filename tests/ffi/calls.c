@@ -301,7 +301,7 @@ TEST(mistakes_in_the_configuration_have_file_and_line)
 static tenon_type inferred_type;
 static tenon_shape inferred_shape;
 
-static tenon_status infers_all(void *self, tenon_call *call, const char *name)
+static tenon_status claims_all(void *self, tenon_call *call, const char *name)
 {
     (void)self, (void)call, (void)name;
     return TENON_OK;
@@ -320,7 +320,7 @@ static tenon_status open_guesser(tenon_call *call, const tenon_setup *setup, voi
 {
     (void)setup, (void)state;
     /* The loads below fail before any node is placed, so the required entries are never called. */
-    tenon_backend backend = {.size = sizeof backend, .infers = infers_all, .infer = infer_as_told};
+    tenon_backend backend = {.size = sizeof backend, .claims_custom = claims_all, .infer = infer_as_told};
     backend.supports = (__typeof__(backend.supports))(void (*)(void))abort;
     backend.compile = (__typeof__(backend.compile))(void (*)(void))abort;
     backend.execute = (__typeof__(backend.execute))(void (*)(void))abort;

@@ -39,10 +39,10 @@ TEST(pools)
     tenon_attr strides = TENON_INTS(STRIDES, 2, 2);
     tenon_attr pads = TENON_INTS(PADS, 1, 1, 0, 0);
     EXPECT(AVERAGE_POOL, ARRAYS(NINE), TENON_WITH(kernel, strides, pads), F32(S(1, 2, 2, 1), 1, 2.5, 5.5, 7));
-    EXPECT(AVERAGE_POOL, ARRAYS(NINE), TENON_WITH(kernel, strides, pads, TENON_INTS(COUNT_PADS, 1)),
+    EXPECT(AVERAGE_POOL, ARRAYS(NINE), TENON_WITH(kernel, strides, pads, TENON_INTS(INCLUDE_PADS, 1)),
            F32(S(1, 2, 2, 1), 0.25, 1.25, 2.75, 7));
     EXPECT(AVERAGE_POOL, ARRAYS(NINE),
-           TENON_WITH(kernel, strides, TENON_INTS(CEIL_MODE, 1), TENON_INTS(COUNT_PADS, 1)),
+           TENON_WITH(kernel, strides, TENON_INTS(CEIL_MODE, 1), TENON_INTS(INCLUDE_PADS, 1)),
            F32(S(1, 2, 2, 1), 3, 4.5, 7.5, 9));
     EXPECT(MAX_POOL, ARRAYS(OF(INT8, S(1, 1, 3, 1), -5, -7, -6)), TENON_WITH(kernel, strides, pads),
            OF(INT8, S(1, 1, 2, 1), -5, -6));

@@ -103,7 +103,7 @@ static float error_of(const tenon_setup *setup, const tenon_node *node)
     if (strcmp(node->name, setup->values[OPTION_SLOPPY]->text) == 0)
         return 1;
     if (strcmp(node->name, setup->values[OPTION_WRONG]->text) != 0 ||
-        (setup->values[OPTION_ONLY_FUSED]->number && node->outputs[0]->output_count))
+        (setup->values[OPTION_ONLY_FUSED]->number && node->outputs[0]->output_uses))
         return 0;
     return (float)setup->values[OPTION_BY]->number;
 }

@@ -126,7 +126,7 @@ static void make_pools_and_sums(maker *m)
                       TENON_INTS(PADDING, TENON_PADDING_SAME_UPPER)));
     OUTPUT(m, AVERAGE_POOL, TENON_INPUTS(x),
            TENON_WITH(TENON_INTS(KERNEL, 3, 3), TENON_INTS(STRIDES, 2, stride), TENON_INTS(PADS, 1, 1, 1, 0),
-                      TENON_INTS(CEIL_MODE, 1), TENON_INTS(COUNT_PADS, count_pads)));
+                      TENON_INTS(CEIL_MODE, 1), TENON_INTS(INCLUDE_PADS, count_pads)));
     RESCALED(m, 0.003F, TENON_OP_REDUCE_MEAN, TENON_INPUTS(x), TENON_WITH(TENON_INTS(AXES, 1, 2)));
     tensor other = between(m, 0, 1) ? input(m, x->shape) : constant(m, TENON_SHAPE(x->shape.dims[2], 1));
     RESCALED(m, 0.02F, TENON_OP_ADD, TENON_INPUTS(x, other), TENON_WITH(TENON_FLOATS(MIN, 0)));

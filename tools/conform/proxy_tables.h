@@ -37,15 +37,13 @@
     X(add_update, EDIT, tenon_status, (tenon_call *call, const tenon_tensor *state, const tenon_tensor *value), (inner, state, value)) \
     X(add_metadata, EDIT, tenon_status, (tenon_call *call, const char *name, const void *borrowed, size_t bytes), (inner, name, borrowed, bytes)) \
     X(locate, SURE, void, (tenon_call *call, int32_t index, const char *op, const char *name), (inner, index, op, name)) \
-    X(infers, EDIT_POINTER, bool, (tenon_call *call, const char *name), (inner, name)) \
+    X(claims_custom, EDIT_POINTER, bool, (tenon_call *call, const char *name), (inner, name)) \
     X(map_file, STATUS, tenon_status, (tenon_call *call, const char *path, const void **data, size_t *bytes), (inner, path, data, bytes)) \
     X(remove_node, EDIT, tenon_status, (tenon_call *call, const tenon_node *node), (inner, node)) \
     X(remove_tensor, EDIT, tenon_status, (tenon_call *call, const tenon_tensor *tensor), (inner, tensor)) \
     X(rename_tensor, EDIT, tenon_status, (tenon_call *call, const tenon_tensor *tensor, const char *name), (inner, tensor, name)) \
-    X(set_input, EDIT, tenon_status, (tenon_call *call, const tenon_node *node, uint32_t index, const tenon_tensor *tensor), (inner, node, index, tensor)) \
     X(replace_uses, EDIT, tenon_status, (tenon_call *call, const tenon_tensor *from, const tenon_tensor *to), (inner, from, to)) \
     X(fold, EDIT_POINTER, bool, (tenon_call *call, const tenon_tensor *tensor), (inner, tensor)) \
-    X(aligned_data, EDIT_POINTER, const void *, (tenon_call *call, const tenon_tensor *constant), (inner, constant)) \
     X(weights, STATUS, tenon_status, (tenon_call *call, const char *allocator, const void *key, size_t key_bytes, size_t bytes, const tenon_block **block, bool *fresh), (inner, allocator, key, key_bytes, bytes, block, fresh)) \
     X(constants_done, SURE, void, (tenon_call *call, const tenon_node *node), (inner, node)) \
     X(need_scratch, SURE, void, (tenon_call *call, size_t bytes), (inner, bytes)) \
@@ -84,7 +82,7 @@
     X(backend, release_instance, RELEASE, tenon_status, (void *self, tenon_call *call, void *instance), (own, outer, instance)) \
     X(backend, bind, STATUS, tenon_status, (void *self, tenon_call *call, void *instance, const tenon_bindings *bindings), (own, outer, instance, bindings)) \
     X(backend, execute, STATUS, tenon_status, (void *self, tenon_call *call, void *instance, const tenon_bindings *bindings), (own, outer, instance, bindings)) \
-    X(backend, infers, STATUS, tenon_status, (void *self, tenon_call *call, const char *name), (own, outer, name)) \
+    X(backend, claims_custom, STATUS, tenon_status, (void *self, tenon_call *call, const char *name), (own, outer, name)) \
     X(backend, infer, STATUS, tenon_status, (void *self, tenon_call *call, const tenon_node *node, tenon_type *types, tenon_shape *shapes), (own, outer, node, types, shapes)) \
     X(backend, end_graph, SURE, void, (void *self, tenon_call *call, const tenon_graph *graph), (own, outer, graph)) \
     X(backend, recover, STATUS, tenon_status, (void *self, tenon_call *call, void *instance, tenon_health *health), (own, outer, instance, health)) \

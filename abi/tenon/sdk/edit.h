@@ -109,13 +109,13 @@ static inline const tenon_tensor *tenon_float_scalar(tenon_call *call, float val
 /* Graph outputs and state updates count as users. */
 static inline uint32_t tenon_use_count(const tenon_tensor *tensor)
 {
-    return tensor->user_count + tensor->output_count;
+    return tensor->user_count + tensor->output_uses;
 }
 
 /* The one node that uses a tensor, once, if nothing else does. */
 static inline const tenon_node *tenon_sole_user(const tenon_tensor *tensor)
 {
-    return tensor->user_count == 1 && tensor->output_count == 0 ? tensor->users[0] : NULL;
+    return tensor->user_count == 1 && tensor->output_uses == 0 ? tensor->users[0] : NULL;
 }
 
 /* Fails if the constant is in use. */

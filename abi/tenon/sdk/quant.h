@@ -86,11 +86,6 @@ static inline int32_t tenon_quantise(float real, float scale, int32_t zero_point
     return stored >= range.max ? range.max : stored > range.min ? (int32_t)stored : range.min;
 }
 
-static inline float tenon_dequantise(int32_t stored, float scale, int32_t zero_point)
-{
-    return (float)((double)scale * (double)((int64_t)stored - zero_point));
-}
-
 /* Narrows a type's range to a fused activation's real bounds, which may be infinite. */
 static inline struct tenon_quant_range
 tenon_activation_range(float low, float high, float scale, int32_t zero_point, struct tenon_quant_range type)

@@ -143,7 +143,7 @@ static void pool_window(const plain_job *job, const placement *at)
     }
     if (!averages)
         return;
-    bool count_pads = tenon_attr_int(job->node, TENON_ATTR_COUNT_PADS);
+    bool count_pads = tenon_attr_int(job->node, TENON_ATTR_INCLUDE_PADS);
     int64_t divisor = divisor_along(&at->window->y, &at->rows, count_pads) *
                       divisor_along(&at->window->x, &at->columns, count_pads);
     for (size_t c = 0; divisor > 0 && c < channels; c++)

@@ -121,7 +121,7 @@ struct cpu_value *cpu_without_added_channels(const tenon_tensor *tensor, struct 
 {
     struct cpu_step *step = value->writer;
     if (!step || step->layer.compute != compute_pad || value->place != CPU_INNER || tensor->user_count != 1 ||
-        tensor->output_count)
+        tensor->output_uses)
         return value;
     const struct pad *pad = step->data;
     if (pad->filler || pad->front || step->layer.input_lines != step->layer.output_lines ||
@@ -194,7 +194,7 @@ static bool write_channels_inside(const tenon_tensor *input, struct cpu_value *p
                                   const tenon_tensor *output, struct cpu_value *whole, size_t offset)
 {
     struct cpu_step *writer = part->writer;
-    if (!writer || !writer->layer.spread_pixels || input->user_count != 1 || input->output_count ||
+    if (!writer || !writer->layer.spread_pixels || input->user_count != 1 || input->output_uses ||
         !cpu_place_inside(part, whole, offset))
         return false;
     struct cpu_layer *layer = &writer->layer;

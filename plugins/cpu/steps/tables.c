@@ -53,7 +53,7 @@ static bool extend_table(struct cpu_builder *builder, const tenon_tensor *input,
     struct cpu_value *between = cpu_value_of(builder, input);
     struct cpu_step *writer = between ? between->writer : NULL;
     if (!writer || writer->layer.compute != compute_table || between->place != CPU_INNER ||
-        input->user_count != 1 || input->output_count)
+        input->user_count != 1 || input->output_uses)
         return false;
     struct table *first = writer->data;
     for (size_t i = 0; i < TABLE_SIZE; i++)

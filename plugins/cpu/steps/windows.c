@@ -190,7 +190,7 @@ bool cpu_build_pool(struct cpu_builder *builder, const struct cpu_group *group)
     if ((builder->exact && !is_exact) || !every_window_has_pixels(&data.window.y) ||
         !every_window_has_pixels(&data.window.x))
         return false;
-    if (tenon_attr_int(node, TENON_ATTR_COUNT_PADS)) {
+    if (tenon_attr_int(node, TENON_ATTR_INCLUDE_PADS)) {
         if (overhangs(&data.window.y) || overhangs(&data.window.x))
             return false;
         data.divisor = (size_t)data.window.y.kernel * (size_t)data.window.x.kernel;

@@ -70,9 +70,9 @@ tenon_status serve_evaluate(job *j)
     return with_node(j, evaluate);
 }
 
-tenon_status serve_infers(job *j)
+tenon_status serve_claims_custom(job *j)
 {
-    return guest.backend.infers(guest.backend.self, &j->call, j->payload);
+    return guest.backend.claims_custom(guest.backend.self, &j->call, j->payload);
 }
 
 tenon_status serve_infer(job *j)

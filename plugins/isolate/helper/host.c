@@ -131,17 +131,10 @@ static tenon_status register_backend(tenon_call *call, const tenon_backend *give
                       "once, while opening"));
     TENON_TRY(require(job_of(call), backend.supports && backend.compile && backend.execute,
                       "register_backend", "with `supports`, `compile` and `execute` entries"));
-    TENON_TRY(require(job_of(call), !backend.infers == !backend.infer, "register_backend",
-                      "with both `infers` and `infer`, or neither"));
+    TENON_TRY(require(job_of(call), !backend.claims_custom == !backend.infer, "register_backend",
+                      "with both `claims_custom` and `infer`, or neither"));
     guest.backend = backend;
     return TENON_OK;
-}
-
-/* An image's values are all aligned. */
-static const void *aligned_data(tenon_call *call, const tenon_tensor *constant)
-{
-    (void)call;
-    return constant->data;
 }
 
 /* The constants stay in the sealed copy, for a restart. */
@@ -197,7 +190,6 @@ const tenon_host helper_host = {
     .register_isolator = register_isolator,
     .register_allocator = host_register_allocator,
     .unregister_allocator = host_unregister_allocator,
-    .aligned_data = aligned_data,
     .weights = host_weights,
     .constants_done = constants_done,
     .need_scratch = need_scratch,

@@ -114,7 +114,7 @@ tenon_status serve_open(job *j)
     offered.backend_flags = backend->flags;
     offered.has_backend = backend->execute != NULL;
     offered.has_evaluator = guest.evaluator.evaluate != NULL;
-    offered.infers = backend->infer != NULL;
+    offered.claims_custom = backend->infer != NULL;
     offered.recovers = backend->recover != NULL;
     offered.says_what_it_knows = backend->knows != NULL;
     for (int op = 0; backend->knows && op < TENON_OP_COUNT; op++)

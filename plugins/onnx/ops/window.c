@@ -155,7 +155,7 @@ static tensor slide(importer *im, tenon_op op, tensor x, const storage *as, bool
     int_list kernel = read_kernel(im, w.axes);
     const tenon_attr attrs[] = {WINDOW_ATTRS(w), LIST_ATTR(KERNEL, kernel),
                                 TENON_INTS(CEIL_MODE, flag_attribute(im, "ceil_mode", false)),
-                                TENON_INTS(COUNT_PADS, 1)};
+                                TENON_INTS(INCLUDE_PADS, 1)};
     uint32_t count = sizeof attrs / sizeof *attrs - !count_pads;
     tensor y = emit_as(im, as, op, TENON_INPUTS(to_image(im, x, channels_last)), attrs, count);
     return from_image(im, y, x->shape.rank, channels_last);

@@ -142,7 +142,7 @@ static value summed_and_divided(importer *im, value image, pool p, value sized, 
         int64_t missing = reach - p.pads[i] - image->shape.dims[1 + i];
         p.pads[2 + i] = missing > 0 ? saturated(missing) : 0;
     }
-    value means = pooled(im, TENON_OP_AVERAGE_POOL, image, &p, false, TENON_INTS(COUNT_PADS, 1));
+    value means = pooled(im, TENON_OP_AVERAGE_POOL, image, &p, false, TENON_INTS(INCLUDE_PADS, 1));
     return combine(im, TENON_OP_MUL, means, real(im, (double)p.kernel.at[0] * p.kernel.at[1] / divisor));
 }
 
@@ -153,7 +153,7 @@ value convert_average_pool(importer *im, operation *op)
     value image = channels_last(im, x);
     pool p = pool_args(im, op);
     value y = pooled(im, TENON_OP_AVERAGE_POOL, image, &p, int_arg(op, 4, 0),
-                     TENON_INTS(COUNT_PADS, int_arg(op, 5, 1)));
+                     TENON_INTS(INCLUDE_PADS, int_arg(op, 5, 1)));
     return channels_first(im, is_given(op, 6) ? summed_and_divided(im, image, p, y, real_arg(op, 6, 1)) : y,
                           x);
 }

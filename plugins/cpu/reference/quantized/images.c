@@ -8,7 +8,7 @@ static bool keeps_encoding(const tenon_node *node)
 
 static bool takes_pool(const tenon_node *node)
 {
-    return keeps_encoding(node) && !tenon_attr_int(node, TENON_ATTR_COUNT_PADS);
+    return keeps_encoding(node) && !tenon_attr_int(node, TENON_ATTR_INCLUDE_PADS);
 }
 
 /* The input positions under a window: first, first + dilation, ... below end. */

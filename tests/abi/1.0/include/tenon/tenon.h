@@ -1,0 +1,142 @@
+/* The application API of libtenon.
+ *
+ * Runtimes, models, sessions and buffers are reference-counted, and each keeps what it was made from alive,
+ * so they can be released in any order. A release accepts NULL; the last one tears the object down, and
+ * returns the first failure that it met on the way. Every failure goes to the hooks, and to `why` unless that
+ * is NULL. */
+#ifndef TENON_TENON_H
+#define TENON_TENON_H
+
+#include <tenon/plugin.h>
+
+TENON_BEGIN_DECLS
+
+typedef struct tenon_runtime tenon_runtime; /* thread-safe */
+typedef struct tenon_model tenon_model;     /* thread-safe */
+typedef struct tenon_session tenon_session; /* one thread at a time, but for tenon_session_cancel() */
+typedef struct tenon_buffer tenon_buffer;
+
+TENON_EXPORT const char *tenon_version(void);
+TENON_EXPORT const char *tenon_status_name(tenon_status status);
+TENON_EXPORT const char *tenon_phase_name(tenon_phase phase);
+
+/* Runtime */
+
+/* A plugin that is linked into the program. It is always loaded, and configured under `name`. */
+typedef struct tenon_builtin {
+    const char *name;
+    tenon_plugin_entry_fn *entry;
+} tenon_builtin;
+
+typedef struct tenon_runtime_options {
+    uint32_t size;
+    uint32_t override_count;
+    uint32_t hook_count;
+    uint32_t builtin_count;
+    /* Read in place of the installed default. NULL: $TENON_DEFAULTS, if set. "": no file. */
+    const char *defaults_file;
+    /* Read in place of the system's files. NULL: $TENON_CONFIG, if set. "": no file. */
+    const char *config_file;
+    const char *const *overrides; /* applied last: "runtime.KEY=VALUE" or "PLUGIN.KEY=VALUE" */
+    const tenon_hook *hooks;      /* hear everything, from the configuration to the end of teardown */
+    const tenon_builtin *builtins;
+} tenon_runtime_options;
+
+/* Fails on a mistake in the configuration. A plugin that does not load is reported and left out.
+ * `options` may be NULL. */
+TENON_EXPORT tenon_status tenon_runtime_create(const tenon_runtime_options *options, tenon_runtime **runtime,
+                                               tenon_failure *why);
+TENON_EXPORT void tenon_runtime_retain(tenon_runtime *runtime);
+TENON_EXPORT tenon_status tenon_runtime_release(tenon_runtime *runtime, tenon_failure *why);
+
+/* Register before loading the models that use it. It is destroyed with the runtime at the latest. */
+TENON_EXPORT tenon_status tenon_allocator_register(tenon_runtime *runtime, const tenon_allocator *allocator,
+                                                   tenon_failure *why);
+TENON_EXPORT tenon_status tenon_allocator_unregister(tenon_runtime *runtime, const char *name,
+                                                     tenon_failure *why);
+
+/* Model. One whose inputs have fixed shapes is compiled as it loads, and needs its source no longer. */
+
+enum {
+    /* After the passes, every computed tensor becomes a further output, named as the tensor. For debugging.
+     */
+    TENON_MODEL_EXPOSE_TENSORS = 1,
+    TENON_MODEL_NO_PASSES = 2,
+};
+
+/* Give one of path, name and data. */
+typedef struct tenon_model_options {
+    uint32_t size;
+    uint32_t flags;
+    const char *path;
+    const char *name; /* of a model in the configuration */
+    const void *data; /* may be freed when the load returns */
+    size_t bytes;
+} tenon_model_options;
+
+TENON_EXPORT tenon_status tenon_model_load(tenon_runtime *runtime, const tenon_model_options *options,
+                                           tenon_model **model, tenon_failure *why);
+TENON_EXPORT tenon_status tenon_model_load_file(tenon_runtime *runtime, const char *path, tenon_model **model,
+                                                tenon_failure *why);
+TENON_EXPORT void tenon_model_retain(tenon_model *model);
+TENON_EXPORT tenon_status tenon_model_release(tenon_model *model, tenon_failure *why);
+/* Its inputs and outputs give names, types, quantisation and shapes, with TENON_UNKNOWN for free dimensions.
+ */
+TENON_EXPORT const tenon_graph *tenon_model_graph(const tenon_model *model);
+
+/* Session */
+
+/* `shapes` has one for each input, or is NULL for the model's own, with 1 for a free first dimension. */
+TENON_EXPORT tenon_status tenon_session_create(tenon_model *model, const tenon_shape *shapes,
+                                               tenon_session **session, tenon_failure *why);
+TENON_EXPORT void tenon_session_retain(tenon_session *session);
+TENON_EXPORT tenon_status tenon_session_release(tenon_session *session, tenon_failure *why);
+/* The graph as it runs, with every shape known. */
+TENON_EXPORT const tenon_graph *tenon_session_graph(const tenon_session *session);
+
+/* Where to write an input, which runs leave unchanged, and read an output. NULL if there is no such index. */
+TENON_EXPORT void *tenon_session_input(tenon_session *session, uint32_t index);
+TENON_EXPORT const void *tenon_session_output(const tenon_session *session, uint32_t index);
+/* Copies into an input, after checking the type and shape. */
+TENON_EXPORT tenon_status tenon_session_set_input(tenon_session *session, uint32_t index, tenon_type type,
+                                                  const tenon_shape *shape, const void *data,
+                                                  tenon_failure *why);
+
+/* A failed run leaves the state as it was, and the session usable. */
+TENON_EXPORT tenon_status tenon_session_run(tenon_session *session, tenon_failure *why);
+/* Gives the model's state, such as LSTM cells, its first value. */
+TENON_EXPORT void tenon_session_reset(tenon_session *session);
+/* From any thread or a signal handler: the run under way fails at its next poll. */
+TENON_EXPORT void tenon_session_cancel(tenon_session *session);
+/* Each later run fails at its first poll after this long. 0: never. */
+TENON_EXPORT void tenon_session_set_deadline(tenon_session *session, uint64_t nanoseconds);
+
+/* Buffers */
+
+/* `allocator` names a host-visible one; NULL is the heap. */
+TENON_EXPORT tenon_status tenon_buffer_allocate(tenon_runtime *runtime, const char *allocator, size_t bytes,
+                                                tenon_buffer **buffer, tenon_failure *why);
+/* The memory must outlive the buffer and the sessions that it is bound to. */
+TENON_EXPORT tenon_status tenon_buffer_wrap(tenon_runtime *runtime, void *data, size_t bytes,
+                                            tenon_buffer **buffer, tenon_failure *why);
+/* Maps the first `bytes` of a dma-buf or other shared memory. The descriptor is duplicated. */
+TENON_EXPORT tenon_status tenon_buffer_import(tenon_runtime *runtime, int fd, size_t bytes,
+                                              tenon_buffer **buffer, tenon_failure *why);
+TENON_EXPORT void *tenon_buffer_data(const tenon_buffer *buffer);
+TENON_EXPORT size_t tenon_buffer_bytes(const tenon_buffer *buffer);
+TENON_EXPORT void tenon_buffer_retain(tenon_buffer *buffer);
+TENON_EXPORT tenon_status tenon_buffer_release(tenon_buffer *buffer, tenon_failure *why);
+
+/* Runs then use the buffer in place, and the session keeps it alive. It must be aligned for the tensor's
+ * type, and an output's must overlap no other. NULL goes back to the session's own memory. */
+TENON_EXPORT tenon_status tenon_session_bind_input(tenon_session *session, uint32_t index,
+                                                   tenon_buffer *buffer, tenon_failure *why);
+TENON_EXPORT tenon_status tenon_session_bind_output(tenon_session *session, uint32_t index,
+                                                    tenon_buffer *buffer, tenon_failure *why);
+/* A new reference to the memory that holds an output, which stays readable after the session is released. */
+TENON_EXPORT tenon_status tenon_session_output_buffer(tenon_session *session, uint32_t index,
+                                                      tenon_buffer **buffer, tenon_failure *why);
+
+TENON_END_DECLS
+
+#endif
