@@ -105,7 +105,7 @@ TEST(no_command_lets_a_name_steer_the_terminal_or_choose_a_file)
     };
     static const char npy[] = "\x93NUMPY\1\0\x30\0{'descr':'<f4','fortran_order':False,'shape':()}\0\0\0";
     write_temporary("x.npy", npy, sizeof npy);
-    save_text("model", "fixture input " HOSTILE " float32 1 " HOSTILE " neg " HOSTILE "1 abs " HOSTILE "2");
+    save_text("model", "fixture input " HOSTILE " float32 1 d" HOSTILE " neg " HOSTILE "1 abs " HOSTILE "2");
     for (size_t i = 0; i < 2 * COUNT(cases); i++) {
         char line[256];
         snprintf(line, sizeof line, "%s%s", cases[i / 2].words, i % 2 ? " --json" : "");
