@@ -94,7 +94,7 @@ struct cpu_value *cpu_value_of(struct cpu_builder *builder, const tenon_tensor *
         return NULL;
     struct cpu_value **known = &builder->values[tenon_index_of(&builder->tensors, tensor)];
     if (*known)
-        return *known;
+        return *known; // cppcheck-suppress identicalInnerCondition ; it is a pointer
     struct cpu_value *value = cpu_new_value(builder, tensor->bytes);
     if (value && tenon_is_constant(tensor)) {
         struct cpu_weight_key key = {.constant = tensor->constant_id, .layout = CPU_LAYOUT_COPY};

@@ -75,9 +75,10 @@ static scalar convert(fit *f, uint32_t position, const c_type *type, number valu
 {
     if (!holds(type, value))
         misfit(f, "%.17g in argument %u is out of range for %s", value.real, position + 1, type->name);
+    if (type->class == C_REAL && type->bytes == sizeof(float))
+        return (scalar){.single = (float)value.real};
     if (type->class == C_REAL)
-        return type->bytes == sizeof(float) ? (scalar){.single = (float)value.real}
-                                            : (scalar){.wide = value.real};
+        return (scalar){.wide = value.real};
     switch (type->bytes) {
     case 1: return (scalar){.u8 = (uint8_t)value.integer};
     case 2: return (scalar){.u16 = (uint16_t)value.integer};

@@ -60,12 +60,14 @@ static tenon_status take_result(tenon_call *call, const run *r, const step *s, n
         return TENON_OK;
     uint32_t index = called->result_output->operand;
     void *data = (void *)value_at(r, &s->outputs[index]).pointer;
+    float single = (float)result.real;
+    int32_t narrow = (int32_t)result.integer;
     if (called->outputs[index].type == TENON_TYPE_FLOAT32)
-        memcpy(data, &(float){(float)result.real}, sizeof(float));
+        memcpy(data, &single, sizeof single);
     else if (called->outputs[index].type == TENON_TYPE_INT64)
         memcpy(data, &result.integer, sizeof result.integer);
-    else if (result.integer == (int32_t)result.integer)
-        memcpy(data, &(int32_t){(int32_t)result.integer}, sizeof(int32_t));
+    else if (result.integer == narrow)
+        memcpy(data, &narrow, sizeof narrow);
     else
         return tenon_fail(call, TENON_ERROR_DATA, s->node,
                           "%s returned %" PRId64 ", which is out of range for int32", called->function,

@@ -34,7 +34,7 @@ typedef struct remote {
     uint64_t last_generation;
     uint32_t losses; /* since the last successful run */
     char last_loss[MOST_CAUSE_BYTES];
-    LIST_HEAD(, graph_copy) open_graphs;
+    LIST_HEAD(graph_list, graph_copy) open_graphs;
 } remote;
 
 /* An object in the helper process. */

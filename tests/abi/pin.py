@@ -17,7 +17,15 @@ HEADERS = "#include <tenon/inspect.h>\n"
 
 
 def clang(target: str, source: str, *flags: str) -> str:
-    command = ["clang", f"--target={target}", f"-isystem/usr/{target}/include", f"-I{ROOT}/abi", *flags, "-xc", "-"]
+    command = [
+        "clang",
+        f"--target={target}",
+        f"-isystem/usr/{target}/include",
+        f"-I{ROOT}/abi",
+        *flags,
+        "-xc",
+        "-",
+    ]
     return subprocess.run(command, input=source, text=True, stdout=subprocess.PIPE, check=True).stdout
 
 
@@ -26,13 +34,19 @@ def rows() -> list[tuple[str, str]]:
     tree = json.loads(clang(TARGETS[0], HEADERS, "-fsyntax-only", "-Xclang", "-ast-dump=json"))
     found = []
     for item in tree["inner"]:
-        names = [each["name"] for each in item.get("inner", []) if each["kind"] in ("FieldDecl", "EnumConstantDecl")]
+        names = [
+            each["name"]
+            for each in item.get("inner", [])
+            if each["kind"] in ("FieldDecl", "EnumConstantDecl")
+        ]
         if item["kind"] == "RecordDecl" and names and item.get("name", "").startswith("tenon_"):
             struct = item["name"]
             found.append((f"{'GROWS' if names[0] == 'size' else 'FIXED'}({struct}", f"sizeof({struct})"))
             found += [(f"MEMBER({struct}, {name}", f"offsetof({struct}, {name})") for name in names]
         elif item["kind"] == "EnumDecl":
-            found += [(f"VALUE({name}", name) for name in names if re.fullmatch(r"TENON_\w+(?<!_COUNT)", name)]
+            found += [
+                (f"VALUE({name}", name) for name in names if re.fullmatch(r"TENON_\w+(?<!_COUNT)", name)
+            ]
     return found
 
 
@@ -51,8 +65,12 @@ def table() -> list[str]:
 
 
 def members_in_padding(released: list[str]) -> list[str]:
-    sizes = {row[1]: row[2:] for row in (re.findall(r"\w+", line) for line in released) if row[:1] == ["GROWS"]}
-    added = [re.findall(r"\w+", line) for line in table() if line.startswith("MEMBER") and line not in released]
+    sizes = {
+        row[1]: row[2:] for row in (re.findall(r"\w+", line) for line in released) if row[:1] == ["GROWS"]
+    }
+    added = [
+        re.findall(r"\w+", line) for line in table() if line.startswith("MEMBER") and line not in released
+    ]
     return [
         f"{struct}.{member} lies within the released struct"
         for _, struct, member, *offsets in added

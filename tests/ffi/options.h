@@ -18,9 +18,9 @@ static const uint8_t sample_options[] = {
 /* It fits those options, the inputs float32[2,3] and float32[3], and one output. */
 #define SAMPLE_SIGNATURE(BETWEEN_PARTS)                                                                      \
     SAMPLE_ATTRIBUTES                                                                                        \
-        ", int w = 2 * on" BETWEEN_PARTS "float32 a[r..., n], optional float32 b[n]" BETWEEN_PARTS           \
-        "float32 y[r..., n + pads[0] - 1] = a" BETWEEN_PARTS                                                 \
-        "int f(a, y, &long count(b) / w, float alpha * pair[1] + mixed[1], char 'N', mode, \"x\", "          \
-        "shape(y), scratch(max(bytes(a), k % 7)), null) == 0;"
+    ", int w = 2 * on" BETWEEN_PARTS "float32 a[r..., n], optional float32 b[n]" BETWEEN_PARTS               \
+    "float32 y[r..., n + pads[0] - 1] = a" BETWEEN_PARTS                                                     \
+    "int f(a, y, &long count(b) / w, float alpha * pair[1] + mixed[1], char 'N', mode, \"x\", "              \
+    "shape(y), scratch(max(bytes(a), k % 7)), null) == 0;"
 
 #endif

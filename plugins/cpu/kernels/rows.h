@@ -195,6 +195,7 @@ static void byte_arg_max(const uint8_t *input, uint32_t flip, size_t rows, size_
 /* Integers in the order of the floats, with the two zeros equal. */
 INLINE vi ranks_of(vf values)
 {
+    // cppcheck-suppress shiftTooManyBitsSigned ; GCC and Clang extend the sign
     vi magnitude = (vi)vf_abs(values), negative = (vi)((vsigned)values >> 31);
     return (vi)vf_select((vsigned)magnitude > 0x7f800000, (vf)vi_splat(INT32_MAX),
                          (vf)((magnitude ^ negative) - negative));

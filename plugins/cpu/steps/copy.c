@@ -173,7 +173,7 @@ static void choose_inner_axes(struct plan *plan)
 void cpu_add_copy(struct cpu_builder *builder, struct cpu_value *input, struct cpu_value *output,
                   const struct cpu_copy *copy)
 {
-    struct axis outer[2 * TENON_MAX_RANK];
+    struct axis outer[2 * TENON_MAX_RANK] = {0};
     struct plan draft = {.from_offset = copy->from_offset * copy->element_size,
                          .to_offset = copy->to_offset * copy->element_size,
                          .outer = outer};

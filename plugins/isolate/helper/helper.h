@@ -20,13 +20,14 @@ typedef struct held_block {
     char *key; /* of a session's memory */
 } held_block;
 
+typedef LIST_HEAD(allocation_list, allocation) allocation_list;
 typedef LIST_HEAD(block_list, held_block) block_list;
 
 typedef struct executable {
     void *own;
     tenon_partition partition;
     size_t scratch_bytes;
-    SLIST_HEAD(, weights_hold) weights;
+    SLIST_HEAD(hold_list, weights_hold) weights;
     const void *arrays[]; /* the partition's nodes, inputs and outputs */
 } executable;
 
@@ -58,7 +59,7 @@ typedef struct job {
     tenon_status status; /* these three are the recorded failure */
     uint32_t node;
     char cause[MOST_TEXT_BYTES];
-    LIST_HEAD(, allocation) temporaries;
+    allocation_list temporaries;
     executable *compiling;
     session *preparing;
     const instance *executing;

@@ -18,7 +18,7 @@ typedef struct weights_hold {
 } weights_hold;
 
 static void *all_weights; /* a tsearch() tree */
-static LIST_HEAD(, session) sessions;
+static LIST_HEAD(session_list, session) sessions;
 
 static int compare_weights(const void *left, const void *right)
 {

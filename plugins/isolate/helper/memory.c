@@ -19,7 +19,7 @@ typedef struct named_allocator {
     bool is_registered;
 } named_allocator;
 
-static LIST_HEAD(, allocation) heap;
+static allocation_list heap;
 static block_list blocks; /* from allocate_block() */
 static named_allocator allocators[MOST_ALLOCATORS];
 static uint32_t allocator_count;
