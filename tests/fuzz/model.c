@@ -23,7 +23,7 @@ enum { WAYS = sizeof ways / sizeof *ways };
 static bool rationed;
 static uint32_t errors_heard;
 
-/* Constants and arenas come from here. A small file may rightly ask for gigabytes and for hours of folding,
+/* Constants come from here. A small file may rightly ask for gigabytes and for hours of folding,
  * which would starve the fuzzer, so it meets a machine with little memory. */
 TENON_EXPORT void *aligned_alloc(size_t alignment, size_t bytes)
 {
