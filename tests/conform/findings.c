@@ -63,10 +63,10 @@ TEST(each_planted_fault_is_named)
         {"bad_evaluator --op abs", "evaluator", "abs of float32"},
         {"bad_probe", "probe", "in `importer.probe`: it read or wrote past the end of the source"},
         {"bad_allocator", "allocators", "two live blocks of allocator 'plain' overlap"},
+#ifndef __SANITIZE_ADDRESS__
         /* A sanitizer ends the process before these crash, and has a heap of its own. */
         {"unchecked", "failures", " in `backend.compile`"},
         {"bad_hook", "hooks", " in `hook.hear`"},
-#ifndef __SANITIZE_ADDRESS__
         {"leaks_malloc", "leaks", "it leaks bytes of heap"},
 #endif
     };

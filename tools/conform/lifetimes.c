@@ -161,6 +161,9 @@ static size_t heap_bytes(void)
 
 static size_t mapped_pages(void)
 {
+#ifdef __SANITIZE_ADDRESS__
+    return 0; /* it keeps freed memory, so the count always grows */
+#endif
     char line[64] = "";
     FILE *file = fopen("/proc/self/statm", "re");
     size_t pages = file && fgets(line, sizeof line, file) ? strtoul(line, NULL, 10) : 0;

@@ -132,15 +132,15 @@ static void use_allocator(trial *t, const char *own_name)
             break;
         memset(tenon_buffer_data(buffers[i]), (int)i + 1, sizes[i]);
     }
-    /* In another order than they came. */
-    for (size_t step = 0; step < COUNT_OF(sizes); step++) {
-        size_t i = step * 3 % COUNT_OF(sizes);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         const uint8_t *data = buffers[i] ? tenon_buffer_data(buffers[i]) : NULL;
         if (data && (data[0] != i + 1 || memcmp(data, data + 1, sizes[i] - 1) != 0))
             finding("two live blocks of allocator '%s' overlap. Each needs block->bytes of its own",
                     own_name);
-        tenon_buffer_release(buffers[i], NULL);
     }
+    /* In another order than they came. */
+    for (size_t step = 0; step < COUNT_OF(sizes); step++)
+        tenon_buffer_release(buffers[step * 3 % COUNT_OF(sizes)], NULL);
     free(name);
 }
 
