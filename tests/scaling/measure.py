@@ -104,11 +104,14 @@ def probe(build, path, runs, wrapper=()):
     return [float(word) for word in subprocess.check_output(command, env=environment).split()]
 
 
-def times(options, path):
-    """Milliseconds to load and tear down, and to run, and bytes at the peak: the least of each."""
-    rounds = [probe(options.build, path, 5) for _ in range(options.rounds)]
-    load, run, teardown, peak = map(min, zip(*rounds, strict=True))
-    return (load + teardown) * 1e3, run * 1e3, peak
+def times(options, paths):
+    """For each, milliseconds to load and tear down, and to run, and bytes at the peak: the least of each.
+
+    The sizes take turns, so that a slow spell of the machine does not fall on one of them alone.
+    """
+    rounds = [[probe(options.build, path, 5) for path in paths] for _ in range(options.rounds)]
+    least = [map(min, zip(*samples, strict=True)) for samples in zip(*rounds, strict=True)]
+    return [((load + teardown) * 1e3, run * 1e3, peak) for load, run, teardown, peak in least]
 
 
 def instructions(options, path):
@@ -124,14 +127,18 @@ def instructions(options, path):
 
 def measure(name, writer, options, folder):
     """Prints a row for each size, and returns the worst growth."""
-    worst, before = 0, None
+    worst, before, paths = 0, None, {}
     for work, batch, side, nodes in cases(name, options.nodes):
-        path = folder / f"{name}-{work}{writer.suffix}"
+        path = paths[work] = folder / f"{name}-{work}{writer.suffix}"
         if not path.exists():
             g = writer(batch, side)
             GRAPHS.get(name, GRAPHS["layers"])(g, nodes)
             path.write_bytes(g.finish())
-        load, run, peak = (instructions if options.instructions else times)(options, path)
+    if options.instructions:
+        costs = [instructions(options, path) for path in paths.values()]
+    else:
+        costs = times(options, paths.values())
+    for work, (load, run, peak) in zip(paths, costs, strict=True):
         row = f"{name:11}{writer.suffix[1:]:7}{work:8}{load:10.1f}{run:9.3f}{peak / 2**20:8.1f}"
         rates = [cost / work for cost in (load, run, peak)]
         growth = [now / then for now, then in zip(rates, before, strict=True)] if before else []
