@@ -29,3 +29,23 @@ if [ "$exported" != tenon_plugin_entry ]; then
     echo "onnx.so exports more than its entry point: $exported" >&2
     exit 1
 fi
+
+# Among half a million sums, some fall so near a tie that two right ways of rounding differ.
+python3 - "$WORK/half_even.onnx" <<'END'
+import sys
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+weights = np.random.default_rng(1).integers(-127, 128, (64, 32, 3, 3), np.int8)
+constants = {"xs": np.float32(0.023), "xz": np.int8(3), "w": weights, "ws": np.float32(0.0071), "wz": np.int8(0),
+             "ys": np.float32(0.37), "yz": np.int8(-5)}
+graph = helper.make_graph(
+    [helper.make_node("QLinearConv", ["x", *constants], ["y"])], "g",
+    [helper.make_tensor_value_info("x", onnx.TensorProto.INT8, (1, 32, 96, 96))],
+    [helper.make_tensor_value_info("y", onnx.TensorProto.INT8, None)],
+    [numpy_helper.from_array(value, name) for name, value in constants.items()])
+onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), sys.argv[1])
+END
+"$TENON" verify "$WORK/half_even.onnx" --exact

@@ -243,7 +243,7 @@ static void print(const json_t *report)
 
 const command conform_command = {.name = "conform",
                                  .operand = "LIBRARY",
-                                 .summary = "Tests a plugin against the ABI's contract",
+                                 .summary = "Test a plugin against the ABI's contract",
                                  .takes = TAKES_SEED | TAKES_CONFORM,
                                  .act = act,
                                  .print = print};
