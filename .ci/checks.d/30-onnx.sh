@@ -38,9 +38,9 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-weights = np.random.default_rng(1).integers(-127, 128, (64, 32, 3, 3), np.int8)
-constants = {"xs": np.float32(0.023), "xz": np.int8(3), "w": weights, "ws": np.float32(0.0071), "wz": np.int8(0),
-             "ys": np.float32(0.37), "yz": np.int8(-5)}
+weights = np.random.default_rng(1).integers(-127, 127, (64, 32, 3, 3)).astype(np.int8)
+constants = {"xs": np.float32(0.0213), "xz": np.int8(3), "w": weights, "ws": np.float32(0.00371), "wz": np.int8(0),
+             "ys": np.float32(0.0913), "yz": np.int8(-2)}
 graph = helper.make_graph(
     [helper.make_node("QLinearConv", ["x", *constants], ["y"])], "g",
     [helper.make_tensor_value_info("x", onnx.TensorProto.INT8, (1, 32, 96, 96))],
