@@ -30,7 +30,13 @@ shipped_plugins_conform() {
         example) ;;
         cpu) conforms "$backend samples evaluator allocators" cpu --sample "$demo" ;;
         # Compiling the shaders of every case takes minutes on a software device.
-        vulkan) conforms "$backend" vulkan --cases 1 --op add --op fully_connected --op gather --set vulkan.cache="$WORK/cache" ;;
+        vulkan)
+            "$TENON" conform vulkan --check={guards,operators,exact,networks,threads,allocators,leaks,reopen} \
+                --cases 1 --op add --op fully_connected --op gather --set vulkan.cache="$WORK/cache" >vulkan.log ||
+                { cat vulkan.log && return 1; }
+            echo "vulkan, on a software device: $(tail -n 1 vulkan.log)"
+            echo "skipped  failures    it compiles shaders anew for each host call; tests/sweep fails those calls instead"
+            ;;
         ethosu) conforms 'guards threads samples' ethosu --sample "$root/tests/ethosu/fixtures/split.u65-256.tflite" ;;
         optimise) conforms 'passes samples' optimise --sample "$SHARED/corpus/mnist_f32/model.onnx" ;;
         tflite) conforms 'probe importer' tflite --sample "$demo" ;;
