@@ -52,7 +52,7 @@ static inline size_t cpu_product(size_t a, size_t b)
 
 static inline size_t cpu_divide_up(size_t value, size_t by)
 {
-    return (value + by - 1) / by;
+    return (value + by - 1) / by; // NOLINT(clang-analyzer-core.DivideZero): callers pass counts of 1 or more
 }
 
 static inline size_t cpu_round_up(size_t value, size_t multiple)

@@ -128,6 +128,7 @@ struct cpu_value *cpu_without_added_channels(const tenon_tensor *tensor, struct 
         step->layer.output_line_bytes != pad->width * pad->output_pixel_bytes)
         return value;
     step->is_dropped = true;
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a validated tensor has a type
     *channels = pad->pixel_bytes / tenon_type_bytes(tensor->type);
     return step->inputs[0];
 }

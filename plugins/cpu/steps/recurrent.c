@@ -242,7 +242,7 @@ static bool has_kernel(const struct cpu_builder *builder, const tenon_node *node
     for (uint32_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] && !is_state(node, i) && !tenon_is_constant(node->inputs[i]))
             return false;
-    return tenon_elements(node->inputs[X]) <= INT32_MAX && !tenon_input(node, LENGTHS) &&
+    return node->inputs[X] && tenon_elements(node->inputs[X]) <= INT32_MAX && !tenon_input(node, LENGTHS) &&
            tenon_attr_float(node, TENON_ATTR_GATE_CLIP) == INFINITY &&
            (node->op != TENON_OP_LSTM || is_usual_lstm(node)) &&
            (takes_floats(node) || takes_integers(builder, node));

@@ -110,6 +110,7 @@ static value strided(importer *im, value x, int32_t axis, tenon_shape sizes, con
     sizes = checked_shape(im, sizes);
     for (int32_t i = 0; i < sizes.rank; i++) {
         value count = counted_to(im, sizes.dims[i]);
+        // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): checking a shape does not raise its rank
         value steps = combine(im, TENON_OP_MUL, count, integer_as(im, strides[i], TENON_TYPE_INT64));
         places = combine(im, TENON_OP_ADD, unsqueezed(im, places, places->shape.rank), steps);
     }
