@@ -136,7 +136,9 @@ static void remove_oldest(const store *all, int directory)
             return;
         remove_folder(directory, hidden.text);
         /* Someone keeps a folder of their own in it, which would block the hidden name. */
-        if (renameat(directory, hidden.text, directory, strcat(oldest.text, ".kept")) != 0 && errno != ENOENT)
+        char kept[sizeof oldest.text + sizeof ".kept"];
+        snprintf(kept, sizeof kept, "%s.kept", oldest.text);
+        if (renameat(directory, hidden.text, directory, kept) != 0 && errno != ENOENT)
             return;
     }
 }
@@ -144,7 +146,7 @@ static void remove_oldest(const store *all, int directory)
 static int write_inputs(sink *out, int folder, const tenon_scene *scene)
 {
     int error = 0;
-    for (uint32_t i = 0; i < scene->graph->input_count && !error; i++) {
+    for (uint32_t i = 0; scene->graph && i < scene->graph->input_count && !error; i++) {
         const tenon_tensor *tensor = scene->graph->inputs[i].tensor;
         tenon_npy_header header = tenon_npy_header_of(tensor->type, &tensor->shape);
         char name[32];
