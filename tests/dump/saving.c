@@ -357,8 +357,8 @@ TEST(warnings_are_logged_but_leave_no_bundle)
 {
     rig r;
     logged[0] = '\0';
-    OPEN(&r, "dump.directory=warned", "dump.syslog=true", "runtime.backends=fixture,cpu",
-         "fixture.library=" BUILD_DIR "/tests/tools/.libs/fixture.so");
+    const char *library = "fixture.library=" BUILD_DIR "/tests/tools/.libs/fixture.so";
+    OPEN(&r, "dump.directory=warned", "dump.syslog=true", "runtime.backends=fixture,cpu", library);
     tenon_session_release(start(&r, FROM("lookup.onnx"), 2), NULL);
     rig_close(&r);
     CHECK_CONTAINS(logged, "<4>tenon: fallback warning in phase compile: ");

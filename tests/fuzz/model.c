@@ -25,10 +25,10 @@ static uint32_t errors_heard;
 
 /* Constants come from here. A small file may rightly ask for gigabytes and for hours of folding,
  * which would starve the fuzzer, so it meets a machine with little memory. */
-TENON_EXPORT void *aligned_alloc(size_t alignment, size_t bytes)
+TENON_EXPORT void *aligned_alloc(size_t alignment, size_t size)
 {
     void *memory = NULL;
-    int error = rationed && bytes > MOST_BLOCK_BYTES ? ENOMEM : posix_memalign(&memory, alignment, bytes);
+    int error = rationed && size > MOST_BLOCK_BYTES ? ENOMEM : posix_memalign(&memory, alignment, size);
     if (error)
         errno = error;
     return memory;

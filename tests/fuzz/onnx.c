@@ -138,6 +138,7 @@ static bool rewrite_field(span whole, const field *old, pb_ostream_t *out, int d
 /* Changes, drops or repeats one field at some depth, and mends the lengths around it. */
 static bool rewrite(span whole, pb_ostream_t *out, int depth, uint64_t *seed)
 {
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): the caller has found a field
     uint32_t chosen = random_next(seed) % count_fields(whole), index = 0;
     bool largest = !depth && random_next(seed) % 8; /* the graph */
     span rest = whole;

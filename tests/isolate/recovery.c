@@ -134,7 +134,8 @@ TEST(one_bad_partition_retires_alone)
     tenon_session *session = rig_session(&r, build_tally, &r);
     order("multiply", "crash");
     CHECK(!tally(&r, session) && !tally(&r, session));
-    CHECK(tally(&r, session) == 1 && tally(&r, session) == 2);
+    CHECK(tally(&r, session) == 1);
+    CHECK(tally(&r, session) == 2);
     CHECK(strcmp(backend_of(session, 0), "unruly") == 0 && strcmp(backend_of(session, 2), "cpu") == 0);
     finish(&r, session);
 }
@@ -221,8 +222,8 @@ TEST(a_restart_brings_in_no_new_stand_in)
 TEST(an_isolated_successor_reports_its_stand_in)
 {
     rig r;
-    OPEN_UNRULY(&r, "isolate.restarts=0", "runtime.backends=unruly,spare", "spare.isolation=process",
-                "spare.library=" BUILD_DIR "/tests/isolate/.libs/unruly.so");
+    const char *spare = "spare.library=" BUILD_DIR "/tests/isolate/.libs/unruly.so";
+    OPEN_UNRULY(&r, "isolate.restarts=0", "runtime.backends=unruly,spare", "spare.isolation=process", spare);
     tenon_session *session = rig_session(&r, build_tally, NULL);
     crash_once(&r, session);
     order("compile", "stand-in");

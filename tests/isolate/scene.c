@@ -7,6 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+const char unruly_library[] = "unruly.library=" BUILD_DIR "/tests/isolate/.libs/unruly.so";
+
 void order(const char *phase, const char *fault)
 {
     static const char *path;

@@ -6,7 +6,8 @@
 
 #include "tests/support/rig.h"
 
-#define UNRULY "unruly.library=" BUILD_DIR "/tests/isolate/.libs/unruly.so", "unruly.isolation=process"
+extern const char unruly_library[];
+#define UNRULY unruly_library, "unruly.isolation=process"
 
 /* Tells the backend, from its next call on; see unruly.c. */
 void order(const char *phase, const char *fault);

@@ -55,7 +55,7 @@ static inline const char *stage_backend(const stage *on)
 }
 
 /* A handle for dlclose(), or NULL if the plugin is not built. */
-void *stage_load_library(const stage *on, uint32_t plugin);
+void *stage_load_library(const stage *on, uint32_t index);
 /* `overrides` may be NULL, and so may `builtins`, which otherwise has one for each plugin. */
 tenon_status stage_try_open(const stage *on, rig *r, const char *const *overrides,
                             const tenon_builtin *builtins);
