@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "core/graph.h"
+#include "core/runtime.h"
 
 static void drop_whole_pages(const blob *bytes)
 {
@@ -27,6 +28,7 @@ void constant_release(tensor *constant)
         /* free() would keep the pages, and so a second copy of the weights. */
         if (constant->blob->owned && constant->blob->bytes >= LARGE_BYTES)
             drop_whole_pages(constant->blob);
+        ledger_refund(constant->blob->runtime, constant->blob->maker, constant->blob->bytes);
         free(constant->blob->owned);
         free(constant->blob);
     }
@@ -39,7 +41,7 @@ static tenon_status attach(call *c, tensor *constant, const void *data, void *ow
     blob *made = core_calloc(c, 1, sizeof *made);
     if (!made)
         return TENON_ERROR_MEMORY;
-    *made = (blob){1, mapped, owned, data, constant->public.bytes};
+    *made = (blob){1, mapped, owned, data, constant->public.bytes, c->runtime, NULL};
     constant_release(constant);
     constant->blob = made;
     constant->public.data = data;
@@ -51,34 +53,38 @@ tenon_status constant_borrow(call *c, tensor *constant, const void *data, bool m
     return attach(c, constant, data, NULL, mapped);
 }
 
-static void *allocate(call *c, tensor *constant, const void *contents)
+static void *allocate(call *c, tensor *constant, const void *contents, plugin *maker)
 {
     size_t bytes = constant->public.bytes;
+    if (ledger_charge(c, maker, bytes) != TENON_OK)
+        return NULL;
     void *data = aligned_alloc(TENON_ALIGNMENT, tenon_align(bytes ? bytes : 1));
-    if (!data)
-        return out_of_memory(c, bytes), NULL;
-    if (contents)
+    if (data && contents)
         memcpy(data, contents, bytes);
-    if (attach(c, constant, data, data, false) == TENON_OK)
+    if ((data ? attach(c, constant, data, data, false) : out_of_memory(c, bytes)) == TENON_OK) {
+        constant->blob->maker = maker;
         return data;
+    }
     free(data);
+    ledger_refund(c->runtime, maker, bytes);
     return NULL;
 }
 
-void *constant_allocate(call *c, tensor *constant)
+void *constant_allocate(call *c, tensor *constant, plugin *maker)
 {
-    return allocate(c, constant, NULL);
+    return allocate(c, constant, NULL, maker);
 }
 
 tenon_status constant_make_own(call *c, tensor *constant)
 {
-    if (!constant->blob || constant->blob->owned || allocate(c, constant, constant->public.data))
+    if (!constant->blob || constant->blob->owned)
         return TENON_OK;
-    return TENON_ERROR_MEMORY;
+    TENON_TRY(effort_spend(c, constant->public.bytes, &constant->public));
+    return allocate(c, constant, constant->public.data, call_plugin(c)) ? TENON_OK : TENON_ERROR_MEMORY;
 }
 
-const void *constant_aligned(call *c, tensor *constant)
+tenon_status constant_align(call *c, tensor *constant)
 {
     bool is_aligned = is_aligned_for(constant->public.data, constant->public.type);
-    return is_aligned || constant_make_own(c, constant) == TENON_OK ? constant->public.data : NULL;
+    return is_aligned ? TENON_OK : constant_make_own(c, constant);
 }

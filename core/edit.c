@@ -74,15 +74,17 @@ static tenon_status give_value(call *c, tensor *made, const tenon_tensor_spec *s
     if (!tenon_shape_is_known(&t->shape))
         return FAIL(c, invalid_graph(c), NULL, "constant or state '%s' has no fixed shape", t->name);
     t->constant_id = is_constant ? ++c->model->last_constant_id : 0;
-    if (writable)
-        return (*writable = constant_allocate(c, made)) ? TENON_OK : TENON_ERROR_MEMORY;
+    if (writable) {
+        TENON_TRY(effort_spend(c, t->bytes, t));
+        return (*writable = constant_allocate(c, made, call_plugin(c))) ? TENON_OK : TENON_ERROR_MEMORY;
+    }
     if (!is_constant && !spec->data)
         return TENON_OK;
     if (t->bytes && (!spec->data || spec->bytes < t->bytes))
         return FAIL(c, invalid_graph(c), NULL, "tensor '%s' (%s) needs %zu bytes, but has %zu", t->name,
                     describe(t->type, &t->shape).text, t->bytes, spec->data ? spec->bytes : 0);
     if (!t->bytes)
-        return constant_allocate(c, made) ? TENON_OK : TENON_ERROR_MEMORY;
+        return constant_allocate(c, made, NULL) ? TENON_OK : TENON_ERROR_MEMORY;
     const source_bytes *lender = is_constant && spec->flags & TENON_TENSOR_BORROWED
                                      ? source_holding(c->model, spec->data, t->bytes)
                                      : NULL;
@@ -317,5 +319,5 @@ bool host_fold(tenon_call *public, const tenon_tensor *folded)
     call *c = call_of(public);
     bool done = false;
     return EDIT(c, check_member(c, folded)) == TENON_OK &&
-           EDIT(c, graph_fold(c, folded, &done)) == TENON_OK && done;
+           EDIT(c, (c->pass_name ? graph_fold_if_cheap : graph_fold)(c, folded, &done)) == TENON_OK && done;
 }

@@ -58,32 +58,41 @@ static tenon_status write_shape(const tenon_node *node, void *data)
     return TENON_OK;
 }
 
-static tenon_status evaluate(call *c, const tenon_node *node, void *const *outputs)
+static tenon_status evaluate(call *c, plugin *who, const tenon_node *node, void *const *outputs)
 {
     if (node->op == TENON_OP_SHAPE)
         return write_shape(node, outputs[0]);
-    plugin *who = find_evaluator(c->runtime);
-    if (!who || c->depth == CALL_MOST_FRAMES)
-        return TENON_ERROR_UNSUPPORTED;
     for (uint32_t i = 0; i < node->input_count; i++)
-        if (node->inputs[i] && !constant_aligned(c, tensor_of(node->inputs[i])))
-            return TENON_ERROR_MEMORY;
+        if (node->inputs[i])
+            TENON_TRY(constant_align(c, tensor_of(node->inputs[i])));
     return INVOKE(c, who, who->evaluator.evaluate(who->evaluator.self, &c->public, node, outputs));
 }
 
-static tenon_status fold_node(call *c, const tenon_node *node)
+static tenon_status pay_for(call *c, const tenon_node *node, bool only_if_cheap)
+{
+    for (uint32_t i = 0; i < node->output_count; i++)
+        if (!tenon_shape_is_known(&node->outputs[i]->shape))
+            return TENON_ERROR_UNSUPPORTED;
+    uint64_t effort = effort_to_fold(node);
+    if (only_if_cheap && !effort_can_spare(c, effort))
+        return TENON_ERROR_UNSUPPORTED;
+    return effort_spend(c, effort, node->outputs[0]);
+}
+
+static tenon_status fold_node(call *c, const tenon_node *node, bool only_if_cheap)
 {
     TENON_TRY(rules_apply(c, node));
+    plugin *who = node->op == TENON_OP_SHAPE ? NULL : find_evaluator(c->runtime);
+    if (node->op != TENON_OP_SHAPE && (!who || c->depth == CALL_MOST_FRAMES))
+        return TENON_ERROR_UNSUPPORTED;
+    TENON_TRY(pay_for(c, node, only_if_cheap));
     void *outputs[MOST_OUTPUTS] = {0};
     tenon_status status = TENON_OK;
-    for (uint32_t i = 0; i < node->output_count && status == TENON_OK; i++) {
-        if (!tenon_shape_is_known(&node->outputs[i]->shape))
-            status = TENON_ERROR_UNSUPPORTED;
-        else if (!(outputs[i] = constant_allocate(c, tensor_of(node->outputs[i]))))
+    for (uint32_t i = 0; i < node->output_count && status == TENON_OK; i++)
+        if (!(outputs[i] = constant_allocate(c, tensor_of(node->outputs[i]), who)))
             status = TENON_ERROR_MEMORY;
-    }
     if (status == TENON_OK)
-        status = evaluate(c, node, outputs);
+        status = evaluate(c, who, node, outputs);
     for (uint32_t i = 0; i < node->output_count; i++) {
         tensor *output = tensor_of(node->outputs[i]);
         if (status != TENON_OK) {
@@ -102,24 +111,34 @@ static tenon_status fold_node(call *c, const tenon_node *node)
 }
 
 /* Goes no deeper than is_foldable() did. */
-static tenon_status fold_tensor(call *c, const tenon_tensor *folded)
+static tenon_status fold_tensor(call *c, const tenon_tensor *folded, bool only_if_cheap)
 {
     if (!folded || folded->kind == TENON_TENSOR_CONSTANT)
         return TENON_OK;
     const tenon_node *node = folded->producer;
     for (uint32_t i = 0; i < node->input_count && node->op != TENON_OP_SHAPE; i++)
-        TENON_TRY(fold_tensor(c, node->inputs[i]));
-    return fold_node(c, node);
+        TENON_TRY(fold_tensor(c, node->inputs[i], only_if_cheap));
+    return fold_node(c, node, only_if_cheap);
 }
 
-tenon_status graph_fold(call *c, const tenon_tensor *folded, bool *done)
+static tenon_status fold(call *c, const tenon_tensor *folded, bool only_if_cheap, bool *done)
 {
     c->graph->search++;
     c->graph->search_too_deep = false;
-    tenon_status status = is_foldable(c->graph, folded, 0) ? fold_tensor(c, folded) : TENON_OK;
+    tenon_status status = is_foldable(c->graph, folded, 0) ? fold_tensor(c, folded, only_if_cheap) : TENON_OK;
     *done = folded->kind == TENON_TENSOR_CONSTANT;
     if (status != TENON_ERROR_UNSUPPORTED)
         return status;
     call_forget(c);
     return TENON_OK;
+}
+
+tenon_status graph_fold(call *c, const tenon_tensor *folded, bool *done)
+{
+    return fold(c, folded, false, done);
+}
+
+tenon_status graph_fold_if_cheap(call *c, const tenon_tensor *folded, bool *done)
+{
+    return fold(c, folded, true, done);
 }

@@ -14,6 +14,8 @@ typedef struct blob {
     void *owned; /* NULL while it is borrowed */
     const void *data;
     size_t bytes;
+    tenon_runtime *runtime;
+    struct plugin *maker; /* whose memory_limit the owned bytes count against, or NULL */
 } blob;
 
 /* A place where a tensor leaves the graph: an output, or the value of an update. */
@@ -57,6 +59,7 @@ typedef struct graph {
     name_table names;
     uint64_t edit_count;    /* tells whether a pass changed anything */
     uint64_t checked_count; /* edit_count when the rules were last applied to every node */
+    uint64_t effort;        /* spent on making constants */
     uint32_t search;
     bool search_too_deep; /* the last search of graph_fold() gave up at FOLD_MOST_DEPTH */
     int32_t op_counts[TENON_OP_COUNT];
@@ -100,16 +103,25 @@ void graph_move_outlets(graph *g, tensor *from, tensor *to);
 tenon_status graph_name_tensor(call *c, tensor *named, const char *name);
 
 /* constant.c */
-/* Gives the tensor new bytes of its own, and returns them. */
-void *constant_allocate(call *c, tensor *constant);
+/* Gives the tensor new bytes of its own, and returns them. `maker` may be NULL. */
+void *constant_allocate(call *c, tensor *constant, struct plugin *maker);
 tenon_status constant_borrow(call *c, tensor *constant, const void *data, bool mapped);
 tenon_status constant_make_own(call *c, tensor *constant);
-const void *constant_aligned(call *c, tensor *constant);
+tenon_status constant_align(call *c, tensor *constant);
 void constant_drop_pages(const tensor *constant);
 void constant_release(tensor *constant);
 
+/* effort.c: a byte of a constant that is made or read, or a multiply-add, is one unit. */
+uint64_t effort_to_fold(const tenon_node *node);
+/* Whether it can go to work that the model could do without. */
+bool effort_can_spare(const call *c, uint64_t effort);
+/* Fails past the limit. `made` is the constant that it is for. */
+tenon_status effort_spend(call *c, uint64_t effort, const tenon_tensor *made);
+
 /* fold.c: *done says whether the tensor is a constant afterwards. */
 tenon_status graph_fold(call *c, const tenon_tensor *folded, bool *done);
+/* The same for a pass, which also leaves what takes too much effort. */
+tenon_status graph_fold_if_cheap(call *c, const tenon_tensor *folded, bool *done);
 
 /* validate.c */
 tenon_status tensor_check_shape(call *c, tensor *checked, const tenon_node *node); /* also sets `bytes` */

@@ -27,7 +27,8 @@ struct tenon_model {
     fallback_policy fallback;
     source_bytes *sources;
     uint32_t source_count;
-    graph *graph; /* with fixed shapes, that of its one plan */
+    uint64_t source_total; /* bytes; stays when they are released */
+    graph *graph;          /* with fixed shapes, that of its one plan */
     bool has_free_dims;
     notes notes;
 

@@ -17,7 +17,7 @@ static tenon_status restore_constants(call *c, const partition *part)
                 continue;
             if (!backend->restore_constant)
                 return FAIL(c, TENON_ERROR_UNSUPPORTED, NULL, "its constants cannot be restored");
-            void *data = constant_allocate(c, tensor_of(t));
+            void *data = constant_allocate(c, tensor_of(t), NULL);
             if (!data)
                 return TENON_ERROR_MEMORY;
             TENON_TRY(

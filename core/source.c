@@ -21,6 +21,7 @@ static const char html_page[] = "an HTML page; download the raw file";
 static tenon_status add_source(call *c, source_bytes added)
 {
     tenon_model *model = c->model;
+    model->source_total += added.bytes;
     return POOL_APPEND(c, &model->memory, model->sources, model->source_count, added);
 }
 

@@ -43,6 +43,7 @@ refused 'the limit is 8' rank_9.tflite
 refused 'more than 8 deep' calls_9.tflite
 refused 'If' branches.onnx
 refused 'more than 200 nodes deep' shape_201.onnx
+refused 'the limit for a model of this size' costly_shape.onnx
 seconds=5 refused 'more than 16384 files' files.onnx
 
 # These nodes are counted as they are made, so a million of them must fit in memory first.

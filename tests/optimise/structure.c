@@ -37,6 +37,27 @@ TEST(folding_does_not_blow_up_a_constant)
     CHECK_OPS("expand add", expanded_constant, 300000);
 }
 
+static void add_pooled_constant(const tenon_cursor *at, void *argument)
+{
+    int32_t side = *(int32_t *)argument;
+    net *n = &(net){.at = at};
+    value pooled = OP_WITH(MAX_POOL, TENON_WITH(TENON_INTS(KERNEL, side / 2, side / 2)),
+                           weights(n, S(1, side, side, 1)));
+    rig_output(at, OP(ADD, input(n, S(1)), pooled));
+}
+
+TEST(a_costly_node_is_left_to_the_run)
+{
+    rig r;
+    rig_open(&r, (rig_options){.plugins = "optimise cpu"});
+    for (int32_t side = 8; side <= 512; side *= 64) {
+        tenon_model *model = rig_load(&r, add_pooled_constant, &side);
+        CHECK(rig_count_op(tenon_model_graph(model), TENON_OP_MAX_POOL) == (side > 8));
+        tenon_model_release(model, NULL);
+    }
+    rig_close(&r);
+}
+
 static void unused_custom_node(const tenon_cursor *at, void *argument)
 {
     (void)argument;

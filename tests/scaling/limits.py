@@ -76,6 +76,14 @@ def deep_shape(depth):
     return g.finish()
 
 
+def costly_shape():
+    """The shape is the largest of 1.5 GiB of fours."""
+    g = Onnx()
+    fours = g.apply("Expand", g.integers((4,)), g.integers((3 << 26,)))
+    g.output(g.apply("Reshape", g.input((2, 2)), g.apply("ReduceMax", fours)))
+    return g.finish()
+
+
 def spread_over(folder, files):
     g = Onnx()
     x = g.input((1,))
@@ -106,6 +114,7 @@ def models(folder):
     yield "branches.onnx", nested_branches(5000)
     yield "shape_200.onnx", deep_shape(200)
     yield "shape_201.onnx", deep_shape(201)
+    yield "costly_shape.onnx", costly_shape()
     yield "files.onnx", spread_over(folder, MOST_FILES + 1)
 
 
