@@ -22,6 +22,8 @@ typedef struct talk {
     tenon_status stop_status; /* of that */
     uint32_t results_in;
     uint32_t reports;
+    uint32_t stand_ins;
+    tenon_status stand_in_status; /* the policy's answer, which is the same for all */
     const char *nonsense;
     int error; /* of the call on this side that left the helper unreachable */
 } talk;
@@ -186,7 +188,9 @@ static breach take_text(talk *t, const message *head)
                      named_node(t->x, head->node), "%s", text);
     if (head->kind != TELL_FALL_BACK)
         return INTACT;
-    return send_message(t, (message){.kind = ANSWER, .status = allow_stand_in(t, text)}, NULL, -1);
+    if (t->stand_ins++ < MOST_REPORTS)
+        t->stand_in_status = allow_stand_in(t, text);
+    return send_message(t, (message){.kind = ANSWER, .status = t->stand_in_status}, NULL, -1);
 }
 
 static breach plan_memory(talk *t, const message *head)
@@ -208,6 +212,14 @@ static breach plan_memory(talk *t, const message *head)
     return broken;
 }
 
+static void record(const talk *t, tenon_status status, const tenon_node *node, const char *cause)
+{
+    if (t->x->is_aside)
+        tenon_report(t->call, TENON_SEVERITY_ERROR, status, node, "%s", cause);
+    else
+        tenon_record(t->call, status, node, "%s", cause);
+}
+
 static breach take_verdict(talk *t, const message *head, tenon_status *status)
 {
     char text[MOST_TEXT_BYTES];
@@ -226,7 +238,7 @@ static breach take_verdict(talk *t, const message *head, tenon_status *status)
     if (t->stopped && *status == TENON_ERROR_CANCELLED)
         *status = t->stop_status;
     else if (*text)
-        tenon_record(t->call, *status, named_node(t->x, head->node), "%s", text);
+        record(t, *status, named_node(t->x, head->node), text);
     return INTACT;
 }
 
@@ -307,7 +319,8 @@ static tenon_status give_up(talk *t, breach broken)
     tenon_status status = broken == TIMED_OUT      ? TENON_ERROR_TIMEOUT
                           : broken == IGNORED_STOP ? t->stop_status
                                                    : TENON_ERROR_PLUGIN;
-    return tenon_fail(t->call, status, t->x->node_count ? t->x->nodes[0] : NULL, "%s", cause);
+    record(t, status, t->x->node_count ? t->x->nodes[0] : NULL, cause);
+    return status;
 }
 
 tenon_status remote_ask(remote *r, tenon_call *call, exchange *x)

@@ -51,15 +51,19 @@ tenon_status graph_copy_open(remote *r, tenon_call *call, const tenon_graph *gra
     return map_copy(r, call, *result);
 }
 
-static tenon_status drop_copy(remote *r, tenon_call *call, graph_copy *copy)
+static void ask_aside(remote *r, tenon_call *call, message_kind kind, const graph_copy *copy)
+{
+    if (is_live(r, copy->handle))
+        remote_ask(r, call, &(exchange){.kind = kind, .values = {copy->handle.value}, .is_aside = true});
+}
+
+static void drop_copy(remote *r, tenon_call *call, graph_copy *copy)
 {
     if (--copy->references)
-        return TENON_OK;
-    exchange unmap = {.kind = ASK_UNMAP_GRAPH, .values = {copy->handle.value}};
-    tenon_status status = is_live(r, copy->handle) ? remote_ask(r, call, &unmap) : TENON_OK;
+        return;
+    ask_aside(r, call, ASK_UNMAP_GRAPH, copy);
     close(copy->fd);
     call->host->free(call, copy);
-    return status;
 }
 
 /* Neither step is needed for a right result, so a kernel that refuses one is not told off. */
@@ -78,15 +82,10 @@ void graph_copy_end(remote *r, tenon_call *call, const tenon_graph *graph)
     if (!copy)
         return;
     LIST_REMOVE(copy, link);
-    /* This call has no status to fail with, and only a lost helper can fail it. */
-    uint32_t losses = r->losses;
-    if (is_live(r, copy->handle))
-        remote_ask(r, call, &(exchange){.kind = ASK_END_GRAPH, .values = {copy->handle.value}});
+    ask_aside(r, call, ASK_END_GRAPH, copy);
     if (copy->references > 1)
         trim_and_seal(copy);
     drop_copy(r, call, copy);
-    if (r->losses > losses)
-        tenon_report(call, TENON_SEVERITY_ERROR, TENON_ERROR_PLUGIN, NULL, "%s", r->last_loss);
 }
 
 tenon_status executable_revive(remote *r, tenon_call *call, executable *e)
@@ -151,7 +150,7 @@ tenon_status executable_destroy(remote *r, tenon_call *call, executable *e)
 {
     exchange release = about_partition(ASK_RELEASE_EXECUTABLE, e, e->handle);
     tenon_status status = is_live(r, e->handle) ? remote_ask(r, call, &release) : TENON_OK;
-    tenon_status dropped = drop_copy(r, call, e->copy);
+    drop_copy(r, call, e->copy);
     call->host->free(call, e);
-    return dropped != TENON_OK ? dropped : status;
+    return status;
 }

@@ -157,8 +157,9 @@ tenon_status remote_close(remote *r, tenon_call *call)
     r->generation = 0;
     /* The library's destructors run now. */
     char fate[MOST_FATE_BYTES];
+    int64_t started = monotonic_ns();
     if (!r->process.id || process_stop(&r->process, remote_timeout_ns(r), fate) || status != TENON_OK)
         return status;
-    return tenon_fail(call, TENON_ERROR_PLUGIN, NULL, "the helper process %s while unloading the library",
-                      fate);
+    status = monotonic_ns() - started >= remote_timeout_ns(r) ? TENON_ERROR_TIMEOUT : TENON_ERROR_PLUGIN;
+    return tenon_fail(call, status, NULL, "the helper process %s while unloading the library", fate);
 }

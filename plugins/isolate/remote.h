@@ -70,6 +70,7 @@ typedef struct exchange {
     uint32_t result_count;
     bool *has_stand_in; /* of the graph that it is about, or NULL: set once the policy has allowed one */
     bool is_repeat;     /* it compiles again after a restart */
+    bool is_aside;      /* its failure is not the call's own, and so goes straight to the hooks */
 } exchange;
 
 /* The caller of all below holds the lock. */

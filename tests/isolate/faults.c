@@ -19,6 +19,7 @@ static const phase phases[] = {
     {"open", "while opening the plugin", TENON_PHASE_LOAD},
     {"supports", "while answering for node 'plus'", TENON_PHASE_COMPILE},
     {"compile", "while compiling the partition of 2 nodes from 'plus' to 'times'", TENON_PHASE_COMPILE},
+    {"end_graph", "while ending a graph", TENON_PHASE_COMPILE},
     {"prepare", "while preparing the partition", TENON_PHASE_COMPILE},
     {"bind", "while binding the partition", TENON_PHASE_COMPILE},
     {"execute", "while executing the partition of 2 nodes from 'plus' to 'times'", TENON_PHASE_RUN},
@@ -59,6 +60,7 @@ static void survive(const phase *at, const char *fault, const char *words, bool 
         REQUIRE(r.heard_count == 1);
         CHECK_CONTAINS(r.heard[0].message, words);
         CHECK_CONTAINS(r.heard[0].message, at->words);
+        CHECK(r.heard[0].status == (waits ? TENON_ERROR_TIMEOUT : TENON_ERROR_PLUGIN));
         CHECK(r.heard[0].phase == at->phase && strcmp(r.heard[0].plugin, "unruly") == 0);
         REQUIRE(!has_children() && count_descriptors() == descriptors);
     }
@@ -105,7 +107,18 @@ TEST(nonsense_in_each_phase_is_survived)
 TEST(a_helper_that_never_stops_talking_or_hangs_up_is_lost)
 {
     survive(&phases[3], "chatter", "passed its timeout", true);
-    survive(&phases[6], "hangup", "the helper process", false);
+    survive(&phases[7], "hangup", "the helper process", false);
+}
+
+TEST(a_helper_cannot_flood_the_hooks)
+{
+    rig r;
+    order("compile", "stand-ins");
+    OPEN_UNRULY(&r, NULL);
+    tenon_model_release(rig_load(&r, build_tally, NULL), NULL);
+    behave();
+    CHECK(r.heard_count == 64);
+    tenon_runtime_release(r.runtime, NULL);
 }
 
 TEST(an_ordinary_failure_keeps_the_helper)

@@ -82,6 +82,11 @@ static tenon_status commit(tenon_call *call, const char *fault)
         return tenon_fail(call, TENON_ERROR_DEVICE, NULL, "it will not\033[2J");
     if (IS("stand-in"))
         return call->host->fall_back(call, "a simulator stands in");
+    for (int i = 0; IS("stand-ins") && i < 1000; i++) {
+        char reason[32];
+        snprintf(reason, sizeof reason, "simulator %d stands in", i);
+        TENON_TRY(call->host->fall_back(call, reason));
+    }
     return IS("status") ? (tenon_status)12345 : TENON_OK;
 }
 
@@ -119,6 +124,12 @@ static tenon_status compile(void *self, tenon_call *call, const tenon_partition 
     *compiled = (void *)partition;
     call->host->need_scratch(call, partition->graph->tensor_count * sizeof(float[4]));
     return misbehave(call, "compile");
+}
+
+static void end_graph(void *self, tenon_call *call, const tenon_graph *graph)
+{
+    (void)self, (void)graph;
+    misbehave(call, "end_graph");
 }
 
 static tenon_status prepare(void *self, tenon_call *call, void *compiled, void **prepared)
@@ -214,6 +225,7 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
     return call->host->register_backend(call, &(tenon_backend){.size = sizeof(tenon_backend),
                                                                .supports = supports,
                                                                .compile = compile,
+                                                               .end_graph = end_graph,
                                                                .release_executable = release_executable,
                                                                .prepare = prepare,
                                                                .release_instance = release_instance,
