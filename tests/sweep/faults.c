@@ -1,11 +1,15 @@
 #include "tests/sweep/faults.h"
 
+#include <fcntl.h>
 #include <link.h>
 #include <stdint.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "tests/core/heap.h"
+#include "tests/support/suite.h"
 
 enum { MOST_RANGES = 256 };
 
@@ -14,11 +18,19 @@ static struct {
 } foreign_code[MOST_RANGES];
 static size_t range_count;
 
-static fault plan;
+static fault_count own_count;
+static fault_count *count = &own_count;
 /* Tenon does all that can fail on the calling thread, and a driver's threads must not shift the count. */
 static _Thread_local bool counting;
-static unsigned long operations, strikes;
-static char victim[64];
+
+void faults_share_with_helpers(void)
+{
+    const char *path = write_temporary("fault-count", count, sizeof *count);
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    void *shared = mmap(NULL, sizeof *count, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    REQUIRE(shared != MAP_FAILED && close(fd) == 0 && setenv(FAULT_COUNT_VARIABLE, path, 1) == 0);
+    count = shared;
+}
 
 static int note_library(struct dl_phdr_info *library, size_t size, void *unused)
 {
@@ -42,18 +54,14 @@ void faults_survey_libraries(void)
 
 bool fault_strikes(fault_kind kind, const char *operation)
 {
-    if (!counting || kind != plan.kind || !plan.nth || ++operations < plan.nth || (strikes && !plan.lasting))
-        return false;
-    if (!strikes++)
-        snprintf(victim, sizeof victim, "%s", operation);
-    return true;
+    return counting && fault_count_strikes(count, kind, operation);
 }
 
 bool fault_strikes_caller(fault_kind kind, const char *operation, const void *caller)
 {
-    if (!counting || kind != plan.kind)
+    if (!counting || kind != count->plan.kind)
         return false;
-    for (size_t i = 0; i < range_count && (kind != FAULT_ALLOCATION || plan.own_code_only); i++)
+    for (size_t i = 0; i < range_count && (kind != FAULT_ALLOCATION || count->plan.own_code_only); i++)
         if ((uintptr_t)caller - foreign_code[i].start < foreign_code[i].bytes)
             return false;
     return fault_strikes(kind, operation);
@@ -66,28 +74,26 @@ static bool refuses_allocation(const void *caller)
 
 void fault_plan(fault planned)
 {
-    plan = planned;
-    operations = strikes = 0;
-    snprintf(victim, sizeof victim, "nothing");
+    *count = (fault_count){.plan = planned, .victim = "nothing"};
     heap_refuses = refuses_allocation;
 }
 
 void faults_resume(void)
 {
-    counting = true;
+    counting = count->is_running = true;
 }
 
 void faults_pause(void)
 {
-    counting = false;
+    counting = count->is_running = false;
 }
 
 unsigned long fault_strike_count(void)
 {
-    return strikes;
+    return count->strikes;
 }
 
 const char *fault_first_victim(void)
 {
-    return victim;
+    return count->victim;
 }

@@ -3,6 +3,7 @@
 #define TESTS_FAULTS_H
 
 #include <stdbool.h>
+#include <stdio.h>
 
 typedef enum fault_kind {
     FAULT_ALLOCATION,
@@ -18,6 +19,29 @@ typedef struct fault {
     bool own_code_only; /* allocations by other libraries do not count */
 } fault;
 
+/* Lies in a file that this variable names, so that a helper process can go on with the count. */
+#define FAULT_COUNT_VARIABLE "TENON_TEST_FAULT_COUNT"
+
+typedef struct fault_count {
+    fault plan;
+    bool is_running;
+    unsigned long operations, strikes;
+    char victim[64];
+} fault_count;
+
+static inline bool fault_count_strikes(fault_count *count, fault_kind kind, const char *operation)
+{
+    const fault *plan = &count->plan;
+    if (!count->is_running || kind != plan->kind || !plan->nth || ++count->operations < plan->nth ||
+        (count->strikes && !plan->lasting))
+        return false;
+    if (!count->strikes++)
+        snprintf(count->victim, sizeof count->victim, "%s", operation);
+    return true;
+}
+
+/* Until this is called, the count is this process's alone. */
+void faults_share_with_helpers(void);
 /* Takes every library that is loaded now and lies outside the build tree for another's code. */
 void faults_survey_libraries(void);
 /* Starts counting from 0, paused. */

@@ -54,7 +54,8 @@ static tenon_status create_runtime(life *l)
                                      .hooks = &hook,
                                      .hook_count = 1,
                                      .builtins = l->plan->builtins,
-                                     .builtin_count = l->plan->builtins ? l->plan->on->plugin_count : 0};
+                                     .builtin_count =
+                                         l->plan->builtins ? stage_local_plugins(l->plan->on) : 0};
     return tenon_runtime_create(&options, &l->runtime, &l->why);
 }
 

@@ -14,7 +14,7 @@ const tenon_builtin *proxies_start(const stage *on, bool (*refuses)(const char *
 {
     proxies_stop();
     faults.refuses = refuses;
-    for (; count < on->plugin_count; count++) {
+    for (; count < stage_local_plugins(on); count++) {
         REQUIRE((libraries[count] = stage_load_library(on, count)));
         tenon_plugin_entry_fn *entry = (tenon_plugin_entry_fn *)dlsym(libraries[count], "tenon_plugin_entry");
         REQUIRE(entry && proxy_start(&proxies[count], entry, &faults));

@@ -154,7 +154,7 @@ tenon_status stage_try_open(const stage *on, rig *r, const char *const *override
     return rig_try_open(r, (rig_options){.config_file = on->config_file,
                                          .overrides = all,
                                          .builtins = builtins,
-                                         .builtin_count = builtins ? on->plugin_count : 0});
+                                         .builtin_count = builtins ? stage_local_plugins(on) : 0});
 }
 
 /* The runtime stays open, and so the driver loaded: its static data would otherwise be taken for leaks. */

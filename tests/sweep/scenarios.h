@@ -14,7 +14,7 @@ enum {
     /* A real driver runs in the process. Its memory is its own affair, and it is slow. */
     SCENARIO_GPU = 4,
     SCENARIO_SLOW = 8,      /* left out unless `thorough=1` is given */
-    SCENARIO_ISOLATED = 16, /* the backend is in another process, out of a proxy's reach */
+    SCENARIO_ISOLATED = 16, /* the backend is in another process */
     SCENARIO_LATE = 32,     /* each session also has a run that fails */
     SCENARIO_VARIANT = 64,  /* another has all but its driver calls, which alone are swept unless thorough */
 };
@@ -54,9 +54,15 @@ static inline const char *stage_backend(const stage *on)
     return on->plugins[on->plugin_count - 1];
 }
 
+/* The first ones, which can be given as builtins. */
+static inline uint32_t stage_local_plugins(const stage *on)
+{
+    return on->plugin_count - !!(on->scenario->flags & SCENARIO_ISOLATED);
+}
+
 /* A handle for dlclose(), or NULL if the plugin is not built. */
 void *stage_load_library(const stage *on, uint32_t index);
-/* `overrides` may be NULL, and so may `builtins`, which otherwise has one for each plugin. */
+/* `overrides` may be NULL, and so may `builtins`, which otherwise has one for each local plugin. */
 tenon_status stage_try_open(const stage *on, rig *r, const char *const *overrides,
                             const tenon_builtin *builtins);
 tenon_status load_subject(tenon_runtime *runtime, tenon_model **model, tenon_failure *why);

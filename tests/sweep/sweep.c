@@ -129,8 +129,6 @@ static bool refuses_plugin_call(const char *plugin, const char *call)
 
 static void sweep_plugin_calls(const stage *on)
 {
-    if (on->scenario->flags & SCENARIO_ISOLATED)
-        return;
     sweep_scenario(on, FAULT_PLUGIN_CALL, proxies_start(on, refuses_plugin_call));
     proxies_stop();
 }
@@ -138,6 +136,20 @@ static void sweep_plugin_calls(const stage *on)
 TEST(each_call_to_or_from_a_plugin_fails_in_turn)
 {
     for_each_scenario(sweep_plugin_calls);
+}
+
+TEST(each_call_within_a_helper_fails_in_turn)
+{
+    static const scenario isolated = {.name = "isolate-proxied",
+                                      .write_model = tflite_quantised,
+                                      .plugins = "isolate tflite cpu",
+                                      .settings = {"runtime.backends=cpu", "cpu.isolation=process",
+                                                   "cpu.library=" BUILD_DIR
+                                                   "/tests/sweep/.libs/proxied_cpu.so"},
+                                      .flags = SCENARIO_ISOLATED};
+    faults_share_with_helpers();
+    visit_scenario(&isolated, sweep_plugin_calls);
+    putchar('\n');
 }
 
 static bool refuses_driver_call(const char *call)
