@@ -6,17 +6,6 @@ static bool is_within(const tenon_node *node, uint32_t first, uint32_t end)
     return node && node->id >= first && node->id < end;
 }
 
-static tenon_status add_to_boundary(call *c, const tenon_tensor *const **tensors, uint32_t *count,
-                                    const tenon_tensor *added)
-{
-    const tenon_tensor **all = pool_grow(c, &c->graph->memory, *tensors, *count, sizeof *all);
-    if (!all)
-        return TENON_ERROR_MEMORY;
-    all[(*count)++] = added;
-    *tensors = all;
-    return TENON_OK;
-}
-
 static bool is_needed_outside(const tenon_tensor *t, uint32_t first, uint32_t end)
 {
     for (uint32_t i = 0; i < t->user_count; i++)
@@ -27,6 +16,7 @@ static bool is_needed_outside(const tenon_tensor *t, uint32_t first, uint32_t en
 
 static tenon_status find_boundary(call *c, tenon_partition *part, uint32_t first, uint32_t end)
 {
+    pool *memory = &c->graph->memory;
     uint32_t visit = ++c->graph->search;
     for (uint32_t i = 0; i < part->node_count; i++) {
         const tenon_node *node = part->nodes[i];
@@ -36,11 +26,11 @@ static tenon_status find_boundary(call *c, tenon_partition *part, uint32_t first
                 is_within(t->producer, first, end) || tensor_of(t)->found_in == visit)
                 continue;
             tensor_of(t)->found_in = visit;
-            TENON_TRY(add_to_boundary(c, &part->inputs, &part->input_count, t));
+            TENON_TRY(POOL_APPEND(c, memory, part->inputs, part->input_count, t));
         }
         for (uint32_t j = 0; j < node->output_count; j++)
             if (is_needed_outside(node->outputs[j], first, end))
-                TENON_TRY(add_to_boundary(c, &part->outputs, &part->output_count, node->outputs[j]));
+                TENON_TRY(POOL_APPEND(c, memory, part->outputs, part->output_count, node->outputs[j]));
     }
     return TENON_OK;
 }

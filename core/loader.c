@@ -242,12 +242,7 @@ tenon_status host_register_importer(tenon_call *public, const tenon_importer *gi
     TENON_TRY(receive(c, "register_importer", &importer, sizeof importer, given));
     if (!importer.format || !importer.probe || !importer.import)
         return lacks(c, "an importer", !importer.format ? "format" : !importer.probe ? "probe" : "import");
-    tenon_importer *all = pool_grow(c, &c->runtime->memory, who->importers, who->importer_count, sizeof *all);
-    if (!all)
-        return TENON_ERROR_MEMORY;
-    all[who->importer_count++] = importer;
-    who->importers = all;
-    return TENON_OK;
+    return POOL_APPEND(c, &c->runtime->memory, who->importers, who->importer_count, importer);
 }
 
 tenon_status host_register_pass(tenon_call *public, const tenon_pass *given)
@@ -258,12 +253,7 @@ tenon_status host_register_pass(tenon_call *public, const tenon_pass *given)
     TENON_TRY(receive(c, "register_pass", &pass, sizeof pass, given));
     if (!pass.name || !pass.run)
         return lacks(c, "a pass", !pass.name ? "name" : "run");
-    tenon_pass *all = pool_grow(c, &c->runtime->memory, who->passes, who->pass_count, sizeof *all);
-    if (!all)
-        return TENON_ERROR_MEMORY;
-    all[who->pass_count++] = pass;
-    who->passes = all;
-    return TENON_OK;
+    return POOL_APPEND(c, &c->runtime->memory, who->passes, who->pass_count, pass);
 }
 
 tenon_status host_register_evaluator(tenon_call *public, const tenon_evaluator *given)
