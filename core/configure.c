@@ -20,15 +20,16 @@ static const tenon_option runtime_options[RUNTIME_KEYS] = {
     BACKENDS_OPTION,
     FALLBACK_OPTION,
     {OPTION(INT, "threads", "1", "Threads for one run; 0 takes one for each processor"), .most = 256},
-    {OPTION(BOOL, "exact", "false", "Integer results match the reference kernels bit for bit")},
+    {OPTION(BOOL, "exact", "false",
+            "Integer results match the reference kernels, unless a node rounds half to even")},
     {OPTION(PATH, "plugin_directory", PLUGIN_DIRECTORY, "Where plugins without a path are")},
 };
 
 static const tenon_option plugin_options[PLUGIN_KEYS] = {
     {OPTION(TEXT, "library", "", "The shared object")},
     {OPTION(CHOICE, "isolation", "none", "Where a backend runs"), .choices = "none process"},
-    {OPTION(DURATION, "timeout", "", "The longest that one call may take")},
-    {OPTION(BYTES, "memory_limit", "", "The most memory that the plugin may hold")},
+    {OPTION(DURATION, "timeout", "", "The longest that a backend may execute, or any call when isolated")},
+    {OPTION(BYTES, "memory_limit", "", "The most memory that the plugin may hold; 0 is no limit")},
     {OPTION(TEXT, "allocator", "", "Gives a backend's weights, arenas and scratch")},
 };
 
@@ -109,15 +110,12 @@ static tenon_status list_plugin(call *c, const char *name, tenon_plugin_entry_fn
     if (!*name || strlen(name) > 63 || strpbrk(name, "/."))
         return FAIL(c, TENON_ERROR_CONFIG, NULL,
                     "'%s' is not a plugin's name; a path belongs in its `library` key", name);
-    plugin **all = pool_grow(c, &runtime->memory, runtime->plugins, runtime->plugin_count, sizeof *all);
     plugin *who = pool_take(c, &runtime->memory, 1, sizeof *who);
-    if (!all || !who || !(name = pool_text(c, &runtime->memory, name)))
+    if (!who || !(name = pool_text(c, &runtime->memory, name)))
         return TENON_ERROR_MEMORY;
     ledger_init(who, name);
     who->entry = entry;
-    all[runtime->plugin_count++] = who;
-    runtime->plugins = all;
-    return TENON_OK;
+    return POOL_APPEND(c, &runtime->memory, runtime->plugins, runtime->plugin_count, who);
 }
 
 static tenon_status list_backends(call *c, const tenon_value *backends)
@@ -130,9 +128,8 @@ static tenon_status list_backends(call *c, const tenon_value *backends)
 static tenon_status list_model(call *c, const section *within)
 {
     tenon_runtime *runtime = c->runtime;
-    named_model *all = pool_grow(c, &runtime->memory, runtime->models, runtime->model_count, sizeof *all);
     tenon_value *values = pool_take(c, &runtime->memory, MODEL_KEYS, sizeof *values);
-    if (!all || !values)
+    if (!values)
         return TENON_ERROR_MEMORY;
     TENON_TRY(check_keys(c, SECTION_MODEL, within->name, model_options, MODEL_KEYS));
     TENON_TRY(read_values(c, SECTION_MODEL, within->name, model_options, MODEL_KEYS, values));
@@ -143,9 +140,8 @@ static tenon_status list_model(call *c, const section *within)
         section_setting(within, "backends") ? &values[MODEL_BACKENDS] : &runtime->values[RUNTIME_BACKENDS];
     const tenon_value *fallback =
         section_setting(within, "fallback") ? &values[MODEL_FALLBACK] : &runtime->values[RUNTIME_FALLBACK];
-    all[runtime->model_count++] =
-        (named_model){within->name, values[MODEL_PATH].text, backends, (fallback_policy)fallback->number};
-    runtime->models = all;
+    named_model model = {within->name, values[MODEL_PATH].text, backends, (fallback_policy)fallback->number};
+    TENON_TRY(POOL_APPEND(c, &runtime->memory, runtime->models, runtime->model_count, model));
     return list_backends(c, backends);
 }
 
@@ -203,7 +199,8 @@ tenon_status configure_plugin(call *c, plugin *who)
     tenon_option *options = pool_take(c, memory, (size_t)PLUGIN_KEYS + count, sizeof *options);
     tenon_value *values = pool_take(c, memory, count, sizeof *values);
     const tenon_value **pointers = pool_take(c, memory, count, sizeof *pointers);
-    if (!options || !values || !pointers)
+    const tenon_option **listed = pool_take(c, memory, count, sizeof *listed);
+    if (!options || !values || !pointers || !listed)
         return TENON_ERROR_MEMORY;
     memcpy(options, plugin_options, sizeof plugin_options);
     tenon_option *own = options + PLUGIN_KEYS;
@@ -218,10 +215,11 @@ tenon_status configure_plugin(call *c, plugin *who)
                 return FAIL(c, TENON_ERROR_PLUGIN, NULL, "option '%s' is declared twice, or is the core's",
                             own[i].name);
         pointers[i] = &values[i];
+        listed[i] = &own[i];
     }
     TENON_TRY(check_keys(c, SECTION_PLUGIN, who->info.name, options, PLUGIN_KEYS + count));
     TENON_TRY(read_values(c, SECTION_PLUGIN, who->info.name, own, count, values));
-    who->info.options = own;
+    who->info.options = listed;
     who->info.option_count = count;
     who->info.values = who->setup.values = pointers;
     return TENON_OK;

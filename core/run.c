@@ -83,6 +83,10 @@ static tenon_status execute(call *c, step *s)
         INVOKE(c, part->who, backend->execute(backend->self, &c->public, s->instance, &s->bindings));
     if (session->profiling && session->timing_count == timed)
         host_time_nodes(&c->public, 0, part->public.node_count, now() - start);
+    /* A backend that finishes late without having polled is late all the same. */
+    c->blamed = part->who;
+    status = status == TENON_OK ? host_poll(&c->public) : status;
+    c->blamed = NULL;
     c->run->part = NULL;
     return status;
 }

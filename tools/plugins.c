@@ -32,7 +32,7 @@ static json_t *describe_plugin(tenon_runtime *runtime, const tenon_plugin_info *
         add(described, "format", text_value(info->importer->format));
     json_t *options = add_list(described, "options");
     for (uint32_t i = 0; i < info->option_count; i++)
-        json_array_append_new(options, describe_option(&info->options[i], info->values[i]));
+        json_array_append_new(options, describe_option(info->options[i], info->values[i]));
     json_t *devices = add_list(described, "devices");
     /* A backend without its device is still listed, and the hook has said why. */
     if (info->backend)

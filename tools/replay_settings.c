@@ -73,7 +73,7 @@ static bool is_harmless(const tenon_plugin_info *plugin, const char *key)
         if (strcmp(key, core_keys[i]) == 0)
             return true;
     for (uint32_t i = 0; i < plugin->option_count; i++) {
-        const tenon_option *option = &plugin->options[i];
+        const tenon_option *option = plugin->options[i];
         if (strcmp(option->name, key) != 0)
             continue;
         switch (option->type) {

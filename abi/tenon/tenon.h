@@ -106,9 +106,10 @@ TENON_EXPORT tenon_status tenon_session_set_input(tenon_session *session, uint32
 TENON_EXPORT tenon_status tenon_session_run(tenon_session *session, tenon_failure *why);
 /* Gives the model's state, such as LSTM cells, its first value. */
 TENON_EXPORT void tenon_session_reset(tenon_session *session);
-/* From any thread or a signal handler: the run under way fails at its next poll. */
+/* From any thread or a signal handler: the run under way fails at its next poll. A run that starts afterwards
+ * is not affected. */
 TENON_EXPORT void tenon_session_cancel(tenon_session *session);
-/* Each later run fails at its first poll after this long. 0: never. */
+/* Each later run that takes longer fails, at its next poll or at its end. 0: never. */
 TENON_EXPORT void tenon_session_set_deadline(tenon_session *session, uint64_t nanoseconds);
 
 /* Buffers */

@@ -163,7 +163,7 @@ static void use_every_part(void)
     CHECK(r.heard_count == 0 && seen.options[0] == 1024 && seen.options[1] == 1);
     CHECK(tenon_runtime_list_devices(r.runtime, "old", NULL, NULL, NULL) == TENON_OK);
     const tenon_plugin_info *info = tenon_runtime_plugin(r.runtime, 1);
-    CHECK(!info->backend->knows && !info->importer->operator_name && !info->options[1].help);
+    CHECK(!info->backend->knows && !info->importer->operator_name && !info->options[1]->help);
 
     tenon_model_options file = {.size = sizeof file, .data = "old", .bytes = 3};
     REQUIRE_OK(tenon_model_load(r.runtime, &file, &model, &r.why), r.why);

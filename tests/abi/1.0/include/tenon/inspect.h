@@ -26,7 +26,7 @@ typedef struct tenon_plugin_info {
     const char *library;          /* "" for a built-in one */
     const tenon_failure *failure; /* why it did not load, or NULL; if so, the rest is NULL */
     const tenon_plugin *plugin;
-    const tenon_option *options;
+    const tenon_option *const *options;
     const tenon_value *const *values;
     const tenon_importer *importer; /* its first, or NULL */
     const tenon_backend *backend;   /* or NULL */

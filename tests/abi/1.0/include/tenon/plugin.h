@@ -308,8 +308,8 @@ typedef struct tenon_backend {
 /* Valid until the plugin has closed. */
 typedef struct tenon_setup {
     uint32_t size;
-    uint32_t threads;                 /* at least 1, the calling one included */
-    bool exact;                       /* integer results must match the reference kernels bit for bit */
+    uint32_t threads; /* at least 1, the calling one included */
+    bool exact;       /* integer results must equal the reference kernels', unless a node states `rounding` */
     int64_t timeout_ns;               /* for one call to a device; 0: none is set */
     const char *name;                 /* as configured */
     const tenon_value *const *values; /* one for each declared option */
@@ -434,7 +434,8 @@ struct tenon_host {
      * ends. */
     tenon_status (*replace_uses)(tenon_call *call, const tenon_tensor *from, const tenon_tensor *to);
     /* If the tensor follows from constants and known shapes, makes it a constant in place, and so all that it
-     * follows from, and removes their producers. Returns whether it is a constant now. */
+     * follows from, and removes their producers. Returns whether it is a constant now. What would
+     * take too much work fails an import; in a pass it stays as it is. */
     bool (*fold)(tenon_call *call, const tenon_tensor *tensor);
 
     /* While compiling. */
