@@ -162,6 +162,8 @@ static const named_entry *find_named(const importer *im, bytes key)
 
 bytes named_data(importer *im, bytes key, fb_table *layout)
 {
+    if (!spend(im, key.size / 256))
+        return (bytes){key.data, 0};
     if (!find_named(im, key) && !im->data_files)
         open_data_files(im);
     const named_entry *found = find_named(im, key);

@@ -23,6 +23,7 @@ value new_result(importer *im, tenon_type type, const tenon_quant *quant)
 
 void emit(importer *im, recipe node, const value *outputs, uint32_t output_count)
 {
+    im->operand_count += node.input_count;
     if (spend(im, WORK_OF_A_NODE))
         expect(im, tenon_emit_node(&im->at, node.op, node.inputs, node.input_count, node.attrs,
                                    node.attr_count, outputs, output_count));
@@ -54,7 +55,12 @@ value combine(importer *im, tenon_op op, value a, value b)
 
 bool folds(importer *im, value x)
 {
-    return healthy(im) && (tenon_is_constant(x) || im->call->host->fold(im->call, x));
+    if (!healthy(im))
+        return false;
+    if (tenon_is_constant(x) || im->call->host->fold(im->call, x))
+        return true;
+    spend(im, im->operand_count >> 4); /* the search may have visited them all, and the next may again */
+    return false;
 }
 
 const tenon_node *made_by(value x, tenon_op op)
@@ -123,10 +129,21 @@ value real_as(importer *im, double number, tenon_type type)
     return integer_as(im, fabs(number) < 0x1p63 ? (int64_t)number : number > 0 ? INT64_MAX : INT64_MIN, type);
 }
 
+static int64_t wrapped(int64_t number, tenon_type type)
+{
+    switch (type) {
+    case TENON_TYPE_UINT8: return (uint8_t)number;
+    case TENON_TYPE_INT8: return (int8_t)number;
+    case TENON_TYPE_INT16: return (int16_t)number;
+    case TENON_TYPE_INT32: return (int32_t)number;
+    default: return number;
+    }
+}
+
 value scalar_of(importer *im, const slot *number, tenon_type type)
 {
     return number->kind == SLOT_REAL ? real_as(im, number->real, type)
-                                     : integer_as(im, number->integer, type);
+                                     : integer_as(im, wrapped(number->integer, type), type);
 }
 
 value counted_to(importer *im, int32_t count)

@@ -39,6 +39,7 @@ value int_vector(importer *im, const int32_t *numbers, int32_t count);
 value integer_as(importer *im, int64_t number, tenon_type type);
 value real_as(importer *im, double number, tenon_type type);
 value real(importer *im, double number);
+/* An integer that the type cannot hold wraps around, as in PyTorch's arithmetic. */
 value scalar_of(importer *im, const slot *number, tenon_type type);
 /* 0 to count - 1, as int64. */
 value counted_to(importer *im, int32_t count);

@@ -4,6 +4,8 @@
 
 enum { MOST_REGIONS = 1 << 13 };
 
+#define UNPLANNED_BUFFERS "mutable buffers outside the memory plan are not supported"
+
 typedef struct region {
     uint32_t arena;
     uint64_t start, end;
@@ -122,12 +124,13 @@ static bytes saved_data(importer *im, const slot *s, bool is_mutable, name *labe
     return subsegment(im, tenon_fb_child(im->program, PROGRAM_CONSTANT_SEGMENT), index);
 }
 
-static value new_constant(importer *im, const slot *s)
+static value new_constant(importer *im, slot *s)
 {
     name label;
     bytes data = saved_data(im, s, false, &label);
-    if (!data.data && stored_bytes(&s->declared))
-        malformed(im, "a tensor is read before anything computes it");
+    s->is_constant = stored_bytes(&s->declared) > 0;
+    if (!data.data && s->is_constant)
+        refuse(im, "a tensor is read before anything computes it, and " UNPLANNED_BUFFERS);
     value stored = load_constant(im, &s->declared, data, label.text[0] ? label.text : NULL);
     return from_memory_order(im, &s->declared, stored);
 }
@@ -215,6 +218,8 @@ void write_tensor(importer *im, slot *s, value x)
 {
     if (s->kind != SLOT_TENSOR)
         malformed(im, "a result that should be a tensor is not one");
+    else if (s->is_constant)
+        refuse(im, "it writes to a tensor that is stored as a constant, and " UNPLANNED_BUFFERS);
     else if (!is_within(&x->shape, &s->declared))
         malformed(im, "it gives the shape %s, but the file declares %s", shape_text(&x->shape).text,
                   shape_text(&s->declared.shape).text);

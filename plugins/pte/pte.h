@@ -60,6 +60,7 @@ typedef struct slot {
     declaration declared;
     fb_table table; /* of a method's tensor */
     value current;
+    bool is_constant;        /* it has been read from the file as one */
     const char *withheld_by; /* the operator whose result this is, if that is not computed */
 } slot;
 
@@ -80,6 +81,7 @@ typedef struct importer {
     const char *path;
     tenon_status status;
     uint64_t work;
+    uint64_t operand_count; /* of all nodes so far */
 
     container file;
     fb_table program;
@@ -139,6 +141,8 @@ tenon_shape read_shape(importer *im, fb_vector sizes);
 declaration declare(importer *im, scalar_type stored, tenon_shape shape);
 size_t stored_bytes(const declaration *d);
 tenon_shape memory_shape(const declaration *d);
+/* The caller has checked that the element is there. */
+float bfloat16_at(bytes data, size_t index);
 /* From elements in memory order; `data` may be longer. A state without data starts as zeros. */
 value load_constant(importer *im, const declaration *d, bytes data, const char *label);
 value load_state(importer *im, const declaration *d, bytes data, const char *label);

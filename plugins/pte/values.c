@@ -58,6 +58,14 @@ value from_memory_order(importer *im, const declaration *d, value stored)
     return unpermuted(im, stored, d->order, d->shape.rank);
 }
 
+float bfloat16_at(bytes data, size_t index)
+{
+    uint32_t bits = (uint32_t)data.data[2 * index] << 16 | (uint32_t)data.data[2 * index + 1] << 24;
+    float result;
+    memcpy(&result, &bits, sizeof result);
+    return result;
+}
+
 static void convert_floats(float *converted, scalar_type stored, bytes data, size_t count)
 {
     struct tenon_fb source = {data.data, data.size, false};
@@ -67,8 +75,7 @@ static void convert_floats(float *converted, scalar_type stored, bytes data, siz
         } else if (stored == SCALAR_FLOAT16) {
             converted[i] = tenon_load_float(data.data, TENON_TYPE_FLOAT16, i);
         } else {
-            uint32_t bits = (uint32_t)tenon_fb_load(&source, 2 * i, 2) << 16;
-            memcpy(&converted[i], &bits, sizeof bits);
+            converted[i] = bfloat16_at(data, i);
         }
     }
 }

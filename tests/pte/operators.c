@@ -64,6 +64,19 @@ TEST(quantised_layers_stay_in_8_bits)
     inspect("network_@(portable|xnnpack_*)_qdq", check_integer_layers);
 }
 
+static void check_resizes(rig *r, const char *name)
+{
+    tenon_session *session = fixture_session(r, name);
+    const tenon_graph *graph = tenon_session_graph(session);
+    CHECK(rig_count_op(graph, TENON_OP_RESIZE) == 5 && rig_count_op(graph, TENON_OP_GATHER) == 2);
+    tenon_session_release(session, NULL);
+}
+
+TEST(only_an_upsampling_that_a_resize_cannot_match_is_gathered)
+{
+    inspect("resizes_portable", check_resizes);
+}
+
 static void check_fused_attention(rig *r, const char *name)
 {
     tenon_session *session = fixture_session(r, name);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -100,6 +101,30 @@ def integers() -> Program:
         ]  # fmt: skip
 
     return Program(Function(run), (torch.arange(-9, 9, 3), torch.arange(1, 7).int(), randn(6) * 4), PORTABLE)
+
+
+@program
+def narrow_integers() -> Program:
+    def run(u: Tensor, i: Tensor) -> list[Tensor]:
+        aten = torch.ops.aten
+        return [
+            u + -1, aten.add.Scalar(u, -1), aten.mul.Scalar(i, 200), aten.sub.Scalar(u, 300),
+            torch.add(u, u, alpha=-1), torch.full_like(u, -1), u == -56, i < 200, F.hardtanh(i, -2, 100),
+            u.any(), u.any(0), aten.any.dims(u, []), aten.any.dims(u, None, True),
+        ]  # fmt: skip
+
+    inputs = torch.tensor([[0, 5, 200], [0, 7, 0]]).byte(), torch.tensor([-100, 3, 120]).char()
+    return Program(Function(run), inputs, PORTABLE)
+
+
+@program
+def awkward_floats() -> Program:
+    def run(a: Tensor, b: Tensor, x: Tensor) -> list[Tensor]:
+        return [a // b, torch.div(a, b, rounding_mode="floor"), a // 0.1, x.asinh(), x.acosh()]
+
+    a = torch.tensor([1, 6, 0.5, -7, 3, -1, 1, -2, 0, -6])
+    b = torch.tensor([0.1, 0.2, 0.1, 2, -0.3, torch.inf, 0, 0, -3, 3])
+    return Program(Function(run), (a, b, torch.tensor([1e20, -3e38, 1023, 1025, -1e4, -1000, 1])), PORTABLE)
 
 
 @program
@@ -209,6 +234,22 @@ def resizes() -> Program:
         ]  # fmt: skip
 
     return Program(Function(run), (randn(1, 2, 3, 4), randn(1, 2, 3, 2)))
+
+
+@program
+def awkward_resizes() -> Program:
+    """Factors and sizes for which float and double, or a product and a quotient, round apart."""
+
+    def run(x: Tensor, column: Tensor) -> list[Tensor]:
+        linear = partial(F.interpolate, mode="bilinear")
+        return [
+            F.interpolate(x[..., :32], scale_factor=(1.5, 1.2)), F.interpolate(x[..., :2], (1, 82)),
+            F.interpolate(column, scale_factor=(1.15, 1)), F.interpolate(x, scale_factor=0.7),
+            linear(column, scale_factor=(1.15, 1)), linear(x, scale_factor=0.7),
+            linear(x[..., :5], scale_factor=(1.7, 1.1)), linear(x[..., :5], scale_factor=(1.2, 2)),
+        ]  # fmt: skip
+
+    return Program(Function(run), (randn(1, 1, 2, 90), randn(1, 1, 100, 1)), PORTABLE)
 
 
 @program
@@ -413,6 +454,21 @@ def branch() -> Program:
 @refused
 def operator() -> Program:
     return Program(Function(lambda x: torch.cdist(x + 1, x, 3.0)), (randn(2, 3),), PORTABLE)
+
+
+@refused
+def unplanned_buffer() -> Program:
+    config = {"memory_planning_pass": MemoryPlanningPass(alloc_mutable_buffers=False)}
+    return Program(
+        Accumulator(0.0), (randn(4),), PORTABLE, config=config | {"emit_mutable_buffer_names": True}
+    )
+
+
+@refused
+def unplanned_saved_buffer() -> Program:
+    saved = unplanned_buffer()
+    saved.config["passes"] = [InitializedMutableBufferPass(["total"])]
+    return saved
 
 
 @refused

@@ -84,8 +84,8 @@ enum { SWAPS = 1, FLOORS = 2, BITWISE = 4 };
 value unguarded_softmax(importer *im, value condition, value otherwise);
 
 /* reductions.c */
-converter convert_reduce, convert_extreme, convert_arg_max, convert_variance, convert_top_k, convert_cumsum,
-    convert_softmax;
+converter convert_reduce, convert_any, convert_extreme, convert_arg_max, convert_variance, convert_top_k,
+    convert_cumsum, convert_softmax;
 
 /* images.c */
 converter convert_convolution, convert_max_pool, convert_average_pool, convert_adaptive_pool,

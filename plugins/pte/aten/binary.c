@@ -32,6 +32,20 @@ value convert_binary(importer *im, operation *op)
     return arithmetic(im, op->row->op, operands(im, op, op->type));
 }
 
+/* a / b can round up to a whole number, as 1 / 0.1F does, so the remainder is taken off first. */
+static value floored_quotient(importer *im, pair p)
+{
+    value zero = real(im, 0);
+    value rest = combine(im, TENON_OP_MOD, p.a, p.b);
+    value multiple = combine(im, TENON_OP_SUB, p.a, rest);
+    value whole = apply(im, TENON_OP_ROUND, combine(im, TENON_OP_DIV, multiple, p.b));
+    value overshoots =
+        combine(im, TENON_OP_LESS, combine(im, TENON_OP_MUL, rest, apply(im, TENON_OP_SIGN, p.b)), zero);
+    value floored = combine(im, TENON_OP_SUB, whole, cast(im, overshoots, TENON_TYPE_FLOAT32));
+    value is_by_zero = combine(im, TENON_OP_EQUAL, p.b, zero);
+    return step(im, PLAIN(SELECT, is_by_zero, combine(im, TENON_OP_DIV, p.a, p.b), floored));
+}
+
 value convert_divide(importer *im, operation *op)
 {
     bool floors = op->row->variant & FLOORS || text_arg_is(op, 2, "floor");
@@ -39,6 +53,8 @@ value convert_divide(importer *im, operation *op)
     if (is_given(op, 2) && !floors && !truncates)
         refuse(im, "rounding_mode='%s' is not supported", name_of(op->args[2]->items).text);
     pair p = operands(im, op, op->type);
+    if (floors && op->type == TENON_TYPE_FLOAT32)
+        return floored_quotient(im, p);
     if (floors)
         return step(im, NODE(DIV, TENON_INPUTS(p.a, p.b), TENON_WITH(TENON_INTS(FLOOR, 1))));
     value quotient = combine(im, TENON_OP_DIV, p.a, p.b);
@@ -78,14 +94,15 @@ value convert_atan2(importer *im, operation *op)
     return step(im, PLAIN(SELECT, combine(im, TENON_OP_LESS, p.b, zero), mirrored, angle));
 }
 
-/* A type in which both operands keep their values. */
+/* Two tensors keep their values in this type. An integer number takes the type of an integer tensor. */
 static tenon_type common_type(const slot *a, const slot *b)
 {
     tenon_type type = a->declared.type;
     if (type == TENON_TYPE_FLOAT32 || b->kind == SLOT_REAL || b->declared.type == TENON_TYPE_FLOAT32)
         return TENON_TYPE_FLOAT32;
-    bool fits = b->kind == SLOT_TENSOR ? b->declared.type == type : b->integer == saturated(b->integer);
-    return fits && type == TENON_TYPE_INT32 ? type : TENON_TYPE_INT64;
+    if (b->kind != SLOT_TENSOR && type != TENON_TYPE_BOOL)
+        return type;
+    return type == TENON_TYPE_INT32 && b->declared.type == type ? type : TENON_TYPE_INT64;
 }
 
 value convert_compare(importer *im, operation *op)

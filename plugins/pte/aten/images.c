@@ -1,5 +1,7 @@
 /* Operators on images. PyTorch's are NCHW, so each goes between two transposes, which the optimiser cancels.
  */
+#include <tenon/sdk/geometry.h>
+
 #include "aten.h"
 
 typedef struct two {
@@ -199,36 +201,108 @@ value convert_adaptive_pool(importer *im, operation *op)
         im, pooled(im, op->row->op, channels_last(im, x), &p, false, TENON_INTS(DILATIONS, 1, 1)), x);
 }
 
-/* (input, output_size, scale_factors), with align_corners before the last if it is bilinear. */
+/* One axis of an upsampling. The factor places the samples, even where it gives no whole size. */
+typedef struct stretch {
+    int32_t input, output;
+    double factor;
+    bool is_whole;
+} stretch;
+
+static stretch stretch_arg(importer *im, const operation *op, value image, int axis)
+{
+    int32_t input = image->shape.dims[1 + axis];
+    if (!is_given(op, op->arg_count - 1)) {
+        int32_t output = two_arg(im, op, 1, (two){{0}}).at[axis];
+        return (stretch){input, output, (double)output / input, true};
+    }
+    const slot *list = op->args[op->arg_count - 1];
+    double factor = list->kind == SLOT_REALS ? tenon_fb_real_at(list->items, axis) : int_item(im, list, axis);
+    int32_t output = (int32_t)fmax(0, fmin(INT32_MAX, factor * input));
+    return (stretch){input, output, factor, factor * input == output};
+}
+
+/* The exporter sizes the result in double and the graph in float, so this may be a neighbour of the factor.
+ */
+static float scale_giving_output(stretch s)
+{
+    float scale = (float)s.factor;
+    for (int tries = 0; tries < 4; tries++) {
+        double size = floorf((float)s.input * scale);
+        if (size != s.output)
+            scale = nextafterf(scale, size > s.output ? 0 : INFINITY);
+    }
+    return scale;
+}
+
+static value resized(importer *im, value image, const stretch axes[2], int32_t filter, int32_t origin)
+{
+    value sizes = NULL;
+    value scales = NULL;
+    if (origin != TENON_ORIGIN_HALF_PIXEL || (axes[0].is_whole && axes[1].is_whole))
+        sizes = VECTOR(im, axes[0].output, axes[1].output);
+    else
+        scales = constant(im, TENON_TYPE_FLOAT32, TENON_SHAPE(2),
+                          (float[]){scale_giving_output(axes[0]), scale_giving_output(axes[1])});
+    return step(im, NODE(RESIZE, TENON_INPUTS(image, sizes, scales),
+                         TENON_WITH(TENON_INTS(AXES, 1, 2), TENON_INTS(FILTER, filter),
+                                    TENON_INTS(ORIGIN, origin), TENON_INTS(ROUNDING, TENON_ROUNDING_FLOOR))));
+}
+
+/* ExecuTorch multiplies by a rounded reciprocal, which can land on the other side of a pixel's edge. */
+static int32_t nearest_source(stretch s, int32_t index)
+{
+    return (int32_t)fmin(floorf((float)index * (float)(1 / s.factor)), s.input - 1);
+}
+
+static bool resize_picks_alike(stretch s)
+{
+    tenon_resize_axis axis = {s.input, s.output, (float)s.output / (float)s.input, true};
+    for (int32_t i = 0; i < s.output; i++)
+        if (floorf(tenon_resize_position(&axis, TENON_ORIGIN_ASYMMETRIC, i)) != (float)nearest_source(s, i))
+            return false;
+    return true;
+}
+
+static value picked(importer *im, value image, int32_t axis, stretch s)
+{
+    tenon_tensor_spec spec =
+        tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, NULL, TENON_TYPE_INT32, TENON_SHAPE(s.output), NULL);
+    void *data = NULL;
+    value indices = add_tensor(im, &spec, &data);
+    for (int32_t i = 0; data && i < s.output; i++)
+        ((int32_t *)data)[i] = nearest_source(s, i);
+    return step(im, NODE(GATHER, TENON_INPUTS(image, indices), TENON_WITH(TENON_INTS(AXIS, axis))));
+}
+
+static value nearest_resized(importer *im, value image, const stretch axes[2])
+{
+    if (!spend(im, ((uint64_t)axes[0].output + (uint64_t)axes[1].output) >> 2))
+        return stand_in();
+    if (resize_picks_alike(axes[0]) && resize_picks_alike(axes[1]))
+        return resized(im, image, axes, TENON_FILTER_NEAREST, TENON_ORIGIN_ASYMMETRIC);
+    return picked(im, picked(im, image, 2, axes[1]), 1, axes[0]);
+}
+
+/* (input, output_size, scale_factors), with align_corners before the last unless it is nearest. */
 value convert_upsample(importer *im, operation *op)
 {
     value x = tensor_arg(im, op, 0);
     value image = channels_last(im, x);
     int32_t filter = op->row->variant;
-    bool aligns = filter != TENON_FILTER_NEAREST && int_arg(op, 2, 0);
-    size_t factors = op->arg_count - 1;
-    two size = two_arg(im, op, 1, (two){{0}});
-    float scales[2] = {0};
-    bool uses_scales = false; /* where they do not give a whole size, they still place the samples */
-    for (int i = 0; i < 2 && is_given(op, factors); i++) {
-        const slot *list = op->args[factors];
-        double factor = list->kind == SLOT_REALS ? tenon_fb_real_at(list->items, i) : int_item(im, list, i);
-        double exact = factor * image->shape.dims[1 + i];
-        scales[i] = (float)factor;
-        size.at[i] = (int32_t)fmax(0, fmin(INT32_MAX, exact));
-        uses_scales |= !aligns && exact != size.at[i];
+    stretch axes[2];
+    for (int i = 0; i < 2; i++) {
+        stretch s = stretch_arg(im, op, image, i);
+        if (s.input < 1 || s.output < 1)
+            malformed(im, "it resizes an axis from %d to %d", s.input, s.output);
+        bool is_copied = filter == TENON_FILTER_LINEAR && s.output == s.input;
+        axes[i] = is_copied ? (stretch){s.input, s.output, 1, true} : s;
     }
-    value sizes = uses_scales ? NULL : int_vector(im, size.at, 2);
-    int32_t origin = aligns                           ? TENON_ORIGIN_ALIGN_CORNERS
-                     : filter == TENON_FILTER_NEAREST ? TENON_ORIGIN_ASYMMETRIC
-                                                      : TENON_ORIGIN_HALF_PIXEL;
-    value y = step(
-        im, NODE(RESIZE,
-                 TENON_INPUTS(image, sizes,
-                              uses_scales ? constant(im, TENON_TYPE_FLOAT32, TENON_SHAPE(2), scales) : NULL),
-                 TENON_WITH(TENON_INTS(AXES, 1, 2), TENON_INTS(FILTER, filter), TENON_INTS(ORIGIN, origin),
-                            TENON_INTS(ROUNDING, TENON_ROUNDING_FLOOR))));
-    return channels_first(im, y, x);
+    if (!healthy(im))
+        return x;
+    if (filter == TENON_FILTER_NEAREST)
+        return channels_first(im, nearest_resized(im, image, axes), x);
+    int32_t origin = int_arg(op, 2, 0) ? TENON_ORIGIN_ALIGN_CORNERS : TENON_ORIGIN_HALF_PIXEL;
+    return channels_first(im, resized(im, image, axes, filter, origin), x);
 }
 
 /* (input, grid, interpolation_mode, padding_mode, align_corners) */

@@ -37,6 +37,14 @@ value convert_reduce(importer *im, operation *op)
     return keep ? PERMUTED(im, y, 0, 3, 1, 2) : y;
 }
 
+/* Unlike the other reductions, it takes an empty list to mean no axis. */
+value convert_any(importer *im, operation *op)
+{
+    value x = typed_arg(im, op, 0, TENON_TYPE_BOOL);
+    uint32_t mask = is_given(op, 1) ? axes_arg(im, op, 1, x) : all_axes(x);
+    return reduced(im, TENON_OP_REDUCE_MAX, x, mask, int_arg(op, 2, 0));
+}
+
 static value position_of_extreme(importer *im, const operation *op, value x, int32_t axis, bool keep)
 {
     return step(im, NODE(ARG_MAX, TENON_INPUTS(x),

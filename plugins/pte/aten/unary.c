@@ -30,11 +30,14 @@ static value times(importer *im, value x, double number)
     return combine(im, TENON_OP_MUL, x, real(im, number));
 }
 
-/* log(x + sqrt(x * x + offset)) */
+/* log(x + sqrt(x * x + offset)). Far from 0 that is log(2 * x), and the square may overflow. */
 static value inverse_hyperbolic(importer *im, value x, double offset)
 {
     value root = apply(im, TENON_OP_SQRT, plus(im, combine(im, TENON_OP_MUL, x, x), offset));
-    return apply(im, TENON_OP_LOG, combine(im, TENON_OP_ADD, x, root));
+    value near = apply(im, TENON_OP_LOG, combine(im, TENON_OP_ADD, x, root));
+    value far = plus(im, apply(im, TENON_OP_LOG, x), M_LN2);
+    value is_near = combine(im, TENON_OP_LESS, apply(im, TENON_OP_ABS, x), real(im, 1024));
+    return step(im, PLAIN(SELECT, is_near, near, far));
 }
 
 /* (1 + x) / (1 - x) */
@@ -99,6 +102,14 @@ value convert_relu(importer *im, operation *op)
     return combine(im, TENON_OP_MAXIMUM, x, integer_as(im, 0, op->type));
 }
 
+/* A bound outside the type's range must not wrap around. */
+static value bound_arg(importer *im, const operation *op, size_t index)
+{
+    const slot *bound = op->args[index];
+    return bound->kind == SLOT_INT ? integer_as(im, bound->integer, op->type)
+                                   : typed_arg(im, op, index, op->type);
+}
+
 value convert_clamp(importer *im, operation *op)
 {
     value x = typed_arg(im, op, 0, op->type);
@@ -107,7 +118,7 @@ value convert_clamp(importer *im, operation *op)
         return clamped(im, x, (float)real_arg(op, 1, -INFINITY), (float)real_arg(op, 2, INFINITY));
     for (size_t i = 1; i <= 2; i++)
         if (is_given(op, i))
-            x = combine(im, i == 1 ? TENON_OP_MAXIMUM : TENON_OP_MINIMUM, x, typed_arg(im, op, i, op->type));
+            x = combine(im, i == 1 ? TENON_OP_MAXIMUM : TENON_OP_MINIMUM, x, bound_arg(im, op, i));
     return x;
 }
 

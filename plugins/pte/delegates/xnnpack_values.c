@@ -135,47 +135,74 @@ xnn_type xnn_type_of(importer *im, xnn_graph *g, uint32_t id)
 }
 
 /* Two weights to a byte, the first in its low half, each with 8 added. Every row starts a byte. */
-static value unpacked(importer *im, tenon_shape shape, bytes packed)
+typedef struct nibbles {
+    const uint8_t *data;
+    size_t rows, columns;
+} nibbles;
+
+static nibbles nibbles_of(importer *im, tenon_shape shape, bytes packed)
 {
-    if (shape.rank != 2) {
+    if (shape.rank != 2)
         refuse(im, "4-bit weights are supported only in matrices");
-        return stand_in();
-    }
     size_t columns = (size_t)shape.dims[1];
-    size_t row_bytes = (columns + 1) / 2;
-    packed = part_of(im, packed, 0, (uint64_t)shape.dims[0] * row_bytes);
+    size_t rows = columns ? (size_t)shape.dims[0] : 0;
+    packed = part_of(im, packed, 0, (uint64_t)rows * ((columns + 1) / 2));
     spend(im, packed.size >> 10);
-    tenon_tensor_spec spec = tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, NULL, TENON_TYPE_INT8, shape, NULL);
+    return (nibbles){packed.data, rows, columns};
+}
+
+static int8_t nibble_at(const nibbles *n, size_t row, size_t column)
+{
+    return (int8_t)((n->data[row * ((n->columns + 1) / 2) + column / 2] >> column % 2 * 4 & 15) - 8);
+}
+
+static value unpacked(importer *im, tenon_shape shape, bytes packed, const tenon_quant *quant)
+{
+    nibbles n = nibbles_of(im, shape, packed);
+    tenon_tensor_spec spec = tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, NULL, TENON_TYPE_INT8, shape, quant);
     void *data = NULL;
     value weights = add_tensor(im, &spec, &data);
-    for (size_t i = 0; data && i < weights->bytes; i++) {
-        size_t column = i % columns;
-        ((int8_t *)data)[i] =
-            (int8_t)((packed.data[i / columns * row_bytes + column / 2] >> column % 2 * 4 & 15) - 8);
-    }
+    for (size_t row = 0; data && row < n.rows; row++)
+        for (size_t column = 0; column < n.columns; column++)
+            ((int8_t *)data)[row * n.columns + column] = nibble_at(&n, row, column);
     return weights;
 }
 
 /* The graph has no scales for groups within a row, so these weights become floats. */
-static value scaled_by_group(importer *im, const xnn_graph *g, const xnn_value *v, value weights)
+static value scaled_by_group(importer *im, const xnn_graph *g, const xnn_value *v, tenon_shape shape,
+                             bytes packed)
 {
-    int32_t size = (int32_t)tenon_fb_int(v->quant, GROUP_SIZE, 4, 0);
-    value groups = reshaped(im, cast(im, weights, TENON_TYPE_FLOAT32), TENON_SHAPE(-1, size));
-    declaration d = declare(im, SCALAR_BFLOAT16, TENON_SHAPE(groups->shape.dims[0], 1));
-    value scales =
-        load_constant(im, &d, constant_at(im, g, tenon_fb_uint(v->quant, GROUP_BUFFER, 4, 0)), NULL);
-    value result = reshaped(im, combine(im, TENON_OP_MUL, groups, scales), weights->shape);
-    folds(im, result);
-    return result;
+    nibbles n = nibbles_of(im, shape, packed);
+    size_t size = (size_t)tenon_fb_uint(v->quant, GROUP_SIZE, 4, 0);
+    if (datatype_of(v) != QBINT4 || !size || n.columns % size) {
+        malformed(im, "scales for groups of %zu need 4-bit weights whose rows are whole groups", size);
+        return stand_in();
+    }
+    bytes scales = part_of(im, constant_at(im, g, tenon_fb_uint(v->quant, GROUP_BUFFER, 4, 0)), 0,
+                           (uint64_t)n.rows * (n.columns / size) * sizeof(uint16_t));
+    tenon_tensor_spec spec =
+        tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, NULL, TENON_TYPE_FLOAT32, shape, NULL);
+    void *data = NULL;
+    value weights = add_tensor(im, &spec, &data);
+    for (size_t row = 0, group = 0; data && row < n.rows; row++) {
+        for (size_t first = 0; first < n.columns; first += size) {
+            float scale = bfloat16_at(scales, group++);
+            for (size_t column = first; column < first + size; column++)
+                ((float *)data)[row * n.columns + column] = scale * (float)nibble_at(&n, row, column);
+        }
+    }
+    return weights;
 }
 
-static value load_weights(importer *im, const xnn_graph *g, const xnn_value *v, bytes data)
+static value load_weights(importer *im, const xnn_graph *g, const xnn_value *v, bytes data,
+                          const tenon_quant *quant)
 {
     declaration d =
         declare(im, stored_type(im, v), read_shape(im, tenon_fb_vector_of(v->tensor, XNN_DIMS, 4)));
+    if (v->quant_kind == PER_GROUP)
+        return scaled_by_group(im, g, v, d.shape, data);
     bool is_packed = datatype_of(v) == QCINT4 || datatype_of(v) == QBINT4;
-    value weights = is_packed ? unpacked(im, d.shape, data) : load_constant(im, &d, data, NULL);
-    return v->quant_kind == PER_GROUP ? scaled_by_group(im, g, v, weights) : weights;
+    return is_packed ? unpacked(im, d.shape, data, quant) : load_constant(im, &d, data, NULL);
 }
 
 static slot *external_slot(importer *im, const xnn_graph *g, const xnn_value *v)
@@ -202,8 +229,8 @@ value xnn_operand(importer *im, xnn_graph *g, uint32_t id)
     uint64_t index = tenon_fb_uint(v->tensor, XNN_CONSTANT, 4, 0);
     if (!index && !(tenon_fb_uint(v->tensor, XNN_FLAGS, 4, 0) & IS_INPUT))
         malformed(im, "value %u is read before anything computes it", id);
-    value stored = index ? load_weights(im, g, v, constant_at(im, g, index)) : read_input(im, g, v);
     tenon_quant quant = quant_of(im, g, v);
+    value stored = index ? load_weights(im, g, v, constant_at(im, g, index), &quant) : read_input(im, g, v);
     return v->current = relabelled(im, stored, &quant);
 }
 
