@@ -67,9 +67,7 @@ tenon_status rule_broadcast(rule *r, tenon_shape *into, const tenon_shape *other
 
 tenon_status rule_append_dim(rule *r, tenon_shape *shape, int64_t size)
 {
-    if (shape->rank == TENON_MAX_RANK || size > INT32_MAX)
-        return FAIL(r->call, TENON_ERROR_LIMIT, r->node,
-                    "the result has more than %d axes, or is larger than 2 GiB", TENON_MAX_RANK);
+    DEMAND_ROOM(r, shape->rank < TENON_MAX_RANK && size <= INT32_MAX);
     shape->dims[shape->rank++] = size < 0 ? TENON_UNKNOWN : (int32_t)size;
     return TENON_OK;
 }
@@ -155,10 +153,12 @@ static tenon_status range(rule *r)
     }
     DEMAND(r, values[2] != 0, "the step is 0");
     double steps = (values[1] - values[0]) / values[2];
-    DEMAND(r, fabs(steps) <= INT32_MAX, "the range is too long");
+    DEMAND(r, !isnan(steps), "the range has no length");
+    DEMAND_ROOM(r, steps <= INT32_MAX);
+    steps = fmax(steps, 0);
     double count = ceil(tenon_type_is_float(r->node->inputs[0]->type) ? (float)steps : steps);
     r->y[0].rank = 0;
-    return rule_append_dim(r, &r->y[0], count > 0 ? (int64_t)count : 0);
+    return rule_append_dim(r, &r->y[0], (int64_t)count);
 }
 
 static tenon_status shapes_from_known_ranks(rule *r)

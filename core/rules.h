@@ -34,6 +34,19 @@ typedef struct rule {
             return FAIL((r)->call, invalid_graph((r)->call), (r)->node, __VA_ARGS__);                        \
     } while (0)
 
+/* For a result that would be right, but has too many axes or elements. */
+#define DEMAND_ROOM(r, fits)                                                                                 \
+    do {                                                                                                     \
+        if (!(fits))                                                                                         \
+            return rule_lacks_room(r);                                                                       \
+    } while (0)
+
+static inline tenon_status rule_lacks_room(rule *r)
+{
+    return FAIL(r->call, TENON_ERROR_LIMIT, r->node,
+                "the result has more than %d axes, or is larger than 2 GiB", TENON_MAX_RANK);
+}
+
 static inline const tenon_shape *shape_of(const rule *r, uint32_t input)
 {
     return tenon_input(r->node, input) ? &r->node->inputs[input]->shape : NULL;

@@ -6,8 +6,7 @@ static tenon_status list_length(rule *r, uint32_t input, int32_t *length)
 {
     const tenon_shape *shape = shape_of(r, input);
     *length = shape->rank == 0 ? 1 : shape->dims[0];
-    DEMAND(r, shape->rank <= 1 && *length <= TENON_MAX_RANK, "input %u is not a list of at most %d numbers",
-           input, TENON_MAX_RANK);
+    DEMAND(r, shape->rank <= 1, "input %u is not a list of numbers", input);
     return TENON_OK;
 }
 
@@ -25,10 +24,12 @@ static tenon_status listed_sizes(rule *r, int32_t least, tenon_shape *sizes)
 {
     int32_t length;
     TENON_TRY(list_length(r, 1, &length));
+    DEMAND_ROOM(r, length <= TENON_MAX_RANK);
     *sizes = unknown_dims(length);
     for (int32_t i = 0; i < length && r->parameters_known; i++) {
         int64_t size = tenon_constant_int(r->node->inputs[1], (size_t)i);
-        DEMAND(r, size >= least && size <= INT32_MAX, "%lld is not a valid size", (long long)size);
+        DEMAND(r, size >= least, "%lld is not a valid size", (long long)size);
+        DEMAND_ROOM(r, size <= INT32_MAX);
         sizes->dims[i] = (int32_t)size;
     }
     return TENON_OK;
@@ -85,8 +86,8 @@ static tenon_status squeeze(rule *r)
 static tenon_status unsqueeze(rule *r)
 {
     const tenon_attr *attr = tenon_attr_find(r->node, TENON_ATTR_AXES);
-    DEMAND(r, attr && attr->count <= (uint32_t)(TENON_MAX_RANK - r->x->rank),
-           "axes must be given, for a rank of at most %d", TENON_MAX_RANK);
+    DEMAND(r, attr, "axes must be given");
+    DEMAND_ROOM(r, attr->count <= (uint32_t)(TENON_MAX_RANK - r->x->rank));
     int32_t rank = r->x->rank + (int32_t)attr->count;
     int32_t axes[TENON_MAX_RANK];
     int32_t count;
@@ -166,13 +167,14 @@ static tenon_status pad(rule *r)
         int64_t before = tenon_constant_int(r->node->inputs[1], (size_t)i);
         int64_t after = tenon_constant_int(r->node->inputs[2], (size_t)i);
         int64_t size = r->x->dims[axes[i]];
-        DEMAND(r, before >= -INT32_MAX && before <= INT32_MAX && after >= -INT32_MAX && after <= INT32_MAX,
-               "an amount is too large");
+        DEMAND(r, before >= -INT32_MAX && after >= -INT32_MAX, "an amount takes away more than there is");
+        DEMAND_ROOM(r, before <= INT32_MAX && after <= INT32_MAX);
         if (size < 0)
             continue;
         int64_t kept = size + (before < 0 ? before : 0) + (after < 0 ? after : 0);
         int64_t padded = size + before + after;
-        DEMAND(r, padded <= INT32_MAX && kept >= (copies_input && padded > 0),
+        DEMAND_ROOM(r, padded <= INT32_MAX);
+        DEMAND(r, kept >= (copies_input && padded > 0),
                "amounts %lld and %lld do not fit a dimension of %lld", (long long)before, (long long)after,
                (long long)size);
         r->y[0].dims[axes[i]] = (int32_t)padded;
@@ -308,7 +310,8 @@ static tenon_status concat(rule *r)
         for (int32_t i = 0; i < y->rank; i++) {
             int64_t sum =
                 y->dims[i] < 0 || next->dims[i] < 0 ? TENON_UNKNOWN : (int64_t)y->dims[i] + next->dims[i];
-            DEMAND(r, i == axis ? sum <= INT32_MAX : dims_agree(y->dims[i], next->dims[i]),
+            DEMAND_ROOM(r, i != axis || sum <= INT32_MAX);
+            DEMAND(r, i == axis || dims_agree(y->dims[i], next->dims[i]),
                    "input %u does not fit the others along axis %d", input, i);
             y->dims[i] = i == axis ? (int32_t)sum : known_dim(y->dims[i], next->dims[i]);
         }

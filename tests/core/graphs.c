@@ -77,6 +77,44 @@ TEST(an_invalid_graph_is_refused_with_its_first_fault)
     rig_close(&r);
 }
 
+static const tenon_tensor *build_excess(const tenon_cursor *at, int which)
+{
+    const tenon_tensor *x = FLOATS(1);
+    const tenon_tensor *most = TENON_VECTOR(at->call, INT32_MAX);
+    const tenon_tensor *beyond =
+        tenon_copy_constant(at->call, NULL, TENON_TYPE_INT64, TENON_SHAPE(1), NULL, &(int64_t){1LL << 32});
+    const tenon_tensor *bytes = rig_input(at, TENON_TYPE_INT8, TENON_SHAPE(1 << 30), NULL);
+    const tenon_tensor *one = tenon_float_scalar(at->call, 1);
+    switch (which) {
+    case 0:
+        return EMIT(RESHAPE, TENON_INPUTS(x, TENON_VECTOR(at->call, 1, 1, 1, 1, 1, 1, 1, 1, 1)), TENON_PLAIN);
+    case 1: return EMIT(UNSQUEEZE, &x, 1, TENON_WITH(TENON_INTS(AXES, 0, 1, 2, 3, 4, 5, 6, 7)));
+    case 2: return EMIT(EXPAND, TENON_INPUTS(x, beyond), TENON_PLAIN);
+    case 3: return EMIT(TILE, TENON_INPUTS(x, beyond), TENON_PLAIN);
+    case 4: return EMIT(PAD, TENON_INPUTS(x, beyond, beyond), TENON_PLAIN);
+    case 5: return EMIT(PAD, TENON_INPUTS(x, most, most), TENON_PLAIN);
+    case 6: return EMIT(CONCAT, TENON_INPUTS(bytes, bytes), TENON_PLAIN);
+    default: return EMIT(RANGE, TENON_INPUTS(one, tenon_float_scalar(at->call, 1e20F), one), TENON_PLAIN);
+    }
+}
+
+static void build_too_large(const tenon_cursor *at, void *which)
+{
+    rig_output(at, build_excess(at, *(int *)which));
+}
+
+TEST(a_result_past_the_limits_is_not_called_damaged)
+{
+    rig r;
+    rig_open(&r, (rig_options){.plugins = "cpu"});
+    for (int i = 0; i < 8; i++) {
+        tenon_model *model;
+        CHECK(rig_try_load(&r, build_too_large, &i, &model) == TENON_ERROR_LIMIT);
+        CHECK_CONTAINS(r.why.message, "more than 8 axes, or is larger than 2 GiB");
+    }
+    rig_close(&r);
+}
+
 /* Flattens [?,?,6] to [rows, columns * 6] as exporters do: from the input's own shape. */
 static void build_flatten(const tenon_cursor *at, void *unused)
 {
