@@ -52,6 +52,10 @@ const source_bytes *source_holding(const tenon_model *model, const void *data, s
 tenon_status source_release(call *c, bool keep_mappings);
 tenon_status host_map_file(tenon_call *public, const char *relative_path, const void **data, size_t *bytes);
 
+/* impostor.c: what the bytes are instead, to follow "it is", or NULL. */
+const char *impostor_of_model(const void *data, size_t bytes);
+const char *impostor_of_weights(const void *data, size_t bytes);
+
 /* passes.c */
 tenon_status passes_run(call *c, tenon_stage stage);
 

@@ -14,10 +14,6 @@
 #define MOST_FILE_BYTES (SIZE_MAX > UINT32_MAX ? 16ULL << 30 : 1ULL << 30)
 enum { MOST_FILES = 1 << 14 };
 
-static const char lfs_start[] = "version https://git-lfs";
-static const char lfs_pointer[] = "a Git LFS pointer; `git lfs pull` fetches the model";
-static const char html_page[] = "an HTML page; download the raw file";
-
 static tenon_status add_source(call *c, source_bytes added)
 {
     tenon_model *model = c->model;
@@ -118,8 +114,9 @@ tenon_status host_map_file(tenon_call *public, const char *relative_path, const 
         return FAIL(c, TENON_ERROR_MODEL, NULL, "the model names the file '%s', which is outside its folder",
                     relative_path);
     TENON_TRY(map_path(c, real, data, bytes));
-    if (*bytes >= sizeof lfs_start && memcmp(*data, lfs_start, sizeof lfs_start - 1) == 0)
-        return FAIL(c, TENON_ERROR_MODEL, NULL, "the model's file '%s' is %s", relative_path, lfs_pointer);
+    const char *instead = impostor_of_weights(*data, *bytes);
+    if (instead)
+        return FAIL(c, TENON_ERROR_MODEL, NULL, "the model's file '%s' is %s", relative_path, instead);
     return TENON_OK;
 }
 
@@ -131,29 +128,6 @@ const source_bytes *source_holding(const tenon_model *model, const void *data, s
         if (offset <= source->bytes && bytes <= source->bytes - offset)
             return source;
     }
-    return NULL;
-}
-
-/* What people get in place of a model when a download goes wrong. */
-static const char *what_it_is_instead(const tenon_source *source)
-{
-    static const struct {
-        const char *start;
-        const char *name;
-    } signs[] = {
-        {lfs_start, lfs_pointer},    {"<!doctype html", html_page},
-        {"<html", html_page},        {"<head", html_page},
-        {"<!--", html_page},         {"<?xml", "XML, such as a server's error page"},
-        {"PK\3\4", "a ZIP archive"}, {"\37\213", "compressed with gzip"},
-    };
-    char start[128] = "";
-    if (!source->bytes)
-        return "empty";
-    memcpy(start, source->data, source->bytes < sizeof start ? source->bytes : sizeof start - 1);
-    const char *text = start + strspn(start, " \t\r\n\xef\xbb\xbf");
-    for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (strncasecmp(text, signs[i].start, strlen(signs[i].start)) == 0)
-            return signs[i].name;
     return NULL;
 }
 
@@ -175,7 +149,7 @@ static tenon_status run_importer(call *c, const tenon_source *source)
         }
     }
     const char *name = source->path ? source->path : "the data";
-    const char *instead = best_score < CERTAIN ? what_it_is_instead(source) : NULL;
+    const char *instead = best_score < CERTAIN ? impostor_of_model(source->data, source->bytes) : NULL;
     if (instead)
         return FAIL(c, TENON_ERROR_MODEL, NULL, "%s is not a model: it is %s", name, instead);
     if (!best)

@@ -139,7 +139,7 @@ TEST(external_data_is_read_at_any_offset)
     rig_close(&r);
 }
 
-TEST(a_git_lfs_pointer_is_not_taken_for_weights)
+TEST(a_git_lfs_pointer_or_a_web_page_is_not_taken_for_weights)
 {
     static const char pointer[] = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 8\n";
     write_temporary("folder/pointer.bin", pointer, strlen(pointer));
@@ -148,6 +148,13 @@ TEST(a_git_lfs_pointer_is_not_taken_for_weights)
     tenon_model *model = NULL;
     CHECK(load_external(&r, "pointer.bin", "0", &model) == TENON_ERROR_MODEL);
     CHECK_CONTAINS(r.why.message, "'pointer.bin' is a Git LFS pointer");
+    static const char page[] = "\n<!DOCTYPE html><title>Sign in</title>";
+    write_temporary("folder/page.bin", page, strlen(page));
+    CHECK(load_external(&r, "page.bin", "0", &model) == TENON_ERROR_MODEL);
+    CHECK_CONTAINS(r.why.message, "'page.bin' is an HTML page");
+    write_temporary("folder/numbers.bin", "\37\213 starts gzip too", 18);
+    REQUIRE_OK(load_external(&r, "numbers.bin", "0", &model), r.why);
+    tenon_model_release(model, NULL);
     rig_close(&r);
 }
 
