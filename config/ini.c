@@ -128,6 +128,10 @@ static tenon_status cut_comment(const place *at, char *value)
             char *closing = strchr(next + 1, *next);
             if (!closing)
                 return MISTAKE_AT(at, "the quote in %.100s is not closed", next);
+            /* Later quotes may be part of a text, as in a function's signature. */
+            const char *rest = closing + 1 + strspn(closing + 1, " \t\r\n\v\f");
+            if (next == value + strspn(value, " \t") && *rest && *rest != ',' && !starts_comment(*rest))
+                return MISTAKE_AT(at, "'%.100s' follows the closing quote", rest);
             next = closing;
             if (starts_comment(next[1]))
                 next[1] = '\0';

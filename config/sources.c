@@ -123,8 +123,8 @@ static tenon_status apply_override(settings *all, const char *override, tenon_fa
     if (!value)
         return NO_MEMORY_AT(&at);
     char *name = word_trim(strsep(&value, "="));
-    section_kind kind = strncmp(name, "model.", 6) == 0 ? SECTION_MODEL : SECTION_PLUGIN;
-    bool is_titled = kind == SECTION_MODEL || strncmp(name, "plugin.", 7) == 0;
+    section_kind kind = strncasecmp(name, "model.", 6) == 0 ? SECTION_MODEL : SECTION_PLUGIN;
+    bool is_titled = kind == SECTION_MODEL || strncasecmp(name, "plugin.", 7) == 0;
     if (is_titled)
         name = strchr(name, '.') + 1;
     /* A model's name may hold dots, and so may a plugin's key. */

@@ -32,13 +32,8 @@ static tenon_status apply_settings(call *c, const tenon_model_options *options)
     model->backends = pool_take(c, &model->memory, chosen.backends->item_count, sizeof *model->backends);
     if (!model->backends || (chosen.path && !(model->path = pool_text(c, &model->memory, chosen.path))))
         return TENON_ERROR_MEMORY;
-    for (uint32_t i = 0; i < chosen.backends->item_count; i++) {
-        plugin *who = model->backends[model->backend_count++] =
-            runtime_find_plugin(c->runtime, chosen.backends->items[i]);
-        if (who->open && !who->backend.execute)
-            return FAIL(c, TENON_ERROR_CONFIG, NULL, "'%s' is listed among the backends, but is not one",
-                        who->info.name);
-    }
+    for (uint32_t i = 0; i < chosen.backends->item_count; i++)
+        model->backends[model->backend_count++] = runtime_find_plugin(c->runtime, chosen.backends->items[i]);
     return model->backend_count ? TENON_OK
                                 : FAIL(c, TENON_ERROR_CONFIG, NULL, "no backend is listed in `backends`");
 }

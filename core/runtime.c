@@ -15,6 +15,17 @@ static const tenon_hook *application_hook(const tenon_runtime_options *options, 
     return (const tenon_hook *)((const char *)options->hooks + (size_t)index * options->hooks->size);
 }
 
+static tenon_status check_backends(call *c, const tenon_value *listed)
+{
+    for (uint32_t i = 0; i < listed->item_count; i++) {
+        const plugin *who = runtime_find_plugin(c->runtime, listed->items[i]);
+        if (who->open && !who->backend.execute)
+            return FAIL(c, TENON_ERROR_CONFIG, NULL, "%s: '%s' is listed among the backends, but is not one",
+                        listed->origin, who->info.name);
+    }
+    return TENON_OK;
+}
+
 static tenon_status start(call *c, const tenon_runtime_options *options)
 {
     tenon_runtime *runtime = c->runtime;
@@ -33,6 +44,9 @@ static tenon_status start(call *c, const tenon_runtime_options *options)
         }
     }
     runtime->hooks.queueing = false;
+    TENON_TRY(check_backends(c, &runtime->values[RUNTIME_BACKENDS]));
+    for (uint32_t i = 0; i < runtime->model_count; i++)
+        TENON_TRY(check_backends(c, runtime->models[i].backends));
     return c->result;
 }
 

@@ -138,6 +138,7 @@ TEST(mistakes_get_file_line_and_cause)
         {"a.ini", "[plugin.../x]\n", "may hold only letters"},
         {"a.ini", "[model.a123456789b123456789c123456789d123456789e123456789]\n", "at most 40 bytes"},
         {"a.ini", "[runtime]\na = \"b\n", "a.ini:2: the quote in \"b is not closed"},
+        {"a.ini", "[runtime]\na = \"b\" c\n", "a.ini:2: 'c' follows the closing quote"},
         {"a.ini", "[runtime]\n\x1b[2J\n", "not '?[2J'"},
         {"a.yaml", "runtime:\n  threads: 2\nplugin:\n  cpu:\n", "a.yaml:3: unknown key 'plugin'"},
         {"a.yaml", "runtime:\n  a: 1\n  b: 2\n  A: 3\n", "a.yaml:4: 'A' is already given on line 2"},
@@ -180,7 +181,7 @@ TEST(later_sources_win)
     save("etc/conf.d/20-late.ini~", "[runtime]\nd = backup\n");
     save("etc/conf.d/20-late.ini.dpkg-old", "[runtime]\nd = backup\n");
     save("etc/conf.d/folder/inner.ini", "[runtime]\nd = inner\n");
-    const char *overrides[] = {"runtime.e=flag", "CPU.Isa = a=b", "model.m.v1.path=", "plugin.cpu.x=1"};
+    const char *overrides[] = {"runtime.e=flag", "CPU.Isa = a=b", "MODEL.m.v1.path=", "Plugin.cpu.x=1"};
     settings_sources sources = {save("default.ini", "[runtime]\na = default\nb = default\n"), NULL, system,
                                 overrides, COUNT(overrides)};
     check_same(summarise(sources),
@@ -294,6 +295,7 @@ TEST(bad_keys_and_values_are_named)
         {"limit = 1.024", "a size such as"},
         {"limit = 1,5GiB", "a size such as"},
         {"limit = 9999999999999GiB", "a size such as"},
+        {"path = \xe2\x80\x9c/m.onnx\xe2\x80\x9d", "a.ini:2: p.path starts with a curly quote"},
         {"timeout = 2", "a time with its unit"},
         {"timeout = -1s", "a time with its unit"},
     };

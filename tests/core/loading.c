@@ -71,6 +71,17 @@ TEST(paths_of_libraries_and_named_models_are_relative_to_their_file)
     rig_close(&r);
 }
 
+TEST(only_backends_may_be_listed_as_such)
+{
+    const char *const *cases[] = {RIG_SET("runtime.backends=script,cpu"),
+                                  RIG_SET("model.m.path=m.bin", "model.m.backends=script")};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        rig r;
+        CHECK(rig_try_open(&r, (rig_options){.plugins = "cpu", .overrides = cases[i]}) == TENON_ERROR_CONFIG);
+        CHECK_CONTAINS(r.why.message, "override: 'script' is listed among the backends, but is not one");
+    }
+}
+
 TEST(what_is_saved_in_place_of_a_model_is_named)
 {
     const char *const cases[][2] = {
@@ -78,6 +89,8 @@ TEST(what_is_saved_in_place_of_a_model_is_named)
         {"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"},
         {"\n\n<!DOCTYPE html><html>", "HTML page"},
         {"\xef\xbb\xbf<!-- sign in -->\r\n<HTML>", "HTML page"},
+        {"<meta charset=utf-8>", "HTML page"},
+        {"<a href=\"/model\">Found</a>.", "HTML page"},
         {"<?xml version=\"1.0\"?><Error>", "XML"},
         {"some other bytes", "not a model in a format that the loaded plugins read (script)"},
     };
@@ -91,7 +104,7 @@ TEST(what_is_saved_in_place_of_a_model_is_named)
     }
     CHECK(tenon_model_load_file(r.runtime, SOURCE_DIR, &model, &r.why) == TENON_ERROR_IO);
     CHECK_CONTAINS(r.why.message, "is a directory");
-    CHECK(r.heard_count == 7);
+    CHECK(r.heard_count == 9);
     rig_close(&r);
 }
 
