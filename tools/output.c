@@ -169,7 +169,14 @@ json_t *text_value(const char *text)
 
 json_t *real_value(double number)
 {
-    return isfinite(number) ? json_real(number) : json_null();
+    if (isfinite(number))
+        return json_real(number);
+    return json_string(isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity");
+}
+
+double real_of(const json_t *value)
+{
+    return json_is_string(value) ? strtod(json_string_value(value), NULL) : json_number_value(value);
 }
 
 void add(json_t *object, const char *key, json_t *value)
@@ -192,8 +199,7 @@ const char *text_at(const json_t *object, const char *key)
 
 double real_at(const json_t *object, const char *key)
 {
-    const json_t *value = json_object_get(object, key);
-    return json_is_null(value) ? NAN : json_number_value(value);
+    return real_of(json_object_get(object, key));
 }
 
 long long integer_at(const json_t *object, const char *key)

@@ -35,6 +35,7 @@ json_t *add_list(json_t *object, const char *key);
 
 /* Members of a report. Absent ones read as "", 0 and false. */
 const char *text_at(const json_t *object, const char *key);
+double real_of(const json_t *value);
 double real_at(const json_t *object, const char *key);
 long long integer_at(const json_t *object, const char *key);
 bool true_at(const json_t *object, const char *key);

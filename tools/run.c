@@ -90,11 +90,11 @@ static json_t *summarise_output(const tenon_port *port, const void *data, const 
 {
     json_t *summary = describe_port(port), *values = add_list(summary, "first_values");
     size_t count = tenon_elements(port->tensor);
-    double least = INFINITY, most = -INFINITY, sum = 0;
+    double least = NAN, most = NAN, sum = 0;
     for (size_t i = 0; i < count; i++) {
         double value = real_element(port->tensor, data, i);
-        least = value < least ? value : least;
-        most = value > most ? value : most;
+        least = fmin(least, value);
+        most = fmax(most, value);
         sum += value;
         if (i < FIRST_VALUES)
             json_array_append_new(values, real_value(value));
@@ -177,7 +177,7 @@ static void print_values(const json_t *output)
     const json_t *value;
     FOR_EACH (value, output, "first_values") {
         size_t used = strlen(line);
-        snprintf(line + used, sizeof line - used, " %g", json_is_real(value) ? json_real_value(value) : NAN);
+        snprintf(line + used, sizeof line - used, " %g", real_of(value));
     }
     if (integer_at(output, "elements") <= FIRST_VALUES)
         print_line(" %s", line);

@@ -78,6 +78,16 @@ TEST(outputs_are_written_as_numpy_writes_them)
     check_refusal("run model -i x.npy y.npy z.npy -o model", 1, "cannot write model/output_0.npy");
 }
 
+TEST(infinities_are_told_from_nan)
+{
+    save_text("model", "fixture input x float32 1 3");
+    save_plain("x.npy", "<f4", "3,", (float[]){-INFINITY, INFINITY, NAN}, sizeof(float[3]));
+    CHECK_CONTAINS(tenon("run model -i x.npy")->out, " -inf inf nan");
+    const json_t *output = member(tenon("run model -i x.npy --json")->report, "outputs/0");
+    CHECK(member_is(output, "min", "-Infinity") && member_is(output, "max", "Infinity") &&
+          member_is(output, "first_values/2", "NaN"));
+}
+
 TEST(wrong_inputs_are_named)
 {
     save_text("model", "fixture input x float32 2 2 3");
