@@ -83,7 +83,10 @@ static int fill_inputs(replay *r, job *work)
     if (graph->update_count)
         differs(r, "the model's state starts from its first value, since bundles hold none");
     if (!saved) {
-        differs(r, "the bundle holds no inputs, so seeded ones are used; dump.inputs = true saves them");
+        differs(r,
+                json_object_get(r->saved.record, "left_out_because")
+                    ? "the bundle lacked room and holds no inputs, so seeded ones are used"
+                    : "the bundle holds no inputs, so seeded ones are used; dump.inputs = true saves them");
         return inputs_fill(work);
     }
     for (uint32_t i = 0; i < graph->input_count; i++)
@@ -147,6 +150,9 @@ static int attempt(replay *r)
 {
     if (!bundle_open(&r->saved, r->given->operand) || !find_model(r))
         return EXIT_USAGE;
+    if (strcmp(text_at(r->saved.failure, "phase"), "configure") == 0 && !r->given->config_file)
+        differs(r,
+                "a bundle does not hold a wrong setting; give its file with -c, or the setting with --set");
     json_t *overrides = json_array();
     replay_choose_backends(&r->saved, overrides);
     r->surveying = true;

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <syslog.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { OPTION_DIRECTORY, OPTION_INPUTS, OPTION_BUNDLES, OPTION_BYTES, OPTION_INTERVAL, OPTION_SYSLOG };
 enum { MOST_KINDS = 16, LEAST_BYTES = 64 << 10, RESERVE_BYTES = 512 << 10 };
@@ -158,6 +159,21 @@ static void hear(void *state, const tenon_failure *failure, const tenon_scene *s
     errno = callers_error;
 }
 
+/* Only a warning, since the disk may be mounted later. */
+static void warn_if_unwritable(tenon_call *call, const char *directory)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", directory);
+    while (access(*path ? path : "/", W_OK | X_OK) != 0) {
+        if (errno != ENOENT || !*path) {
+            tenon_report(call, TENON_SEVERITY_WARNING, TENON_ERROR_IO, NULL,
+                         "bundles cannot be written in %s: %s", directory, strerror(errno));
+            return;
+        }
+        *strrchr(path, '/') = '\0';
+    }
+}
+
 static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void **state)
 {
     const tenon_value *const *values = setup->values;
@@ -181,6 +197,8 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
     if (error)
         return tenon_fail(call, TENON_ERROR_CONFIG, NULL, "%s: %s.directory cannot be '%.200s': %s",
                           values[OPTION_DIRECTORY]->origin, setup->name, directory, strerror(error));
+    if (*directory)
+        warn_if_unwritable(call, self->bundles.directory);
     tenon_hook hook = {
         .size = sizeof hook, .self = self, .hear = hear, .mark_source = *directory ? mark_source : NULL};
     TENON_TRY(call->host->register_hook(call, &hook));

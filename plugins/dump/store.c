@@ -198,7 +198,7 @@ static int write_bundle(store *all, int directory, const incident *what, const c
     return error;
 }
 
-/* Where there is no room for all, the inputs are left out, and then the graph. */
+/* Where there is no room for all, the inputs are left out; failing that the graph, and then both. */
 static int add_locked(store *all, int directory, const incident *what, bundle_name *name)
 {
     census found;
@@ -206,12 +206,20 @@ static int add_locked(store *all, int directory, const incident *what, bundle_na
     if (error)
         return error;
     *name = name_of(found.newest + 1);
-    contents held = {.graph = what->scene->graph, .inputs = all->saves_inputs && what->scene->inputs};
-    while ((error = write_bundle(all, directory, what, &held, name))) {
-        if (!held.graph || (error != ENOSPC && error != EDQUOT && error != EFBIG))
-            return error;
-        held = (contents){.graph = held.inputs, .left_out_because = error};
+    bool has_graph = what->scene->graph, has_inputs = all->saves_inputs && what->scene->inputs;
+    static const contents choices[] = {
+        {.graph = true, .inputs = true}, {.graph = true}, {.inputs = true}, {0}};
+    for (size_t i = 0; i < sizeof choices / sizeof *choices; i++) {
+        contents held = choices[i];
+        if (held.graph > has_graph || held.inputs > has_inputs)
+            continue;
+        held.left_out_because = error;
+        error = write_bundle(all, directory, what, &held, name);
+        if (error != ENOSPC && error != EDQUOT && error != EFBIG)
+            break;
     }
+    if (error)
+        return error;
     remove_oldest(all, directory);
     fsync(directory);
     return 0;

@@ -128,7 +128,7 @@ TEST(failures_without_a_model_repeat)
     save_text("wrong.ini", "[plugin.onnx]\nspeed = 11\n[plugin.dump]\ndirectory = modelless\n");
     check_refusal("plugins -c wrong.ini", 2, "unknown key 'speed'");
     replays("modelless/bundle-000002 -c wrong.ini", "repeated");
-    replays("modelless/bundle-000002", "passed");
+    CHECK_CONTAINS(replays("modelless/bundle-000002", "passed")->err, "give its file with -c");
     CHECK(strcmp(listing("modelless"), "bundle-000001 bundle-000002 ") == 0);
 }
 

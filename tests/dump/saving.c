@@ -227,6 +227,29 @@ TEST(size_is_capped_for_one_bundle_and_for_all)
           TENON_ERROR_CONFIG);
 }
 
+static void build_long_lookup(const tenon_cursor *at, void *unused)
+{
+    (void)unused;
+    const tenon_tensor *index = rig_input(at, TENON_TYPE_INT64, TENON_SHAPE(1), NULL);
+    const tenon_tensor *y =
+        tenon_emit(at, TENON_OP_GATHER, TENON_INPUTS(TENON_VECTOR(at->call, 1, 2), index), TENON_PLAIN);
+    for (int i = 0; i < 3000; i++)
+        y = tenon_emit(at, TENON_OP_NEG, &y, 1, TENON_PLAIN);
+    rig_output(at, y);
+}
+
+TEST(a_graph_that_is_too_large_does_not_cost_the_inputs)
+{
+    rig r;
+    OPEN(&r, "dump.directory=long", "dump.max_size=64KiB", "dump.inputs=yes");
+    tenon_session *session = rig_session(&r, build_long_lookup, NULL);
+    *(int64_t *)tenon_session_input(session, 0) = OUT_OF_RANGE;
+    CHECK(tenon_session_run(session, NULL) != TENON_OK);
+    tenon_session_release(session, NULL);
+    rig_close(&r);
+    CHECK_LISTING("long/bundle-000001", "failure.json input_0.npy ");
+}
+
 TEST(a_full_disk_does_not_hide_the_error)
 {
     rig r;
@@ -266,6 +289,9 @@ TEST(a_directory_that_is_unusable_or_locked_is_given_up)
 {
     rig r;
     OPEN(&r, "dump.directory=lookup.onnx/below");
+    CHECK(r.heard_count == 1 && r.heard[0].severity == TENON_SEVERITY_WARNING);
+    CHECK_CONTAINS(r.heard[0].message, strerror(ENOTDIR));
+    r.heard_count = 0;
     fail_once(&r);
     CHECK_CONTAINS(r.heard[1].message, strerror(ENOTDIR));
 
