@@ -314,6 +314,8 @@ static tenon_status give_up(talk *t, breach broken)
                  subject) < 0)
         *cause = '\0';
     remote_count_loss(t->remote, cause);
+    t->x->was_cut_off = broken == IGNORED_STOP && t->stop_status == TENON_ERROR_CANCELLED;
+    t->remote->losses -= t->x->was_cut_off;
     if (broken == ABANDONED)
         return TENON_ERROR_MEMORY;
     tenon_status status = broken == TIMED_OUT      ? TENON_ERROR_TIMEOUT

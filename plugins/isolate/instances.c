@@ -176,7 +176,8 @@ tenon_status instance_execute(remote *r, tenon_call *call, instance *in, const t
     copy_staged(in, 0, inputs, true);
     exchange execute = about_partition(ASK_EXECUTE, in->executable, in->handle);
     execute.values[1] = bindings->profile;
-    TENON_TRY(charge_loss(r, in->executable, remote_ask(r, call, &execute)));
+    tenon_status status = remote_ask(r, call, &execute);
+    TENON_TRY(execute.was_cut_off ? status : charge_loss(r, in->executable, status));
     copy_staged(in, inputs, span_count(in), false);
     r->losses = in->executable->losses = 0;
     return TENON_OK;

@@ -71,6 +71,7 @@ typedef struct exchange {
     bool *has_stand_in; /* of the graph that it is about, or NULL: set once the policy has allowed one */
     bool is_repeat;     /* it compiles again after a restart */
     bool is_aside;      /* its failure is not the call's own, and so goes straight to the hooks */
+    bool was_cut_off;   /* a result: the helper was killed only because the application cancelled the run */
 } exchange;
 
 /* The caller of all below holds the lock. */

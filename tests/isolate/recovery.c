@@ -270,3 +270,21 @@ TEST(a_run_is_cancelled_with_or_without_the_backends_help)
     CHECK(tally(&r, session) == 1);
     finish(&r, session);
 }
+
+TEST(cancelling_does_not_retire_a_backend_that_never_polls)
+{
+    rig r;
+    OPEN_UNRULY(&r, "isolate.restarts=0", "runtime.fallback=deny");
+    tenon_session *session = rig_session(&r, build_tally, NULL);
+    order("execute", "hang");
+    canceller self = {.session = session};
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, NULL, keep_cancelling, &self) == 0);
+    while (has_children()) /* one may come before the call does */
+        CHECK(!tally(&r, session) && r.why.status == TENON_ERROR_CANCELLED);
+    self.is_done = true;
+    pthread_join(thread, NULL);
+    behave();
+    CHECK(tally(&r, session) == 1);
+    finish(&r, session);
+}
