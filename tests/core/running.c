@@ -283,6 +283,17 @@ TEST(a_run_ends_when_cancelled_or_late_and_the_next_one_works)
     finish(&r, running);
 }
 
+TEST(a_backend_that_ends_late_without_polling_fails_the_run)
+{
+    rig r;
+    toys_reset();
+    toys[0].never_polls = true;
+    toys[0].during_execute = dawdle;
+    running = open_chain(&r, "a.timeout=1ms");
+    CHECK(tenon_session_run(running, &r.why) == TENON_ERROR_TIMEOUT && strcmp(r.why.plugin, "a") == 0);
+    finish(&r, running);
+}
+
 static tenon_status whole_life(rig *r)
 {
     int32_t rows = TENON_UNKNOWN;

@@ -141,7 +141,8 @@ static tenon_status execute(void *given, tenon_call *call, void *instance, const
         self->input_seen = run.constants[partition->inputs[i]->id] = tenon_span_data(&bindings->inputs[i]);
     for (uint32_t i = 0; i < partition->node_count; i++) {
         const tenon_node *node = partition->nodes[i];
-        TENON_TRY(call->host->poll(call));
+        if (!self->never_polls)
+            TENON_TRY(call->host->poll(call));
         TENON_TRY(call->host->scratch(call, node->outputs[0]->bytes, &scratch));
         if (self->fails_at && strcmp(self->fails_at, node->name) == 0)
             return tenon_fail(call, TENON_ERROR_DEVICE, node, "the adder is on fire");

@@ -19,6 +19,7 @@ typedef struct toy {
     bool hooks;
     bool custom_only;
     bool stands_in;
+    bool never_polls;
     void (*during_execute)(void);
 
     /* What it saw */
