@@ -59,12 +59,12 @@ def unary() -> Program:
         whole = (torch.abs, torch.neg, torch.sign, torch.floor, torch.ceil, torch.round, torch.trunc)
         smooth = (torch.exp, torch.expm1, torch.sin, torch.cos, torch.tan, torch.atan, torch.sinh, torch.cosh)
         gates = (torch.asinh, torch.erf, torch.tanh, torch.sigmoid, F.relu, F.relu6, F.gelu, F.silu)
-        gates += (F.hardswish, F.hardsigmoid)
+        hard = (F.hardswish, F.hardsigmoid)
         rare = (F.mish, F.selu, F.softplus, F.logsigmoid, F.glu, F.hardshrink, torch.square, torch.isinf)
         positive = (torch.sqrt, torch.rsqrt, torch.log, torch.log2, torch.log10, torch.log1p)
         fractions = (torch.reciprocal, torch.asin, torch.acos, torch.atanh, torch.logit)
         return [
-            *(f(x) for f in whole + smooth + gates + rare), *(f(p) for f in positive + fractions),
+            *(f(x) for f in whole + smooth + gates + hard + rare), *(f(p) for f in positive + fractions),
             F.gelu(x, approximate="tanh"), F.elu(x, 0.7), F.celu(x, 2.0), F.leaky_relu(x, 0.2),
             F.hardtanh(x, -0.5, 2), x.clamp(min=-1), x.clamp(max=0.5), x.clamp(-p, p), torch.logit(p, 0.3),
             torch.acosh(p + 1), x.log().isnan(),
