@@ -36,12 +36,34 @@ bool heap_has_grown(const footprint *before)
     return now.heap_blocks > before->heap_blocks || now.heap_bytes > before->heap_bytes + slack;
 }
 
-static long count_entries(long process, const char *folder)
+/* Mesa writes its shader cache in the background, and adds threads for that when the machine is busy. */
+static bool is_cache_thread(const char *task)
+{
+    char text[PATH_MAX];
+    snprintf(text, sizeof text, "%s/comm", task);
+    FILE *name = fopen(text, "re");
+    bool is = name && fgets(text, sizeof text, name) && strstr(text, "disk$");
+    if (name)
+        fclose(name);
+    return is;
+}
+
+/* One that has gone already was that too, or the listing's own. */
+static bool is_cache_file(const char *descriptor)
+{
+    char target[PATH_MAX] = "";
+    return readlink(descriptor, target, sizeof target - 1) < 0 || strstr(target, "/mesa_shader_cache");
+}
+
+static long count_entries(long process, const char *folder, bool (*is_left_out)(const char *path))
 {
     char pattern[64];
     snprintf(pattern, sizeof pattern, "/proc/%ld/%s/*", process, folder);
     glob_t found;
-    long count = glob(pattern, GLOB_NOSORT, NULL, &found) == 0 ? (long)found.gl_pathc : 0;
+    size_t listed = glob(pattern, GLOB_NOSORT, NULL, &found) == 0 ? found.gl_pathc : 0;
+    long count = 0;
+    for (size_t i = 0; i < listed; i++)
+        count += !is_left_out(found.gl_pathv[i]);
     globfree(&found);
     return count;
 }
@@ -68,8 +90,8 @@ static void add_process(footprint *sum, long process)
 {
     sum->processes++;
     sum->mapped_bytes += count_mapped_bytes(process);
-    sum->threads += count_entries(process, "task");
-    sum->descriptors += count_entries(process, "fd");
+    sum->threads += count_entries(process, "task", is_cache_thread);
+    sum->descriptors += count_entries(process, "fd", is_cache_file);
 }
 
 static bool has_child(idtype_t which, long process)
