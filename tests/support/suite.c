@@ -131,5 +131,7 @@ int main(int argc, char **argv)
     CU_cleanup_registry();
     if (folder)
         nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    while (path_count)
+        free(paths[--path_count]);
     return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
