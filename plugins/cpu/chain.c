@@ -68,6 +68,7 @@ static struct cpu_band band_of(const struct cpu_step *step, const struct cpu_run
         .image = image,
         .parts = 1,
         .scratch = scratch,
+        .watch = run->watch,
     };
 }
 
@@ -186,6 +187,8 @@ static void produce(struct progress *progress, size_t index, struct range wanted
                 band.end = cpu_min(band.end, (band.first / band.ring + 1) * band.ring);
             produce(progress, index - 1, lines_read(layer, (struct range){band.first, band.end}));
         }
+        if (cpu_must_stop(band.watch))
+            return;
         band.output += (stage->ring ? band.first % stage->ring : band.first) * layer->output_line_bytes;
         uint64_t start = progress->times ? cpu_now() : 0;
         layer->compute(stage->step, &band);
@@ -220,15 +223,13 @@ static void run_piece(const struct cpu_step *step, const struct cpu_run *run, si
 /* In a profile, the whole time is divided among the layers as the first piece's was. */
 static tenon_status run_chain(const struct cpu_step *step, const struct cpu_run *run)
 {
-    if (!run->bindings->profile) {
-        cpu_run_tasks(step, run);
-        return TENON_OK;
-    }
+    if (!run->bindings->profile)
+        return cpu_run_tasks(step, run);
     const struct chain *chain = step->data;
     uint64_t times[LONGEST_CHAIN] = {0}, start = cpu_now();
     struct cpu_run timed = *run;
     timed.times = times;
-    cpu_run_tasks(step, &timed);
+    TENON_TRY(cpu_run_tasks(step, &timed));
     double elapsed = (double)(cpu_now() - start), measured = 0;
     for (size_t i = 0; i < chain->length; i++)
         measured += (double)++times[i];
@@ -281,12 +282,12 @@ static size_t cuts_needed(const struct cpu_step *step)
 
 static bool is_good_chain(struct cpu_step *const *steps, size_t count, size_t smallest_tensor)
 {
-    size_t footprint = 0, cache = steps[0]->plugin->cache_bytes;
+    uint64_t footprint = 0, cache = steps[0]->plugin->cache_bytes;
     for (size_t i = 0; i < count; i++) {
         const struct cpu_layer *layer = &steps[i]->layer;
         footprint += layer->weight_bytes;
         if (i + 1 < count)
-            footprint += ring_lines(layer, &steps[i + 1]->layer) * layer->output_line_bytes;
+            footprint += (uint64_t)ring_lines(layer, &steps[i + 1]->layer) * layer->output_line_bytes;
     }
     size_t cuts = cuts_needed(steps[0]);
     return count <= LONGEST_CHAIN && (footprint <= cache || smallest_tensor >= 2 * footprint) &&

@@ -43,11 +43,15 @@ static inline size_t cpu_max(size_t a, size_t b)
     return a > b ? a : b;
 }
 
-/* Saturates at a size that no allocation can have, and that a few more can be added to. */
+/* Of an operand of a tuned step. Its size as floats, or padded to eight bytes each, cannot overflow. */
+#define CPU_MOST_ELEMENTS (SIZE_MAX / 16)
+
+/* Saturates at a size that the host always refuses, and that an operand's size can still be added to. */
 static inline size_t cpu_product(size_t a, size_t b)
 {
+    const size_t refused = SIZE_MAX / 2 + 1;
     size_t product;
-    return __builtin_mul_overflow(a, b, &product) ? SIZE_MAX / 4 : cpu_min(product, SIZE_MAX / 4);
+    return __builtin_mul_overflow(a, b, &product) ? refused : cpu_min(product, refused);
 }
 
 static inline size_t cpu_divide_up(size_t value, size_t by)

@@ -2,6 +2,8 @@
 
 #include "program.h"
 
+enum { LEAST_WATCHED_WORK = 1 << 24 }; /* some milliseconds */
+
 uint64_t cpu_now(void)
 {
     struct timespec now;
@@ -22,6 +24,8 @@ static bool goes_on(const struct cpu_step *step, const struct cpu_run *run)
 static void run_task(const void *subject, const void *context, size_t task, size_t worker)
 {
     const struct cpu_run *run = context;
+    if (cpu_must_stop(run->watch))
+        return;
     for (const struct cpu_step *step = subject;; step = step->next) {
         step->task(step, run, task, cpu_scratch(run, step, worker));
         if (!goes_on(step, run))
@@ -29,9 +33,23 @@ static void run_task(const void *subject, const void *context, size_t task, size
     }
 }
 
-void cpu_run_tasks(const struct cpu_step *step, const struct cpu_run *run)
+static void run_job(const struct cpu_step *step, const struct cpu_run *run)
 {
-    cpu_pool_run(step->workers > 1 ? run->pool : NULL, &(struct cpu_job){run_task, step, run, step->tasks});
+    cpu_pool_run(step->workers > 1 ? run->pool : NULL,
+                 &(struct cpu_job){run_task, step, run, step->tasks, run->watch});
+}
+
+tenon_status cpu_run_tasks(const struct cpu_step *step, const struct cpu_run *run)
+{
+    if (step->work < LEAST_WATCHED_WORK) {
+        run_job(step, run);
+        return TENON_OK;
+    }
+    struct cpu_watch watch = {run->call, pthread_self(), TENON_OK};
+    struct cpu_run watched = *run;
+    watched.watch = &watch;
+    run_job(step, &watched);
+    return watch.status;
 }
 
 /* A step's operands and data follow it in memory. In a long program they have left the caches since its last
@@ -50,10 +68,7 @@ static tenon_status run_steps(const struct cpu_program *program, const struct cp
         TENON_TRY(run->call->host->poll(run->call));
         bool timed = run->bindings->profile && !step->reports_time;
         uint64_t start = timed ? cpu_now() : 0;
-        if (step->run)
-            TENON_TRY(step->run(step, run));
-        else
-            cpu_run_tasks(step, run);
+        TENON_TRY(step->run ? step->run(step, run) : cpu_run_tasks(step, run));
         if (timed)
             cpu_charge(step, run, cpu_now() - start);
         while (goes_on(step, run))

@@ -45,7 +45,8 @@ static tenon_status evaluate(void *self, tenon_call *call, const tenon_node *nod
         return TENON_ERROR_MEMORY;
     for (uint32_t i = 0; i < node->input_count; i++)
         inputs[i] = node->inputs[i] ? node->inputs[i]->data : NULL;
-    reference_task task = {call, node, inputs, outputs, scratch + -(uintptr_t)scratch % TENON_ALIGNMENT};
+    reference_task task = {call, node, inputs, outputs,
+                           .scratch = scratch + -(uintptr_t)scratch % TENON_ALIGNMENT};
     return reference_run(&task);
 }
 

@@ -1,6 +1,5 @@
 #include "pool.h"
 
-#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -72,6 +71,17 @@ static void spin(unsigned count)
 #elif defined(__aarch64__)
     __asm__ volatile("isb");
 #endif
+}
+
+bool cpu_watch_look(struct cpu_watch *watch)
+{
+    tenon_status status = atomic_load_explicit(&watch->status, memory_order_relaxed);
+    if (status == TENON_OK && pthread_equal(pthread_self(), watch->caller)) {
+        status = watch->call->host->poll(watch->call);
+        if (status != TENON_OK)
+            watch->status = status;
+    }
+    return status != TENON_OK;
 }
 
 /* Returns the number of tasks in the whole job, or 0 if none was left to claim. */
@@ -231,8 +241,11 @@ static void share_out(struct cpu_pool *pool, const struct cpu_job *job)
     help_others(pool, 0);
     for (size_t i = 0; i < pool->threads; i++) {
         const struct share *share = &pool->workers[i].share;
-        for (unsigned count = 1; atomic_load_explicit(&share->unfinished, memory_order_acquire); count++)
+        for (unsigned count = 1; atomic_load_explicit(&share->unfinished, memory_order_acquire); count++) {
+            if (count % SPINS_PER_YIELD == 0)
+                cpu_must_stop(job->watch);
             spin(count);
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 #ifndef CPU_POOL_H
 #define CPU_POOL_H
 
+#include <pthread.h>
 #include <tenon/plugin.h>
 
 struct cpu_pool;
@@ -13,10 +14,26 @@ struct cpu_pool;
 /* `worker` is below the pool's thread count, and the caller is worker 0. */
 typedef void cpu_task(const void *subject, const void *context, size_t task, size_t worker);
 
+/* Lets a long job be stopped. Only the thread that was called may poll, so it tells the others. */
+struct cpu_watch {
+    _Alignas(CPU_APART) tenon_call *call;
+    pthread_t caller;
+    _Atomic(tenon_status) status; /* of the first poll that failed */
+};
+
+bool cpu_watch_look(struct cpu_watch *watch);
+
+/* Whether a task should give up its work. `watch` is NULL in a short job. */
+static inline bool cpu_must_stop(struct cpu_watch *watch)
+{
+    return watch && cpu_watch_look(watch);
+}
+
 struct cpu_job {
     cpu_task *function;
     const void *subject, *context;
     size_t tasks;
+    struct cpu_watch *watch; /* looked at while the caller waits for the others */
 };
 
 /* For `threads` in all, the caller's included. The threads start with cpu_pool_start(), which may be

@@ -25,7 +25,8 @@ struct cpu_value {
 struct cpu_run {
     _Alignas(CPU_APART) tenon_call *call;
     const tenon_bindings *bindings;
-    struct cpu_pool *pool; /* NULL: run inline */
+    struct cpu_pool *pool;   /* NULL: run inline */
+    struct cpu_watch *watch; /* during a long step */
     char *arena;
     uint32_t first_node; /* the id of the partition's */
     uint64_t *times;     /* while a chain is profiled: one for each of its layers */
@@ -40,6 +41,7 @@ struct cpu_band {
     size_t image, first, end;
     size_t part, parts; /* a share of the output channels */
     char *scratch;
+    struct cpu_watch *watch; /* for a layer whose work can far exceed its tensors to look at */
 };
 
 /* A step that computes any band of its output lines from a band of its input's, so that it can be shared
@@ -129,8 +131,8 @@ static inline const char *cpu_band_line(const struct cpu_layer *layer, const str
     return band->input + (line < band->ring ? line : line % band->ring) * layer->input_line_bytes;
 }
 
-/* Runs a step's tasks on as many threads as it was planned for. */
-void cpu_run_tasks(const struct cpu_step *step, const struct cpu_run *run);
+/* Runs a step's tasks on as many threads as it was planned for. Fails if the run is stopped. */
+tenon_status cpu_run_tasks(const struct cpu_step *step, const struct cpu_run *run);
 uint64_t cpu_now(void);
 void cpu_charge(const struct cpu_step *step, const struct cpu_run *run, uint64_t nanoseconds);
 

@@ -1,7 +1,8 @@
 if BUILD_CPU
 check_PROGRAMS += tests/cpu/kernels
 tests_cpu_kernels_SOURCES = tests/cpu/backend.c tests/cpu/compare.c tests/cpu/compare.h tests/cpu/emulation.h \
-	tests/cpu/operators.c tests/cpu/products.c plugins/cpu/isa.c plugins/cpu/plugin.c
+	tests/cpu/extremes.c tests/cpu/operators.c tests/cpu/products.c \
+	plugins/cpu/isa.c plugins/cpu/plugin.c
 tests_cpu_kernels_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_cpu_kernels_LDADD = $(cpu_libraries) $(cpu_emulated_variants) $(TEST_LDADD)
 EXTRA_tests_cpu_kernels_DEPENDENCIES = tests/libsupport.la libtenon.la

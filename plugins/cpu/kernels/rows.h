@@ -249,11 +249,16 @@ INLINE void blend_pixels_into(const float *line, const struct cpu_blend *blends,
         for (size_t next = 0; next < channels; next += LANES) {
             size_t at = overlapped(next, channels);
             vf low = vf_load_some(line + pair.low * channels + at, lanes) * scale;
-            vf rise = vf_load_some(line + pair.high * channels + at, lanes) * scale - low;
-            /* A blend of values in range needs no clamp. */
-            for (size_t x = first; x < end; x++)
-                store_encoded(storage, output + (x * channels + at) * size,
-                              (vi)(vf_fma(rise, vf_splat(blends[x].weight), low) + encoder.zero), lanes);
+            vf high = vf_load_some(line + pair.high * channels + at, lanes) * scale;
+            for (size_t x = first; x < end; x++) {
+                vf weight = vf_splat(blends[x].weight);
+                /* Floats may be infinite, so they are neither subtracted nor given a weight of 0. A blend of
+                 * values in range needs no clamp. */
+                vf blend = storage != CPU_FLOAT    ? vf_fma(high - low, weight, low) + encoder.zero
+                           : pair.low == pair.high ? low
+                                                   : vf_fma(high, weight, low * (1 - weight));
+                store_encoded(storage, output + (x * channels + at) * size, (vi)blend, lanes);
+            }
         }
     }
 }
@@ -263,8 +268,10 @@ static void blend_pixels(const float *line, const struct cpu_blend *blends, size
 {
     if (codec->storage == CPU_BYTE)
         blend_pixels_into(line, blends, width, channels, codec, output, CPU_BYTE);
+    else if (codec->storage == CPU_FLOAT)
+        blend_pixels_into(line, blends, width, channels, codec, output, CPU_FLOAT);
     else
-        blend_pixels_into(line, blends, width, channels, codec, output, codec->storage);
+        blend_pixels_into(line, blends, width, channels, codec, output, CPU_WORD);
 }
 
 #endif

@@ -237,6 +237,19 @@ static void depthwise(const struct cpu_window_line *line, const float *weights, 
 
 enum { POOL_VECTORS = 4 };
 
+/* Keeps a NaN in either operand, as Arm's instruction does by itself. A lane of ones is a NaN. */
+INLINE vf larger(enum cpu_storage storage, vf value, vf largest)
+{
+    largest = vf_max(value, largest);
+#ifndef SIMD_NEON
+    if (storage == CPU_FLOAT)
+        largest = (vf)((vi)largest | (vi)(value != value)); // NOLINT(misc-redundant-expression)
+#else
+    (void)storage;
+#endif
+    return largest;
+}
+
 INLINE void pool(const struct cpu_window_line *line, size_t divisor, const struct cpu_codec *output,
                  const enum cpu_storage storage, const bool is_max, const size_t vectors)
 {
@@ -268,7 +281,7 @@ INLINE void pool(const struct cpu_window_line *line, size_t divisor, const struc
                     UNROLL
                     for (size_t v = 0; v < vectors; v++) {
                         vf value = load_centred(storage, &decoder, input + at[v], lanes);
-                        results[v] = is_max ? vf_max(value, results[v]) : results[v] + value;
+                        results[v] = is_max ? larger(storage, value, results[v]) : results[v] + value;
                     }
                 }
             }

@@ -88,7 +88,7 @@ static size_t suppress(const detector *d, size_t first_label, size_t end_label, 
     plain_rank(d->heap, waiting);
 
     size_t count = 0;
-    while (waiting && count < most) {
+    while (waiting && count < most && reference_goes_on(d->job->pace, count)) {
         size_t anchor = plain_take_best(d->heap, &waiting);
         bool overlaps = false;
         for (size_t i = 0; i < count && !overlaps; i++)
@@ -124,7 +124,7 @@ static size_t detect_by_best_score(const detector *d)
 static size_t detect_in_each_class(const detector *d)
 {
     size_t waiting = 0;
-    for (size_t label = 0; label < d->classes; label++) {
+    for (size_t label = 0; label < d->classes && reference_goes_on(d->job->pace, d->anchors); label++) {
         size_t kept = suppress(d, label, label + 1, limit_at(d->job->node, 2));
         for (size_t i = 0; i < kept; i++)
             d->found[waiting++] =

@@ -6,6 +6,8 @@
 #include <tenon/plugin.h>
 #include <tenon/sdk/geometry.h>
 
+#include "pace.h"
+
 typedef enum plain_domain {
     PLAIN_STORED = 1,   /* elements are as the tensors keep them */
     PLAIN_INTEGERS = 2, /* int64_t, with wrapping arithmetic */
@@ -22,6 +24,7 @@ typedef struct plain_job {
     const void *const *inputs;
     void *const *outputs;
     void *scratch;
+    reference_pace *pace;
 } plain_job;
 
 typedef tenon_status plain_kernel(const plain_job *job);

@@ -7,7 +7,7 @@ plugins_cpu_reference_libreference_la_SOURCES = \
 	plugins/cpu/reference/normalise.c plugins/cpu/reference/product.c plugins/cpu/reference/rank.c \
 	plugins/cpu/reference/recurrent.c plugins/cpu/reference/reduce.c plugins/cpu/reference/reference.c \
 	plugins/cpu/reference/reference.h plugins/cpu/reference/sample.c plugins/cpu/reference/walk.c \
-	plugins/cpu/reference/window.c
+	plugins/cpu/reference/window.c plugins/cpu/reference/pace.h
 
 include tests/reference/local.mk
 endif

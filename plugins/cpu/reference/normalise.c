@@ -48,14 +48,15 @@ static void l2_normalize(float *y, const float *x, size_t count, size_t step, fl
         y[i * step] = divisor == 0 ? 0 : x[i * step] / divisor;
 }
 
-static void local_response(const tenon_node *node, float *y, const float *x, size_t count, size_t step)
+static void local_response(const plain_job *job, float *y, const float *x, size_t count, size_t step)
 {
+    const tenon_node *node = job->node;
     size_t window = (size_t)tenon_attr_int(node, TENON_ATTR_WINDOW);
     float alpha = tenon_attr_float(node, TENON_ATTR_ALPHA);
     float beta = tenon_attr_float(node, TENON_ATTR_BETA);
     float epsilon = tenon_attr_float(node, TENON_ATTR_EPSILON);
     size_t before = (window - 1) / 2;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && reference_goes_on(job->pace, window); i++) {
         size_t end = i + window - before;
         double sum = sum_of_squares(x, i > before ? i - before : 0, end < count ? end : count, step);
         y[i * step] = x[i * step] / powf(epsilon + alpha * (float)sum, beta);
@@ -70,6 +71,8 @@ tenon_status plain_along_axis(const plain_job *job)
     float epsilon = tenon_attr_float(node, TENON_ATTR_EPSILON);
     for (size_t outer = 0; outer < split.outer; outer++) {
         for (size_t inner = 0; inner < split.inner; inner++) {
+            if (!reference_goes_on(job->pace, split.size))
+                return TENON_OK;
             size_t first = outer * split.size * split.inner + inner;
             const float *x = (const float *)job->inputs[0] + first;
             float *y = (float *)job->outputs[0] + first;
@@ -77,7 +80,7 @@ tenon_status plain_along_axis(const plain_job *job)
             case TENON_OP_SOFTMAX: plain_softmax(y, x, split.size, split.inner, beta); break;
             case TENON_OP_LOG_SOFTMAX: log_softmax(y, x, split.size, split.inner); break;
             case TENON_OP_L2_NORMALIZE: l2_normalize(y, x, split.size, split.inner, epsilon); break;
-            default: local_response(node, y, x, split.size, split.inner);
+            default: local_response(job, y, x, split.size, split.inner);
             }
         }
     }

@@ -100,7 +100,7 @@ tenon_status plain_fully_connected(const plain_job *job)
     size_t depth = plain_dim_from_end(plain_input_shape(job, 1), 1);
     size_t rows = tenon_elements(job->node->outputs[0]) / units;
     plain_start_from_bias(job);
-    for (size_t r = 0; r < rows; r++)
+    for (size_t r = 0; r < rows && reference_goes_on(job->pace, units * depth); r++)
         plain_add_dots(job->domain, (char *)job->outputs[0] + r * units * job->width,
                        (const char *)job->inputs[0] + r * depth * job->width, job->inputs[1], units, depth,
                        depth);
@@ -139,7 +139,7 @@ static void multiply_matrices(const plain_job *job, const char *a, const char *b
     size_t depth = depth_of(job->node);
     size_t width = job->width;
 
-    for (size_t r = 0; r < rows; r++, y += columns * width) {
+    for (size_t r = 0; r < rows && reference_goes_on(job->pace, columns * depth); r++, y += columns * width) {
         for (size_t k = 0; transpose_a && k < depth; k++)
             plain_move((char *)job->scratch + k * width, a + (k * rows + r) * width, width);
         const void *row = transpose_a ? job->scratch : a + r * depth * width;
@@ -214,6 +214,8 @@ static void attend(const plain_job *job, const float *const operands[4], float *
     float *scores = job->scratch;
 
     for (size_t query = 0; query < plain_dim_from_end(shape, 2); query++, y += columns) {
+        if (!reference_goes_on(job->pace, (uint64_t)keys * (depth + columns + 1)))
+            return;
         for (size_t key = 0; key < keys; key++) {
             scores[key] = scale * dot(operands[0] + query * depth, operands[1] + key * depth, depth);
             if (mask)

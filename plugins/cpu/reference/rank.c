@@ -87,6 +87,8 @@ tenon_status plain_top_k(const plain_job *job)
                 heap[i] = (plain_ranked){key_at(job, first + i * split.inner, smallest), i};
             plain_rank(heap, count);
             for (size_t i = 0; i < k; i++) {
+                if (!reference_goes_on(job->pace, i ? 1 : count))
+                    return TENON_OK;
                 size_t best = plain_take_best(heap, &count);
                 size_t to = (outer * k + i) * split.inner + inner;
                 plain_move((char *)job->outputs[0] + to * job->width,

@@ -190,7 +190,9 @@ static void run_sequence(const cell *c, size_t item, size_t length)
     size_t batch = (size_t)plain_input_shape(job, X)->dims[1];
     bool reverse = tenon_attr_int(job->node, TENON_ATTR_REVERSE);
     float *h = (float *)job->outputs[1] + item * c->hidden;
-    for (size_t step = 0; step < length; step++) {
+    uint64_t work =
+        (uint64_t)tenon_elements(job->node->inputs[WEIGHTS]) + tenon_elements(job->node->inputs[RECURRENT]);
+    for (size_t step = 0; step < length && reference_goes_on(job->pace, work); step++) {
         size_t row = (reverse ? length - 1 - step : step) * batch + item;
         const float *x = (const float *)job->inputs[X] + row * c->depth;
         if (job->node->op == TENON_OP_LSTM)

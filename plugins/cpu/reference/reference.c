@@ -304,14 +304,14 @@ static tenon_status run_converted(plain_job job, const entry *kernel, const refe
     job.outputs = outputs;
     job.scratch = job.scratch ? job.scratch : &nothing;
 
-    tenon_status status = kernel->run(&job);
-    for (uint32_t i = 0; status == TENON_OK && i < output_count; i++)
+    TENON_TRY(kernel->run(&job));
+    for (uint32_t i = 0; job.pace->status == TENON_OK && i < output_count; i++)
         if (rooms[i])
             narrow(&job, i, task->outputs[i]);
-    return status;
+    return TENON_OK;
 }
 
-tenon_status reference_run(const reference_task *task)
+static tenon_status run_kernel(const reference_task *task)
 {
     const tenon_node *node = task->node;
     if (!has_results(node))
@@ -326,6 +326,16 @@ tenon_status reference_run(const reference_task *task)
     size_t width = domain == PLAIN_STORED   ? tenon_type_bytes(node->outputs[0]->type)
                    : domain == PLAIN_FLOATS ? sizeof(float)
                                             : sizeof(int64_t);
-    plain_job job = {task->call, node, node, domain, width, task->inputs, task->outputs, task->scratch};
+    plain_job job = {task->call,   node,          node,          domain,    width,
+                     task->inputs, task->outputs, task->scratch, task->pace};
     return node->op == TENON_OP_CONCAT ? plain_concat(&job) : run_converted(job, &kernel, task);
+}
+
+tenon_status reference_run(const reference_task *task)
+{
+    reference_pace pace = {.call = task->call};
+    reference_task paced = *task;
+    paced.pace = &pace;
+    TENON_TRY(run_kernel(&paced));
+    return pace.status;
 }

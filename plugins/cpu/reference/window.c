@@ -39,6 +39,9 @@ static void each_window(const plain_job *job, const tenon_shape *windows, const 
                         void (*visit)(const plain_job *, const placement *))
 {
     tenon_window window = tenon_window_of(job->node);
+    const tenon_tensor *weights = tenon_input(job->node, 1);
+    uint64_t tap_work = weights ? tenon_elements(weights) / (size_t)window.y.kernel / (size_t)window.x.kernel
+                                : (size_t)other->dims[3];
     placement at = {.window = &window, .other_width = (size_t)other->dims[2]};
     for (int32_t item = 0; item < windows->dims[0]; item++) {
         at.other_start = (size_t)item * tenon_shape_product(other, 1, 3);
@@ -46,6 +49,11 @@ static void each_window(const plain_job *job, const tenon_shape *windows, const 
             at.rows = taps_of(&window.y, row, other->dims[1]);
             for (int32_t column = 0; column < windows->dims[2]; column++, at.pixel++) {
                 at.columns = taps_of(&window.x, column, other->dims[2]);
+                uint64_t inside =
+                    (uint64_t)(at.rows.end - at.rows.first) * (uint64_t)(at.columns.end - at.columns.first);
+                if (!reference_goes_on(job->pace,
+                                       inside * tap_work + (uint64_t)(at.rows.end - at.rows.first)))
+                    return;
                 visit(job, &at);
             }
         }

@@ -5,6 +5,7 @@
 enum {
     FEWEST_ROWS = 48,
     LARGEST_STAGE = 64 << 20,
+    MOST_STAGED_FOR_A_PRODUCT = 32,   /* values; with more, the reference kernel is quicker */
     FEWEST_CHANNELS_TO_ROUND = 64,    /* on both sides; with fewer, rounding costs more than it saves */
     MOST_CHANNELS_TO_ROUND = 1 << 16, /* so that the sums fit 32 bits */
 };
@@ -188,7 +189,7 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
     size_t first_pixel = (band->image * step->layer.output_lines + band->first) * width;
     size_t block =
         cpu_round_up(cpu_divide_up(pixels, cpu_divide_up(pixels, conv->block_rows)), CPU_ROW_MULTIPLE);
-    for (size_t done = 0; done < pixels; done += gemm.row_count) {
+    for (size_t done = 0; done < pixels && !cpu_must_stop(band->watch); done += gemm.row_count) {
         size_t offset = done * conv->output_pixel_bytes;
         gemm.row_count = cpu_min(block, pixels - done);
         if (!conv->dense_output) {
@@ -317,10 +318,23 @@ static bool gains_by_rounding(const struct cpu_conv_spec *spec)
            spec->channels <= MOST_CHANNELS_TO_ROUND;
 }
 
+/* How many values are staged for each one of the output, in the smallest band. Strides and dilations can make
+ * them far more than the windows read. */
+static double staged_for_a_result(const struct cpu_conv_spec *spec)
+{
+    const tenon_window_axis *x = &spec->window.x, *y = &spec->window.y;
+    size_t width = (size_t)x->output, lines = cpu_min(cpu_divide_up(FEWEST_ROWS, width), (size_t)y->output);
+    double staged_lines = fmin((double)reach_of(y, lines), (double)lines * (double)reach_of(y, 1));
+    return staged_lines * (double)reach_of(x, width) * (double)spec->channels /
+           ((double)(lines * width) * (double)spec->product.channels);
+}
+
 bool cpu_conv_fits(const struct cpu_conv_spec *spec)
 {
     size_t line = cpu_product(reach_of(&spec->window.x, (size_t)spec->window.x.output), spec->channels);
-    return cpu_product(line, reach_of(&spec->window.y, 1) * sizeof(float)) <= LARGEST_STAGE;
+    double products = (double)(spec->matrix.segments * spec->matrix.length);
+    return cpu_product(line, reach_of(&spec->window.y, 1)) <= LARGEST_STAGE / sizeof(float) &&
+           staged_for_a_result(spec) <= MOST_STAGED_FOR_A_PRODUCT * products;
 }
 
 static void size_bands(const struct cpu_builder *builder, struct cpu_step *step, struct conv *conv)
@@ -386,6 +400,7 @@ void cpu_add_conv(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
         residual = cpu_without_added_channels(product->group->residual, residual, &conv.residual_channels);
     size_t output_size = cpu_storage_size(conv.finish.epilogue.output.storage);
     conv.output_pixel_bytes = conv.dense_output ? product->channels * output_size : spec->output_pixel_bytes;
+    double products = (double)(matrix.segments * matrix.length) / (conv.dot ? 2 : 1);
     struct cpu_step *step = cpu_add_layer(
         builder,
         &(struct cpu_layer_spec){
@@ -401,7 +416,7 @@ void cpu_add_conv(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
             .output_size = output_size,
             .data = &conv,
             .data_bytes = sizeof conv,
-            .work = (double)(matrix.segments * matrix.length) / (conv.dot ? 2 : 1) + 6});
+            .work = fmax(products + 6, conv.stages_lines ? staged_for_a_result(spec) : 0)});
     if (!step)
         return;
     if (conv.dense_output) {

@@ -1,4 +1,6 @@
 /* Chooses the arithmetic of a product with constant weights, and works out what follows its sums. */
+#include <stdlib.h>
+
 #include "products.h"
 
 void *cpu_channel_array(struct cpu_builder *builder, size_t channels)
@@ -27,6 +29,62 @@ static bool is_symmetric(const tenon_tensor *weights)
     return weights->type == TENON_TYPE_INT8;
 }
 
+static float weight_scale(const struct cpu_product *product, size_t channel)
+{
+    return product->weights->quant.scales[product->weights->quant.count > 1 ? channel : 0];
+}
+
+/* An integer bias without a scale of its own is in the units of the sums. */
+static float real_bias(const struct cpu_product *product, size_t channel)
+{
+    float bias = tenon_constant_real(product->bias, channel);
+    if (tenon_type_is_float(product->bias->type) || product->bias->quant.count)
+        return bias;
+    return bias * product->input->quant.scales[0] * weight_scale(product, channel);
+}
+
+static int32_t integer_bias_of(const struct cpu_product *product, size_t channel, bool exact)
+{
+    const tenon_tensor *bias = product->bias;
+    double unit = (double)product->input->quant.scales[0] * weight_scale(product, channel);
+    size_t own = bias->quant.count > 1 ? channel : 0;
+    bool in_units = !bias->quant.count ||
+                    (fabs(bias->quant.scales[own] - unit) <= 1e-4 * unit && !bias->quant.zero_points[own]);
+    if (bias->type == TENON_TYPE_INT32 && (exact || in_units))
+        return (int32_t)tenon_constant_int(bias, channel);
+    double units = round(real_bias(product, channel) / unit);
+    return units > INT32_MIN ? (int32_t)fmin(units, INT32_MAX) : INT32_MIN;
+}
+
+/* The sum of the sizes of one channel's weights, less their zero point. */
+static int64_t total_weight(const tenon_tensor *weights, int32_t axis, size_t channel)
+{
+    const tenon_shape *shape = &weights->shape;
+    size_t inner = tenon_shape_product(shape, axis + 1, shape->rank),
+           stride = inner * (size_t)shape->dims[axis];
+    int32_t zero = weights->quant.zero_points[weights->quant.count > 1 ? channel : 0];
+    int64_t total = 0;
+    for (size_t first = channel * inner, end = tenon_elements(weights); first < end; first += stride)
+        for (size_t i = 0; i < inner; i++)
+            total += llabs(tenon_constant_int(weights, first + i) - zero);
+    return total;
+}
+
+/* Whether no input can take a channel's sum, with its bias, out of 32 bits. */
+static bool sums_fit(const struct cpu_product *product, int32_t axis)
+{
+    int64_t zero = product->input->quant.zero_points[0] + (product->input->type == TENON_TYPE_INT8 ? 128 : 0);
+    int64_t largest_input = zero < 128 ? UINT8_MAX - zero : zero;
+    int64_t depth = (int64_t)(tenon_elements(product->weights) / product->channels);
+    for (size_t i = 0; i < product->channels; i++) {
+        int64_t room = INT32_MAX - (product->bias ? llabs(integer_bias_of(product, i, false)) : 0);
+        if (largest_input * UINT8_MAX * depth >= room &&
+            largest_input * total_weight(product->weights, axis, i) >= room)
+            return false;
+    }
+    return true;
+}
+
 bool cpu_product_of(const struct cpu_builder *builder, const struct cpu_group *group, int32_t axis,
                     struct cpu_product *product)
 {
@@ -37,7 +95,8 @@ bool cpu_product_of(const struct cpu_builder *builder, const struct cpu_group *g
     if (!tenon_is_constant(weights) || (bias && !tenon_is_constant(bias)))
         return false;
     bool has_epilogue = cpu_has_byte_codec(group->output) || group->output->type == TENON_TYPE_FLOAT32;
-    if (cpu_has_byte_codec(input) && has_epilogue && has_channel_scales(weights, axis)) {
+    if (cpu_has_byte_codec(input) && has_epilogue && has_channel_scales(weights, axis) &&
+        (builder->exact || sums_fit(product, axis))) {
         product->in_bytes = true;
         return !builder->exact || !bias || bias->type == TENON_TYPE_INT32;
     }
@@ -69,39 +128,12 @@ void cpu_product_done(struct cpu_builder *builder, const struct cpu_product *pro
         cpu_finish_output(builder, product->group->output, output);
 }
 
-static float weight_scale(const struct cpu_product *product, size_t channel)
-{
-    return product->weights->quant.scales[product->weights->quant.count > 1 ? channel : 0];
-}
-
 const float *cpu_weight_scales(struct cpu_builder *builder, const struct cpu_product *product)
 {
     float *scales = cpu_channel_array(builder, product->channels);
     for (size_t i = 0; scales && i < product->channels; i++)
         scales[i] = weight_scale(product, i);
     return scales;
-}
-
-/* An integer bias without a scale of its own is in the units of the sums. */
-static float real_bias(const struct cpu_product *product, size_t channel)
-{
-    float bias = tenon_constant_real(product->bias, channel);
-    if (tenon_type_is_float(product->bias->type) || product->bias->quant.count)
-        return bias;
-    return bias * product->input->quant.scales[0] * weight_scale(product, channel);
-}
-
-static int32_t integer_bias_of(const struct cpu_product *product, size_t channel, bool exact)
-{
-    const tenon_tensor *bias = product->bias;
-    double unit = (double)product->input->quant.scales[0] * weight_scale(product, channel);
-    size_t own = bias->quant.count > 1 ? channel : 0;
-    bool in_units = !bias->quant.count ||
-                    (fabs(bias->quant.scales[own] - unit) <= 1e-4 * unit && !bias->quant.zero_points[own]);
-    if (bias->type == TENON_TYPE_INT32 && (exact || in_units))
-        return (int32_t)tenon_constant_int(bias, channel);
-    double units = round(real_bias(product, channel) / unit);
-    return units > INT32_MIN ? (int32_t)fmin(units, INT32_MAX) : INT32_MIN;
 }
 
 static struct tenon_multiplier exact_multiplier(const struct cpu_product *product, size_t channel)

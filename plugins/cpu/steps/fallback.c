@@ -16,7 +16,7 @@ static tenon_status run_reference(const struct cpu_step *step, const struct cpu_
     for (uint32_t i = 0; i < step->output_count; i++)
         outputs[i] = cpu_data(run, step->outputs[i]);
     reference_task task = {run->call, step->node, (const void *const *)inputs, outputs,
-                           scratch + pointer_bytes(step->node)};
+                           .scratch = scratch + pointer_bytes(step->node)};
     return reference_run(&task);
 }
 

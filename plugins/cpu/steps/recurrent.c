@@ -155,7 +155,7 @@ static void run_rows(const struct cpu_step *step, const struct cpu_run *run, siz
     load(&rows, &layer->hidden, cpu_data(run, step->inputs[1]), first * size, rows.count * size, rows.hidden);
     load(&rows, &layer->cell, cpu_data(run, step->inputs[2]), first * units, rows.count * units, rows.cell);
     char *output = cpu_data(run, step->outputs[0]);
-    for (size_t i = 0; i < layer->times; i++) {
+    for (size_t i = 0; i < layer->times && !cpu_must_stop(run->watch); i++) {
         size_t row = (layer->reverse ? layer->times - 1 - i : i) * layer->batch + first;
         rows.inputs = cpu_floats_in(cpu_data(run, step->inputs[0])) + row * layer->width;
         layer->advance(layer, &rows);

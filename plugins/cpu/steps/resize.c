@@ -30,12 +30,16 @@ static void compute_linear(const struct cpu_step *step, const struct cpu_band *b
     const struct resize *resize = step->data;
     const struct cpu_kernels *kernels = step->plugin->isa->kernels;
     const struct cpu_layer *layer = &step->layer;
+    size_t count = layer->input_line_bytes / cpu_storage_size(resize->codec.storage);
     for (size_t y = band->first; y < band->end; y++) {
         const struct cpu_blend *blend = &layer->blends[y];
-        kernels->blend_lines(&resize->codec, cpu_band_line(layer, band, blend->low),
-                             cpu_band_line(layer, band, blend->high), blend->weight,
-                             cpu_floats_out(band->scratch),
-                             layer->input_line_bytes / cpu_storage_size(resize->codec.storage));
+        const char *low = cpu_band_line(layer, band, blend->low);
+        /* A weight of 0 would make a NaN of an infinity. */
+        if (blend->low == blend->high)
+            kernels->decode(&resize->codec, low, cpu_floats_out(band->scratch), count);
+        else
+            kernels->blend_lines(&resize->codec, low, cpu_band_line(layer, band, blend->high), blend->weight,
+                                 cpu_floats_out(band->scratch), count);
         kernels->blend_pixels(cpu_floats_in(band->scratch), resize->columns, resize->width, resize->channels,
                               &resize->codec, band->output + (y - band->first) * layer->output_line_bytes);
     }
@@ -65,9 +69,11 @@ static const struct cpu_blend *blends_of(struct cpu_builder *builder, const teno
     tenon_origin origin = tenon_attr_int(node, TENON_ATTR_ORIGIN);
     bool in_1024ths = linear && cpu_codec_of(node->inputs[0]).flip && quantized_takes(node);
     for (int32_t i = 0; blends && i < axis->output; i++) {
-        float position = (float)i;
-        if (is_resized(axis))
-            position = (in_1024ths ? position_in_1024ths : tenon_resize_position)(axis, origin, i);
+        if (!is_resized(axis)) {
+            blends[i] = (struct cpu_blend){(uint32_t)i, (uint32_t)i, 0};
+            continue;
+        }
+        float position = (in_1024ths ? position_in_1024ths : tenon_resize_position)(axis, origin, i);
         if (!linear)
             position = tenon_round(position, tenon_attr_int(node, TENON_ATTR_ROUNDING));
         position = fminf(fmaxf(position, 0), (float)last);

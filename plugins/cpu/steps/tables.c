@@ -40,7 +40,7 @@ static bool fill_table(struct cpu_builder *builder, const tenon_node *node, uint
     if (!scratch)
         return true;
     reference_task task = {builder->call, &line, inputs, (void *[]){table->entries},
-                           scratch + -(uintptr_t)scratch % TENON_ALIGNMENT};
+                           .scratch = scratch + -(uintptr_t)scratch % TENON_ALIGNMENT};
     bool every_byte_is_valid = reference_run(&task) == TENON_OK;
     cpu_drop(builder, scratch);
     return every_byte_is_valid;

@@ -47,6 +47,14 @@ static bool has_empty_data(const tenon_node *node)
     return !node->outputs[0]->bytes;
 }
 
+static bool has_vast_data(const tenon_node *node)
+{
+    for (uint32_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && tenon_elements(node->inputs[i]) > CPU_MOST_ELEMENTS)
+            return true;
+    return tenon_elements(node->outputs[0]) > CPU_MOST_ELEMENTS;
+}
+
 /* The kernels round only to nearest, with ties away from zero or to even. */
 static bool states_other_rounding(const tenon_node *node)
 {
@@ -56,7 +64,7 @@ static bool states_other_rounding(const tenon_node *node)
 
 bool cpu_build_tuned(struct cpu_builder *builder, const struct cpu_group *group)
 {
-    if (has_empty_data(group->node) || states_other_rounding(group->node))
+    if (has_empty_data(group->node) || has_vast_data(group->node) || states_other_rounding(group->node))
         return false;
     /* TensorFlow Lite has no arithmetic that rounds ties to even. A resize's rounding is of positions. */
     builder->exact = builder->plugin->exact &&

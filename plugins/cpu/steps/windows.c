@@ -3,6 +3,7 @@
 
 /* So many products of two bytes add up exactly in a float. */
 enum { MOST_TAPS = 256 };
+enum { READS_IN_A_PIECE = 1 << 22 };
 
 struct window {
     tenon_window window;
@@ -13,6 +14,7 @@ struct window {
     size_t weight_stride;
     bool is_max;
     size_t divisor;
+    size_t piece_width; /* the outputs of a line between two chances to stop */
 };
 
 /* With a stride of 1, every dilation-th output reads every dilation-th input, which is an undilated line. */
@@ -40,12 +42,40 @@ static void convolve_line(const struct cpu_kernels *kernels, const struct window
     }
 }
 
+static void compute_line(const struct cpu_kernels *kernels, const struct window *data,
+                         const struct cpu_window_line *line, size_t first_tap)
+{
+    if (data->weights)
+        convolve_line(kernels, data, line,
+                      data->weights + first_tap * line->kernel_width * data->weight_stride);
+    else if (data->is_max)
+        kernels->max_pool(line, &data->finish.epilogue.output);
+    else
+        kernels->average_pool(line, data->divisor, &data->finish.epilogue.output);
+    cpu_apply_after(kernels, &data->finish.after, line->output, line->output_width, line->output_pixel_stride,
+                    0, data->channels);
+}
+
+/* Lists the input lines under a row's windows. Returns the tap of the first. */
+static size_t find_lines(const struct cpu_step *step, const struct cpu_band *band, size_t row,
+                         const char **lines, size_t *count)
+{
+    const tenon_window_axis *y = &((const struct window *)step->data)->window.y;
+    int64_t origin = (int64_t)row * y->stride - y->before;
+    size_t first = origin < 0 ? cpu_divide_up((size_t)-origin, (size_t)y->dilation) : 0, tap = first;
+    for (int64_t source = origin + (int64_t)first * y->dilation; tap < (size_t)y->kernel && source < y->input;
+         tap++, source += y->dilation)
+        lines[tap - first] = cpu_band_line(&step->layer, band, (size_t)source);
+    *count = tap - first;
+    return *count ? first : 0;
+}
+
 static void compute(const struct cpu_step *step, const struct cpu_band *band)
 {
     const struct window *data = step->data;
     const struct cpu_kernels *kernels = step->plugin->isa->kernels;
     const struct cpu_layer *layer = &step->layer;
-    const tenon_window_axis *x = &data->window.x, *y = &data->window.y;
+    const tenon_window_axis *x = &data->window.x;
     const char **inputs = (const char **)band->scratch;
     size_t pixel = data->channels * cpu_storage_size(data->input.storage);
     struct cpu_window_line line = {.inputs = inputs,
@@ -54,31 +84,20 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
                                    .kernel_width = (size_t)x->kernel,
                                    .stride = (size_t)x->stride,
                                    .dilation = (size_t)x->dilation,
-                                   .first_x = -x->before,
-                                   .output = band->output,
-                                   .output_width = (size_t)x->output,
                                    .output_pixel_stride = pixel,
                                    .channels = data->channels,
                                    .codec = &data->input};
-    for (size_t row = band->first; row < band->end; row++, line.output += layer->output_line_bytes) {
-        size_t first_tap = 0;
-        line.lines = 0;
-        for (size_t tap = 0; tap < (size_t)y->kernel; tap++) {
-            size_t source = row * layer->stride + tap * (size_t)y->dilation - (size_t)y->before;
-            if (source >= layer->input_lines)
-                continue;
-            first_tap = line.lines ? first_tap : tap;
-            inputs[line.lines++] = cpu_band_line(layer, band, source);
+    for (size_t row = band->first; row < band->end; row++) {
+        size_t first_tap = find_lines(step, band, row, inputs, &line.lines);
+        char *output = band->output + (row - band->first) * layer->output_line_bytes;
+        for (size_t done = 0; done < (size_t)x->output; done += line.output_width) {
+            if (cpu_must_stop(band->watch))
+                return;
+            line.first_x = (ptrdiff_t)(done * line.stride) - x->before;
+            line.output = output + done * pixel;
+            line.output_width = cpu_min(data->piece_width, (size_t)x->output - done);
+            compute_line(kernels, data, &line, first_tap);
         }
-        if (data->weights)
-            convolve_line(kernels, data, &line,
-                          data->weights + first_tap * line.kernel_width * data->weight_stride);
-        else if (data->is_max)
-            kernels->max_pool(&line, &data->finish.epilogue.output);
-        else
-            kernels->average_pool(&line, data->divisor, &data->finish.epilogue.output);
-        cpu_apply_after(kernels, &data->finish.after, line.output, line.output_width, pixel, 0,
-                        data->channels);
     }
 }
 
@@ -102,7 +121,10 @@ static void add_window(struct cpu_builder *builder, const struct window *data, s
     if (!step)
         return;
     cpu_set_window(&step->layer, y);
-    step->scratch_bytes = (size_t)y->kernel * sizeof(char *);
+    size_t lines = cpu_min((size_t)y->kernel, (size_t)y->input);
+    size_t reads = cpu_product(lines * data->channels, (size_t)x->kernel);
+    ((struct window *)step->data)->piece_width = cpu_round_up(cpu_divide_up(READS_IN_A_PIECE, reads), 8);
+    step->scratch_bytes = lines * sizeof(char *);
 }
 
 /* Real weights for float sums; for sums of bytes, stored ones less their zero point. */

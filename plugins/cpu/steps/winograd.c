@@ -106,7 +106,7 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
         cpu_min(cpu_round_up(cpu_divide_up(tiles, cpu_divide_up(tiles, conv->block)), 6), conv->block);
     struct cpu_gemm gemm = {0};
     cpu_share_columns(&gemm, band, conv->columns, conv->weights.panel_width);
-    for (size_t first = 0; first < tiles; first += block) {
+    for (size_t first = 0; first < tiles && !cpu_must_stop(band->watch); first += block) {
         size_t count = cpu_min(block, tiles - first);
         for (size_t i = 0; i < count; i++)
             transform_input(step, band, band->first + (first + i) / across * size,

@@ -49,6 +49,8 @@ static void run_pool(const reference_task *task)
                 sum += value;
                 largest = value > largest ? value : largest;
             }
+        if (!reference_goes_on(task->pace, (uint64_t)count))
+            return;
         if (task->node->op == TENON_OP_MAX_POOL)
             put_stored(&y, i, largest);
         else

@@ -198,6 +198,8 @@ static void run_lstm(const reference_task *task)
     size_t batch = (size_t)shape->dims[1];
     for (size_t step = 0; step < steps; step++)
         for (size_t member = 0; member < batch; member++) {
+            if (!reference_goes_on(task->pace, (uint64_t)GATES * l.cells * (l.width + l.size)))
+                return;
             size_t row =
                 (tenon_attr_int(node, TENON_ATTR_REVERSE) ? steps - 1 - step : step) * batch + member;
             const int8_t *x = (const int8_t *)task->inputs[X] + row * l.width;

@@ -176,11 +176,13 @@ static void run_convolution(const reference_task *task)
     c.group_channels =
         c.layer.channels / (depthwise ? c.depth : (size_t)tenon_attr_int(node, TENON_ATTR_GROUPS));
 
-    size_t pixel = 0;
+    size_t pixel = 0, work = (size_t)c.window.y.kernel * (size_t)c.window.x.kernel * c.group_depth;
     for (int32_t image = 0; image < out->dims[0]; image++)
         for (int32_t y = 0; y < out->dims[1]; y++)
             for (int32_t x = 0; x < out->dims[2]; x++, pixel++)
                 for (size_t channel = 0; channel < c.layer.channels; channel++) {
+                    if (!reference_goes_on(task->pace, work))
+                        return;
                     c.layer.weights.zero = zero_at(weights, channel);
                     put_sum(&c.layer, pixel, channel, window_sum(&c, image, y, x, channel));
                 }
@@ -193,7 +195,7 @@ static void run_fully_connected(const reference_task *task)
     layer l = layer_of(task);
     size_t depth = (size_t)weights->shape.dims[1];
     size_t rows = tenon_shape_product(out, 0, out->rank - 1);
-    for (size_t row = 0; row < rows; row++)
+    for (size_t row = 0; row < rows && reference_goes_on(task->pace, l.channels * depth); row++)
         for (size_t channel = 0; channel < l.channels; channel++) {
             l.weights.zero = zero_at(weights, channel);
             put_sum(&l, row, channel, dot(&l.x, row * depth, &l.weights, channel * depth, depth));
@@ -234,7 +236,8 @@ static void run_matmul(const reference_task *task)
     source b = source_of(task, 1);
     sink y = sink_of(task);
 
-    for (size_t i = 0, count = tenon_shape_elements(out); i < count; i++) {
+    for (size_t i = 0, count = tenon_shape_elements(out); i < count && reference_goes_on(task->pace, depth);
+         i++) {
         size_t a_at = strided_offset(i, out, out->rank, a_strides);
         size_t b_at = strided_offset(i, out, out->rank, b_strides);
         int64_t sum = 0;
