@@ -6,8 +6,8 @@
 
 #define FREE_EFFORT ((uint64_t)1 << 30)
 
-/* Weights of 4 bits that are widened, transposed and scaled take about half of this. */
-enum { EFFORT_FOR_EACH_FILE_BYTE = 64 };
+/* A 4-bit weight that becomes a float costs 16 for each byte and each later step, such as a transpose. */
+enum { EFFORT_FOR_EACH_FILE_BYTE = 256 };
 
 static uint64_t most_effort(const call *c)
 {
