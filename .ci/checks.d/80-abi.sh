@@ -27,6 +27,13 @@ operators() {
         'TENON_OPS(ROW)' | cc -E -P -I"$1" - | tail -n 1 | tr @ '\n' | sed 's/ *$//'
 }
 missing <(operators "$released/include") <(operators abi)
+# abidiff passes over any change in a struct that may grow, and the layout shows no types.
+members() {
+    cc -E -P -I"$1" "$1/tenon/inspect.h" | tr -s ' \n' ' ' | grep -oP 'struct tenon_\w+ \{[^{}]*' |
+        awk -F'[{;]' '{ for (i = 2; i < NF; i++) print $1 $i }'
+}
+[ "$(members "$released/include" | wc -l)" -gt 200 ]
+missing <(members "$released/include") <(members abi)
 missing "$released/names.txt" <(tests/abi/names.sh "$TENON")
 
 old=(cc -std=c99 -Wall -Wextra -Werror -I"$released/include")
