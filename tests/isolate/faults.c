@@ -52,9 +52,10 @@ static void survive(const phase *at, const char *fault, const char *words, bool 
     order(at->name, fault);
     for (uint64_t round = suite_count("rounds", 1); round--;) {
         rig r;
-        /* On a busy machine a short timeout may catch an earlier, innocent call. */
+        /* On a busy machine a short timeout may catch an innocent call too. */
         unsigned timeout_ms = waits ? 20 : 60000;
-        for (live(&r, timeout_ms); timeout_ms < 60000 && !strstr(r.heard[0].message, at->words);
+        for (live(&r, timeout_ms);
+             timeout_ms < 60000 && (r.heard_count != 1 || !strstr(r.heard[0].message, at->words));
              timeout_ms *= 2)
             live(&r, 2 * timeout_ms);
         REQUIRE(r.heard_count == 1);
