@@ -60,8 +60,6 @@ static tenon_status write_shape(const tenon_node *node, void *data)
 
 static tenon_status evaluate(call *c, plugin *who, const tenon_node *node, void *const *outputs)
 {
-    if (node->op == TENON_OP_SHAPE)
-        return write_shape(node, outputs[0]);
     for (uint32_t i = 0; i < node->input_count; i++)
         if (node->inputs[i])
             TENON_TRY(constant_align(c, tensor_of(node->inputs[i])));
@@ -92,7 +90,7 @@ static tenon_status fold_node(call *c, const tenon_node *node, bool only_if_chea
         if (!(outputs[i] = constant_allocate(c, tensor_of(node->outputs[i]), who)))
             status = TENON_ERROR_MEMORY;
     if (status == TENON_OK)
-        status = evaluate(c, who, node, outputs);
+        status = who ? evaluate(c, who, node, outputs) : write_shape(node, outputs[0]);
     for (uint32_t i = 0; i < node->output_count; i++) {
         tensor *output = tensor_of(node->outputs[i]);
         if (status != TENON_OK) {
