@@ -110,12 +110,18 @@ static tenon_status open_counting(tenon_call *call, const tenon_setup *setup, vo
     return status;
 }
 
-static const tenon_plugin *counting_entry(uint32_t oldest_abi, uint32_t newest_abi)
+static const tenon_plugin *cpu_opened_by(tenon_status (*open)(tenon_call *, const tenon_setup *, void **))
 {
     static tenon_plugin plugin;
-    plugin = *tenon_plugin_entry(oldest_abi, newest_abi);
-    plugin.open = open_counting;
+    plugin = *tenon_plugin_entry(TENON_ABI_VERSION, TENON_ABI_VERSION);
+    plugin.open = open;
     return &plugin;
+}
+
+static const tenon_plugin *counting_entry(uint32_t oldest_abi, uint32_t newest_abi)
+{
+    (void)oldest_abi, (void)newest_abi;
+    return cpu_opened_by(open_counting);
 }
 
 static void check_stops(struct single *node, const char *isa)
@@ -218,10 +224,8 @@ static tenon_status open_and_meet(tenon_call *call, const tenon_setup *setup, vo
 
 static const tenon_plugin *meeting_entry(uint32_t oldest_abi, uint32_t newest_abi)
 {
-    static tenon_plugin plugin;
-    plugin = *tenon_plugin_entry(oldest_abi, newest_abi);
-    plugin.open = open_and_meet;
-    return &plugin;
+    (void)oldest_abi, (void)newest_abi;
+    return cpu_opened_by(open_and_meet);
 }
 
 TEST(the_caller_polls_while_it_waits_for_a_worker)
