@@ -148,8 +148,7 @@ static tenon_status range(rule *r)
     for (uint32_t i = 0; i < 3; i++) {
         const tenon_tensor *given = r->node->inputs[i];
         DEMAND(r, tenon_elements(given) == 1, "input %u is not one number", i);
-        values[i] = tenon_type_is_float(given->type) ? (double)tenon_constant_real(given, 0)
-                                                     : (double)tenon_constant_int(given, 0);
+        values[i] = tenon_load_double(given->data, given->type, 0);
     }
     DEMAND(r, values[2] != 0, "the step is 0");
     double steps = (values[1] - values[0]) / values[2];

@@ -105,7 +105,8 @@ static tenon_status recurrent(rule *r)
 {
     enum { STATE = 4, LENGTHS = 5, CELL = 6 };
     const tenon_tensor *x = r->node->inputs[0];
-    DEMAND(r, tenon_type_is_float(x->type) || x->quant.count == 1, "the input should be float or quantised");
+    DEMAND(r, tenon_type_is_any_float(x->type) || x->quant.count == 1,
+           "the input should be float or quantised");
     TENON_TRY(demand_indices(r, LENGTHS));
     TENON_TRY(computed_output(r, 0, x));
     for (uint32_t i = 1; i < r->node->output_count; i++) {
@@ -114,7 +115,7 @@ static tenon_status recurrent(rule *r)
         const tenon_tensor *last = output(r, i, like->type, like);
         DEMAND(r,
                is_quantised(x) ? !first || last->type == first->type
-                               : tenon_type_is_float(last->type) && tenon_type_is_float(like->type),
+                               : tenon_type_is_any_float(last->type) && tenon_type_is_any_float(like->type),
                "output %u and its first value do not go with the input's type", i);
     }
     return TENON_OK;
@@ -147,7 +148,7 @@ static tenon_status converted(rule *r)
     DEMAND(r,
            r->node->op == TENON_OP_CAST ||
                (is_quantised(y) && (is_quantised(x) || tenon_type_is_float(x->type))),
-           "the input should be float or quantised, and the output quantised");
+           "the input should be float32, float16 or quantised, and the output quantised");
     return TENON_OK;
 }
 

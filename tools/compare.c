@@ -9,6 +9,8 @@
 static const double most_fresh_steps = 2, most_fresh_int16_steps = 16;
 /* Relative to a tensor's largest value. */
 static const double float_tolerance = 1e-3, half_tolerance = 2e-2, float_noise = 1e-6;
+/* From the same inputs, which tells a float64 that was computed in float32. */
+static const double double_tolerance = 1e-10, double_noise = 1e-14;
 /* How much one node may magnify the error in its inputs: its worst element, and its RMS after rounding. */
 static const double worst_growth = 30, rms_growth = 4;
 /* What rounding may always add up to, as RMS: in steps, and relative to the tensor's spread. */
@@ -16,7 +18,7 @@ static const double rounded_steps = 1.5, rounded_share = 0.1;
 
 static bool holds_reals(const tenon_tensor *tensor)
 {
-    return tensor->quant.count || tenon_type_is_float(tensor->type);
+    return tensor->quant.count || tenon_type_is_any_float(tensor->type);
 }
 
 bool are_comparable(const tenon_tensor *a, const tenon_tensor *b)
@@ -98,7 +100,7 @@ history history_of_output(const tenon_tensor *tensor, history inputs, const diff
     if (measured && !measured->differing)
         return (history){.rounded = inputs.rounded, .drift = inputs.drift};
     history made = {.inexact = true, .rounded = inputs.rounded, .drift = inputs.drift};
-    made.rounded |= !tenon_type_is_float(tensor->type) || rounds_inside(tensor->producer);
+    made.rounded |= !tenon_type_is_any_float(tensor->type) || rounds_inside(tensor->producer);
     if (measured)
         made.drift = fmax(made.drift, measured->rms / fmax(measured->spread, float_noise));
     return made;
@@ -136,6 +138,8 @@ bool is_explained(const difference *measured, const tenon_node *node, history in
     if (!is_float || rounds_inside(node) || (inputs.inexact && inputs.rounded))
         return measured->rms <= fmax(rounded_steps * measured->step,
                                      fmax(rounded_share, rms_growth * inputs.drift) * measured->spread);
+    if (result->type == TENON_TYPE_FLOAT64 && !inputs.inexact)
+        return measured->worst <= double_tolerance * measured->largest + double_noise;
     double share = result->type == TENON_TYPE_FLOAT16 ? half_tolerance : float_tolerance;
     return measured->worst <=
            fmax(share, inputs.inexact ? worst_growth * inputs.drift : 0) * measured->largest + float_noise;

@@ -1,12 +1,11 @@
 #include "tools/describe.h"
 
+#include <float.h>
 #include <tenon/sdk/values.h>
 
 double real_element(const tenon_tensor *tensor, const void *data, size_t index)
 {
-    if (tenon_type_is_float(tensor->type))
-        return tenon_load_float(data, tensor->type, index);
-    double stored = (double)tenon_load_int(data, tensor->type, index);
+    double stored = tenon_load_double(data, tensor->type, index);
     if (!tensor->quant.count)
         return stored;
     size_t channel = tenon_quant_channel(tensor, index);
@@ -40,6 +39,22 @@ static json_t *describe_tensor(const tenon_tensor *tensor, const char *name, con
         add(described, "quantised_axis", json_integer(tensor->quant.axis));
     }
     return described;
+}
+
+bool describes_float64(const json_t *part)
+{
+    const char *key;
+    json_t *member;
+    for (size_t i = 0; i < json_array_size(part); i++)
+        if (describes_float64(json_array_get(part, i)))
+            return true;
+    json_object_foreach((json_t *)part, key, member) if (describes_float64(member)) return true;
+    return strcmp(text_at(part, "type"), tenon_type_name(TENON_TYPE_FLOAT64)) == 0;
+}
+
+int printed_digits(const json_t *part)
+{
+    return describes_float64(part) ? DBL_DECIMAL_DIG : FLT_DIG;
 }
 
 json_t *describe_port(const tenon_port *port)

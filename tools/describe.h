@@ -13,6 +13,9 @@ void add_ports(json_t *report, const char *key, const tenon_port *ports, uint32_
 void add_placement(json_t *report, const tenon_session *session);
 void add_memory(json_t *report, const tenon_session *session);
 
+/* Whether a part of a report describes a float64 tensor, whose values need more digits. */
+bool describes_float64(const json_t *part);
+int printed_digits(const json_t *part);
 /* "int8[batch,10]", from what describe_port() or describe_node() made of a tensor. */
 short_text spell_described(const json_t *tensor);
 void print_ports(const json_t *report, const char *key, const char *noun);

@@ -217,6 +217,7 @@ static void fill_seeded(void *data, const tenon_tensor *tensor, unsigned short s
         float real = (float)bits / 2147483648.0F;
         switch (tensor->type) {
         case TENON_TYPE_FLOAT32: ((float *)data)[i] = real; break;
+        case TENON_TYPE_FLOAT64: ((double *)data)[i] = real; break;
         case TENON_TYPE_FLOAT16: ((uint16_t *)data)[i] = tenon_float_to_half(real); break;
         case TENON_TYPE_INT16: ((int16_t *)data)[i] = (int16_t)(bits >> 16); break;
         case TENON_TYPE_INT32: ((int32_t *)data)[i] = bits < 0; break;

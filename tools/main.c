@@ -1,7 +1,9 @@
 /* The tenon command. To add a command, define it in a file of its own and list it here. */
 #include "tools/command.h"
+#include "tools/describe.h"
 
 #include <errno.h>
+#include <float.h>
 
 static const command *const commands[] = {&run_command,    &bench_command,   &inspect_command,
                                           &verify_command, &plugins_command, &config_check_command,
@@ -36,7 +38,8 @@ static int act_and_report(const command *chosen, const arguments *given)
     if (given->json) {
         if (status != EXIT_DONE && last_error())
             add(report, "error", json_deep_copy(last_error()));
-        json_dumpf(report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+        int digits = describes_float64(report) ? DBL_DECIMAL_DIG : FLT_DECIMAL_DIG;
+        json_dumpf(report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(digits));
         putchar('\n');
     } else if (json_object_size(report)) {
         chosen->print(report);

@@ -134,8 +134,9 @@ short_text npy_spell(const npy_header *header)
 
 bool npy_converts_to(const npy_header *header, tenon_type type)
 {
-    return header->kind == tenon_npy_kind(type) && (header->element_bytes == tenon_type_bytes(type) ||
-                                                    (header->kind == 'f' && header->element_bytes == 8));
+    size_t bytes = header->element_bytes;
+    bool is_other_float = header->kind == 'f' && (bytes == 8 || (bytes == 4 && type == TENON_TYPE_FLOAT64));
+    return header->kind == tenon_npy_kind(type) && (bytes == tenon_type_bytes(type) || is_other_float);
 }
 
 static void store_element(const npy_header *header, const uint8_t *stored, tenon_type type, void *data,
@@ -151,10 +152,12 @@ static void store_element(const npy_header *header, const uint8_t *stored, tenon
         ((uint8_t *)data)[index] = element[0] != 0;
     else if (bytes == tenon_type_bytes(type))
         memcpy((char *)data + index * bytes, element, bytes);
+    else if (type == TENON_TYPE_FLOAT64)
+        ((double *)data)[index] = tenon_load_float(element, TENON_TYPE_FLOAT32, 0);
     else if (type == TENON_TYPE_FLOAT32)
         ((float *)data)[index] = (float)wide;
     else
-        ((uint16_t *)data)[index] = tenon_float_to_half((float)wide);
+        ((uint16_t *)data)[index] = tenon_double_to_half(wide);
 }
 
 /* In Fortran order the first axis changes fastest. */

@@ -87,7 +87,7 @@ static float stored_value(const arguments *given, const tenon_tensor *tensor, si
          */
         return (float)(pixel + INT8_MIN);
     } else if (tensor->type == TENON_TYPE_UINT8 ||
-               (!tenon_type_is_float(tensor->type) && !tensor->quant.count)) {
+               (!tenon_type_is_any_float(tensor->type) && !tensor->quant.count)) {
         return pixel;
     }
     if (!tensor->quant.count)
@@ -105,6 +105,7 @@ static void store(void *data, tenon_type type, size_t index, float value)
 {
     switch (type) {
     case TENON_TYPE_FLOAT32: ((float *)data)[index] = value; break;
+    case TENON_TYPE_FLOAT64: ((double *)data)[index] = value; break;
     case TENON_TYPE_FLOAT16: ((uint16_t *)data)[index] = tenon_float_to_half(value); break;
     case TENON_TYPE_INT8: ((int8_t *)data)[index] = (int8_t)round_into(value, INT8_MIN, INT8_MAX); break;
     case TENON_TYPE_INT16: ((int16_t *)data)[index] = (int16_t)round_into(value, INT16_MIN, INT16_MAX); break;

@@ -173,17 +173,18 @@ static int act(const arguments *given, json_t *report)
 
 static void print_values(const json_t *output)
 {
-    char line[FIRST_VALUES * 16 + 1] = "";
+    char line[FIRST_VALUES * 32 + 1] = "";
+    int digits = printed_digits(output);
     const json_t *value;
     FOR_EACH (value, output, "first_values") {
         size_t used = strlen(line);
-        snprintf(line + used, sizeof line - used, " %g", real_of(value));
+        snprintf(line + used, sizeof line - used, " %.*g", digits, real_of(value));
     }
     if (integer_at(output, "elements") <= FIRST_VALUES)
         print_line(" %s", line);
     else
-        print_line(" %s ... (min %g, max %g, mean %g)", line, real_at(output, "min"), real_at(output, "max"),
-                   real_at(output, "mean"));
+        print_line(" %s ... (min %.*g, max %.*g, mean %.*g)", line, digits, real_at(output, "min"), digits,
+                   real_at(output, "max"), digits, real_at(output, "mean"));
 }
 
 static void print(const json_t *report)

@@ -186,8 +186,9 @@ static void print_difference(const json_t *found)
                    text_at(node, "op"), integer_at(node, "source_index"), text_at(node, "source_op"));
     print_line("  tensor '%s': %lld of %lld values differ, RMS error %g", text_at(found, "tensor"),
                integer_at(found, "differing"), integer_at(found, "elements"), real_at(found, "rms_error"));
-    print_line("  the worst, at %lld, is %g; the reference has %g", integer_at(found, "worst_index"),
-               real_at(found, "got"), real_at(found, "expected"));
+    int digits = printed_digits(found);
+    print_line("  the worst, at %lld, is %.*g; the reference has %.*g", integer_at(found, "worst_index"),
+               digits, real_at(found, "got"), digits, real_at(found, "expected"));
 }
 
 static void print(const json_t *report)

@@ -79,7 +79,8 @@ typedef enum tenon_type {
     TENON_TYPE_INT16,
     TENON_TYPE_INT32,
     TENON_TYPE_INT64,
-    TENON_TYPE_BOOL, /* one byte, 0 or 1 */
+    TENON_TYPE_BOOL,    /* one byte, 0 or 1 */
+    TENON_TYPE_FLOAT64, /* not in release 1.0 */
     TENON_TYPE_COUNT
 } tenon_type;
 
@@ -102,14 +103,14 @@ typedef struct tenon_quant {
 
 static inline size_t tenon_type_bytes(tenon_type type)
 {
-    static const uint8_t bytes[TENON_TYPE_COUNT] = {0, 4, 2, 1, 1, 2, 4, 8, 1};
+    static const uint8_t bytes[TENON_TYPE_COUNT] = {0, 4, 2, 1, 1, 2, 4, 8, 1, 8};
     return (unsigned)type < TENON_TYPE_COUNT ? bytes[type] : 0;
 }
 
 static inline const char *tenon_type_name(tenon_type type)
 {
     static const char *const names[TENON_TYPE_COUNT] = {"unknown", "float32", "float16", "int8", "uint8",
-                                                        "int16",   "int32",   "int64",   "bool"};
+                                                        "int16",   "int32",   "int64",   "bool", "float64"};
     return names[(unsigned)type < TENON_TYPE_COUNT ? type : TENON_TYPE_UNKNOWN];
 }
 

@@ -64,6 +64,8 @@ static tenon_status take_result(tenon_call *call, const run *r, const step *s, n
     int32_t narrow = (int32_t)result.integer;
     if (called->outputs[index].type == TENON_TYPE_FLOAT32)
         memcpy(data, &single, sizeof single);
+    else if (called->outputs[index].type == TENON_TYPE_FLOAT64)
+        memcpy(data, &result.real, sizeof result.real);
     else if (called->outputs[index].type == TENON_TYPE_INT64)
         memcpy(data, &result.integer, sizeof result.integer);
     else if (result.integer == narrow)

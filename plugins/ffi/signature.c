@@ -117,7 +117,7 @@ static tenon_type expect_tensor_type(parser *p)
     for (tenon_type type = TENON_TYPE_UNKNOWN + 1; type < TENON_TYPE_COUNT; type++)
         if (take(p, tenon_type_name(type)))
             return type;
-    parser_fail(p, "expected float32, float16, int8, uint8, int16, int32, int64 or bool");
+    parser_fail(p, "expected float32, float16, float64, int8, uint8, int16, int32, int64 or bool");
     return TENON_TYPE_UNKNOWN;
 }
 
@@ -193,7 +193,7 @@ static void check_result_output(parser *p)
     const c_type *result = p->into->result;
     if (output->kind != SYMBOL_OUTPUT)
         parser_fail(p, "'%s' is not an output", output->name);
-    else if (!result || (type != TENON_TYPE_FLOAT32 &&
+    else if (!result || (type != TENON_TYPE_FLOAT32 && type != TENON_TYPE_FLOAT64 &&
                          (result->class == C_REAL || (type != TENON_TYPE_INT32 && type != TENON_TYPE_INT64))))
         parser_fail(p, "'%s' is %s, which cannot take a result of type %s", output->name,
                     tenon_type_name(type), result ? result->name : "void");

@@ -40,7 +40,7 @@ static const element_type element_types[] = {
     {.name = "string"},
     {"bool", TENON_TYPE_BOOL, 8, TENSOR_INT32_DATA, PB_WT_VARINT},
     {"float16", TENON_TYPE_FLOAT32, 16, TENSOR_INT32_DATA, PB_WT_VARINT},
-    {"float64", TENON_TYPE_FLOAT32, 64, TENSOR_DOUBLE_DATA, PB_WT_64BIT},
+    {"float64", TENON_TYPE_FLOAT64, 64, TENSOR_DOUBLE_DATA, PB_WT_64BIT},
     {.name = "uint32"},
     {.name = "uint64"},
     {.name = "complex64"},
@@ -182,11 +182,9 @@ static span raw_bytes(importer *im, const stored_tensor *stored)
 
 static float real_from_bits(int64_t onnx_type, uint64_t bits)
 {
-    double wide;
     switch (onnx_type) {
     case ONNX_FLOAT16: return tenon_half_to_float((uint16_t)bits);
     case ONNX_BFLOAT16: return float_from_bits(bits << 16);
-    case ONNX_DOUBLE: memcpy(&wide, &bits, sizeof wide); return (float)wide;
     default: return float_from_bits(bits);
     }
 }

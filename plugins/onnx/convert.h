@@ -72,6 +72,8 @@ bool flag_attribute(importer *im, const char *name, bool absent);
 int32_t count_attribute(importer *im, const char *name);
 /* Refuses any other value. */
 void expect_attribute(importer *im, const char *name, int32_t only);
+/* A type to compute in, such as "stash_type": float32, or float64 if x has that. */
+tenon_type read_precision(importer *im, const char *name, tensor x);
 float float_attribute(importer *im, const char *name, float absent);
 int_list list_attribute(importer *im, const char *name);
 span text_attribute(importer *im, const char *name);
@@ -104,17 +106,18 @@ tensor add(importer *im, tensor a, tensor b);      /* b may be NULL */
 tensor subtract(importer *im, tensor a, tensor b); /* b may be NULL */
 tensor multiply(importer *im, tensor a, tensor b);
 tensor divide(importer *im, tensor a, tensor b);
-tensor scaled(importer *im, tensor x, float factor);
+tensor scaled(importer *im, tensor x, double factor);
 tensor choose(importer *im, tensor condition, tensor a, tensor b);
 tensor clamp(importer *im, tensor x, float least, float most);
 tensor cast(importer *im, tensor x, tenon_type type);
-tensor to_float(importer *im, tensor x); /* x may be NULL */
+/* To float32, unless it is float64. x may be NULL. */
+tensor to_float(importer *im, tensor x);
 /* The same stored values with another quantisation, or with none. */
 tensor relabel(importer *im, tensor x, const tenon_quant *quant);
 tensor reduce(importer *im, tenon_op op, tensor x, int_list axes, bool keep_dims);
 
 /* A scalar. */
-tensor number(importer *im, tenon_type type, float real);
+tensor number(importer *im, tenon_type type, double real);
 tensor integer(importer *im, int64_t whole);
 tensor vector(importer *im, const int64_t *values, uint32_t count);
 #define VECTOR(im, ...) vector(im, TENON_LIST(int64_t, __VA_ARGS__))

@@ -169,8 +169,8 @@ static tensor custom_output(importer *im, const value *named)
     declaration declared = named ? read_declaration(im, named) : (declaration){.shape.rank = TENON_UNKNOWN};
     tenon_type type =
         named && declared.type ? working_type(im, declared.type, named->name) : TENON_TYPE_UNKNOWN;
-    if (named && (declared.type == ONNX_FLOAT16 || declared.type == ONNX_DOUBLE))
-        refuse(im, "the floats of a custom operator must be float32, and \"%.*s\" is not",
+    if (named && declared.type == ONNX_FLOAT16)
+        refuse(im, "the floats of a custom operator must be float32 or float64, and \"%.*s\" is float16",
                SHOWN(named->name));
     tenon_tensor_spec spec = tenon_tensor_spec_of(TENON_TENSOR_COMPUTED, NULL, type, declared.shape, NULL);
     return require_tensor(im, im->call->host->add_tensor(im->call, &spec, NULL));

@@ -192,8 +192,7 @@ value *described_value(importer *im, span info);
 
 /* constants.c */
 
-/* The type in which Tenon computes with an ONNX type: float32 for every float. Refuses those that have none.
- */
+/* The type in which Tenon computes with an ONNX type: float32 for float16. Refuses those that have none. */
 tenon_type working_type(importer *im, int64_t onnx_type, span owner);
 tensor read_constant(importer *im, span message, span name);
 /* The same bytes under another shape or quantisation; borrowed again if they were. */

@@ -67,7 +67,7 @@ static void append(importer *im, int_list *list, int64_t item, const char *what)
 int_list constant_list(importer *im, tensor x, const char *what)
 {
     int_list list = {0};
-    if (tenon_type_is_float(require_constant(im, x, what)->type))
+    if (tenon_type_is_any_float(require_constant(im, x, what)->type))
         malformed(im, "%s must be integers", what);
     for (size_t i = 0; i < tenon_elements(x); i++)
         append(im, &list, tenon_constant_int(x, i), what);
@@ -177,6 +177,14 @@ void expect_attribute(importer *im, const char *name, int32_t only)
     int32_t given = int_attribute(im, name, only);
     if (given != only)
         refuse(im, "attribute \"%s\" is %d; only %d is supported", name, given, only);
+}
+
+tenon_type read_precision(importer *im, const char *name, tensor x)
+{
+    if (x->type == TENON_TYPE_FLOAT64 && int_attribute(im, name, ONNX_FLOAT) == ONNX_DOUBLE)
+        return TENON_TYPE_FLOAT64;
+    expect_attribute(im, name, ONNX_FLOAT);
+    return TENON_TYPE_FLOAT32;
 }
 
 float float_attribute(importer *im, const char *name, float absent)

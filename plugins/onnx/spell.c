@@ -78,7 +78,7 @@ tensor divide(importer *im, tensor a, tensor b)
     return binary(im, TENON_OP_DIV, a, b);
 }
 
-tensor scaled(importer *im, tensor x, float factor)
+tensor scaled(importer *im, tensor x, double factor)
 {
     return factor == 1 ? x : multiply(im, x, number(im, x->type, factor));
 }
@@ -104,7 +104,7 @@ tensor cast(importer *im, tensor x, tenon_type type)
 
 tensor to_float(importer *im, tensor x)
 {
-    return x ? cast(im, x, TENON_TYPE_FLOAT32) : NULL;
+    return x && x->type != TENON_TYPE_FLOAT64 ? cast(im, x, TENON_TYPE_FLOAT32) : x;
 }
 
 tensor relabel(importer *im, tensor x, const tenon_quant *quant)
@@ -133,12 +133,14 @@ static tensor scalar(importer *im, tenon_type type, const void *bytes)
     return require_tensor(im, tenon_copy_constant(im->call, NULL, type, TENON_SCALAR_SHAPE, NULL, bytes));
 }
 
-tensor number(importer *im, tenon_type type, float real)
+tensor number(importer *im, tenon_type type, double real)
 {
-    if (type == TENON_TYPE_FLOAT32)
+    if (type == TENON_TYPE_FLOAT64)
         return scalar(im, type, &real);
-    if (real != truncf(real) || fabsf(real) > 0x1p24F)
-        refuse(im, "the number %g does not suit %s operands", (double)real, tenon_type_name(type));
+    if (type == TENON_TYPE_FLOAT32)
+        return scalar(im, type, &(float){(float)real});
+    if (real != trunc(real) || fabs(real) > 0x1p24)
+        refuse(im, "the number %g does not suit %s operands", real, tenon_type_name(type));
     int64_t whole = (int64_t)real; /* its first bytes are the same number in any narrower type */
     return scalar(im, type, &whole);
 }

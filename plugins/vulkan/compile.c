@@ -53,6 +53,8 @@ tenon_status supports_node(void *self, tenon_call *call, const tenon_graph *grap
     lowering *lower = lowering_of(node->op);
     if (!lower)
         return tenon_decline(call, "there is no kernel for %s", tenon_op_name(node->op));
+    if (tenon_node_has_type(node, TENON_TYPE_FLOAT64))
+        return tenon_decline(call, "there are no kernels for float64");
     TENON_TRY(need_device(self, call));
     builder b = {.gpu = self, .call = call, .node = node};
     lower(&b);

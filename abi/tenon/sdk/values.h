@@ -29,6 +29,18 @@ static inline uint16_t tenon_float_to_half(float value)
     return (uint16_t)(sign | ((bits - (112U << 23) + 0xfffU + ((bits >> 13) & 1U)) >> 13));
 }
 
+/* Rounds once. The float on the way is made odd if it is inexact, so that it cannot pass for a tie. */
+static inline uint16_t tenon_double_to_half(double value)
+{
+    float single = (float)value;
+    uint32_t bits;
+    memcpy(&bits, &single, sizeof bits);
+    if (bits % 2 == 0)
+        bits += (uint32_t)((fabs(value) > fabsf(single)) - (fabs(value) < fabsf(single)));
+    memcpy(&single, &bits, sizeof single);
+    return tenon_float_to_half(single);
+}
+
 /* The stored value of an element of an integer or boolean type; 0 for a float type. */
 static inline int64_t tenon_load_int(const void *data, tenon_type type, size_t index)
 {
@@ -49,11 +61,16 @@ static inline int64_t tenon_load_int(const void *data, tenon_type type, size_t i
     }
 }
 
-/* The stored value of an element of any type. */
+/* The stored value of an element of any type, rounded to float. */
 static inline float tenon_load_float(const void *data, tenon_type type, size_t index)
 {
     float value;
+    double wide;
     uint16_t half;
+    if (type == TENON_TYPE_FLOAT64) {
+        memcpy(&wide, (const char *)data + 8 * index, 8);
+        return (float)wide;
+    }
     if (type == TENON_TYPE_FLOAT16) {
         memcpy(&half, (const char *)data + 2 * index, 2);
         return tenon_half_to_float(half);
@@ -64,9 +81,40 @@ static inline float tenon_load_float(const void *data, tenon_type type, size_t i
     return value;
 }
 
+/* Whether it is a floating-point type that `float` holds. It is false for float64, so that code which goes on
+ * to compute in float does not narrow one. */
 static inline bool tenon_type_is_float(tenon_type type)
 {
     return type == TENON_TYPE_FLOAT32 || type == TENON_TYPE_FLOAT16;
+}
+
+static inline bool tenon_type_is_any_float(tenon_type type)
+{
+    return tenon_type_is_float(type) || type == TENON_TYPE_FLOAT64;
+}
+
+/* The stored value of an element of any type. Only an int64 can be rounded. */
+static inline double tenon_load_double(const void *data, tenon_type type, size_t index)
+{
+    double value;
+    if (tenon_type_is_float(type))
+        return tenon_load_float(data, type, index);
+    if (type != TENON_TYPE_FLOAT64)
+        return (double)tenon_load_int(data, type, index);
+    memcpy(&value, (const char *)data + 8 * index, 8);
+    return value;
+}
+
+/* Whether any of the node's inputs and outputs has the type. */
+static inline bool tenon_node_has_type(const tenon_node *node, tenon_type type)
+{
+    for (uint32_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && node->inputs[i]->type == type)
+            return true;
+    for (uint32_t i = 0; i < node->output_count; i++)
+        if (node->outputs[i] && node->outputs[i]->type == type)
+            return true;
+    return false;
 }
 
 static inline bool tenon_is_constant(const tenon_tensor *t)

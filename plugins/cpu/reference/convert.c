@@ -5,7 +5,7 @@
 
 enum { CHUNK = 256 };
 
-int64_t plain_truncate(float value)
+int64_t plain_truncate(real value)
 {
     if (isnan(value))
         return 0;
@@ -36,19 +36,19 @@ void plain_store_integers(void *to, tenon_type type, const int64_t *from, size_t
 }
 
 /* Elements first..end-1, which share one channel's quantisation. */
-static void load_run(float *to, const tenon_tensor *tensor, size_t channel, const void *from, size_t first,
+static void load_run(real *to, const tenon_tensor *tensor, size_t channel, const void *from, size_t first,
                      size_t end)
 {
     tenon_type type = tensor->type;
     if (!tensor->quant.count) {
         for (size_t i = first; i < end; i++)
-            to[i] = tenon_load_float(from, type, i);
+            to[i] = load_real(from, type, i);
         return;
     }
     double scale = tensor->quant.scales[channel];
     double zero = tensor->quant.zero_points[channel];
     for (size_t i = first; i < end; i++)
-        to[i] = (float)(scale * ((double)tenon_load_int(from, type, i) - zero));
+        to[i] = (real)(scale * ((double)tenon_load_int(from, type, i) - zero));
 }
 
 static int64_t saturate(int64_t value, tenon_type type)
@@ -62,21 +62,23 @@ static int64_t saturate(int64_t value, tenon_type type)
     }
 }
 
-static void store_floats(void *to, tenon_type type, const float *from, size_t first, size_t end)
+static void store_floats(void *to, tenon_type type, const real *from, size_t first, size_t end)
 {
     for (size_t i = first; i < end; i++) {
         if (type == TENON_TYPE_FLOAT16)
-            ((uint16_t *)to)[i] = tenon_float_to_half(from[i]);
+            ((uint16_t *)to)[i] = real_to_half(from[i]);
+        else if (type == TENON_TYPE_FLOAT32)
+            ((float *)to)[i] = (float)from[i];
         else
-            ((float *)to)[i] = from[i];
+            ((double *)to)[i] = from[i];
     }
 }
 
-static void store_run(void *to, const tenon_tensor *tensor, size_t channel, const float *from, size_t first,
+static void store_run(void *to, const tenon_tensor *tensor, size_t channel, const real *from, size_t first,
                       size_t end, tenon_rounding rounding)
 {
     tenon_type type = tensor->type;
-    if (tenon_type_is_float(type)) {
+    if (tenon_type_is_any_float(type)) {
         store_floats(to, type, from, first, end);
         return;
     }
@@ -84,7 +86,7 @@ static void store_run(void *to, const tenon_tensor *tensor, size_t channel, cons
     int64_t zero = tensor->quant.count ? tensor->quant.zero_points[channel] : 0;
     for (size_t i = first; i < end; i++) {
         /* The clamp leaves room to add the zero point. */
-        float steps = plain_clamp(tenon_round(from[i] / scale, rounding), -0x1p62F, 0x1p62F);
+        real steps = plain_clamp(tenon_round((float)from[i] / scale, rounding), -0x1p62F, 0x1p62F);
         plain_store_integer(to, type, i, saturate(plain_truncate(steps) + zero, type));
     }
 }
@@ -96,7 +98,7 @@ static plain_split channels_of(const tenon_tensor *tensor)
     return (plain_split){1, 1, tenon_elements(tensor)};
 }
 
-void plain_load_reals(float *to, const tenon_tensor *tensor, const void *from)
+void plain_load_reals(real *to, const tenon_tensor *tensor, const void *from)
 {
     plain_split split = channels_of(tensor);
     for (size_t outer = 0, at = 0; outer < split.outer; outer++)
@@ -104,7 +106,7 @@ void plain_load_reals(float *to, const tenon_tensor *tensor, const void *from)
             load_run(to, tensor, channel, from, at, at + split.inner);
 }
 
-void plain_store_reals(void *to, const tenon_tensor *tensor, const float *from, tenon_rounding rounding)
+void plain_store_reals(void *to, const tenon_tensor *tensor, const real *from, tenon_rounding rounding)
 {
     plain_split split = channels_of(tensor);
     for (size_t outer = 0, at = 0; outer < split.outer; outer++)
@@ -115,7 +117,7 @@ void plain_store_reals(void *to, const tenon_tensor *tensor, const float *from, 
 void plain_requantise(void *to, const tenon_tensor *target, const void *from, const tenon_tensor *source,
                       size_t count)
 {
-    float reals[CHUNK];
+    real reals[CHUNK];
     for (size_t at = 0; at < count; at += CHUNK) {
         size_t length = count - at < CHUNK ? count - at : CHUNK;
         load_run(reals, source, 0, (const char *)from + at * tenon_type_bytes(source->type), 0, length);
@@ -125,7 +127,7 @@ void plain_requantise(void *to, const tenon_tensor *target, const void *from, co
 }
 
 /* The formats leave a float that does not fit undefined. Their runtimes go through 32 bits and then wrap. */
-static int64_t cast_to_integer(float value, tenon_type type)
+static int64_t cast_to_integer(real value, tenon_type type)
 {
     if (type == TENON_TYPE_BOOL)
         return value != 0;
@@ -143,15 +145,18 @@ tenon_status plain_cast(const plain_job *job)
 
     if (from == to)
         return plain_copy(job);
-    if (to == TENON_TYPE_FLOAT32) {
+    if (to == REAL_TYPE) {
+        for (size_t i = 0; i < count; i++)
+            ((real *)y)[i] = load_real(x, from, i);
+    } else if (to == TENON_TYPE_FLOAT32) {
         for (size_t i = 0; i < count; i++)
             ((float *)y)[i] = tenon_load_float(x, from, i);
     } else if (to == TENON_TYPE_FLOAT16) {
         for (size_t i = 0; i < count; i++)
-            ((uint16_t *)y)[i] = tenon_float_to_half(tenon_load_float(x, from, i));
-    } else if (tenon_type_is_float(from)) {
+            ((uint16_t *)y)[i] = real_to_half(load_real(x, from, i));
+    } else if (tenon_type_is_any_float(from)) {
         for (size_t i = 0; i < count; i++)
-            plain_store_integer(y, to, i, cast_to_integer(tenon_load_float(x, from, i), to));
+            plain_store_integer(y, to, i, cast_to_integer(load_real(x, from, i), to));
     } else {
         for (size_t i = 0; i < count; i++)
             plain_store_integer(y, to, i, tenon_load_int(x, from, i));
@@ -174,16 +179,16 @@ tenon_status plain_dequantize(const plain_job *job)
 
 tenon_status plain_dynamic_quantize(const plain_job *job)
 {
-    const float *x = job->inputs[0];
+    const real *x = job->inputs[0];
     tenon_tensor y = *job->node->outputs[0];
-    float least = 0;
-    float most = 0;
+    real least = 0;
+    real most = 0;
     for (size_t i = 0, count = tenon_elements(&y); i < count; i++) {
         least = x[i] < least ? x[i] : least;
         most = x[i] > most ? x[i] : most;
     }
-    float scale = most > least ? (most - least) / UINT8_MAX : 1;
-    int32_t zero = (int32_t)saturate(plain_truncate(nearbyintf(-least / scale)), TENON_TYPE_UINT8);
+    float scale = most > least ? (float)(most - least) / UINT8_MAX : 1;
+    int32_t zero = (int32_t)saturate(plain_truncate(nearbyint(-least / scale)), TENON_TYPE_UINT8);
 
     y.quant = (tenon_quant){1, 0, &scale, &zero};
     plain_store_reals(job->outputs[0], &y, x, TENON_ROUNDING_HALF_EVEN);

@@ -3,20 +3,20 @@
 
 void plain_clamp_output(const plain_job *job)
 {
-    float least = tenon_attr_float(job->node, TENON_ATTR_MIN);
-    float most = tenon_attr_float(job->node, TENON_ATTR_MAX);
+    real least = tenon_attr_float(job->node, TENON_ATTR_MIN);
+    real most = tenon_attr_float(job->node, TENON_ATTR_MAX);
     size_t count = tenon_elements(job->node->outputs[0]);
     if (least == -INFINITY && most == INFINITY)
         return;
     if (job->domain == PLAIN_FLOATS) {
-        float *y = job->outputs[0];
+        real *y = job->outputs[0];
         for (size_t i = 0; i < count; i++)
             y[i] = plain_clamp(y[i], least, most);
         return;
     }
     int64_t *y = job->outputs[0];
-    int64_t low = plain_truncate(ceilf(least));
-    int64_t high = plain_truncate(floorf(most));
+    int64_t low = plain_truncate(ceil(least));
+    int64_t high = plain_truncate(floor(most));
     for (size_t i = 0; i < count; i++) {
         int64_t raised = y[i] < low ? low : y[i];
         y[i] = raised > high ? high : raised;
@@ -25,9 +25,9 @@ void plain_clamp_output(const plain_job *job)
 
 /* Two inputs */
 
-static float float_remainder(float a, float b, bool floored)
+static real real_remainder(real a, real b, bool floored)
 {
-    float rest = fmodf(a, b);
+    real rest = fmod(a, b);
     return floored && rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
@@ -64,18 +64,18 @@ static int64_t integer_power(int64_t base, int64_t exponent)
     }                                                                                                        \
     return
 
-static void float_row(tenon_op op, bool floored, const plain_walk *walk, const float *left,
-                      const float *right, float *y)
+static void real_row(tenon_op op, bool floored, const plain_walk *walk, const real *left, const real *right,
+                     real *y)
 {
-    float a;
-    float b;
+    real a;
+    real b;
     switch (op) {
     case TENON_OP_ADD: EACH_PAIR(a + b);
     case TENON_OP_SUB: EACH_PAIR(a - b);
     case TENON_OP_MUL: EACH_PAIR(a * b);
-    case TENON_OP_DIV: EACH_PAIR(floored ? floorf(a / b) : a / b);
-    case TENON_OP_MOD: EACH_PAIR(float_remainder(a, b, floored));
-    case TENON_OP_POW: EACH_PAIR(b == 2 ? a * a : powf(a, b));
+    case TENON_OP_DIV: EACH_PAIR(floored ? floor(a / b) : a / b);
+    case TENON_OP_MOD: EACH_PAIR(real_remainder(a, b, floored));
+    case TENON_OP_POW: EACH_PAIR(b == 2 ? a * a : pow(a, b));
     case TENON_OP_MAXIMUM: EACH_PAIR(plain_larger(a, b));
     case TENON_OP_MINIMUM: EACH_PAIR(plain_smaller(a, b));
     case TENON_OP_SQUARED_DIFFERENCE: EACH_PAIR((a - b) * (a - b));
@@ -137,7 +137,7 @@ tenon_status plain_binary(const plain_job *job)
                                            plain_input_shape(job, 1), NULL);
     for (; walk.dense < walk.total; plain_walk_next(&walk)) {
         if (job->domain == PLAIN_FLOATS)
-            float_row(op, floored, &walk, job->inputs[0], job->inputs[1], job->outputs[0]);
+            real_row(op, floored, &walk, job->inputs[0], job->inputs[1], job->outputs[0]);
         else
             integer_row(op, floored, &walk, job->inputs[0], job->inputs[1], job->outputs[0]);
     }
@@ -147,11 +147,11 @@ tenon_status plain_binary(const plain_job *job)
 
 /* One input */
 
-static float gelu(float x, bool approximate)
+static real gelu(real x, bool approximate)
 {
     if (approximate)
-        return 0.5F * x * (1 + tanhf((float)(M_2_SQRTPI * M_SQRT1_2) * (x + 0.044715F * x * x * x)));
-    return 0.5F * x * erfcf(-x * (float)M_SQRT1_2);
+        return 0.5F * x * (1 + tanh((real)(M_2_SQRTPI * M_SQRT1_2) * (x + (real)0.044715 * x * x * x)));
+    return 0.5F * x * erfc(-x * (real)M_SQRT1_2);
 }
 
 /* Ends a function: sets each y from its x. */
@@ -162,37 +162,37 @@ static float gelu(float x, bool approximate)
     }                                                                                                        \
     return
 
-static void map_floats(const tenon_node *node, const float *input, float *y, size_t count)
+static void map_reals(const tenon_node *node, const real *input, real *y, size_t count)
 {
-    float alpha = tenon_attr_float(node, TENON_ATTR_ALPHA);
-    float beta = tenon_attr_float(node, TENON_ATTR_BETA);
+    real alpha = tenon_attr_float(node, TENON_ATTR_ALPHA);
+    real beta = tenon_attr_float(node, TENON_ATTR_BETA);
     bool approximate = tenon_attr_int(node, TENON_ATTR_APPROXIMATE);
-    float x;
+    real x;
     switch (node->op) {
-    case TENON_OP_ABS: EACH(fabsf(x));
+    case TENON_OP_ABS: EACH(fabs(x));
     case TENON_OP_NEG: EACH(-x);
     case TENON_OP_SIGN: EACH(x > 0 ? 1 : x < 0 ? -1 : x);
     case TENON_OP_NOT: EACH(x == 0);
-    case TENON_OP_FLOOR: EACH(floorf(x));
-    case TENON_OP_CEIL: EACH(ceilf(x));
-    case TENON_OP_ROUND: EACH(nearbyintf(x));
-    case TENON_OP_SQRT: EACH(sqrtf(x));
-    case TENON_OP_RSQRT: EACH(1 / sqrtf(x));
-    case TENON_OP_EXP: EACH(expf(x));
-    case TENON_OP_LOG: EACH(logf(x));
-    case TENON_OP_SIN: EACH(sinf(x));
-    case TENON_OP_COS: EACH(cosf(x));
-    case TENON_OP_ATAN: EACH(atanf(x));
-    case TENON_OP_ERF: EACH(erff(x));
-    case TENON_OP_TANH: EACH(tanhf(x));
+    case TENON_OP_FLOOR: EACH(floor(x));
+    case TENON_OP_CEIL: EACH(ceil(x));
+    case TENON_OP_ROUND: EACH(nearbyint(x));
+    case TENON_OP_SQRT: EACH(sqrt(x));
+    case TENON_OP_RSQRT: EACH(1 / sqrt(x));
+    case TENON_OP_EXP: EACH(exp(x));
+    case TENON_OP_LOG: EACH(log(x));
+    case TENON_OP_SIN: EACH(sin(x));
+    case TENON_OP_COS: EACH(cos(x));
+    case TENON_OP_ATAN: EACH(atan(x));
+    case TENON_OP_ERF: EACH(erf(x));
+    case TENON_OP_TANH: EACH(tanh(x));
     case TENON_OP_SIGMOID: EACH(plain_sigmoid(x));
     case TENON_OP_HARD_SIGMOID: EACH(plain_clamp(alpha * x + beta, 0, 1));
     case TENON_OP_SWISH: EACH(x * plain_sigmoid(alpha * x));
     case TENON_OP_HARD_SWISH: EACH(x * plain_clamp(x + 3, 0, 6) / 6);
     case TENON_OP_GELU: EACH(gelu(x, approximate));
-    case TENON_OP_ELU: EACH(x < 0 ? alpha * expm1f(x) : x);
+    case TENON_OP_ELU: EACH(x < 0 ? alpha * expm1(x) : x);
     case TENON_OP_LEAKY_RELU: EACH(x < 0 ? alpha * x : x);
-    case TENON_OP_SOFTPLUS: EACH(plain_larger(x, 0) + log1pf(expf(-fabsf(x))));
+    case TENON_OP_SOFTPLUS: EACH(plain_larger(x, 0) + log1p(exp(-fabs(x))));
     default: EACH(x);
     }
 }
@@ -214,7 +214,7 @@ tenon_status plain_unary(const plain_job *job)
 {
     size_t count = tenon_elements(job->node->outputs[0]);
     if (job->domain == PLAIN_FLOATS)
-        map_floats(job->node, job->inputs[0], job->outputs[0], count);
+        map_reals(job->node, job->inputs[0], job->outputs[0], count);
     else
         map_integers(job->node->op, job->inputs[0], job->outputs[0], count);
     plain_clamp_output(job);
@@ -243,10 +243,10 @@ tenon_status plain_range(const plain_job *job)
 {
     size_t count = tenon_elements(job->node->outputs[0]);
     if (job->domain == PLAIN_FLOATS) {
-        double start = *(const float *)job->inputs[0];
-        double step = *(const float *)job->inputs[2];
+        double start = *(const real *)job->inputs[0];
+        double step = *(const real *)job->inputs[2];
         for (size_t i = 0; i < count; i++)
-            ((float *)job->outputs[0])[i] = (float)(start + (double)i * step);
+            ((real *)job->outputs[0])[i] = (real)(start + (double)i * step);
     } else {
         int64_t start = *(const int64_t *)job->inputs[0];
         int64_t step = *(const int64_t *)job->inputs[2];

@@ -40,7 +40,7 @@ tenon_status plain_gather(const plain_job *job)
     return TENON_OK;
 }
 
-static float combine_reals(tenon_combine combine, float old, float update)
+static real combine_reals(tenon_combine combine, real old, real update)
 {
     switch (combine) {
     case TENON_COMBINE_ADD: return old + update;
@@ -84,7 +84,7 @@ static void transfer(const plain_job *job, size_t addressed, size_t dense, size_
     tenon_combine combine = (tenon_combine)tenon_attr_int(job->node, TENON_ATTR_COMBINE);
     for (size_t i = 0; i < count; i++) {
         if (job->domain == PLAIN_FLOATS)
-            ((float *)y)[i] = combine_reals(combine, ((float *)y)[i], ((const float *)updates)[i]);
+            ((real *)y)[i] = combine_reals(combine, ((real *)y)[i], ((const real *)updates)[i]);
         else
             ((int64_t *)y)[i] = combine_integers(combine, ((int64_t *)y)[i], ((const int64_t *)updates)[i]);
     }

@@ -1,4 +1,4 @@
-/* What the plain kernels share. reference.c widens operands to float or int64 and narrows the results, so a
+/* What the plain kernels share. dispatch.c widens operands to `real` or int64 and narrows the results, so a
  * kernel knows nothing of quantisation or storage types. */
 #ifndef CPU_REFERENCE_KERNELS_H
 #define CPU_REFERENCE_KERNELS_H
@@ -6,12 +6,13 @@
 #include <tenon/plugin.h>
 #include <tenon/sdk/geometry.h>
 
-#include "pace.h"
+#include "real.h"
+#include "reference.h"
 
 typedef enum plain_domain {
     PLAIN_STORED = 1,   /* elements are as the tensors keep them */
     PLAIN_INTEGERS = 2, /* int64_t, with wrapping arithmetic */
-    PLAIN_FLOATS = 4,   /* real values as float */
+    PLAIN_FLOATS = 4,   /* real values as `real` */
 } plain_domain;
 
 /* A kernel is only called if some output has elements. Parameters can be read through the node. */
@@ -44,6 +45,28 @@ plain_kernel plain_recurrent, plain_detect_boxes;
 plain_scratch plain_matmul_scratch, plain_matmul_integer_scratch, plain_attention_scratch;
 plain_scratch plain_reduce_scratch, plain_top_k_scratch, plain_layer_norm_scratch;
 plain_scratch plain_maps_scratch, plain_resize_scratch, plain_recurrent_scratch, plain_detect_boxes_scratch;
+
+/* dispatch.c, for each width: as reference.h's functions, but `run` needs a node with results. */
+typedef struct plain_kernels {
+    tenon_status (*supports)(tenon_call *call, const tenon_node *node);
+    size_t (*scratch)(const tenon_node *node);
+    tenon_status (*run)(const reference_task *task);
+} plain_kernels;
+
+extern const plain_kernels plain_kernels_float32, plain_kernels_float64;
+
+static inline bool plain_has_results(const tenon_node *node)
+{
+    for (uint32_t i = 0; i < node->output_count; i++)
+        if (tenon_elements(node->outputs[i]))
+            return true;
+    return false;
+}
+
+static inline bool plain_states_rounding(const tenon_node *node)
+{
+    return node->op != TENON_OP_RESIZE && tenon_attr_find(node, TENON_ATTR_ROUNDING);
+}
 
 static inline const void *plain_optional(const plain_job *job, uint32_t index)
 {
@@ -96,26 +119,26 @@ static inline void plain_move(void *to, const void *from, size_t bytes)
 }
 
 /* NaN stays, and `most` wins over `least`. */
-static inline float plain_clamp(float value, float least, float most)
+static inline real plain_clamp(real value, real least, real most)
 {
     value = value < least ? least : value;
     return value > most ? most : value;
 }
 
-/* Unlike fmaxf() and fminf(), these pass NaN on. */
-static inline float plain_larger(float a, float b)
+/* Unlike fmax() and fmin(), these pass NaN on. */
+static inline real plain_larger(real a, real b)
 {
     return a > b || isnan(a) ? a : b;
 }
 
-static inline float plain_smaller(float a, float b)
+static inline real plain_smaller(real a, real b)
 {
     return a < b || isnan(a) ? a : b;
 }
 
-static inline float plain_sigmoid(float x)
+static inline real plain_sigmoid(real x)
 {
-    return 1 / (1 + expf(-x));
+    return 1 / (1 + exp(-x));
 }
 
 static inline int64_t plain_add(int64_t a, int64_t b)
@@ -135,13 +158,13 @@ static inline int64_t plain_multiply(int64_t a, int64_t b)
 
 /* convert.c */
 
-void plain_load_reals(float *to, const tenon_tensor *tensor, const void *from);
-void plain_store_reals(void *to, const tenon_tensor *tensor, const float *from, tenon_rounding rounding);
+void plain_load_reals(real *to, const tenon_tensor *tensor, const void *from);
+void plain_store_reals(void *to, const tenon_tensor *tensor, const real *from, tenon_rounding rounding);
 void plain_load_integers(int64_t *to, tenon_type type, const void *from, size_t count);
 void plain_store_integers(void *to, tenon_type type, const int64_t *from, size_t count);
 void plain_store_integer(void *to, tenon_type type, size_t index, int64_t value);
 /* Toward zero and saturating; NaN gives 0. */
-int64_t plain_truncate(float value);
+int64_t plain_truncate(real value);
 /* Elements of a tensor with one scale or none, into the type and quantisation of another. */
 void plain_requantise(void *to, const tenon_tensor *target, const void *from, const tenon_tensor *source,
                       size_t count);
@@ -197,7 +220,7 @@ void plain_start_from_bias(const plain_job *job);
 tenon_shape plain_reduced_shape(const tenon_node *node);
 
 /* normalise.c; x and y may be the same. */
-void plain_softmax(float *y, const float *x, size_t count, size_t step, float beta);
+void plain_softmax(real *y, const real *x, size_t count, size_t step, real beta);
 
 /* rank.c: a heap that yields the largest key first, and among equals the lowest index. */
 
@@ -206,8 +229,8 @@ typedef struct plain_ranked {
     size_t index;
 } plain_ranked;
 
-/* An integer that sorts as the float does, with NaN largest. */
-int64_t plain_key_of(float value);
+/* An integer that sorts as the number does, with NaN largest. */
+int64_t plain_key_of(double value);
 void plain_rank(plain_ranked *heap, size_t count);
 size_t plain_take_best(plain_ranked *heap, size_t *count);
 

@@ -1,13 +1,21 @@
 if BUILD_CPU
-noinst_LTLIBRARIES += plugins/cpu/reference/libreference.la
+noinst_LTLIBRARIES += plugins/cpu/reference/libreference.la plugins/cpu/reference/libdouble.la
 
-plugins_cpu_reference_libreference_la_SOURCES = \
-	plugins/cpu/reference/convert.c plugins/cpu/reference/copy.c plugins/cpu/reference/detect.c \
-	plugins/cpu/reference/elementwise.c plugins/cpu/reference/index.c plugins/cpu/reference/kernels.h \
-	plugins/cpu/reference/normalise.c plugins/cpu/reference/product.c plugins/cpu/reference/rank.c \
-	plugins/cpu/reference/recurrent.c plugins/cpu/reference/reduce.c plugins/cpu/reference/reference.c \
-	plugins/cpu/reference/reference.h plugins/cpu/reference/sample.c plugins/cpu/reference/walk.c \
-	plugins/cpu/reference/window.c plugins/cpu/reference/pace.h
+# Built for float, and again for double: see real.h.
+reference_real_sources = \
+	plugins/cpu/reference/convert.c plugins/cpu/reference/dispatch.c plugins/cpu/reference/elementwise.c \
+	plugins/cpu/reference/index.c plugins/cpu/reference/normalise.c plugins/cpu/reference/product.c \
+	plugins/cpu/reference/rank.c plugins/cpu/reference/recurrent.c plugins/cpu/reference/reduce.c \
+	plugins/cpu/reference/sample.c plugins/cpu/reference/window.c
+
+plugins_cpu_reference_libreference_la_SOURCES = $(reference_real_sources) \
+	plugins/cpu/reference/copy.c plugins/cpu/reference/detect.c plugins/cpu/reference/kernels.h \
+	plugins/cpu/reference/pace.h plugins/cpu/reference/real.h plugins/cpu/reference/reference.c \
+	plugins/cpu/reference/reference.h plugins/cpu/reference/walk.c
+plugins_cpu_reference_libreference_la_LIBADD = plugins/cpu/reference/libdouble.la
+
+plugins_cpu_reference_libdouble_la_SOURCES = $(reference_real_sources)
+plugins_cpu_reference_libdouble_la_CFLAGS = $(AM_CFLAGS) -DREAL_IS_DOUBLE
 
 include tests/reference/local.mk
 endif

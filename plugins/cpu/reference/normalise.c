@@ -2,38 +2,38 @@
 #include "kernels.h"
 
 /* The element whose exponent is largest. Subtracting it keeps exp() from overflowing. */
-static float peak(const float *x, size_t count, size_t step, float beta)
+static real peak(const real *x, size_t count, size_t step, real beta)
 {
-    float best = count ? x[0] : 0;
+    real best = count ? x[0] : 0;
     for (size_t i = 1; i < count; i++)
         best = beta < 0 ? plain_smaller(best, x[i * step]) : plain_larger(best, x[i * step]);
     return best;
 }
 
-void plain_softmax(float *y, const float *x, size_t count, size_t step, float beta)
+void plain_softmax(real *y, const real *x, size_t count, size_t step, real beta)
 {
-    float offset = peak(x, count, step, beta);
+    real offset = peak(x, count, step, beta);
     double sum = 0;
     for (size_t i = 0; i < count; i++) {
-        y[i * step] = expf(beta * (x[i * step] - offset));
+        y[i * step] = exp(beta * (x[i * step] - offset));
         sum += y[i * step];
     }
     for (size_t i = 0; i < count; i++)
-        y[i * step] /= (float)sum;
+        y[i * step] /= (real)sum;
 }
 
-static void log_softmax(float *y, const float *x, size_t count, size_t step)
+static void log_softmax(real *y, const real *x, size_t count, size_t step)
 {
-    float offset = peak(x, count, step, 1);
+    real offset = peak(x, count, step, 1);
     double sum = 0;
     for (size_t i = 0; i < count; i++)
-        sum += expf(x[i * step] - offset);
-    float logarithm = count ? (float)log(sum) : 0;
+        sum += exp(x[i * step] - offset);
+    real logarithm = count ? (real)log(sum) : 0;
     for (size_t i = 0; i < count; i++)
         y[i * step] = x[i * step] - offset - logarithm;
 }
 
-static double sum_of_squares(const float *x, size_t first, size_t end, size_t step)
+static double sum_of_squares(const real *x, size_t first, size_t end, size_t step)
 {
     double sum = 0;
     for (size_t i = first; i < end; i++)
@@ -41,25 +41,25 @@ static double sum_of_squares(const float *x, size_t first, size_t end, size_t st
     return sum;
 }
 
-static void l2_normalize(float *y, const float *x, size_t count, size_t step, float epsilon)
+static void l2_normalize(real *y, const real *x, size_t count, size_t step, real epsilon)
 {
-    float divisor = plain_larger((float)sqrt(sum_of_squares(x, 0, count, step)), epsilon);
+    real divisor = plain_larger((real)sqrt(sum_of_squares(x, 0, count, step)), epsilon);
     for (size_t i = 0; i < count; i++)
         y[i * step] = divisor == 0 ? 0 : x[i * step] / divisor;
 }
 
-static void local_response(const plain_job *job, float *y, const float *x, size_t count, size_t step)
+static void local_response(const plain_job *job, real *y, const real *x, size_t count, size_t step)
 {
     const tenon_node *node = job->node;
     size_t window = (size_t)tenon_attr_int(node, TENON_ATTR_WINDOW);
-    float alpha = tenon_attr_float(node, TENON_ATTR_ALPHA);
-    float beta = tenon_attr_float(node, TENON_ATTR_BETA);
-    float epsilon = tenon_attr_float(node, TENON_ATTR_EPSILON);
+    real alpha = tenon_attr_float(node, TENON_ATTR_ALPHA);
+    real beta = tenon_attr_float(node, TENON_ATTR_BETA);
+    real epsilon = tenon_attr_float(node, TENON_ATTR_EPSILON);
     size_t before = (window - 1) / 2;
     for (size_t i = 0; i < count && reference_goes_on(job->pace, window); i++) {
         size_t end = i + window - before;
         double sum = sum_of_squares(x, i > before ? i - before : 0, end < count ? end : count, step);
-        y[i * step] = x[i * step] / powf(epsilon + alpha * (float)sum, beta);
+        y[i * step] = x[i * step] / pow(epsilon + alpha * (real)sum, beta);
     }
 }
 
@@ -67,15 +67,15 @@ tenon_status plain_along_axis(const plain_job *job)
 {
     const tenon_node *node = job->node;
     plain_split split = plain_split_at_axis(node);
-    float beta = tenon_attr_float(node, TENON_ATTR_BETA);
-    float epsilon = tenon_attr_float(node, TENON_ATTR_EPSILON);
+    real beta = tenon_attr_float(node, TENON_ATTR_BETA);
+    real epsilon = tenon_attr_float(node, TENON_ATTR_EPSILON);
     for (size_t outer = 0; outer < split.outer; outer++) {
         for (size_t inner = 0; inner < split.inner; inner++) {
             if (!reference_goes_on(job->pace, split.size))
                 return TENON_OK;
             size_t first = outer * split.size * split.inner + inner;
-            const float *x = (const float *)job->inputs[0] + first;
-            float *y = (float *)job->outputs[0] + first;
+            const real *x = (const real *)job->inputs[0] + first;
+            real *y = (real *)job->outputs[0] + first;
             switch (node->op) {
             case TENON_OP_SOFTMAX: plain_softmax(y, x, split.size, split.inner, beta); break;
             case TENON_OP_LOG_SOFTMAX: log_softmax(y, x, split.size, split.inner); break;
@@ -90,16 +90,16 @@ tenon_status plain_along_axis(const plain_job *job)
 tenon_status plain_batch_norm(const plain_job *job)
 {
     plain_split split = plain_split_at_axis(job->node);
-    float epsilon = tenon_attr_float(job->node, TENON_ATTR_EPSILON);
-    const float *x = job->inputs[0];
-    const float *scale = job->inputs[1];
-    const float *bias = job->inputs[2];
-    const float *mean = job->inputs[3];
-    const float *variance = job->inputs[4];
-    float *y = job->outputs[0];
+    real epsilon = tenon_attr_float(job->node, TENON_ATTR_EPSILON);
+    const real *x = job->inputs[0];
+    const real *scale = job->inputs[1];
+    const real *bias = job->inputs[2];
+    const real *mean = job->inputs[3];
+    const real *variance = job->inputs[4];
+    real *y = job->outputs[0];
     for (size_t outer = 0; outer < split.outer; outer++) {
         for (size_t c = 0; c < split.size; c++) {
-            float factor = scale[c] / sqrtf(variance[c] + epsilon);
+            real factor = scale[c] / sqrt(variance[c] + epsilon);
             for (size_t inner = 0; inner < split.inner; inner++)
                 *y++ = (*x++ - mean[c]) * factor + bias[c];
         }
@@ -120,7 +120,7 @@ uint64_t plain_layer_norm_scratch(const tenon_node *node)
 
 static void measure(const plain_job *job, const plain_walk *start, moments *groups, size_t count)
 {
-    const float *x = job->inputs[0];
+    const real *x = job->inputs[0];
     size_t members = start->total / count;
     double epsilon = tenon_attr_float(job->node, TENON_ATTR_EPSILON);
     memset(groups, 0, count * sizeof *groups);
@@ -145,10 +145,10 @@ static void measure(const plain_job *job, const plain_walk *start, moments *grou
 
 tenon_status plain_layer_norm(const plain_job *job)
 {
-    const float *x = job->inputs[0];
-    const float *scale = plain_optional(job, 1);
-    const float *bias = plain_optional(job, 2);
-    float *y = job->outputs[0];
+    const real *x = job->inputs[0];
+    const real *scale = plain_optional(job, 1);
+    const real *bias = plain_optional(job, 2);
+    real *y = job->outputs[0];
     moments *groups = job->scratch;
     tenon_shape reduced = plain_reduced_shape(job->node);
     plain_walk walk =
@@ -159,7 +159,7 @@ tenon_status plain_layer_norm(const plain_job *job)
     for (; walk.dense < walk.total; plain_walk_next(&walk)) {
         for (ptrdiff_t i = 0; i < (ptrdiff_t)walk.length; i++) {
             const moments *group = &groups[walk.at[0] + i * walk.step[0]];
-            float value = (float)((*x++ - group->mean) * group->spread);
+            real value = (real)((*x++ - group->mean) * group->spread);
             value *= scale ? scale[walk.at[1] + i * walk.step[1]] : 1;
             *y++ = bias ? value + bias[walk.at[2] + i * walk.step[2]] : value;
         }

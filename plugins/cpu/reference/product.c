@@ -4,10 +4,10 @@
 enum { LANES = 8 };
 
 /* Separate partial sums lose less precision, and let the compiler use vectors. */
-static float dot(const float *a, const float *b, size_t count)
+static real dot(const real *a, const real *b, size_t count)
 {
-    float partial[LANES] = {0};
-    float sum = 0;
+    real partial[LANES] = {0};
+    real sum = 0;
     size_t i = 0;
     for (; i + LANES <= count; i += LANES)
         for (size_t lane = 0; lane < LANES; lane++)
@@ -30,17 +30,17 @@ static int64_t integer_dot(const int64_t *a, const int64_t *b, size_t count)
 void plain_add_dots(plain_domain domain, void *y, const void *x, const void *rows, size_t count,
                     size_t stride, size_t depth)
 {
-    float *reals = y;
+    real *reals = y;
     int64_t *integers = y;
     for (size_t r = 0; r < count; r++) {
         if (domain == PLAIN_FLOATS)
-            reals[r] += dot(x, (const float *)rows + r * stride, depth);
+            reals[r] += dot(x, (const real *)rows + r * stride, depth);
         else
             integers[r] = plain_add(integers[r], integer_dot(x, (const int64_t *)rows + r * stride, depth));
     }
 }
 
-static void add_scaled(float *restrict y, float factor, const float *restrict row, size_t count)
+static void add_scaled(real *restrict y, real factor, const real *restrict row, size_t count)
 {
     size_t i = 0;
     for (; i + LANES <= count; i += LANES)
@@ -62,14 +62,14 @@ static void add_mixture(plain_domain domain, void *y, const void *x, const void 
 {
     for (size_t k = 0; k < depth; k++) {
         if (domain == PLAIN_FLOATS)
-            add_scaled(y, ((const float *)x)[k], (const float *)matrix + k * count, count);
+            add_scaled(y, ((const real *)x)[k], (const real *)matrix + k * count, count);
         else
             add_scaled_integers(y, ((const int64_t *)x)[k], (const int64_t *)matrix + k * count, count);
     }
 }
 
 /* Under quantised operands, a bias without scales of its own counts in steps of their product. */
-static void scale_plain_bias(const tenon_node *node, float *bias, size_t count)
+static void scale_plain_bias(const tenon_node *node, real *bias, size_t count)
 {
     const tenon_quant *x = &node->inputs[0]->quant;
     const tenon_quant *weights = &node->inputs[1]->quant;
@@ -197,21 +197,21 @@ tenon_status plain_matmul_integer(const plain_job *job)
 
 uint64_t plain_attention_scratch(const tenon_node *node)
 {
-    return (uint64_t)plain_dim_from_end(&node->inputs[1]->shape, 2) * sizeof(float);
+    return (uint64_t)plain_dim_from_end(&node->inputs[1]->shape, 2) * sizeof(real);
 }
 
-static void attend(const plain_job *job, const float *const operands[4], float *y)
+static void attend(const plain_job *job, const real *const operands[4], real *y)
 {
     const tenon_shape *shape = plain_output_shape(job);
     size_t depth = plain_dim_from_end(plain_input_shape(job, 0), 1);
     size_t keys = plain_dim_from_end(plain_input_shape(job, 1), 2);
     size_t columns = plain_dim_from_end(shape, 1);
-    const float *mask = operands[3];
+    const real *mask = operands[3];
     plain_strides strides = plain_strides_of(mask ? plain_input_shape(job, 3) : NULL, shape->rank);
     size_t query_step = (size_t)strides.of[shape->rank - 2];
     size_t key_step = (size_t)strides.of[shape->rank - 1];
-    float scale = tenon_attr_float(job->node, TENON_ATTR_SCALE);
-    float *scores = job->scratch;
+    real scale = tenon_attr_float(job->node, TENON_ATTR_SCALE);
+    real *scores = job->scratch;
 
     for (size_t query = 0; query < plain_dim_from_end(shape, 2); query++, y += columns) {
         if (!reference_goes_on(job->pace, (uint64_t)keys * (depth + columns + 1)))
@@ -232,12 +232,12 @@ tenon_status plain_attention(const plain_job *job)
     const tenon_shape *shape = plain_output_shape(job);
     size_t size = tenon_shape_product(shape, shape->rank - 2, shape->rank);
     for (size_t matrix = 0; matrix < tenon_shape_product(shape, 0, shape->rank - 2); matrix++) {
-        const float *operands[4] = {NULL};
+        const real *operands[4] = {NULL};
         for (uint32_t i = 0; i < 4; i++)
             if (i < 3 || tenon_input(job->node, i))
                 operands[i] =
-                    (const float *)job->inputs[i] + matrix_start(plain_input_shape(job, i), shape, matrix);
-        attend(job, operands, (float *)job->outputs[0] + matrix * size);
+                    (const real *)job->inputs[i] + matrix_start(plain_input_shape(job, i), shape, matrix);
+        attend(job, operands, (real *)job->outputs[0] + matrix * size);
     }
     return TENON_OK;
 }

@@ -1,13 +1,13 @@
 /* Operators that order elements. The C library's sort is of no use: it may allocate, and is not stable. */
 #include "kernels.h"
 
-int64_t plain_key_of(float value)
+int64_t plain_key_of(double value)
 {
-    int32_t bits;
+    int64_t bits;
     memcpy(&bits, &value, sizeof bits);
     if (isnan(value))
-        return INT32_MAX;
-    return bits < 0 ? -(int64_t)(bits & INT32_MAX) : bits;
+        return INT64_MAX;
+    return bits < 0 ? -(bits & INT64_MAX) : bits;
 }
 
 static bool goes_before(plain_ranked a, plain_ranked b)
@@ -44,7 +44,7 @@ size_t plain_take_best(plain_ranked *heap, size_t *count)
 
 static int64_t key_at(const plain_job *job, size_t at, bool smallest)
 {
-    int64_t key = job->domain == PLAIN_FLOATS ? plain_key_of(((const float *)job->inputs[0])[at])
+    int64_t key = job->domain == PLAIN_FLOATS ? plain_key_of(((const real *)job->inputs[0])[at])
                                               : ((const int64_t *)job->inputs[0])[at];
     return smallest ? ~key : key;
 }

@@ -10,13 +10,13 @@ typedef struct cell {
     size_t depth;  /* of x */
     size_t units;  /* of each gate */
     size_t hidden; /* of h */
-    float *gates;  /* all of them, for one step */
-    float *spare;  /* as large as the gates */
+    real *gates;   /* all of them, for one step */
+    real *spare;   /* as large as the gates */
 } cell;
 
 uint64_t plain_recurrent_scratch(const tenon_node *node)
 {
-    return 2 * (uint64_t)node->inputs[WEIGHTS]->shape.dims[0] * sizeof(float);
+    return 2 * (uint64_t)node->inputs[WEIGHTS]->shape.dims[0] * sizeof(real);
 }
 
 static tenon_activation activation_at(const cell *c, uint32_t place, tenon_activation usual)
@@ -25,10 +25,10 @@ static tenon_activation activation_at(const cell *c, uint32_t place, tenon_activ
     return attr && place < attr->count ? (tenon_activation)((const int32_t *)attr->values)[place] : usual;
 }
 
-static float activate(tenon_activation activation, float x)
+static real activate(tenon_activation activation, real x)
 {
     switch (activation) {
-    case TENON_ACTIVATION_TANH: return tanhf(x);
+    case TENON_ACTIVATION_TANH: return tanh(x);
     case TENON_ACTIVATION_SIGMOID: return plain_sigmoid(x);
     case TENON_ACTIVATION_RELU: return plain_clamp(x, 0, INFINITY);
     case TENON_ACTIVATION_RELU6: return plain_clamp(x, 0, 6);
@@ -37,40 +37,40 @@ static float activate(tenon_activation activation, float x)
 }
 
 /* Adds one gate's part of an optional vector. */
-static void add_part(const cell *c, float *values, uint32_t input, size_t gate)
+static void add_part(const cell *c, real *values, uint32_t input, size_t gate)
 {
-    const float *vector = plain_optional(c->job, input);
+    const real *vector = plain_optional(c->job, input);
     for (size_t i = 0; vector && i < c->units; i++)
         values[i] += vector[gate * c->units + i];
 }
 
-static void add_recurrence(const cell *c, float *values, size_t gate, const float *h)
+static void add_recurrence(const cell *c, real *values, size_t gate, const real *h)
 {
-    const float *rows = (const float *)c->job->inputs[RECURRENT] + gate * c->units * c->hidden;
+    const real *rows = (const real *)c->job->inputs[RECURRENT] + gate * c->units * c->hidden;
     plain_add_dots(PLAIN_FLOATS, values, h, rows, c->units, c->hidden, c->hidden);
 }
 
 /* Sets a gate to its weights times x. */
-static float *start_gate(const cell *c, size_t gate, const float *x)
+static real *start_gate(const cell *c, size_t gate, const real *x)
 {
-    float *values = c->gates + gate * c->units;
-    const float *rows = (const float *)c->job->inputs[WEIGHTS] + gate * c->units * c->depth;
+    real *values = c->gates + gate * c->units;
+    const real *rows = (const real *)c->job->inputs[WEIGHTS] + gate * c->units * c->depth;
     memset(values, 0, c->units * sizeof *values);
     plain_add_dots(PLAIN_FLOATS, values, x, rows, c->units, c->depth, c->depth);
     return values;
 }
 
-static const float *finish_gate(const cell *c, size_t gate, tenon_activation activation)
+static const real *finish_gate(const cell *c, size_t gate, tenon_activation activation)
 {
-    float *values = c->gates + gate * c->units;
-    float clip = tenon_attr_float(c->job->node, TENON_ATTR_GATE_CLIP);
+    real *values = c->gates + gate * c->units;
+    real clip = tenon_attr_float(c->job->node, TENON_ATTR_GATE_CLIP);
     add_part(c, values, BIAS, gate);
     for (size_t i = 0; i < c->units; i++)
         values[i] = activate(activation, plain_clamp(values[i], -clip, clip));
     return values;
 }
 
-static void normalise_gate(float *values, const float *scales, size_t count)
+static void normalise_gate(real *values, const real *scales, size_t count)
 {
     double mean = 0;
     double variance = 0;
@@ -80,16 +80,16 @@ static void normalise_gate(float *values, const float *scales, size_t count)
         variance += (values[i] - mean) * (values[i] - mean) / (double)count;
     double factor = 1 / sqrt(variance + 1e-8); /* TensorFlow Lite's epsilon */
     for (size_t i = 0; i < count; i++)
-        values[i] = (float)((values[i] - mean) * factor) * scales[i];
+        values[i] = (real)((values[i] - mean) * factor) * scales[i];
 }
 
 enum { GATE_I, GATE_F, GATE_G, GATE_O };
 
-static const float *lstm_gate(const cell *c, size_t gate, const float *x, const float *h, const float *state)
+static const real *lstm_gate(const cell *c, size_t gate, const real *x, const real *h, const real *state)
 {
-    const float *peephole = gate == GATE_G ? NULL : plain_optional(c->job, LSTM_PEEPHOLE);
-    const float *norm = plain_optional(c->job, LSTM_NORM);
-    float *values = start_gate(c, gate, x);
+    const real *peephole = gate == GATE_G ? NULL : plain_optional(c->job, LSTM_PEEPHOLE);
+    const real *norm = plain_optional(c->job, LSTM_NORM);
+    real *values = start_gate(c, gate, x);
     add_recurrence(c, values, gate, h);
     for (size_t i = 0; peephole && i < c->units; i++)
         values[i] += peephole[(gate == GATE_O ? 2 : gate) * c->units + i] * state[i];
@@ -100,11 +100,11 @@ static const float *lstm_gate(const cell *c, size_t gate, const float *x, const 
                                       : activation_at(c, 0, TENON_ACTIVATION_SIGMOID));
 }
 
-static void project(const cell *c, const float *values, float *h)
+static void project(const cell *c, const real *values, real *h)
 {
-    const float *bias = plain_optional(c->job, LSTM_PROJECTION_BIAS);
-    float least = tenon_attr_float(c->job->node, TENON_ATTR_MIN);
-    float most = tenon_attr_float(c->job->node, TENON_ATTR_MAX);
+    const real *bias = plain_optional(c->job, LSTM_PROJECTION_BIAS);
+    real least = tenon_attr_float(c->job->node, TENON_ATTR_MIN);
+    real most = tenon_attr_float(c->job->node, TENON_ATTR_MAX);
     for (size_t i = 0; i < c->hidden; i++)
         h[i] = bias ? bias[i] : 0;
     plain_add_dots(PLAIN_FLOATS, h, values, c->job->inputs[LSTM_PROJECTION], c->hidden, c->units, c->units);
@@ -112,19 +112,19 @@ static void project(const cell *c, const float *values, float *h)
         h[i] = plain_clamp(h[i], least, most);
 }
 
-static void lstm_step(const cell *c, const float *x, float *h, float *state)
+static void lstm_step(const cell *c, const real *x, real *h, real *state)
 {
-    const float *input = lstm_gate(c, GATE_I, x, h, state);
-    const float *forget = lstm_gate(c, GATE_F, x, h, state);
-    const float *candidate = lstm_gate(c, GATE_G, x, h, state);
-    float clip = tenon_attr_float(c->job->node, TENON_ATTR_CELL_CLIP);
+    const real *input = lstm_gate(c, GATE_I, x, h, state);
+    const real *forget = lstm_gate(c, GATE_F, x, h, state);
+    const real *candidate = lstm_gate(c, GATE_G, x, h, state);
+    real clip = tenon_attr_float(c->job->node, TENON_ATTR_CELL_CLIP);
     for (size_t i = 0; i < c->units; i++)
         state[i] = plain_clamp(forget[i] * state[i] + input[i] * candidate[i], -clip, clip);
 
-    const float *output = lstm_gate(c, GATE_O, x, h, state);
+    const real *output = lstm_gate(c, GATE_O, x, h, state);
     tenon_activation activation = activation_at(c, 2, TENON_ACTIVATION_TANH);
     bool projects = tenon_input(c->job->node, LSTM_PROJECTION);
-    float *result = projects ? c->spare : h;
+    real *result = projects ? c->spare : h;
     for (size_t i = 0; i < c->units; i++)
         result[i] = output[i] * activate(activation, state[i]);
     if (projects)
@@ -133,16 +133,16 @@ static void lstm_step(const cell *c, const float *x, float *h, float *state)
 
 enum { GATE_Z, GATE_R, GATE_N };
 
-static const float *gru_gate(const cell *c, size_t gate, const float *x, const float *h,
-                             tenon_activation activation)
+static const real *gru_gate(const cell *c, size_t gate, const real *x, const real *h,
+                            tenon_activation activation)
 {
-    float *values = start_gate(c, gate, x);
+    real *values = start_gate(c, gate, x);
     add_recurrence(c, values, gate, h);
     add_part(c, values, GRU_RECURRENT_BIAS, gate);
     return finish_gate(c, gate, activation);
 }
 
-static const float *gru_candidate(const cell *c, const float *x, const float *h, const float *reset)
+static const real *gru_candidate(const cell *c, const real *x, const real *h, const real *reset)
 {
     tenon_activation activation = activation_at(c, 1, TENON_ACTIVATION_TANH);
     if (!tenon_attr_int(c->job->node, TENON_ATTR_RESET_AFTER)) {
@@ -150,7 +150,7 @@ static const float *gru_candidate(const cell *c, const float *x, const float *h,
             c->spare[i] = reset[i] * h[i];
         return gru_gate(c, GATE_N, x, c->spare, activation);
     }
-    float *values = start_gate(c, GATE_N, x);
+    real *values = start_gate(c, GATE_N, x);
     memset(c->spare, 0, c->units * sizeof *c->spare);
     add_recurrence(c, c->spare, GATE_N, h);
     add_part(c, c->spare, GRU_RECURRENT_BIAS, GATE_N);
@@ -159,25 +159,25 @@ static const float *gru_candidate(const cell *c, const float *x, const float *h,
     return finish_gate(c, GATE_N, activation);
 }
 
-static void gru_step(const cell *c, const float *x, float *h)
+static void gru_step(const cell *c, const real *x, real *h)
 {
     tenon_activation activation = activation_at(c, 0, TENON_ACTIVATION_SIGMOID);
-    const float *update = gru_gate(c, GATE_Z, x, h, activation);
-    const float *candidate = gru_candidate(c, x, h, gru_gate(c, GATE_R, x, h, activation));
+    const real *update = gru_gate(c, GATE_Z, x, h, activation);
+    const real *candidate = gru_candidate(c, x, h, gru_gate(c, GATE_R, x, h, activation));
     for (size_t i = 0; i < c->units; i++)
         h[i] = (1 - update[i]) * candidate[i] + update[i] * h[i];
 }
 
-static void rnn_step(const cell *c, const float *x, float *h)
+static void rnn_step(const cell *c, const real *x, real *h)
 {
     add_recurrence(c, start_gate(c, 0, x), 0, h);
     memcpy(h, finish_gate(c, 0, activation_at(c, 0, TENON_ACTIVATION_TANH)), c->units * sizeof *h);
 }
 
 /* The last-state outputs hold the state all along. */
-static void start_state(const plain_job *job, uint32_t output, const float *first)
+static void start_state(const plain_job *job, uint32_t output, const real *first)
 {
-    size_t bytes = tenon_elements(job->node->outputs[output]) * sizeof(float);
+    size_t bytes = tenon_elements(job->node->outputs[output]) * sizeof(real);
     if (first)
         memcpy(job->outputs[output], first, bytes);
     else
@@ -189,19 +189,19 @@ static void run_sequence(const cell *c, size_t item, size_t length)
     const plain_job *job = c->job;
     size_t batch = (size_t)plain_input_shape(job, X)->dims[1];
     bool reverse = tenon_attr_int(job->node, TENON_ATTR_REVERSE);
-    float *h = (float *)job->outputs[1] + item * c->hidden;
+    real *h = (real *)job->outputs[1] + item * c->hidden;
     uint64_t work =
         (uint64_t)tenon_elements(job->node->inputs[WEIGHTS]) + tenon_elements(job->node->inputs[RECURRENT]);
     for (size_t step = 0; step < length && reference_goes_on(job->pace, work); step++) {
         size_t row = (reverse ? length - 1 - step : step) * batch + item;
-        const float *x = (const float *)job->inputs[X] + row * c->depth;
+        const real *x = (const real *)job->inputs[X] + row * c->depth;
         if (job->node->op == TENON_OP_LSTM)
-            lstm_step(c, x, h, (float *)job->outputs[2] + item * c->units);
+            lstm_step(c, x, h, (real *)job->outputs[2] + item * c->units);
         else if (job->node->op == TENON_OP_GRU)
             gru_step(c, x, h);
         else
             rnn_step(c, x, h);
-        memcpy((float *)job->outputs[0] + row * c->hidden, h, c->hidden * sizeof *h);
+        memcpy((real *)job->outputs[0] + row * c->hidden, h, c->hidden * sizeof *h);
     }
 }
 
@@ -218,7 +218,7 @@ tenon_status plain_recurrent(const plain_job *job)
                                                     : 1),
               .hidden = (size_t)plain_input_shape(job, RECURRENT)->dims[1],
               .gates = job->scratch,
-              .spare = (float *)job->scratch + rows};
+              .spare = (real *)job->scratch + rows};
 
     start_state(job, 0, NULL);
     start_state(job, 1, plain_optional(job, H));

@@ -16,12 +16,12 @@ tenon_shape plain_reduced_shape(const tenon_node *node)
     return shape;
 }
 
-static double combine_reals(tenon_op op, double total, float x)
+static double combine_reals(tenon_op op, double total, real x)
 {
     switch (op) {
     case TENON_OP_REDUCE_PRODUCT: return total * x;
-    case TENON_OP_REDUCE_MAX: return plain_larger((float)total, x);
-    case TENON_OP_REDUCE_MIN: return plain_smaller((float)total, x);
+    case TENON_OP_REDUCE_MAX: return plain_larger((real)total, x);
+    case TENON_OP_REDUCE_MIN: return plain_smaller((real)total, x);
     default: return total + x;
     }
 }
@@ -29,8 +29,8 @@ static double combine_reals(tenon_op op, double total, float x)
 static void reduce_reals(const plain_job *job, plain_walk walk, size_t count)
 {
     tenon_op op = job->node->op;
-    const float *x = job->inputs[0];
-    float *y = job->outputs[0];
+    const real *x = job->inputs[0];
+    real *y = job->outputs[0];
     double *totals = job->scratch;
     double start = op == TENON_OP_REDUCE_MAX   ? -INFINITY
                    : op == TENON_OP_REDUCE_MIN ? INFINITY
@@ -45,7 +45,7 @@ static void reduce_reals(const plain_job *job, plain_walk walk, size_t count)
             *total = combine_reals(op, *total, x[walk.dense + i]);
     }
     for (size_t i = 0; i < count; i++)
-        y[i] = divisor ? (float)(totals[i] / (double)divisor) : NAN;
+        y[i] = divisor ? (real)(totals[i] / (double)divisor) : NAN;
 }
 
 static int64_t combine_integers(tenon_op op, int64_t total, int64_t x)
@@ -104,11 +104,11 @@ tenon_status plain_reduce(const plain_job *job)
 /* y[to..] = y[before..] + x[added..] */
 static void add_row(const plain_job *job, size_t to, size_t before, size_t added, size_t count)
 {
-    float *reals = job->outputs[0];
+    real *reals = job->outputs[0];
     int64_t *integers = job->outputs[0];
     for (size_t i = 0; i < count; i++) {
         if (job->domain == PLAIN_FLOATS)
-            reals[to + i] = reals[before + i] + ((const float *)job->inputs[0])[added + i];
+            reals[to + i] = reals[before + i] + ((const real *)job->inputs[0])[added + i];
         else
             integers[to + i] = plain_add(integers[before + i], ((const int64_t *)job->inputs[0])[added + i]);
     }

@@ -1,341 +1,40 @@
-/* Picks a node's kernel and number domain, and converts its operands to and from that domain. */
+/* Chooses between the integer kernels and the two widths of the plain ones. */
 #include "reference.h"
 
 #include "kernels.h"
 
-enum { MOST_INPUTS = 11, MOST_OUTPUTS = 4 }; /* of any operator but concat */
-enum { STORED = PLAIN_STORED, FLOATS = PLAIN_FLOATS, NUMBERS = PLAIN_INTEGERS | PLAIN_FLOATS };
-
-#define OPERAND(index) (1U << (index))
-
-typedef struct entry {
-    plain_kernel *run;
-    unsigned domains;
-    plain_scratch *scratch;
-    unsigned stored_inputs; /* indices, parameters and the like, which are never converted */
-    unsigned stored_outputs;
-} entry;
-
-#define KERNEL(name, ...) ((entry){.run = plain_##name, .domains = __VA_ARGS__})
-
-static entry elementwise_entry(tenon_op op)
-{
-    switch (op) {
-    case TENON_OP_ABS:
-    case TENON_OP_NEG:
-    case TENON_OP_SIGN:
-    case TENON_OP_NOT:
-    case TENON_OP_FLOOR:
-    case TENON_OP_CEIL:
-    case TENON_OP_ROUND:
-    case TENON_OP_CLAMP: return KERNEL(unary, NUMBERS);
-    default: break;
-    }
-    switch (tenon_op_family(op)) {
-    case TENON_FAMILY_UNARY: return KERNEL(unary, FLOATS);
-    case TENON_FAMILY_BINARY:
-    case TENON_FAMILY_COMPARE: return KERNEL(binary, NUMBERS);
-    case TENON_FAMILY_REDUCE: return KERNEL(reduce, NUMBERS, .scratch = plain_reduce_scratch);
-    default: return (entry){0};
-    }
-}
-
-static bool stored_like_output(const tenon_node *node, uint32_t index)
-{
-    return node->inputs[index]->type == node->outputs[0]->type &&
-           tenon_quant_equal(&node->inputs[index]->quant, &node->outputs[0]->quant);
-}
-
-static unsigned scatter_domains(const tenon_node *node)
-{
-    return tenon_attr_int(node, TENON_ATTR_COMBINE) == TENON_COMBINE_REPLACE ? STORED : NUMBERS;
-}
-
-static unsigned select_domains(const tenon_node *node)
-{
-    return stored_like_output(node, 1) && stored_like_output(node, 2) ? STORED : FLOATS;
-}
-
-static unsigned resize_domains(const tenon_node *node)
-{
-    bool nearest = tenon_attr_int(node, TENON_ATTR_FILTER) == TENON_FILTER_NEAREST;
-    return nearest && stored_like_output(node, 0) ? STORED : FLOATS;
-}
-
-static entry entry_of(const tenon_node *node)
-{
-    switch (node->op) {
-    case TENON_OP_CONV:
-    case TENON_OP_DEPTHWISE_CONV: return KERNEL(conv, NUMBERS);
-    case TENON_OP_TRANSPOSE_CONV: return KERNEL(transpose_conv, NUMBERS, .stored_inputs = OPERAND(3));
-    case TENON_OP_MAX_POOL:
-    case TENON_OP_AVERAGE_POOL: return KERNEL(pool, FLOATS);
-    case TENON_OP_FULLY_CONNECTED: return KERNEL(fully_connected, NUMBERS);
-    case TENON_OP_MATMUL: return KERNEL(matmul, NUMBERS, .scratch = plain_matmul_scratch);
-    case TENON_OP_MATMUL_INTEGER:
-        return KERNEL(matmul_integer, PLAIN_INTEGERS, .scratch = plain_matmul_integer_scratch,
-                      .stored_inputs = OPERAND(0) | OPERAND(1));
-    case TENON_OP_ATTENTION: return KERNEL(attention, FLOATS, .scratch = plain_attention_scratch);
-    case TENON_OP_SELECT: return KERNEL(select, select_domains(node), .stored_inputs = OPERAND(0));
-    case TENON_OP_CAST: return KERNEL(cast, STORED);
-    case TENON_OP_QUANTIZE: return KERNEL(quantize, FLOATS, .stored_outputs = OPERAND(0));
-    case TENON_OP_DEQUANTIZE: return KERNEL(dequantize, FLOATS, .stored_inputs = OPERAND(0));
-    case TENON_OP_DYNAMIC_QUANTIZE:
-        return KERNEL(dynamic_quantize, FLOATS, .stored_outputs = OPERAND(0) | OPERAND(2));
-    case TENON_OP_ARG_MAX: return KERNEL(arg_max, NUMBERS, .stored_outputs = OPERAND(0));
-    case TENON_OP_TOP_K:
-        return KERNEL(top_k, NUMBERS, .scratch = plain_top_k_scratch, .stored_inputs = OPERAND(1),
-                      .stored_outputs = OPERAND(1));
-    case TENON_OP_CUMSUM: return KERNEL(cumsum, NUMBERS);
-    case TENON_OP_SOFTMAX:
-    case TENON_OP_LOG_SOFTMAX:
-    case TENON_OP_L2_NORMALIZE:
-    case TENON_OP_LRN: return KERNEL(along_axis, FLOATS);
-    case TENON_OP_BATCH_NORM: return KERNEL(batch_norm, FLOATS);
-    case TENON_OP_LAYER_NORM: return KERNEL(layer_norm, FLOATS, .scratch = plain_layer_norm_scratch);
-    case TENON_OP_RESIZE:
-        return KERNEL(resize, resize_domains(node), .scratch = plain_resize_scratch,
-                      .stored_inputs = OPERAND(1) | OPERAND(2));
-    case TENON_OP_GRID_SAMPLE: return KERNEL(grid_sample, FLOATS);
-    case TENON_OP_RESHAPE:
-    case TENON_OP_SQUEEZE:
-    case TENON_OP_UNSQUEEZE: return KERNEL(copy, STORED);
-    case TENON_OP_TRANSPOSE: return KERNEL(transpose, STORED);
-    case TENON_OP_SLICE: return KERNEL(slice, STORED);
-    case TENON_OP_PAD: return KERNEL(pad, STORED, .scratch = plain_maps_scratch);
-    case TENON_OP_TILE: return KERNEL(tile, STORED, .scratch = plain_maps_scratch);
-    case TENON_OP_EXPAND: return KERNEL(expand, STORED);
-    case TENON_OP_GATHER: return KERNEL(gather, STORED);
-    case TENON_OP_GATHER_ELEMENTS: return KERNEL(index_elements, STORED);
-    case TENON_OP_GATHER_ND: return KERNEL(index_slices, STORED);
-    case TENON_OP_SCATTER_ELEMENTS:
-        return KERNEL(index_elements, scatter_domains(node), .stored_inputs = OPERAND(1));
-    case TENON_OP_SCATTER_ND: return KERNEL(index_slices, scatter_domains(node), .stored_inputs = OPERAND(1));
-    case TENON_OP_CONCAT: return KERNEL(concat, STORED);
-    case TENON_OP_RANGE: return KERNEL(range, NUMBERS);
-    case TENON_OP_LSTM:
-    case TENON_OP_GRU:
-    case TENON_OP_RNN:
-        return KERNEL(recurrent, FLOATS, .scratch = plain_recurrent_scratch, .stored_inputs = OPERAND(5));
-    case TENON_OP_DETECT_BOXES: return KERNEL(detect_boxes, FLOATS, .scratch = plain_detect_boxes_scratch);
-    default: return elementwise_entry(node->op);
-    }
-}
-
-/* The operand, unless it is absent or the kernel wants it as stored. */
-static const tenon_tensor *number_input(const tenon_node *node, const entry *kernel, uint32_t index)
-{
-    return kernel->domains == STORED || kernel->stored_inputs & OPERAND(index) ? NULL : node->inputs[index];
-}
-
-static const tenon_tensor *number_output(const tenon_node *node, const entry *kernel, uint32_t index)
-{
-    return kernel->domains == STORED || kernel->stored_outputs & OPERAND(index) ? NULL : node->outputs[index];
-}
-
-static bool is_real(const tenon_tensor *tensor)
-{
-    return tensor && (tenon_type_is_float(tensor->type) || tensor->quant.count);
-}
-
-static plain_domain domain_of(const tenon_node *node, const entry *kernel)
-{
-    if (kernel->domains != NUMBERS)
-        return (plain_domain)kernel->domains;
-    bool real = is_real(number_output(node, kernel, 0));
-    for (uint32_t i = 0; i < node->input_count; i++)
-        real |= is_real(number_input(node, kernel, i));
-    return real ? PLAIN_FLOATS : PLAIN_INTEGERS;
-}
-
-static uint64_t converted_bytes(const tenon_tensor *tensor, plain_domain domain)
-{
-    tenon_type native = domain == PLAIN_FLOATS ? TENON_TYPE_FLOAT32 : TENON_TYPE_INT64;
-    if (!tensor || (tensor->type == native && !tensor->quant.count))
-        return 0;
-    uint64_t bytes = (uint64_t)tenon_elements(tensor) * tenon_type_bytes(native);
-    return (bytes + TENON_ALIGNMENT - 1) / TENON_ALIGNMENT * TENON_ALIGNMENT;
-}
-
-static bool has_results(const tenon_node *node)
-{
-    for (uint32_t i = 0; i < node->output_count; i++)
-        if (tenon_elements(node->outputs[i]))
-            return true;
-    return false;
-}
-
-static uint64_t scratch_of(const tenon_node *node, const entry *kernel)
-{
-    if (!has_results(node))
-        return 0;
-    plain_domain domain = domain_of(node, kernel);
-    uint64_t bytes = kernel->scratch ? kernel->scratch(node) : 0;
-    for (uint32_t i = 0; i < node->input_count; i++)
-        bytes += converted_bytes(number_input(node, kernel, i), domain);
-    for (uint32_t i = 0; i < node->output_count; i++)
-        bytes += converted_bytes(number_output(node, kernel, i), domain);
-    return bytes;
-}
-
-/* Whether each result is picked from the first input, which therefore cannot be empty. */
-static bool picks_elements(const tenon_node *node)
-{
-    return node->op == TENON_OP_ARG_MAX || node->op == TENON_OP_RESIZE || node->op == TENON_OP_GRID_SAMPLE ||
-           (node->op == TENON_OP_PAD && tenon_attr_int(node, TENON_ATTR_BORDER) != TENON_BORDER_CONSTANT);
-}
-
-static bool states_rounding(const tenon_node *node)
-{
-    return node->op != TENON_OP_RESIZE && tenon_attr_find(node, TENON_ATTR_ROUNDING);
-}
-
 static bool has_integer_kernel(const tenon_node *node)
 {
-    return (!states_rounding(node) || node->op == TENON_OP_QUANTIZE) && quantized_takes(node);
+    return (!plain_states_rounding(node) || node->op == TENON_OP_QUANTIZE) && quantized_takes(node);
+}
+
+static const plain_kernels *plain_kernels_for(const tenon_node *node)
+{
+    return tenon_node_has_type(node, TENON_TYPE_FLOAT64) ? &plain_kernels_float64 : &plain_kernels_float32;
 }
 
 /* `exact` changes nothing: quantized/ takes all that TensorFlow Lite defines and that involves rounding. */
 tenon_status reference_supports(tenon_call *call, const tenon_node *node, bool exact)
 {
     (void)exact;
-    if (has_integer_kernel(node))
-        return TENON_OK;
-    entry kernel = entry_of(node);
-    if (node->op == TENON_OP_CUSTOM)
-        return tenon_decline(call, "there is no kernel for the custom operator %s",
-                             tenon_attr_text(node, TENON_ATTR_CUSTOM_NAME));
-    if (!kernel.run)
-        return tenon_decline(call, "there is no kernel for %s", tenon_op_name(node->op));
-    const tenon_tensor *x = number_input(node, &kernel, 0);
-    if (x && kernel.domains == FLOATS && !is_real(x) && tenon_type_bytes(x->type) > 2)
-        return tenon_decline(call, "%s is computed in float32, which cannot hold every %s",
-                             tenon_op_name(node->op), tenon_type_name(x->type));
-    if (picks_elements(node) && has_results(node) && !tenon_elements(node->inputs[0]))
-        return tenon_decline(call, "its input is empty, so there is no element to pick");
-    if (scratch_of(node, &kernel) > SIZE_MAX / 2)
-        return tenon_decline(call, "it needs more scratch than can be addressed");
-    return TENON_OK;
+    return has_integer_kernel(node) ? TENON_OK : plain_kernels_for(node)->supports(call, node);
 }
 
 size_t reference_scratch(const tenon_node *node)
 {
-    if (has_results(node) && has_integer_kernel(node))
+    if (plain_has_results(node) && has_integer_kernel(node))
         return quantized_scratch(node);
-    entry kernel = entry_of(node);
-    return (size_t)scratch_of(node, &kernel);
-}
-
-/* The SDK's geometry reads parameters from tensors, whose own bytes may be gone by now. */
-typedef struct stand_in {
-    tenon_node node;
-    tenon_tensor tensors[MOST_INPUTS];
-    const tenon_tensor *inputs[MOST_INPUTS];
-} stand_in;
-
-static const tenon_node *with_data(stand_in *copy, const reference_task *task)
-{
-    copy->node = *task->node;
-    copy->node.inputs = copy->inputs;
-    for (uint32_t i = 0; i < task->node->input_count; i++) {
-        copy->inputs[i] = NULL;
-        if (!task->node->inputs[i])
-            continue;
-        copy->tensors[i] = *task->node->inputs[i];
-        copy->tensors[i].data = task->inputs[i];
-        copy->inputs[i] = &copy->tensors[i];
-    }
-    return &copy->node;
-}
-
-/* Takes room for a converted operand from the front of the job's scratch; NULL if it needs none. */
-static void *room_for(plain_job *job, const tenon_tensor *tensor)
-{
-    size_t bytes = (size_t)converted_bytes(tensor, job->domain);
-    if (!bytes)
-        return NULL;
-    void *room = job->scratch;
-    job->scratch = (char *)room + bytes;
-    return room;
-}
-
-static const void *widen(plain_job *job, const tenon_tensor *tensor, const void *data)
-{
-    void *room = room_for(job, tensor);
-    if (!room)
-        return data;
-    if (job->domain == PLAIN_FLOATS)
-        plain_load_reals(room, tensor, data);
-    else
-        plain_load_integers(room, tensor->type, data, tenon_elements(tensor));
-    return room;
-}
-
-static void narrow(const plain_job *job, uint32_t index, void *data)
-{
-    const tenon_tensor *tensor = job->node->outputs[index];
-    tenon_rounding rounding = states_rounding(job->node)
-                                  ? (tenon_rounding)tenon_attr_int(job->node, TENON_ATTR_ROUNDING)
-                                  : TENON_ROUNDING_HALF_EVEN;
-    if (job->domain == PLAIN_FLOATS)
-        plain_store_reals(data, tensor, job->outputs[index], rounding);
-    else
-        plain_store_integers(data, tensor->type, job->outputs[index], tenon_elements(tensor));
-}
-
-static tenon_status run_converted(plain_job job, const entry *kernel, const reference_task *task)
-{
-    const tenon_node *node = task->node;
-    const void *inputs[MOST_INPUTS];
-    void *outputs[MOST_OUTPUTS];
-    void *rooms[MOST_OUTPUTS];
-    int64_t nothing = 0; /* for empty operands, which may come without memory */
-    stand_in copy;
-
-    for (uint32_t i = 0; i < node->input_count; i++)
-        inputs[i] = widen(&job, number_input(node, kernel, i), task->inputs[i] ? task->inputs[i] : &nothing);
-    uint32_t output_count = node->output_count;
-    for (uint32_t i = 0; i < output_count; i++) {
-        rooms[i] = room_for(&job, number_output(node, kernel, i));
-        outputs[i] = rooms[i] ? rooms[i] : task->outputs[i] ? task->outputs[i] : &nothing;
-    }
-    job.node = with_data(&copy, task);
-    job.inputs = inputs;
-    job.outputs = outputs;
-    job.scratch = job.scratch ? job.scratch : &nothing;
-
-    TENON_TRY(kernel->run(&job));
-    for (uint32_t i = 0; job.pace->status == TENON_OK && i < output_count; i++)
-        if (rooms[i])
-            narrow(&job, i, task->outputs[i]);
-    return TENON_OK;
-}
-
-static tenon_status run_kernel(const reference_task *task)
-{
-    const tenon_node *node = task->node;
-    if (!has_results(node))
-        return TENON_OK;
-    if (has_integer_kernel(node))
-        return quantized_run(task);
-
-    entry kernel = entry_of(node);
-    if (!kernel.run)
-        return reference_supports(task->call, node, false);
-    plain_domain domain = domain_of(node, &kernel);
-    size_t width = domain == PLAIN_STORED   ? tenon_type_bytes(node->outputs[0]->type)
-                   : domain == PLAIN_FLOATS ? sizeof(float)
-                                            : sizeof(int64_t);
-    plain_job job = {task->call,   node,          node,          domain,    width,
-                     task->inputs, task->outputs, task->scratch, task->pace};
-    return node->op == TENON_OP_CONCAT ? plain_concat(&job) : run_converted(job, &kernel, task);
+    return plain_kernels_for(node)->scratch(node);
 }
 
 tenon_status reference_run(const reference_task *task)
 {
+    const tenon_node *node = task->node;
+    if (!plain_has_results(node))
+        return TENON_OK;
     reference_pace pace = {.call = task->call};
     reference_task paced = *task;
     paced.pace = &pace;
-    TENON_TRY(run_kernel(&paced));
+    TENON_TRY(has_integer_kernel(node) ? quantized_run(&paced) : plain_kernels_for(node)->run(&paced));
     return pace.status;
 }

@@ -7,11 +7,11 @@ enum { MOST_TAPS = 4 };
 typedef struct stencil {
     int64_t first;
     int count;
-    float weights[MOST_TAPS];
+    real weights[MOST_TAPS];
 } stencil;
 
 /* Keys' cubic convolution kernel, for a distance of up to 2. */
-static float cubic_weight(float distance, float a)
+static real cubic_weight(real distance, real a)
 {
     if (distance <= 1)
         return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
@@ -19,17 +19,17 @@ static float cubic_weight(float distance, float a)
 }
 
 /* Far outside any tensor, and small enough to do sums with. */
-static int64_t to_index(float whole)
+static int64_t to_index(real whole)
 {
     return plain_truncate(plain_clamp(whole, -0x1p40F, 0x1p40F));
 }
 
-static stencil stencil_at(float position, tenon_filter filter, float a)
+static stencil stencil_at(real position, tenon_filter filter, real a)
 {
-    int64_t below = to_index(floorf(position));
-    float t = position - floorf(position);
+    int64_t below = to_index(floor(position));
+    real t = position - floor(position);
     if (filter == TENON_FILTER_NEAREST)
-        return (stencil){to_index(nearbyintf(position)), 1, {1}};
+        return (stencil){to_index(nearbyint(position)), 1, {1}};
     if (filter == TENON_FILTER_LINEAR)
         return (stencil){below, 2, {1 - t, t}};
     return (stencil){
@@ -40,7 +40,7 @@ static stencil stencil_at(float position, tenon_filter filter, float a)
 
 static void drop_outside(stencil *taps, int32_t size)
 {
-    float sum = 0;
+    real sum = 0;
     for (int i = 0; i < taps->count; i++) {
         if (taps->first + i < 0 || taps->first + i >= size)
             taps->weights[i] = 0;
@@ -51,7 +51,7 @@ static void drop_outside(stencil *taps, int32_t size)
 }
 
 /* A tap of weight 0 is not read, so that an infinity there does no harm. */
-static void add_weighted(float *y, const float *x, float weight, size_t count)
+static void add_weighted(real *y, const real *x, real weight, size_t count)
 {
     for (size_t i = 0; weight != 0 && i < count; i++)
         y[i] += weight * x[i];
@@ -75,23 +75,62 @@ static int32_t nearest_index(const void *context, int32_t axis, int32_t index)
     const tenon_resize_axis *along = &resize->axes[axis];
     if (is_unchanged(along))
         return index;
-    float position = tenon_round(tenon_resize_position(along, resize->origin, index), resize->rounding);
+    real position = tenon_round(tenon_resize_position(along, resize->origin, index), resize->rounding);
     return plain_border_index(to_index(position), along->input, TENON_BORDER_EDGE);
 }
 
-static void filter_axis(const resizing *resize, int32_t axis, const tenon_shape *shape, const float *x,
-                        float *y)
+/* The scale of an axis, before tenon_resize_of() rounded it to float. */
+static double unrounded_scale(const resizing *resize, const tenon_resize_axis *along)
+{
+    const tenon_tensor *sizes = tenon_input(resize->node, 1);
+    const tenon_tensor *given = sizes ? sizes : resize->node->inputs[2];
+    int32_t axes[TENON_MAX_RANK];
+    int32_t count = tenon_axes(resize->node, resize->node->inputs[0]->shape.rank, axes);
+    double scale = along->scale;
+    for (int32_t i = 0; i < count; i++) {
+        const tenon_resize_axis *other = &resize->axes[axes[i]];
+        double own = tenon_load_double(given->data, given->type, (size_t)i) / (sizes ? other->input : 1);
+        if ((float)own != along->scale)
+            continue;
+        if (other == along)
+            return own;
+        scale = own; /* this axis decides for all, which keeps the aspect ratio */
+    }
+    return scale;
+}
+
+/* tenon_resize_position() in the precision of the elements. */
+static real position_of(const resizing *resize, const tenon_resize_axis *along, double scale, int32_t index)
+{
+    if (REAL_TYPE == TENON_TYPE_FLOAT32)
+        return tenon_resize_position(along, resize->origin, index);
+    double input = along->input;
+    double output = along->output;
+    double centre = (index + 0.5) / scale;
+    switch (resize->origin) {
+    case TENON_ORIGIN_ASYMMETRIC: return (real)(index / scale);
+    case TENON_ORIGIN_ALIGN_CORNERS: return (real)(output > 1 ? index * (input - 1) / (output - 1) : 0);
+    case TENON_ORIGIN_HALF_PIXEL_OR_ZERO: return (real)(output > 1 ? centre - 0.5 : 0);
+    case TENON_ORIGIN_HALF_PIXEL_SYMMETRIC: return (real)((input - output / scale) / 2 + centre - 0.5);
+    case TENON_ORIGIN_PIXEL_CENTRE: return (real)centre;
+    default: return (real)(centre - 0.5);
+    }
+}
+
+static void filter_axis(const resizing *resize, int32_t axis, const tenon_shape *shape, const real *x,
+                        real *y)
 {
     const tenon_resize_axis *along = &resize->axes[axis];
     tenon_filter filter = (tenon_filter)tenon_attr_int(resize->node, TENON_ATTR_FILTER);
-    float a = tenon_attr_float(resize->node, TENON_ATTR_CUBIC_A);
+    real a = tenon_attr_float(resize->node, TENON_ATTR_CUBIC_A);
     bool exclude_outside = tenon_attr_int(resize->node, TENON_ATTR_EXCLUDE_OUTSIDE);
+    double scale = unrounded_scale(resize, along);
     plain_split split = plain_split_at(shape, axis);
     memset(y, 0, split.outer * (size_t)along->output * split.inner * sizeof *y);
 
     for (size_t outer = 0; outer < split.outer; outer++, x += split.size * split.inner) {
         for (int32_t index = 0; index < along->output; index++, y += split.inner) {
-            stencil taps = stencil_at(tenon_resize_position(along, resize->origin, index), filter, a);
+            stencil taps = stencil_at(position_of(resize, along, scale, index), filter, a);
             if (exclude_outside)
                 drop_outside(&taps, along->input);
             for (int i = 0; i < taps.count; i++) {
@@ -113,7 +152,7 @@ uint64_t plain_resize_scratch(const tenon_node *node)
 {
     if (tenon_attr_int(node, TENON_ATTR_FILTER) == TENON_FILTER_NEAREST)
         return plain_maps_scratch(node);
-    return 2 * (uint64_t)largest_stage(node) * sizeof(float);
+    return 2 * (uint64_t)largest_stage(node) * sizeof(real);
 }
 
 /* One axis at a time. Those that shrink go first, so no stage is larger than both the input and the output.
@@ -121,14 +160,14 @@ uint64_t plain_resize_scratch(const tenon_node *node)
 static void filter_axes(const plain_job *job, const resizing *resize)
 {
     tenon_shape shape = *plain_input_shape(job, 0);
-    float *stages[2] = {job->scratch, (float *)job->scratch + largest_stage(job->node)};
-    const float *x = job->inputs[0];
+    real *stages[2] = {job->scratch, (real *)job->scratch + largest_stage(job->node)};
+    const real *x = job->inputs[0];
     for (int grows = 0; grows <= 1; grows++) {
         for (int32_t axis = 0; axis < shape.rank; axis++) {
             const tenon_resize_axis *along = &resize->axes[axis];
             if (is_unchanged(along) || (along->output > along->input) != grows)
                 continue;
-            float *y = stages[x == stages[0]];
+            real *y = stages[x == stages[0]];
             filter_axis(resize, axis, &shape, x, y);
             shape.dims[axis] = along->output;
             x = y;
@@ -156,17 +195,17 @@ typedef struct sampling {
     bool aligned;
 } sampling;
 
-static stencil grid_stencil(const sampling *how, float coordinate, int32_t size)
+static stencil grid_stencil(const sampling *how, real coordinate, int32_t size)
 {
-    float last = (float)size - 1;
-    float position = how->aligned ? (coordinate + 1) / 2 * last : ((coordinate + 1) * (float)size - 1) / 2;
-    if (how->border == TENON_BORDER_EDGE && fabsf(coordinate) > 1)
+    real last = (real)size - 1;
+    real position = how->aligned ? (coordinate + 1) / 2 * last : ((coordinate + 1) * (real)size - 1) / 2;
+    if (how->border == TENON_BORDER_EDGE && fabs(coordinate) > 1)
         position = plain_clamp(position, 0, last);
     return stencil_at(position, how->filter, tenon_attr_default(TENON_ATTR_CUBIC_A));
 }
 
-static void sample_pixel(const sampling *how, const tenon_shape *shape, const float *image,
-                         const float *point, float *y)
+static void sample_pixel(const sampling *how, const tenon_shape *shape, const real *image, const real *point,
+                         real *y)
 {
     size_t channels = (size_t)shape->dims[3];
     stencil columns = grid_stencil(how, point[0], shape->dims[2]);
@@ -194,9 +233,9 @@ tenon_status plain_grid_sample(const plain_job *job)
         how.border = TENON_BORDER_SYMMETRIC;
 
     size_t points = tenon_shape_product(plain_output_shape(job), 1, 3);
-    const float *image = job->inputs[0];
-    const float *point = job->inputs[1];
-    float *y = job->outputs[0];
+    const real *image = job->inputs[0];
+    const real *point = job->inputs[1];
+    real *y = job->outputs[0];
     for (int32_t item = 0; item < shape->dims[0]; item++, image += tenon_shape_product(shape, 1, 4))
         for (size_t i = 0; i < points; i++, point += 2, y += shape->dims[3])
             sample_pixel(&how, shape, image, point, y);

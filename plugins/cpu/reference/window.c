@@ -63,12 +63,12 @@ static void each_window(const plain_job *job, const tenon_shape *windows, const 
 static void add_depthwise(plain_domain domain, void *y, const void *x, const void *weights, size_t channels,
                           size_t multiplier)
 {
-    float *reals = y;
+    real *reals = y;
     int64_t *integers = y;
     for (size_t c = 0, o = 0; c < channels; c++) {
         for (size_t m = 0; m < multiplier; m++, o++) {
             if (domain == PLAIN_FLOATS)
-                reals[o] += ((const float *)x)[c] * ((const float *)weights)[o];
+                reals[o] += ((const real *)x)[c] * ((const real *)weights)[o];
             else
                 integers[o] = plain_add(
                     integers[o], plain_multiply(((const int64_t *)x)[c], ((const int64_t *)weights)[o]));
@@ -138,13 +138,13 @@ static void pool_window(const plain_job *job, const placement *at)
 {
     bool averages = job->node->op == TENON_OP_AVERAGE_POOL;
     size_t channels = (size_t)plain_output_shape(job)->dims[3];
-    float *y = (float *)job->outputs[0] + at->pixel * channels;
+    real *y = (real *)job->outputs[0] + at->pixel * channels;
     for (size_t c = 0; c < channels; c++)
         y[c] = averages ? 0 : -INFINITY;
 
     for (int64_t row = at->rows.first; row < at->rows.end; row++) {
         for (int64_t column = at->columns.first; column < at->columns.end; column++) {
-            const float *x = (const float *)job->inputs[0] + tapped_pixel(at, row, column) * channels;
+            const real *x = (const real *)job->inputs[0] + tapped_pixel(at, row, column) * channels;
             for (size_t c = 0; c < channels; c++)
                 y[c] = averages ? y[c] + x[c] : plain_larger(y[c], x[c]);
         }
@@ -155,7 +155,7 @@ static void pool_window(const plain_job *job, const placement *at)
     int64_t divisor = divisor_along(&at->window->y, &at->rows, count_pads) *
                       divisor_along(&at->window->x, &at->columns, count_pads);
     for (size_t c = 0; divisor > 0 && c < channels; c++)
-        y[c] /= (float)divisor;
+        y[c] /= (real)divisor;
 }
 
 tenon_status plain_pool(const plain_job *job)

@@ -64,7 +64,8 @@ static bool states_other_rounding(const tenon_node *node)
 
 bool cpu_build_tuned(struct cpu_builder *builder, const struct cpu_group *group)
 {
-    if (has_empty_data(group->node) || has_vast_data(group->node) || states_other_rounding(group->node))
+    if (tenon_node_has_type(group->node, TENON_TYPE_FLOAT64) || has_empty_data(group->node) ||
+        has_vast_data(group->node) || states_other_rounding(group->node))
         return false;
     /* TensorFlow Lite has no arithmetic that rounds ties to even. A resize's rounding is of positions. */
     builder->exact = builder->plugin->exact &&

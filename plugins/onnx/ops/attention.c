@@ -24,7 +24,7 @@ static tensor penalty(importer *im, tensor allowed, float amount)
 /* Either may be NULL. */
 static tensor both_masks(importer *im, tensor a, tensor b)
 {
-    return a ? add(im, a, b) : b;
+    return a && b ? add(im, a, cast(im, b, a->type)) : a ? a : b;
 }
 
 /* Query i sees the keys up to i, and `past` more. */
@@ -37,12 +37,13 @@ static tensor causal_mask(importer *im, tensor q, tensor k, tensor past, float a
 /* A scale of 0 stands for the usual one. */
 static tensor attend(importer *im, tensor q, tensor k, tensor v, tensor mask, float scale)
 {
-    if (scale == 0 && q->shape.dims[3] > 0)
+    if (scale == 0 && q->shape.dims[3] > 0 && q->type != TENON_TYPE_FLOAT64)
         scale = 1 / sqrtf((float)q->shape.dims[3]);
     if (scale == 0) {
-        q = multiply(im, q, unary(im, TENON_OP_RSQRT, to_float(im, dim_of(im, q, 3))));
+        q = multiply(im, q, unary(im, TENON_OP_RSQRT, cast(im, dim_of(im, q, 3), q->type)));
         scale = 1;
     }
+    mask = mask ? cast(im, mask, q->type) : NULL;
     return emit(im, TENON_OP_ATTENTION, TENON_INPUTS(q, k, v, mask), TENON_WITH(TENON_FLOATS(SCALE, scale)));
 }
 
@@ -75,7 +76,7 @@ static tensor after_past(importer *im, tensor past, tensor x)
 static tensor zero_where_all_masked(importer *im, tensor y, tensor mask)
 {
     tensor best = mask->shape.rank ? reduce(im, TENON_OP_REDUCE_MAX, mask, axis_range(-1, 0), true) : mask;
-    tensor all_masked = binary(im, TENON_OP_EQUAL, best, number(im, TENON_TYPE_FLOAT32, -INFINITY));
+    tensor all_masked = binary(im, TENON_OP_EQUAL, best, number(im, best->type, -INFINITY));
     return choose(im, all_masked, number(im, y->type, 0), y);
 }
 
@@ -89,7 +90,7 @@ static tensor convert_attention(importer *im)
     set_output(im, 2, v);
     if (float_attribute(im, "softcap", 0) != 0)
         refuse(im, "attribute \"softcap\" is not supported");
-    expect_attribute(im, "softmax_precision", ONNX_FLOAT);
+    read_precision(im, "softmax_precision", q);
     expect_attribute(im, "left_window_size", -1);
     expect_attribute(im, "right_window_size", -1);
     skip_attribute(im, "qk_matmul_output_mode"); /* of output 3, which is refused if it is used */

@@ -1,7 +1,7 @@
 /* Arithmetic, comparisons, activations and casts. */
 #include "../convert.h"
 
-static tensor like(importer *im, tensor x, float real)
+static tensor like(importer *im, tensor x, double real)
 {
     return number(im, x->type, real);
 }
@@ -48,7 +48,7 @@ static tensor convert_variadic(importer *im)
 static tensor convert_mean(importer *im)
 {
     tensor sum = convert_variadic(im);
-    return divide(im, sum, like(im, sum, (float)im->node->input_count));
+    return divide(im, sum, like(im, sum, im->node->input_count));
 }
 
 static tensor convert_mod(importer *im)
@@ -61,7 +61,8 @@ static tensor convert_pow(importer *im)
 {
     tensor base = input(im, 0);
     tensor exponent = input(im, 1);
-    tenon_type type = tenon_type_is_float(exponent->type) ? exponent->type : base->type;
+    bool keeps_type = base->type == TENON_TYPE_FLOAT64 || !tenon_type_is_any_float(exponent->type);
+    tenon_type type = keeps_type ? base->type : exponent->type;
     return cast(im, binary(im, TENON_OP_POW, cast(im, base, type), cast(im, exponent, type)), base->type);
 }
 
@@ -131,8 +132,8 @@ static tensor convert_sinh(importer *im)
 static tensor convert_relu(importer *im)
 {
     tensor x = input(im, 0);
-    return tenon_type_is_float(x->type) ? clamp(im, x, 0, INFINITY)
-                                        : binary(im, TENON_OP_MAXIMUM, x, like(im, x, 0));
+    return tenon_type_is_any_float(x->type) ? clamp(im, x, 0, INFINITY)
+                                            : binary(im, TENON_OP_MAXIMUM, x, like(im, x, 0));
 }
 
 /* Whether a clamp's attribute can hold the bound, which may be absent. */
@@ -262,9 +263,8 @@ static tensor cast_value(importer *im, tensor x, tenon_type type, bool to_half)
     skip_attribute(im, "round_mode");
     if (type == TENON_TYPE_BOOL && x->type != TENON_TYPE_BOOL)
         return binary(im, TENON_OP_NOT_EQUAL, x, like(im, x, 0));
-    tensor result = cast(im, x, type);
     im->node->result_type = to_half ? ONNX_FLOAT16 : ONNX_FLOAT;
-    return to_half ? to_float(im, cast(im, result, TENON_TYPE_FLOAT16)) : result;
+    return cast(im, to_half ? cast(im, x, TENON_TYPE_FLOAT16) : x, type);
 }
 
 static tensor convert_cast(importer *im)

@@ -3,7 +3,7 @@
 
 static bool suits_fully_connected(importer *im, tensor a, tensor b)
 {
-    return b->shape.rank == 2 && (tenon_type_is_float(a->type) || a->quant.count) && is_weight(im, b);
+    return b->shape.rank == 2 && (tenon_type_is_any_float(a->type) || a->quant.count) && is_weight(im, b);
 }
 
 /* As in NumPy, a vector is a matrix of one row on the left, and of one column on the right. */

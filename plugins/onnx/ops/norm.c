@@ -41,7 +41,7 @@ static tensor convert_group_norm(importer *im)
     tensor x = input(im, 0);
     expect_rank(im, x, 2, TENON_MAX_RANK, "the input");
     int32_t rank = x->shape.rank;
-    expect_attribute(im, "stash_type", ONNX_FLOAT);
+    read_precision(im, "stash_type", x);
     tensor groups = reshape_keeping(im, x, VECTOR(im, 0, count_attribute(im, "num_groups"), -1));
     /* Before opset 21 the scale and bias are for each group, not for each channel. */
     bool per_group = im->opset < 21;
@@ -53,13 +53,14 @@ static tensor convert_group_norm(importer *im)
     return per_group ? y : add(im, multiply(im, y, scale), bias);
 }
 
-static void set_statistics(importer *im, tensor x, int_list axes, float epsilon)
+static void set_statistics(importer *im, tensor x, int_list axes, float epsilon, tenon_type type)
 {
     tensor mean = reduce(im, TENON_OP_REDUCE_MEAN, x, axes, true);
     tensor squares = binary(im, TENON_OP_SQUARED_DIFFERENCE, x, mean);
     tensor variance = reduce(im, TENON_OP_REDUCE_MEAN, squares, axes, true);
-    set_output(im, 1, mean);
-    set_output(im, 2, unary(im, TENON_OP_RSQRT, add(im, variance, number(im, x->type, epsilon))));
+    tensor inverse = unary(im, TENON_OP_RSQRT, add(im, variance, number(im, x->type, epsilon)));
+    set_output(im, 1, cast(im, mean, type));
+    set_output(im, 2, cast(im, inverse, type));
 }
 
 static tensor convert_layer_norm(importer *im)
@@ -69,9 +70,9 @@ static tensor convert_layer_norm(importer *im)
     int32_t rank = rank_of(im, x);
     int_list axes = axis_range(axis_within(im, int_attribute(im, "axis", -1), rank), rank);
     float epsilon = read_epsilon(im);
-    expect_attribute(im, "stash_type", ONNX_FLOAT);
+    tenon_type stash_type = read_precision(im, "stash_type", x);
     if (!rms && (output_is_used(im, 1) || output_is_used(im, 2)))
-        set_statistics(im, x, axes, epsilon);
+        set_statistics(im, x, axes, epsilon, stash_type);
     return normalise(im, x, input(im, 1), rms ? NULL : optional_input(im, 2), axes, epsilon, rms);
 }
 
@@ -109,8 +110,13 @@ static tensor convert_embed_layer_norm(importer *im)
 static tensor convert_mean_variance_norm(importer *im)
 {
     int_list axes = has_attribute(im, "axes") ? list_attribute(im, "axes") : (int_list){3, {0, 2, 3}};
-    /* The specification adds 1e-9 to the deviation, where this adds its square to the variance. */
-    return normalise(im, input(im, 0), NULL, NULL, axes, 1e-18F, false);
+    tensor x = input(im, 0);
+    /* The specification adds 1e-9 to the deviation. In float32 its square in the variance does as well. */
+    if (x->type != TENON_TYPE_FLOAT64)
+        return normalise(im, x, NULL, NULL, axes, 1e-18F, false);
+    tensor centred = subtract(im, x, reduce(im, TENON_OP_REDUCE_MEAN, x, axes, true));
+    tensor variance = reduce(im, TENON_OP_REDUCE_MEAN, multiply(im, centred, centred), axes, true);
+    return divide(im, centred, add(im, unary(im, TENON_OP_SQRT, variance), number(im, x->type, 1e-9)));
 }
 
 static tensor convert_lp_norm(importer *im)
@@ -130,11 +136,16 @@ static tensor convert_lp_norm(importer *im)
 static tensor convert_lrn(importer *im)
 {
     int32_t size = count_attribute(im, "size");
-    return emit(im, TENON_OP_LRN, TENON_INPUTS(input(im, 0)),
-                TENON_WITH(TENON_INTS(AXIS, 1), TENON_INTS(WINDOW, size),
-                           TENON_FLOATS(ALPHA, float_attribute(im, "alpha", 1e-4F) / (float)size),
-                           TENON_FLOATS(BETA, float_attribute(im, "beta", 0.75F)),
-                           TENON_FLOATS(EPSILON, float_attribute(im, "bias", 1))));
+    tensor x = input(im, 0);
+    double alpha = (double)float_attribute(im, "alpha", 1e-4F) / size;
+    /* The attribute rounds this quotient. A float64 input is stretched so that its squares make up for it. */
+    double stretch = x->type == TENON_TYPE_FLOAT64 && isnormal((float)alpha) ? sqrt(alpha / (float)alpha) : 1;
+    tensor y =
+        emit(im, TENON_OP_LRN, TENON_INPUTS(scaled(im, x, stretch)),
+             TENON_WITH(TENON_INTS(AXIS, 1), TENON_INTS(WINDOW, size), TENON_FLOATS(ALPHA, (float)alpha),
+                        TENON_FLOATS(BETA, float_attribute(im, "beta", 0.75F)),
+                        TENON_FLOATS(EPSILON, float_attribute(im, "bias", 1))));
+    return scaled(im, y, 1 / stretch);
 }
 
 const converter norm_converters[] = {

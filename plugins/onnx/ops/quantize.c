@@ -32,7 +32,7 @@ tenon_quant quantisation(importer *im, tensor scale, tensor zero, int32_t axis)
     size_t zeros = zero ? tenon_elements(require_constant(im, zero, "a zero point")) : 1;
     if (count == 1 && zeros > 1)
         count = zeros;
-    if (count > INT32_MAX || (zeros != 1 && zeros != count) || (zero && tenon_type_is_float(zero->type)))
+    if (count > INT32_MAX || (zeros != 1 && zeros != count) || (zero && tenon_type_is_any_float(zero->type)))
         malformed(im, "the zero point does not match the scale \"%.120s\"", scale->name);
     float *scales = reserve(im, count, sizeof *scales);
     int32_t *zero_points = reserve(im, count, sizeof *zero_points);
@@ -120,7 +120,7 @@ static tensor convert_dequantize(importer *im)
     im->node->result_type = stated;
     if (stated && working_type(im, stated, span_of("output_dtype")) != TENON_TYPE_FLOAT32)
         malformed(im, "\"output_dtype\" is not a float type");
-    if (tenon_type_is_float(map.x->type) || (map.zero && map.zero->type != map.x->type))
+    if (tenon_type_is_any_float(map.x->type) || (map.zero && map.zero->type != map.x->type))
         malformed(im, "the input and its zero point must be integers of one type");
     if (is_tensor_property(im, &map)) {
         tenon_quant quant = quantisation(im, map.scale, map.zero, map.axis);

@@ -55,6 +55,14 @@ static tensor convert_log_sum(importer *im)
     return in_float(im, TENON_OP_LOG, reduce_as_told(im, TENON_OP_REDUCE_SUM, input(im, 0)));
 }
 
+static tensor kept_finite(importer *im, tensor x)
+{
+    if (x->type != TENON_TYPE_FLOAT64)
+        return clamp(im, x, -FLT_MAX, FLT_MAX);
+    tensor raised = binary(im, TENON_OP_MAXIMUM, x, number(im, x->type, -DBL_MAX));
+    return binary(im, TENON_OP_MINIMUM, raised, number(im, x->type, DBL_MAX));
+}
+
 /* The largest value is taken out first, lest exp() overflow. It is kept finite, lest inf - inf arise. */
 static tensor convert_log_sum_exp(importer *im)
 {
@@ -63,7 +71,7 @@ static tensor convert_log_sum_exp(importer *im)
     if (how.over_nothing)
         return given;
     tensor x = to_float(im, given);
-    tensor peak = clamp(im, reduce(im, TENON_OP_REDUCE_MAX, x, how.axes, true), -FLT_MAX, FLT_MAX);
+    tensor peak = kept_finite(im, reduce(im, TENON_OP_REDUCE_MAX, x, how.axes, true));
     tensor powers = unary(im, TENON_OP_EXP, subtract(im, x, peak));
     tensor sum = reduce(im, TENON_OP_REDUCE_SUM, powers, how.axes, how.keep_dims);
     if (!how.keep_dims)

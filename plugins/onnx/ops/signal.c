@@ -11,23 +11,31 @@ static int32_t positive_input(importer *im, uint32_t index, const char *what)
     return given.at[0];
 }
 
+static void store(void *data, tenon_type type, size_t index, double real)
+{
+    if (type == TENON_TYPE_FLOAT64)
+        ((double *)data)[index] = real;
+    else
+        ((float *)data)[index] = (float)real;
+}
+
 /* Two filters for each bin, which give its real and its imaginary part. */
-static tensor fourier_filters(importer *im, int32_t bins, int32_t length, int32_t parts)
+static tensor fourier_filters(importer *im, tenon_type type, int32_t bins, int32_t length, int32_t parts)
 {
     void *data = NULL;
     tensor filters =
-        require_tensor(im, tenon_create_constant(im->call, NULL, TENON_TYPE_FLOAT32,
+        require_tensor(im, tenon_create_constant(im->call, NULL, type,
                                                  TENON_SHAPE(2 * bins, 1, length, parts), NULL, &data));
     for (int32_t bin = 0; bin < bins; bin++) {
-        float *real = (float *)data + (size_t)2 * bin * length * parts;
-        float *imaginary = real + length * parts;
+        size_t real = (size_t)2 * bin * length * parts;
+        size_t imaginary = real + (size_t)length * parts;
         for (int32_t i = 0; i < length; i++, real += parts, imaginary += parts) {
             double angle = -2 * M_PI * (bin * i % length) / length;
-            real[0] = (float)cos(angle);
-            imaginary[0] = (float)sin(angle);
+            store(data, type, real, cos(angle));
+            store(data, type, imaginary, sin(angle));
             if (parts == 2) {
-                real[1] = -imaginary[0];
-                imaginary[1] = real[0];
+                store(data, type, real + 1, -sin(angle));
+                store(data, type, imaginary + 1, cos(angle));
             }
         }
     }
@@ -51,7 +59,8 @@ static tensor convert_stft(importer *im)
         refuse(im, "the length of a frame must be fixed, and at most %d", MOST_FRAME_LENGTH);
     int32_t bins = flag_attribute(im, "onesided", true) ? length / 2 + 1 : length;
 
-    tensor filters = fourier_filters(im, bins, length, signal->shape.dims[2] == 2 ? 2 : 1);
+    tenon_type type = signal->type == TENON_TYPE_FLOAT64 ? signal->type : TENON_TYPE_FLOAT32;
+    tensor filters = fourier_filters(im, type, bins, length, signal->shape.dims[2] == 2 ? 2 : 1);
     if (window)
         filters = multiply(im, filters, unsqueeze(im, window, 1));
     folds(im, filters);

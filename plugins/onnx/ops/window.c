@@ -193,7 +193,7 @@ static tensor convert_global_pool(importer *im)
 static tensor convert_lp_pool(importer *im)
 {
     tensor x = input(im, 0);
-    float p = has_attribute(im, "p") ? (float)count_attribute(im, "p") : 2;
+    double p = has_attribute(im, "p") ? count_attribute(im, "p") : 2;
     tensor powers = binary(im, TENON_OP_POW, unary(im, TENON_OP_ABS, x), number(im, x->type, p));
     tensor sums;
     if (variant(im) == TENON_OP_REDUCE_SUM) {
@@ -202,7 +202,7 @@ static tensor convert_lp_pool(importer *im)
         expect_attribute(im, "ceil_mode", 0);
         tensor means = slide(im, TENON_OP_AVERAGE_POOL, powers, NULL, false, true);
         int_list kernel = read_kernel(im, x->shape.rank - 2);
-        sums = scaled(im, means, (float)kernel.at[0] * (float)kernel.at[1]);
+        sums = scaled(im, means, (double)kernel.at[0] * kernel.at[1]);
     }
     return binary(im, TENON_OP_POW, sums, number(im, x->type, 1 / p));
 }
