@@ -54,7 +54,7 @@ void fuse_activations(editor *ed)
 }
 
 /* Top, left, bottom and right, if the pad adds a known constant around an image and does nothing else. */
-static bool read_border(const tenon_node *pad, int32_t amounts[4], float *value)
+static bool read_border(const tenon_node *pad, int32_t amounts[4], double *value)
 {
     const tenon_tensor *x = pad->inputs[0];
     const tenon_tensor *stored = tenon_input(pad, 3);
@@ -63,7 +63,7 @@ static bool read_border(const tenon_node *pad, int32_t amounts[4], float *value)
         !tenon_is_constant(pad->inputs[2]) || (stored && !tenon_is_constant(stored)))
         return false;
     float zero = x->quant.count ? (float)x->quant.zero_points[0] : 0;
-    *value = stored ? tenon_load_float(stored->data, stored->type, 0) - zero : 0;
+    *value = stored ? tenon_load_double(stored->data, stored->type, 0) - zero : 0;
 
     int32_t before[TENON_MAX_RANK];
     int32_t after[TENON_MAX_RANK];
@@ -93,7 +93,7 @@ static bool read_own_pads(const tenon_node *node, int32_t amounts[4])
     return !tenon_attr_int(node, TENON_ATTR_CEIL_MODE) && tenon_elements(node->inputs[0]);
 }
 
-static bool is_at_least(const tenon_tensor *x, float value)
+static bool is_at_least(const tenon_tensor *x, double value)
 {
     const tenon_node *producer = x->producer;
     return value == -INFINITY || (producer && takes_clamp(producer->op) &&
@@ -102,7 +102,7 @@ static bool is_at_least(const tenon_tensor *x, float value)
 }
 
 /* A pad can never win if it is no larger than any element, and each window holds one of those. */
-static bool max_pool_ignores(const tenon_node *pool, const tenon_tensor *x, float value,
+static bool max_pool_ignores(const tenon_node *pool, const tenon_tensor *x, double value,
                              const int32_t total[4])
 {
     for (uint32_t i = 0; i < 4; i++)
@@ -119,7 +119,7 @@ static bool fuse_pad(editor *ed, const tenon_node *node)
     const tenon_node *pad = made_by(node->inputs[0], TENON_OP_PAD);
     int32_t border[4];
     int32_t total[4];
-    float value;
+    double value;
     if (!pad || !read_border(pad, border, &value) || !read_own_pads(node, total))
         return false;
     bool padded = false;

@@ -97,6 +97,7 @@ value integer_as(importer *im, int64_t number, tenon_type type)
 {
     union {
         float f32;
+        double f64;
         uint8_t u8;
         int8_t i8;
         int16_t i16;
@@ -105,6 +106,7 @@ value integer_as(importer *im, int64_t number, tenon_type type)
     } element = {.i64 = number};
     switch (type) {
     case TENON_TYPE_FLOAT32: element.f32 = (float)number; break;
+    case TENON_TYPE_FLOAT64: element.f64 = (double)number; break;
     case TENON_TYPE_BOOL: element.u8 = number != 0; break;
     case TENON_TYPE_UINT8: element.u8 = (uint8_t)within(number, 0, UINT8_MAX); break;
     case TENON_TYPE_INT8: element.i8 = (int8_t)within(number, INT8_MIN, INT8_MAX); break;
@@ -115,18 +117,25 @@ value integer_as(importer *im, int64_t number, tenon_type type)
     return constant(im, type, TENON_SCALAR_SHAPE, &element);
 }
 
-value real(importer *im, double number)
-{
-    return constant(im, TENON_TYPE_FLOAT32, TENON_SCALAR_SHAPE, &(float){(float)number});
-}
-
 value real_as(importer *im, double number, tenon_type type)
 {
     if (type == TENON_TYPE_FLOAT32)
-        return real(im, number);
+        return constant(im, type, TENON_SCALAR_SHAPE, &(float){(float)number});
+    if (type == TENON_TYPE_FLOAT64)
+        return constant(im, type, TENON_SCALAR_SHAPE, &number);
     if (type == TENON_TYPE_BOOL)
         return integer_as(im, number != 0, type);
     return integer_as(im, fabs(number) < 0x1p63 ? (int64_t)number : number > 0 ? INT64_MAX : INT64_MIN, type);
+}
+
+value real_like(importer *im, value x, double number)
+{
+    return real_as(im, number, x->type);
+}
+
+bool fits_attribute(value x, double number)
+{
+    return x->type != TENON_TYPE_FLOAT64 || (float)number == number;
 }
 
 static int64_t wrapped(int64_t number, tenon_type type)
@@ -172,10 +181,14 @@ value relabelled(importer *im, value x, const tenon_quant *quant)
     return add_tensor(im, &spec, NULL);
 }
 
-value clamped(importer *im, value x, float least, float most)
+value clamped(importer *im, value x, double least, double most)
 {
     if (least == -INFINITY && most == INFINITY)
         return x;
-    return step(im,
-                NODE(CLAMP, TENON_INPUTS(x), TENON_WITH(TENON_FLOATS(MIN, least), TENON_FLOATS(MAX, most))));
+    if (!fits_attribute(x, least) || !fits_attribute(x, most)) {
+        value raised = combine(im, TENON_OP_MAXIMUM, x, real_like(im, x, least));
+        return combine(im, TENON_OP_MINIMUM, raised, real_like(im, x, most));
+    }
+    return step(im, NODE(CLAMP, TENON_INPUTS(x),
+                         TENON_WITH(TENON_FLOATS(MIN, (float)least), TENON_FLOATS(MAX, (float)most))));
 }

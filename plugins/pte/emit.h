@@ -38,7 +38,10 @@ value int_vector(importer *im, const int32_t *numbers, int32_t count);
 /* Scalars. An integer type takes the nearest value that it has. */
 value integer_as(importer *im, int64_t number, tenon_type type);
 value real_as(importer *im, double number, tenon_type type);
-value real(importer *im, double number);
+/* Of the type of x. */
+value real_like(importer *im, value x, double number);
+/* Whether a node on x can have the number in an attribute, which is a float. */
+bool fits_attribute(value x, double number);
 /* An integer that the type cannot hold wraps around, as in PyTorch's arithmetic. */
 value scalar_of(importer *im, const slot *number, tenon_type type);
 /* 0 to count - 1, as int64. */
@@ -71,7 +74,7 @@ value unpermuted(importer *im, value x, const int32_t *order, int32_t rank);
 value swapped(importer *im, value x, int32_t first, int32_t second);
 value sliced(importer *im, value x, int32_t axis, int32_t start, int32_t end, int32_t stride);
 value joined(importer *im, const value *parts, size_t count, int32_t axis);
-value clamped(importer *im, value x, float least, float most);
+value clamped(importer *im, value x, double least, double most);
 /* A matrix product, from which flattened batch axes and expansions are taken off again. */
 value multiplied(importer *im, value a, value b);
 

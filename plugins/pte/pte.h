@@ -34,7 +34,7 @@ typedef struct settings {
 /* A tensor as the file declares it. */
 typedef struct declaration {
     scalar_type stored;
-    tenon_type type; /* that it is computed in: float32 for every float */
+    tenon_type type; /* that it is computed in: float32 for the 16-bit floats */
     tenon_shape shape;
     int32_t order[TENON_MAX_RANK]; /* its axes in memory, outermost first */
     bool is_bounded;               /* the shape is only an upper bound */

@@ -8,7 +8,7 @@ static const struct {
     [SCALAR_UINT8] = {TENON_TYPE_UINT8, 1},     [SCALAR_INT8] = {TENON_TYPE_INT8, 1},
     [SCALAR_INT16] = {TENON_TYPE_INT16, 2},     [SCALAR_INT32] = {TENON_TYPE_INT32, 4},
     [SCALAR_INT64] = {TENON_TYPE_INT64, 8},     [SCALAR_FLOAT16] = {TENON_TYPE_FLOAT32, 2},
-    [SCALAR_FLOAT32] = {TENON_TYPE_FLOAT32, 4}, [SCALAR_FLOAT64] = {TENON_TYPE_FLOAT32, 8},
+    [SCALAR_FLOAT32] = {TENON_TYPE_FLOAT32, 4}, [SCALAR_FLOAT64] = {TENON_TYPE_FLOAT64, 8},
     [SCALAR_BOOL] = {TENON_TYPE_BOOL, 1},       [SCALAR_BFLOAT16] = {TENON_TYPE_FLOAT32, 2},
 };
 
@@ -68,16 +68,9 @@ float bfloat16_at(bytes data, size_t index)
 
 static void convert_floats(float *converted, scalar_type stored, bytes data, size_t count)
 {
-    struct tenon_fb source = {data.data, data.size, false};
-    for (size_t i = 0; i < count; i++) {
-        if (stored == SCALAR_FLOAT64) {
-            converted[i] = (float)tenon_fb_load_real(&source, 8 * i, 8);
-        } else if (stored == SCALAR_FLOAT16) {
-            converted[i] = tenon_load_float(data.data, TENON_TYPE_FLOAT16, i);
-        } else {
-            converted[i] = bfloat16_at(data, i);
-        }
-    }
+    for (size_t i = 0; i < count; i++)
+        converted[i] = stored == SCALAR_FLOAT16 ? tenon_load_float(data.data, TENON_TYPE_FLOAT16, i)
+                                                : bfloat16_at(data, i);
 }
 
 static value load(importer *im, tenon_tensor_kind kind, const declaration *d, bytes data, const char *label)

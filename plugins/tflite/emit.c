@@ -81,7 +81,7 @@ uint32_t constant_ints(operation *op, size_t index, int32_t *values, uint32_t mo
         return 0;
     value input = op->in[index];
     size_t count = tenon_elements(input);
-    if (count > most || tenon_type_is_float(input->type)) {
+    if (count > most || tenon_type_is_any_float(input->type)) {
         malformed(op, "input %zu ('%s') must hold at most %u integers", index, input->name, most);
         return 0;
     }
@@ -181,7 +181,7 @@ void finish_fused(operation *op, int32_t activation, const tenon_quant *quant, r
         attrs[i] = node.attrs[i];
     node.attrs = attrs;
 
-    if (activation == ACTIVATION_TANH && node.inputs[0] && tenon_type_is_float(node.inputs[0]->type)) {
+    if (activation == ACTIVATION_TANH && node.inputs[0] && tenon_type_is_any_float(node.inputs[0]->type)) {
         finish(op, PLAIN(TANH, step(op, node)));
         return;
     }

@@ -37,7 +37,7 @@ value layer_bias(operation *op, size_t index, value x, value weights)
     if (bias && bias->shape.rank == 1 && bias->shape.dims[0] == 0)
         return NULL;
     if (!x || !weights || !x->quant.count || !weights->quant.count || !tenon_is_constant(bias) ||
-        tenon_type_is_float(bias->type))
+        tenon_type_is_any_float(bias->type))
         return bias;
     uint32_t count = weights->quant.count;
     float *scales = temporary(op->importer, count, sizeof *scales);

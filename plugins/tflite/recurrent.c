@@ -47,6 +47,10 @@ static bool gates_agree(operation *op, size_t first, size_t count)
 /* A coupled input gate is 1 - sigmoid(z) of the forget gate's z, which is sigmoid(-z): `sign` negates it. */
 static value stack_real(operation *op, size_t first, size_t count, tenon_shape shape, float sign)
 {
+    if (op->in[first + count - 1]->type == TENON_TYPE_FLOAT64) {
+        refuse(op, "float64 weights are not supported");
+        return NULL;
+    }
     void *data = NULL;
     value stacked = tenon_create_constant(op->call, NULL, TENON_TYPE_FLOAT32, shape, NULL, &data);
     float *next = data;

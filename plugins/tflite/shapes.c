@@ -5,7 +5,7 @@
 static value reshape_target(operation *op)
 {
     value given = operand(op, 1);
-    if (given && operand_rank(op, 1) == 1 && !tenon_type_is_float(given->type))
+    if (given && operand_rank(op, 1) == 1 && !tenon_type_is_any_float(given->type))
         return given;
     fb_vector option = tenon_fb_vector_of(op->options, 0, 4);
     declaration d;

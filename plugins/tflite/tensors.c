@@ -9,6 +9,7 @@ static tenon_type type_for(int32_t file_type)
     switch (file_type) {
     case TYPE_FLOAT32: return TENON_TYPE_FLOAT32;
     case TYPE_FLOAT16: return TENON_TYPE_FLOAT16;
+    case TYPE_FLOAT64: return TENON_TYPE_FLOAT64;
     case TYPE_INT32: return TENON_TYPE_INT32;
     case TYPE_UINT8: return TENON_TYPE_UINT8;
     case TYPE_INT64: return TENON_TYPE_INT64;
@@ -25,9 +26,9 @@ static tenon_type type_for(int32_t file_type)
 static const char *unsupported_type_name(int32_t file_type)
 {
     static const char *const names[] = {
-        [5] = "string",    [10] = "float64", [11] = "complex128", [12] = "uint64",
-        [13] = "resource", [14] = "variant", [15] = "uint32",     [16] = "uint16",
-        [19] = "int2",     [20] = "uint4",   [21] = "float8",     [22] = "float8"};
+        [5] = "string",   [11] = "complex128", [12] = "uint64", [13] = "resource",
+        [14] = "variant", [15] = "uint32",     [16] = "uint16", [19] = "int2",
+        [20] = "uint4",   [21] = "float8",     [22] = "float8"};
     return (size_t)file_type < sizeof names / sizeof *names && names[file_type] ? names[file_type]
                                                                                 : "unknown";
 }
@@ -86,7 +87,7 @@ static void read_quant(importer *im, declaration *d)
              d->index, d->name.text);
     /* Converters leave parameters on float tensors. A scale of 0 means none, but on int8 and int16 it means
      * that calibration saw only zeros. */
-    if (tenon_type_is_float(d->type) || d->type == TENON_TYPE_BOOL || scales.count == 0)
+    if (tenon_type_is_any_float(d->type) || d->type == TENON_TYPE_BOOL || scales.count == 0)
         return;
     if (scales.count == 1 && tenon_fb_real_at(scales, 0) == 0 && d->type != TENON_TYPE_INT8 &&
         d->type != TENON_TYPE_INT16)

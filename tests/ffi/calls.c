@@ -192,6 +192,15 @@ TEST(a_result_becomes_an_output_or_a_failure)
     rig_close(&r);
 }
 
+TEST(a_double_result_stays_float64)
+{
+    OPEN(FUNCTION("acme.sum", "float32 x[n]", "float64 y[]", "y = double sum(x, int n)"));
+    message graph = graph_from("2");
+    add_node(&graph, "acme:Sum", "x", "y", "");
+    check_graph(&graph, VALUES(float, 1, 2), VALUES(double, 3));
+    rig_close(&r);
+}
+
 static void *run_often(void *session)
 {
     for (int i = 0; i < 20; i++)

@@ -4,4 +4,11 @@ tests_onnx_import_SOURCES = tests/onnx/files.c tests/onnx/limits.c \
 tests_onnx_import_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_onnx_import_LDADD = $(TEST_LDADD) -lprotobuf-nanopb
 
+if BUILD_OPTIMISE
+check_PROGRAMS += tests/onnx/float64
+tests_onnx_float64_SOURCES = tests/onnx/float64.c tests/onnx/writer.c tests/onnx/writer.h
+tests_onnx_float64_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_onnx_float64_LDADD = $(TEST_LDADD) -lprotobuf-nanopb
+endif
+
 EXTRA_DIST += tests/onnx/make_cases.py tests/onnx/minilm.py tests/onnx/cases.txt

@@ -101,12 +101,13 @@ static float tolerance_of(const char *name, const array *expected)
 
 static bool matches(const char *name, const tenon_tensor *output, const void *got, const array *expected)
 {
-    if (output->type != expected->type || !tenon_shape_equal(&output->shape, &expected->shape))
+    tenon_type type = output->type == TENON_TYPE_FLOAT64 ? TENON_TYPE_FLOAT32 : output->type;
+    if (type != expected->type || !tenon_shape_equal(&output->shape, &expected->shape))
         return false;
     float tolerance = tolerance_of(name, expected);
     for (size_t i = 0; i < tenon_elements(output); i++) {
         float a = tenon_load_float(got, output->type, i);
-        float b = tenon_load_float(expected->data, output->type, i);
+        float b = tenon_load_float(expected->data, type, i);
         if (!(a == b || fabsf(a - b) <= tolerance || (isnan(a) && isnan(b))))
             return false;
     }
@@ -121,8 +122,14 @@ void fixture_check(rig *r, tenon_session *session, const char *name)
     REQUIRE(tenon_load_int(next_array(&at).data, TENON_TYPE_INT32, 0) == graph->input_count);
     for (uint32_t i = 0; i < graph->input_count; i++) {
         array input = next_array(&at);
-        REQUIRE_OK(tenon_session_set_input(session, i, input.type, &input.shape, input.data, &r->why),
-                   r->why);
+        if (graph->inputs[i].tensor->type != TENON_TYPE_FLOAT64) {
+            REQUIRE_OK(tenon_session_set_input(session, i, input.type, &input.shape, input.data, &r->why),
+                       r->why);
+            continue;
+        }
+        double *wide = tenon_session_input(session, i);
+        for (size_t k = 0; k < tenon_elements(graph->inputs[i].tensor); k++)
+            wide[k] = tenon_load_double(input.data, input.type, k);
     }
     REQUIRE_OK(tenon_session_run(session, &r->why), r->why);
     uint32_t index = 0;

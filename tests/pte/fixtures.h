@@ -23,7 +23,8 @@ tenon_status load_bytes(rig *r, file program, tenon_model **model);
 /* A session that takes over the caller's reference to the model. */
 tenon_session *session_of(rig *r, tenon_model *model);
 tenon_session *fixture_session(rig *r, const char *name);
-/* Sets the inputs, runs once, and compares the outputs with PyTorch's. */
+/* Sets the inputs, runs once, and compares the outputs with PyTorch's. float32 values serve float64 ports
+ * too. */
 void fixture_check(rig *r, tenon_session *session, const char *name);
 
 /* Overwrites the first occurrence of some text with another that is no longer. */

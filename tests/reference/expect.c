@@ -14,6 +14,7 @@ static void store(void *data, tenon_type type, size_t index, double value)
 {
     switch (type) {
     case TENON_TYPE_FLOAT32: ((float *)data)[index] = (float)value; break;
+    case TENON_TYPE_FLOAT64: ((double *)data)[index] = value; break;
     case TENON_TYPE_FLOAT16: ((uint16_t *)data)[index] = tenon_float_to_half((float)value); break;
     case TENON_TYPE_INT16: ((int16_t *)data)[index] = (int16_t)value; break;
     case TENON_TYPE_INT32: ((int32_t *)data)[index] = (int32_t)value; break;
@@ -55,11 +56,12 @@ static void build(const tenon_cursor *at, void *argument)
 static bool holds(const void *data, const array *wanted, size_t index)
 {
     double value = wanted->values[index];
-    if (!tenon_type_is_float(wanted->type))
+    if (!tenon_type_is_any_float(wanted->type))
         return tenon_load_int(data, wanted->type, index) == to_integer(value);
-    double got = tenon_load_float(data, wanted->type, index);
+    double got = tenon_load_double(data, wanted->type, index);
+    double tolerance = wanted->type == TENON_TYPE_FLOAT64 ? 1e-14 : 1e-5;
     return got == value || (isnan(got) && isnan(value)) ||
-           (isfinite(value) && fabs(got - value) <= 1e-5 * (1 + fabs(value)));
+           (isfinite(value) && fabs(got - value) <= tolerance * (1 + fabs(value)));
 }
 
 static void compare(const char *file, unsigned line, const tenon_session *session, uint32_t index,
@@ -71,8 +73,8 @@ static void compare(const char *file, unsigned line, const tenon_session *sessio
     bool right = tenon_shape_equal(&tensor->shape, &wanted->shape) && tenon_elements(tensor) == wanted->count;
     for (size_t i = 0; right && i < wanted->count; i++) {
         right = holds(data, wanted, i);
-        snprintf(text, sizeof text, "output %u, element %zu: %g, expected %g", (unsigned)index, i,
-                 tenon_load_float(data, wanted->type, i), wanted->values[i]);
+        snprintf(text, sizeof text, "output %u, element %zu: %.17g, expected %.17g", (unsigned)index, i,
+                 tenon_load_double(data, wanted->type, i), wanted->values[i]);
     }
     CU_assertImplementation(right, line, text, file, "", CU_FALSE);
 }

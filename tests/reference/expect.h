@@ -19,6 +19,7 @@ typedef struct array {
 #define EMPTY(type, shape) ((array){TENON_TYPE_##type, shape, NULL, 0, {0}})
 #define OF(type, shape, ...) ((array){TENON_TYPE_##type, shape, TENON_LIST(double, __VA_ARGS__), {0}})
 #define F32(shape, ...) OF(FLOAT32, shape, __VA_ARGS__)
+#define F64(shape, ...) OF(FLOAT64, shape, __VA_ARGS__)
 #define I32(shape, ...) OF(INT32, shape, __VA_ARGS__)
 #define I64(shape, ...) OF(INT64, shape, __VA_ARGS__)
 #define STEPS(scale, zero) ((tenon_quant){1, 0, (float[]){scale}, (int32_t[]){zero}})

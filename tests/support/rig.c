@@ -149,6 +149,7 @@ void rig_fill_random(void *data, tenon_type type, size_t elements, uint64_t *see
     for (size_t i = 0; i < elements; i++) {
         switch (type) {
         case TENON_TYPE_FLOAT32: ((float *)data)[i] = random_float(seed); break;
+        case TENON_TYPE_FLOAT64: ((double *)data)[i] = random_float(seed); break;
         case TENON_TYPE_FLOAT16: ((uint16_t *)data)[i] = tenon_float_to_half(random_float(seed)); break;
         case TENON_TYPE_INT16: ((uint16_t *)data)[i] = (uint16_t)random_next(seed); break;
         case TENON_TYPE_INT32: ((int32_t *)data)[i] = random_between(seed, -1000, 1000); break;

@@ -2,7 +2,7 @@
 #include "writer.h"
 
 enum { ADD = 0, DEQUANTIZE = 6, FULLY_CONNECTED = 9, RELU = 19, RESHAPE = 22, CUSTOM = 32, NEG = 59 };
-enum { WHERE = 109, WHILE = 119, DENSIFY = 124, COMPOSITE = 206 };
+enum { SUB = 41, CAST = 53, WHERE = 109, WHILE = 119, DENSIFY = 124, COMPOSITE = 206 };
 
 static const field no_options = {0};
 static writer file;
@@ -178,6 +178,26 @@ TEST(int4_and_bfloat16_constants_are_widened)
     write_sum((tensor_entry){"c", TYPE_BFLOAT16, TENON_SHAPE(2), DATA(w, uint16_t, 0x3fc0, 0xc120), {{0}}},
               DEQUANTIZE);
     check_run(load(), zeros, EXPECT(1.5F, -10));
+}
+
+TEST(float64_is_computed_in_double)
+{
+    begin(NULL);
+    int32_t x = floats("x", TENON_SHAPE(2));
+    int32_t far = write_tensor(
+        w, (tensor_entry){"far", TYPE_FLOAT64, TENON_SHAPE(2), DATA(w, double, 1e9, 1e12), {{0}}});
+    int32_t near = write_tensor(
+        w,
+        (tensor_entry){"near", TYPE_FLOAT64, TENON_SHAPE(2), DATA(w, double, 1e9 + 10.5, 1e12 - 1), {{0}}});
+    int32_t gap =
+        write_tensor(w, (tensor_entry){.name = "gap", .type = TYPE_FLOAT64, .shape = TENON_SHAPE(2)});
+    int32_t narrow = floats("narrow", TENON_SHAPE(2));
+    int32_t y = floats("y", TENON_SHAPE(2));
+    write_operator(w, SUB, NULL, INTS(near, far), INTS(gap), no_options);
+    write_operator(w, CAST, NULL, INTS(gap), INTS(narrow), no_options);
+    write_operator(w, ADD, NULL, INTS(x, narrow), INTS(y), no_options);
+    write_subgraph(w, INTS(x), INTS(y));
+    check_run(load(), zeros, EXPECT(10.5F, -1));
 }
 
 /* [2, 4] in blocks of 1 by 2, with one block in each row. */

@@ -60,6 +60,21 @@ TEST(npy_in_all_its_usual_forms)
     check_floats("-i a.npy", six, 6);
 }
 
+TEST(float64_keeps_its_digits)
+{
+    save_text("model", "fixture input x float64 1 2");
+    const double stamps[] = {1700000000123.5, 0.1};
+    save_plain("a.npy", "=f8", "2,", stamps, sizeof stamps);
+    const double *got = echo("-i a.npy", sizeof stamps);
+    CHECK(got[0] == stamps[0] && got[1] == stamps[1]);
+    CHECK_CONTAINS(tenon("run model -i a.npy")->out, " 1700000000123.5 ");
+    CHECK(number_at(tenon("run model -i a.npy --json")->report, "outputs/0/first_values/0") == stamps[0]);
+
+    save_plain("a.npy", "=f4", "2,", six, 2 * sizeof *six);
+    got = echo("-i a.npy", sizeof stamps);
+    CHECK(got[0] == 1 && got[1] == 2);
+}
+
 TEST(outputs_are_written_as_numpy_writes_them)
 {
     save_text("model", "fixture input x bool 1 2 input y int8 0 input z int8 2 0 2");

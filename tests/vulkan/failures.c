@@ -237,6 +237,24 @@ TEST(nodes_past_a_limit_are_declined_with_it)
     rig_close(&r);
 }
 
+static void build_float64_copy(const tenon_cursor *at, void *unused)
+{
+    (void)unused;
+    const tenon_tensor *x = rig_input(at, TENON_TYPE_FLOAT64, TENON_SHAPE(2, 3), NULL);
+    rig_output(at, tenon_emit(at, TENON_OP_TRANSPOSE, TENON_INPUTS(x), TENON_PLAIN));
+}
+
+TEST(float64_is_declined)
+{
+    reset_faults();
+    rig r;
+    tenon_model *model;
+    open_vulkan(&r, RIG_SET("vulkan.limits=minimum"));
+    CHECK(rig_try_load(&r, build_float64_copy, NULL, &model) == TENON_ERROR_UNSUPPORTED);
+    CHECK_CONTAINS(r.why.message, "no kernels for float64");
+    rig_close(&r);
+}
+
 static void build_lookup(const tenon_cursor *at, void *unused)
 {
     (void)unused;

@@ -6,7 +6,7 @@ enum { MOST_CHANNELS = 256 };
 
 const tenon_type specimen_types[SPECIMEN_TYPES] = {TENON_TYPE_FLOAT32, TENON_TYPE_INT8,    TENON_TYPE_UINT8,
                                                    TENON_TYPE_INT16,   TENON_TYPE_FLOAT16, TENON_TYPE_INT32,
-                                                   TENON_TYPE_BOOL};
+                                                   TENON_TYPE_BOOL,    TENON_TYPE_FLOAT64};
 
 uint32_t random_below(uint64_t *state, uint32_t limit)
 {
@@ -68,6 +68,7 @@ void store_element(void *data, tenon_type type, size_t index, double value)
 {
     union {
         float f32;
+        double f64;
         int64_t i64;
         int32_t i32;
         uint16_t u16;
@@ -76,6 +77,7 @@ void store_element(void *data, tenon_type type, size_t index, double value)
     int64_t whole = llround(fmin(fmax(value, stored_range(type).low), stored_range(type).high));
     switch (type) {
     case TENON_TYPE_FLOAT32: element.f32 = (float)value; break;
+    case TENON_TYPE_FLOAT64: element.f64 = value; break;
     case TENON_TYPE_FLOAT16: element.u16 = tenon_float_to_half((float)value); break;
     case TENON_TYPE_INT64: element.i64 = whole; break;
     case TENON_TYPE_INT32: element.i32 = (int32_t)whole; break;
@@ -142,8 +144,8 @@ const tenon_tensor *put_typed(maker *m, origin from, tenon_type type, const teno
         size_t channel = tenon_quant_channel(made, i);
         store_element(data, type, i,
                       quant ? real / quant->scales[channel] + quant->zero_points[channel]
-                      : tenon_type_is_float(type) ? round(real / grid) * grid
-                                                  : 4 * real);
+                      : tenon_type_is_any_float(type) ? round(real / grid) * grid
+                                                      : 4 * real);
     }
     return made;
 }

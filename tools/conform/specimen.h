@@ -5,7 +5,7 @@
 #include <tenon/inspect.h>
 
 /* The numbers that a generated model computes with. Those of 8 and 16 bits are quantised. */
-enum { SPECIMEN_TYPES = 7 };
+enum { SPECIMEN_TYPES = 8 };
 extern const tenon_type specimen_types[SPECIMEN_TYPES];
 
 typedef struct specimen {

@@ -53,6 +53,8 @@ value moved_arg(importer *im, const operation *op, size_t index);
 value tensor_arg(importer *im, const operation *op, size_t index);
 /* A tensor or a number, converted; NULL for None. */
 value typed_arg(importer *im, const operation *op, size_t index, tenon_type type);
+/* As float64 if the argument or the result is that, else as float32. */
+value float_arg(importer *im, const operation *op, size_t index);
 double real_arg(const operation *op, size_t index, double absent);
 int32_t int_arg(const operation *op, size_t index, int32_t absent);
 int32_t axis_arg(importer *im, const operation *op, size_t index, value x);

@@ -35,13 +35,13 @@ value convert_binary(importer *im, operation *op)
 /* a / b can round up to a whole number, as 1 / 0.1F does, so the remainder is taken off first. */
 static value floored_quotient(importer *im, pair p)
 {
-    value zero = real(im, 0);
+    value zero = real_like(im, p.a, 0);
     value rest = combine(im, TENON_OP_MOD, p.a, p.b);
     value multiple = combine(im, TENON_OP_SUB, p.a, rest);
     value whole = apply(im, TENON_OP_ROUND, combine(im, TENON_OP_DIV, multiple, p.b));
     value overshoots =
         combine(im, TENON_OP_LESS, combine(im, TENON_OP_MUL, rest, apply(im, TENON_OP_SIGN, p.b)), zero);
-    value floored = combine(im, TENON_OP_SUB, whole, cast(im, overshoots, TENON_TYPE_FLOAT32));
+    value floored = combine(im, TENON_OP_SUB, whole, cast(im, overshoots, whole->type));
     value is_by_zero = combine(im, TENON_OP_EQUAL, p.b, zero);
     return step(im, PLAIN(SELECT, is_by_zero, combine(im, TENON_OP_DIV, p.a, p.b), floored));
 }
@@ -53,12 +53,12 @@ value convert_divide(importer *im, operation *op)
     if (is_given(op, 2) && !floors && !truncates)
         refuse(im, "rounding_mode='%s' is not supported", name_of(op->args[2]->items).text);
     pair p = operands(im, op, op->type);
-    if (floors && op->type == TENON_TYPE_FLOAT32)
+    if (floors && tenon_type_is_any_float(op->type))
         return floored_quotient(im, p);
     if (floors)
         return step(im, NODE(DIV, TENON_INPUTS(p.a, p.b), TENON_WITH(TENON_INTS(FLOOR, 1))));
     value quotient = combine(im, TENON_OP_DIV, p.a, p.b);
-    return truncates && op->type == TENON_TYPE_FLOAT32 ? truncated(im, quotient) : quotient;
+    return truncates && tenon_type_is_any_float(op->type) ? truncated(im, quotient) : quotient;
 }
 
 value convert_remainder(importer *im, operation *op)
@@ -83,13 +83,13 @@ value convert_pow(importer *im, operation *op)
 
 value convert_atan2(importer *im, operation *op)
 {
-    pair p = operands(im, op, TENON_TYPE_FLOAT32);
-    value zero = real(im, 0);
+    pair p = operands(im, op, op->type);
+    value zero = real_like(im, p.a, 0);
     value slope = combine(im, TENON_OP_DIV, p.a, apply(im, TENON_OP_ABS, p.b));
     slope = step(im, PLAIN(SELECT, combine(im, TENON_OP_EQUAL, p.a, zero), zero, slope));
     value angle = apply(im, TENON_OP_ATAN, slope);
     value is_below = combine(im, TENON_OP_LESS, p.a, zero);
-    value half_turn = step(im, PLAIN(SELECT, is_below, real(im, -M_PI), real(im, M_PI)));
+    value half_turn = step(im, PLAIN(SELECT, is_below, real_like(im, p.a, -M_PI), real_like(im, p.a, M_PI)));
     value mirrored = combine(im, TENON_OP_SUB, half_turn, angle);
     return step(im, PLAIN(SELECT, combine(im, TENON_OP_LESS, p.b, zero), mirrored, angle));
 }
@@ -98,6 +98,12 @@ value convert_atan2(importer *im, operation *op)
 static tenon_type common_type(const slot *a, const slot *b)
 {
     tenon_type type = a->declared.type;
+    /* A tensor without axes counts as a number, and does not widen a float tensor that has some. */
+    bool a_yields =
+        !a->declared.shape.rank && b->declared.shape.rank && b->declared.type == TENON_TYPE_FLOAT32;
+    bool b_yields = !b->declared.shape.rank && a->declared.shape.rank && type == TENON_TYPE_FLOAT32;
+    if ((type == TENON_TYPE_FLOAT64 && !a_yields) || (b->declared.type == TENON_TYPE_FLOAT64 && !b_yields))
+        return TENON_TYPE_FLOAT64;
     if (type == TENON_TYPE_FLOAT32 || b->kind == SLOT_REAL || b->declared.type == TENON_TYPE_FLOAT32)
         return TENON_TYPE_FLOAT32;
     if (b->kind != SLOT_TENSOR && type != TENON_TYPE_BOOL)

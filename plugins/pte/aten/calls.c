@@ -137,6 +137,12 @@ value typed_arg(importer *im, const operation *op, size_t index, tenon_type type
     return s->kind == SLOT_TENSOR ? cast(im, read_tensor(im, s), type) : scalar_of(im, s, type);
 }
 
+value float_arg(importer *im, const operation *op, size_t index)
+{
+    bool is_wide = op->type == TENON_TYPE_FLOAT64 || op->args[index]->declared.type == TENON_TYPE_FLOAT64;
+    return typed_arg(im, op, index, is_wide ? TENON_TYPE_FLOAT64 : TENON_TYPE_FLOAT32);
+}
+
 double real_arg(const operation *op, size_t index, double absent)
 {
     if (!is_given(op, index))

@@ -33,7 +33,7 @@ value convert_arange(importer *im, operation *op)
         malformed(im, "its range has %g elements", count);
         return stand_in();
     }
-    tenon_type type = op->type == TENON_TYPE_FLOAT32 ? TENON_TYPE_FLOAT32 : TENON_TYPE_INT64;
+    tenon_type type = tenon_type_is_any_float(op->type) ? op->type : TENON_TYPE_INT64;
     value numbers = cast(im, counted_to(im, (int32_t)count), type);
     if (stride != 1)
         numbers = combine(im, TENON_OP_MUL, numbers, typed_arg(im, op, 2, type));

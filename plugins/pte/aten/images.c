@@ -100,7 +100,7 @@ value convert_convolution(importer *im, operation *op)
     if (!require_rank(im, x, 4, 4) || !require_rank(im, weights, 4, 4))
         return x;
     value y = convolved(im, op, channels_last(im, x), weights);
-    y = clamped(im, y, (float)real_arg(op, CONV_MIN, -INFINITY), (float)real_arg(op, CONV_MAX, INFINITY));
+    y = clamped(im, y, real_arg(op, CONV_MIN, -INFINITY), real_arg(op, CONV_MAX, INFINITY));
     y = channels_first(im, y, x);
     return is_line ? reshaped(im, y, without_axis(y->shape, 2)) : y;
 }
@@ -145,13 +145,14 @@ static value summed_and_divided(importer *im, value image, pool p, value sized, 
         p.pads[2 + i] = missing > 0 ? saturated(missing) : 0;
     }
     value means = pooled(im, TENON_OP_AVERAGE_POOL, image, &p, false, TENON_INTS(INCLUDE_PADS, 1));
-    return combine(im, TENON_OP_MUL, means, real(im, (double)p.kernel.at[0] * p.kernel.at[1] / divisor));
+    return combine(im, TENON_OP_MUL, means,
+                   real_like(im, image, (double)p.kernel.at[0] * p.kernel.at[1] / divisor));
 }
 
 /* (self, kernel, stride, padding, ceil_mode, count_include_pad, divisor_override) */
 value convert_average_pool(importer *im, operation *op)
 {
-    value x = typed_arg(im, op, 0, TENON_TYPE_FLOAT32);
+    value x = float_arg(im, op, 0);
     value image = channels_last(im, x);
     pool p = pool_args(im, op);
     value y = pooled(im, TENON_OP_AVERAGE_POOL, image, &p, int_arg(op, 4, 0),
@@ -181,7 +182,7 @@ static value averaging_matrix(importer *im, int64_t inputs, int64_t outputs)
 
 value convert_adaptive_pool(importer *im, operation *op)
 {
-    value x = typed_arg(im, op, 0, TENON_TYPE_FLOAT32);
+    value x = float_arg(im, op, 0);
     two size = two_arg(im, op, 1, (two){{0}});
     if (size.at[0] < 1 || size.at[1] < 1 || !tenon_elements(x))
         refuse(im, "an empty input or output is not supported");
@@ -234,6 +235,19 @@ static float scale_giving_output(stretch s)
     return scale;
 }
 
+static value scales_of(importer *im, const stretch axes[2], tenon_type type)
+{
+    const float scales[] = {scale_giving_output(axes[0]), scale_giving_output(axes[1])};
+    const double factors[] = {axes[0].factor, axes[1].factor};
+    if (type != TENON_TYPE_FLOAT64)
+        return constant(im, TENON_TYPE_FLOAT32, TENON_SHAPE(2), scales);
+    for (int i = 0; i < 2; i++)
+        if (scales[i] != (float)factors[i])
+            refuse(im, "the factor %.17g gives another size in float32, so float64 cannot be resized by it",
+                   factors[i]);
+    return constant(im, type, TENON_SHAPE(2), factors);
+}
+
 static value resized(importer *im, value image, const stretch axes[2], int32_t filter, int32_t origin)
 {
     value sizes = NULL;
@@ -241,8 +255,7 @@ static value resized(importer *im, value image, const stretch axes[2], int32_t f
     if (origin != TENON_ORIGIN_HALF_PIXEL || (axes[0].is_whole && axes[1].is_whole))
         sizes = VECTOR(im, axes[0].output, axes[1].output);
     else
-        scales = constant(im, TENON_TYPE_FLOAT32, TENON_SHAPE(2),
-                          (float[]){scale_giving_output(axes[0]), scale_giving_output(axes[1])});
+        scales = scales_of(im, axes, image->type);
     return step(im, NODE(RESIZE, TENON_INPUTS(image, sizes, scales),
                          TENON_WITH(TENON_INTS(AXES, 1, 2), TENON_INTS(FILTER, filter),
                                     TENON_INTS(ORIGIN, origin), TENON_INTS(ROUNDING, TENON_ROUNDING_FLOOR))));

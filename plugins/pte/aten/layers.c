@@ -27,7 +27,7 @@ static bool is_weight(value x)
 /* A linear layer arrives with its weights transposed, and swapping them back finds the stored ones. */
 static value product(importer *im, value a, value b, value bias)
 {
-    if (b->shape.rank == 2 && b->type == TENON_TYPE_FLOAT32 && is_weight(b))
+    if (b->shape.rank == 2 && tenon_type_is_any_float(b->type) && is_weight(b))
         return linear(im, a, swapped(im, b, 0, 1), bias);
     value y = multiplied(im, a, b);
     return bias ? combine(im, TENON_OP_ADD, y, bias) : y;
@@ -57,7 +57,7 @@ value convert_addmm(importer *im, operation *op)
 value convert_weight_only_linear(importer *im, operation *op)
 {
     value x = tensor_arg(im, op, 0);
-    value y = step(im, PLAIN(FULLY_CONNECTED, x, typed_arg(im, op, 1, TENON_TYPE_FLOAT32)));
+    value y = step(im, PLAIN(FULLY_CONNECTED, x, float_arg(im, op, 1)));
     return combine(im, TENON_OP_MUL, y, tensor_arg(im, op, 2));
 }
 
@@ -68,13 +68,18 @@ value convert_attention(importer *im, operation *op)
     for (size_t i = 0; i < COUNT_OF(operands); i++)
         operands[i] = tensor_arg(im, op, i);
     value q = operands[0];
-    float scale = (float)real_arg(op, 4, 1 / sqrt(q->shape.dims[checked_axis(im, -1, q->shape.rank)]));
-    return step(im, NODE(ATTENTION, operands, 4, TENON_WITH(TENON_FLOATS(SCALE, scale))));
+    double scale = real_arg(op, 4, 1 / sqrt(q->shape.dims[checked_axis(im, -1, q->shape.rank)]));
+    if (!fits_attribute(q, scale)) {
+        operands[0] = combine(im, TENON_OP_MUL, q, real_like(im, q, scale));
+        scale = 1;
+    }
+    return step(im, NODE(ATTENTION, operands, 4, TENON_WITH(TENON_FLOATS(SCALE, (float)scale))));
 }
 
 static value vector_or(importer *im, const operation *op, size_t index, double absent, value like)
 {
-    return is_given(op, index) ? tensor_arg(im, op, index) : expanded(im, real(im, absent), like->shape);
+    return is_given(op, index) ? tensor_arg(im, op, index)
+                               : expanded(im, real_like(im, like, absent), like->shape);
 }
 
 /* (input, weight, bias, mean, variance, [training,] momentum, eps) */
@@ -87,13 +92,39 @@ value convert_batch_norm(importer *im, operation *op)
     value variance = tensor_arg(im, op, 4);
     value scale = vector_or(im, op, 1, 1, mean);
     value bias = vector_or(im, op, 2, 0, mean);
-    float epsilon = (float)real_arg(op, op->arg_count - 1, 0);
+    double epsilon = real_arg(op, op->arg_count - 1, 0);
+    if (!fits_attribute(variance, epsilon)) {
+        variance = combine(im, TENON_OP_ADD, variance, real_like(im, variance, epsilon));
+        epsilon = 0;
+    }
     return step(im, NODE(BATCH_NORM, TENON_INPUTS(x, scale, bias, mean, variance),
-                         TENON_WITH(TENON_INTS(AXIS, 1), TENON_FLOATS(EPSILON, epsilon))));
+                         TENON_WITH(TENON_INTS(AXIS, 1), TENON_FLOATS(EPSILON, (float)epsilon))));
+}
+
+static value mean_over(importer *im, value x, uint32_t mask)
+{
+    int32_t axes[TENON_MAX_RANK];
+    int32_t count = axes_in(mask, axes);
+    return step(im, NODE(REDUCE_MEAN, TENON_INPUTS(x),
+                         TENON_WITH(LIST(AXES, axes, count), TENON_INTS(KEEP_DIMS, 1))));
+}
+
+/* A norm in single steps, for an epsilon that its attribute would round. `scale` may be NULL. */
+static value divided_by_rms(importer *im, value x, value scale, uint32_t mask, double epsilon)
+{
+    value squares = mean_over(im, combine(im, TENON_OP_MUL, x, x), mask);
+    value root = apply(im, TENON_OP_SQRT, combine(im, TENON_OP_ADD, squares, real_like(im, x, epsilon)));
+    value y = combine(im, TENON_OP_DIV, x, root);
+    return scale ? combine(im, TENON_OP_MUL, y, scale) : y;
 }
 
 static value normalised(importer *im, value x, value scale, value bias, uint32_t mask, double epsilon)
 {
+    if (!fits_attribute(x, epsilon)) {
+        value centred = combine(im, TENON_OP_SUB, x, mean_over(im, x, mask));
+        value y = divided_by_rms(im, centred, scale, mask, epsilon);
+        return bias ? combine(im, TENON_OP_ADD, y, bias) : y;
+    }
     int32_t axes[TENON_MAX_RANK];
     int32_t count = axes_in(mask, axes);
     return step(im, NODE(LAYER_NORM, TENON_INPUTS(x, scale, bias),
@@ -144,9 +175,13 @@ value convert_group_norm(importer *im, operation *op)
 value convert_rms_norm(importer *im, operation *op)
 {
     value x = tensor_arg(im, op, 0);
-    return step(im, NODE(LAYER_NORM, TENON_INPUTS(x, tensor_arg(im, op, 1)),
+    value scale = tensor_arg(im, op, 1);
+    double epsilon = real_arg(op, 2, 0);
+    if (!fits_attribute(x, epsilon))
+        return divided_by_rms(im, x, scale, 1U << checked_axis(im, -1, x->shape.rank), epsilon);
+    return step(im, NODE(LAYER_NORM, TENON_INPUTS(x, scale),
                          TENON_WITH(TENON_INTS(AXES, -1), TENON_INTS(RMS, 1),
-                                    TENON_FLOATS(EPSILON, (float)real_arg(op, 2, 0)))));
+                                    TENON_FLOATS(EPSILON, (float)epsilon))));
 }
 
 /* (input, p, train) */

@@ -7,22 +7,30 @@ value convert_identity(importer *im, operation *op)
     return moved_arg(im, op, 0);
 }
 
-value convert_to(importer *im, operation *op)
+/* The argument in the result's type. A 16-bit float is rounded to, though float32 holds it afterwards. */
+static value converted_arg(importer *im, const operation *op, size_t index)
 {
-    value x = moved_arg(im, op, 0);
+    value x = moved_arg(im, op, index);
     scalar_type target = op->result->declared.stored;
-    if (target == op->args[0]->declared.stored)
+    if (target == op->args[index]->declared.stored)
         return x;
     if (target == SCALAR_BFLOAT16)
         refuse(im, "rounding to bfloat16 is not supported");
     return cast(im, x, target == SCALAR_FLOAT16 ? TENON_TYPE_FLOAT16 : op->type);
 }
 
+value convert_to(importer *im, operation *op)
+{
+    return converted_arg(im, op, 0);
+}
+
 /* (self, source, ...) */
 value convert_copy(importer *im, operation *op)
 {
     const declaration *self = &op->args[0]->declared;
-    return expanded(im, typed_arg(im, op, 1, op->type),
+    value source =
+        op->args[1]->kind == SLOT_TENSOR ? converted_arg(im, op, 1) : typed_arg(im, op, 1, op->type);
+    return expanded(im, cast(im, source, op->type),
                     self->is_bounded ? moved_arg(im, op, 0)->shape : self->shape);
 }
 

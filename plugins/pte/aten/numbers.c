@@ -29,9 +29,7 @@ value convert_item(importer *im, operation *op)
         refuse(im, "a number that depends on a run's data is not supported");
         return NULL;
     }
-    bool is_real = x->type == TENON_TYPE_FLOAT32;
-    return give_number(im, op, is_real ? tenon_constant_real(x, 0) : (double)tenon_constant_int(x, 0),
-                       is_real);
+    return give_number(im, op, tenon_load_double(x->data, x->type, 0), tenon_type_is_any_float(x->type));
 }
 
 value convert_arithmetic(importer *im, operation *op)

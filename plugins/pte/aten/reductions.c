@@ -76,7 +76,7 @@ value convert_arg_max(importer *im, operation *op)
 /* (self, dims, correction, keepdim); the variant gives the mean too. */
 value convert_variance(importer *im, operation *op)
 {
-    value x = typed_arg(im, op, 0, TENON_TYPE_FLOAT32);
+    value x = float_arg(im, op, 0);
     uint32_t mask = listed_or_all(im, op, x);
     double count = 1;
     for (int32_t i = 0; i < x->shape.rank; i++)
@@ -85,7 +85,8 @@ value convert_variance(importer *im, operation *op)
     value centred = combine(im, TENON_OP_SUB, x, mean);
     value sum = reduced(im, TENON_OP_REDUCE_SUM, combine(im, TENON_OP_MUL, centred, centred), mask,
                         int_arg(op, 3, 0));
-    give_result(im, op, 0, combine(im, TENON_OP_DIV, sum, real(im, fmax(0, count - real_arg(op, 2, 1)))));
+    give_result(im, op, 0,
+                combine(im, TENON_OP_DIV, sum, real_like(im, x, fmax(0, count - real_arg(op, 2, 1)))));
     if (op->row->variant)
         give_result(im, op, 1, reshaped(im, mean, sum->shape));
     return NULL;
@@ -119,5 +120,5 @@ value convert_cumsum(importer *im, operation *op)
 
 value convert_softmax(importer *im, operation *op)
 {
-    return along_axis(im, op, typed_arg(im, op, 0, TENON_TYPE_FLOAT32));
+    return along_axis(im, op, float_arg(im, op, 0));
 }

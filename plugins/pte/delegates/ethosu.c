@@ -74,7 +74,7 @@ static void check_port(importer *im, const port *p, const slot *s, bool may_be_p
     size_t elements = tenon_shape_elements(&s->declared.shape);
     size_t held = (size_t)p->rows * (size_t)p->row_length;
     bool fits = held == elements || (may_be_padded && held > elements && elements % (size_t)p->rows == 0);
-    if (s->kind != SLOT_TENSOR || s->declared.type == TENON_TYPE_FLOAT32 || !fits ||
+    if (s->kind != SLOT_TENSOR || tenon_type_is_any_float(s->declared.type) || !fits ||
         p->element_bytes != tenon_type_bytes(s->declared.type))
         refuse(im, "the stream holds a tensor of %s%s as %zu elements of %u bytes, which is not supported",
                tenon_type_name(s->declared.type), shape_text(&s->declared.shape).text, held,
