@@ -139,25 +139,36 @@ static tenon_status over_axes(rule *r)
     return TENON_OK;
 }
 
+/* Exact also for bounds that a double cannot tell apart. */
+static double whole_steps(int64_t start, int64_t limit, int64_t step)
+{
+    if (step > 0 ? limit <= start : limit >= start)
+        return 0;
+    uint64_t span = step > 0 ? (uint64_t)limit - (uint64_t)start : (uint64_t)start - (uint64_t)limit;
+    uint64_t count = (span - 1) / (step > 0 ? (uint64_t)step : -(uint64_t)step) + 1;
+    return (double)count;
+}
+
 static tenon_status range(rule *r)
 {
     r->y[0] = unknown_dims(1);
     if (!r->parameters_known)
         return TENON_OK;
+    const tenon_tensor *const *given = r->node->inputs;
     double values[3];
     for (uint32_t i = 0; i < 3; i++) {
-        const tenon_tensor *given = r->node->inputs[i];
-        DEMAND(r, tenon_elements(given) == 1, "input %u is not one number", i);
-        values[i] = tenon_load_double(given->data, given->type, 0);
+        DEMAND(r, tenon_elements(given[i]) == 1, "input %u is not one number", i);
+        values[i] = tenon_load_double(given[i]->data, given[i]->type, 0);
     }
     DEMAND(r, values[2] != 0, "the step is 0");
-    double steps = (values[1] - values[0]) / values[2];
+    double steps = tenon_type_is_any_float(given[0]->type)
+                       ? (values[1] - values[0]) / values[2]
+                       : whole_steps(tenon_constant_int(given[0], 0), tenon_constant_int(given[1], 0),
+                                     tenon_constant_int(given[2], 0));
     DEMAND(r, !isnan(steps), "the range has no length");
     DEMAND_ROOM(r, steps <= INT32_MAX);
-    steps = fmax(steps, 0);
-    double count = ceil(tenon_type_is_float(r->node->inputs[0]->type) ? (float)steps : steps);
     r->y[0].rank = 0;
-    return rule_append_dim(r, &r->y[0], (int64_t)count);
+    return rule_append_dim(r, &r->y[0], (int64_t)ceil(fmax(steps, 0)));
 }
 
 static tenon_status shapes_from_known_ranks(rule *r)

@@ -10,7 +10,7 @@
 extern const converter elementwise_converters[], reduce_converters[], shape_converters[], index_converters[],
     window_converters[], resize_converters[], norm_converters[], matrix_converters[], einsum_converters[],
     recurrent_converters[], quantize_converters[], qlinear_converters[], attention_converters[],
-    signal_converters[];
+    signal_converters[], conv_integer_converters[];
 
 /* Axes, or numbers for each axis. */
 typedef struct int_list {
@@ -134,6 +134,7 @@ int_list axis_range(int32_t first, int32_t end);
 tensor dims_of(importer *im, tensor x, int32_t first, int32_t end);
 tensor dim_of(importer *im, tensor x, int32_t axis);
 tensor shape_of(importer *im, tensor x);
+tensor sizes_along(importer *im, tensor x, int_list axes);
 tensor product_of(importer *im, tensor x, int32_t first, int32_t end);
 tensor concat(importer *im, int32_t axis, const tensor *parts, uint32_t count);
 #define JOIN(im, ...) concat(im, 0, TENON_INPUTS(__VA_ARGS__))

@@ -13,6 +13,7 @@ plugins_onnx_onnx_la_SOURCES = \
 	plugins/onnx/operands.c \
 	plugins/onnx/operators.c \
 	plugins/onnx/ops/attention.c \
+	plugins/onnx/ops/conv_integer.c \
 	plugins/onnx/ops/einsum.c \
 	plugins/onnx/ops/elementwise.c \
 	plugins/onnx/ops/index.c \
@@ -26,6 +27,7 @@ plugins_onnx_onnx_la_SOURCES = \
 	plugins/onnx/ops/shape.c \
 	plugins/onnx/ops/signal.c \
 	plugins/onnx/ops/window.c \
+	plugins/onnx/ops/window.h \
 	plugins/onnx/plugin.c \
 	plugins/onnx/proto.c \
 	plugins/onnx/spell.c \

@@ -5,9 +5,10 @@
 #include <stdio.h>
 
 static const converter *const families[] = {
-    elementwise_converters, reduce_converters,  shape_converters,     index_converters,  window_converters,
-    resize_converters,      norm_converters,    matrix_converters,    einsum_converters, recurrent_converters,
-    quantize_converters,    qlinear_converters, attention_converters, signal_converters,
+    elementwise_converters, reduce_converters,    shape_converters,        index_converters,
+    window_converters,      resize_converters,    norm_converters,         matrix_converters,
+    einsum_converters,      recurrent_converters, quantize_converters,     qlinear_converters,
+    attention_converters,   signal_converters,    conv_integer_converters,
 };
 
 const converter *converter_at(uint32_t index)

@@ -222,6 +222,17 @@ tensor shape_of(importer *im, tensor x)
     return x->shape.rank < 0 ? unary(im, TENON_OP_SHAPE, x) : dims_of(im, x, 0, x->shape.rank);
 }
 
+tensor sizes_along(importer *im, tensor x, int_list axes)
+{
+    if (x->shape.rank < 0)
+        return gather(im, shape_of(im, x), 0,
+                      require_tensor(im, tenon_int32_vector(im->call, axes.at, axes.count)));
+    tensor *sizes = reserve(im, axes.count, sizeof *sizes);
+    for (uint32_t i = 0; i < axes.count; i++)
+        sizes[i] = dim_of(im, x, axes.at[i]);
+    return concat(im, 0, sizes, axes.count);
+}
+
 /* Below 0 if a dimension is free, or if no dimension could be that large. */
 static int64_t known_product(tensor x, int32_t first, int32_t end)
 {

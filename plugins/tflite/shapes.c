@@ -119,9 +119,17 @@ void convert_broadcast_args(operation *op)
     finish(op, PLAIN(SHAPE, step(op, PLAIN(EXPAND, first, op->in[1]))));
 }
 
+/* TensorFlow Lite counts the steps of a float range in float32, which can give one fewer than there are. */
 void convert_range(operation *op)
 {
-    finish(op, NODE(RANGE, op->in, 3, TENON_PLAIN));
+    if (op->in[0]->type != TENON_TYPE_FLOAT32) {
+        finish(op, NODE(RANGE, op->in, 3, TENON_PLAIN));
+        return;
+    }
+    value steps = step(op, PLAIN(DIV, step(op, PLAIN(SUB, op->in[1], op->in[0])), op->in[2]));
+    value counts =
+        step(op, PLAIN(RANGE, tenon_float_scalar(op->call, 0), steps, tenon_float_scalar(op->call, 1)));
+    finish(op, PLAIN(ADD, op->in[0], step(op, PLAIN(MUL, counts, op->in[2]))));
 }
 
 void convert_one_hot(operation *op)

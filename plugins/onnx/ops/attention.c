@@ -27,11 +27,11 @@ static tensor both_masks(importer *im, tensor a, tensor b)
     return a && b ? add(im, a, cast(im, b, a->type)) : a ? a : b;
 }
 
-/* Query i sees the keys up to i, and `past` more. */
-static tensor causal_mask(importer *im, tensor q, tensor k, tensor past, float amount)
+/* Query i sees the keys up to newest[i]. */
+static tensor causal_mask(importer *im, tensor k, tensor newest, float amount)
 {
-    tensor newest = unsqueeze(im, add(im, count_to(im, dim_of(im, q, 2)), past), 1);
-    return penalty(im, binary(im, TENON_OP_LESS_EQUAL, count_to(im, dim_of(im, k, 2)), newest), amount);
+    tensor keys = count_to(im, dim_of(im, k, 2));
+    return penalty(im, binary(im, TENON_OP_LESS_EQUAL, keys, unsqueeze(im, newest, 1)), amount);
 }
 
 /* A scale of 0 stands for the usual one. */
@@ -80,6 +80,17 @@ static tensor zero_where_all_masked(importer *im, tensor y, tensor mask)
     return choose(im, all_masked, number(im, y->type, 0), y);
 }
 
+/* Hides the keys past the mask's end. From opset 24 on, even a last dimension of 1 is such an end. */
+static tensor padded_mask(importer *im, tensor mask, tensor k)
+{
+    if (k->shape.dims[2] >= 0 && mask->shape.dims[mask->shape.rank - 1] == k->shape.dims[2])
+        return mask;
+    tensor none = VECTOR(im, 0);
+    tensor missing = binary(im, TENON_OP_MAXIMUM, subtract(im, dim_of(im, k, 2), dim_of(im, mask, -1)), none);
+    return emit(im, TENON_OP_PAD, TENON_INPUTS(mask, none, missing, number(im, mask->type, -INFINITY)),
+                TENON_WITH(TENON_INTS(AXES, -1)));
+}
+
 static tensor convert_attention(importer *im)
 {
     tensor q = headed_input(im, 0, "q_num_heads");
@@ -98,9 +109,12 @@ static tensor convert_attention(importer *im)
     tensor mask = optional_input(im, 3);
     if (mask && mask->type == TENON_TYPE_BOOL)
         mask = penalty(im, mask, -INFINITY);
-    if (flag_attribute(im, "is_causal", false))
-        mask = both_masks(im, mask,
-                          causal_mask(im, q, k, past_keys ? dim_of(im, past_keys, 2) : NULL, -INFINITY));
+    if (mask && im->opset >= 24 && rank_of(im, mask) > 0)
+        mask = padded_mask(im, to_float(im, mask), k);
+    if (flag_attribute(im, "is_causal", false)) {
+        tensor newest = add(im, count_to(im, dim_of(im, q, 2)), past_keys ? dim_of(im, past_keys, 2) : NULL);
+        mask = both_masks(im, mask, causal_mask(im, k, newest, -INFINITY));
+    }
     tensor y = attend(im, q, for_each_query_head(im, k, q), for_each_query_head(im, v, q), to_float(im, mask),
                       float_attribute(im, "scale", 0));
     if (optional_input(im, 3))
@@ -121,6 +135,14 @@ static tensor key_mask(importer *im, tensor given, tensor k, float amount)
     return penalty(im, binary(im, TENON_OP_LESS, number(im, mask->type, 0), mask), amount);
 }
 
+/* In ONNX Runtime the last query sees every key, also where there are more keys than queries. */
+static tensor unidirectional_mask(importer *im, tensor q, tensor k)
+{
+    tensor queries = count_to(im, dim_of(im, q, 2));
+    tensor is_last = binary(im, TENON_OP_EQUAL, add(im, queries, integer(im, 1)), dim_of(im, q, 2));
+    return causal_mask(im, k, choose(im, is_last, dim_of(im, k, 2), queries), -FLT_MAX);
+}
+
 /* From [B,S,H*D] each. */
 static tensor attend_by_heads(importer *im, const tensor qkv[3], tensor given_mask, tensor bias)
 {
@@ -131,7 +153,7 @@ static tensor attend_by_heads(importer *im, const tensor qkv[3], tensor given_ma
     tensor v = split_heads(im, qkv[2], heads);
     tensor mask = both_masks(im, given_mask ? key_mask(im, given_mask, k, amount) : NULL, bias);
     if (flag_attribute(im, "unidirectional", false))
-        mask = both_masks(im, mask, causal_mask(im, q, k, NULL, -FLT_MAX));
+        mask = both_masks(im, mask, unidirectional_mask(im, q, k));
     return join_heads(im, attend(im, q, k, v, mask, float_attribute(im, "scale", 0)));
 }
 

@@ -27,6 +27,38 @@ static bool is_resized(importer *im, tensor x, const resampling *how, int32_t ax
     return false;
 }
 
+/* Whether constant scales are all 1, or surely change some size. */
+static bool scales_are_decisive(importer *im, tensor x, tensor scales, int_list axes)
+{
+    if (!folds(im, scales))
+        return false;
+    if (tenon_elements(scales) != axes.count)
+        return true; /* the core refuses them */
+    bool all_one = true;
+    for (uint32_t i = 0; i < axes.count; i++) {
+        float scale = tenon_constant_real(scales, i);
+        float size = fmaxf(1, (float)x->shape.dims[axis_within(im, axes.at[i], x->shape.rank)]);
+        if (floorf(size * scale) != size)
+            return true;
+        all_one = all_one && scale == 1;
+    }
+    return all_one;
+}
+
+/* Scales that change no size become 1, since ONNX Runtime then copies. */
+static tensor effective_scales(importer *im, tensor x, tensor scales, int_list axes)
+{
+    int32_t rank = rank_of(im, x);
+    if (!axes.count)
+        axes = axis_range(0, rank);
+    if (scales_are_decisive(im, x, scales, axes))
+        return scales;
+    tensor sizes = cast(im, sizes_along(im, x, axes), scales->type);
+    tensor stays = binary(im, TENON_OP_EQUAL, unary(im, TENON_OP_FLOOR, multiply(im, sizes, scales)), sizes);
+    return choose(im, reduce(im, TENON_OP_REDUCE_MIN, stays, (int_list){0}, false),
+                  number(im, scales->type, 1), scales);
+}
+
 static tensor resample(importer *im, tensor x, resampling how)
 {
     static const int32_t image_axis[] = {0, 3, 1, 2};
@@ -70,6 +102,7 @@ static tensor convert_upsample(importer *im)
     how.scales = im->opset < 9 ? constant_attribute(im, "scales") : input(im, 1);
     how.filter =
         choice_attribute(im, "mode", "nearest linear bilinear") ? TENON_FILTER_LINEAR : TENON_FILTER_NEAREST;
+    how.scales = effective_scales(im, input(im, 0), how.scales, how.axes);
     tensor x = shrink_first(im, input(im, 0), &how);
     return resample(im, x, how);
 }
@@ -105,6 +138,8 @@ static tensor convert_resize(importer *im)
     /* These two serve only tf_crop_and_resize, which was refused above. */
     skip_attribute(im, "extrapolation_value");
     optional_input(im, 1);
+    if (how.scales)
+        how.scales = effective_scales(im, input(im, 0), how.scales, how.axes);
     return resample(im, input(im, 0), how);
 }
 

@@ -129,16 +129,49 @@ static tensor convert_concat(importer *im)
     return concat(im, int_attribute(im, "axis", 0), parts, count);
 }
 
+static bool may_be_below(importer *im, tensor list, int64_t bound)
+{
+    if (!folds(im, list))
+        return true;
+    for (size_t i = 0; i < tenon_elements(list); i++)
+        if (tenon_constant_int(list, i) < bound)
+            return true;
+    return false;
+}
+
+/* Going backward from before the first element takes that element, where Python takes none. */
+static tensor clamped_starts(importer *im, tensor x, tensor starts, int_list axes)
+{
+    if (!may_be_below(im, starts, -1))
+        return starts;
+    tensor sizes = axes.count ? sizes_along(im, x, axes)
+                              : slice(im, shape_of(im, x), 0, VECTOR(im, 0), shape_of(im, starts));
+    return binary(im, TENON_OP_MAXIMUM, cast(im, starts, TENON_TYPE_INT64), unary(im, TENON_OP_NEG, sizes));
+}
+
+/* ONNX Runtime takes the largest int32 or int64 as "to the end", in either direction. */
+static tensor opened_ends(importer *im, tensor ends, tensor steps)
+{
+    ends = cast(im, ends, TENON_TYPE_INT64);
+    tensor is_open = binary(im, TENON_OP_OR, binary(im, TENON_OP_EQUAL, ends, integer(im, INT32_MAX)),
+                            binary(im, TENON_OP_EQUAL, ends, integer(im, INT64_MAX)));
+    tensor is_backward = binary(im, TENON_OP_LESS, steps, number(im, steps->type, 0));
+    return choose(im, binary(im, TENON_OP_AND, is_open, is_backward), integer(im, INT64_MIN), ends);
+}
+
 static tensor convert_slice(importer *im)
 {
     tensor x = input(im, 0);
     tensor starts = required_parameter(im, 1, "starts", 10);
     tensor ends = required_parameter(im, 2, "ends", 10);
+    tensor steps = im->opset < 10 ? NULL : nonempty_input(im, 4);
     int_list axes = axes_operand(im, 3, 10);
+    if (steps && may_be_below(im, steps, 0)) {
+        starts = clamped_starts(im, x, starts, axes);
+        ends = opened_ends(im, ends, steps);
+    }
     const tenon_attr attr = LIST_ATTR(AXES, axes);
-    return emit(im, TENON_OP_SLICE,
-                TENON_INPUTS(x, starts, ends, im->opset < 10 ? NULL : nonempty_input(im, 4)), &attr,
-                axes.count > 0);
+    return emit(im, TENON_OP_SLICE, TENON_INPUTS(x, starts, ends, steps), &attr, axes.count > 0);
 }
 
 static void check_split_sizes(importer *im, tensor sizes, int32_t length)

@@ -1,13 +1,5 @@
 /* Convolutions and pools over one or two axes. One axis is the width of an image that is one row high. */
-#include "../convert.h"
-
-typedef struct window {
-    int32_t axes;
-    int_list strides;
-    int_list dilations;
-    int_list pads;
-    int32_t padding;
-} window;
+#include "window.h"
 
 #define WINDOW_ATTRS(of)                                                                                     \
     LIST_ATTR(STRIDES, (of).strides), LIST_ATTR(DILATIONS, (of).dilations), LIST_ATTR(PADS, (of).pads),      \
@@ -28,7 +20,7 @@ static int_list spatial_attribute(importer *im, const char *name, int32_t axes, 
     return result;
 }
 
-static window read_window(importer *im, tensor x)
+window read_window(importer *im, tensor x)
 {
     enum { NOTSET, SAME_UPPER, SAME_LOWER, VALID };
     expect_rank(im, x, 3, 4, "the input");
@@ -46,7 +38,7 @@ static window read_window(importer *im, tensor x)
     return result;
 }
 
-static void check_kernel(importer *im, tensor x, tensor weights)
+void check_kernel(importer *im, tensor x, tensor weights)
 {
     if (rank_of(im, weights) != x->shape.rank)
         malformed(im, "the weights have %d axes, but the input has %d", weights->shape.rank, x->shape.rank);
@@ -56,7 +48,7 @@ static void check_kernel(importer *im, tensor x, tensor weights)
         malformed(im, "\"kernel_shape\" differs from the shape of the weights");
 }
 
-static int32_t read_groups(importer *im)
+int32_t read_groups(importer *im)
 {
     return has_attribute(im, "group") ? count_attribute(im, "group") : 1;
 }
@@ -93,22 +85,6 @@ static tensor convert_fused_conv(importer *im)
     return fused_activation(im, add(im, convert_conv(im), optional_input(im, 3)), parameters, count);
 }
 
-/* Sums in float32, which is exact while they stay below 2^24. */
-static tensor convert_conv_integer(importer *im)
-{
-    tensor x = to_float(im, input(im, 0));
-    tensor weights = to_float(im, input(im, 1));
-    tensor x_zero = to_float(im, optional_input(im, 2));
-    tensor weight_zero = to_float(im, optional_input(im, 3));
-    expect_rank(im, weights, 3, 4, "the tensor of weights");
-    if (x_zero)
-        x = subtract(im, x, as_scalar(im, x_zero));
-    if (weight_zero)
-        weights = subtract(im, weights, along_axis(im, weight_zero, 0, weights->shape.rank));
-    tensor sums = convolve(im, x, weights, NULL, NULL, false);
-    return cast(im, unary(im, TENON_OP_ROUND, sums), TENON_TYPE_INT32);
-}
-
 /* The height and width that "output_shape" asks for, or NULL. Some exporters list batch and channels too. */
 static tensor read_output_size(importer *im, int32_t axes)
 {
@@ -118,6 +94,22 @@ static tensor read_output_size(importer *im, int32_t axes)
     if (size.count != (uint32_t)axes && size.count != (uint32_t)axes + 2)
         malformed(im, "\"output_shape\" has %u numbers, not %d", size.count, axes);
     return VECTOR(im, axes == 2 ? size.at[size.count - 2] : 1, size.at[size.count - 1]);
+}
+
+/* SAME only ever crops, as in ONNX's shape inference and ONNX Runtime: a kernel that is smaller than its
+ * stride gives less than the input's size times the stride. */
+static void crop_to_same(importer *im, window *w, tensor filters, const int_list *extra)
+{
+    for (int axis = 0; axis < 2; axis++) {
+        int64_t reach = (int64_t)(filters->shape.dims[1 + axis] - 1) * w->dilations.at[axis] + 1;
+        int64_t excess = reach + extra->at[axis] - w->strides.at[axis];
+        if (excess > INT32_MAX)
+            give_up(im, TENON_ERROR_LIMIT, "the kernel reaches over more than %d pixels", INT32_MAX);
+        int32_t total = excess > 0 ? (int32_t)excess : 0;
+        w->pads.at[axis] = w->padding == TENON_PADDING_SAME_UPPER ? total / 2 : total - total / 2;
+        w->pads.at[2 + axis] = total - w->pads.at[axis];
+    }
+    w->padding = TENON_PADDING_EXPLICIT;
 }
 
 static tensor convert_conv_transpose(importer *im)
@@ -136,6 +128,8 @@ static tensor convert_conv_transpose(importer *im)
     }
     tensor image = to_image(im, x, false);
     tensor filters = arrange(im, weights, LAYOUT_TRANSPOSE_CONV, groups);
+    if (!size && w.padding != TENON_PADDING_EXPLICIT)
+        crop_to_same(im, &w, filters, &extra);
     tensor y = emit(im, TENON_OP_TRANSPOSE_CONV, TENON_INPUTS(image, filters, optional_input(im, 2), size),
                     TENON_WITH(WINDOW_ATTRS(w), LIST_ATTR(OUTPUT_PADS, extra), TENON_INTS(GROUPS, groups)));
     return from_image(im, y, x->shape.rank, false);
@@ -210,7 +204,6 @@ static tensor convert_lp_pool(importer *im)
 const converter window_converters[] = {
     {"AveragePool", convert_pool, TENON_OP_AVERAGE_POOL, 0},
     {"Conv", convert_conv, 0, 0},
-    {"ConvInteger", convert_conv_integer, 0, 0},
     {"ConvTranspose", convert_conv_transpose, 0, 0},
     {"GlobalAveragePool", convert_global_pool, TENON_OP_REDUCE_MEAN, 0},
     {"GlobalLpPool", convert_lp_pool, TENON_OP_REDUCE_SUM, 0},

@@ -1,0 +1,20 @@
+/* The attributes that convolutions and pools share. */
+#ifndef ONNX_OPS_WINDOW_H
+#define ONNX_OPS_WINDOW_H
+
+#include "../convert.h"
+
+/* The lists are for height and width, also where there is one axis. */
+typedef struct window {
+    int32_t axes;
+    int_list strides;
+    int_list dilations;
+    int_list pads;
+    int32_t padding;
+} window;
+
+window read_window(importer *im, tensor x);
+int32_t read_groups(importer *im);
+void check_kernel(importer *im, tensor x, tensor weights);
+
+#endif
