@@ -176,7 +176,8 @@ tenon_status rule_layer_shapes(rule *r)
     case TENON_OP_FULLY_CONNECTED: return fully_connected(r);
     case TENON_OP_MATMUL:
     case TENON_OP_MATMUL_INTEGER: return matmul(r);
-    case TENON_OP_ATTENTION: return attention(r);
+    case TENON_OP_ATTENTION:
+    case TENON_OP_SAFE_ATTENTION: return attention(r);
     case TENON_OP_GRID_SAMPLE: return grid_sample(r);
     case TENON_OP_DETECT_BOXES: return detect_boxes(r);
     default: return tenon_op_family(r->node->op) == TENON_FAMILY_WINDOW ? window(r) : recurrent(r);
@@ -200,6 +201,7 @@ uint64_t rules_count_macs(const tenon_node *node)
     case TENON_OP_MATMUL_INTEGER:
         return results * (uint64_t)matrix_dim(x, 1, tenon_attr_int(node, TENON_ATTR_TRANSPOSE_A));
     case TENON_OP_ATTENTION:
+    case TENON_OP_SAFE_ATTENTION:
         return (uint64_t)tenon_shape_product(y, 0, y->rank - 1) * (uint64_t)matrix_dim(w, 2, false) *
                ((uint64_t)matrix_dim(x, 1, false) + (uint64_t)matrix_dim(y, 1, false));
     case TENON_OP_LSTM:

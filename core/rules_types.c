@@ -199,6 +199,7 @@ static tenon_status by_operator(rule *r)
     case TENON_OP_MATMUL: return weighted(r);
     case TENON_OP_MATMUL_INTEGER: return integer_product(r);
     case TENON_OP_ATTENTION:
+    case TENON_OP_SAFE_ATTENTION:
     case TENON_OP_RANGE: TENON_TRY(demand_alike(r, 0)); return computed_output(r, 0, x);
     case TENON_OP_CONCAT: TENON_TRY(demand_alike(r, 0)); return copied_output(r, x);
     case TENON_OP_AND:

@@ -232,7 +232,9 @@ typedef enum tenon_activation {
     X(LSTM, "lstm", RECURRENT, "x weights recurrent bias? h? lengths? c? peephole? norm? projection? projection_bias?", "y h_last c_last", "reverse activations cell_clip gate_clip min max inner_scales inner_zero_point", "x [T,B,I] gives y [T,B,P]. Gates i, f, g, o: weights [4H,I], recurrent [4H,P], bias and norm [4H], peephole [3H] (i, f, o), projection [P,H] (else P = H; min and max clamp it), h [B,P], c [B,H]. Steps past lengths [B] give 0. Activations: gates, g, output (sigmoid, tanh, tanh)") \
     X(GRU, "gru", RECURRENT, "x weights recurrent bias? h? lengths? recurrent_bias?", "y h_last", "reverse activations gate_clip reset_after", "As lstm, with gates z, r, n: weights [3H,I], h = (1 - z) * n + z * h. Activations: gates, n (sigmoid, tanh)") \
     X(RNN, "rnn", RECURRENT, "x weights recurrent bias? h? lengths?", "y h_last", "reverse activations gate_clip", "As lstm, with one gate: weights [H,I] (tanh)") \
-    X(DETECT_BOXES, "detect_boxes", OTHER, "codes scores anchors", "boxes classes best count", "limits classes per_class thresholds box_scales", "Decodes codes [1,A,4+] against anchors [A,4] (y, x, h, w) and suppresses overlaps; float32 [1,D,4], [1,D], [1,D], [1] with D = limits[0] * limits[1]")
+    X(DETECT_BOXES, "detect_boxes", OTHER, "codes scores anchors", "boxes classes best count", "limits classes per_class thresholds box_scales", "Decodes codes [1,A,4+] against anchors [A,4] (y, x, h, w) and suppresses overlaps; float32 [1,D,4], [1,D], [1,D], [1] with D = limits[0] * limits[1]") \
+    X(ATAN2, "atan2", BINARY, "a b", "y", "", "The angle of the point (b, a), as C's atan2") \
+    X(SAFE_ATTENTION, "safe_attention", OTHER, "q k v mask?", "y", "scale", "As attention, but a query whose scores are all minus infinity weighs every key 0")
 // clang-format on
 
 #define TENON_ATTR_ENUM(key, ...) TENON_ATTR_##key,

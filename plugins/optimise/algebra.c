@@ -93,8 +93,7 @@ bool polynomial_is_about(const polynomial *p, double factor, polynomial expected
     return true;
 }
 
-/* The operand that the tensor is a scalar multiple of, or NULL. */
-static const tenon_tensor *scaled_operand(const tenon_tensor *tensor, double *scale)
+const tenon_tensor *scaled_operand(const tenon_tensor *tensor, double *scale)
 {
     const tenon_node *mul = computed_by(tensor, TENON_OP_MUL);
     const tenon_node *node = mul ? mul : computed_by(tensor, TENON_OP_DIV);

@@ -29,6 +29,8 @@ typedef struct product {
 
 /* Whether the node multiplies two tensors and any scalars, through results that nothing else uses. */
 bool read_product(const tenon_node *node, product *result);
+/* What the tensor is a scalar multiple of, or NULL. The factor goes into *scale. */
+const tenon_tensor *scaled_operand(const tenon_tensor *tensor, double *scale);
 /* Steps back over multiplies and divides by scalars that nothing else uses, and gathers them in *scale. */
 const tenon_tensor *without_scale(const tenon_tensor *tensor, double *scale);
 

@@ -8,7 +8,7 @@ plugins_pte_pte_la_SOURCES = \
 	plugins/pte/memory.c plugins/pte/method.c plugins/pte/plugin.c plugins/pte/pte.h \
 	plugins/pte/schema.h plugins/pte/shapes.c plugins/pte/values.c \
 	plugins/pte/aten/aten.h plugins/pte/aten/binary.c plugins/pte/aten/calls.c \
-	plugins/pte/aten/factories.c plugins/pte/aten/guard.c plugins/pte/aten/images.c \
+	plugins/pte/aten/factories.c plugins/pte/aten/images.c \
 	plugins/pte/aten/indexing.c plugins/pte/aten/layers.c plugins/pte/aten/moves.c \
 	plugins/pte/aten/numbers.c plugins/pte/aten/operators.c plugins/pte/aten/quantised.c \
 	plugins/pte/aten/reductions.c plugins/pte/aten/slices.c plugins/pte/aten/unary.c \

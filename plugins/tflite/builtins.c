@@ -8,7 +8,7 @@
 // clang-format on
 
 static const builtin builtins[] = {
-    [0] = AS(ADD, binary, 2, ADD, FUSES),
+    [0] = AS(ADD, sum, 2, ADD, FUSES),
     [1] = AS(AVERAGE_POOL_2D, pool, 1, AVERAGE_POOL, 0),
     [2] = YES(CONCATENATION, concatenation, 1, MOVES),
     [3] = YES(CONV_2D, conv, 2, 0),
@@ -49,7 +49,7 @@ static const builtin builtins[] = {
     [38] = YES(SPACE_TO_BATCH_ND, space_to_batch, 3, 0),
     [39] = YES(TRANSPOSE, transpose, 2, MOVES),
     [40] = AS(MEAN, reduce, 2, REDUCE_MEAN, 0),
-    [41] = AS(SUB, binary, 2, SUB, FUSES),
+    [41] = AS(SUB, sum, 2, SUB, FUSES),
     [42] = AS(DIV, binary, 2, DIV, FUSES),
     [43] = YES(SQUEEZE, squeeze, 1, MOVES),
     [44] = YES(UNIDIRECTIONAL_SEQUENCE_LSTM, sequence_lstm, 1, 0),
@@ -164,7 +164,7 @@ static const builtin builtins[] = {
     [153] = NO(UNSORTED_SEGMENT_PROD),
     [154] = NO(UNSORTED_SEGMENT_MAX),
     [155] = NO(UNSORTED_SEGMENT_SUM),
-    [156] = YES(ATAN2, atan2, 2, 0),
+    [156] = AS(ATAN2, binary, 2, ATAN2, 0),
     [157] = NO(UNSORTED_SEGMENT_MIN),
     [158] = AS(SIGN, unary, 1, SIGN, 0),
     [159] = NO(BITCAST),

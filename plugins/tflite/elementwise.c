@@ -34,22 +34,6 @@ void convert_add_n(operation *op)
         sum = chain(op, i + 1 == op->inputs.count, PLAIN(ADD, sum, op->in[i]));
 }
 
-void convert_atan2(operation *op)
-{
-    value y = op->in[0];
-    value x = op->in[1];
-    value zero = tenon_float_scalar(op->call, 0);
-    value on_axis = step(op, PLAIN(EQUAL, y, zero));
-    /* The magnitude of x keeps the sign of a zero out of it. */
-    value slope = step(op, PLAIN(SELECT, on_axis, zero, step(op, PLAIN(DIV, y, step(op, PLAIN(ABS, x))))));
-    value angle = step(op, PLAIN(ATAN, slope));
-    value half_turn =
-        step(op, PLAIN(SELECT, step(op, PLAIN(LESS, y, zero)), tenon_float_scalar(op->call, (float)-M_PI),
-                       tenon_float_scalar(op->call, (float)M_PI)));
-    value mirrored = step(op, PLAIN(SUB, half_turn, angle));
-    finish(op, PLAIN(SELECT, step(op, PLAIN(LESS, x, zero)), mirrored, angle));
-}
-
 static void clamp(operation *op, float least, float most)
 {
     finish(op, NODE(CLAMP, op->in, 1, TENON_WITH(TENON_FLOATS(MIN, least), TENON_FLOATS(MAX, most))));

@@ -10,7 +10,7 @@ plugins_tflite_tflite_la_SOURCES = \
 	plugins/tflite/operators.c plugins/tflite/plugin.c plugins/tflite/recurrent.c \
 	plugins/tflite/reductions.c plugins/tflite/schema.h plugins/tflite/shapes.c \
 	plugins/tflite/sparse.c plugins/tflite/spectral.c plugins/tflite/subgraphs.c \
-	plugins/tflite/tensors.c plugins/tflite/tflite.h
+	plugins/tflite/sums.c plugins/tflite/tensors.c plugins/tflite/tflite.h
 
 include tests/tflite/local.mk
 endif

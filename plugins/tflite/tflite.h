@@ -248,9 +248,12 @@ converter convert_conv, convert_conv_3d, convert_depthwise, convert_transpose_co
 value layer_bias(operation *op, size_t index, value x, value weights);
 
 /* elementwise.c */
-converter convert_unary, convert_binary, convert_square, convert_add_n, convert_atan2, convert_relu,
-    convert_relu6, convert_relu_n1_to_1, convert_relu_0_to_1, convert_leaky_relu, convert_gelu,
-    convert_select, convert_cast, convert_dequantize, convert_fake_quant;
+converter convert_unary, convert_binary, convert_square, convert_add_n, convert_relu, convert_relu6,
+    convert_relu_n1_to_1, convert_relu_0_to_1, convert_leaky_relu, convert_gelu, convert_select, convert_cast,
+    convert_dequantize, convert_fake_quant;
+
+/* sums.c */
+converter convert_sum;
 
 /* reductions.c */
 converter convert_reduce, convert_arg_max, convert_top_k, convert_cumsum, convert_softmax,

@@ -13,7 +13,8 @@ static lowering *lowering_of(tenon_op op)
     case TENON_OP_TRANSPOSE_CONV:
     case TENON_OP_FULLY_CONNECTED: return lower_conv;
     case TENON_OP_MATMUL: return lower_matmul;
-    case TENON_OP_ATTENTION: return lower_attention;
+    case TENON_OP_ATTENTION:
+    case TENON_OP_SAFE_ATTENTION: return lower_attention;
     case TENON_OP_MAX_POOL:
     case TENON_OP_AVERAGE_POOL: return lower_pool;
     case TENON_OP_BATCH_NORM: return lower_batch_norm;

@@ -85,7 +85,7 @@ void lower_attention(builder *b)
 
     operand shares = temporary_operand(b, square);
     l = new_launch(KERNEL_NORMALISE);
-    l.s.p[P_OPERATION] = DO_SOFTMAX;
+    l.s.p[P_OPERATION] = node->op == TENON_OP_SAFE_ATTENTION ? DO_SAFE_SOFTMAX : DO_SOFTMAX;
     set_operand(&l, SLOT_Y, shares);
     emit_rows(b, &l, scores, square.rank - 1, square.rank);
 

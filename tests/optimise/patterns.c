@@ -110,3 +110,20 @@ TEST(attention_with_and_without_a_mask)
     CHECK_OPS("sin mul matmul div softmax matmul", attention, 2, .shape = &TOKENS);
     CHECK_OPS("sin mul matmul div softmax matmul", attention, 3, .shape = &TOKENS);
 }
+
+static value guarded_attention(net *n)
+{
+    value x = input(n, TOKENS);
+    value scores = OP(DIV, OP(MATMUL, x, TRANSPOSED(OP(SIN, x), 0, 2, 1)), scalar(n, 3));
+    value is_seen = OP(NOT, OP(EQUAL, scores, scalar(n, -INFINITY)));
+    value any = OP_WITH(
+        REDUCE_MAX, TENON_WITH(TENON_INTS(AXES, n->variant == 1 ? 1 : 2), TENON_INTS(KEEP_DIMS, 1)), is_seen);
+    return OP(MATMUL, OP(SELECT, OP(NOT, any), scalar(n, n->variant == 2), OP(SOFTMAX, scores)), x);
+}
+
+TEST(only_a_guard_that_gives_zeros_for_hidden_rows_joins_the_attention)
+{
+    CHECK_OPS("sin safe_attention", guarded_attention, 0);
+    for (int variant = 1; variant <= 2; variant++)
+        CHECK_CONTAINS(run_trial((trial){.build = guarded_attention, .variant = variant}).ops, "select");
+}

@@ -5,9 +5,9 @@ if BUILD_CPU
 if BUILD_OPTIMISE
 check_PROGRAMS += tests/pte/pte
 tests_pte_pte_SOURCES = tests/pte/container.c tests/pte/damage.c tests/pte/fixtures.c tests/pte/fixtures.h \
-	tests/pte/float64.c tests/pte/operators.c
+	tests/pte/float64.c tests/pte/operators.c tests/pte/specials.c
 tests_pte_pte_CPPFLAGS = $(TEST_CPPFLAGS)
-tests_pte_pte_LDADD = $(TEST_LDADD)
+tests_pte_pte_LDADD = $(TEST_LDADD) -lm
 
 if BUILD_ETHOSU
 check_PROGRAMS += tests/pte/ethosu

@@ -81,7 +81,7 @@ static void check_fused_attention(rig *r, const char *name)
 {
     tenon_session *session = fixture_session(r, name);
     const tenon_graph *graph = tenon_session_graph(session);
-    CHECK(rig_count_op(graph, TENON_OP_ATTENTION) == 1 && !rig_count_op(graph, TENON_OP_SELECT));
+    CHECK(rig_count_op(graph, TENON_OP_SAFE_ATTENTION) == 1 && !rig_count_op(graph, TENON_OP_SELECT));
     tenon_session_release(session, NULL);
 }
 

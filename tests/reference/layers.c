@@ -85,6 +85,9 @@ TEST(attention)
            F32(S(2, 1), 6, 7));
     EXPECT(ATTENTION, ARRAYS(queries, keys, values, F32(S(2), 0, -INFINITY)), TENON_PLAIN,
            F32(S(2, 1), 4, 4));
+    array hidden = F32(S(2, 2), -INFINITY, -INFINITY, -INFINITY, 0);
+    EXPECT(ATTENTION, ARRAYS(queries, keys, values, hidden), TENON_PLAIN, F32(S(2, 1), NAN, 8));
+    EXPECT(SAFE_ATTENTION, ARRAYS(queries, keys, values, hidden), TENON_PLAIN, F32(S(2, 1), 0, 8));
 }
 
 TEST(reductions)

@@ -10,7 +10,10 @@ tests_tflite_libcases_la_SOURCES = tests/tflite/cases.c tests/tflite/cases.h tes
 	tests/tflite/writer.h
 tests_tflite_libcases_la_CPPFLAGS = $(TEST_CPPFLAGS)
 
-check_PROGRAMS += tests/tflite/test_import tests/tflite/test_operators tests/tflite/test_damage
+check_PROGRAMS += tests/tflite/test_import tests/tflite/test_operators tests/tflite/test_damage \
+	tests/tflite/test_corners
+tests_tflite_test_corners_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_tflite_test_corners_LDADD = tests/tflite/libcases.la $(TEST_LDADD) -lm
 tests_tflite_test_import_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_tflite_test_import_LDADD = tests/tflite/libcases.la $(TEST_LDADD) -lm
 tests_tflite_test_operators_CPPFLAGS = $(TEST_CPPFLAGS)

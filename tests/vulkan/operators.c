@@ -315,3 +315,26 @@ TEST(a_stated_rounding_is_kept)
     tenon_session_release(session, NULL);
     rig_close(&r);
 }
+
+static void build_hidden_row(const tenon_cursor *at, void *unused)
+{
+    (void)unused;
+    const float rows[] = {0, -INFINITY, 0, 0};
+    tensor x = rig_input(at, TENON_TYPE_FLOAT32, TENON_SHAPE(4, 8), NULL);
+    tensor mask = tenon_copy_constant(at->call, NULL, TENON_TYPE_FLOAT32, TENON_SHAPE(4, 1), NULL, rows);
+    rig_output(at, tenon_emit(at, TENON_OP_SAFE_ATTENTION, TENON_INPUTS(x, x, x, mask), TENON_PLAIN));
+}
+
+TEST(safe_attention_gives_zeros_for_a_hidden_row)
+{
+    reset_faults();
+    rig r;
+    open_vulkan(&r, RIG_SET(validation()));
+    tenon_session *session = rig_session(&r, build_hidden_row, NULL);
+    check_against_cpu(&r, session, build_hidden_row, NULL, 1e-4F, 0);
+    const float *y = tenon_session_output(session, 0);
+    for (int i = 8; i < 16; i++)
+        CHECK(y[i] == 0);
+    tenon_session_release(session, NULL);
+    rig_close(&r);
+}

@@ -125,7 +125,7 @@ static void elementwise(maker *m)
     tenon_family family = tenon_op_family(op);
     bool is_positive =
         op == TENON_OP_SQRT || op == TENON_OP_RSQRT || op == TENON_OP_LOG || op == TENON_OP_POW;
-    bool divides = op == TENON_OP_DIV || op == TENON_OP_MOD || op == TENON_OP_POW;
+    bool divides = op == TENON_OP_DIV || op == TENON_OP_MOD || op == TENON_OP_POW || op == TENON_OP_ATAN2;
     tenon_shape whole = any_shape(m, 0, 5);
     if (op == TENON_OP_SELECT)
         put_typed(m, INPUT, TENON_TYPE_BOOL, NULL, one_in(m, 2) ? whole : part_of(m, whole), USUAL);
@@ -417,6 +417,7 @@ void follow_recipe(maker *m)
         [TENON_OP_MATMUL] = products,
         [TENON_OP_MATMUL_INTEGER] = products,
         [TENON_OP_ATTENTION] = products,
+        [TENON_OP_SAFE_ATTENTION] = products,
         [TENON_OP_ARG_MAX] = along_axis,
         [TENON_OP_TOP_K] = along_axis,
         [TENON_OP_BATCH_NORM] = along_axis,

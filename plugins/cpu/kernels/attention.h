@@ -49,21 +49,22 @@ static void add_mask(const struct cpu_attention *head, float *scores, size_t wid
     }
 }
 
-/* Turns a vector's column of scores into weights that are not yet normalised, and returns their sum. */
-static vf weigh_scores(float *scores, size_t count, size_t width)
+/* Turns a vector's column of scores into weights that are not yet normalised, and returns their divisor:
+ * the sum, which is at least 1 unless every weight is 0. */
+static vf weigh_scores(float *scores, size_t count, size_t width, float least_peak)
 {
     vf even = vf_load(scores), odd = vf_load(scores + (count - 1) * width), sum = vf_splat(0);
     for (size_t key = 0; key + 1 < count; key += 2) {
         even = vf_max(even, vf_load(scores + key * width));
         odd = vf_max(odd, vf_load(scores + (key + 1) * width));
     }
-    vf largest = vf_max(even, odd);
+    vf largest = vf_max(vf_splat(least_peak), vf_max(even, odd));
     for (size_t key = 0; key < count; key++) {
         vf weight = exp_of_negative(vf_load(scores + key * width) - largest);
         vf_store(scores + key * width, weight);
         sum += weight;
     }
-    return sum;
+    return vf_max(vf_splat(1), sum);
 }
 
 static void attention(const struct cpu_attention *head)
@@ -78,7 +79,7 @@ static void attention(const struct cpu_attention *head)
     if (head->mask)
         add_mask(head, scores, width, mixed + head->value_depth * width);
     for (size_t query = 0; query < width; query += LANES)
-        vf_store(shares + query, 1 / weigh_scores(scores + query, head->key_count, width));
+        vf_store(shares + query, 1 / weigh_scores(scores + query, head->key_count, width, head->least_peak));
     multiply_by_panel(head->values, head->value_depth, head->key_count, scores, width, mixed, width);
     for (size_t query = 0; query < width; query += LANES)
         for (size_t at = query; at < head->value_depth * width; at += width)

@@ -170,6 +170,7 @@ struct cpu_attention {
     const float *mask; /* optional, added to the scores */
     size_t mask_query_stride, mask_key_stride;
     float scale;
+    float least_peak; /* of a row of scores; if it is finite, a row of minus infinity weighs 0, not NaN */
     float *output;
     float *scratch; /* panel_width * (depth + 2 * key_count + value_depth) floats */
 };

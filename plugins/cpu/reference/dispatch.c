@@ -73,7 +73,9 @@ static entry entry_of(const tenon_node *node)
     case TENON_OP_MATMUL_INTEGER:
         return KERNEL(matmul_integer, PLAIN_INTEGERS, .scratch = plain_matmul_integer_scratch,
                       .stored_inputs = OPERAND(0) | OPERAND(1));
-    case TENON_OP_ATTENTION: return KERNEL(attention, FLOATS, .scratch = plain_attention_scratch);
+    case TENON_OP_ATAN2: return KERNEL(binary, FLOATS);
+    case TENON_OP_ATTENTION:
+    case TENON_OP_SAFE_ATTENTION: return KERNEL(attention, FLOATS, .scratch = plain_attention_scratch);
     case TENON_OP_SELECT: return KERNEL(select, select_domains(node), .stored_inputs = OPERAND(0));
     case TENON_OP_CAST: return KERNEL(cast, STORED);
     case TENON_OP_QUANTIZE: return KERNEL(quantize, FLOATS, .stored_outputs = OPERAND(0));

@@ -76,6 +76,7 @@ static void real_row(tenon_op op, bool floored, const plain_walk *walk, const re
     case TENON_OP_DIV: EACH_PAIR(floored ? floor(a / b) : a / b);
     case TENON_OP_MOD: EACH_PAIR(real_remainder(a, b, floored));
     case TENON_OP_POW: EACH_PAIR(b == 2 ? a * a : pow(a, b));
+    case TENON_OP_ATAN2: EACH_PAIR(atan2(a, b));
     case TENON_OP_MAXIMUM: EACH_PAIR(plain_larger(a, b));
     case TENON_OP_MINIMUM: EACH_PAIR(plain_smaller(a, b));
     case TENON_OP_SQUARED_DIFFERENCE: EACH_PAIR((a - b) * (a - b));

@@ -216,12 +216,17 @@ static void attend(const plain_job *job, const real *const operands[4], real *y)
     for (size_t query = 0; query < plain_dim_from_end(shape, 2); query++, y += columns) {
         if (!reference_goes_on(job->pace, (uint64_t)keys * (depth + columns + 1)))
             return;
+        bool weighs_nothing = job->node->op == TENON_OP_SAFE_ATTENTION;
         for (size_t key = 0; key < keys; key++) {
             scores[key] = scale * dot(operands[0] + query * depth, operands[1] + key * depth, depth);
             if (mask)
                 scores[key] += mask[query * query_step + key * key_step];
+            weighs_nothing = weighs_nothing && scores[key] == -INFINITY;
         }
-        plain_softmax(scores, scores, keys, 1, 1);
+        if (weighs_nothing)
+            memset(scores, 0, keys * sizeof *scores);
+        else
+            plain_softmax(scores, scores, keys, 1, 1);
         memset(y, 0, columns * sizeof *y);
         add_mixture(PLAIN_FLOATS, y, scores, operands[2], columns, keys);
     }

@@ -1,4 +1,6 @@
 /* Products of computed tensors: matrix products and attention. */
+#include <float.h>
+
 #include "products.h"
 
 enum { ROWS_PER_TASK = 4 * CPU_MAX_ROWS, MOST_OPERANDS = 4 };
@@ -143,7 +145,8 @@ bool cpu_build_attention(struct cpu_builder *builder, const struct cpu_group *gr
                                    .value_depth = from_end(node->inputs[2], 1),
                                    .mask_query_stride = mask_strides[0],
                                    .mask_key_stride = mask_strides[1],
-                                   .scale = tenon_attr_float(node, TENON_ATTR_SCALE)};
+                                   .scale = tenon_attr_float(node, TENON_ATTR_SCALE),
+                                   .least_peak = node->op == TENON_OP_SAFE_ATTENTION ? -FLT_MAX : -INFINITY};
     data.panels = cpu_divide_up(head->query_count, builder->kernels->panel_width);
     struct cpu_value *inputs[MOST_OPERANDS];
     for (uint32_t i = 0; i < MOST_OPERANDS; i++)

@@ -11,6 +11,7 @@ static cpu_build_fn *const builders[TENON_OP_COUNT][2] = {
     [TENON_OP_MATMUL] = {cpu_build_constant_product, cpu_build_matmul},
     [TENON_OP_MATMUL_INTEGER] = {cpu_build_constant_product},
     [TENON_OP_ATTENTION] = {cpu_build_attention},
+    [TENON_OP_SAFE_ATTENTION] = {cpu_build_attention},
     [TENON_OP_LSTM] = {cpu_build_recurrent},
     [TENON_OP_GRU] = {cpu_build_recurrent},
     [TENON_OP_RNN] = {cpu_build_recurrent},

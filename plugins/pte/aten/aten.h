@@ -77,13 +77,9 @@ enum { RECIPROCAL, EXPM1, LOG1P, LOG2, LOG10, TAN, ASIN, ACOS, SINH, COSH, ASINH
 value truncated(importer *im, value x);
 
 /* binary.c */
-converter convert_add, convert_binary, convert_divide, convert_remainder, convert_pow, convert_atan2,
-    convert_compare, convert_logical, convert_where, convert_masked_fill;
+converter convert_add, convert_binary, convert_divide, convert_remainder, convert_pow, convert_compare,
+    convert_logical, convert_where, convert_masked_fill;
 enum { SWAPS = 1, FLOORS = 2, BITWISE = 4 };
-
-/* guard.c */
-/* The softmax, if this choice only guards it against rows that cannot occur; else NULL. */
-value unguarded_softmax(importer *im, value condition, value otherwise);
 
 /* reductions.c */
 converter convert_reduce, convert_any, convert_extreme, convert_arg_max, convert_variance, convert_top_k,

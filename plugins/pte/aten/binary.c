@@ -81,19 +81,6 @@ value convert_pow(importer *im, operation *op)
     return combine(im, TENON_OP_POW, p.a, p.b);
 }
 
-value convert_atan2(importer *im, operation *op)
-{
-    pair p = operands(im, op, op->type);
-    value zero = real_like(im, p.a, 0);
-    value slope = combine(im, TENON_OP_DIV, p.a, apply(im, TENON_OP_ABS, p.b));
-    slope = step(im, PLAIN(SELECT, combine(im, TENON_OP_EQUAL, p.a, zero), zero, slope));
-    value angle = apply(im, TENON_OP_ATAN, slope);
-    value is_below = combine(im, TENON_OP_LESS, p.a, zero);
-    value half_turn = step(im, PLAIN(SELECT, is_below, real_like(im, p.a, -M_PI), real_like(im, p.a, M_PI)));
-    value mirrored = combine(im, TENON_OP_SUB, half_turn, angle);
-    return step(im, PLAIN(SELECT, combine(im, TENON_OP_LESS, p.b, zero), mirrored, angle));
-}
-
 /* Two tensors keep their values in this type. An integer number takes the type of an integer tensor. */
 static tenon_type common_type(const slot *a, const slot *b)
 {
@@ -132,9 +119,6 @@ value convert_where(importer *im, operation *op)
     value condition = typed_arg(im, op, 0, TENON_TYPE_BOOL);
     value chosen = typed_arg(im, op, 1, op->type);
     value otherwise = typed_arg(im, op, 2, op->type);
-    value softmax = unguarded_softmax(im, condition, otherwise);
-    if (softmax && tenon_shape_equal(&chosen->shape, &softmax->shape))
-        return softmax;
     return step(im, PLAIN(SELECT, condition, chosen, otherwise));
 }
 

@@ -161,23 +161,37 @@ value convert_average_pool(importer *im, operation *op)
                           x);
 }
 
-/* The [outputs, inputs] weights of adaptive pooling along one axis. */
-static value averaging_matrix(importer *im, int64_t inputs, int64_t outputs)
+/* Pools one axis of an image over windows that differ in size, by gathering each one's pixels. A short window
+ * is filled up with a pixel that changes nothing: a zero past the end for a mean, else its own first. */
+static value pooled_unevenly(importer *im, tenon_op op, value image, int32_t axis, int32_t outputs)
 {
-    tenon_shape shape = checked_shape(im, TENON_SHAPE((int32_t)outputs, (int32_t)inputs));
-    tenon_tensor_spec spec =
-        tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, NULL, TENON_TYPE_FLOAT32, shape, NULL);
+    int64_t inputs = image->shape.dims[axis];
+    int32_t widest = saturated((inputs + outputs - 1) / outputs + (inputs % outputs != 0));
+    tenon_shape shape = checked_shape(im, TENON_SHAPE(outputs, widest));
+    tenon_tensor_spec spec = tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, NULL, TENON_TYPE_INT32, shape, NULL);
     void *data = NULL;
     spend(im, tenon_shape_elements(&shape) >> 4);
-    value matrix = add_tensor(im, &spec, &data);
-    float *weights = data;
-    for (int64_t row = 0; weights && row < outputs; row++) {
+    value windows = add_tensor(im, &spec, &data);
+    int32_t *indices = data;
+    bool averages = op == TENON_OP_AVERAGE_POOL;
+    for (int64_t row = 0; indices && row < outputs; row++) {
         int64_t start = row * inputs / outputs;
         int64_t end = ((row + 1) * inputs + outputs - 1) / outputs;
-        for (int64_t i = 0; i < inputs; i++)
-            weights[row * inputs + i] = i >= start && i < end ? 1 / (float)(end - start) : 0;
+        for (int64_t i = start; i < start + widest; i++)
+            *indices++ = (int32_t)(i < end ? i : averages ? inputs : start);
     }
-    return matrix;
+    if (averages)
+        image = step(im, NODE(PAD, TENON_INPUTS(image, VECTOR(im, 0), VECTOR(im, 1)),
+                              TENON_WITH(TENON_INTS(AXES, axis))));
+    value pixels = step(im, NODE(GATHER, TENON_INPUTS(image, windows), TENON_WITH(TENON_INTS(AXIS, axis))));
+    value result = step(im, (recipe){averages ? TENON_OP_REDUCE_SUM : TENON_OP_REDUCE_MAX,
+                                     TENON_INPUTS(pixels), TENON_WITH(TENON_INTS(AXES, axis + 1))});
+    if (!averages)
+        return result;
+    value is_pixel = combine(im, TENON_OP_LESS, windows, integer_as(im, inputs, TENON_TYPE_INT32));
+    value counts = step(im, NODE(REDUCE_SUM, TENON_INPUTS(cast(im, is_pixel, image->type)),
+                                 TENON_WITH(TENON_INTS(AXES, 1), TENON_INTS(KEEP_DIMS, 1))));
+    return combine(im, TENON_OP_DIV, result, axis == 1 ? unsqueezed(im, counts, 1) : counts);
 }
 
 value convert_adaptive_pool(importer *im, operation *op)
@@ -189,12 +203,9 @@ value convert_adaptive_pool(importer *im, operation *op)
     if (!require_rank(im, x, 3, 4) || size.at[0] < 1 || size.at[1] < 1)
         return x;
     const int32_t *dims = &x->shape.dims[x->shape.rank - 2];
-    bool is_even = dims[0] % size.at[0] == 0 && dims[1] % size.at[1] == 0;
-    if (!is_even && op->row->op == TENON_OP_MAX_POOL)
-        refuse(im, "an output size that does not divide the input's is not supported");
-    if (!is_even) {
-        value narrowed = step(im, PLAIN(FULLY_CONNECTED, x, averaging_matrix(im, dims[1], size.at[1])));
-        return combine(im, TENON_OP_MATMUL, averaging_matrix(im, dims[0], size.at[0]), narrowed);
+    if (dims[0] % size.at[0] || dims[1] % size.at[1]) {
+        value rows = pooled_unevenly(im, op->row->op, channels_last(im, x), 1, size.at[0]);
+        return channels_first(im, pooled_unevenly(im, op->row->op, rows, 2, size.at[1]), x);
     }
     two kernel = {{dims[0] / size.at[0], dims[1] / size.at[1]}};
     pool p = {kernel, kernel, {0}};

@@ -73,7 +73,7 @@ value convert_attention(importer *im, operation *op)
         operands[0] = combine(im, TENON_OP_MUL, q, real_like(im, q, scale));
         scale = 1;
     }
-    return step(im, NODE(ATTENTION, operands, 4, TENON_WITH(TENON_FLOATS(SCALE, (float)scale))));
+    return step(im, NODE(SAFE_ATTENTION, operands, 4, TENON_WITH(TENON_FLOATS(SCALE, (float)scale))));
 }
 
 static value vector_or(importer *im, const operation *op, size_t index, double absent, value like)

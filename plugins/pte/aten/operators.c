@@ -63,7 +63,7 @@ static const aten_operator operators[] = {
     {"aten::fmod", "TX", convert_remainder, NO_OP, 0},
     {"aten::remainder", "TX", convert_remainder, NO_OP, FLOORS},
     {"aten::pow", "XX", convert_pow, NO_OP, 0},
-    {"aten::atan2", "TT", convert_atan2, NO_OP, 0},
+    {"aten::atan2", "TT", convert_binary, TENON_OP_ATAN2, 0},
     {"aten::eq", "TX", convert_compare, TENON_OP_EQUAL, 0},
     {"aten::ne", "TX", convert_compare, TENON_OP_NOT_EQUAL, 0},
     {"aten::lt", "TX", convert_compare, TENON_OP_LESS, 0},

@@ -159,7 +159,7 @@ static value convert_attention(importer *im, node *n)
     for (size_t i = 0; i < COUNT_OF(operands); i++)
         operands[i] = operand(im, n, i);
     value queries = combine(im, TENON_OP_MUL, operands[0], operands[3]);
-    return finish(im, n, PLAIN(ATTENTION, queries, operands[1], operands[2], operands[4]));
+    return finish(im, n, PLAIN(SAFE_ATTENTION, queries, operands[1], operands[2], operands[4]));
 }
 
 /* Convolutions and pools begin with the same fields. */

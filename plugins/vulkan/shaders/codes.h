@@ -78,5 +78,6 @@
 #define DO_L2_NORMALIZE 53
 #define DO_LAYER_NORM 54
 #define DO_RMS_NORM 55
+#define DO_SAFE_SOFTMAX 56
 
 #endif

@@ -23,13 +23,16 @@ float fold_row(int operation, vec4 v)
 void main()
 {
     start = quotient(row(), INNER) * LENGTH * INNER + modulo(row(), INNER);
-    bool exponential = OPERATION == DO_SOFTMAX || OPERATION == DO_LOG_SOFTMAX;
+    bool exponential = OPERATION == DO_SOFTMAX || OPERATION == DO_SAFE_SOFTMAX || OPERATION == DO_LOG_SOFTMAX;
 
     float centre = 0;
     if (exponential) {
         vec4 largest = vec4(-INFINITY);
         ALONG_ROW(i) largest = max(largest, element(i));
         centre = fold_row(DO_MAX, largest);
+        // A row of minus infinity then weighs 0, not NaN.
+        if (OPERATION == DO_SAFE_SOFTMAX && centre == -INFINITY)
+            centre = 0;
     } else if (OPERATION == DO_LAYER_NORM) {
         vec4 sum = vec4(0);
         ALONG_ROW(i) sum += element(i);
@@ -44,12 +47,14 @@ void main()
     float total = fold_row(DO_ADD, sums);
     if (!has_row())
         return;
+    if (OPERATION == DO_SAFE_SOFTMAX && total == 0)
+        total = 1;
 
     float norm = OPERATION == DO_L2_NORMALIZE ? max(sqrt(total), EPSILON) : sqrt(total / LENGTH + EPSILON);
     ALONG_ROW(i) {
         vec4 y = element(i) - centre;
         if (exponential)
-            y = OPERATION == DO_SOFTMAX ? exp(y) / total : y - log(total);
+            y = OPERATION == DO_LOG_SOFTMAX ? y - log(total) : exp(y) / total;
         else
             y = OPERATION == DO_L2_NORMALIZE && norm == 0 ? vec4(0) : y / norm;
         if (HAS_B != 0)
