@@ -3,7 +3,10 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <nettle/base16.h>
+#include <nettle/sha1.h>
 #include <stdlib.h>
+#include <strings.h>
 
 enum {
     TENSOR_DIMS = 1,
@@ -113,17 +116,47 @@ static stored_tensor read_header(importer *im, span message, span name)
     return stored;
 }
 
-static span mapped_file(importer *im, span location)
+typedef struct digest {
+    char text[2 * SHA1_DIGEST_SIZE];
+} digest;
+
+typedef struct external_file {
+    span contents;
+    digest sum; /* zeros until a tensor asks for it */
+} external_file;
+
+static external_file *mapped_file(importer *im, span location)
 {
     void **slot = table_slot(im, &im->files, location);
     if (!*slot) {
-        span *file = reserve(im, 1, sizeof *file);
+        external_file *file = reserve(im, 1, sizeof *file);
         const void *data = NULL;
-        require_ok(im, im->call->host->map_file(im->call, terminated(im, location), &data, &file->bytes));
-        file->data = data;
+        require_ok(
+            im, im->call->host->map_file(im->call, terminated(im, location), &data, &file->contents.bytes));
+        file->contents.data = data;
         *slot = file;
     }
-    return *(const span *)*slot;
+    return *slot;
+}
+
+static digest digest_of(span bytes)
+{
+    struct sha1_ctx state;
+    uint8_t sum[SHA1_DIGEST_SIZE];
+    digest result;
+    sha1_init(&state);
+    sha1_update(&state, bytes.bytes, bytes.data);
+    sha1_digest(&state, sizeof sum, sum);
+    base16_encode_update(result.text, sizeof sum, sum);
+    return result;
+}
+
+static bool has_checksum(external_file *file, span checksum)
+{
+    if (!file->sum.text[0])
+        file->sum = digest_of(file->contents);
+    return checksum.bytes == sizeof file->sum.text &&
+           strncasecmp((const char *)checksum.data, file->sum.text, checksum.bytes) == 0;
 }
 
 static uint64_t decimal(importer *im, const stored_tensor *stored, span text)
@@ -140,6 +173,7 @@ static uint64_t decimal(importer *im, const stored_tensor *stored, span text)
 static span external_bytes(importer *im, const stored_tensor *stored)
 {
     span location = {0};
+    span checksum = {0};
     uint64_t offset = 0;
     uint64_t length = stored->units * stored->unit_bytes;
     span rest = stored->message;
@@ -154,10 +188,16 @@ static span external_bytes(importer *im, const stored_tensor *stored)
             offset = decimal(im, stored, text);
         else if (span_is(key, "length"))
             length = decimal(im, stored, text);
+        else if (span_is(key, "checksum"))
+            checksum = text;
     }
     if (!location.bytes || memchr(location.data, 0, location.bytes))
         malformed(im, "the external data of \"%.*s\" has no valid location", SHOWN(stored->name));
-    span file = mapped_file(im, location);
+    external_file *mapped = mapped_file(im, location);
+    if (checksum.bytes && !has_checksum(mapped, checksum))
+        malformed(im, "the SHA-1 of \"%.*s\" is not the checksum that \"%.*s\" states", SHOWN(location),
+                  SHOWN(stored->name));
+    span file = mapped->contents;
     if (offset > file.bytes || length > file.bytes - offset)
         malformed(im, "\"%.*s\" takes %" PRIu64 " bytes at %" PRIu64 ", but \"%.*s\" has only %zu",
                   SHOWN(stored->name), length, offset, SHOWN(location), file.bytes);

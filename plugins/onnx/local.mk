@@ -33,9 +33,10 @@ plugins_onnx_onnx_la_SOURCES = \
 	plugins/onnx/spell.c \
 	plugins/onnx/wire.c \
 	plugins/onnx/wire.h
+plugins_onnx_onnx_la_CPPFLAGS = $(AM_CPPFLAGS) $(NETTLE_CFLAGS)
 plugins_onnx_onnx_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 # nanopb is a static archive, whose symbols --exclude-libs hides.
-plugins_onnx_onnx_la_LIBADD = -lprotobuf-nanopb -lm
+plugins_onnx_onnx_la_LIBADD = -lprotobuf-nanopb $(NETTLE_LIBS) -lm
 
 if BUILD_CPU
 include tests/onnx/local.mk

@@ -139,6 +139,27 @@ TEST(external_data_is_read_at_any_offset)
     rig_close(&r);
 }
 
+TEST(external_data_must_have_its_checksum)
+{
+    message w = tensor_header("w", FLOAT, "2");
+    put_entry(&w, "location", "summed.bin");
+    put_entry(&w, "checksum", "23e67479a0b5018cbca9ef9e9cb36f6782789085");
+    put_int(&w, 14, 1);
+    message graph = graph_adding(&w);
+    message file = model_of(&graph, 13);
+    rig r;
+    open_onnx(&r);
+    tenon_model *model = NULL;
+    write_temporary("folder/summed.bin", VALUES(float, 1, 2));
+    const char *path = write_temporary("folder/model.onnx", file.data, file.bytes);
+    CHECK(tenon_model_load_file(r.runtime, path, &model, &r.why) == TENON_ERROR_MODEL);
+    CHECK_CONTAINS(r.why.message, "SHA-1 of \"summed.bin\"");
+    write_temporary("folder/summed.bin", VALUES(float, 1, -2));
+    REQUIRE_OK(tenon_model_load_file(r.runtime, path, &model, &r.why), r.why);
+    tenon_model_release(model, NULL);
+    rig_close(&r);
+}
+
 TEST(a_git_lfs_pointer_or_a_web_page_is_not_taken_for_weights)
 {
     static const char pointer[] = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 8\n";
