@@ -13,6 +13,8 @@ typedef struct function {
     const char *origin;
     const char *operator_name; /* NULL: the label, in any case */
     const char *library;
+    const char *const *unused; /* attributes that the function does without; "*" is all */
+    uint32_t unused_count;
     bool serial;
     signature signature;
 } function;

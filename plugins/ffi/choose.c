@@ -16,6 +16,46 @@ tenon_status refuse_misfit(tenon_call *call, const function *tried, const fit *f
     return tenon_fail(call, TENON_ERROR_MODEL, f->node, MISFIT_FORMAT, tried->label, tried->origin, f->cause);
 }
 
+static bool accounts_for(const function *candidate, struct tenon_flex map, size_t index)
+{
+    const signature *wanted = &candidate->signature;
+    for (uint32_t i = 0; i < wanted->symbol_count; i++)
+        if (wanted->symbols[i].kind >= SYMBOL_INT && tenon_flex_key_is(map, index, wanted->symbols[i].name))
+            return true;
+    for (uint32_t i = 0; i < candidate->unused_count; i++)
+        if (tenon_flex_key_is(map, index, candidate->unused[i]))
+            return true;
+    return tenon_flex_item(map, index).type == TENON_FLEX_NULL;
+}
+
+/* An attribute that the function never sees may have been meant to change its result. */
+static bool accounts_for_attributes(const function *candidate, fit *f)
+{
+    enum { MAX_SHOWN = 64 };
+    bool does_without_all = false;
+    for (uint32_t i = 0; i < candidate->unused_count; i++)
+        does_without_all |= strcmp(candidate->unused[i], "*") == 0;
+    if (!f->options.size || does_without_all)
+        return true;
+    struct tenon_fb options = f->options;
+    struct tenon_flex map = tenon_flex_root(&options);
+    for (size_t i = 0, count = tenon_flex_count(map); i < count && !options.corrupt && !f->failed; i++) {
+        size_t key = tenon_flex_key_at(map, i);
+        if (!accounts_for(candidate, map, i) && tenon_fb_check(&options, key, 1))
+            misfit(f,
+                   "the node has the attribute '%.*s'; declare it in ffi.%s.attributes or, if it does not "
+                   "change the result, list it in ffi.%s.unused",
+                   options.size - key < MAX_SHOWN ? (int)(options.size - key) : MAX_SHOWN,
+                   (const char *)options.data + key, candidate->label, candidate->label);
+    }
+    if (options.corrupt)
+        misfit(f,
+               "the node's options are not a sound FlexBuffers map; if they do not change the result, set "
+               "ffi.%s.unused to *",
+               candidate->label);
+    return !f->failed;
+}
+
 tenon_status choose_function(const backend *self, tenon_call *call, const tenon_node *node, fit *f,
                              const function **chosen)
 {
@@ -27,7 +67,8 @@ tenon_status choose_function(const backend *self, tenon_call *call, const tenon_
         if (!serves(each, tenon_attr_text(node, TENON_ATTR_CUSTOM_NAME)))
             continue;
         if (fit_types(f, call->host, &each->signature, node))
-            return fit_shapes(f) ? TENON_OK : refuse_misfit(call, each, f);
+            return fit_shapes(f) && accounts_for_attributes(each, f) ? TENON_OK
+                                                                     : refuse_misfit(call, each, f);
         size_t used = strlen(causes);
         snprintf(causes + used, sizeof causes - used, "%s" MISFIT_FORMAT, used ? "; " : "", each->label,
                  each->origin, f->cause);

@@ -1,7 +1,7 @@
 /* The ffi plugin: reads the functions from the configuration. No library is opened until a model needs it. */
 #include "backend.h"
 
-enum { OPTION_OPERATOR = PART_COUNT, OPTION_LIBRARY, OPTION_SERIAL, OPTION_COUNT };
+enum { OPTION_OPERATOR = PART_COUNT, OPTION_LIBRARY, OPTION_SERIAL, OPTION_UNUSED, OPTION_COUNT };
 
 #define FAMILY(kind, key, text)                                                                              \
     {                                                                                                        \
@@ -17,6 +17,7 @@ static const tenon_option options[OPTION_COUNT] = {
     [OPTION_OPERATOR] = FAMILY(TEXT, "operator", "The custom operator's name, if it is not the label"),
     [OPTION_LIBRARY] = FAMILY(LIBRARY, "library", "The shared library that has the function"),
     [OPTION_SERIAL] = FAMILY(BOOL, "serial", "The function is not thread-safe"),
+    [OPTION_UNUSED] = FAMILY(LIST, "unused", "Attributes that a node may have and the function does without"),
 };
 
 static const tenon_value *member_of(const tenon_value *family, const char *label)
@@ -39,6 +40,7 @@ static tenon_status read_function(tenon_call *call, const tenon_value *const *va
     const tenon_value *name = member_of(values[OPTION_OPERATOR], given->label);
     const tenon_value *library = member_of(values[OPTION_LIBRARY], given->label);
     const tenon_value *serial = member_of(values[OPTION_SERIAL], given->label);
+    const tenon_value *unused = member_of(values[OPTION_UNUSED], given->label);
     if (!library || !*library->text)
         return lacks(call, given, "library");
     made->label = given->label;
@@ -46,6 +48,8 @@ static tenon_status read_function(tenon_call *call, const tenon_value *const *va
     made->operator_name = name && *name->text ? name->text : NULL;
     made->library = library->text;
     made->serial = serial && serial->number;
+    made->unused = unused ? unused->items : NULL;
+    made->unused_count = unused ? unused->item_count : 0;
     for (signature_part part = 0; part < PART_COUNT; part++) {
         const tenon_value *text = member_of(values[part], given->label);
         mistake why;

@@ -96,6 +96,18 @@ TEST(shapes_follow_the_inputs_whatever_the_file_declares)
     rig_close(&r);
 }
 
+TEST(an_attribute_must_be_declared_or_listed_as_unused)
+{
+    message graph = product_graph("1 2", "alpha=2.0 note=3 transposed=1");
+    OPEN(PRODUCT "product.unused = note, transpose\n");
+    check_refused(&graph, TENON_ERROR_MODEL, "the attribute 'transposed'");
+    CHECK_CONTAINS(r.why.message, "ffi.product.unused");
+    rig_close(&r);
+    OPEN(PRODUCT "product.unused = transposed, note\n");
+    check_graph(&graph, VALUES(float, 1, 1), VALUES(float, -10, -14, -18));
+    rig_close(&r);
+}
+
 TEST(a_library_stays_mapped_for_the_threads_that_it_may_have_left)
 {
     OPEN(PRODUCT);

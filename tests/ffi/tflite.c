@@ -71,13 +71,29 @@ TEST(options_of_another_format_are_refused)
     rig_close(&r);
 }
 
+TEST(options_that_the_signature_does_not_read_are_refused)
+{
+    static const char plain[] = "[plugin.ffi]\nmine.library = absent.so\nmine.inputs = float32 x[n]\n"
+                                "mine.outputs = float32 y[n]\nmine.function = void absent()\n";
+    tenon_model *model;
+    tensor_entry input = {.name = "x", .type = TYPE_FLOAT32, .shape = TENON_SHAPE(1)};
+    open_with(plain);
+    CHECK(load_one(input, sample_options, sizeof sample_options, &model) == TENON_ERROR_MODEL);
+    CHECK_CONTAINS(r.why.message, "the attribute 'alpha'");
+    rig_close(&r);
+    open_with(plain);
+    CHECK(load_one(input, "a struct", 8, &model) == TENON_ERROR_MODEL);
+    CHECK_CONTAINS(r.why.message, "set ffi.mine.unused to *");
+    rig_close(&r);
+}
+
 TEST(types_choose_between_functions_for_one_operator)
 {
     tenon_model *model;
     open_with("[plugin.ffi]\nreal.operator = Mine\nreal.library = absent.so\nreal.inputs = float32 x[n]\n"
               "real.outputs = float32 y[n]\nreal.function = void absent()\n"
               "bytes.operator = Mine\nbytes.library = " LIBRARY "\nbytes.inputs = int8 x[n]\n"
-              "bytes.outputs = float32 y[n]\n"
+              "bytes.outputs = float32 y[n]\nbytes.unused = *\n"
               "bytes.function = void dequantise(x, y, int n, float scale(x), int zero_point(x))\n");
     place quant = TABLE(&file, CHILD(QUANT_SCALES, VECTOR(&file, float, 0.5F)),
                         CHILD(QUANT_ZERO_POINTS, VECTOR(&file, int64_t, 3)));

@@ -140,24 +140,41 @@ static inline const char *tenon_flex_text(struct tenon_flex value)
     return value.buffer->corrupt ? NULL : (const char *)value.buffer->data + value.at;
 }
 
-/* A member of the map that is the buffer's root. An absent one has the type TENON_FLEX_NULL. */
-static inline struct tenon_flex tenon_flex_find(struct tenon_fb *buffer, const char *key)
+/* The map that is the buffer's root. */
+static inline struct tenon_flex tenon_flex_root(struct tenon_fb *buffer)
 {
-    struct tenon_flex absent = {buffer, TENON_FLEX_NULL, 0, 1};
     size_t root_width = tenon_flex_width(buffer, tenon_fb_load(buffer, buffer->size - 1, 1));
     struct tenon_flex map = tenon_flex_in_slot(buffer, buffer->size - 2 - root_width, root_width,
                                                tenon_fb_load(buffer, buffer->size - 2, 1));
     if (map.type != TENON_FLEX_MAP)
         buffer->corrupt = true;
-    size_t count = tenon_flex_count(map), key_bytes = strlen(key) + 1;
+    return map;
+}
+
+/* Where a key of a map starts in the buffer; `index` is below the map's count. */
+static inline size_t tenon_flex_key_at(struct tenon_flex map, size_t index)
+{
+    struct tenon_fb *buffer = map.buffer;
     size_t keys = tenon_flex_follow(buffer, map.at - 3 * map.width, map.width);
     size_t key_width = tenon_flex_width(buffer, tenon_fb_load(buffer, map.at - 2 * map.width, map.width));
-    for (size_t i = 0; i < count && !buffer->corrupt; i++) {
-        size_t text = tenon_flex_follow(buffer, keys + i * key_width, key_width);
-        if (tenon_fb_check(buffer, text, 1) && key_bytes <= buffer->size - text &&
-            memcmp(buffer->data + text, key, key_bytes) == 0)
+    return tenon_flex_follow(buffer, keys + index * key_width, key_width);
+}
+
+static inline bool tenon_flex_key_is(struct tenon_flex map, size_t index, const char *key)
+{
+    size_t text = tenon_flex_key_at(map, index), key_bytes = strlen(key) + 1;
+    return tenon_fb_check(map.buffer, text, 1) && key_bytes <= map.buffer->size - text &&
+           memcmp(map.buffer->data + text, key, key_bytes) == 0;
+}
+
+/* A member of the map that is the buffer's root. An absent one has the type TENON_FLEX_NULL. */
+static inline struct tenon_flex tenon_flex_find(struct tenon_fb *buffer, const char *key)
+{
+    struct tenon_flex absent = {buffer, TENON_FLEX_NULL, 0, 1}, map = tenon_flex_root(buffer);
+    size_t count = tenon_flex_count(map);
+    for (size_t i = 0; i < count && !buffer->corrupt; i++)
+        if (tenon_flex_key_is(map, i, key))
             return tenon_flex_item(map, i);
-    }
     return absent;
 }
 
