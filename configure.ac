@@ -33,6 +33,7 @@ AC_SUBST([FOR_SIZE])
 
 PKG_CHECK_MODULES([CONFIG_READERS], [inih libcyaml yaml-0.1])
 PKG_CHECK_MODULES([TOOL], [jansson nettle stb])
+PKG_CHECK_MODULES([EXIF], [libexif], [have_exif=yes EXIF_CFLAGS="$EXIF_CFLAGS -DHAVE_LIBEXIF"], [have_exif=no])
 PKG_CHECK_MODULES([CUNIT], [cunit], [have_cunit=yes], [have_cunit=no])
 AM_CONDITIONAL([HAVE_CUNIT], [test "$have_cunit" = yes])
 
@@ -53,4 +54,5 @@ AC_OUTPUT
 
 AS_ECHO(["Plugins:$tenon_built"])
 AS_IF([test -n "$tenon_left_out"], [AS_ECHO(["Left out:$tenon_left_out"])])
+AS_IF([test "$have_exif" = no], [AS_ECHO(["libexif is missing: the command will refuse pictures with EXIF data."])])
 AS_IF([test "$have_cunit" = no], [AS_ECHO(["CUnit is missing: make check will refuse to run."])])

@@ -1,9 +1,17 @@
 #include "tools/picture.h"
 
+#include "tools/orientation.h"
+
 #include <stb_image.h>
-#include <stb_image_resize.h>
 #include <stdlib.h>
 #include <tenon/sdk/values.h>
+
+#if __has_include(<stb_image_resize2.h>)
+#include <stb_image_resize2.h>
+#define HAS_RESIZE2
+#else
+#include <stb_image_resize.h>
+#endif
 
 enum { MOST_PIXELS = 1 << 27, BRIGHTEST = 255 };
 
@@ -12,6 +20,12 @@ typedef struct layout {
     int32_t height;
     int32_t channels; /* -1: none, so grey */
 } layout;
+
+typedef struct picture {
+    int width, height, channels;
+    bool is_deep; /* its samples have 16 bits, not 8 */
+    void *samples;
+} picture;
 
 bool picture_may_start_with(int first_byte)
 {
@@ -53,6 +67,9 @@ static bool refuse_picture(const char *path)
 bool picture_fit(FILE *file, const char *path, const tenon_port *port, tenon_shape *shape)
 {
     int width, height, channels;
+    orientation turn;
+    if (!orientation_read(file, path, &turn))
+        return false;
     if (!stbi_info_from_file(file, &width, &height, &channels))
         return refuse_picture(path);
     if ((int64_t)width * height > MOST_PIXELS)
@@ -61,8 +78,8 @@ bool picture_fit(FILE *file, const char *path, const tenon_port *port, tenon_sha
     if (!find_layout(shape, &axes) || port->tensor->type == TENON_TYPE_BOOL)
         return REFUSE("input '%s' is %s, which cannot hold the picture %s", port->name,
                       spell_tensor(port->tensor->type, shape).text, path);
-    settle(&shape->dims[axes.height], height);
-    settle(&shape->dims[axes.height + 1], width);
+    settle(&shape->dims[axes.height], turn.transposes ? width : height);
+    settle(&shape->dims[axes.height + 1], turn.transposes ? height : width);
     if (axes.channels >= 0)
         settle(&shape->dims[axes.channels], 3);
     settle(&shape->dims[0], 1);
@@ -74,18 +91,18 @@ static float for_channel(const channel_numbers *numbers, int channel, float othe
     return numbers->count ? numbers->values[numbers->count > 1 ? channel : 0] : otherwise;
 }
 
-/* What to store for a pixel's value, before rounding. */
+/* What to store for a pixel's value from 0 to 255, before rounding. */
 static float stored_value(const arguments *given, const tenon_tensor *tensor, size_t index, int channel,
-                          uint8_t pixel)
+                          float pixel)
 {
-    float real = (float)pixel / BRIGHTEST;
+    float real = pixel / BRIGHTEST;
     if (given->mean.count || given->deviation.count) {
         float deviation = for_channel(&given->deviation, channel, 1);
-        real = ((deviation < 1 ? real : (float)pixel) - for_channel(&given->mean, channel, 0)) / deviation;
+        real = ((deviation < 1 ? real : pixel) - for_channel(&given->mean, channel, 0)) / deviation;
     } else if (tensor->type == TENON_TYPE_INT8) {
         /* An 8-bit input's range was calibrated to that of its pictures, whatever scaling the model expects.
          */
-        return (float)(pixel + INT8_MIN);
+        return pixel + INT8_MIN;
     } else if (tensor->type == TENON_TYPE_UINT8 ||
                (!tenon_type_is_any_float(tensor->type) && !tensor->quant.count)) {
         return pixel;
@@ -115,27 +132,86 @@ static void store(void *data, tenon_type type, size_t index, float value)
     }
 }
 
-/* The caller frees the pixels. */
-static uint8_t *load_resized(FILE *file, const char *path, int width, int height, int channels)
+static size_t pixel_bytes(const picture *p)
 {
-    int own_width, own_height, own_channels;
-    uint8_t *own = stbi_load_from_file(file, &own_width, &own_height, &own_channels, channels);
-    if (!own) {
-        refuse_picture(path);
-        return NULL;
+    return (size_t)p->channels * (p->is_deep ? sizeof(uint16_t) : 1);
+}
+
+static void *allocate_samples(const picture *p)
+{
+    return must_allocate((size_t)p->width * (size_t)p->height, pixel_bytes(p));
+}
+
+/* From 0 to 255, with a fraction if it has 16 bits. */
+static float sample_of(const picture *p, size_t index)
+{
+    if (p->is_deep)
+        return (float)((const uint16_t *)p->samples)[index] * BRIGHTEST / UINT16_MAX;
+    return ((const uint8_t *)p->samples)[index];
+}
+
+/* A fourth channel is filtered like the others, and does not weigh them. */
+static bool resize(const picture *from, const picture *to)
+{
+#ifdef HAS_RESIZE2
+    stbir_pixel_layout channels = to->channels == 1   ? STBIR_1CHANNEL
+                                  : to->channels == 3 ? STBIR_RGB
+                                                      : STBIR_4CHANNEL;
+    return stbir_resize(from->samples, from->width, from->height, 0, to->samples, to->width, to->height, 0,
+                        channels, to->is_deep ? STBIR_TYPE_UINT16 : STBIR_TYPE_UINT8, STBIR_EDGE_CLAMP,
+                        STBIR_FILTER_TRIANGLE);
+#else
+    return stbir_resize(from->samples, from->width, from->height, 0, to->samples, to->width, to->height, 0,
+                        to->is_deep ? STBIR_TYPE_UINT16 : STBIR_TYPE_UINT8, to->channels,
+                        STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP, STBIR_EDGE_CLAMP,
+                        STBIR_FILTER_TRIANGLE, STBIR_FILTER_TRIANGLE, STBIR_COLORSPACE_LINEAR, NULL);
+#endif
+}
+
+/* With the number of channels that `upright` comes with. The caller frees its samples. */
+static bool load_upright(FILE *file, const char *path, picture *upright)
+{
+    orientation turn;
+    if (!orientation_read(file, path, &turn))
+        return false;
+    int width, height, own_channels;
+    upright->is_deep = stbi_is_16_bit_from_file(file);
+    void *stored =
+        upright->is_deep
+            ? (void *)stbi_load_from_file_16(file, &width, &height, &own_channels, upright->channels)
+            : (void *)stbi_load_from_file(file, &width, &height, &own_channels, upright->channels);
+    if (!stored)
+        return refuse_picture(path);
+    upright->width = turn.transposes ? height : width;
+    upright->height = turn.transposes ? width : height;
+    /* stb_image allocates with malloc(). */
+    upright->samples = stored;
+    if (turn.flips_x || turn.flips_y || turn.transposes) {
+        upright->samples = allocate_samples(upright);
+        orientation_apply(turn, stored, (size_t)width, (size_t)height, pixel_bytes(upright),
+                          upright->samples);
+        free(stored);
     }
-    uint8_t *pixels = must_allocate((size_t)width * (size_t)height, (size_t)channels);
-    if (own_width == width && own_height == height) {
-        memcpy(pixels, own, (size_t)width * (size_t)height * (size_t)channels);
-    } else if (!stbir_resize_uint8_generic(own, own_width, own_height, 0, pixels, width, height, 0, channels,
-                                           STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP,
-                                           STBIR_FILTER_TRIANGLE, STBIR_COLORSPACE_LINEAR, NULL)) {
-        complain("cannot resize %s: out of memory", path);
-        free(pixels);
-        pixels = NULL;
+    return true;
+}
+
+/* With the size and channels that `fitted` comes with. The caller frees its samples. */
+static bool load_fitted(FILE *file, const char *path, picture *fitted)
+{
+    picture own = {.channels = fitted->channels};
+    if (!load_upright(file, path, &own))
+        return false;
+    if (own.width == fitted->width && own.height == fitted->height) {
+        *fitted = own;
+        return true;
     }
-    stbi_image_free(own);
-    return pixels;
+    fitted->is_deep = own.is_deep;
+    fitted->samples = allocate_samples(fitted);
+    bool resized = resize(&own, fitted);
+    free(own.samples);
+    if (!resized)
+        free(fitted->samples);
+    return resized || REFUSE("cannot resize %s: out of memory", path);
 }
 
 static bool check_count(const char *flag, const channel_numbers *numbers, int channels)
@@ -156,16 +232,17 @@ bool picture_read(FILE *file, const char *path, const arguments *given, const te
     int channels = axes.channels < 0 ? 1 : dims[axes.channels];
     if (!check_count("--mean", &given->mean, channels) || !check_count("--std", &given->deviation, channels))
         return false;
-    uint8_t *pixels = load_resized(file, path, width, height, channels);
-    if (!pixels)
+    picture fitted = {.width = width, .height = height, .channels = channels};
+    if (!load_fitted(file, path, &fitted))
         return false;
     size_t area = (size_t)width * (size_t)height, next = 0;
     for (size_t position = 0; position < area; position++) {
         for (int channel = 0; channel < channels; channel++, next++) {
             size_t index = axes.channels < axes.height ? (size_t)channel * area + position : next;
-            store(data, tensor->type, index, stored_value(given, tensor, index, channel, pixels[next]));
+            store(data, tensor->type, index,
+                  stored_value(given, tensor, index, channel, sample_of(&fitted, next)));
         }
     }
-    free(pixels);
+    free(fitted.samples);
     return true;
 }

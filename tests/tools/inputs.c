@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stb_image_write.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { HEADER_BYTES = 128 }; /* of the outputs here */
 
@@ -171,6 +172,88 @@ TEST(pictures_are_resized)
     const uint8_t *got = echo("-i a.jpg", 16);
     for (int i = 0; i < 16; i++)
         CHECK(fabs(got[i] - (const double[]){40, 40, 40, 60, 180, 200, 200, 200}[i % 8]) <= 2);
+}
+
+/* Puts bytes into a file, at an offset. */
+static void insert(const char *name, size_t offset, const void *bytes, size_t count)
+{
+    char file[4096];
+    size_t size = load_file(name, file, sizeof file - count);
+    memmove(file + offset + count, file + offset, size - offset);
+    memcpy(file + offset, bytes, count);
+    write_temporary(name, file, size + count);
+}
+
+/* Two rows of three flat blocks, which JPEG keeps. The JPEG's tag is big-endian and follows another APP1
+ * segment. */
+static void save_turned(int tag)
+{
+    enum { BLOCK = 8, AFTER_JPEG_START = 2, AFTER_PNG_HEADER = 33 };
+    uint8_t pixels[2 * BLOCK][3 * BLOCK];
+    for (int y = 0; y < 2 * BLOCK; y++)
+        for (int x = 0; x < 3 * BLOCK; x++)
+            pixels[y][x] = (uint8_t)(40 * (1 + y / BLOCK * 3 + x / BLOCK));
+    char segment[] = "\xff\xe1\0\4hi\xff\xe1\0\42Exif\0\0MM\0*\0\0\0\10\0\1\1\22\0\3\0\0\0\1\0?\0\0\0\0\0\0";
+    char chunk[] = "\0\0\0\32eXIfII*\0\10\0\0\0\1\0\22\1\3\0\1\0\0\0?\0\0\0\0\0\0\0csum";
+    *(char *)memchr(segment, '?', sizeof segment) = *(char *)memchr(chunk, '?', sizeof chunk) = (char)tag;
+    REQUIRE(stbi_write_jpg(save_text("a.jpg", ""), 3 * BLOCK, 2 * BLOCK, 1, pixels, 100));
+    insert("a.jpg", AFTER_JPEG_START, segment, sizeof segment - 1);
+    REQUIRE(stbi_write_png(save_text("a.png", ""), 3 * BLOCK, 2 * BLOCK, 1, pixels, 0));
+    insert("a.png", AFTER_PNG_HEADER, chunk, sizeof chunk - 1);
+    save_text("model", "fixture input x uint8 4 1 h w 1");
+}
+
+#ifdef HAVE_LIBEXIF
+TEST(pictures_are_turned_upright)
+{
+    /* The blocks in reading order, for each tag. 0 and 9 mean nothing. */
+    static const char *const orders[] = {"123456", "123456", "321654", "654321", "456123",
+                                         "142536", "415263", "635241", "362514", "123456"};
+    for (int tag = 0; tag < (int)COUNT(orders); tag++) {
+        save_turned(tag);
+        int width = tag >= 5 && tag <= 8 ? 16 : 24;
+        for (int is_png = 0; is_png < 2; is_png++) {
+            const uint8_t *got = echo(is_png ? "-i a.png" : "-i a.jpg", (size_t)16 * 24);
+            int wrong = 0;
+            for (int i = 0; i < 16 * 24; i++)
+                wrong +=
+                    abs(got[i] - 40 * (orders[tag][i / width / 8 * (width / 8) + i % width / 8] - '0')) > 2;
+            CHECK(wrong == 0);
+        }
+    }
+    save_turned(6);
+    save_text("model", "fixture input x uint8 4 1 12 8 1");
+    const uint8_t *resized = echo("-i a.png", (size_t)12 * 8);
+    CHECK(resized[0] == 160 && resized[7] == 40 && resized[12 * 8 - 1] == 120);
+}
+#else
+TEST(pictures_that_may_be_turned_are_refused)
+{
+    save_turned(6);
+    check_refusal("run model -i a.jpg", 1, "built without libexif");
+    check_refusal("run model -i a.png", 1, "built without libexif");
+}
+#endif
+
+TEST(a_png_keeps_all_16_bits)
+{
+    /* Written as grey and alpha, whose pairs of bytes the header then declares to be grey alone. */
+    enum { DEPTH_AT = 24, COLOUR_AT = 25 };
+    static const uint8_t samples[] = {0, 1, 0, 1, 0x12, 0xf0, 0x12, 0xf0};
+    char file[256];
+    REQUIRE(stbi_write_png(save_text("a.png", ""), 2, 2, 2, samples, 0));
+    size_t size = load_file("a.png", file, sizeof file);
+    file[DEPTH_AT] = 16;
+    file[COLOUR_AT] = 0;
+    write_temporary("a.png", file, size);
+    const float low = 1.0F / 65535, high = 0x12f0 / 65535.0F;
+    save_text("model", "fixture input x float32 2 h w");
+    check_floats("-i a.png", (const float[]){low, low, high, high}, 4);
+    save_text("model", "fixture input x float32 2 2 1");
+    check_floats("-i a.png", (const float[]){low, high}, 2);
+    check_floats("-i a.png --mean 1 --std 2", (const float[]){(255 * low - 1) / 2, (255 * high - 1) / 2}, 2);
+    save_text("model", "fixture input x uint8 2 2 1");
+    CHECK(memcmp(echo("-i a.png", 2), (const uint8_t[]){0, 19}, 2) == 0);
 }
 
 TEST(labels_name_the_top_classes)
