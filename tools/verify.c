@@ -78,12 +78,10 @@ static void report_difference(trial *test, const job *work, tensor_values got, t
     add(test->report, "difference", found);
 }
 
-/* A pass that replaced a node has changed its arithmetic too, and TensorFlow Lite, which defines what is
- * exact, has no half-even nodes. */
+/* A pass that replaced a node has changed its arithmetic too. */
 static bool must_be_exact(const trial *test, const tenon_node *node, const tenon_tensor *expected)
 {
-    return test->exact && expected->producer && expected->producer->op == node->op &&
-           tenon_attr_int(node, TENON_ATTR_ROUNDING) != TENON_ROUNDING_HALF_EVEN;
+    return test->exact && expected->producer && expected->producer->op == node->op;
 }
 
 static bool node_agrees(trial *test, const tenon_node *node)

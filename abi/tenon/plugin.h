@@ -308,10 +308,10 @@ typedef struct tenon_backend {
 /* Valid until the plugin has closed. */
 typedef struct tenon_setup {
     uint32_t size;
-    uint32_t threads; /* at least 1, the calling one included */
-    bool exact;       /* integer results must equal the reference kernels', unless a node states `rounding` */
-    int64_t timeout_ns;               /* for one call to a device; 0: none is set */
-    const char *name;                 /* as configured */
+    uint32_t threads;   /* at least 1, the calling one included */
+    bool exact;         /* integer results must equal the reference kernels', or the node is declined */
+    int64_t timeout_ns; /* for one call to a device; 0: none is set */
+    const char *name;   /* as configured */
     const tenon_value *const *values; /* one for each declared option */
 } tenon_setup;
 

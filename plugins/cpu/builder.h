@@ -2,6 +2,7 @@
 #ifndef CPU_BUILDER_H
 #define CPU_BUILDER_H
 
+#include <tenon/sdk/exact.h>
 #include <tenon/sdk/geometry.h>
 #include <tenon/sdk/tensor_index.h>
 
@@ -16,7 +17,7 @@ struct cpu_builder {
      * checks only what it looks inside. */
     tenon_status status;
     const tenon_node *node; /* that new steps are charged to */
-    bool exact;             /* that node must round as TensorFlow Lite does */
+    uint32_t exact_before;  /* the id before which floats must be the reference kernels' too */
     tenon_tensor_index tensors;
     struct cpu_value **values; /* by that index */
     struct cpu_step **last_link;

@@ -77,6 +77,8 @@ tenon_status cpu_compile(void *self, tenon_call *call, const tenon_partition *pa
                                   .plugin = plugin,
                                   .kernels = plugin->isa->kernels,
                                   .program = program,
+                                  .exact_before =
+                                      plugin->exact ? tenon_last_quantiser(partition->nodes[0]) : 0,
                                   .last_link = &program->steps};
     builder.status = tenon_index_partition(call, partition, &builder.tensors);
     builder.values = cpu_temporary(&builder, builder.tensors.capacity, sizeof *builder.values);

@@ -20,7 +20,7 @@ static const tenon_node *sole_user(const struct cpu_builder *builder, const teno
 static bool is_channel_slope(const tenon_node *node, const tenon_tensor *input)
 {
     const tenon_tensor *slope = tenon_input(node, 1);
-    if (node->op != TENON_OP_PRELU || !tenon_is_constant(slope))
+    if (node->op != TENON_OP_PRELU || !tenon_is_constant(slope) || !tenon_constant_is_below(slope, INFINITY))
         return false;
     size_t count = tenon_elements(slope);
     return count == 1 || (count == cpu_channels(input) && count == cpu_channels(slope));

@@ -16,7 +16,8 @@ plugins_cpu_libbackend_la_SOURCES = \
 	plugins/cpu/kernels/float_gemm.h plugins/cpu/kernels/functions.h plugins/cpu/kernels/kernels.h \
 	plugins/cpu/kernels/neon_products.h plugins/cpu/kernels/neon_windows.h \
 	plugins/cpu/kernels/rows.h plugins/cpu/kernels/tiles.h plugins/cpu/kernels/windows.h \
-	plugins/cpu/kernels/winograd.h plugins/cpu/plan.c plugins/cpu/pool.c plugins/cpu/pool.h \
+	plugins/cpu/kernels/winograd.h plugins/cpu/kernels/winograd_repair.h \
+	plugins/cpu/plan.c plugins/cpu/pool.c plugins/cpu/pool.h \
 	plugins/cpu/program.h plugins/cpu/simd/avx2.h plugins/cpu/simd/avx512.h \
 	plugins/cpu/simd/dot_of_bytes.h plugins/cpu/simd/folds.h plugins/cpu/simd/neon.h \
 	plugins/cpu/simd/portable.h plugins/cpu/simd/short_words.h plugins/cpu/simd/simd.h \

@@ -1,6 +1,8 @@
 /* Which nodes the backend takes, and a partition's plan. */
 #include <malloc.h>
 
+#include <tenon/sdk/exact.h>
+
 #include "builder.h"
 
 typedef void lowering(builder *b);
@@ -56,6 +58,9 @@ tenon_status supports_node(void *self, tenon_call *call, const tenon_graph *grap
         return tenon_decline(call, "there is no kernel for %s", tenon_op_name(node->op));
     if (tenon_node_has_type(node, TENON_TYPE_FLOAT64))
         return tenon_decline(call, "there are no kernels for float64");
+    if (((const gpu *)self)->settings.exact && tenon_rounds_floats(node) &&
+        tenon_last_quantiser(node) > node->id)
+        return tenon_decline(call, "floats are quantised after it, and its own are not exact");
     TENON_TRY(need_device(self, call));
     builder b = {.gpu = self, .call = call, .node = node};
     lower(&b);

@@ -265,11 +265,25 @@ static launch integer_launch(builder *b, const product *p)
     return l;
 }
 
+/* The shader multiplies padding by the weights, and a half holds less than a float. */
+static void check_weights(builder *b, const product *p)
+{
+    const float half_overflow = 65520;
+    const tenon_window_axis *x = &p->window.x, *y = &p->window.y;
+    bool padded = p->operation == CONV_TRANSPOSED || x->before || x->after || y->before || y->after;
+    if (p->stored == STORED_FLOAT16 && (!tenon_constant_is_below(p->weights, half_overflow) ||
+                                        (p->bias && !tenon_constant_is_below(p->bias, half_overflow))))
+        decline(b, "a weight or bias is beyond the range of fp16");
+    else if (padded && !tenon_constant_is_below(p->weights, INFINITY))
+        decline(b, "a weight that is not finite would meet the padding");
+}
+
 static launch real_launch(builder *b, const product *p)
 {
     launch l = new_launch(KERNEL_CONV);
     if (p->bias && !tenon_type_is_float(p->bias->type) && !p->bias->quant.count)
         decline(b, "an integer bias has no scale");
+    check_weights(b, p);
     set_operand(&l, SLOT_A, real_operand(b, p->x));
     set_fused_result(b, &l, true);
     return l;

@@ -98,6 +98,8 @@ static struct outcome run_trial(rig *r, struct trial trial)
         const tenon_tensor *input = graph->inputs[i].tensor;
         inputs[i] = bind_block(r, session, i, input, true);
         rig_fill_random(inputs[i], input->type, tenon_elements(input), &trial.seed);
+        if (trial.comparison->poisoned && input->type == TENON_TYPE_FLOAT32)
+            rig_poison(inputs[i], tenon_elements(input), &trial.seed);
     }
     for (uint32_t i = 0; i < outcome.count; i++) {
         const tenon_tensor *output = graph->outputs[i].tensor;
@@ -196,7 +198,7 @@ void compare(struct comparison comparison)
         bool tuned = true;
         for (size_t v = 1; v < count; v++)
             tuned &= check_variant(&variants[v], trial, &wanted);
-        untuned += !tuned;
+        untuned += !tuned && !comparison.on_reference;
         free_outcome(&wanted);
     }
     if (untuned)

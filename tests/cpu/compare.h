@@ -18,8 +18,10 @@ struct comparison {
     tenon_type type;
     int cases;
     bool exact;
-    int steps;   /* that a quantised result may be off by */
-    float share; /* of the largest value, that a result may be off by if the kernel rounds inside */
+    int steps;         /* that a quantised result may be off by */
+    float share;       /* of the largest value, that a result may be off by if the kernel rounds inside */
+    bool on_reference; /* nodes may be left to the reference kernels */
+    bool poisoned;     /* float inputs hold a few NaNs and infinities */
 };
 
 /* Also checks that threads and the size of the cache change no bit. Inputs and outputs are heap blocks of

@@ -309,3 +309,14 @@ TEST(moves_match)
     compare((struct comparison){mixed_concat, TENON_TYPE_UINT8, 10, .exact = true});
     compare((struct comparison){mixed_concat, TENON_TYPE_INT8, .cases = 10});
 }
+
+TEST(nans_and_infinities_are_where_the_reference_has_them)
+{
+    compare((struct comparison){unary, TENON_TYPE_FLOAT32, 40, .poisoned = true});
+    compare((struct comparison){binary, TENON_TYPE_FLOAT32, 10, .poisoned = true});
+    compare((struct comparison){pool, TENON_TYPE_FLOAT32, 4, .poisoned = true});
+    compare((struct comparison){resize, TENON_TYPE_FLOAT32, 8, .poisoned = true});
+    compare((struct comparison){along_an_axis, TENON_TYPE_FLOAT32, 40, .poisoned = true});
+    compare((struct comparison){dynamic_quantize, TENON_TYPE_FLOAT32, 4, .poisoned = true});
+    compare((struct comparison){conversions, TENON_TYPE_INT8, 4, .exact = true, .poisoned = true});
+}

@@ -457,6 +457,180 @@ TEST(winograd_matches)
     compare((struct comparison){wide_three_by_three, TENON_TYPE_FLOAT32, .cases = 1});
 }
 
+/* Weights with zeros, and with values that the rounding of Winograd's transform would lose. */
+static const tenon_tensor *draw_awkward_weights(struct draw *draw, tenon_shape shape, float **values)
+{
+    void *data;
+    const tenon_tensor *weights =
+        tenon_create_constant(draw->at->call, NULL, TENON_TYPE_FLOAT32, shape, NULL, &data);
+    REQUIRE(weights);
+    *values = data;
+    for (size_t i = 0; i < tenon_elements(weights); i++) {
+        static const float sizes[] = {0, 1e-12f, 0.5f, 0.5f};
+        float size = sizes[pick(draw, 0, 3)];
+        (*values)[i] = size * random_float(&draw->seed);
+    }
+    return weights;
+}
+
+static void awkward_three_by_three(struct draw *draw)
+{
+    bool is_wide = !pick(draw, 0, 7);
+    int32_t inputs = is_wide ? 129 : pick(draw, 8, 20), outputs = is_wide ? 130 : pick(draw, 1, 80);
+    float *values;
+    const tenon_tensor *x = draw_input(draw, TENON_SHAPE(1, is_wide ? 3 : 9, 6, inputs));
+    const tenon_tensor *w = draw_awkward_weights(draw, TENON_SHAPE(outputs, 3, 3, inputs), &values);
+    rig_output(draw->at, add_followers(draw, tenon_emit(draw->at, TENON_OP_CONV, TENON_INPUTS(x, w),
+                                                        TENON_WITH(TENON_INTS(PADS, 1, 1, 1, 1)))));
+}
+
+/* One value, near the largest that there is, in an input or in the weights. Every direct sum is finite. */
+static void huge_three_by_three(struct draw *draw)
+{
+    const tenon_shape shape = TENON_SHAPE(1, 7, 9, 8);
+    float *weights, *offsets;
+    const tenon_tensor *w = draw_awkward_weights(draw, TENON_SHAPE(11, 3, 3, 8), &weights);
+    const tenon_tensor *offset = draw_awkward_weights(draw, shape, &offsets);
+    bool in_weights = !pick(draw, 0, 2);
+    (in_weights ? weights : offsets)[pick(draw, 0, 7 * 9 * 8 - 1)] = in_weights ? 2e38f : -3e38f;
+    const tenon_tensor *x =
+        tenon_emit(draw->at, TENON_OP_ADD, TENON_INPUTS(draw_input(draw, shape), offset), TENON_PLAIN);
+    rig_output(draw->at, tenon_emit(draw->at, TENON_OP_CONV, TENON_INPUTS(x, w),
+                                    TENON_WITH(TENON_INTS(PADS, 1, 1, 1, 1))));
+}
+
+static void non_finite_weights(struct draw *draw)
+{
+    static const tenon_op ops[] = {TENON_OP_CONV, TENON_OP_CONV, TENON_OP_TRANSPOSE_CONV,
+                                   TENON_OP_DEPTHWISE_CONV};
+    tenon_op op = ops[pick(draw, 0, 3)];
+    int32_t side = pick(draw, 0, 2) ? 3 : 1, stride = pick(draw, 0, 2) ? 1 : 2,
+            outputs = 8 * pick(draw, 1, 2);
+    int32_t pad = op != TENON_OP_TRANSPOSE_CONV;
+    float *values;
+    const tenon_tensor *x = draw_input(draw, TENON_SHAPE(1, 5, 6, 8));
+    const tenon_tensor *w =
+        draw_awkward_weights(draw,
+                             op == TENON_OP_DEPTHWISE_CONV ? TENON_SHAPE(1, side, side, outputs)
+                                                           : TENON_SHAPE(outputs, side, side, 8),
+                             &values);
+    rig_poison(values, tenon_elements(w), &draw->seed);
+    rig_output(draw->at, tenon_emit(draw->at, op, TENON_INPUTS(x, w),
+                                    TENON_WITH(TENON_INTS(PADS, pad, pad, pad, pad),
+                                               TENON_INTS(STRIDES, stride, stride))));
+}
+
+static void non_finite_slopes(struct draw *draw)
+{
+    float *values;
+    const tenon_tensor *slopes = draw_awkward_weights(draw, TENON_SHAPE(9), &values);
+    rig_poison(values, 9, &draw->seed);
+    const tenon_tensor *y = convolve(draw, TENON_OP_CONV, draw_input(draw, TENON_SHAPE(1, 4, 4, 3)), 9,
+                                     (struct window){1, 1, 1, 1, 1}, true);
+    rig_output(draw->at, pick(draw, 0, 1)
+                             ? tenon_emit(draw->at, TENON_OP_PRELU, TENON_INPUTS(y, slopes), TENON_PLAIN)
+                             : tenon_emit(draw->at, TENON_OP_LEAKY_RELU, TENON_INPUTS(y),
+                                          TENON_WITH(TENON_FLOATS(ALPHA, INFINITY))));
+}
+
+static void unbounded_dynamic_range(struct draw *draw)
+{
+    int32_t depth = pick(draw, 64, 99), columns = pick(draw, 64, 99);
+    const tenon_tensor *x = draw_input(draw, TENON_SHAPE(9, depth));
+    const tenon_tensor *weights = draw_byte_rows(draw, columns, depth, 0.2f);
+    rig_output(draw->at, add_followers(draw, tenon_emit(draw->at, TENON_OP_FULLY_CONNECTED,
+                                                        TENON_INPUTS(x, weights), TENON_PLAIN)));
+}
+
+TEST(nans_and_infinities_stay_in_their_windows)
+{
+    graph_fn *const graphs[] = {three_by_three, awkward_three_by_three,
+                                any_conv,       depthwise,
+                                transposed,     fully_connected,
+                                branches,       matmul,
+                                attention,      lstm,
+                                gru_or_rnn};
+    for (size_t i = 0; i < sizeof graphs / sizeof *graphs; i++)
+        compare((struct comparison){graphs[i], TENON_TYPE_FLOAT32, i < 2 ? 8 : 3, .poisoned = true});
+    compare((struct comparison){unbounded_dynamic_range, TENON_TYPE_FLOAT32, 4, .share = 0.02f,
+                                .poisoned = true});
+}
+
+TEST(a_transform_that_overflows_leaves_results_finite)
+{
+    compare((struct comparison){huge_three_by_three, TENON_TYPE_FLOAT32, 8, .on_reference = true});
+}
+
+TEST(weights_that_are_not_finite_meet_no_padding)
+{
+    compare((struct comparison){non_finite_weights, TENON_TYPE_FLOAT32, 12, .on_reference = true});
+    compare((struct comparison){non_finite_slopes, TENON_TYPE_FLOAT32, 4, .on_reference = true});
+}
+
+/* Scales in simple ratios that floats do not hold, so that many results are all but ties. */
+static void stated_rounding(struct draw *draw)
+{
+    static const tenon_op ops[] = {TENON_OP_CONV,
+                                   TENON_OP_DEPTHWISE_CONV,
+                                   TENON_OP_TRANSPOSE_CONV,
+                                   TENON_OP_FULLY_CONNECTED,
+                                   TENON_OP_MATMUL,
+                                   TENON_OP_ADD,
+                                   TENON_OP_SUB,
+                                   TENON_OP_MUL,
+                                   TENON_OP_AVERAGE_POOL,
+                                   TENON_OP_REDUCE_MEAN,
+                                   TENON_OP_QUANTIZE};
+    tenon_op op = ops[pick(draw, 0, 10)];
+    tenon_attr attrs[2] = {
+        TENON_INTS(ROUNDING, pick(draw, 0, 2) ? TENON_ROUNDING_HALF_EVEN : TENON_ROUNDING_HALF_AWAY),
+        op == TENON_OP_REDUCE_MEAN ? TENON_INTS(AXES, 3) : TENON_INTS(KERNEL, 2, 3)};
+    const tenon_quant fine = {1, 0, &(float){0.1f}, NULL};
+    const tenon_tensor *x = rig_input(draw->at, draw->type, TENON_SHAPE(1, 24, 24, 2), &fine), *other = NULL;
+    bool is_product = false, is_mean = op == TENON_OP_AVERAGE_POOL || op == TENON_OP_REDUCE_MEAN;
+    if (tenon_op_family(op) == TENON_FAMILY_BINARY) {
+        other = rig_input(draw->at, draw->type, TENON_SHAPE(1, 24, 24, 2), &fine);
+    } else if (!is_mean && op != TENON_OP_QUANTIZE) {
+        tenon_shape shape = op == TENON_OP_DEPTHWISE_CONV                ? TENON_SHAPE(1, 2, 1, 2)
+                            : tenon_op_family(op) == TENON_FAMILY_WINDOW ? TENON_SHAPE(2, 1, 1, 2)
+                                                                         : TENON_SHAPE(2, 2);
+        other = tenon_copy_constant(draw->at->call, NULL, TENON_TYPE_INT8, shape, &fine,
+                                    (const int8_t[]){1, 3, -3, 1});
+        is_product = true;
+    }
+    const tenon_quant coarse = {1, 0, &(float){is_product ? 0.06f : is_mean ? 0.1f : 0.6f}, NULL};
+    rig_output(draw->at,
+               tenon_emit_into(draw->at, tenon_new_tensor(draw->at->call, NULL, draw->type, &coarse), op,
+                               (const tenon_tensor *[]){x, other}, other ? 2 : 1, attrs, is_mean ? 2 : 1));
+}
+
+/* As ONNX has it in pairs of quantize and dequantize nodes. */
+static void floats_between_bytes(struct draw *draw)
+{
+    const tenon_quant fine = {1, 0, &(float){0.1f}, NULL}, coarse = {1, 0, &(float){0.6f}, NULL};
+    const tenon_tensor *x = tenon_emit_into(
+        draw->at, tenon_new_tensor(draw->at->call, NULL, TENON_TYPE_FLOAT32, NULL), TENON_OP_DEQUANTIZE,
+        TENON_INPUTS(rig_input(draw->at, draw->type, TENON_SHAPE(1, 12, 12, 8), &fine)), TENON_PLAIN);
+    float weights[8 * 3 * 3 * 8];
+    for (size_t i = 0; i < sizeof weights / sizeof *weights; i++)
+        weights[i] = (float)pick(draw, -1, 1);
+    const tenon_tensor *w =
+        tenon_copy_constant(draw->at->call, NULL, TENON_TYPE_FLOAT32, TENON_SHAPE(8, 3, 3, 8), NULL, weights);
+    x = tenon_emit(draw->at, TENON_OP_CONV, TENON_INPUTS(x, w), TENON_PLAIN);
+    rig_output(draw->at,
+               tenon_emit_into(draw->at, tenon_new_tensor(draw->at->call, NULL, draw->type, &coarse),
+                               TENON_OP_QUANTIZE, TENON_INPUTS(x),
+                               TENON_WITH(TENON_INTS(ROUNDING, TENON_ROUNDING_HALF_EVEN))));
+}
+
+TEST(exact_holds_for_a_stated_rounding)
+{
+    compare(
+        (struct comparison){floats_between_bytes, TENON_TYPE_INT8, 1, .exact = true, .on_reference = true});
+    compare((struct comparison){stated_rounding, TENON_TYPE_INT8, 30, .exact = true, .on_reference = true});
+    compare((struct comparison){stated_rounding, TENON_TYPE_INT16, 8, .exact = true, .on_reference = true});
+}
+
 TEST(depthwise_convolutions_match)
 {
     compare_types(depthwise, 20);

@@ -180,6 +180,15 @@ void rig_run_random(rig *r, tenon_session *session, uint64_t seed)
     REQUIRE_OK(tenon_session_run(session, &r->why), r->why);
 }
 
+void rig_poison(float *values, size_t count, uint64_t *seed)
+{
+    static const float poisons[] = {NAN, INFINITY, -INFINITY};
+    for (int32_t left = random_between(seed, 1, 3); count && left > 0; left--) {
+        size_t place = (size_t)(random_next(seed) % count);
+        values[place] = poisons[random_between(seed, 0, 2)];
+    }
+}
+
 uint32_t rig_count_op(const tenon_graph *graph, tenon_op op)
 {
     uint32_t count = 0;

@@ -52,6 +52,8 @@ const tenon_tensor *rig_random_constant(const tenon_cursor *at, tenon_type type,
 void rig_fill_random(void *data, tenon_type type, size_t elements, uint64_t *seed);
 /* Fills every input so, and runs. */
 void rig_run_random(rig *r, tenon_session *session, uint64_t seed);
+/* Makes one to three of the values NaN or infinite. */
+void rig_poison(float *values, size_t count, uint64_t *seed);
 uint32_t rig_count_op(const tenon_graph *graph, tenon_op op);
 
 #endif

@@ -87,16 +87,22 @@ int environment_count(const char *name, int otherwise)
     return count > 0 ? (int)count : otherwise;
 }
 
+static bool is_near(float a, float b, float allowed)
+{
+    return a == b || fabsf(a - b) <= allowed || (isnan(a) && isnan(b));
+}
+
 static void compare_output(const tenon_tensor *t, const void *got, const void *expected, float tolerance,
                            int steps)
 {
     float largest = 1;
     for (size_t i = 0; i < tenon_elements(t); i++)
-        largest = fmaxf(largest, fabsf(tenon_load_float(expected, t->type, i)));
+        if (isfinite(tenon_load_float(expected, t->type, i)))
+            largest = fmaxf(largest, fabsf(tenon_load_float(expected, t->type, i)));
     float allowed = tenon_type_is_float(t->type) ? tolerance * largest : (float)steps;
     size_t i = 0;
     while (i < tenon_elements(t) &&
-           fabsf(tenon_load_float(got, t->type, i) - tenon_load_float(expected, t->type, i)) <= allowed)
+           is_near(tenon_load_float(got, t->type, i), tenon_load_float(expected, t->type, i), allowed))
         i++;
     CHECK(i == tenon_elements(t));
     if (i == tenon_elements(t) || !t->producer)

@@ -288,6 +288,75 @@ TEST(elementwise)
     check_recipe(make_elementwise, TENON_TYPE_FLOAT32, 0);
 }
 
+static tensor poisoned(maker *m, tenon_shape shape)
+{
+    void *data;
+    tensor poison = tenon_create_constant(m->at->call, NULL, TENON_TYPE_FLOAT32, shape, NULL, &data);
+    REQUIRE(poison);
+    float *values = data;
+    size_t count = tenon_elements(poison);
+    memset(values, 0, poison->bytes);
+    values[count / 5] = NAN;
+    values[count / 2 + 1] = INFINITY;
+    values[count - 3] = -INFINITY;
+    return NODE(m, ADD, TENON_INPUTS(input(m, shape), poison), TENON_PLAIN);
+}
+
+static void make_non_finite(maker *m)
+{
+    static const tenon_op unary[] = {TENON_OP_SIGMOID,     TENON_OP_TANH,        TENON_OP_HARD_SIGMOID,
+                                     TENON_OP_EXP,         TENON_OP_LOG,         TENON_OP_ERF,
+                                     TENON_OP_SOFTPLUS,    TENON_OP_ELU,         TENON_OP_SOFTMAX,
+                                     TENON_OP_LOG_SOFTMAX, TENON_OP_L2_NORMALIZE};
+    tensor x = poisoned(m, TENON_SHAPE(1, 5, 6, 4)), other = input(m, x->shape);
+    for (size_t i = 0; i < sizeof unary / sizeof *unary; i++)
+        rig_output(m->at, tenon_emit(m->at, unary[i], TENON_INPUTS(x), TENON_PLAIN));
+    OUTPUT(m, CLAMP, TENON_INPUTS(x), TENON_WITH(TENON_FLOATS(MIN, 0), TENON_FLOATS(MAX, 6)));
+    OUTPUT(m, MAXIMUM, TENON_INPUTS(x, other), TENON_PLAIN);
+    OUTPUT(m, MINIMUM, TENON_INPUTS(other, x), TENON_PLAIN);
+    OUTPUT(m, POW, TENON_INPUTS(x, other), TENON_PLAIN);
+    OUTPUT(m, POW, TENON_INPUTS(other, x), TENON_PLAIN);
+    OUTPUT(m, MAX_POOL, TENON_INPUTS(x), TENON_WITH(TENON_INTS(KERNEL, 2, 2)));
+    OUTPUT(m, REDUCE_MAX, TENON_INPUTS(x), TENON_WITH(TENON_INTS(AXES, 2)));
+    OUTPUT(m, REDUCE_MIN, TENON_INPUTS(x), TENON_WITH(TENON_INTS(AXES, 3)));
+    OUTPUT(m, MATMUL, TENON_INPUTS(x, other), TENON_WITH(TENON_INTS(TRANSPOSE_A, 1)));
+    OUTPUT(m, CONV, TENON_INPUTS(x, constant(m, TENON_SHAPE(3, 3, 3, 4))),
+           TENON_WITH(TENON_INTS(PADS, 1, 1, 1, 1), TENON_FLOATS(MIN, 0)));
+    OUTPUT(m, TRANSPOSE_CONV, TENON_INPUTS(x, constant(m, TENON_SHAPE(3, 3, 3, 4))),
+           TENON_WITH(TENON_INTS(STRIDES, 2, 2)));
+    OUTPUT(m, RESIZE, TENON_INPUTS(x, TENON_VECTOR(m->at->call, 10, 12)),
+           TENON_WITH(TENON_INTS(AXES, 1, 2), TENON_INTS(FILTER, TENON_FILTER_LINEAR),
+                      TENON_INTS(ORIGIN, TENON_ORIGIN_ASYMMETRIC)));
+}
+
+TEST(nans_and_infinities_are_where_the_cpu_has_them)
+{
+    check_recipe(make_non_finite, TENON_TYPE_FLOAT32, 0);
+}
+
+static void build_large_weight(const tenon_cursor *at, void *weight)
+{
+    tensor x = rig_input(at, TENON_TYPE_FLOAT32, TENON_SHAPE(1, 2, 2, 1), NULL);
+    tensor w = tenon_copy_constant(at->call, NULL, TENON_TYPE_FLOAT32, TENON_SHAPE(1, 1, 1, 1), NULL, weight);
+    rig_output(at,
+               tenon_emit(at, TENON_OP_CONV, TENON_INPUTS(x, w), TENON_WITH(TENON_INTS(PADS, 1, 1, 1, 1))));
+}
+
+TEST(weights_that_the_shader_would_get_wrong_are_left_to_the_cpu)
+{
+    for (int half = 0; half < 2; half++) {
+        float weight = half ? 70000 : INFINITY;
+        reset_faults();
+        rig r;
+        open_vulkan(&r, RIG_SET("runtime.backends=vulkan,cpu", "runtime.fallback=allow",
+                                half ? "vulkan.precision=fp16" : "vulkan.precision=fp32"));
+        tenon_session *session = rig_session(&r, build_large_weight, &weight);
+        check_against_cpu(&r, session, build_large_weight, &weight, 0, 0);
+        tenon_session_release(session, NULL);
+        rig_close(&r);
+    }
+}
+
 /* With scales that are powers of two, every other result is a tie. */
 static void build_ties(const tenon_cursor *at, void *unused)
 {
@@ -303,6 +372,28 @@ static void build_ties(const tenon_cursor *at, void *unused)
                                        i ? TENON_OP_ADD : TENON_OP_FULLY_CONNECTED,
                                        TENON_INPUTS(x, i ? other : w),
                                        TENON_WITH(TENON_INTS(ROUNDING, TENON_ROUNDING_HALF_EVEN))));
+}
+
+static void build_quantised_floats(const tenon_cursor *at, void *unused)
+{
+    (void)unused;
+    const tenon_quant fine = {1, 0, &(float){1.0F / 32768}, NULL};
+    tensor x = rig_input(at, TENON_TYPE_FLOAT32, TENON_SHAPE(4096), NULL);
+    x = tenon_emit(at, TENON_OP_TANH, TENON_INPUTS(x), TENON_PLAIN);
+    rig_output(at, tenon_emit_into(at, tenon_new_tensor(at->call, NULL, TENON_TYPE_INT16, &fine),
+                                   TENON_OP_QUANTIZE, TENON_INPUTS(x),
+                                   TENON_WITH(TENON_INTS(ROUNDING, TENON_ROUNDING_HALF_EVEN))));
+}
+
+TEST(exact_covers_the_floats_that_are_quantised)
+{
+    reset_faults();
+    rig r;
+    open_vulkan(&r, RIG_SET("runtime.backends=vulkan,cpu", "runtime.fallback=allow", "runtime.exact=true"));
+    tenon_session *session = rig_session(&r, build_quantised_floats, NULL);
+    check_against_cpu(&r, session, build_quantised_floats, NULL, 0, 0);
+    tenon_session_release(session, NULL);
+    rig_close(&r);
 }
 
 TEST(a_stated_rounding_is_kept)

@@ -179,12 +179,6 @@ static bool is_close(const attempt *a, const tenon_graph *graph, const tenon_ten
     if (!gap->differing || (gap->step == 0 && gap->worst <= terms.given->tolerance * gap->largest))
         return true;
     bool exact = a->trial->options.exact;
-    /* No integer arithmetic is laid down for a stated rounding, so a value near a step's edge may go either
-     * way. */
-    if (exact && right->producer && tenon_attr_find(right->producer, TENON_ATTR_ROUNDING) &&
-        right->producer->op != TENON_OP_RESIZE && right->producer->op != TENON_OP_QUANTIZE &&
-        !a->specimen.path)
-        return gap->worst <= 1.5 * gap->step && gap->differing <= 1 + gap->elements / 4;
     bool accumulates =
         (graph->node_count > 1 || a->manner & WITH_PASSES) && !(exact && gap->step > 0 && !a->specimen.path);
     history before = {.inexact = accumulates, .rounded = accumulates && has_quantised_tensor(graph)};

@@ -150,4 +150,36 @@ static inline float tenon_constant_real(const tenon_tensor *constant, size_t ind
     return constant->quant.scales[channel] * (stored - (float)constant->quant.zero_points[channel]);
 }
 
+/* Whether the size of every real value is below `limit`, which a NaN's never is. */
+static inline bool tenon_constant_is_below(const tenon_tensor *constant, float limit)
+{
+    float widest = ldexpf(1, 8 * (int)tenon_type_bytes(constant->type));
+    bool may_reach = !constant->quant.count;
+    for (uint32_t i = 0; i < constant->quant.count; i++)
+        may_reach |= !(fabsf(constant->quant.scales[i]) * widest < limit);
+    size_t done = 0, count = may_reach ? tenon_elements(constant) : 0;
+    if (constant->type == TENON_TYPE_FLOAT32 || constant->type == TENON_TYPE_FLOAT16) {
+        /* Many at once: sizes are ordered as their bits are, and one at the limit carries into the sign. */
+        bool halves = constant->type == TENON_TYPE_FLOAT16;
+        uint32_t bits, signs = halves ? 0x80008000U : 0x80000000U;
+        memcpy(&bits, &limit, sizeof bits);
+        uint32_t room = signs - (halves ? tenon_float_to_half(limit) * 0x10001U : bits);
+        for (size_t step = halves ? 512 : 256; done + step <= count; done += step) {
+            const char *start = (const char *)constant->data + done * (halves ? 2 : 4);
+            uint32_t carries = 0, low, high;
+            for (size_t i = 0; i < 512; i += 4) {
+                memcpy(&low, start + i, 4);
+                memcpy(&high, start + 512 + i, 4);
+                carries |= ((low & ~signs) + room) | ((high & ~signs) + room);
+            }
+            if (carries & signs)
+                break;
+        }
+    }
+    for (; done < count; done++)
+        if (!(fabsf(tenon_constant_real(constant, done)) < limit))
+            return false;
+    return true;
+}
+
 #endif

@@ -166,7 +166,8 @@ static void from_int32(const int32_t *input, float *output, size_t count)
                 vf_store_some(output + i, vf_from_int((vi)vf_load_some(input + i, lanes)), lanes));
 }
 
-/* It divides, as the definition does, so that its result is exact. */
+/* It divides, as the definition does, so that its result is exact. As in the reference kernels, a NaN becomes
+ * the zero point with ties to even, and otherwise the least value. */
 static void encode(const struct cpu_codec *codec, bool ties_to_even, const float *input, void *output,
                    size_t count)
 {
@@ -178,7 +179,9 @@ static void encode(const struct cpu_codec *codec, bool ties_to_even, const float
     const vi zero_point = vi_splat((uint32_t)codec->zero_point);
     FOR_VECTORS(i, lanes, count, {
         vf value = vf_load_some(input + i, lanes) / scale;
-        value = vf_min(max, vf_select(value > min, value, min));
+        vi is_number = (vi)(value == value); // NOLINT(misc-redundant-expression)
+        value = ties_to_even ? vf_max(min, (vf)((vi)value & is_number)) : vf_select(value > min, value, min);
+        value = vf_min(max, value);
         vi rounded = ties_to_even ? (vi)(value + CPU_ROUNDER)
                                   : vi_truncate(value + vf_copy_sign(vf_splat(0.49999997f), value));
         store_encoded(storage, (char *)output + i * size, rounded + zero_point, lanes);

@@ -113,7 +113,9 @@ INLINE vf vf_gelu(vf x)
     vf sum = horner(horner(vf_splat(2.90421781e-5f), size, -7.32317551e-4f), size, 7.95375821e-3f);
     sum = horner(horner(sum, size, -0.0532050548f), size, -0.458934873f);
     sum = horner(horner(sum, size, -1.15114493f), size, -0.999999098f);
-    return vf_fma(-size, power_of_two(sum), vf_max(vf_splat(0), x));
+    /* The larger of x and 0, but NaN for minus infinity, as the definition's product is. */
+    vf positive = vf_fma(vf_abs(x), vf_splat(0.5f), x * 0.5f);
+    return vf_fma(-size, power_of_two(sum), positive);
 }
 
 INLINE vf vf_gelu_tanh(vf x)

@@ -161,6 +161,14 @@ struct cpu_winograd_tile {
     size_t position_stride; /* in floats, between those runs */
 };
 
+/* What a tile's results were computed from. */
+struct cpu_winograd_source {
+    const float *const *pixels;
+    size_t channels;
+    const float *weights;   /* the panel of the tile's first channel, at the first position */
+    size_t position_stride; /* in floats */
+};
+
 /* One head's attention for up to `panel_width` queries. Strides count floats. */
 struct cpu_attention {
     const float *queries, *keys;
@@ -194,9 +202,15 @@ struct cpu_kernels {
     void (*average_pool)(const struct cpu_window_line *line, size_t divisor, const struct cpu_codec *output);
     /* Pixels are given in row-major order. `residuals` is optional. */
     void (*winograd_input)(const struct cpu_winograd_tile *tile, const float *const *pixels);
-    void (*winograd_output)(const struct cpu_winograd_tile *tile, const struct cpu_epilogue *epilogue,
+    /* False if a sum may not be finite. The transforms spread such values, so the tile then needs a repair,
+     * which replaces each of those sums by a direct convolution's. */
+    bool (*winograd_output)(const struct cpu_winograd_tile *tile, const struct cpu_epilogue *epilogue,
                             const float *const *residuals, float *const *pixels);
-    /* From [3][3][count] to (size + 2)^2 runs of `count`, a whole number of vectors. */
+    void (*winograd_repair)(const struct cpu_winograd_tile *tile, const struct cpu_winograd_source *source,
+                            const struct cpu_epilogue *epilogue, const float *const *residuals,
+                            float *const *pixels);
+    /* From [3][3][count] to (size + 2)^2 runs of `count`, a whole number of vectors, and one more run that
+     * holds the taps' signs. */
     void (*winograd_weights)(size_t size, const float *taps, size_t count, float *output, size_t stride);
     void (*attention)(const struct cpu_attention *attention);
 
@@ -236,7 +250,8 @@ struct cpu_dot_kernels {
     size_t operand_size;
     bool signed_operands;
     void (*stage)(void *to, const uint8_t *from, size_t count, uint8_t flip);
-    /* Stages dense rows of floats, each rounded to 8 bits over its own range. */
+    /* Stages dense rows of floats, each rounded to 8 bits over its own range. A row that is not finite gets a
+     * scale of NaN. */
     void (*quantise_rows)(const float *from, size_t rows, size_t columns, void *to, float *scales,
                           int32_t *zero_points);
     /* Of the first `length` operands of each segment. `sums` has room for CPU_MAX_ROWS. */

@@ -5,6 +5,7 @@
 #include "rows.h"
 #include "windows.h"
 #include "winograd.h"
+#include "winograd_repair.h"
 
 const struct cpu_kernels SIMD_SYMBOL(cpu_kernels_, SIMD_NAME) = {
     .lanes = LANES,
@@ -17,6 +18,7 @@ const struct cpu_kernels SIMD_SYMBOL(cpu_kernels_, SIMD_NAME) = {
     .average_pool = average_pool,
     .winograd_input = winograd_input,
     .winograd_output = winograd_output,
+    .winograd_repair = winograd_repair,
     .winograd_weights = winograd_weights,
     .attention = attention,
     .unary = unary,

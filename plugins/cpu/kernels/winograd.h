@@ -7,6 +7,9 @@
 
 enum { MAX_SPAN = 6 };
 
+/* A tap's bits in a word of signs, once that is shifted right by twice the tap's number. */
+enum { TAP_IS_POSITIVE = 1, TAP_IS_NEGATIVE = 2 };
+
 INLINE vf plus_times(vf a, float factor, vf b)
 {
     return vf_fma(vf_splat(factor), b, a);
@@ -87,22 +90,32 @@ INLINE void winograd_input_of(const struct cpu_winograd_tile *tile, const float 
     }
 }
 
-INLINE void winograd_output_of(const struct cpu_winograd_tile *tile, const struct cpu_epilogue *epilogue,
+/* The first pass of the output transform, for one vector of channels. */
+INLINE void transform_output_rows(const float *transformed, size_t stride, vf half[][MAX_SPAN],
+                                  const size_t size)
+{
+    const size_t span = size + 2;
+    for (size_t y = 0; y < span; y++) {
+        vf line[MAX_SPAN];
+        UNROLL
+        for (size_t x = 0; x < span; x++)
+            line[x] = vf_load(transformed + (y * span + x) * stride);
+        transform_outputs(size, line, half[y]);
+    }
+}
+
+INLINE bool winograd_output_of(const struct cpu_winograd_tile *tile, const struct cpu_epilogue *epilogue,
                                const float *const *residuals, float *const *pixels, const size_t size)
 {
     const size_t span = size + 2, stride = tile->position_stride, channels = tile->channels;
     const size_t lanes = lanes_left(0, channels);
     const vf min = vf_splat(epilogue->output.min), max = vf_splat(epilogue->output.max);
     const float *slopes = epilogue->slopes;
+    vf total = vf_splat(0);
     for (size_t next = 0; next < channels; next += LANES) {
         size_t channel = overlapped(next, channels);
         vf half[MAX_SPAN][MAX_SPAN], line[MAX_SPAN], result[MAX_SPAN];
-        for (size_t y = 0; y < span; y++) {
-            UNROLL
-            for (size_t x = 0; x < span; x++)
-                line[x] = vf_load(tile->transformed + channel + (y * span + x) * stride);
-            transform_outputs(size, line, half[y]);
-        }
+        transform_output_rows(tile->transformed + channel, stride, half, size);
         vf bias = vf_load(epilogue->bias + channel);
         for (size_t x = 0; x < size; x++) {
             UNROLL
@@ -112,6 +125,7 @@ INLINE void winograd_output_of(const struct cpu_winograd_tile *tile, const struc
             UNROLL
             for (size_t y = 0; y < size; y++) {
                 vf value = result[y] + bias;
+                total += result[y];
                 if (residuals)
                     value += vf_load_some(residuals[y * size + x] + channel, lanes);
                 if (slopes)
@@ -120,6 +134,7 @@ INLINE void winograd_output_of(const struct cpu_winograd_tile *tile, const struc
             }
         }
     }
+    return isfinite(vf_sum(total));
 }
 
 static void winograd_input(const struct cpu_winograd_tile *tile, const float *const *pixels)
@@ -130,24 +145,30 @@ static void winograd_input(const struct cpu_winograd_tile *tile, const float *co
         winograd_input_of(tile, pixels, 4);
 }
 
-static void winograd_output(const struct cpu_winograd_tile *tile, const struct cpu_epilogue *epilogue,
+static bool winograd_output(const struct cpu_winograd_tile *tile, const struct cpu_epilogue *epilogue,
                             const float *const *residuals, float *const *pixels)
 {
     if (tile->size == 2)
-        winograd_output_of(tile, epilogue, residuals, pixels, 2);
-    else
-        winograd_output_of(tile, epilogue, residuals, pixels, 4);
+        return winograd_output_of(tile, epilogue, residuals, pixels, 2);
+    return winograd_output_of(tile, epilogue, residuals, pixels, 4);
 }
 
 static void winograd_weights(size_t size, const float *taps, size_t count, float *output, size_t stride)
 {
     for (size_t i = 0; i < count; i += LANES) {
         vf half[3][MAX_SPAN], line[3], result[MAX_SPAN];
+        vi signs = vi_splat(0);
+        UNROLL
         for (size_t y = 0; y < 3; y++) {
-            for (size_t x = 0; x < 3; x++)
+            UNROLL
+            for (size_t x = 0; x < 3; x++) {
                 line[x] = vf_load(taps + (y * 3 + x) * count + i);
+                signs |= ((vi)(line[x] > 0) & (uint32_t)TAP_IS_POSITIVE << 2 * (y * 3 + x)) |
+                         ((vi)(line[x] < 0) & (uint32_t)TAP_IS_NEGATIVE << 2 * (y * 3 + x));
+            }
             transform_weights(size, line, half[y]);
         }
+        vf_store(output + (size + 2) * (size + 2) * stride + i, (vf)signs);
         for (size_t x = 0; x < size + 2; x++) {
             transform_weights(size, (vf[]){half[0][x], half[1][x], half[2][x]}, result);
             for (size_t y = 0; y < size + 2; y++)

@@ -145,7 +145,7 @@ static bool build_byte_sum(struct cpu_builder *builder, const tenon_node *node)
         b->bytes != output->bytes)
         return false;
     struct byte_sum data = {
-        {cpu_codec_of(a), cpu_codec_of(b), cpu_result_codec(output, node), .exact = builder->exact},
+        {cpu_codec_of(a), cpu_codec_of(b), cpu_result_codec(output, node), .exact = builder->plugin->exact},
         b->producer && (!a->producer || b->producer->id > a->producer->id)};
     data.sum.scaling = tenon_add_scaling_of(data.sum.a.scale, data.sum.b.scale, data.sum.output.scale, false);
     if (node->op == TENON_OP_SUB)

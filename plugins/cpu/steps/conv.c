@@ -23,6 +23,16 @@ static struct cpu_conv_spec window_spec(const struct cpu_product *product)
     return spec;
 }
 
+/* The kernels multiply padding by the weights, which makes a NaN of one that is not finite. The limit also
+ * leaves Winograd's transform of them some room. */
+static bool weights_fit(const struct cpu_conv_spec *spec)
+{
+    const tenon_window_axis *x = &spec->window.x, *y = &spec->window.y;
+    bool is_pointwise = spec->matrix.segments == 1 && !x->before && !x->after && !y->before && !y->after &&
+                        spec->product.group->node->op != TENON_OP_TRANSPOSE_CONV;
+    return is_pointwise || tenon_constant_is_below(spec->product.weights, 0x1p120f);
+}
+
 static void add_with_operands(struct cpu_builder *builder, struct cpu_conv_spec *spec)
 {
     spec->input = cpu_product_input(builder, &spec->product);
@@ -38,7 +48,7 @@ bool cpu_build_conv(struct cpu_builder *builder, const struct cpu_group *group)
     if (!cpu_product_of(builder, group, group->node->op == TENON_OP_DEPTHWISE_CONV ? 3 : 0, &product))
         return false;
     struct cpu_conv_spec spec = window_spec(&product);
-    if (!cpu_conv_fits(&spec))
+    if (!cpu_conv_fits(&spec) || !weights_fit(&spec))
         return false;
     add_with_operands(builder, &spec);
     return true;
@@ -164,7 +174,8 @@ bool cpu_build_transpose_conv(struct cpu_builder *builder, const struct cpu_grou
     struct cpu_conv_spec spec = window_spec(&product);
     const tenon_window *window = &spec.window;
     int64_t phases = (int64_t)window->y.stride * window->x.stride;
-    if (phases > MOST_PHASES || window->y.output < window->y.stride || window->x.output < window->x.stride)
+    if (phases > MOST_PHASES || window->y.output < window->y.stride || window->x.output < window->x.stride ||
+        !weights_fit(&spec))
         return false;
     for (int32_t i = 0; i < phases; i++) {
         struct cpu_conv_spec part = phase_spec(&spec, phase_of(&window->y, i / window->x.stride),

@@ -116,6 +116,34 @@ static void multiply_group(const struct conv *conv, struct cpu_gemm *gemm, const
     gemm->row_sums = NULL;
 }
 
+static float packed_weight(const struct conv *conv, size_t column, size_t index)
+{
+    size_t step = conv->dot->dot_depth, first = column / conv->dot->panel_width * conv->dot->panel_width;
+    size_t width = cpu_min(conv->dot->panel_width, cpu_round_up(conv->columns - first, conv->dot->lanes));
+    size_t at = first * conv->weights.depth + (index / step * width + column - first) * step + index % step;
+    return (float)(int8_t)conv->weights.data[at] * conv->finish.epilogue.scales[column];
+}
+
+/* A row with an infinity or a NaN has no range to be rounded over, and those values decide all its sums. */
+static void multiply_non_finite(const struct conv *conv, const struct cpu_gemm *gemm, size_t row,
+                                const float *input)
+{
+    const struct cpu_epilogue *epilogue = gemm->epilogue;
+    float *output = cpu_floats_out(gemm->output + row * gemm->output_stride);
+    for (size_t column = gemm->first_column; column < gemm->end_column; column++) {
+        float sum = epilogue->bias[column];
+        for (size_t i = 0; i < conv->channels && !isnan(sum); i++)
+            if (!isfinite(input[i]))
+                sum += input[i] * packed_weight(conv, column, i);
+        if (gemm->residual && column < gemm->residual_columns)
+            sum += cpu_floats_in(gemm->residual + row * gemm->residual_stride)[column];
+        if (epilogue->slopes && sum < 0)
+            sum *= epilogue->slopes[column];
+        sum = sum < epilogue->output.min ? epilogue->output.min : sum;
+        output[column] = sum > epilogue->output.max ? epilogue->output.max : sum;
+    }
+}
+
 /* The kernel takes each row's zero point, times the column's sum of weights, off its sums. */
 static void multiply_rounded(const struct conv *conv, struct cpu_gemm gemm, const float *input, char *staged)
 {
@@ -129,6 +157,9 @@ static void multiply_rounded(const struct conv *conv, struct cpu_gemm gemm, cons
     gemm.row_scales = scales;
     gemm.row_sums = zero_points;
     conv->dot->gemm(&gemm);
+    for (size_t i = 0; i < gemm.row_count; i++)
+        if (isnan(scales[i]))
+            multiply_non_finite(conv, &gemm, i, input + i * conv->channels);
 }
 
 #define ADVANCE(pointer, count) ((pointer) = (pointer) ? (pointer) + (count) : NULL)

@@ -21,19 +21,29 @@ struct cpu_function cpu_function_of(const tenon_node *node)
                                      tenon_attr_float(node, TENON_ATTR_MAX)};
     case TENON_OP_HARD_SIGMOID:
         return (struct cpu_function){CPU_UNARY_HARD_SIGMOID, alpha, tenon_attr_float(node, TENON_ATTR_BETA)};
+    case TENON_OP_LEAKY_RELU:
+        /* The kernel gives a positive value the slope times 0. */
+        return (struct cpu_function){.kind = isfinite(alpha) ? CPU_UNARY_LEAKY : CPU_UNARY_NONE,
+                                     .first = alpha};
     case TENON_OP_GELU:
         return (struct cpu_function){
             .kind = tenon_attr_int(node, TENON_ATTR_APPROXIMATE) ? CPU_UNARY_GELU_TANH : CPU_UNARY_GELU};
     default: break;
     }
     static const enum cpu_unary kinds[TENON_OP_COUNT] = {
-        [TENON_OP_LEAKY_RELU] = CPU_UNARY_LEAKY, [TENON_OP_HARD_SWISH] = CPU_UNARY_HARD_SWISH,
-        [TENON_OP_SIGMOID] = CPU_UNARY_SIGMOID,  [TENON_OP_SWISH] = CPU_UNARY_SWISH,
-        [TENON_OP_TANH] = CPU_UNARY_TANH,        [TENON_OP_ERF] = CPU_UNARY_ERF,
-        [TENON_OP_EXP] = CPU_UNARY_EXP,          [TENON_OP_SQRT] = CPU_UNARY_SQRT,
-        [TENON_OP_RSQRT] = CPU_UNARY_RSQRT,      [TENON_OP_ABS] = CPU_UNARY_ABS,
-        [TENON_OP_LOG] = CPU_UNARY_LOG,          [TENON_OP_SOFTPLUS] = CPU_UNARY_SOFTPLUS,
-        [TENON_OP_ELU] = CPU_UNARY_ELU,          [TENON_OP_NEG] = CPU_UNARY_NEGATE,
+        [TENON_OP_HARD_SWISH] = CPU_UNARY_HARD_SWISH,
+        [TENON_OP_SIGMOID] = CPU_UNARY_SIGMOID,
+        [TENON_OP_SWISH] = CPU_UNARY_SWISH,
+        [TENON_OP_TANH] = CPU_UNARY_TANH,
+        [TENON_OP_ERF] = CPU_UNARY_ERF,
+        [TENON_OP_EXP] = CPU_UNARY_EXP,
+        [TENON_OP_SQRT] = CPU_UNARY_SQRT,
+        [TENON_OP_RSQRT] = CPU_UNARY_RSQRT,
+        [TENON_OP_ABS] = CPU_UNARY_ABS,
+        [TENON_OP_LOG] = CPU_UNARY_LOG,
+        [TENON_OP_SOFTPLUS] = CPU_UNARY_SOFTPLUS,
+        [TENON_OP_ELU] = CPU_UNARY_ELU,
+        [TENON_OP_NEG] = CPU_UNARY_NEGATE,
     };
     return (struct cpu_function){.kind = kinds[node->op], .first = alpha};
 }
@@ -168,6 +178,11 @@ static tenon_status run_dynamic_quantize(const struct cpu_step *step, const stru
                     &low, 1);
     kernels->reduce(&(struct cpu_reduce){CPU_REDUCE_MAX, floats, floats, count, sizeof(float), 1}, input,
                     &high, 1);
+    /* A NaN has no part in the range, but outweighs the rest in a reduction. */
+    for (size_t i = 0, end = isnan(low) ? count : 0; i < end; i++) {
+        low = fminf(low, input[i]);
+        high = fmaxf(high, input[i]);
+    }
     low = fminf(low, 0);
     high = fmaxf(high, 0);
     float scale = high > low ? (high - low) / UINT8_MAX : 1;

@@ -96,9 +96,9 @@ bool cpu_product_of(const struct cpu_builder *builder, const struct cpu_group *g
         return false;
     bool has_epilogue = cpu_has_byte_codec(group->output) || group->output->type == TENON_TYPE_FLOAT32;
     if (cpu_has_byte_codec(input) && has_epilogue && has_channel_scales(weights, axis) &&
-        (builder->exact || sums_fit(product, axis))) {
+        (builder->plugin->exact || sums_fit(product, axis))) {
         product->in_bytes = true;
-        return !builder->exact || !bias || bias->type == TENON_TYPE_INT32;
+        return !builder->plugin->exact || !bias || bias->type == TENON_TYPE_INT32;
     }
     product->may_round_input = !builder->plugin->exact && input->type == TENON_TYPE_FLOAT32 &&
                                has_channel_scales(weights, axis) && is_symmetric(weights);
@@ -150,7 +150,7 @@ static void add_scales(struct cpu_builder *builder, const struct cpu_product *pr
                        struct cpu_finish *finish)
 {
     struct cpu_epilogue *epilogue = &finish->epilogue;
-    bool exact = builder->exact && epilogue->output.storage == CPU_BYTE;
+    bool exact = builder->plugin->exact && epilogue->output.storage == CPU_BYTE;
     int32_t *bias = cpu_channel_array(builder, product->channels);
     float *scales = cpu_channel_array(builder, product->channels);
     int32_t *mantissas = exact ? cpu_channel_array(builder, product->channels) : NULL;

@@ -90,7 +90,8 @@ bool cpu_can_be_float(const struct cpu_builder *builder, const tenon_tensor *ten
         return true;
     if (tenon_is_constant(tensor) && tensor->type == TENON_TYPE_FLOAT16)
         return true;
-    return !builder->exact && (tenon_is_constant(tensor) ? tensor->quant.count > 0 : cpu_has_codec(tensor));
+    return !builder->plugin->exact &&
+           (tenon_is_constant(tensor) ? tensor->quant.count > 0 : cpu_has_codec(tensor));
 }
 
 struct cpu_value *cpu_float_input(struct cpu_builder *builder, const tenon_tensor *tensor)

@@ -77,8 +77,8 @@ struct cpu_packed cpu_pack_winograd(struct cpu_builder *builder, const struct cp
     size_t stride = cpu_round_up(matrix->columns, lanes) * depth + CPU_MAX_LANES;
     struct cpu_weight_key key = key_of(matrix, CPU_LAYOUT_WINOGRAD);
     bool fresh;
-    float *data =
-        cpu_weights(builder, &key, cpu_product(stride, (size + 2) * (size + 2) * sizeof(float)), &fresh);
+    float *data = cpu_weights(builder, &key,
+                              cpu_product(stride, ((size + 2) * (size + 2) + 1) * sizeof(float)), &fresh);
     float *taps = fresh ? cpu_temporary(builder, (9 + 1) * depth, panel_width * sizeof(float)) : NULL;
     for (size_t first = 0; taps && first < matrix->columns; first += panel_width) {
         size_t columns = cpu_min(panel_width, matrix->columns - first), width = cpu_round_up(columns, lanes);

@@ -26,8 +26,8 @@ struct cpu_packed {
 struct cpu_packed cpu_pack_floats(struct cpu_builder *builder, const struct cpu_matrix *matrix);
 /* Unsigned weights are packed less 128. */
 struct cpu_packed cpu_pack_bytes(struct cpu_builder *builder, const struct cpu_matrix *matrix);
-/* One packed matrix for each position of a tile, `group_bytes` apart. The matrix has a segment for each tap.
- */
+/* One packed matrix for each position of a tile, and one of signs, `group_bytes` apart. The matrix has a
+ * segment for each tap. */
 struct cpu_packed cpu_pack_winograd(struct cpu_builder *builder, const struct cpu_matrix *matrix,
                                     size_t size);
 /* Fills a panel of `width` columns, the first `columns` from `from` and the rest with zeros. Strides count

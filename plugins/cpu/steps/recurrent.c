@@ -88,6 +88,22 @@ static void combine(const struct rows *rows, enum cpu_binary kind, const float *
                                                     .columns = count, .min = -INFINITY, .max = INFINITY});
 }
 
+static void blend_state(const struct recurrence *layer, const struct rows *rows, const float *update,
+                        const float *candidate, float *hidden)
+{
+    enum cpu_unary activation = layer->activations[1].kind;
+    if (activation == CPU_UNARY_TANH || activation == CPU_UNARY_SIGMOID) {
+        combine(rows, CPU_BINARY_SUBTRACT, hidden, candidate, hidden, layer->units);
+        combine(rows, CPU_BINARY_MULTIPLY, hidden, update, hidden, layer->units);
+        combine(rows, CPU_BINARY_ADD, hidden, candidate, hidden, layer->units);
+        return;
+    }
+    /* The shorter form would take an infinite candidate from itself. */
+    for (size_t i = 0; i < layer->units; i++)
+        hidden[i] = isinf(candidate[i]) ? (1 - update[i]) * candidate[i] + update[i] * hidden[i]
+                                        : (hidden[i] - candidate[i]) * update[i] + candidate[i];
+}
+
 static void advance_gru(const struct recurrence *layer, const struct rows *rows)
 {
     size_t units = layer->units;
@@ -110,9 +126,7 @@ static void advance_gru(const struct recurrence *layer, const struct rows *rows)
         float *update = gates_of(layer, rows, i), *candidate = update + 2 * units;
         float *hidden = rows->hidden + i * units;
         rows->kernels->unary(&layer->activations[1], candidate, candidate, units);
-        combine(rows, CPU_BINARY_SUBTRACT, hidden, candidate, hidden, units);
-        combine(rows, CPU_BINARY_MULTIPLY, hidden, update, hidden, units);
-        combine(rows, CPU_BINARY_ADD, hidden, candidate, hidden, units);
+        blend_state(layer, rows, update, candidate, hidden);
     }
 }
 
@@ -213,7 +227,7 @@ static struct cpu_codec rounding_of(const tenon_node *node)
 
 static bool takes_integers(const struct cpu_builder *builder, const tenon_node *node)
 {
-    if (builder->exact || node->op != TENON_OP_LSTM || !quantized_takes(node) ||
+    if (builder->plugin->exact || node->op != TENON_OP_LSTM || !quantized_takes(node) ||
         tenon_input(node, PROJECTION))
         return false;
     for (uint32_t gate = 0; gate < LSTM_GATES; gate++)

@@ -63,16 +63,26 @@ static bool states_other_rounding(const tenon_node *node)
            tenon_attr_int(node, TENON_ATTR_ROUNDING) > TENON_ROUNDING_HALF_EVEN;
 }
 
+/* The reference kernels then compute in floats, not as TensorFlow Lite does. A resize's rounding is of
+ * positions. */
+static bool rounds_real_result(const tenon_node *node)
+{
+    return node->op != TENON_OP_RESIZE && tenon_attr_find(node, TENON_ATTR_ROUNDING) &&
+           node->outputs[0]->quant.count;
+}
+
 bool cpu_build_tuned(struct cpu_builder *builder, const struct cpu_group *group)
 {
     if (tenon_node_has_type(group->node, TENON_TYPE_FLOAT64) || has_empty_data(group->node) ||
         has_vast_data(group->node) || states_other_rounding(group->node))
         return false;
-    /* TensorFlow Lite has no arithmetic that rounds ties to even. A resize's rounding is of positions. */
-    builder->exact = builder->plugin->exact &&
-                     (group->node->op == TENON_OP_RESIZE ||
-                      tenon_attr_int(group->node, TENON_ATTR_ROUNDING) != TENON_ROUNDING_HALF_EVEN);
-    switch (tenon_op_family(group->node->op)) {
+    if (group->node->id < builder->exact_before && tenon_rounds_floats(group->node))
+        return false;
+    tenon_family family = tenon_op_family(group->node->op);
+    /* Only conversions and tables give the reference kernel's bits for such a node. */
+    if (builder->plugin->exact && rounds_real_result(group->node) && family != TENON_FAMILY_CONVERT)
+        return family == TENON_FAMILY_BINARY && cpu_build_table(builder, group);
+    switch (family) {
     case TENON_FAMILY_UNARY: return cpu_build_table(builder, group) || cpu_build_unary(builder, group);
     case TENON_FAMILY_BINARY: return cpu_build_table(builder, group) || cpu_build_binary(builder, group);
     case TENON_FAMILY_CONVERT: return cpu_build_table(builder, group) || cpu_build_convert(builder, group);

@@ -172,7 +172,7 @@ bool cpu_build_depthwise(struct cpu_builder *builder, const struct cpu_group *gr
     data.weights = pack_taps(builder, &product, taps, data.weight_stride);
     if (product.in_bytes) {
         float *bias = cpu_channel_array(builder, channels);
-        for (size_t i = 0; bias && !builder->exact && i < channels; i++)
+        for (size_t i = 0; bias && !builder->plugin->exact && i < channels; i++)
             bias[i] = (float)data.finish.integer_bias[i];
         data.finish.epilogue.bias = bias;
         data.input = cpu_codec_of(product.input);
@@ -209,7 +209,7 @@ bool cpu_build_pool(struct cpu_builder *builder, const struct cpu_group *group)
                           .is_max = node->op == TENON_OP_MAX_POOL};
     bool is_exact = input->type == TENON_TYPE_FLOAT32 ||
                     (data.is_max && tenon_quant_equal(&input->quant, &output->quant));
-    if ((builder->exact && !is_exact) || !every_window_has_pixels(&data.window.y) ||
+    if ((builder->plugin->exact && !is_exact) || !every_window_has_pixels(&data.window.y) ||
         !every_window_has_pixels(&data.window.x))
         return false;
     if (tenon_attr_int(node, TENON_ATTR_INCLUDE_PADS)) {

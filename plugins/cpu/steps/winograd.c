@@ -28,18 +28,28 @@ static size_t positions_of(const struct winograd *conv)
     return (conv->size + 2) * (conv->size + 2);
 }
 
+static inline void find_inputs(const struct cpu_step *step, const struct cpu_band *band, size_t top,
+                               size_t left, const float **pixel)
+{
+    const struct winograd *conv = step->data;
+    const size_t span = conv->size + 2, channels = conv->channels, width = (size_t)conv->x.input;
+    const float *zeros = conv->zeros;
+    for (size_t i = 0; i < span; i++) {
+        size_t y = top + i - (size_t)step->layer.before;
+        const float *line =
+            y < step->layer.input_lines ? cpu_floats_in(cpu_band_line(&step->layer, band, y)) : NULL;
+        size_t end = line ? width : 0;
+        for (size_t j = 0, x = left - (size_t)conv->x.before; j < span; j++, x++)
+            *pixel++ = x < end ? line + x * channels : zeros;
+    }
+}
+
 static void transform_input(const struct cpu_step *step, const struct cpu_band *band, size_t top, size_t left,
                             float *transformed)
 {
     const struct winograd *conv = step->data;
-    const float *pixels[MAX_POSITIONS], **pixel = pixels;
-    for (size_t i = 0; i < conv->size + 2; i++) {
-        size_t y = top + i - (size_t)step->layer.before;
-        const float *line =
-            y < step->layer.input_lines ? cpu_floats_in(cpu_band_line(&step->layer, band, y)) : NULL;
-        for (size_t j = 0, x = left - (size_t)conv->x.before; j < conv->size + 2; j++, x++)
-            *pixel++ = line && x < (size_t)conv->x.input ? line + x * conv->channels : conv->zeros;
-    }
+    const float *pixels[MAX_POSITIONS];
+    find_inputs(step, band, top, left, pixels);
     struct cpu_winograd_tile tile = {conv->size, conv->channels, transformed, conv->input_stride};
     step->plugin->isa->kernels->winograd_input(&tile, pixels);
 }
@@ -50,25 +60,35 @@ static void transform_output(const struct cpu_step *step, const struct cpu_band 
                              float *spare)
 {
     const struct winograd *conv = step->data;
+    const struct cpu_kernels *kernels = step->plugin->isa->kernels;
     const float *residual = cpu_floats_in(band->sides[0]);
     const float *residuals[MAX_POSITIONS];
     float *pixels[MAX_POSITIONS];
-    size_t first = gemm->first_column, width = (size_t)conv->x.output;
-    for (size_t y = top, i = 0; y < top + conv->size; y++) {
-        for (size_t x = left; x < left + conv->size; x++, i++) {
-            bool inside = y < band->end && x < width;
-            size_t in_band = (y - band->first) * width + x;
-            size_t in_tensor = (band->image * step->layer.output_lines + y) * width + x;
-            pixels[i] = inside ? cpu_floats_out(band->output) + in_band * conv->output_pixel + first : spare;
-            residuals[i] = inside && residual ? residual + in_tensor * conv->columns + first : conv->zeros;
-        }
+    const size_t first = gemm->first_column, width = (size_t)conv->x.output, size = conv->size;
+    for (size_t y = top, i = 0; y < top + size; y++, i += size) {
+        size_t inside = y < band->end ? width - left : 0;
+        size_t in_band = (y - band->first) * width + left;
+        size_t in_tensor = (band->image * step->layer.output_lines + y) * width + left;
+        for (size_t x = 0; x < size; x++)
+            pixels[i + x] = x < inside
+                                ? cpu_floats_out(band->output) + (in_band + x) * conv->output_pixel + first
+                                : spare;
+        for (size_t x = 0; residual && x < size; x++)
+            residuals[i + x] = x < inside ? residual + (in_tensor + x) * conv->columns + first : conv->zeros;
     }
     struct cpu_epilogue epilogue = conv->finish.epilogue;
     epilogue.bias += first;
     epilogue.slopes = epilogue.slopes ? epilogue.slopes + first : NULL;
-    struct cpu_winograd_tile tile = {conv->size, gemm->end_column - first, transformed + first,
+    struct cpu_winograd_tile tile = {size, gemm->end_column - first, transformed + first,
                                      conv->output_stride};
-    step->plugin->isa->kernels->winograd_output(&tile, &epilogue, residual ? residuals : NULL, pixels);
+    if (kernels->winograd_output(&tile, &epilogue, residual ? residuals : NULL, pixels))
+        return;
+    const float *inputs[MAX_POSITIONS];
+    find_inputs(step, band, top, left, inputs);
+    struct cpu_winograd_source source = {inputs, conv->channels,
+                                         cpu_floats_in(conv->weights.data) + first * conv->channels,
+                                         conv->weights.group_bytes / sizeof(float)};
+    kernels->winograd_repair(&tile, &source, &epilogue, residual ? residuals : NULL, pixels);
 }
 
 static void multiply_positions(const struct cpu_step *step, struct cpu_gemm gemm, size_t tiles,

@@ -122,13 +122,16 @@ layout(binding = 3) buffer Y_ones { uint y_one[]; };
 layout(binding = 3) writeonly buffer Y_twos { uvec2 y_two[]; };
 layout(binding = 3) writeonly buffer Y_fours { uvec4 y_four[]; };
 
+// A driver may fold isnan() away.
+bvec4 is_nan(vec4 x) { return greaterThan(floatBitsToInt(x) & 0x7fffffff, ivec4(0x7f800000)); }
+
 ivec4 y_stored(vec4 real)
 {
     if (Y_TYPE == STORED_FLOAT32)
         return floatBitsToInt(real);
     if (Y_TYPE == STORED_FLOAT16)
         return spread(Y_TYPE, uvec4(packHalf2x16(real.xy), packHalf2x16(real.zw), 0, 0));
-    vec4 steps = real / Y_SCALE;
+    vec4 steps = mix(real, vec4(TIES_TO_EVEN != 0 ? 0 : -INFINITY), is_nan(real)) / Y_SCALE;
     steps = TIES_TO_EVEN != 0 ? roundEven(steps) : sign(steps) * floor(abs(steps) + 0.5);
     float least = Y_TYPE == STORED_INT8 ? -128 : 0;
     return ivec4(clamp(steps + Y_ZERO, least, least + 255));

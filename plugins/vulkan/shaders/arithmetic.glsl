@@ -2,6 +2,12 @@
 
 vec4 where(bvec4 condition, vec4 yes, vec4 no) { return mix(no, yes, condition); }
 vec4 if_negative(vec4 x, vec4 yes, vec4 no) { return where(lessThan(x, vec4(0)), yes, no); }
+
+// Vulkan leaves open what min(), max() and most other functions make of a NaN.
+vec4 keep_nan(vec4 x, vec4 result) { return where(is_nan(x), x, result); }
+vec4 larger(vec4 a, vec4 b) { return keep_nan(a, keep_nan(b, max(a, b))); }
+vec4 smaller(vec4 a, vec4 b) { return keep_nan(a, keep_nan(b, min(a, b))); }
+
 vec4 sigmoid(vec4 x) { return 1 / (1 + exp(-x)); }
 
 // Drivers compute it from exp(), which overflows for large x and cancels for small.
@@ -21,13 +27,13 @@ vec4 erf(vec4 x)
 vec4 bound(vec4 x, float low, float high)
 {
     if (!isinf(low) || low > 0)
-        x = max(x, low);
+        x = keep_nan(x, max(x, low));
     if (!isinf(high) || high < 0)
-        x = min(x, high);
+        x = keep_nan(x, min(x, high));
     return x;
 }
 
-vec4 activate(vec4 x)
+vec4 activate_number(vec4 x)
 {
     switch (ACTIVATION) {
     case DO_ABS: return abs(x);
@@ -56,6 +62,8 @@ vec4 activate(vec4 x)
     }
     return x;
 }
+
+vec4 activate(vec4 x) { return ACTIVATION == DO_NOTHING ? x : keep_nan(x, activate_number(x)); }
 
 // From an operation's real result to what is stored.
 ivec4 finish(vec4 x) { return y_stored(activate(bound(x, LOW, HIGH))); }

@@ -4,13 +4,18 @@
 #include "access.glsl"
 #include "arithmetic.glsl"
 
-// pow() is undefined unless the base is positive.
+// pow() is undefined unless the base is positive and finite. The other cases are as in C.
 vec4 power(vec4 base, vec4 exponent)
 {
-    vec4 y = pow(abs(base), exponent);
-    y = where(equal(base, vec4(0)), if_negative(exponent, vec4(INFINITY), vec4(0)), y);
-    vec4 negative = where(equal(fract(exponent / 2), vec4(0)), y, -y);
-    negative = where(equal(fract(exponent), vec4(0)), negative, vec4(uintBitsToFloat(0x7fc00000u)));
+    vec4 size = abs(base), y = pow(size, exponent);
+    y = where(equal(size, vec4(0)), if_negative(exponent, vec4(INFINITY), vec4(0)), y);
+    y = where(isinf(size), if_negative(exponent, vec4(0), vec4(INFINITY)), y);
+    y = where(isinf(exponent), if_negative(sign(exponent) * (size - 1), vec4(0), vec4(INFINITY)), y);
+    y = where(equal(size, vec4(1)), size, keep_nan(base, keep_nan(exponent, y)));
+    vec4 finite = where(isinf(exponent), vec4(0), exponent);
+    vec4 negative = where(equal(fract(finite / 2), vec4(0.5)), -y, y);
+    vec4 root = where(isinf(size), y, vec4(uintBitsToFloat(0x7fc00000u)));
+    negative = keep_nan(exponent, where(equal(fract(finite), vec4(0)), negative, root));
     return where(equal(exponent, vec4(0)), vec4(1), if_negative(base, negative, y));
 }
 
@@ -22,8 +27,8 @@ vec4 combine(vec4 a, vec4 b, vec4 c)
     case DO_MUL: return a * b;
     case DO_DIV: return a / b;
     case DO_POW: return power(a, b);
-    case DO_MAX: return max(a, b);
-    case DO_MIN: return min(a, b);
+    case DO_MAX: return larger(a, b);
+    case DO_MIN: return smaller(a, b);
     case DO_SQUARED_DIFFERENCE: return (a - b) * (a - b);
     case DO_PRELU: return if_negative(a, a * b, a);
     case DO_EQUAL: return vec4(equal(a, b));

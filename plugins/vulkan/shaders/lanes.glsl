@@ -9,7 +9,9 @@ bool has_row() { return quotient(invocation(), LANES) < COUNT; }
 
 float fold(int operation, float a, float b)
 {
-    return operation == DO_MAX ? max(a, b) : operation == DO_MIN ? min(a, b) : operation == DO_MUL ? a * b : a + b;
+    if (operation == DO_MAX)
+        return larger(vec4(a), vec4(b)).x;
+    return operation == DO_MIN ? smaller(vec4(a), vec4(b)).x : operation == DO_MUL ? a * b : a + b;
 }
 
 // Gives every lane the fold of all lanes' values.

@@ -50,7 +50,7 @@ void main()
     if (OPERATION == DO_SAFE_SOFTMAX && total == 0)
         total = 1;
 
-    float norm = OPERATION == DO_L2_NORMALIZE ? max(sqrt(total), EPSILON) : sqrt(total / LENGTH + EPSILON);
+    float norm = OPERATION == DO_L2_NORMALIZE ? fold(DO_MAX, sqrt(total), EPSILON) : sqrt(total / LENGTH + EPSILON);
     ALONG_ROW(i) {
         vec4 y = element(i) - centre;
         if (exponential)

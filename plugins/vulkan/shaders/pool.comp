@@ -27,7 +27,7 @@ void main()
         if (inside) {
             int at = ((quotient(line, OUT_H) * IN_H + y) * IN_W + x) * COLUMNS + channel;
             vec4 value = a_real(a_run(at, COLUMNS - channel, COLUMNS % 4 == 0));
-            result = OPERATION == DO_MAX ? max(result, value) : result + value;
+            result = OPERATION == DO_MAX ? larger(result, value) : result + value;
         }
     }
 

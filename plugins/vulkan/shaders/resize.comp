@@ -24,7 +24,10 @@ void main()
     vec4 sum = vec4(0);
     UNROLLED(i, TAPS_H) UNROLLED(j, TAPS_W) {
         int at = ((quotient(line, OUT_H) * IN_H + rows[i]) * MIDDLE + middle) * IN_W + columns[j];
-        sum += row_weights[i] * column_weights[j] * a_real(a_run(at * INNER + channel, INNER - channel, INNER % 4 == 0));
+        vec4 value = a_real(a_run(at * INNER + channel, INNER - channel, INNER % 4 == 0));
+        // A weight of 0 would spread a neighbour's NaN or infinity.
+        float weight = row_weights[i] * column_weights[j];
+        sum += weight * mix(value, vec4(0), bvec4(weight == 0));
     }
     store_run(pixel * INNER + channel, INNER - channel, INNER % 4 == 0, y_stored(sum));
 }
