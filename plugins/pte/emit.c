@@ -167,6 +167,13 @@ value cast(importer *im, value x, tenon_type type)
     return x->type == type && !x->quant.count ? x : step_as(im, type, NULL, PLAIN(CAST, x));
 }
 
+value rounded_to(importer *im, value x, scalar_type target)
+{
+    if (target == SCALAR_BFLOAT16)
+        refuse(im, "rounding to bfloat16 is not supported");
+    return target == SCALAR_FLOAT16 ? cast(im, cast(im, x, TENON_TYPE_FLOAT16), TENON_TYPE_FLOAT32) : x;
+}
+
 value relabelled(importer *im, value x, const tenon_quant *quant)
 {
     if (!healthy(im) || tenon_quant_equal(&x->quant, quant))

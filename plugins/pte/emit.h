@@ -50,6 +50,8 @@ int32_t saturated(int64_t number);
 
 /* The stored values in another type, with no quantisation. */
 value cast(importer *im, value x, tenon_type type);
+/* For a conversion to a 16-bit float, which float32 holds; x itself for any other target. */
+value rounded_to(importer *im, value x, scalar_type target);
 /* The same stored values, standing for other real ones. */
 value relabelled(importer *im, value x, const tenon_quant *quant);
 

@@ -89,8 +89,11 @@ static void fold_output(operation *op)
 /* DENSIFY comes here too, since sparse constants are dense once they are read. */
 void convert_cast(operation *op)
 {
-    if (file_type_of(op->scope, tenon_fb_int_at(op->outputs, 0)) == TYPE_COMPLEX64)
+    int32_t target = file_type_of(op->scope, tenon_fb_int_at(op->outputs, 0));
+    if (target == TYPE_COMPLEX64)
         refuse(op, "a complex result is not supported");
+    if (target == TYPE_BFLOAT16)
+        refuse(op, "rounding to bfloat16 is not supported");
     finish(op, PLAIN(CAST, op->in[0]));
     fold_output(op);
 }

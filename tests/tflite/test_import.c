@@ -180,6 +180,19 @@ TEST(int4_and_bfloat16_constants_are_widened)
     check_run(load(), zeros, EXPECT(1.5F, -10));
 }
 
+TEST(a_cast_to_bfloat16_is_refused)
+{
+    begin(NULL);
+    int32_t x = floats("x", TENON_SHAPE(2));
+    int32_t coarse =
+        write_tensor(w, (tensor_entry){.name = "coarse", .type = TYPE_BFLOAT16, .shape = TENON_SHAPE(2)});
+    int32_t y = floats("y", TENON_SHAPE(2));
+    write_operator(w, CAST, NULL, INTS(x), INTS(coarse), no_options);
+    write_operator(w, CAST, NULL, INTS(coarse), INTS(y), no_options);
+    write_subgraph(w, INTS(x), INTS(y));
+    check_refused(TENON_ERROR_UNSUPPORTED, "rounding to bfloat16");
+}
+
 TEST(float64_is_computed_in_double)
 {
     begin(NULL);

@@ -185,7 +185,7 @@ static tenon_status supports(tenon_call *call, const tenon_node *node)
                              tenon_attr_text(node, TENON_ATTR_CUSTOM_NAME));
     if (!kernel.run)
         return tenon_decline(call, "there is no kernel for %s", tenon_op_name(node->op));
-    if (node->op == TENON_OP_DETECT_BOXES && REAL_TYPE != TENON_TYPE_FLOAT32)
+    if (node->op == TENON_OP_DETECT_BOXES && REAL_IS_DOUBLE)
         return tenon_decline(call, "detect_boxes is computed in float32, which cannot hold every float64");
     const tenon_tensor *x = number_input(node, &kernel, 0);
     if (x && kernel.domains == FLOATS && !is_real(x) && tenon_type_bytes(x->type) > 2)

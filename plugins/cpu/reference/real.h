@@ -6,6 +6,7 @@
 #include <tgmath.h>
 
 #ifndef REAL_IS_DOUBLE
+#define REAL_IS_DOUBLE 0
 typedef float real;
 #define REAL_TYPE TENON_TYPE_FLOAT32
 #define REAL_NAME(name) name##_float32

@@ -102,7 +102,7 @@ static double unrounded_scale(const resizing *resize, const tenon_resize_axis *a
 /* tenon_resize_position() in the precision of the elements. */
 static real position_of(const resizing *resize, const tenon_resize_axis *along, double scale, int32_t index)
 {
-    if (REAL_TYPE == TENON_TYPE_FLOAT32)
+    if (!REAL_IS_DOUBLE)
         return tenon_resize_position(along, resize->origin, index);
     double input = along->input;
     double output = along->output;

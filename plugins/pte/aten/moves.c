@@ -7,16 +7,14 @@ value convert_identity(importer *im, operation *op)
     return moved_arg(im, op, 0);
 }
 
-/* The argument in the result's type. A 16-bit float is rounded to, though float32 holds it afterwards. */
+/* The argument in the result's type. */
 static value converted_arg(importer *im, const operation *op, size_t index)
 {
     value x = moved_arg(im, op, index);
     scalar_type target = op->result->declared.stored;
     if (target == op->args[index]->declared.stored)
         return x;
-    if (target == SCALAR_BFLOAT16)
-        refuse(im, "rounding to bfloat16 is not supported");
-    return cast(im, x, target == SCALAR_FLOAT16 ? TENON_TYPE_FLOAT16 : op->type);
+    return cast(im, rounded_to(im, x, target), op->type);
 }
 
 value convert_to(importer *im, operation *op)

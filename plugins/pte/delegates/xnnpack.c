@@ -120,6 +120,9 @@ static value convert_binary(importer *im, node *n)
 static value convert_type(importer *im, node *n)
 {
     value x = operand(im, n, 0);
+    scalar_type source = xnn_type_of(im, n->graph, (uint32_t)tenon_fb_uint(n->fields, 0, 4, 0)).stored;
+    if (n->result.stored != source && !x->quant.count)
+        x = rounded_to(im, x, n->result.stored);
     if (x->type == n->result.type && tenon_quant_equal(&x->quant, &n->result.quant))
         return x;
     if (!n->result.quant.count)

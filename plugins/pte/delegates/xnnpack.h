@@ -22,6 +22,7 @@ typedef struct xnn_graph {
 typedef struct xnn_type {
     tenon_type type;
     tenon_quant quant; /* lasts for the import */
+    scalar_type stored;
 } xnn_type;
 
 void read_xnn_values(importer *im, xnn_graph *g, fb_vector entries);

@@ -131,7 +131,8 @@ xnn_type xnn_type_of(importer *im, xnn_graph *g, uint32_t id)
     const xnn_value *v = value_with_id(im, g, id);
     if (!v)
         return (xnn_type){0};
-    return (xnn_type){declare(im, stored_type(im, v), TENON_SCALAR_SHAPE).type, quant_of(im, g, v)};
+    scalar_type stored = stored_type(im, v);
+    return (xnn_type){declare(im, stored, TENON_SCALAR_SHAPE).type, quant_of(im, g, v), stored};
 }
 
 /* Two weights to a byte, the first in its low half, each with 8 added. Every row starts a byte. */
