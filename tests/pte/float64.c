@@ -98,7 +98,7 @@ TEST(no_operator_narrows_float64)
 {
     rig r;
     rig_open(&r, (rig_options){.plugins = "pte optimise cpu"});
-    for_each_fixture("@(attention|binary|convolutions|encoder|indexing|network|norms|products|"
+    for_each_fixture("@(attention|binary|convolutions|encoder|indexing|network|norms|pools|products|"
                      "rare_convolutions|reductions|resizes|shapes)_portable",
                      check_results, &r);
     rig_close(&r);
