@@ -1,7 +1,7 @@
 bin_PROGRAMS += tools/tenon
 tools_tenon_SOURCES = tools/main.c tools/command.h tools/arguments.c tools/output.c tools/output.h \
 	tools/job.c tools/job.h tools/inputs.c tools/inputs.h tools/npy.c tools/npy.h \
-	tools/picture.c tools/picture.h tools/orientation.c tools/orientation.h \
+	tools/picture.c tools/picture.h tools/orientation.c tools/orientation.h tools/stb_resize.h \
 	tools/describe.c tools/describe.h \
 	tools/run.c tools/bench.c tools/inspect.c tools/dot.c tools/dot.h \
 	tools/verify.c tools/compare.c tools/compare.h \

@@ -1,17 +1,11 @@
 #include "tools/picture.h"
 
 #include "tools/orientation.h"
+#include "tools/stb_resize.h"
 
 #include <stb_image.h>
 #include <stdlib.h>
 #include <tenon/sdk/values.h>
-
-#if __has_include(<stb_image_resize2.h>)
-#include <stb_image_resize2.h>
-#define HAS_RESIZE2
-#else
-#include <stb_image_resize.h>
-#endif
 
 enum { MOST_PIXELS = 1 << 27, BRIGHTEST = 255 };
 

@@ -174,6 +174,19 @@ TEST(pictures_are_resized)
         CHECK(fabs(got[i] - (const double[]){40, 40, 40, 60, 180, 200, 200, 200}[i % 8]) <= 2);
 }
 
+TEST(pictures_shrink_by_any_ratio)
+{
+    uint8_t grey[24 * 24];
+    memset(grey, 77, sizeof grey);
+    REQUIRE(stbi_write_png(save_text("a.png", ""), 24, 24, 1, grey, 0));
+    save_text("model", "fixture input x uint8 2 h w");
+    for (size_t side = 2; side < 24; side++) {
+        char words[64];
+        snprintf(words, sizeof words, "-i a.png --shape x=%zux%zu", side, side);
+        CHECK(memcmp(echo(words, side * side), grey, side * side) == 0);
+    }
+}
+
 /* Puts bytes into a file, at an offset. */
 static void insert(const char *name, size_t offset, const void *bytes, size_t count)
 {
