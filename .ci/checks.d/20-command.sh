@@ -37,6 +37,7 @@ refuses 2 "value.yaml:3: .*'flase'" config check value.yaml
 refuses 2 'libgone.so' config check --set npu.library=libgone.so
 refuses 2 'tenon_plugin_entry' config check --set "npu.library=$PREFIX/lib/libtenon.so"
 
+have_shared "NumPy's files and verify" || exit 0
 float_case=$SHARED/corpus/tiny_resnet_f32
 python3 - "$float_case/input_0.npy" <<'END'
 import sys

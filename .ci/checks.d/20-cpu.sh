@@ -1,6 +1,7 @@
 #!/bin/bash
 # MobileNetV2 and the MLPerf Tiny models on each set of kernels that this machine can run.
 set -euo pipefail
+have_shared all || exit 0
 
 check() {
     echo "cpu: $*"
@@ -9,13 +10,18 @@ check() {
 
 check --threads 1
 check --threads 2
-for isa in reference portable avx2 avxvnni avx512 avx512vnni neon neondot neoni8mm; do
+case $(uname -m) in
+x86_64) tuned=(avx2 avxvnni avx512 avx512vnni) ;;
+aarch64) tuned=(neon neondot neoni8mm) ;;
+*) tuned=() ;;
+esac
+for isa in reference portable "${tuned[@]}"; do
     if "$TENON" run "$SHARED/corpus/tiny_anomaly_int8/model.tflite" -i "$SHARED/corpus/tiny_anomaly_int8/input_0.npy" \
         -o "$WORK" --set "cpu.isa=$isa" >/dev/null 2>"$WORK/why"; then
         check --set "cpu.isa=$isa"
         check --set "cpu.isa=$isa" --exact
-    elif grep -qE 'this processor lacks|auto,? reference' "$WORK/why"; then
-        echo "cpu: skipped $isa, which this machine lacks"
+    elif grep -q 'this processor lacks' "$WORK/why"; then
+        echo "SKIPPED: $isa (not on this processor)"
     else
         cat "$WORK/why" >&2
         exit 1

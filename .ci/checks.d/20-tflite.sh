@@ -1,6 +1,7 @@
 #!/bin/bash
 # The published TensorFlow Lite models and the operator suite give the right answers, in each arithmetic.
 set -euo pipefail
+have_shared all || exit 0
 
 cases=("$SHARED/suites/tflite-ops")
 for model in "$SHARED"/corpus/*/model.tflite; do

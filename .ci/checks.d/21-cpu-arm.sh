@@ -4,7 +4,8 @@
 set -euo pipefail
 
 source=$PWD
-libraries=(libcunit1 libcunit1-dev libinih1 libinih-dev libcyaml1 libcyaml-dev libyaml-0-2 libyaml-dev)
+# Debian 12's versions.
+libraries=(libcunit1{,-dev}'=2.1-3-dfsg-2.6' libinih{1,-dev}'=55-1' libcyaml{1,-dev}'=1.3.1-1' libyaml-{0-2,dev}'=0.2.5-1')
 
 # Unpacks the libraries of another architecture into the current folder, leaving the system as it is.
 fetch_libraries() {
@@ -20,7 +21,7 @@ check() (
     architecture=$1 triplet=$2 emulator=$3
     shift 3
     if ! command -v "$triplet-gcc" >/dev/null || ! command -v "$emulator" >/dev/null; then
-        echo "cpu: skipped $architecture, for lack of $triplet-gcc or $emulator"
+        echo "SKIPPED: $architecture (no $triplet-gcc or $emulator)"
         exit 0
     fi
     mkdir "$WORK/$architecture"

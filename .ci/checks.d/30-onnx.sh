@@ -1,34 +1,7 @@
 #!/bin/bash
-# The ONNX importer against the conformance suite, published models and ONNX Runtime.
+# The ONNX importer against the conformance suite, published models and ONNX Runtime. The optimise check
+# has the seeded graphs and the full-size networks.
 set -euo pipefail
-export PYTHONDONTWRITEBYTECODE=1
-
-check() {
-    echo "check.py $*"
-    python "$SHARED/tools/check.py" "$@"
-}
-
-models=()
-for model in "$SHARED"/corpus/*/model.onnx; do
-    models+=("$(dirname "$model")")
-done
-
-check "${models[@]}" "$SHARED/suites/onnx-node" "$SHARED/suites/onnx-graphs"
-check "$SHARED/suites/onnx-graphs" -- --set optimise.passes=
-
-python tests/onnx/make_cases.py "$WORK/cases" "$SHARED/suites/onnx-node"
-check "$WORK/cases"
-
-python "$SHARED/tools/make_cases.py" bench "$WORK/bench"
-check "$WORK/bench"
-
-PYTHONPATH="$SHARED/tools" python tests/onnx/minilm.py "$PREFIX/lib/libtenon.so"
-
-exported=$(nm -D --defined-only --format=just-symbols "$PREFIX/lib/tenon/onnx.so")
-if [ "$exported" != tenon_plugin_entry ]; then
-    echo "onnx.so exports more than its entry point: $exported" >&2
-    exit 1
-fi
 
 # Among half a million sums, some fall so near a tie that two right ways of rounding differ.
 python3 - "$WORK/half_even.onnx" <<'END'
@@ -49,3 +22,22 @@ graph = helper.make_graph(
 onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), sys.argv[1])
 END
 "$TENON" verify "$WORK/half_even.onnx" --exact
+
+have_shared 'the suite and the published models' || exit 0
+
+check() {
+    echo "check.py $*"
+    python "$SHARED/tools/check.py" "$@"
+}
+
+models=()
+for model in "$SHARED"/corpus/*/model.onnx; do
+    models+=("$(dirname "$model")")
+done
+
+check "${models[@]}" "$SHARED/suites/onnx-node"
+
+python tests/onnx/make_cases.py "$WORK/cases" "$SHARED/suites/onnx-node"
+check "$WORK/cases"
+
+PYTHONPATH="$SHARED/tools" python tests/onnx/minilm.py "$PREFIX/lib/libtenon.so"

@@ -2,6 +2,12 @@
 # Vela's output on the simulator, and on both drivers' code over fake devices.
 set -euo pipefail
 
+make -s -C "$BUILD" tests/ethosu/fake_ethosu.la >/dev/null
+fake=(--set "ethosu.library=$BUILD/tests/ethosu/.libs/fake_ethosu.so" --fallback deny --exact)
+echo "The command for boards, on a fake device"
+TENON_FAKE_BOARD=nxp-invoked tests/ethosu/try-board /dev/ethosu0 "${fake[@]}"
+
+have_shared 'the published models and the operator suite' || exit 0
 tools=$SHARED/tools
 corpus=$SHARED/corpus
 operators=$SHARED/suites/tflite-ops
@@ -39,10 +45,8 @@ for folder in networks legacy size operators; do
     echo "Compiled by Vela $(vela --version), on the simulator: $folder"
     python3 "$tools/check.py" "$WORK/$folder" -- "${simulator[@]}"
 done
-echo "Skipped: $miscompiled from Vela's default core"
+echo "SKIPPED: $miscompiled from Vela's default core (miscompiled)"
 
-make -s -C "$BUILD" tests/ethosu/fake_ethosu.la >/dev/null
-fake=(--set "ethosu.library=$BUILD/tests/ethosu/.libs/fake_ethosu.so" --fallback deny --exact)
 for board in mainline nxp-listed nxp-bare nxp-invoked; do
     echo "On the fake device $board"
     TENON_FAKE_BOARD=$board python3 "$tools/check.py" "$corpus" "$WORK/networks" \
@@ -50,5 +54,3 @@ for board in mainline nxp-listed nxp-bare nxp-invoked; do
 done
 echo "On the fake device mainline-u55"
 TENON_FAKE_BOARD=mainline-u55 python3 "$tools/check.py" "$corpus" --only '*_vela_u55' -- "${fake[@]}"
-echo "The command for boards, on a fake device"
-TENON_FAKE_BOARD=nxp-invoked tests/ethosu/try-board /dev/ethosu0 "${fake[@]}"

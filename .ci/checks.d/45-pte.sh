@@ -1,6 +1,8 @@
 #!/bin/bash
 # The committed ExecuTorch exports, through the installed command. tests/pte/ethosu has the 10,000 runs.
+# `tests/pte/make_cases.py networks` exports the full-size networks.
 set -euo pipefail
+have_shared all || exit 0
 
 check=(python3 "$SHARED/tools/check.py" "$WORK/cases")
 python3 tests/pte/unpack_fixtures.py "$WORK/cases"
@@ -12,4 +14,4 @@ echo "On the Ethos-U simulator"
 echo "On Vulkan (lavapipe)"
 "${check[@]}" --only 'network_*' --only 'encoder_*' --only 'convolutions_*' --skip '*_qdq' --on vulkan -- \
     --backends vulkan,cpu --set vulkan.device=software
-echo "Skipped: the full-size networks, which need PyTorch (tests/pte/make_cases.py networks)"
+echo "SKIPPED: the full-size networks (need PyTorch)"

@@ -4,6 +4,7 @@ set -euo pipefail
 
 "$BUILD/tests/isolate/isolate" rounds=100 &
 surviving=$!
+have_shared 'the real backends' || { wait "$surviving"; exit; }
 
 check=(python3 "$SHARED/tools/check.py" "$SHARED/corpus")
 "${check[@]}" --skip '*_vela_*' -- --set cpu.isolation=process

@@ -2,7 +2,6 @@
 # Past each stated limit the command refuses a model and names the cause, within 256 MiB of address space and
 # 2 seconds of processor time.
 set -euo pipefail
-export PYTHONDONTWRITEBYTECODE=1
 
 python3 tests/scaling/limits.py "$WORK"
 cd "$WORK"

@@ -6,6 +6,10 @@ root=$PWD
 export PKG_CONFIG_PATH=$PREFIX/lib/pkgconfig ACLOCAL_PATH=$PREFIX/share/aclocal
 examples=$PREFIX/share/doc/tenon/examples
 demo=$root/demo/fashion.tflite
+onnx_sample=$root/tests/dump/version-1/lookup.onnx network=$demo
+if have_shared 'a published model as the sample'; then
+    onnx_sample=$SHARED/corpus/mnist_f32/model.onnx network=$SHARED/corpus/mnist_f32/model.onnx
+fi
 strict=(-pedantic -Wall -Wextra -Werror)
 read -ra for_plugins <<<"$(pkg-config --cflags --libs tenon-plugin)"
 read -ra for_programs <<<"$(pkg-config --cflags --libs tenon) -Wl,-rpath,$PREFIX/lib"
@@ -35,12 +39,12 @@ shipped_plugins_conform() {
                 --cases 1 --op add --op fully_connected --op gather --set vulkan.cache="$WORK/cache" >vulkan.log ||
                 { cat vulkan.log && return 1; }
             echo "vulkan, on a software device: $(tail -n 1 vulkan.log)"
-            echo "skipped  failures    it compiles shaders anew for each host call; tests/sweep fails those calls instead"
+            echo "SKIPPED: conform's failures on Vulkan (tests/sweep fails those calls)"
             ;;
         ethosu) conforms 'guards threads samples' ethosu --sample "$root/tests/ethosu/fixtures/split.u65-256.tflite" ;;
-        optimise) conforms 'passes samples' optimise --sample "$SHARED/corpus/mnist_f32/model.onnx" ;;
+        optimise) conforms 'passes samples' optimise --sample "$network" ;;
         tflite) conforms 'probe importer' tflite --sample "$demo" ;;
-        onnx) conforms 'probe importer' onnx --sample "$SHARED/corpus/mnist_f32/model.onnx" ;;
+        onnx) conforms 'probe importer' onnx --sample "$onnx_sample" ;;
         pte) conforms 'probe importer' pte --sample "$root/tests/pte/fixtures/network_portable.pte" ;;
         ffi)
             python3 "$root/tests/ffi/cblas.py" "$TENON" "$examples/cblas.ini" "$WORK" >/dev/null

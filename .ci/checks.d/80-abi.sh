@@ -10,10 +10,9 @@ for target in aarch64-linux-gnu arm-linux-gnueabihf i686-linux-gnu; do
 done
 tests/abi/pin.py "$released/layout.def"
 
-# The `tests` step builds this one with debug information.
 if [ "$(uname -m)" = x86_64 ]; then
     abidiff --no-added-syms --fail-no-debug-info --suppressions tests/abi/growth.abignore \
-        --headers-dir2 abi/tenon --drop-private-types "$released/libtenon.abi" build/.libs/libtenon.so
+        --headers-dir2 abi/tenon --drop-private-types "$released/libtenon.abi" "$BUILD/.libs/libtenon.so"
 else
     echo "SKIPPED: abidiff, whose baseline is for x86-64"
 fi

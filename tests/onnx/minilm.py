@@ -17,6 +17,7 @@ import onnxruntime as ort
 from huggingface_hub import hf_hub_download
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 FILES = {"minilm_f32": "onnx/model.onnx", "minilm_hybrid": "onnx/model_quantized.onnx"}
 SHAPES = [(1, 7), (2, 33), (1, 128)]
 TYPE_INT64 = 7
@@ -100,11 +101,12 @@ def main() -> int:
     parser.add_argument("library", type=Path, help="an installed libtenon.so")
     library = parser.parse_args().library
     try:
-        paths = {name: hf_hub_download(REPOSITORY, file) for name, file in FILES.items()}
-        vocabulary = Path(hf_hub_download(REPOSITORY, "vocab.txt")).read_text(encoding="utf-8").split("\n")
+        paths = {name: hf_hub_download(REPOSITORY, file, revision=REVISION) for name, file in FILES.items()}
+        words = Path(hf_hub_download(REPOSITORY, "vocab.txt", revision=REVISION))
     except OSError as error:
         print(f"SKIPPED: all-MiniLM-L6-v2 could not be downloaded: {error}")
         return 0
+    vocabulary = words.read_text(encoding="utf-8").split("\n")
     with tempfile.TemporaryDirectory() as work:
         faults = [count_faults(library, name, path, vocabulary, Path(work)) for name, path in paths.items()]
     return int(any(faults))

@@ -28,6 +28,10 @@ check() {
     python3 "$shared/tools/check.py" "$@" --backends vulkan,cpu --set "vulkan.device=$device" --set vulkan.validate=true
 }
 
+make_networks() {
+    [ -d "$bench/resnet50_f32" ] || python3 "$shared/tools/make_cases.py" bench "$bench" >/dev/null
+}
+
 checks() {
     local programs=$build/tests/vulkan graphs=$shared/suites/onnx-graphs
     [ "$device" = software ] || export TENON_VULKAN_DEVICE=$device
@@ -36,6 +40,8 @@ checks() {
     step "failures" "$programs/failures"
     step "resources, and 1,000 load cycles" \
         env GLIBC_TUNABLES=glibc.malloc.tcache_count=0 TENON_VULKAN_CYCLES=1000 "$programs/resources"
+    [ -d "$shared/corpus" ] || { echo "SKIPPED: the models and suites (no corpus)" && return; }
+    make_networks
     step "one copy of ResNet-50's weights" env TENON_VULKAN_MODEL="$bench/resnet50_f32/model.onnx" "$programs/resident"
     step "corpus" check "$shared/corpus" --skip '*_vela_*' --skip 'tiny_*' --skip 'mobilenet_v2_*8' --
     step "small networks on the device" check --on vulkan "$shared"/corpus/{tiny_*,mobilenet_v2_*8} --
@@ -47,8 +53,10 @@ checks() {
     step "full-size networks in one partition" check --on vulkan "$bench" -- --fallback deny
 }
 
-[ -d "$bench/resnet50_f32" ] || python3 "$shared/tools/make_cases.py" bench "$bench" >/dev/null
 [ "$part" = timings ] || checks
-[ "$part" = checks ] || step "timings" python3 "$here/race.py" --device "$device" "$@" "$bench"/{resnet50,mobilenet_v2}_f32
+if [ "$part" != checks ]; then
+    make_networks
+    step "timings" python3 "$here/race.py" --device "$device" "$@" "$bench"/{resnet50,mobilenet_v2}_f32
+fi
 echo "$failures failed"
 [ "$failures" = 0 ]
