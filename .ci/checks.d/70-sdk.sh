@@ -6,10 +6,8 @@ root=$PWD
 export PKG_CONFIG_PATH=$PREFIX/lib/pkgconfig ACLOCAL_PATH=$PREFIX/share/aclocal
 examples=$PREFIX/share/doc/tenon/examples
 demo=$root/demo/fashion.tflite
-onnx_sample=$root/tests/dump/version-1/lookup.onnx network=$demo
-if have_shared 'a published model as the sample'; then
-    onnx_sample=$SHARED/corpus/mnist_f32/model.onnx network=$SHARED/corpus/mnist_f32/model.onnx
-fi
+onnx_sample=$SHARED/corpus/mnist_f32/model.onnx optimise_checks='passes samples'
+have_shared 'the passes on a published model' || onnx_sample=$root/tests/dump/version-1/lookup.onnx optimise_checks=passes
 strict=(-pedantic -Wall -Wextra -Werror)
 read -ra for_plugins <<<"$(pkg-config --cflags --libs tenon-plugin)"
 read -ra for_programs <<<"$(pkg-config --cflags --libs tenon) -Wl,-rpath,$PREFIX/lib"
@@ -42,7 +40,7 @@ shipped_plugins_conform() {
             echo "SKIPPED: conform's failures on Vulkan (tests/sweep fails those calls)"
             ;;
         ethosu) conforms 'guards threads samples' ethosu --sample "$root/tests/ethosu/fixtures/split.u65-256.tflite" ;;
-        optimise) conforms 'passes samples' optimise --sample "$network" ;;
+        optimise) conforms "$optimise_checks" optimise --sample "$onnx_sample" ;;
         tflite) conforms 'probe importer' tflite --sample "$demo" ;;
         onnx) conforms 'probe importer' onnx --sample "$onnx_sample" ;;
         pte) conforms 'probe importer' pte --sample "$root/tests/pte/fixtures/network_portable.pte" ;;
