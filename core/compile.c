@@ -50,17 +50,10 @@ static void release_constants(const tenon_node *node)
 void host_constants_done(tenon_call *public, const tenon_node *node)
 {
     const partition *part = call_of(public)->compiling;
-    if (!part ||
-        !is_within(node, part->public.nodes[0]->id, part->public.nodes[0]->id + part->public.node_count))
-        return;
-    if (part->is_last_resort) {
+    /* Any other backend may yet fail, and the next one then needs them. */
+    if (part && part->is_last_resort &&
+        is_within(node, part->public.nodes[0]->id, part->public.nodes[0]->id + part->public.node_count))
         release_constants(node);
-        return;
-    }
-    /* The next backend needs them if this one fails yet, but mapped pages come back by themselves. */
-    for (uint32_t i = 0; i < node->input_count; i++)
-        if (node->inputs[i])
-            constant_drop_pages(tensor_of(node->inputs[i]));
 }
 
 void host_need_scratch(tenon_call *public, size_t bytes)

@@ -1,33 +1,20 @@
 /* Who owns the bytes of constants, and when they go. */
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "core/graph.h"
 #include "core/runtime.h"
-
-static void drop_whole_pages(const blob *bytes)
-{
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    size_t lead = (page - (uintptr_t)bytes->data % page) % page;
-    if (bytes->bytes >= lead + page)
-        madvise((char *)bytes->data + lead, (bytes->bytes - lead) / page * page, MADV_DONTNEED);
-}
-
-void constant_drop_pages(const tensor *constant)
-{
-    if (constant->blob && constant->blob->mapped)
-        drop_whole_pages(constant->blob);
-}
+#include "core/snapshot.h"
 
 void constant_release(tensor *constant)
 {
     enum { LARGE_BYTES = 128 * 1024 };
-    constant_drop_pages(constant);
     if (constant->blob && --constant->blob->references == 0) {
+        extent *from = constant->blob->extent;
+        if (from && --from->references == 0)
+            discard_pages(from->data, from->bytes);
         /* free() would keep the pages, and so a second copy of the weights. */
         if (constant->blob->owned && constant->blob->bytes >= LARGE_BYTES)
-            drop_whole_pages(constant->blob);
+            discard_pages(constant->blob->data, constant->blob->bytes);
         ledger_refund(constant->blob->runtime, constant->blob->maker, constant->blob->bytes);
         free(constant->blob->owned);
         free(constant->blob);
@@ -36,21 +23,23 @@ void constant_release(tensor *constant)
     constant->public.data = NULL;
 }
 
-static tenon_status attach(call *c, tensor *constant, const void *data, void *owned, bool mapped)
+static tenon_status attach(call *c, tensor *constant, const void *data, void *owned, extent *from)
 {
     blob *made = core_calloc(c, 1, sizeof *made);
     if (!made)
         return TENON_ERROR_MEMORY;
-    *made = (blob){1, mapped, owned, data, constant->public.bytes, c->runtime, NULL};
+    *made = (blob){1, owned, from, data, constant->public.bytes, c->runtime, NULL};
+    if (from)
+        from->references++;
     constant_release(constant);
     constant->blob = made;
     constant->public.data = data;
     return TENON_OK;
 }
 
-tenon_status constant_borrow(call *c, tensor *constant, const void *data, bool mapped)
+tenon_status constant_borrow(call *c, tensor *constant, const void *data, extent *from)
 {
-    return attach(c, constant, data, NULL, mapped);
+    return attach(c, constant, data, NULL, from);
 }
 
 static void *allocate(call *c, tensor *constant, const void *contents, plugin *maker)
@@ -61,7 +50,7 @@ static void *allocate(call *c, tensor *constant, const void *contents, plugin *m
     void *data = aligned_alloc(TENON_ALIGNMENT, tenon_align(bytes ? bytes : 1));
     if (data && contents)
         memcpy(data, contents, bytes);
-    if ((data ? attach(c, constant, data, data, false) : out_of_memory(c, bytes)) == TENON_OK) {
+    if ((data ? attach(c, constant, data, data, NULL) : out_of_memory(c, bytes)) == TENON_OK) {
         constant->blob->maker = maker;
         return data;
     }

@@ -85,11 +85,11 @@ static tenon_status give_value(call *c, tensor *made, const tenon_tensor_spec *s
                     describe(t->type, &t->shape).text, t->bytes, spec->data ? spec->bytes : 0);
     if (!t->bytes)
         return constant_allocate(c, made, NULL) ? TENON_OK : TENON_ERROR_MEMORY;
-    const source_bytes *lender = is_constant && spec->flags & TENON_TENSOR_BORROWED
-                                     ? source_holding(c->model, spec->data, t->bytes)
-                                     : NULL;
-    TENON_TRY(constant_borrow(c, made, spec->data, lender && lender->mapped));
-    return lender ? TENON_OK : constant_make_own(c, made);
+    bool borrows =
+        is_constant && spec->flags & TENON_TENSOR_BORROWED && source_lends(c->model, spec->data, t->bytes);
+    extent *from = borrows && c->model->extents ? extent_holding(c->model, spec->data, t->bytes) : NULL;
+    TENON_TRY(constant_borrow(c, made, spec->data, from));
+    return borrows ? TENON_OK : constant_make_own(c, made);
 }
 
 static tenon_status add_tensor(call *c, const tenon_tensor_spec *given, void **writable, tensor **result)
@@ -247,7 +247,7 @@ static tenon_status add_metadata(call *c, const char *name, const void *data, si
 {
     tenon_graph *g = &c->graph->public;
     TENON_TRY(host_require(c, c->public.phase == TENON_PHASE_IMPORT, "add_metadata", "by an importer"));
-    if (!source_holding(c->model, data, bytes))
+    if (!source_lends(c->model, data, bytes))
         data = pool_copy(c, &c->graph->memory, data, bytes);
     if (!data || !(name = pool_text(c, &c->graph->memory, name)))
         return TENON_ERROR_MEMORY;

@@ -102,9 +102,6 @@ static tenon_status fold_node(call *c, const tenon_node *node, bool only_if_chea
     }
     TENON_TRY(status);
     graph_unlink_node(c->graph, node_of(node));
-    for (uint32_t i = 0; i < node->input_count; i++)
-        if (node->inputs[i])
-            constant_drop_pages(tensor_of(node->inputs[i]));
     return TENON_OK;
 }
 

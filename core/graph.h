@@ -7,11 +7,18 @@
 enum { GRAPH_MOST_NODES = 1 << 20, GRAPH_MOST_TENSORS = 1 << 22, TENSOR_MOST_BYTES = INT32_MAX };
 enum { FOLD_MOST_DEPTH = 200 };
 
+/* A range of a file's snapshot that blobs borrow from. Its pages go with the last of them. */
+typedef struct extent {
+    const void *data;
+    size_t bytes;
+    uint32_t references;
+} extent;
+
 /* The bytes of a constant or of a state's first value, shared by a model's graphs under the model's lock. */
 typedef struct blob {
     uint32_t references;
-    bool mapped; /* lies in a file, so its pages can be dropped at any time */
-    void *owned; /* NULL while it is borrowed */
+    void *owned;    /* NULL while it is borrowed */
+    extent *extent; /* that it is borrowed from, or NULL */
     const void *data;
     size_t bytes;
     tenon_runtime *runtime;
@@ -105,10 +112,9 @@ tenon_status graph_name_tensor(call *c, tensor *named, const char *name);
 /* constant.c */
 /* Gives the tensor new bytes of its own, and returns them. `maker` may be NULL. */
 void *constant_allocate(call *c, tensor *constant, struct plugin *maker);
-tenon_status constant_borrow(call *c, tensor *constant, const void *data, bool mapped);
+tenon_status constant_borrow(call *c, tensor *constant, const void *data, extent *from); /* or NULL */
 tenon_status constant_make_own(call *c, tensor *constant);
 tenon_status constant_align(call *c, tensor *constant);
-void constant_drop_pages(const tensor *constant);
 void constant_release(tensor *constant);
 
 /* effort.c: a byte of a constant that is made or read, or a multiply-add, is one unit. */

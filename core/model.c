@@ -50,10 +50,12 @@ static tenon_status load(call *c, const tenon_model_options *options)
     if (!model->has_free_dims)
         TENON_TRY(graph_validate(c, true));
     TENON_TRY(passes_run(c, TENON_STAGE_MODEL));
+    if (model->has_free_dims)
+        return source_keep(c);
     plan *only;
-    if (!model->has_free_dims)
-        TENON_TRY(plan_acquire(c, NULL, &only));
-    return source_release(c, model->has_free_dims);
+    TENON_TRY(plan_acquire(c, NULL, &only));
+    source_release(model);
+    return TENON_OK;
 }
 
 tenon_status tenon_model_load(tenon_runtime *runtime, const tenon_model_options *given, tenon_model **result,
@@ -104,7 +106,7 @@ void model_drop(call *c, tenon_model *model)
     c->graph = NULL;
     graph_destroy(model->graph);
     model->graph = NULL;
-    source_release(c, false);
+    source_release(model);
     c->model = NULL;
     pthread_mutex_destroy(&model->lock);
     pool_free(&model->notes.memory);

@@ -5,14 +5,12 @@
 #include "core/allocator.h"
 #include "core/graph.h"
 #include "core/notes.h"
+#include "core/snapshot.h"
 
-/* Bytes that constants may be borrowed from. */
-typedef struct source_bytes {
-    const void *data;
-    size_t bytes;
-    bool mapped; /* else the caller's, and only until the load returns */
-    uint64_t device, inode;
-} source_bytes;
+typedef struct source_file {
+    const char *path;
+    snapshot contents;
+} source_file;
 
 struct tenon_model {
     atomic_uint references;
@@ -20,14 +18,21 @@ struct tenon_model {
     pool memory;
     const char *path;  /* NULL if it came from memory */
     const char *name;  /* in the configuration, or NULL */
-    tenon_mark *marks; /* for each hook that makes them; NULL until the source is mapped */
+    tenon_mark *marks; /* for each hook that makes them; NULL until the source is read */
     uint32_t flags;
     plugin **backends; /* in order of preference; some may not have loaded */
     uint32_t backend_count;
     fallback_policy fallback;
-    source_bytes *sources;
-    uint32_t source_count;
+
+    /* What constants may borrow their bytes from: files, or else the caller's data until the load returns. */
+    source_file *files;
+    uint32_t file_count;
+    extent *extents; /* of the files, by address; NULL until the import has ended */
+    size_t extent_count;
+    const void *given;
+    size_t given_bytes;
     uint64_t source_total; /* bytes; stays when they are released */
+
     graph *graph;          /* with fixed shapes, that of its one plan */
     bool has_free_dims;
     notes notes;
@@ -44,13 +49,21 @@ struct tenon_model {
 void model_drop(call *c, tenon_model *model);
 
 /* source.c */
-/* Maps the file or takes the caller's bytes, and runs the importer that knows them into a new
+/* Reads the file or takes the caller's bytes, and runs the importer that knows them into a new
  * c->model->graph. */
 tenon_status source_import(call *c, const void *data, size_t bytes);
-const source_bytes *source_holding(const tenon_model *model, const void *data, size_t bytes);
-/* With `keep_mappings`, drops their pages and copies what is still borrowed from the caller. */
-tenon_status source_release(call *c, bool keep_mappings);
+/* Whether a constant can borrow these bytes. */
+bool source_lends(const tenon_model *model, const void *data, size_t bytes);
+/* For a model that compiles after its load: copies what is still borrowed from the caller. */
+tenon_status source_keep(call *c);
+/* Frees the source, and the constants that still borrow from it. */
+void source_release(tenon_model *model);
 tenon_status host_map_file(tenon_call *public, const char *relative_path, const void **data, size_t *bytes);
+
+/* extents.c */
+/* After the import: finds the parts of c->model's files that constants use, and discards the rest. */
+tenon_status extents_create(call *c);
+extent *extent_holding(const tenon_model *model, const void *data, size_t bytes);
 
 /* impostor.c: what the bytes are instead, to follow "it is", or NULL. */
 const char *impostor_of_model(const void *data, size_t bytes);

@@ -149,7 +149,7 @@ static tenon_status build(call *c, plan *p, const tenon_shape *shapes)
     TENON_TRY(plan_lay_out(c));
     c->plan = NULL;
     c->notes = NULL;
-    return c->model->has_free_dims ? source_release(c, true) : TENON_OK;
+    return TENON_OK;
 }
 
 tenon_status plan_acquire(call *c, const tenon_shape *shapes, plan **result)

@@ -1,74 +1,38 @@
-/* The bytes that a model is read from: mapping them, choosing their importer, and letting them go. */
-#include <errno.h>
-#include <fcntl.h>
+/* The bytes that a model is read from: finding them, choosing their importer, and letting them go. */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "core/model.h"
 #include "core/text.h"
 
-#define MOST_FILE_BYTES (SIZE_MAX > UINT32_MAX ? 16ULL << 30 : 1ULL << 30)
-enum { MOST_FILES = 1 << 14 };
+enum { MAX_FILES = 1 << 14 };
 
-static tenon_status add_source(call *c, source_bytes added)
+/* A file that is named twice is read once. */
+static tenon_status read_file(call *c, const char *path, const void **data, size_t *bytes)
 {
     tenon_model *model = c->model;
-    model->source_total += added.bytes;
-    return POOL_APPEND(c, &model->memory, model->sources, model->source_count, added);
-}
-
-static tenon_status cannot(call *c, const char *verb, const char *path)
-{
-    return FAIL(c, errno == ENOMEM ? TENON_ERROR_MEMORY : TENON_ERROR_IO, NULL, "cannot %s %s: %s", verb,
-                path, strerror(errno));
-}
-
-static tenon_status map_descriptor(call *c, int fd, const char *path, const void **data, size_t *bytes)
-{
-    struct stat file;
-    if (fstat(fd, &file) != 0)
-        return cannot(c, "read", path);
-    if (!S_ISREG(file.st_mode))
-        return FAIL(c, TENON_ERROR_IO, NULL, "%s is %s", path,
-                    S_ISDIR(file.st_mode) ? "a directory" : "not a regular file");
-    if ((uint64_t)file.st_size > MOST_FILE_BYTES)
-        return FAIL(c, TENON_ERROR_LIMIT, NULL, "%s is larger than %llu GiB", path, MOST_FILE_BYTES >> 30);
-    *data = "";
-    *bytes = (size_t)file.st_size;
-    for (uint32_t i = 0; i < c->model->source_count; i++) {
-        const source_bytes *known = &c->model->sources[i];
-        if (known->mapped && known->device == file.st_dev && known->inode == file.st_ino) {
-            *data = known->data;
-            *bytes = known->bytes;
-            return TENON_OK;
+    struct stat now;
+    uint32_t index = 0;
+    if (model->file_count && stat(path, &now) != 0)
+        return fail_on_file(c, "open", path);
+    while (index < model->file_count && !snapshot_is_current(&model->files[index].contents, &now))
+        index++;
+    if (index == MAX_FILES)
+        return FAIL(c, TENON_ERROR_LIMIT, NULL, "the model is spread over more than %d files", MAX_FILES);
+    if (index == model->file_count) {
+        source_file file = {.path = pool_text(c, &model->memory, path)};
+        TENON_TRY(file.path ? snapshot_take(c, path, &file.contents) : TENON_ERROR_MEMORY);
+        tenon_status status = POOL_APPEND(c, &model->memory, model->files, model->file_count, file);
+        if (status != TENON_OK) {
+            snapshot_free(&file.contents);
+            return status;
         }
+        model->source_total += file.contents.bytes;
     }
-    if (!*bytes)
-        return TENON_OK;
-    if (c->model->source_count == MOST_FILES)
-        return FAIL(c, TENON_ERROR_LIMIT, NULL, "the model is spread over more than %d files", MOST_FILES);
-    void *mapping = mmap(NULL, *bytes, PROT_READ, MAP_PRIVATE, fd, 0);
-    if (mapping == MAP_FAILED)
-        return cannot(c, "map", path);
-    *data = mapping;
-    tenon_status status = add_source(c, (source_bytes){mapping, *bytes, true, file.st_dev, file.st_ino});
-    if (status != TENON_OK)
-        munmap(mapping, *bytes);
-    return status;
-}
-
-static tenon_status map_path(call *c, const char *path, const void **data, size_t *bytes)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO must not block */
-    if (fd < 0)
-        return cannot(c, "open", path);
-    tenon_status status = map_descriptor(c, fd, path, data, bytes);
-    close(fd);
-    return status;
+    *data = model->files[index].contents.data;
+    *bytes = model->files[index].contents.bytes;
+    return TENON_OK;
 }
 
 /* Writes the folder of a path with its links resolved, and a final slash. */
@@ -100,11 +64,11 @@ tenon_status host_map_file(tenon_call *public, const char *relative_path, const 
     char joined[2 * PATH_MAX + 2];
     char real[PATH_MAX];
     if (!real_folder(c->model->path, folder))
-        return cannot(c, "find the folder of", c->model->path);
+        return fail_on_file(c, "find the folder of", c->model->path);
     snprintf(joined, sizeof joined, "%s%s", folder, relative_path);
     bool climbs = relative_path[0] == '/' || strstr(joined, "/../");
     if (!climbs && !realpath(joined, real))
-        return cannot(c, "open", joined);
+        return fail_on_file(c, "open", joined);
     /* A download cache links a model and its weights into one other folder; that is the model's folder too.
      */
     bool inside =
@@ -113,22 +77,29 @@ tenon_status host_map_file(tenon_call *public, const char *relative_path, const 
     if (!inside)
         return FAIL(c, TENON_ERROR_MODEL, NULL, "the model names the file '%s', which is outside its folder",
                     relative_path);
-    TENON_TRY(map_path(c, real, data, bytes));
+    TENON_TRY(read_file(c, real, data, bytes));
     const char *instead = impostor_of_weights(*data, *bytes);
     if (instead)
         return FAIL(c, TENON_ERROR_MODEL, NULL, "the model's file '%s' is %s", relative_path, instead);
     return TENON_OK;
 }
 
-const source_bytes *source_holding(const tenon_model *model, const void *data, size_t bytes)
+static bool holds(const void *start, size_t length, const void *data, size_t bytes)
 {
-    for (uint32_t i = model->source_count; i--;) { /* an importer reads what it has just mapped */
-        const source_bytes *source = &model->sources[i];
-        uintptr_t offset = (uintptr_t)data - (uintptr_t)source->data;
-        if (offset <= source->bytes && bytes <= source->bytes - offset)
-            return source;
+    uintptr_t offset = (uintptr_t)data - (uintptr_t)start;
+    return offset <= length && bytes <= length - offset;
+}
+
+bool source_lends(const tenon_model *model, const void *data, size_t bytes)
+{
+    if (model->extents) {
+        const extent *found = extent_holding(model, data, bytes);
+        return found && found->references;
     }
-    return NULL;
+    for (uint32_t i = model->file_count; i--;) /* an importer reads what it has just asked for */
+        if (holds(model->files[i].contents.data, model->files[i].contents.bytes, data, bytes))
+            return true;
+    return model->given && holds(model->given, model->given_bytes, data, bytes);
 }
 
 static tenon_status run_importer(call *c, const tenon_source *source)
@@ -169,18 +140,43 @@ static tenon_status run_importer(call *c, const tenon_source *source)
     return status;
 }
 
+/* Each snapshot is one version of its file. Several belong together only if none has changed since, and a
+ * file that did not import may have been one that was half written. */
+static tenon_status check_versions(call *c, tenon_status imported)
+{
+    const tenon_model *model = c->model;
+    if (imported == TENON_OK && model->file_count < 2)
+        return TENON_OK;
+    for (uint32_t i = 0; i < model->file_count; i++) {
+        const source_file *file = &model->files[i];
+        struct stat now;
+        bool is_there = stat(file->path, &now) == 0;
+        if (!is_there && imported == TENON_OK)
+            return fail_on_file(c, "check", file->path);
+        if (is_there && !snapshot_is_current(&file->contents, &now)) {
+            call_forget(c);
+            return fail_as_changed(c, file->path);
+        }
+    }
+    return imported;
+}
+
 tenon_status source_import(call *c, const void *data, size_t bytes)
 {
-    tenon_source source = {sizeof source, data, bytes, c->model->path};
-    if (source.path)
-        TENON_TRY(map_path(c, source.path, &source.data, &source.bytes));
-    else if (bytes > MOST_FILE_BYTES)
-        return FAIL(c, TENON_ERROR_LIMIT, NULL, "the data is larger than %llu GiB", MOST_FILE_BYTES >> 30);
-    else
-        TENON_TRY(add_source(c, (source_bytes){.data = data, .bytes = bytes}));
+    tenon_model *model = c->model;
+    tenon_source source = {sizeof source, data, bytes, model->path};
+    if (source.path) {
+        TENON_TRY(read_file(c, source.path, &source.data, &source.bytes));
+    } else if (bytes > MAX_FILE_BYTES) {
+        return FAIL(c, TENON_ERROR_LIMIT, NULL, "the data is larger than %llu GiB", MAX_FILE_BYTES >> 30);
+    } else {
+        model->given = data;
+        model->source_total = model->given_bytes = bytes;
+    }
     TENON_TRY(hooks_mark_source(c, &source));
     c->public.phase = TENON_PHASE_IMPORT;
-    return run_importer(c, &source);
+    TENON_TRY(check_versions(c, run_importer(c, &source)));
+    return source.path ? extents_create(c) : TENON_OK;
 }
 
 static tenon_status copy_borrowed(call *c, graph *g)
@@ -196,23 +192,28 @@ static tenon_status copy_borrowed(call *c, graph *g)
     return TENON_OK;
 }
 
-tenon_status source_release(call *c, bool keep_mappings)
+tenon_status source_keep(call *c)
 {
     tenon_model *model = c->model;
-    if (keep_mappings && !model->path && model->source_count) {
-        model->source_count = 0;
-        return copy_borrowed(c, model->graph);
+    if (!model->given)
+        return TENON_OK;
+    model->given = NULL;
+    return copy_borrowed(c, model->graph);
+}
+
+void source_release(tenon_model *model)
+{
+    tenon_graph *g = model->graph ? &model->graph->public : NULL;
+    for (uint32_t i = 0; g && i < g->tensor_count; i++) {
+        tensor *t = tensor_of(g->tensors[i]);
+        if (t && t->blob && !t->blob->owned)
+            constant_release(t);
     }
-    for (uint32_t i = 0; i < model->source_count; i++) {
-        const source_bytes *source = &model->sources[i];
-        if (source->mapped && keep_mappings)
-            madvise((void *)source->data, source->bytes, MADV_DONTNEED);
-        else if (source->mapped)
-            munmap((void *)source->data, source->bytes);
-    }
-    if (!keep_mappings)
-        model->source_count = 0;
-    if (!keep_mappings && model->graph)
-        model->graph->public.metadata_count = 0;
-    return TENON_OK;
+    if (g)
+        g->metadata_count = 0;
+    while (model->file_count)
+        snapshot_free(&model->files[--model->file_count].contents);
+    free(model->extents);
+    model->extents = NULL;
+    model->given = NULL;
 }

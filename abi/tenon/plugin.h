@@ -422,7 +422,8 @@ struct tenon_host {
     void (*locate)(tenon_call *call, int32_t source_index, const char *source_op, const char *name);
     /* Whether one of the model's backends infers the outputs of the custom operator of this name. */
     bool (*claims_custom)(tenon_call *call, const char *custom_name);
-    /* Maps a regular file inside the model's folder, such as external weights, to be borrowed from. */
+    /* Reads a regular file inside the model's folder, such as external weights, to be borrowed from. Of it, as
+     * of the source, only what constants and metadata borrow outlives the import. */
     tenon_status (*map_file)(tenon_call *call, const char *relative_path, const void **data, size_t *bytes);
     /* Its outputs are left without a producer: give them another, or take their users away. */
     tenon_status (*remove_node)(tenon_call *call, const tenon_node *node);
