@@ -1,6 +1,6 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/abi
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/abi -I$(top_srcdir)
 AM_CFLAGS = -std=c11 -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wvla $(WERROR) \
 	-fvisibility=hidden -pthread
 
@@ -8,7 +8,7 @@ plugindir = $(libdir)/tenon
 PLUGIN_LDFLAGS = -module -avoid-version -shared -Wl,--exclude-libs,ALL
 
 # A suite is a program: its own sources, $(TEST_CPPFLAGS) and $(TEST_LDADD). See tests/support/suite.h.
-TEST_CPPFLAGS = $(AM_CPPFLAGS) $(CUNIT_CFLAGS) -I$(top_srcdir) \
+TEST_CPPFLAGS = $(AM_CPPFLAGS) $(CUNIT_CFLAGS) \
 	-DSOURCE_DIR='"$(abs_top_srcdir)"' -DBUILD_DIR='"$(abs_top_builddir)"'
 TEST_LDADD = tests/libsupport.la libtenon.la $(CUNIT_LIBS) -lm
 TEST_PLUGIN_LDFLAGS = $(PLUGIN_LDFLAGS) -rpath $(abs_builddir)
@@ -32,6 +32,7 @@ default_backends =
 include abi/local.mk
 include config/local.mk
 include core/local.mk
+include plugins/common/local.mk
 include plugins/tflite/local.mk
 include plugins/onnx/local.mk
 include plugins/pte/local.mk

@@ -60,6 +60,22 @@ static allocator *resolve(tenon_runtime *runtime, const plugin *user, const char
     return found ? found : find_first_of(runtime, runtime_find_plugin(runtime, name), false);
 }
 
+bool allocators_offered_by(tenon_runtime *runtime, const plugin *owner)
+{
+    allocator *item;
+    EACH_ALLOCATOR (item, runtime)
+        if (item->owner == owner)
+            return true;
+    return false;
+}
+
+const plugin *allocator_supplier_of(tenon_runtime *runtime, const plugin *user)
+{
+    const char *name = user->core_values[PLUGIN_ALLOCATOR].text;
+    const allocator *item = *name ? resolve(runtime, user, name) : NULL;
+    return item ? item->owner : NULL;
+}
+
 static void full_name(char name[MOST_NAME_BYTES], const call *c, const plugin *owner, const char *given)
 {
     if (owner == &c->runtime->application)
@@ -130,8 +146,9 @@ static void destroy(call *c, allocator *item)
         call side;
         tenon_failure record;
         begin_side_call(&side, c, &record);
-        end_side_call(&side, c,
-                      INVOKE(&side, item->owner, item->table.destroy(item->table.self, &side.public)));
+        end_side_call(
+            &side, c,
+            INVOKE_RELEASE(&side, item->owner, item->table.destroy(item->table.self, &side.public)));
     }
     free(item);
 }
@@ -281,7 +298,7 @@ tenon_status block_free(call *c, block *freed)
     tenon_failure record;
     begin_side_call(&side, c, &record);
     tenon_status status =
-        INVOKE(&side, from->owner, from->table.free(from->table.self, &side.public, &freed->public));
+        INVOKE_RELEASE(&side, from->owner, from->table.free(from->table.self, &side.public, &freed->public));
     end_side_call(&side, c, status);
     ledger_refund(c->runtime, freed->charged, freed->public.bytes);
     free(freed);
@@ -309,14 +326,14 @@ tenon_status tenon_allocator_register(tenon_runtime *runtime, const tenon_alloca
                                       tenon_failure *why)
 {
     call c;
-    call_begin(&c, runtime, TENON_PHASE_CONFIGURE, why);
+    call_begin_in_runtime(&c, runtime, TENON_PHASE_CONFIGURE, why);
     return call_settle(&c, add(&c, &runtime->application, table));
 }
 
 tenon_status tenon_allocator_unregister(tenon_runtime *runtime, const char *name, tenon_failure *why)
 {
     call c;
-    call_begin(&c, runtime, TENON_PHASE_TEARDOWN, why);
+    call_begin_in_runtime(&c, runtime, TENON_PHASE_TEARDOWN, why);
     call_settle(&c, withdraw(&c, &runtime->application, name));
     return c.result;
 }
@@ -324,6 +341,7 @@ tenon_status tenon_allocator_unregister(tenon_runtime *runtime, const char *name
 void tenon_runtime_list_allocators(tenon_runtime *runtime, const char *plugin_name, tenon_line_fn *each,
                                    void *self)
 {
+    fork_notice(runtime);
     const plugin *owner = plugin_name ? runtime_find_plugin(runtime, plugin_name) : NULL;
     /* One at a time, so that the callback runs without the lock. */
     for (size_t wanted = 0;; wanted++) {

@@ -2,7 +2,7 @@
 #ifndef TENON_CORE_ALLOCATOR_H
 #define TENON_CORE_ALLOCATOR_H
 
-#include "core/runtime.h"
+#include "core/fork.h"
 
 typedef struct allocator {
     list link;
@@ -31,6 +31,11 @@ void allocators_destroy(call *c, const plugin *owner);
 tenon_status allocator_hold(call *c, const plugin *user, const char *name, bool host_visible,
                             allocator **found);
 void allocator_drop(call *c, allocator *held);
+
+/* These two are for a caller that has the runtime to itself. */
+bool allocators_offered_by(tenon_runtime *runtime, const plugin *owner);
+/* The owner of the allocator that the user's `allocator` key names, or NULL. */
+const plugin *allocator_supplier_of(tenon_runtime *runtime, const plugin *user);
 
 tenon_status block_allocate_from(call *c, allocator *held, plugin *charged, size_t bytes, block **result);
 tenon_status block_allocate(call *c, plugin *user, const char *allocator_name, size_t bytes, block **result);

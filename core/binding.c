@@ -75,6 +75,7 @@ static tenon_status check_buffer(call *c, const tenon_port *port, uint32_t slot_
     const tenon_tensor *t = port->tensor;
     tenon_span span = {buffer->span.block, buffer->span.offset, t->bytes};
     bool is_output = slot_index >= tenon_session_graph(c->session)->input_count;
+    TENON_TRY(buffer_check_after_fork(c, buffer));
     if (buffer->span.bytes < t->bytes)
         return FAIL(c, TENON_ERROR_ARGUMENT, NULL, "'%s' (%s) needs %zu bytes, but the buffer has %zu",
                     port->name, describe(t->type, &t->shape).text, t->bytes, buffer->span.bytes);
@@ -116,7 +117,8 @@ tenon_status tenon_session_bind_input(tenon_session *session, uint32_t index, te
 {
     call c;
     call_begin_in_session(&c, session, TENON_PHASE_RUN, why);
-    return call_settle(&c, bind(&c, true, index, buffer));
+    TENON_TRY(session_enter(&c));
+    return session_leave(&c, bind(&c, true, index, buffer));
 }
 
 tenon_status tenon_session_bind_output(tenon_session *session, uint32_t index, tenon_buffer *buffer,
@@ -124,7 +126,8 @@ tenon_status tenon_session_bind_output(tenon_session *session, uint32_t index, t
 {
     call c;
     call_begin_in_session(&c, session, TENON_PHASE_RUN, why);
-    return call_settle(&c, bind(&c, false, index, buffer));
+    TENON_TRY(session_enter(&c));
+    return session_leave(&c, bind(&c, false, index, buffer));
 }
 
 tenon_status tenon_session_output_buffer(tenon_session *session, uint32_t index, tenon_buffer **result,
@@ -135,11 +138,12 @@ tenon_status tenon_session_output_buffer(tenon_session *session, uint32_t index,
     const tenon_port *port;
     uint32_t at;
     *result = NULL;
+    TENON_TRY(session_enter(&c));
     if (find_port(&c, false, index, &port, &at) != TENON_OK)
-        return call_settle(&c, TENON_ERROR_ARGUMENT);
+        return session_leave(&c, TENON_ERROR_ARGUMENT);
     tenon_buffer *whole =
         session->bound[at] ? session->bound[at] : session->arenas[session->plan->slots[at].arena];
-    return buffer_part(&c, whole, &session->spans[at], result);
+    return session_leave(&c, buffer_part(&c, whole, &session->spans[at], result));
 }
 
 void *tenon_session_input(tenon_session *session, uint32_t index)
@@ -175,5 +179,6 @@ tenon_status tenon_session_set_input(tenon_session *session, uint32_t index, ten
 {
     call c;
     call_begin_in_session(&c, session, TENON_PHASE_RUN, why);
-    return call_settle(&c, set_input(&c, index, type, shape, data));
+    TENON_TRY(session_enter(&c));
+    return session_leave(&c, set_input(&c, index, type, shape, data));
 }

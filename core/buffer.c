@@ -66,7 +66,7 @@ tenon_status tenon_buffer_allocate(tenon_runtime *runtime, const char *allocator
                                    tenon_buffer **result, tenon_failure *why)
 {
     call c;
-    call_begin(&c, runtime, TENON_PHASE_RUN, why);
+    call_begin_in_runtime(&c, runtime, TENON_PHASE_RUN, why);
     return buffer_allocate(&c, NULL, allocator_name, bytes, result);
 }
 
@@ -82,7 +82,7 @@ tenon_status tenon_buffer_wrap(tenon_runtime *runtime, void *data, size_t bytes,
                                tenon_failure *why)
 {
     call c;
-    call_begin(&c, runtime, TENON_PHASE_RUN, why);
+    call_begin_in_runtime(&c, runtime, TENON_PHASE_RUN, why);
     tenon_buffer *buffer = create(&c);
     return deliver(&c, buffer ? adopt(&c, buffer, data, bytes) : TENON_ERROR_MEMORY, buffer, result);
 }
@@ -100,7 +100,7 @@ static bool sync_access(int fd, uint64_t flags)
 static tenon_status map_shared(call *c, tenon_buffer *buffer, int given, size_t bytes)
 {
     struct stat file;
-    int fd = buffer->foreign.fd = fcntl(given, F_DUPFD_CLOEXEC, 0);
+    int fd = buffer->foreign.fd = fcntl(given, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (fd < 0 || fstat(fd, &file) != 0)
         return FAIL(c, TENON_ERROR_IO, NULL, "cannot use descriptor %d: %s", given, strerror(errno));
     /* A file can be mapped past its end, to fault later. A dma-buf refuses that itself. */
@@ -121,7 +121,7 @@ tenon_status tenon_buffer_import(tenon_runtime *runtime, int fd, size_t bytes, t
                                  tenon_failure *why)
 {
     call c;
-    call_begin(&c, runtime, TENON_PHASE_RUN, why);
+    call_begin_in_runtime(&c, runtime, TENON_PHASE_RUN, why);
     tenon_buffer *buffer = create(&c);
     return deliver(&c, buffer ? map_shared(&c, buffer, fd, bytes) : TENON_ERROR_MEMORY, buffer, result);
 }
@@ -134,6 +134,12 @@ tenon_status buffer_sync(call *c, const tenon_buffer *buffer, bool is_start, boo
     if (!buffer->is_dma_buf || sync_access(buffer->foreign.fd, flags))
         return TENON_OK;
     return FAIL(c, TENON_ERROR_DEVICE, NULL, "cannot synchronise a dma-buf: %s", strerror(errno));
+}
+
+tenon_status buffer_check_after_fork(call *c, const tenon_buffer *buffer)
+{
+    const block *held = !buffer ? NULL : buffer->whole ? buffer->whole->block : buffer->block;
+    return held && held->from->owner->left_behind ? fail_as_left_behind(c, held->from->owner) : TENON_OK;
 }
 
 void *tenon_buffer_data(const tenon_buffer *buffer)
@@ -173,7 +179,7 @@ void buffer_drop(call *c, tenon_buffer *buffer)
 tenon_status tenon_buffer_release(tenon_buffer *buffer, tenon_failure *why)
 {
     call c;
-    call_begin(&c, buffer ? buffer->runtime : NULL, TENON_PHASE_TEARDOWN, why);
+    call_begin_in_runtime(&c, buffer ? buffer->runtime : NULL, TENON_PHASE_TEARDOWN, why);
     buffer_drop(&c, buffer);
     return c.result;
 }

@@ -20,6 +20,8 @@ tenon_status buffer_allocate(call *c, plugin *user, const char *allocator_name, 
 tenon_status buffer_part(call *c, tenon_buffer *whole, const tenon_span *span, tenon_buffer **result);
 /* Brackets the processor's access to a dma-buf, so that caches agree with the device that fills it. */
 tenon_status buffer_sync(call *c, const tenon_buffer *buffer, bool is_start, bool is_written);
+/* Fails if its allocator stayed with the parent process. Accepts NULL. */
+tenon_status buffer_check_after_fork(call *c, const tenon_buffer *buffer);
 void buffer_drop(call *c, tenon_buffer *buffer); /* accepts NULL */
 
 #endif

@@ -121,6 +121,14 @@ tenon_status call_leave(call *c, tenon_status status)
     return status;
 }
 
+tenon_status fail_as_left_behind(call *c, const plugin *who)
+{
+    return FAIL(
+        c, TENON_ERROR_DEVICE, NULL,
+        "'%s' cannot be used in the child of a fork(): %.1024s. Create the runtime in the child instead",
+        who->info.name, who->failure.message);
+}
+
 void call_forget(call *c)
 {
     c->failure.status = TENON_OK;

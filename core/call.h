@@ -66,12 +66,19 @@ static inline call *call_of(tenon_call *public)
 
 #define FAIL(c, status, node, ...) tenon_fail(&(c)->public, status, node, __VA_ARGS__)
 
-/* Runs `expression`, a call into the plugin, and yields its checked status. */
-#define INVOKE(c, plugin, expression) (call_enter(c, plugin), call_leave(c, expression))
+/* Runs `expression`, a call into the plugin, and yields its checked status. It fails instead if the plugin
+ * stayed with the parent process. */
+#define INVOKE(c, plugin, expression)                                                                        \
+    (call_enter(c, plugin),                                                                                  \
+     call_leave(c, (plugin)->left_behind ? fail_as_left_behind(c, plugin) : (expression)))
+/* The same for a call that frees something, which is then the parent's to free. */
+#define INVOKE_RELEASE(c, plugin, expression)                                                                \
+    ((plugin)->left_behind ? TENON_OK : INVOKE(c, plugin, expression))
 
 void call_begin(call *c, tenon_runtime *runtime, tenon_phase phase, tenon_failure *why);
 void call_enter(call *c, struct plugin *who);
 tenon_status call_leave(call *c, tenon_status status);
+tenon_status fail_as_left_behind(call *c, const struct plugin *who);
 /* The plugin that is running, or else the one that is blamed, or NULL. */
 struct plugin *call_plugin(const call *c);
 

@@ -96,6 +96,7 @@ tenon_status partition_compile(call *c, uint32_t first, uint32_t end, uint32_t b
     TENON_TRY(find_boundary(c, &part->public, first, end));
 
     TENON_TRY(partition_call_compile(c, part));
+    TENON_TRY(is_last_resort ? TENON_OK : partition_try_out(c, part));
     for (uint32_t i = first; i < end; i++) {
         release_constants(p->nodes[i]);
         p->node_infos[i].partition = p->partition_count;
@@ -110,8 +111,8 @@ void backends_end_graph(call *c)
     for (uint32_t i = 0; i < c->model->backend_count; i++) {
         plugin *who = c->model->backends[i];
         if (who->backend.end_graph)
-            INVOKE(c, who,
-                   (who->backend.end_graph(who->backend.self, &c->public, &c->graph->public), TENON_OK));
+            INVOKE_RELEASE(
+                c, who, (who->backend.end_graph(who->backend.self, &c->public, &c->graph->public), TENON_OK));
     }
 }
 
@@ -121,7 +122,8 @@ void partition_destroy(call *c, partition *part)
     if (part->successor)
         partition_destroy(c, part->successor);
     if (backend->release_executable)
-        call_settle(c, INVOKE(c, part->who,
-                              backend->release_executable(backend->self, &c->public, part->executable)));
+        call_settle(c,
+                    INVOKE_RELEASE(c, part->who,
+                                   backend->release_executable(backend->self, &c->public, part->executable)));
     weights_release(c, part);
 }

@@ -31,13 +31,19 @@ static tenon_scene scene_of(const call *c, const tenon_node *node)
     return scene;
 }
 
-void hooks_init(hooks *all)
+void hooks_renew_lock(hooks *all)
 {
     pthread_mutexattr_t kind;
     pthread_mutexattr_init(&kind);
     pthread_mutexattr_settype(&kind, PTHREAD_MUTEX_RECURSIVE);
     pthread_mutex_init(&all->lock, &kind);
     pthread_mutexattr_destroy(&kind);
+    all->dispatching = false;
+}
+
+void hooks_init(hooks *all)
+{
+    hooks_renew_lock(all);
     all->queueing = true;
 }
 

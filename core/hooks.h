@@ -27,6 +27,8 @@ typedef struct hooks {
 } hooks;
 
 void hooks_init(hooks *all);
+/* For the child of a fork, where the thread that held it may be gone. */
+void hooks_renew_lock(hooks *all);
 void hooks_destroy(hooks *all);
 tenon_status hooks_add(call *c, const tenon_hook *given, const struct plugin *owner);
 /* Lets an opened plugin's hooks hear, starting with the records that waited. */

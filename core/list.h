@@ -1,7 +1,8 @@
-/* Circular intrusive lists. */
+/* Circular intrusive lists. The `next` links are whole at every moment, which list_repair() relies on. */
 #ifndef TENON_CORE_LIST_H
 #define TENON_CORE_LIST_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -27,6 +28,7 @@ static inline void list_append(list *head, list *item)
 {
     item->previous = head->previous;
     item->next = head;
+    atomic_signal_fence(memory_order_seq_cst);
     head->previous->next = item;
     head->previous = item;
 }
@@ -35,7 +37,18 @@ static inline void list_remove(list *item)
 {
     item->previous->next = item->next;
     item->next->previous = item->previous;
+    atomic_signal_fence(memory_order_seq_cst);
     list_init(item);
+}
+
+/* For a list that another thread was changing when the process forked. */
+static inline void list_repair(list *head)
+{
+    list *at = head;
+    do {
+        at->next->previous = at;
+        at = at->next;
+    } while (at != head);
 }
 
 #endif

@@ -137,7 +137,7 @@ static tenon_status open_plugin(call *c, plugin *who)
 static void destroy_backend(call *c, plugin *who)
 {
     if (who->backend.destroy)
-        call_settle(c, INVOKE(c, who, who->backend.destroy(who->backend.self, &c->public)));
+        call_settle(c, INVOKE_RELEASE(c, who, who->backend.destroy(who->backend.self, &c->public)));
     who->backend = (tenon_backend){0};
 }
 
@@ -153,14 +153,15 @@ static void unload(call *c, plugin *who, bool was_open)
     who->info.importer = NULL;
     who->info.backend = NULL;
     if (was_open && who->descriptor.close)
-        call_settle(c, INVOKE(c, who, who->descriptor.close(&c->public, who->state)));
+        call_settle(c, INVOKE_RELEASE(c, who, who->descriptor.close(&c->public, who->state)));
     const tenon_isolator *by = who->isolated_by;
     if (by)
-        call_settle(c, INVOKE(c, who, by->unload(by->self, &c->public, who->state)));
-    ledger_reclaim_blocks(c, who, was_open);
-    ledger_reclaim_heap(c, who, was_open);
+        call_settle(c, INVOKE_RELEASE(c, who, by->unload(by->self, &c->public, who->state)));
+    ledger_reclaim_blocks(c, who, was_open && !who->left_behind);
+    ledger_reclaim_heap(c, who, was_open && !who->left_behind);
     c->blamed = who;
-    if (who->library && dlclose(who->library) != 0)
+    /* The destructors of a library that was left behind would act on what is the parent's. */
+    if (who->library && !who->left_behind && dlclose(who->library) != 0)
         call_settle(c,
                     FAIL(c, TENON_ERROR_PLUGIN, NULL, "cannot unload %s: %s", who->info.library, dlerror()));
     c->blamed = NULL;
@@ -209,7 +210,7 @@ void plugins_close(call *c)
         /* A hook might still use the blocks that its plugin leaked. */
         if (!list_is_empty(&all[i]->blocks))
             hooks_withdraw(&runtime->hooks, all[i]);
-        ledger_reclaim_blocks(c, all[i], true);
+        ledger_reclaim_blocks(c, all[i], !all[i]->left_behind);
     }
     ledger_reclaim_blocks(c, &runtime->application, true);
     allocators_destroy(c, &runtime->application);

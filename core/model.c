@@ -64,7 +64,7 @@ tenon_status tenon_model_load(tenon_runtime *runtime, const tenon_model_options 
     tenon_model_options options;
     copy_sized(&options, sizeof options, given);
     call c;
-    call_begin(&c, runtime, TENON_PHASE_LOAD, why);
+    call_begin_in_runtime(&c, runtime, TENON_PHASE_LOAD, why);
     *result = NULL;
     tenon_model *model = c.model = core_calloc(&c, 1, sizeof *model);
     if (!model)
@@ -74,6 +74,9 @@ tenon_status tenon_model_load(tenon_runtime *runtime, const tenon_model_options 
     tenon_runtime_retain(runtime);
     pthread_mutex_init(&model->lock, NULL);
     list_init(&model->plans);
+    pthread_mutex_lock(&runtime->lock);
+    list_append(&runtime->loaded_models, &model->link);
+    pthread_mutex_unlock(&runtime->lock);
     tenon_status status = call_settle(&c, load(&c, &options));
     if (status == TENON_OK)
         *result = model;
@@ -99,6 +102,9 @@ void model_drop(call *c, tenon_model *model)
     if (atomic_fetch_sub(&model->references, 1) != 1)
         return;
     tenon_runtime *runtime = model->runtime;
+    pthread_mutex_lock(&runtime->lock);
+    list_remove(&model->link);
+    pthread_mutex_unlock(&runtime->lock);
     c->public.phase = TENON_PHASE_TEARDOWN;
     c->model = model;
     c->notes = NULL;
@@ -118,7 +124,7 @@ void model_drop(call *c, tenon_model *model)
 tenon_status tenon_model_release(tenon_model *model, tenon_failure *why)
 {
     call c;
-    call_begin(&c, model ? model->runtime : NULL, TENON_PHASE_TEARDOWN, why);
+    call_begin_in_runtime(&c, model ? model->runtime : NULL, TENON_PHASE_TEARDOWN, why);
     if (model)
         model_drop(&c, model);
     return c.result;

@@ -15,6 +15,7 @@ typedef struct source_file {
 struct tenon_model {
     atomic_uint references;
     tenon_runtime *runtime;
+    list link; /* in the runtime's loaded_models */
     pool memory;
     const char *path;  /* NULL if it came from memory */
     const char *name;  /* in the configuration, or NULL */
@@ -33,7 +34,7 @@ struct tenon_model {
     size_t given_bytes;
     uint64_t source_total; /* bytes; stays when they are released */
 
-    graph *graph;          /* with fixed shapes, that of its one plan */
+    graph *graph; /* with fixed shapes, that of its one plan */
     bool has_free_dims;
     notes notes;
 

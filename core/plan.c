@@ -176,8 +176,11 @@ tenon_status plan_acquire(call *c, const tenon_shape *shapes, plan **result)
             return status;
         }
     }
-    list_remove(&p->link);
-    list_append(plans, &p->link);
+    /* A model of fixed shape could not build its plan again, so a fork must never find it off the list. */
+    if (plans->previous != &p->link) {
+        list_remove(&p->link);
+        list_append(plans, &p->link);
+    }
     p->session_count++;
     *result = p;
     return TENON_OK;

@@ -68,6 +68,10 @@ void partition_destroy(call *c, partition *part);
 void host_constants_done(tenon_call *public, const tenon_node *node);
 void host_need_scratch(tenon_call *public, size_t bytes);
 
+/* trial.c: prepares and binds a partition that has just compiled. If that fails, it destroys the partition.
+ */
+tenon_status partition_try_out(call *c, partition *part);
+
 /* weights.c */
 tenon_status host_weights(tenon_call *public, const char *allocator_name, const void *key, size_t key_bytes,
                           size_t bytes, const tenon_block **result, bool *fresh);

@@ -139,7 +139,7 @@ static tenon_status recover_step(call *c, step *s, bool *was_reset)
             status = fall_back(c, s);
         if (health != TENON_HEALTH_INTACT && (status == TENON_OK || s->part->who != who) && !*was_reset) {
             *was_reset = true;
-            tenon_session_reset(c->session);
+            session_reset_state(c->session);
             tenon_report(&c->public, TENON_SEVERITY_WARNING, TENON_ERROR_DEVICE, NULL,
                          "'%s' was %s, and the session's state is reset", who->info.name,
                          has_retired ? "replaced" : "restarted");

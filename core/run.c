@@ -123,6 +123,7 @@ tenon_status tenon_session_run(tenon_session *session, tenon_failure *why)
 {
     call c;
     call_begin_in_session(&c, session, TENON_PHASE_RUN, why);
+    TENON_TRY(session_enter(&c));
     run r = {.deadline = after(session->deadline_ns)};
     c.run = &r;
     session->timing_count = 0;
@@ -131,7 +132,7 @@ tenon_status tenon_session_run(tenon_session *session, tenon_failure *why)
     if (c.result == TENON_OK)
         call_settle(&c, execute_all(&c));
     sync_bound_buffers(&c, false);
-    return c.result;
+    return session_leave(&c, c.result);
 }
 
 static void fill_with_real_zeros(void *data, const tenon_tensor *state)
@@ -148,7 +149,7 @@ static void fill_with_real_zeros(void *data, const tenon_tensor *state)
     }
 }
 
-void tenon_session_reset(tenon_session *session)
+void session_reset_state(tenon_session *session)
 {
     const plan *p = session->plan;
     for (uint32_t i = 0; i < p->slot_count; i++) {
@@ -160,6 +161,16 @@ void tenon_session_reset(tenon_session *session)
         else
             fill_with_real_zeros(tenon_span_data(&session->spans[i]), state);
     }
+}
+
+void tenon_session_reset(tenon_session *session)
+{
+    call c;
+    call_begin_in_session(&c, session, TENON_PHASE_RUN, NULL);
+    if (session_enter(&c) != TENON_OK)
+        return;
+    session_reset_state(session);
+    session_leave(&c, TENON_OK);
 }
 
 void tenon_session_cancel(tenon_session *session)

@@ -31,6 +31,7 @@ static tenon_status start(call *c, const tenon_runtime_options *options)
     tenon_runtime *runtime = c->runtime;
     for (uint32_t i = 0; i < options->hook_count; i++)
         TENON_TRY(hooks_add(c, application_hook(options, i), NULL));
+    TENON_TRY(fork_watch(c));
     TENON_TRY(allocators_init(c));
     TENON_TRY(configure_runtime(c, options));
     /* All are tried, so that every mistake is reported, and to the plugins' hooks too. The isolated
@@ -71,6 +72,7 @@ tenon_status tenon_runtime_create(const tenon_runtime_options *given, tenon_runt
     atomic_init(&runtime->references, 1);
     pthread_mutex_init(&runtime->lock, NULL);
     list_init(&runtime->allocators);
+    list_init(&runtime->loaded_models);
     ledger_init(&runtime->application, "application");
     hooks_init(&runtime->hooks);
     tenon_status status = call_settle(&c, start(&c, &options));
@@ -94,6 +96,7 @@ void runtime_drop(call *c, tenon_runtime *runtime)
     plugins_close(c);
     hooks_destroy(&runtime->hooks);
     pthread_mutex_destroy(&runtime->lock);
+    fork_unwatch(runtime);
     settings_free(&runtime->settings);
     pool_free(&runtime->memory);
     free(runtime);
@@ -103,7 +106,7 @@ void runtime_drop(call *c, tenon_runtime *runtime)
 tenon_status tenon_runtime_release(tenon_runtime *runtime, tenon_failure *why)
 {
     call c;
-    call_begin(&c, runtime, TENON_PHASE_TEARDOWN, why);
+    call_begin_in_runtime(&c, runtime, TENON_PHASE_TEARDOWN, why);
     if (runtime)
         runtime_drop(&c, runtime);
     return c.result;
@@ -123,7 +126,7 @@ tenon_status tenon_runtime_list_devices(tenon_runtime *runtime, const char *name
                                         void *self, tenon_failure *why)
 {
     call c;
-    call_begin(&c, runtime, TENON_PHASE_LOAD, why);
+    call_begin_in_runtime(&c, runtime, TENON_PHASE_LOAD, why);
     plugin *who = runtime_find_plugin(runtime, name);
     if (!who)
         return call_settle(&c, FAIL(&c, TENON_ERROR_ARGUMENT, NULL, "there is no plugin named '%s'", name));

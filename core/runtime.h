@@ -22,7 +22,7 @@ typedef enum fallback_policy { FALLBACK_ALLOW, FALLBACK_WARN, FALLBACK_DENY } fa
 
 typedef struct plugin {
     tenon_plugin_info info;
-    tenon_failure failure; /* why it did not load */
+    tenon_failure failure; /* why it did not load, or was left behind */
     tenon_value core_values[PLUGIN_KEYS];
     tenon_plugin_entry_fn *entry; /* set from the start for a built-in one */
     void *library;
@@ -32,6 +32,7 @@ typedef struct plugin {
     void *state;
     bool opening;
     bool open;
+    bool left_behind; /* with the parent process; see fork.h */
 
     /* What it registered, apart from allocators and hooks, which the runtime lists under their owner. */
     tenon_importer *importers;
@@ -69,8 +70,12 @@ struct tenon_runtime {
     uint32_t plugin_count;
     plugin application; /* owns the application's allocators, and whatever they allocate */
 
-    pthread_mutex_t lock; /* the allocator registry and the ledgers; never held across a call into a plugin */
+    atomic_int *owner;   /* the id of the process that may use it as it is */
+    uint32_t fork_count; /* between the process that created it and this one */
+
+    pthread_mutex_t lock; /* these lists and the ledgers; never held across a call into a plugin */
     list allocators;
+    list loaded_models;
     hooks hooks;
 };
 

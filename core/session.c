@@ -9,6 +9,46 @@ tenon_span session_own_span(const tenon_session *session, uint32_t slot_index)
     return (tenon_span){session->arenas[s->arena]->span.block, s->offset, s->tensor->bytes};
 }
 
+static bool was_busy_at_fork(const tenon_session *session)
+{
+    return session->busy && session->busy != session->model->runtime->fork_count + 1;
+}
+
+/* Even the partitions of other backends must not run, since they may write to memory that is the parent's. */
+static tenon_status check_after_fork(call *c)
+{
+    const tenon_session *session = c->session;
+    const tenon_graph *g = tenon_session_graph(session);
+    if (was_busy_at_fork(session))
+        return FAIL(c, TENON_ERROR_ARGUMENT, NULL,
+                    "another thread was using the session at the time of the fork(); make a new one");
+    for (uint32_t i = 0; i < session->plan->partition_count; i++)
+        if (session->steps[i].part->who->left_behind)
+            return fail_as_left_behind(c, session->steps[i].part->who);
+    for (uint32_t i = 0; i < c->model->backend_count; i++)
+        TENON_TRY(buffer_check_after_fork(c, session->arenas[i]));
+    for (uint32_t i = 0; i < g->input_count + g->output_count; i++)
+        TENON_TRY(buffer_check_after_fork(c, session->bound[i]));
+    return TENON_OK;
+}
+
+tenon_status session_enter(call *c)
+{
+    if (c->runtime->fork_count)
+        TENON_TRY(call_settle(c, check_after_fork(c)));
+    c->session->busy = c->runtime->fork_count + 1;
+    atomic_signal_fence(memory_order_seq_cst);
+    return TENON_OK;
+}
+
+tenon_status session_leave(call *c, tenon_status status)
+{
+    status = call_settle(c, status);
+    atomic_signal_fence(memory_order_seq_cst);
+    c->session->busy = 0;
+    return status;
+}
+
 static tenon_status place_buffers(call *c)
 {
     tenon_session *session = c->session;
@@ -23,7 +63,7 @@ static tenon_status place_buffers(call *c)
         session->spans[i] = session_own_span(session, i);
     for (uint32_t i = 0; i < p->graph->public.input_count; i++)
         memset(tenon_span_data(&session->spans[i]), 0, session->spans[i].bytes);
-    tenon_session_reset(session);
+    session_reset_state(session);
     return TENON_OK;
 }
 
@@ -100,7 +140,7 @@ static tenon_status place_scratch(call *c)
     }
 }
 
-static tenon_status prepare_instance(call *c, step *s, partition *part)
+tenon_status step_prepare(call *c, step *s, partition *part)
 {
     const tenon_backend *backend = &part->who->backend;
     s->part = part;
@@ -115,12 +155,13 @@ static tenon_status prepare_instance(call *c, step *s, partition *part)
     return status;
 }
 
-static void release_instance(call *c, const step *s)
+void step_release(call *c, const step *s)
 {
     plugin *who = s->part->who;
     if (who->backend.prepare && who->backend.release_instance)
         call_settle(
-            c, INVOKE(c, who, who->backend.release_instance(who->backend.self, &c->public, s->instance)));
+            c, INVOKE_RELEASE(c, who,
+                              who->backend.release_instance(who->backend.self, &c->public, s->instance)));
 }
 
 static tenon_status prepare_step(call *c, partition *part, step *s)
@@ -130,7 +171,7 @@ static tenon_status prepare_step(call *c, partition *part, step *s)
     if (!s->spans)
         return TENON_ERROR_MEMORY;
     s->bindings = (tenon_bindings){sizeof s->bindings, false, s->spans, s->spans + part->public.input_count};
-    return prepare_instance(c, s, part);
+    return step_prepare(c, s, part);
 }
 
 static tenon_status add_scratch(call *c, step *s)
@@ -146,9 +187,9 @@ tenon_status session_replace_step(call *c, step *s, partition *part)
 {
     step next = *s;
     next.scratch = NULL;
-    TENON_TRY(prepare_instance(c, &next, part));
+    TENON_TRY(step_prepare(c, &next, part));
     tenon_status status = call_settle(c, part->info.scratch_bytes ? add_scratch(c, &next) : TENON_OK);
-    release_instance(c, status == TENON_OK ? s : &next);
+    step_release(c, status == TENON_OK ? s : &next);
     if (status == TENON_OK)
         *s = next;
     return c->result;
@@ -188,7 +229,7 @@ static void end(call *c)
     c->public.phase = TENON_PHASE_TEARDOWN;
     c->blamed = NULL;
     for (uint32_t i = session->prepared_count; i--;)
-        release_instance(c, &session->steps[i]);
+        step_release(c, &session->steps[i]);
     for (uint32_t i = session->kept_count; i--;)
         block_free(c, session->kept[i].block);
     for (uint32_t i = 0; session->arenas && i < model->backend_count; i++)
@@ -212,7 +253,7 @@ tenon_status tenon_session_create(tenon_model *model, const tenon_shape *shapes,
                                   tenon_failure *why)
 {
     call c;
-    call_begin(&c, model->runtime, TENON_PHASE_COMPILE, why);
+    call_begin_in_runtime(&c, model->runtime, TENON_PHASE_COMPILE, why);
     c.model = model;
     *result = NULL;
     tenon_session *session = c.session = core_calloc(&c, 1, sizeof *session);
@@ -240,7 +281,9 @@ tenon_status tenon_session_release(tenon_session *session, tenon_failure *why)
         return TENON_OK;
     call c;
     call_begin_in_session(&c, session, TENON_PHASE_TEARDOWN, why);
-    end(&c);
+    /* What the other thread had half made or half freed is best left alone. */
+    if (!was_busy_at_fork(session))
+        end(&c);
     return c.result;
 }
 

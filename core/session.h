@@ -35,6 +35,8 @@ struct tenon_session {
     kept_block *kept;
     uint32_t kept_count;
 
+    /* During a call that changes the session, one more than the runtime's fork_count; else 0. */
+    uint32_t busy;
     atomic_bool cancelled;
     uint64_t deadline_ns;
     bool profiling;
@@ -43,7 +45,12 @@ struct tenon_session {
 };
 
 /* session.c */
+/* Brackets a call that changes c->session. Fails if a fork has made the session unusable in this process. */
+tenon_status session_enter(call *c);
+tenon_status session_leave(call *c, tenon_status status);
 tenon_span session_own_span(const tenon_session *session, uint32_t slot_index);
+tenon_status step_prepare(call *c, step *s, partition *part);
+void step_release(call *c, const step *s);
 /* Prepares `part`, with scratch of its own, in place of what the step has. */
 tenon_status session_replace_step(call *c, step *s, partition *part);
 tenon_status host_session_memory(tenon_call *public, const char *allocator_name, const char *key,
@@ -56,6 +63,7 @@ tenon_status session_bind_steps(call *c);
 tenon_status session_recover(call *c);
 
 /* run.c */
+void session_reset_state(tenon_session *session);
 tenon_status host_scratch(tenon_call *public, size_t bytes, tenon_span *span);
 tenon_status host_poll(tenon_call *public);
 void host_time_nodes(tenon_call *public, uint32_t first, uint32_t count, uint64_t nanoseconds);
@@ -63,7 +71,7 @@ void host_time_nodes(tenon_call *public, uint32_t first, uint32_t count, uint64_
 static inline void call_begin_in_session(call *c, tenon_session *session, tenon_phase phase,
                                          tenon_failure *why)
 {
-    call_begin(c, session->model->runtime, phase, why);
+    call_begin_in_runtime(c, session->model->runtime, phase, why);
     c->model = session->model;
     c->graph = session->plan ? session->plan->graph : NULL;
     c->session = session;

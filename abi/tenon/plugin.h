@@ -9,7 +9,8 @@
 TENON_BEGIN_DECLS
 
 #define TENON_ABI_VERSION 1
-#define TENON_ALIGNMENT 64 /* of every block, arena offset and piece of scratch */
+#define TENON_ABI_REVISION 1 /* rises with each release that adds members; release 1.0 does not define it */
+#define TENON_ALIGNMENT 64   /* of every block, arena offset and piece of scratch */
 
 typedef struct tenon_host tenon_host;
 
@@ -270,7 +271,8 @@ typedef struct tenon_backend {
     tenon_status (*compile)(void *self, tenon_call *call, const tenon_partition *partition,
                             void **executable);
     tenon_status (*release_executable)(void *self, tenon_call *call, void *executable);
-    /* Once for each session. If there is no such entry, the instance is the executable. */
+    /* Once for each session, and for a trial one right after `compile` if a later backend could take over. If
+     * there is no such entry, the instance is the executable. */
     tenon_status (*prepare)(void *self, tenon_call *call, void *executable, void **instance);
     tenon_status (*release_instance)(void *self, tenon_call *call, void *instance);
     /* After prepare, and whenever the application binds another buffer. The bindings stay valid until then.
@@ -327,6 +329,11 @@ typedef struct tenon_plugin {
      * frees what it had allocated; `close` is not called. */
     tenon_status (*open)(tenon_call *call, const tenon_setup *setup, void **state);
     tenon_status (*close)(tenon_call *call, void *state); /* after all that it registered is destroyed */
+    /* Revision 1. Once in the child of a fork(), before any other call there and with none running. Other
+     * threads are gone, and may have held the plugin's locks. TENON_OK carries on, with all its objects.
+     * After tenon_decline(), the child never calls the plugin again, and what needs it fails with that
+     * reason. Without this entry, that is the fate of a plugin that has a backend or an allocator. */
+    tenon_status (*after_fork)(tenon_call *call, void *state);
 } tenon_plugin;
 
 /* Has no side effects. Returns its descriptor for a version in the host's range or, having none, for any. */
@@ -422,8 +429,8 @@ struct tenon_host {
     void (*locate)(tenon_call *call, int32_t source_index, const char *source_op, const char *name);
     /* Whether one of the model's backends infers the outputs of the custom operator of this name. */
     bool (*claims_custom)(tenon_call *call, const char *custom_name);
-    /* Reads a regular file inside the model's folder, such as external weights, to be borrowed from. Of it, as
-     * of the source, only what constants and metadata borrow outlives the import. */
+    /* Reads a regular file inside the model's folder, such as external weights, to be borrowed from. Of it,
+     * as of the source, only what constants and metadata borrow outlives the import. */
     tenon_status (*map_file)(tenon_call *call, const char *relative_path, const void **data, size_t *bytes);
     /* Its outputs are left without a producer: give them another, or take their users away. */
     tenon_status (*remove_node)(tenon_call *call, const tenon_node *node);

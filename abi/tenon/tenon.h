@@ -55,7 +55,7 @@ TENON_EXPORT tenon_status tenon_allocator_register(tenon_runtime *runtime, const
 TENON_EXPORT tenon_status tenon_allocator_unregister(tenon_runtime *runtime, const char *name,
                                                      tenon_failure *why);
 
-/* Model. One whose inputs have fixed shapes is compiled as it loads, and needs its source no longer. */
+/* Model. It needs its source only while it loads. One whose inputs have fixed shapes is compiled then. */
 
 enum {
     /* After the passes, every computed tensor becomes a further output, named as the tensor. For debugging.

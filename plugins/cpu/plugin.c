@@ -132,6 +132,12 @@ static tenon_status close_plugin(tenon_call *call, void *state)
     return TENON_OK;
 }
 
+static tenon_status after_fork(tenon_call *call, void *state)
+{
+    cpu_pool_after_fork(call, ((struct cpu_plugin *)state)->pool);
+    return TENON_OK;
+}
+
 const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
 {
     (void)oldest_abi;
@@ -146,6 +152,7 @@ const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
         .option_count = sizeof options / sizeof *options,
         .open = open_plugin,
         .close = close_plugin,
+        .after_fork = after_fork,
     };
     return &plugin;
 }

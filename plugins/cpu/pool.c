@@ -146,6 +146,17 @@ static void *work(void *argument)
     return NULL;
 }
 
+/* Leaves it with no thread but the caller's, and no job. */
+static void clear(struct cpu_pool *pool)
+{
+    *pool = (struct cpu_pool){.threads = pool->threads,
+                              .workers = pool->workers,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .wake = PTHREAD_COND_INITIALIZER,
+                              .started = 1};
+    memset(pool->workers, 0, pool->threads * sizeof *pool->workers);
+}
+
 tenon_status cpu_pool_create(tenon_call *call, size_t threads, struct cpu_pool **pool)
 {
     *pool = NULL;
@@ -158,9 +169,7 @@ tenon_status cpu_pool_create(tenon_call *call, size_t threads, struct cpu_pool *
     char *after = (char *)(made + 1);
     made->workers = (void *)(after + -(uintptr_t)after % CPU_APART);
     made->threads = threads;
-    made->started = 1;
-    made->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    made->wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    clear(made);
     *pool = made;
     return TENON_OK;
 }
@@ -190,6 +199,17 @@ tenon_status cpu_pool_start(tenon_call *call, struct cpu_pool *pool)
         return tenon_fail(call, TENON_ERROR_MEMORY, NULL, "cannot start %zu threads: %s", pool->threads,
                           strerror(error));
     return TENON_OK;
+}
+
+void cpu_pool_after_fork(tenon_call *call, struct cpu_pool *pool)
+{
+    if (!pool)
+        return;
+    bool had_workers = pool->started > 1;
+    clear(pool);
+    if (had_workers && cpu_pool_start(call, pool) != TENON_OK)
+        tenon_report(call, TENON_SEVERITY_WARNING, TENON_ERROR_MEMORY, NULL,
+                     "only %zu of %zu threads could be started after fork()", pool->started, pool->threads);
 }
 
 void cpu_pool_destroy(tenon_call *call, struct cpu_pool *pool)

@@ -40,6 +40,8 @@ struct cpu_job {
  * repeated. */
 tenon_status cpu_pool_create(tenon_call *call, size_t threads, struct cpu_pool **pool);
 tenon_status cpu_pool_start(tenon_call *call, struct cpu_pool *pool);
+/* Replaces the threads that the child of a fork() does not inherit. */
+void cpu_pool_after_fork(tenon_call *call, struct cpu_pool *pool);
 void cpu_pool_destroy(tenon_call *call, struct cpu_pool *pool);
 
 /* Returns NULL if another run has the pool. Every function here accepts NULL for a pool. */

@@ -6,7 +6,7 @@ plugins_dump_dump_la_SOURCES = plugins/dump/dump.h plugins/dump/graph.c plugins/
 	plugins/dump/record.c plugins/dump/sink.c plugins/dump/store.c
 plugins_dump_dump_la_CPPFLAGS = $(AM_CPPFLAGS) $(BUNDLE_CFLAGS)
 plugins_dump_dump_la_LDFLAGS = $(PLUGIN_LDFLAGS)
-plugins_dump_dump_la_LIBADD = $(BUNDLE_LIBS)
+plugins_dump_dump_la_LIBADD = plugins/common/libsystem.la $(BUNDLE_LIBS)
 
 include tests/dump/local.mk
 endif

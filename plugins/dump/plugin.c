@@ -9,6 +9,9 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "plugins/common/descriptors.h"
+#include "plugins/common/locks.h"
+
 enum { OPTION_DIRECTORY, OPTION_INPUTS, OPTION_BUNDLES, OPTION_BYTES, OPTION_INTERVAL, OPTION_SYSLOG };
 enum { MOST_KINDS = 16, LEAST_BYTES = 64 << 10, RESERVE_BYTES = 512 << 10 };
 
@@ -45,6 +48,7 @@ typedef struct dump {
     /* Given back to the heap while a bundle is written, for a failure that is the lack of memory. A hook has
      * no call, so this is not from the host. */
     void *reserve;
+    pthread_mutex_t writing; /* only tells the child of a fork() that it came amid a record */
 } dump;
 
 _Static_assert(sizeof(fingerprint) <= sizeof(tenon_mark), "a fingerprint must fit the core's mark");
@@ -151,10 +155,14 @@ static void hear(void *state, const tenon_failure *failure, const tenon_scene *s
     bool is_error = failure->severity == TENON_SEVERITY_ERROR && failure->status != TENON_ERROR_CANCELLED;
     bool saves = is_error && *self->bundles.directory;
     if ((saves || self->logs) && admit(self, &what, is_error)) {
+        unsigned plugged = stdio_plug(); /* for the bundle's files, and the socket that syslog() keeps */
+        pthread_mutex_lock(&self->writing);
         if (self->logs)
             log_record(&what);
         if (saves)
             save(self, &what);
+        pthread_mutex_unlock(&self->writing);
+        stdio_unplug(plugged);
     }
     errno = callers_error;
 }
@@ -188,6 +196,7 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
     if (!self)
         return TENON_ERROR_MEMORY;
     self->host = call->host;
+    self->writing = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     self->logs = values[OPTION_SYSLOG]->number;
     self->interval_ns = (uint64_t)values[OPTION_INTERVAL]->number;
     self->bundles.most_bundles = (uint64_t)values[OPTION_BUNDLES]->number;
@@ -224,6 +233,25 @@ static tenon_status close_plugin(tenon_call *call, void *state)
     return TENON_OK;
 }
 
+static tenon_status after_fork(tenon_call *call, void *state)
+{
+    dump *self = state;
+    if (!self)
+        return TENON_OK;
+    self->untold = self->lost = 0; /* the parent reports its own */
+    memset(self->kinds, 0, sizeof self->kinds);
+    if (!lock_was_held_at_fork(&self->writing))
+        return TENON_OK;
+    /* The other thread may have freed the reserve, and may hold the C library's lock on the system log. */
+    self->reserve = NULL;
+    bool logged = self->logs;
+    self->logs = false;
+    if (logged)
+        tenon_report(call, TENON_SEVERITY_WARNING, TENON_ERROR_IO, NULL,
+                     "another thread was writing to the system log at the fork(), so this process cannot");
+    return TENON_OK;
+}
+
 const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
 {
     (void)oldest_abi, (void)newest_abi;
@@ -235,6 +263,7 @@ const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
                                         .options = options,
                                         .option_count = sizeof options / sizeof *options,
                                         .open = open_plugin,
-                                        .close = close_plugin};
+                                        .close = close_plugin,
+                                        .after_fork = after_fork};
     return &plugin;
 }

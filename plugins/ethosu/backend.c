@@ -1,6 +1,10 @@
 #include "backend.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "plugins/common/mappings.h"
 
 tenon_status ethosu_raise(tenon_call *call, const tenon_node *node, const struct ethosu_error *error)
 {
@@ -90,6 +94,10 @@ static tenon_status allocate(void *self, tenon_call *call, tenon_block *block)
         ethosu_error_prefix(&error, "%zu bytes from %s", block->bytes, backend->device.path);
         return ethosu_raise(call, NULL, &error);
     }
+    if (!mapping_track(buffer.data, roundup(buffer.size, (size_t)sysconf(_SC_PAGESIZE)), -1)) {
+        backend->device.driver->destroy_buffer(&backend->device, &buffer);
+        return tenon_fail(call, TENON_ERROR_MEMORY, NULL, "out of memory");
+    }
     block->data = buffer.data;
     block->handle = buffer.handle;
     return TENON_OK;
@@ -107,10 +115,12 @@ static tenon_status release(void *self, tenon_call *call, const tenon_block *blo
     struct ethosu_buffer buffer = buffer_of(block);
 
     (void)call;
-    if (ethosu_backend_simulates(backend))
+    if (ethosu_backend_simulates(backend)) {
         free(block->data);
-    else
-        backend->device.driver->destroy_buffer(&backend->device, &buffer);
+        return TENON_OK;
+    }
+    mapping_untrack(block->data);
+    backend->device.driver->destroy_buffer(&backend->device, &buffer);
     return TENON_OK;
 }
 

@@ -21,6 +21,7 @@ plugins_ethosu_libethosu_la_SOURCES = \
 	plugins/ethosu/stream/operation.c plugins/ethosu/stream/operation.h \
 	plugins/ethosu/stream/stream.c plugins/ethosu/stream/stream.h \
 	plugins/ethosu/stream/target.c plugins/ethosu/stream/target.h
+plugins_ethosu_libethosu_la_LIBADD = plugins/common/libsystem.la
 # The simulator's inner loops are plain C, written for the compiler to vectorise.
 plugins_ethosu_libethosu_la_CFLAGS = $(AM_CFLAGS) -ftree-vectorize
 

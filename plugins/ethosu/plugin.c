@@ -1,6 +1,7 @@
 #include "backend.h"
 #include "operator.h"
 #include "partition.h"
+#include "plugins/common/locks.h"
 
 static bool has_npu_operator(const tenon_graph *graph)
 {
@@ -75,6 +76,18 @@ static tenon_status close_plugin(tenon_call *call, void *state)
     return TENON_OK;
 }
 
+/* The simulator is plain memory. A device's buffers and jobs belong to the process that opened it. */
+static tenon_status after_fork(tenon_call *call, void *state)
+{
+    struct ethosu_backend *self = state;
+
+    if (lock_was_held_at_fork(&self->lock))
+        return tenon_decline(call, "another thread was opening the NPU");
+    if (!ethosu_backend_simulates(self))
+        return tenon_decline(call, "the parent process has %s open", self->device.path);
+    return TENON_OK;
+}
+
 static const tenon_option options[] = {{
     .size = sizeof(tenon_option),
     .type = TENON_OPTION_TEXT,
@@ -95,6 +108,7 @@ const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
         .option_count = sizeof options / sizeof options[0],
         .open = open_plugin,
         .close = close_plugin,
+        .after_fork = after_fork,
     };
     (void)oldest_abi;
     (void)newest_abi;

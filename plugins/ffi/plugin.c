@@ -1,5 +1,6 @@
 /* The ffi plugin: reads the functions from the configuration. No library is opened until a model needs it. */
 #include "backend.h"
+#include "plugins/common/locks.h"
 
 enum { OPTION_OPERATOR = PART_COUNT, OPTION_LIBRARY, OPTION_SERIAL, OPTION_UNUSED, OPTION_COUNT };
 
@@ -85,12 +86,19 @@ static tenon_status destroy(void *state, tenon_call *call)
     return TENON_OK;
 }
 
+static tenon_status after_fork(tenon_call *call, void *state)
+{
+    backend *self = state;
+    return lock_was_held_at_fork(&self->serial_lock)
+               ? tenon_decline(call, "another thread was inside a function that takes one call at a time")
+               : TENON_OK;
+}
+
 static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void **state)
 {
-    (void)state;
     const tenon_value *given = setup->values[PART_FUNCTION];
     TENON_TRY(check_labels(call, setup->values));
-    backend *self = call->host->alloc(call, 1, sizeof *self);
+    backend *self = *state = call->host->alloc(call, 1, sizeof *self);
     if (!self || !(self->functions = call->host->alloc(call, given->member_count, sizeof *self->functions)))
         return TENON_ERROR_MEMORY;
     /* An empty one is how a later file takes a function away. */
@@ -124,6 +132,7 @@ const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
                                         .summary = "Runs custom operators with plain C functions",
                                         .options = options,
                                         .option_count = OPTION_COUNT,
-                                        .open = open_plugin};
+                                        .open = open_plugin,
+                                        .after_fork = after_fork};
     return &plugin;
 }

@@ -280,6 +280,7 @@ void remote_count_loss(remote *r, const char *cause)
     if (r->process.id)
         process_stop(&r->process, 0, fate);
     r->generation = 0;
+    r->lost_generation = r->last_generation;
     r->losses++;
     snprintf(r->last_loss, sizeof r->last_loss, "%s", cause);
 }

@@ -69,7 +69,7 @@ static tenon_status write_image(tenon_call *call, root_writer *write_root, const
                           "the model is too large to copy to a helper process");
 
     tenon_block file = {.bytes = measured.end};
-    TENON_TRY(shared_create(call, &file));
+    TENON_TRY(shared_create_file(call, &file));
     writer w = {.call = call,
                 .base = file.data,
                 .end = sizeof(image_header),

@@ -135,6 +135,19 @@ tenon_status instance_bind(remote *r, tenon_call *call, instance *in, const teno
     return is_live(r, in->handle) ? charge_loss(r, in->executable, send_bindings(r, call, in)) : TENON_OK;
 }
 
+/* After a fork the helper is new too, but the child has a true copy of the state that the core keeps. Only a
+ * custom operator can have more. */
+static bool has_lost_state(const remote *r, const instance *in)
+{
+    if (!in->ran_generation || in->ran_generation == r->generation)
+        return false;
+    const tenon_partition *part = in->executable->partition;
+    bool has_custom = false;
+    for (uint32_t i = 0; i < part->node_count; i++)
+        has_custom = has_custom || part->nodes[i]->op == TENON_OP_CUSTOM;
+    return has_custom || in->ran_generation <= r->lost_generation;
+}
+
 tenon_status instance_recover(remote *r, tenon_call *call, instance *in, tenon_health *health)
 {
     bool had_retired = is_out_of_service(r, in->executable);
@@ -143,7 +156,7 @@ tenon_status instance_recover(remote *r, tenon_call *call, instance *in, tenon_h
         *health = had_retired ? TENON_HEALTH_RETIRED : TENON_HEALTH_INTACT;
         return status;
     }
-    if (in->ran_generation && in->ran_generation != r->generation)
+    if (has_lost_state(r, in))
         *health = TENON_HEALTH_RESTARTED;
     exchange own = about_partition(ASK_RECOVER, in->executable, in->handle);
     if (r->offer.recovers) {

@@ -8,6 +8,7 @@ plugins_isolate_isolate_la_SOURCES = \
 	plugins/isolate/process.c plugins/isolate/process.h plugins/isolate/protocol.h plugins/isolate/remote.c \
 	plugins/isolate/remote.h plugins/isolate/shared.c plugins/isolate/shared.h plugins/isolate/wire.c
 plugins_isolate_isolate_la_LDFLAGS = $(PLUGIN_LDFLAGS)
+plugins_isolate_isolate_la_LIBADD = plugins/common/libsystem.la
 
 # The plugin looks for the helper beside itself, so the build tree gets a link there too.
 helperdir = $(plugindir)
@@ -15,7 +16,7 @@ helper_PROGRAMS = plugins/isolate/tenon-helper
 plugins_isolate_tenon_helper_SOURCES = plugins/isolate/wire.c \
 	plugins/isolate/helper/backend.c plugins/isolate/helper/helper.h plugins/isolate/helper/host.c \
 	plugins/isolate/helper/keeping.c plugins/isolate/helper/life.c plugins/isolate/helper/main.c \
-	plugins/isolate/helper/memory.c
+	plugins/isolate/helper/memory.c plugins/isolate/helper/supervisor.c
 plugins_isolate_tenon_helper_CPPFLAGS = $(AM_CPPFLAGS)
 
 nodist_noinst_DATA += plugins/isolate/.libs/tenon-helper

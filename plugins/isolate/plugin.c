@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "plugins/common/locks.h"
+#include "plugins/common/mappings.h"
 #include "remote.h"
 #include "shared.h"
 
@@ -44,6 +46,18 @@ static tenon_status open_remote(tenon_call *call, const tenon_setup *setup, void
 static tenon_status close_remote(tenon_call *call, void *state)
 {
     return remote_close(state, call);
+}
+
+/* The child starts a helper of its own when it needs one, as after a loss but without counting it. */
+static tenon_status after_fork(tenon_call *call, void *state)
+{
+    remote *r = state;
+    lock_was_held_at_fork(&r->lock);
+    process_disown(&r->process);
+    r->generation = 0;
+    LIST_INIT(&r->open_graphs); /* other threads were compiling them */
+    return mappings_were_lost() ? tenon_decline(call, "there was no room for a copy of its shared memory")
+                                : TENON_OK;
 }
 
 static tenon_status unload(void *self, tenon_call *call, void *state)
@@ -93,7 +107,8 @@ static tenon_status load(void *self, tenon_call *call, const tenon_isolation *is
         return TENON_ERROR_MEMORY;
     r->settings = &((isolate *)self)->settings;
     r->isolation = *isolation;
-    r->descriptor = (tenon_plugin){.size = sizeof r->descriptor, .open = open_remote, .close = close_remote};
+    r->descriptor = (tenon_plugin){
+        .size = sizeof r->descriptor, .open = open_remote, .close = close_remote, .after_fork = after_fork};
     pthread_mutex_init(&r->lock, NULL);
     tenon_status status = start(r, call);
     if (status != TENON_OK) {

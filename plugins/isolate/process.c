@@ -9,6 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "plugins/common/descriptors.h"
 #include "shared.h"
 
 int64_t monotonic_ns(void)
@@ -18,8 +19,7 @@ int64_t monotonic_ns(void)
     return time.tv_sec * SECOND + time.tv_nsec;
 }
 
-/* It leads a process group, so that the terminal's signals are the application's alone, and so that what a
- * driver starts can be killed with it. */
+/* It leads a process group, so that the terminal's signals are the application's alone. */
 static int spawn(pid_t *id, const char *program, const char *plugin_name, int socket)
 {
     char parent[24];
@@ -46,6 +46,17 @@ static int spawn(pid_t *id, const char *program, const char *plugin_name, int so
     return error;
 }
 
+/* The helper's end may have any number, since it is closed at once. */
+static bool make_sockets(int ends[2])
+{
+    unsigned plugged = stdio_plug();
+    bool made = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
+    stdio_unplug(plugged);
+    if (made && (ends[0] = above_stdio(ends[0])) < 0)
+        close(ends[1]);
+    return made && ends[0] >= 0;
+}
+
 tenon_status process_start(tenon_call *call, process *p, const char *program, const char *plugin_name)
 {
     process_reap_stuck(p);
@@ -53,7 +64,7 @@ tenon_status process_start(tenon_call *call, process *p, const char *program, co
         return tenon_fail(call, TENON_ERROR_DEVICE, NULL,
                           "%d helper processes are stuck in the kernel already", MOST_UNREAPED);
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    if (!make_sockets(ends))
         return fail_with_errno(call, "make a socket for the helper process");
     pid_t id;
     int error = spawn(&id, program, plugin_name, ends[1]);
@@ -63,8 +74,9 @@ tenon_status process_start(tenon_call *call, process *p, const char *program, co
         return tenon_fail(call, error == ENOMEM ? TENON_ERROR_MEMORY : TENON_ERROR_IO, NULL,
                           "cannot start %s: %s", program, strerror(error));
     }
-    p->id = id;
     p->socket = ends[0];
+    atomic_signal_fence(memory_order_seq_cst); /* for process_disown() */
+    p->id = id;
     return TENON_OK;
 }
 
@@ -104,26 +116,42 @@ static void describe_end(const siginfo_t *end, char fate[MOST_FATE_BYTES])
         snprintf(fate, MOST_FATE_BYTES, "died of signal %d (SIG%s)", end->si_status, name ? name : "RT");
 }
 
+static void close_socket(process *p)
+{
+    p->id = 0;
+    atomic_signal_fence(memory_order_seq_cst); /* for process_disown() */
+    close(p->socket);
+}
+
+/* SIGTERM goes to the supervisor, which kills the backend and all that it started before it ends. */
 bool process_stop(process *p, int64_t patience_ns, char fate[MOST_FATE_BYTES])
 {
     siginfo_t end, forced;
     bool has_ended = await_end(p->id, patience_ns, &end);
-    if (!has_ended || end.si_pid) {
-        kill(-p->id, SIGKILL);
-        kill(p->id, SIGKILL); /* it may have left its group */
-    }
-    if (has_ended)
+    if (has_ended) {
         describe_end(&end, fate);
+    } else {
+        kill(p->id, SIGTERM);
+        kill(p->id, SIGCONT);
+    }
     bool is_stuck = !has_ended && !await_end(p->id, 2 * SECOND, &forced);
     if (!has_ended)
         snprintf(fate, MOST_FATE_BYTES, is_stuck ? "was killed, but is stuck in the kernel" : "was killed");
+    if (has_ended && end.si_pid)
+        kill(-p->id, SIGKILL); /* the supervisor itself may have been killed */
     if (is_stuck)
         p->unreaped[p->unreaped_count++] = p->id;
     else
         waitpid(p->id, NULL, WNOHANG);
-    close(p->socket);
-    p->id = 0;
+    close_socket(p);
     return has_ended && (!end.si_pid || (end.si_code == CLD_EXITED && end.si_status == 0));
+}
+
+void process_disown(process *p)
+{
+    if (p->id)
+        close_socket(p);
+    p->unreaped_count = 0;
 }
 
 void process_reap_stuck(process *p)

@@ -23,6 +23,8 @@ bool process_has_ended(const process *p);
 /* Gives it this long to end, then kills it and its children, and reaps it. `fate` says what became of it,
  * such as "exited with status 3". Returns whether it exited by itself with status 0. */
 bool process_stop(process *p, int64_t patience_ns, char fate[MOST_FATE_BYTES]);
+/* For the child of a fork(): forgets the parent's helper, without a word to it. */
+void process_disown(process *p);
 /* Reaps those that were stuck and no longer are. */
 void process_reap_stuck(process *p);
 

@@ -32,7 +32,8 @@ typedef struct remote {
     uint32_t sequence;
     uint64_t generation; /* counts helper processes from 1; 0 while none is ready */
     uint64_t last_generation;
-    uint32_t losses; /* since the last successful run */
+    uint64_t lost_generation; /* the latest that ended in a loss */
+    uint32_t losses;          /* since the last successful run */
     char last_loss[MOST_CAUSE_BYTES];
     LIST_HEAD(graph_list, graph_copy) open_graphs;
 } remote;

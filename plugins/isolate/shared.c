@@ -1,10 +1,10 @@
 #include "shared.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
+
+#include "plugins/common/mappings.h"
 
 tenon_status fail_with_errno(tenon_call *call, const char *what)
 {
@@ -13,35 +13,32 @@ tenon_status fail_with_errno(tenon_call *call, const char *what)
                       strerror(errno));
 }
 
+tenon_status shared_create_file(tenon_call *call, tenon_block *block)
+{
+    if ((block->data = map_memory_file(block->bytes, &block->fd)))
+        return TENON_OK;
+    if (errno != EFBIG)
+        return fail_with_errno(call, "make shared memory");
+    return tenon_fail(call, TENON_ERROR_LIMIT, NULL,
+                      "%zu bytes of shared memory would pass the process's limit on file size (ulimit -f)",
+                      block->bytes);
+}
+
 tenon_status shared_create(tenon_call *call, tenon_block *block)
 {
-    /* It counts as a file, and growing one past the limit would end the application with SIGXFSZ. */
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && block->bytes > limit.rlim_cur)
-        return tenon_fail(
-            call, TENON_ERROR_LIMIT, NULL,
-            "%zu bytes of shared memory would pass the process's limit on file size (ulimit -f)",
-            block->bytes);
-    int fd = memfd_create("tenon", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    void *data = MAP_FAILED;
-    if (fd >= 0 && ftruncate(fd, (off_t)block->bytes) == 0 &&
-        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0)
-        data = mmap(NULL, block->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (data == MAP_FAILED) {
-        tenon_status status = fail_with_errno(call, "make shared memory");
-        if (fd >= 0)
-            close(fd);
-        return status;
-    }
-    block->fd = fd;
-    block->data = data;
-    return TENON_OK;
+    TENON_TRY(shared_create_file(call, block));
+    if (mapping_track(block->data, block->bytes, block->fd))
+        return TENON_OK;
+    shared_destroy(block);
+    block->data = NULL;
+    return tenon_fail(call, TENON_ERROR_MEMORY, NULL, "out of memory");
 }
 
 void shared_destroy(const tenon_block *block)
 {
     if (!block->data)
         return;
+    mapping_untrack(block->data);
     munmap(block->data, block->bytes);
     close(block->fd);
 }

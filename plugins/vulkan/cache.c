@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "gpu.h"
+#include "plugins/common/descriptors.h"
 
 enum { MOST_CACHE_BYTES = 256 << 20 };
 
@@ -96,7 +97,7 @@ static int replace_file(const char *path, const void *data, size_t bytes)
         return EEXIST;
     char temporary[PATH_MAX + 8];
     snprintf(temporary, sizeof temporary, "%s.XXXXXX", path);
-    int fd = path[0] ? mkostemp(temporary, O_CLOEXEC) : -1;
+    int fd = path[0] ? OPEN_ABOVE_STDIO(mkostemp(temporary, O_CLOEXEC)) : -1;
     if (fd < 0)
         return path[0] ? errno : ENAMETOOLONG;
     errno = ENOSPC; /* a short write sets none */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "gpu.h"
+#include "plugins/common/descriptors.h"
 
 enum { MOST_DEVICES = 32, MOST_QUEUE_FAMILIES = 16 };
 
@@ -114,12 +115,15 @@ tenon_status choose_device(gpu *g, tenon_call *call, candidate *chosen)
 tenon_status list_devices(void *self, tenon_call *call)
 {
     gpu *g = self;
+    candidates *all = NULL;
     pthread_mutex_lock(&g->open_lock);
+    unsigned plugged = stdio_plug();
     tenon_status status = open_instance(g, call);
+    if (status == TENON_OK)
+        status = find_candidates(g, call, &all);
+    stdio_unplug(plugged);
     pthread_mutex_unlock(&g->open_lock);
     TENON_TRY(status);
-    candidates *all;
-    TENON_TRY(find_candidates(g, call, &all));
     for (uint32_t i = 0; i < all->count; i++) {
         const candidate *c = &all->items[i];
         tenon_note(call, "%u: %s, %s, Vulkan %u.%u%s%s", i, c->properties.deviceName, kind_of(c)->name,

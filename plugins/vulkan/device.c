@@ -1,5 +1,6 @@
 /* Opening the chosen device, and finding what it can do. */
 #include "gpu.h"
+#include "plugins/common/descriptors.h"
 
 enum { VENDOR_QUALCOMM = 0x5143 };
 
@@ -175,9 +176,13 @@ tenon_status need_device(gpu *g, tenon_call *call)
 {
     TENON_TRY(check_device(g, call));
     pthread_mutex_lock(&g->open_lock);
-    tenon_status status = g->device ? TENON_OK : open_device(g, call);
-    if (status != TENON_OK)
-        close_device(g);
+    tenon_status status = TENON_OK;
+    if (!g->device) {
+        unsigned plugged = stdio_plug(); /* for the descriptors that the driver opens */
+        if ((status = open_device(g, call)) != TENON_OK)
+            close_device(g);
+        stdio_unplug(plugged);
+    }
     pthread_mutex_unlock(&g->open_lock);
     return status;
 }

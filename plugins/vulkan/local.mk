@@ -15,7 +15,7 @@ plugins_vulkan_vulkan_la_SOURCES = \
 	plugins/vulkan/pipeline.c plugins/vulkan/plan.h plugins/vulkan/plugin.c plugins/vulkan/queue.c \
 	plugins/vulkan/record.c plugins/vulkan/session.c plugins/vulkan/session.h plugins/vulkan/walk.c
 plugins_vulkan_vulkan_la_LDFLAGS = $(PLUGIN_LDFLAGS)
-plugins_vulkan_vulkan_la_LIBADD = -lm
+plugins_vulkan_vulkan_la_LIBADD = plugins/common/libsystem.la -lm
 
 # NAME[.dot][.texel] is shaders/NAME.comp with DOT and TEXEL defined, as the array spirv_NAME[_dot][_texel].
 vulkan_variants = gather $(foreach name,$(vulkan_kernels) conv_integer.dot,$(name) $(name).texel)

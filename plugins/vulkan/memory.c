@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "gpu.h"
+#include "plugins/common/mappings.h"
 
 enum { LEAST_CHUNK = 256 << 10, MOST_CHUNK = 16 << 20 };
 
@@ -25,6 +26,8 @@ typedef struct chunk {
 
 void free_allocation(gpu *g, allocation *a)
 {
+    if (a->data)
+        mapping_untrack(a->data);
     DESTROY(g, Buffer, a->buffer);
     if (a->memory && !g->abandoned)
         g->vk.FreeMemory(g->device, a->memory, NULL);
@@ -73,8 +76,11 @@ static tenon_status allocate_memory(const heap *h, tenon_call *call, size_t byte
     TENON_TRY(VULKAN(g, call, AllocateMemory, g->device, &info, NULL, &memory));
     a->memory = memory;
     TENON_TRY(VULKAN(g, call, BindBufferMemory, g->device, a->buffer, memory, 0));
-    return h->host_visible ? VULKAN(g, call, MapMemory, g->device, memory, 0, VK_WHOLE_SIZE, 0, &a->data)
-                           : TENON_OK;
+    if (!h->host_visible)
+        return TENON_OK;
+    TENON_TRY(VULKAN(g, call, MapMemory, g->device, memory, 0, VK_WHOLE_SIZE, 0, &a->data));
+    return mapping_track(a->data, bytes, -1) ? TENON_OK
+                                             : tenon_fail(call, TENON_ERROR_MEMORY, NULL, "out of memory");
 }
 
 static bool place_piece(chunk *c, piece *p)
@@ -103,7 +109,8 @@ static tenon_status find_room(heap *h, tenon_call *call, piece *p)
         return TENON_ERROR_MEMORY;
     /* Chunks grow with the heap, so that there are few and their unused ends stay a small share of it. */
     size_t usual = round_up(MIN(MAX(total / 64, LEAST_CHUNK), MOST_CHUNK), LEAST_CHUNK);
-    c->bytes = p->bytes > usual / 2 ? p->bytes : usual;
+    size_t whole_pages = round_up(p->bytes, (size_t)sysconf(_SC_PAGESIZE));
+    c->bytes = p->bytes > usual / 2 ? MIN(whole_pages, h->gpu->can.allocation_bytes) : usual;
     /* A mapping is only sure to be aligned to 64 bytes, which is TENON_ALIGNMENT. */
     tenon_status status = allocate_memory(h, call, c->bytes, &c->allocation);
     if (status != TENON_OK) {
@@ -218,7 +225,7 @@ static bool import_dma_buf(gpu *g, const tenon_span *span, region *where, alloca
         return false;
     VkImportMemoryFdInfoKHR source = {.sType = VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR,
                                       .handleType = kind,
-                                      .fd = fcntl(span->block->fd, F_DUPFD_CLOEXEC, 0)};
+                                      .fd = fcntl(span->block->fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)};
     if (source.fd < 0)
         return false;
     /* A dma-buf is made of whole pages. */

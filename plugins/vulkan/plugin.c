@@ -1,5 +1,6 @@
 /* The plugin's options and entry. */
 #include "plan.h"
+#include "plugins/common/locks.h"
 
 enum {
     OPTION_DEVICE,
@@ -95,6 +96,15 @@ static tenon_status close_plugin(tenon_call *call, void *state)
     return status;
 }
 
+/* A driver's threads and its device stay with the process that loaded it. */
+static tenon_status after_fork(tenon_call *call, void *state)
+{
+    gpu *g = state;
+    if (lock_was_held_at_fork(&g->open_lock) || g->instance)
+        return tenon_decline(call, "the parent process has the Vulkan driver open");
+    return TENON_OK;
+}
+
 const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
 {
     (void)oldest_abi, (void)newest_abi;
@@ -106,6 +116,7 @@ const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
                                         .options = options,
                                         .option_count = OPTION_COUNT,
                                         .open = open_plugin,
-                                        .close = close_plugin};
+                                        .close = close_plugin,
+                                        .after_fork = after_fork};
     return &plugin;
 }

@@ -2,7 +2,7 @@ if BUILD_CPU
 check_PROGRAMS += tests/core/core
 tests_core_core_SOURCES = tests/core/toy.c tests/core/toy.h tests/core/heap.c tests/core/heap.h \
 	tests/core/teardown.c tests/core/placement.c tests/core/running.c tests/core/loading.c tests/core/graphs.c \
-	tests/core/scaling.c tests/core/effort.c
+	tests/core/scaling.c tests/core/effort.c tests/core/fork.c tests/core/sources.c
 tests_core_core_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_core_core_LDADD = $(TEST_LDADD)
 

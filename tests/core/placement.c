@@ -109,6 +109,24 @@ TEST(the_caller_gets_the_compile_error_if_nobody_else_takes_the_nodes)
     rig_close(&r);
 }
 
+TEST(a_backend_that_cannot_prepare_or_bind_leaves_its_nodes_to_the_next)
+{
+    for (int i = 0; i < 4; i++) {
+        rig r;
+        toys_reset();
+        toys[0] = (toy){.name = "a", .allocators = 1, .fails_in = i % 2 ? "bind" : "prepare"};
+        toys[1].takes = "mul";
+        toys_open(&r, NULL, RIG_SET("runtime.backends=a,b,c", "runtime.fallback=allow"));
+        tenon_session *session = rig_session(&r, build_chain, &(int32_t){i < 2 ? 1 : TENON_UNKNOWN});
+        CHECK(r.heard_count == 1 && strcmp(r.heard[0].plugin, "a") == 0 && toys[0].live_blocks == 0);
+        CHECK_CONTAINS(placement_of(session), "c1b1c1");
+        CHECK_CONTAINS(tenon_session_node(session, 0)->declined, toys[0].fails_in);
+        check_chain(&r, session);
+        tenon_session_release(session, NULL);
+        rig_close(&r);
+    }
+}
+
 TEST(every_operator_without_a_backend_is_listed)
 {
     rig r;
@@ -160,99 +178,6 @@ TEST(a_plugin_cannot_pass_its_memory_limit)
     check_chain(&r, session);
     tenon_session_release(session, NULL);
     tenon_model_release(model, NULL);
-    rig_close(&r);
-}
-
-/* A format whose file is a row count and four floats, which the model adds to its input. */
-static int probe_floats(void *self, const tenon_source *source)
-{
-    (void)self;
-    return source->bytes == sizeof(float[5]);
-}
-
-static tenon_status import_floats(void *self, tenon_call *call, const tenon_source *source,
-                                  const tenon_graph *graph)
-{
-    (void)self, (void)graph;
-    const float *file = source->data;
-    tenon_cursor at = {call, NULL, "", "", 0};
-    tenon_tensor_spec spec =
-        tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, "bias", TENON_TYPE_FLOAT32, TENON_SHAPE(4), NULL);
-    spec.flags = TENON_TENSOR_BORROWED;
-    spec.data = file + 1;
-    spec.bytes = sizeof(float[4]);
-    const tenon_tensor *bias = call->host->add_tensor(call, &spec, NULL);
-    CHECK(bias && bias->data == spec.data);
-    const tenon_tensor *x = rig_input(&at, TENON_TYPE_FLOAT32, TENON_SHAPE((int32_t)file[0], 4), NULL);
-    rig_output(&at, tenon_emit(&at, TENON_OP_ADD, TENON_INPUTS(x, bias), TENON_PLAIN));
-    rig_output(&at, bias);
-    return TENON_OK;
-}
-
-static tenon_status open_floats(tenon_call *call, const tenon_setup *setup, void **state)
-{
-    (void)setup, (void)state;
-    return call->host->register_importer(
-        call, &(tenon_importer){sizeof(tenon_importer), "floats", NULL, probe_floats, import_floats, NULL});
-}
-
-static const tenon_plugin *floats_entry(uint32_t oldest_abi, uint32_t newest_abi)
-{
-    (void)oldest_abi, (void)newest_abi;
-    static const tenon_plugin plugin = {sizeof plugin, TENON_ABI_VERSION, "floats", "1", .open = open_floats};
-    return &plugin;
-}
-
-static bool is_mapped(const char *path)
-{
-    char line[1024];
-    bool found = false;
-    FILE *maps = fopen("/proc/self/maps", "r");
-    REQUIRE(maps);
-    while (fgets(line, sizeof line, maps))
-        found = found || strstr(line, strrchr(path, '/'));
-    fclose(maps);
-    return found;
-}
-
-static void check_sum_and_release(rig *r, tenon_model *model)
-{
-    tenon_session *session;
-    REQUIRE_OK(tenon_session_create(model, &TENON_SHAPE(1, 4), &session, &r->why), r->why);
-    REQUIRE_OK(tenon_session_run(session, &r->why), r->why);
-    for (uint32_t i = 0; i < 8; i++)
-        CHECK(((const float *)tenon_session_output(session, i / 4))[i % 4] == (float)(5 + i % 4));
-    tenon_session_release(session, NULL);
-    tenon_model_release(model, NULL);
-}
-
-TEST(a_loaded_model_does_not_need_its_source)
-{
-    rig r;
-    tenon_model *model;
-    rig_open(&r, (rig_options){.plugins = "cpu",
-                               .builtins = &(tenon_builtin){"floats", floats_entry},
-                               .builtin_count = 1});
-    for (int32_t rows = TENON_UNKNOWN; rows <= 1; rows += 2) {
-        float file[] = {(float)rows, 5, 6, 7, 8};
-        const char *path = write_temporary("model.floats", file, sizeof file);
-        REQUIRE_OK(tenon_model_load(r.runtime,
-                                    &(tenon_model_options){sizeof(tenon_model_options), .data = file,
-                                                           .bytes = sizeof file},
-                                    &model, &r.why),
-                   r.why);
-        memset(file, 0xff, sizeof file);
-        check_sum_and_release(&r, model);
-
-        REQUIRE_OK(tenon_model_load_file(r.runtime, path, &model, &r.why), r.why);
-        CHECK(is_mapped(path) == (rows == TENON_UNKNOWN));
-        if (rows != TENON_UNKNOWN)
-            write_temporary("model.floats", file, sizeof file);
-        check_sum_and_release(&r, model);
-        CHECK(!is_mapped(path));
-    }
-    const char *bad = write_temporary("bad.floats", (float[]){-7, 0, 0, 0, 0}, sizeof(float[5]));
-    CHECK(tenon_model_load_file(r.runtime, bad, &model, &r.why) == TENON_ERROR_MODEL && !is_mapped(bad));
     rig_close(&r);
 }
 

@@ -216,8 +216,8 @@ static const tenon_plugin *toy_entry(uint32_t oldest_abi, uint32_t newest_abi)
     (void)oldest_abi, (void)newest_abi;
     static const tenon_option options[] = {
         {sizeof *options, TENON_OPTION_INT, "speed", "1", "Unused", NULL, 0, 9}};
-    static const tenon_plugin plugin = {sizeof plugin, TENON_ABI_VERSION, "toy", "1", "", options, 1,
-                                        open_toy,      close_toy};
+    static const tenon_plugin plugin = {sizeof plugin,    TENON_ABI_VERSION, "toy", "1", "", options, 1,
+                                        .open = open_toy, .close = close_toy};
     return &plugin;
 }
 

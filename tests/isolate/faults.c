@@ -32,11 +32,9 @@ static const phase phases[] = {
 enum { PHASE_COUNT = sizeof phases / sizeof *phases };
 
 /* A whole life. Whenever there is a result, it is right. */
-static void live(rig *r, unsigned timeout_ms)
+static void live_on(rig *r, const char *backends)
 {
-    char timeout[48];
-    snprintf(timeout, sizeof timeout, "unruly.timeout=%ums", timeout_ms);
-    OPEN_UNRULY(r, "runtime.fallback=allow", timeout);
+    OPEN_UNRULY(r, "runtime.fallback=allow", "unruly.timeout=30min", backends);
     tenon_model *model = rig_load(r, build_tally, NULL);
     tenon_session *session;
     if (tenon_session_create(model, NULL, &session, &r->why) == TENON_OK)
@@ -46,18 +44,21 @@ static void live(rig *r, unsigned timeout_ms)
     tenon_runtime_release(r->runtime, NULL);
 }
 
+static void live(rig *r)
+{
+    live_on(r, "runtime.backends=unruly,cpu");
+}
+
 static void survive(const phase *at, const char *fault, const char *words, bool waits)
 {
     size_t descriptors = count_descriptors();
+    /* With a later backend there is a trial instance too, which would be a second fault. */
+    bool is_alone = strcmp(at->name, "release_instance") == 0;
     order(at->name, fault);
+    skip_time_when_stuck(waits);
     for (uint64_t round = suite_count("rounds", 1); round--;) {
         rig r;
-        /* On a busy machine a short timeout may catch an innocent call too. */
-        unsigned timeout_ms = waits ? 20 : 60000;
-        for (live(&r, timeout_ms);
-             timeout_ms < 60000 && (r.heard_count != 1 || !strstr(r.heard[0].message, at->words));
-             timeout_ms *= 2)
-            live(&r, 2 * timeout_ms);
+        live_on(&r, is_alone ? "runtime.backends=unruly" : "runtime.backends=unruly,cpu");
         REQUIRE(r.heard_count == 1);
         CHECK_CONTAINS(r.heard[0].message, words);
         CHECK_CONTAINS(r.heard[0].message, at->words);
@@ -65,6 +66,7 @@ static void survive(const phase *at, const char *fault, const char *words, bool 
         CHECK(r.heard[0].phase == at->phase && strcmp(r.heard[0].plugin, "unruly") == 0);
         REQUIRE(!has_children() && count_descriptors() == descriptors);
     }
+    skip_time_when_stuck(false);
     behave();
 }
 
@@ -141,16 +143,20 @@ TEST(an_ordinary_failure_keeps_the_helper)
     rig_close(&r);
 }
 
+/* As a subreaper, this process would inherit whatever outlived the helper. */
 TEST(what_the_helper_started_goes_with_it)
 {
-    rig r;
+    const char *const endings[] = {"daemon-crash", "daemon-exit", "daemon-babble", "daemon-nothing"};
     REQUIRE(prctl(PR_SET_CHILD_SUBREAPER, 1) == 0);
-    order("execute", "orphan");
-    live(&r, 60000);
+    for (size_t i = 0; i < 8; i++) {
+        rig r;
+        signal(SIGCHLD, i < 4 ? SIG_DFL : SIG_IGN);
+        order("execute", endings[i % 4]);
+        live(&r);
+        CHECK(r.heard_count == (i % 4 != 3) && !has_children());
+    }
     behave();
-    CHECK_CONTAINS(r.heard[0].message, "SIGSEGV");
-    int status;
-    CHECK(wait(&status) > 0 && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL && !has_children());
+    signal(SIGCHLD, SIG_DFL);
     prctl(PR_SET_CHILD_SUBREAPER, 0);
 }
 
@@ -185,10 +191,10 @@ TEST(an_application_may_ignore_its_children)
 {
     rig r;
     signal(SIGCHLD, SIG_IGN);
-    live(&r, 60000);
+    live(&r);
     CHECK(r.heard_count == 0);
     order("execute", "crash");
-    live(&r, 60000);
+    live(&r);
     behave();
     signal(SIGCHLD, SIG_DFL);
     CHECK(r.heard_count == 1 && !has_children());

@@ -52,9 +52,29 @@ TEST(a_helper_that_dies_between_runs_is_reported_and_restarted)
     CHECK(tally(&r, session) == 1);
     pid_t helper = helper_of(&r);
     siginfo_t end;
-    REQUIRE(kill(helper, SIGKILL) == 0 && waitid(P_PID, (id_t)helper, &end, WEXITED | WNOWAIT) == 0);
+    REQUIRE(kill(helper, SIGKILL) == 0 && waitid(P_ALL, 0, &end, WEXITED | WNOWAIT) == 0);
     CHECK(tally(&r, session) == 1 && r.heard_count == 2);
     CHECK_CONTAINS(r.heard[0].message, "(SIGKILL) between calls");
+    finish(&r, session);
+}
+
+TEST(a_forked_child_has_a_helper_of_its_own_and_a_copy_of_the_state)
+{
+    rig r;
+    OPEN_UNRULY(&r, NULL);
+    tenon_session *session = rig_session(&r, build_tally, NULL);
+    pid_t helper = helper_of(&r);
+    CHECK(tally(&r, session) == 1);
+    pid_t child = fork();
+    if (child == 0) {
+        bool is_right = tally(&r, session) == 2 && tally(&r, session) == 3 && helper_of(&r) != helper;
+        tenon_session_release(session, NULL);
+        _exit(!is_right || tenon_runtime_release(r.runtime, NULL) != TENON_OK || r.heard_count);
+    }
+    CHECK(tally(&r, session) == 2);
+    int status = -1;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    CHECK(tally(&r, session) == 3 && helper_of(&r) == helper && r.heard_count == 0);
     finish(&r, session);
 }
 

@@ -1,10 +1,12 @@
 #include "tests/isolate/scene.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 const char unruly_library[] = "unruly.library=" BUILD_DIR "/tests/isolate/.libs/unruly.so";
@@ -23,6 +25,32 @@ void order(const char *phase, const char *fault)
 void behave(void)
 {
     order("never", "nothing");
+}
+
+static const char *stuck_sign;
+static time_t skipped_seconds;
+
+void skip_time_when_stuck(bool on)
+{
+    stuck_sign = on ? write_temporary("stuck", "", 0) : NULL;
+    if (on) {
+        unlink(stuck_sign);
+        setenv("UNRULY_STUCK", stuck_sign, 1);
+    } else {
+        unsetenv("UNRULY_STUCK");
+    }
+}
+
+TENON_EXPORT int skipping_clock(clockid_t clock, struct timespec *time) __asm__("clock_gettime");
+int skipping_clock(clockid_t clock, struct timespec *time)
+{
+    int result = ((int (*)(clockid_t, struct timespec *))dlsym(RTLD_NEXT, "clock_gettime"))(clock, time);
+    if (clock != CLOCK_MONOTONIC)
+        return result;
+    if (stuck_sign && unlink(stuck_sign) == 0)
+        skipped_seconds += 3600;
+    time->tv_sec += skipped_seconds;
+    return result;
 }
 
 void build_tally(const tenon_cursor *at, void *negates)

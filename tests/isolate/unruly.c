@@ -1,4 +1,5 @@
 /* A float backend for add and mul. The file that $UNRULY names says, as "PHASE FAULT", how it misbehaves. */
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -43,17 +44,41 @@ static void babble(void)
     hang();
 }
 
+/* A child in a session of its own, with a child in another. */
+static void start_daemon(void)
+{
+    int ready[2];
+    char nothing;
+    if (pipe(ready) != 0)
+        abort();
+    if (fork() == 0) {
+        setsid();
+        if (fork() == 0)
+            setsid();
+        close(ready[1]);
+        hang();
+    }
+    close(ready[1]);
+    if (read(ready[0], &nothing, 1) != 0)
+        abort();
+    close(ready[0]);
+}
+
 static tenon_status commit(tenon_call *call, const char *fault)
 {
 #define IS(word) (strcmp(fault, word) == 0)
-    if (IS("orphan") && fork() == 0)
-        hang();
-    if (IS("crash") || IS("orphan"))
+    if (strncmp(fault, "daemon-", strlen("daemon-")) == 0) {
+        start_daemon();
+        fault += strlen("daemon-");
+    }
+    if (IS("crash"))
         die_of(SIGSEGV);
     if (IS("abort"))
         die_of(SIGABRT);
     if (IS("exit"))
         _exit(7);
+    if ((IS("hang") || IS("chatter")) && getenv("UNRULY_STUCK"))
+        close(creat(getenv("UNRULY_STUCK"), 0600));
     if (IS("hang"))
         hang();
     if (IS("babble"))

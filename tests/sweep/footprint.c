@@ -100,13 +100,28 @@ static bool has_child(idtype_t which, long process)
     return waitid(which, (id_t)process, &unused, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
+/* An isolated backend runs in a child of the process that its plugin starts. 1 if it has gone. */
+static long parent_of(long process)
+{
+    char line[256];
+    snprintf(line, sizeof line, "/proc/%ld/status", process);
+    long parent = 1;
+    FILE *status = fopen(line, "re");
+    while (status && fgets(line, sizeof line, status))
+        if (strncmp(line, "PPid:", strlen("PPid:")) == 0)
+            parent = strtol(line + strlen("PPid:"), NULL, 10);
+    if (status)
+        fclose(status);
+    return parent;
+}
+
 static void add_children(footprint *sum)
 {
     glob_t found;
     REQUIRE(glob("/proc/[1-9]*", GLOB_NOSORT, NULL, &found) == 0);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         long process = strtol(found.gl_pathv[i] + strlen("/proc/"), NULL, 10);
-        if (has_child(P_PID, process))
+        if (has_child(P_PID, process) || has_child(P_PID, parent_of(process)))
             add_process(sum, process);
     }
     globfree(&found);

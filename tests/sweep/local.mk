@@ -23,6 +23,7 @@ tests_sweep_sweep_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_sweep_sweep_LDADD = tests/sweep/libscenarios.la tests/sweep/libfootprint.la tools/conform/libproxy.la \
 	$(TEST_LDADD)
 
+include tests/events/local.mk
 include tests/soak/local.mk
 endif
 endif

@@ -267,6 +267,14 @@ static tenon_status close_through(tenon_call *call, void *state)
     return status == TENON_OK && p->inner.close ? inject(&c, PROXY_PLUGIN_CALLS, "close") : status;
 }
 
+static tenon_status after_fork_through(tenon_call *call, void *state)
+{
+    opened *plugin = state;
+    proxy_call c = call_for(plugin->proxy, call, "after_fork");
+    enter(&c);
+    return leave(&c, plugin->proxy->inner.after_fork(&c.public, plugin->state));
+}
+
 typedef tenon_status open_fn(tenon_call *call, const tenon_setup *setup, void **state);
 
 static const tenon_plugin *describe(proxy *p, open_fn *open, uint32_t oldest_abi, uint32_t newest_abi)
@@ -280,6 +288,7 @@ static const tenon_plugin *describe(proxy *p, open_fn *open, uint32_t oldest_abi
     p->descriptor.size = sizeof p->descriptor;
     p->descriptor.open = open;
     p->descriptor.close = close_through;
+    p->descriptor.after_fork = p->inner.after_fork ? after_fork_through : NULL;
     return &p->descriptor;
 }
 

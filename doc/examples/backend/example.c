@@ -217,6 +217,15 @@ static tenon_status close_plugin(tenon_call *call, void *state)
     return TENON_OK;
 }
 
+#ifdef TENON_ABI_REVISION /* the headers of release 1.0 lack the entry */
+/* It has no thread, lock or device that a fork() would leave behind. */
+static tenon_status after_fork(tenon_call *call, void *state)
+{
+    (void)call, (void)state;
+    return TENON_OK;
+}
+#endif
+
 const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
 {
     static const tenon_option options[] = {{.size = sizeof(tenon_option),
@@ -232,6 +241,9 @@ const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
                                         .options = options,
                                         .option_count = 1,
                                         .open = open_plugin,
+#ifdef TENON_ABI_REVISION
+                                        .after_fork = after_fork,
+#endif
                                         .close = close_plugin};
     (void)oldest_abi, (void)newest_abi;
     return &plugin;

@@ -5,6 +5,7 @@
  * to any call that it does not know. So it is recognised only by what it is seen to do.
  */
 #include "device.h"
+#include "plugins/common/descriptors.h"
 #include "system.h"
 
 #include <errno.h>
@@ -84,13 +85,16 @@ struct result {
 /* Arm's driver, whose later versions have one more field among the capabilities. */
 #define GET_ARM_CAPABILITIES _IOR(1, 0x02, uint32_t[14])
 
-/* Returns a descriptor, or -1. The device's own has taken 0 if that was free, so 0 means "unknown call". */
+/* Returns a descriptor, which the driver makes close-on-exec, or -1. It is never 0, which the driver answers
+ * to a call that it does not know. */
 static int create(int parent, unsigned long request, void *argument)
 {
+    unsigned plugged = stdio_plug();
     int fd = ethosu_ioctl(parent, request, argument);
+    stdio_unplug(plugged);
     if (fd == 0)
         errno = ENOTTY;
-    return fd > 0 ? fd : -1;
+    return fd > 0 ? above_stdio(fd) : -1;
 }
 
 static bool create_buffer(const struct ethosu_device *device, size_t size, struct ethosu_buffer *buffer,

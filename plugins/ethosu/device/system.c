@@ -6,9 +6,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "plugins/common/descriptors.h"
+
 int ethosu_system_open(const char *path)
 {
-    return open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    return OPEN_ABOVE_STDIO(open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
 }
 
 int ethosu_system_close(int fd)

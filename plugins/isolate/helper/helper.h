@@ -101,6 +101,9 @@ static inline void copy_sized(void *to, size_t capacity, const void *from)
         memcpy(to, from, *(const uint32_t *)from < capacity ? *(const uint32_t *)from : capacity);
 }
 
+/* supervisor.c: returns in a new child, while this process stays to watch over it. */
+void fork_worker(pid_t application);
+
 /* main.c. These end the process if the application has gone. */
 void tell(const job *j, message head, const void *payload);
 void tell_data(const job *j, const void *data, size_t bytes);

@@ -1,8 +1,6 @@
 /* The loop of requests, and the socket. */
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <stdio.h>
@@ -39,31 +37,11 @@ static service *const services[ASK_COUNT] = {
     [ASK_CLOSE] = serve_close,
 };
 
-/* Runs none of the plugin's code, which may be what hangs. What it started goes too. */
-static _Noreturn void vanish(void)
-{
-    kill(-getpid(), SIGKILL);
-    _exit(EXIT_FAILURE);
-}
-
-/* The plugin may have closed or overwritten the descriptor; the application then sees this status. */
+/* Runs none of the plugin's code, which may be what hangs. The plugin may also have closed or overwritten the
+ * descriptor; the application then sees this status. */
 static _Noreturn void lose_socket(void)
 {
-    if (errno != EPIPE && errno != ECONNRESET)
-        _exit(EXIT_FAILURE);
-    vanish();
-}
-
-/* PR_SET_PDEATHSIG would fire when the thread that started this process ends. The socket alone would not do
- * either, since a fork of the application may hold its other end. */
-static void *watch_application(void *given)
-{
-    enum { PERIOD_MS = 1000 };
-    struct pollfd watched = {.fd = HELPER_SOCKET, .events = POLLRDHUP};
-    while (getppid() == *(const pid_t *)given && !(watched.revents & (POLLRDHUP | POLLHUP)))
-        if (poll(&watched, 1, PERIOD_MS) > 0 && (watched.revents & POLLNVAL))
-            watched.fd = -1;
-    vanish();
+    _exit(EXIT_FAILURE);
 }
 
 void tell(const job *j, message head, const void *payload)
@@ -92,9 +70,7 @@ static void receive(void *data, size_t bytes, int *fd)
                                 .msg_control = rights,
                                 .msg_controllen = sizeof rights};
         ssize_t moved = recvmsg(HELPER_SOCKET, &packet, MSG_CMSG_CLOEXEC);
-        if (moved == 0)
-            vanish();
-        if (moved < 0 && errno != EINTR)
+        if (moved == 0 || (moved < 0 && errno != EINTR))
             lose_socket();
         if (moved > 0 && CMSG_FIRSTHDR(&packet) && CMSG_FIRSTHDR(&packet)->cmsg_len == CMSG_LEN(sizeof *fd))
             memcpy(fd, CMSG_DATA(CMSG_FIRSTHDR(&packet)), sizeof *fd);
@@ -181,7 +157,6 @@ static bool serve_one(void)
 
 int main(int argc, char **argv)
 {
-    static pid_t application;
     if (argc != 3 || fcntl(HELPER_SOCKET, F_SETFD, FD_CLOEXEC) != 0) {
         fputs("Tenon's isolate plugin starts this program; it has no other use.\n", stderr);
         return 2;
@@ -192,11 +167,7 @@ int main(int argc, char **argv)
     while ((spare = open("/dev/null", O_RDWR)) >= 0 && spare < HELPER_SOCKET)
         continue;
     close(spare);
-    application = (pid_t)strtol(argv[2], NULL, 10);
-    pthread_t watcher;
-    if (pthread_create(&watcher, NULL, watch_application, &application) != 0)
-        return EXIT_FAILURE;
-    pthread_detach(watcher);
+    fork_worker((pid_t)strtol(argv[2], NULL, 10));
     signal(SIGTTOU, SIG_IGN); /* it is not in the terminal's foreground group, but a driver may print */
     while (serve_one())
         continue;

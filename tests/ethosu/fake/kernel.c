@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { MOST = 512, PAGE = 4096 };
 
@@ -58,12 +59,21 @@ static void *zeros(size_t size)
     return memset(memory, 0, size);
 }
 
+/* Shared, as a driver's memory is with the child of a fork(). Other objects need none. */
+static void *map_zeros(size_t size)
+{
+    void *memory = size ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0) : NULL;
+    if (memory == MAP_FAILED)
+        abort();
+    return memory;
+}
+
 struct object *object_create(enum object_kind kind, size_t size)
 {
     struct object *object = zeros(sizeof *object);
-    *object = (struct object){.kind = kind, .references = 1, .size = size, .memory = zeros(size)};
+    *object = (struct object){.kind = kind, .references = 1, .size = size, .memory = map_zeros(size)};
     if (kind == OBJECT_BUFFER && fake.driver == FAKE_NXP_INVOKED)
-        object->cached = zeros(size);
+        object->cached = map_zeros(size);
     fake.buffers_created += kind == OBJECT_BUFFER;
     fake.live_objects++;
     return object;
@@ -82,15 +92,17 @@ void object_drop(struct object *object)
         return;
     for (size_t i = 0; i <= ETHOSU_REGIONS; i++)
         object_drop(object->held[i]);
-    free(object->memory);
-    free(object->cached);
+    if (object->memory)
+        munmap(object->memory, object->size);
+    if (object->cached)
+        munmap(object->cached, object->size);
     free(object);
     fake.live_objects--;
 }
 
 static int put(struct object **table, struct object *object)
 {
-    for (int i = 1; i < MOST; i++) {
+    for (int i = STDERR_FILENO + 1; i < MOST; i++) {
         if (!table[i]) {
             table[i] = object;
             return i;
