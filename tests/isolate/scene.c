@@ -47,10 +47,18 @@ int skipping_clock(clockid_t clock, struct timespec *time)
     int result = ((int (*)(clockid_t, struct timespec *))dlsym(RTLD_NEXT, "clock_gettime"))(clock, time);
     if (clock != CLOCK_MONOTONIC)
         return result;
-    if (stuck_sign && unlink(stuck_sign) == 0)
+    if (stuck_sign && access(stuck_sign, F_OK) == 0)
         skipped_seconds += 3600;
     time->tv_sec += skipped_seconds;
     return result;
+}
+
+TENON_EXPORT int noticing_kill(pid_t process, int signal) __asm__("kill");
+int noticing_kill(pid_t process, int signal)
+{
+    if (stuck_sign)
+        unlink(stuck_sign);
+    return ((int (*)(pid_t, int))dlsym(RTLD_NEXT, "kill"))(process, signal);
 }
 
 void build_tally(const tenon_cursor *at, void *negates)

@@ -12,8 +12,8 @@ extern const char unruly_library[];
 /* Tells the backend, from its next call on; see unruly.c. */
 void order(const char *phase, const char *fault);
 void behave(void);
-/* While this is on, the clock jumps an hour each time that the backend says it will never answer. So a long
- * timeout catches that call at once, and no other, however busy the machine is. */
+/* While this is on, the clock races from when the backend says that it will never answer until it is killed.
+ * So a long timeout catches that call at once, and no other, however busy the machine is. */
 void skip_time_when_stuck(bool on);
 
 /* The backends are unruly and cpu. */
