@@ -4,6 +4,7 @@
 #include "plugins/ethosu/simulator/simulator.h"
 #include "tests/support/stand_in.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
 #include <pthread.h>
@@ -59,10 +60,12 @@ static void *zeros(size_t size)
     return memset(memory, 0, size);
 }
 
-/* Shared, as a driver's memory is with the child of a fork(). Other objects need none. */
+/* Shared, as a driver's memory is with the child of a fork(). Other objects need none. This is the
+ * kernel's own memory, so it goes past the mmap() that the sweep makes fail. */
 static void *map_zeros(size_t size)
 {
-    void *memory = size ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0) : NULL;
+    __typeof__(&mmap) map = (__typeof__(&mmap))dlsym(RTLD_NEXT, "mmap");
+    void *memory = size ? map(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0) : NULL;
     if (memory == MAP_FAILED)
         abort();
     return memory;
