@@ -4,7 +4,7 @@
 runtime:
   backends: [cpu]         # in order of preference
   fallback: warn          # when a node cannot run on the first backend: allow, warn or deny
-  threads: 2              # 0 uses every core
+  threads: 2              # 0 uses every usable core
   exact: false            # true: integer results equal the reference kernels' bit for bit
 
 # A plugin is loaded if it is here or is named among the backends. `tenon plugins` lists its keys.

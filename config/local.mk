@@ -1,5 +1,5 @@
 config_sources = config/settings.h config/reader.h config/store.c config/words.c config/values.c \
-	config/sources.c config/ini.c config/yaml.c
+	config/sources.c config/ini.c config/yaml.c config/processors.c config/processors.h
 
 exampledir = $(docdir)/examples
 dist_example_DATA = config/example.ini config/example.yaml

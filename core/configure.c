@@ -19,7 +19,7 @@
 static const tenon_option runtime_options[RUNTIME_KEYS] = {
     BACKENDS_OPTION,
     FALLBACK_OPTION,
-    {OPTION(INT, "threads", "1", "Threads for one run; 0 takes one for each processor"), .most = 256},
+    {OPTION(INT, "threads", "1", "Threads for one run; 0 takes one for each usable core"), .most = 256},
     {OPTION(BOOL, "exact", "false",
             "Integer results match the reference kernels, unless a node rounds half to even")},
     {OPTION(PATH, "plugin_directory", PLUGIN_DIRECTORY, "Where plugins without a path are")},

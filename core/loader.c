@@ -1,10 +1,10 @@
 /* A plugin's life: finding and opening its library, what it registers, and unwinding all that. */
 #include <dlfcn.h>
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "config/processors.h"
 #include "core/allocator.h"
 
 enum { OLDEST_ABI = 1 };
@@ -106,12 +106,15 @@ static tenon_status negotiate(call *c, plugin *who)
     return descriptor->name && descriptor->version ? TENON_OK : TENON_ERROR_MEMORY;
 }
 
-static uint32_t thread_count(const tenon_runtime *runtime)
+/* An automatic count is made once, so that every plugin gets the same. */
+static uint32_t thread_count(tenon_runtime *runtime)
 {
-    cpu_set_t usable;
-    if (runtime->values[RUNTIME_THREADS].number)
-        return (uint32_t)runtime->values[RUNTIME_THREADS].number;
-    return sched_getaffinity(0, sizeof usable, &usable) == 0 ? (uint32_t)CPU_COUNT(&usable) : 1;
+    int64_t *threads = &runtime->values[RUNTIME_THREADS].number;
+    cpu_set_t affinity;
+    if (!*threads)
+        *threads =
+            sched_getaffinity(0, sizeof affinity, &affinity) == 0 ? processors_usable("", &affinity) : 1;
+    return (uint32_t)*threads;
 }
 
 static tenon_status open_plugin(call *c, plugin *who)

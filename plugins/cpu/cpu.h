@@ -2,6 +2,7 @@
 #ifndef CPU_H
 #define CPU_H
 
+#include <sched.h>
 #include <tenon/plugin.h>
 
 #include "kernels/kernels.h"
@@ -28,6 +29,10 @@ struct cpu_plugin {
 };
 
 extern const tenon_allocator cpu_allocator;
+
+/* One thread's share of the second-level cache, or 0 if the kernel does not say. /sys is looked for under
+ * `root`, which is "" except in tests. */
+size_t cpu_cache_size(const char *root, const cpu_set_t *affinity, size_t threads);
 
 tenon_status cpu_compile(void *self, tenon_call *call, const tenon_partition *partition, void **executable);
 tenon_status cpu_release(void *self, tenon_call *call, void *executable);

@@ -1,4 +1,5 @@
-/* The instruction sets of this build, and how to tell that the processor has them. */
+/* The instruction sets of this build, and how to tell that the processor has them. Debian 12's cpuinfo
+ * knows neither AVX-VNNI nor i8mm, so the processor and the kernel are asked directly. */
 #include "cpu.h"
 
 extern const struct cpu_kernels cpu_kernels_portable;

@@ -10,7 +10,7 @@ plugins_cpu_cpu_la_LIBADD = $(cpu_libraries) -lm
 cpu_libraries = plugins/cpu/libbackend.la plugins/cpu/reference/libreference.la $(cpu_variants)
 noinst_LTLIBRARIES += plugins/cpu/libbackend.la $(cpu_variants)
 plugins_cpu_libbackend_la_SOURCES = \
-	plugins/cpu/allocator.c plugins/cpu/builder.c plugins/cpu/builder.h plugins/cpu/chain.c \
+	plugins/cpu/allocator.c plugins/cpu/builder.c plugins/cpu/builder.h plugins/cpu/cache_size.c plugins/cpu/chain.c \
 	plugins/cpu/compile.c plugins/cpu/cpu.h plugins/cpu/execute.c plugins/cpu/fusion.c plugins/cpu/join.c \
 	plugins/cpu/kernels/attention.h plugins/cpu/kernels/codec.h plugins/cpu/kernels/elementwise.h \
 	plugins/cpu/kernels/float_gemm.h plugins/cpu/kernels/functions.h plugins/cpu/kernels/kernels.h \

@@ -89,9 +89,12 @@ static tenon_status choose_isa(tenon_call *call, const char *wanted, const struc
     return TENON_OK;
 }
 
-static size_t choose_cache(int64_t configured)
+static size_t choose_cache(int64_t configured, size_t threads)
 {
     int64_t bytes = configured ? configured : sysconf(_SC_LEVEL2_CACHE_SIZE);
+    cpu_set_t affinity;
+    if (bytes <= 0 && sched_getaffinity(0, sizeof affinity, &affinity) == 0)
+        bytes = (int64_t)cpu_cache_size("", &affinity, threads);
     if (bytes <= 0)
         return USUAL_CACHE;
     return bytes > LARGEST_CACHE ? LARGEST_CACHE : cpu_max((size_t)bytes, SMALLEST_CACHE);
@@ -105,7 +108,7 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
     TENON_TRY(choose_isa(call, setup->values[OPTION_ISA]->text, &plugin->isa));
     plugin->exact = setup->exact;
     plugin->threads = plugin->isa->kernels ? setup->threads : 1;
-    plugin->cache_bytes = choose_cache(setup->values[OPTION_CACHE]->number);
+    plugin->cache_bytes = choose_cache(setup->values[OPTION_CACHE]->number, plugin->threads);
     TENON_TRY(cpu_pool_create(call, plugin->threads, &plugin->pool));
 
     tenon_evaluator evaluator = {.size = sizeof evaluator, .self = plugin, .evaluate = evaluate};

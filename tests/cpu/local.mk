@@ -1,6 +1,6 @@
 if BUILD_CPU
 check_PROGRAMS += tests/cpu/kernels
-tests_cpu_kernels_SOURCES = tests/cpu/backend.c tests/cpu/compare.c tests/cpu/compare.h tests/cpu/emulation.h \
+tests_cpu_kernels_SOURCES = tests/cpu/backend.c tests/cpu/cache_size.c tests/cpu/compare.c tests/cpu/compare.h tests/cpu/emulation.h \
 	tests/cpu/extremes.c tests/cpu/operators.c tests/cpu/products.c \
 	plugins/cpu/isa.c plugins/cpu/plugin.c
 tests_cpu_kernels_CPPFLAGS = $(TEST_CPPFLAGS)
