@@ -1,4 +1,4 @@
 # What the shipped plugins share. It is not installed: each plugin links a copy.
 noinst_LTLIBRARIES += plugins/common/libsystem.la
-plugins_common_libsystem_la_SOURCES = plugins/common/descriptors.c plugins/common/descriptors.h \
+plugins_common_libsystem_la_SOURCES = plugins/common/clock.h plugins/common/descriptors.c plugins/common/descriptors.h \
 	plugins/common/locks.h plugins/common/mappings.c plugins/common/mappings.h

@@ -2,6 +2,7 @@
  * tensors form a chain, which passes a few lines at a time through rings, so that those tensors never exist.
  */
 #include "builder.h"
+#include "plugins/common/clock.h"
 
 enum {
     LONGEST_PATH = 32,
@@ -190,10 +191,10 @@ static void produce(struct progress *progress, size_t index, struct range wanted
         if (cpu_must_stop(band.watch))
             return;
         band.output += (stage->ring ? band.first % stage->ring : band.first) * layer->output_line_bytes;
-        uint64_t start = progress->times ? cpu_now() : 0;
+        uint64_t start = progress->times ? monotonic_ns() : 0;
         layer->compute(stage->step, &band);
         if (progress->times)
-            progress->times[index] += cpu_now() - start;
+            progress->times[index] += monotonic_ns() - start;
         left->first = band.end;
     }
 }
@@ -226,11 +227,11 @@ static tenon_status run_chain(const struct cpu_step *step, const struct cpu_run 
     if (!run->bindings->profile)
         return cpu_run_tasks(step, run);
     const struct chain *chain = step->data;
-    uint64_t times[LONGEST_CHAIN] = {0}, start = cpu_now();
+    uint64_t times[LONGEST_CHAIN] = {0}, start = monotonic_ns();
     struct cpu_run timed = *run;
     timed.times = times;
     TENON_TRY(cpu_run_tasks(step, &timed));
-    double elapsed = (double)(cpu_now() - start), measured = 0;
+    double elapsed = (double)(monotonic_ns() - start), measured = 0;
     for (size_t i = 0; i < chain->length; i++)
         measured += (double)++times[i];
     for (size_t i = 0; i < chain->length; i++)

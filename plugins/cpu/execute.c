@@ -1,15 +1,7 @@
-#include <time.h>
-
+#include "plugins/common/clock.h"
 #include "program.h"
 
 enum { LEAST_WATCHED_WORK = 1 << 24 }; /* some milliseconds */
-
-uint64_t cpu_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
 
 void cpu_charge(const struct cpu_step *step, const struct cpu_run *run, uint64_t nanoseconds)
 {
@@ -67,10 +59,10 @@ static tenon_status run_steps(const struct cpu_program *program, const struct cp
             prefetch_step(step->next);
         TENON_TRY(run->call->host->poll(run->call));
         bool timed = run->bindings->profile && !step->reports_time;
-        uint64_t start = timed ? cpu_now() : 0;
+        uint64_t start = timed ? monotonic_ns() : 0;
         TENON_TRY(step->run ? step->run(step, run) : cpu_run_tasks(step, run));
         if (timed)
-            cpu_charge(step, run, cpu_now() - start);
+            cpu_charge(step, run, monotonic_ns() - start);
         while (goes_on(step, run))
             step = step->next;
     }

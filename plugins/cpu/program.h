@@ -133,7 +133,6 @@ static inline const char *cpu_band_line(const struct cpu_layer *layer, const str
 
 /* Runs a step's tasks on as many threads as it was planned for. Fails if the run is stopped. */
 tenon_status cpu_run_tasks(const struct cpu_step *step, const struct cpu_run *run);
-uint64_t cpu_now(void);
 void cpu_charge(const struct cpu_step *step, const struct cpu_run *run, uint64_t nanoseconds);
 
 #endif
