@@ -5,8 +5,8 @@
 #include <sched.h>
 #include <tenon/plugin.h>
 
+#include "exec/threads.h"
 #include "kernels/kernels.h"
-#include "pool.h"
 
 /* An instruction set. Without kernels, everything runs on the reference ones. */
 struct cpu_isa {

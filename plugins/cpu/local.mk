@@ -10,28 +10,27 @@ plugins_cpu_cpu_la_LIBADD = $(cpu_libraries) -lm
 cpu_libraries = plugins/cpu/libbackend.la plugins/cpu/reference/libreference.la $(cpu_variants)
 noinst_LTLIBRARIES += plugins/cpu/libbackend.la $(cpu_variants)
 plugins_cpu_libbackend_la_SOURCES = \
-	plugins/cpu/allocator.c plugins/cpu/builder.c plugins/cpu/builder.h plugins/cpu/cache_size.c plugins/cpu/chain.c \
-	plugins/cpu/compile.c plugins/cpu/cpu.h plugins/cpu/execute.c plugins/cpu/fusion.c plugins/cpu/join.c \
-	plugins/cpu/kernels/attention.h plugins/cpu/kernels/codec.h plugins/cpu/kernels/elementwise.h \
-	plugins/cpu/kernels/float_gemm.h plugins/cpu/kernels/functions.h plugins/cpu/kernels/kernels.h \
-	plugins/cpu/kernels/neon_products.h plugins/cpu/kernels/neon_windows.h \
-	plugins/cpu/kernels/rows.h plugins/cpu/kernels/tiles.h plugins/cpu/kernels/windows.h \
-	plugins/cpu/kernels/winograd.h plugins/cpu/kernels/winograd_repair.h \
-	plugins/cpu/plan.c plugins/cpu/pool.c plugins/cpu/pool.h \
-	plugins/cpu/program.h plugins/cpu/simd/avx2.h plugins/cpu/simd/avx512.h \
-	plugins/cpu/simd/dot_of_bytes.h plugins/cpu/simd/folds.h plugins/cpu/simd/neon.h \
-	plugins/cpu/simd/portable.h plugins/cpu/simd/short_words.h plugins/cpu/simd/simd.h \
-	plugins/cpu/steps/binary.c plugins/cpu/steps/conv.c plugins/cpu/steps/conv_layer.c \
-	plugins/cpu/steps/copy.c plugins/cpu/steps/elementwise.c plugins/cpu/steps/epilogue.c \
-	plugins/cpu/steps/fallback.c plugins/cpu/steps/recurrent.c plugins/cpu/steps/matmul.c \
-	plugins/cpu/steps/movement.c plugins/cpu/steps/operands.c plugins/cpu/steps/pack.c \
-	plugins/cpu/steps/products.h plugins/cpu/steps/resize.c plugins/cpu/steps/rows.c \
-	plugins/cpu/steps/steps.h plugins/cpu/steps/tables.c plugins/cpu/steps/tuned.c \
-	plugins/cpu/steps/windows.c plugins/cpu/steps/winograd.c
+	plugins/cpu/allocator.c plugins/cpu/cache_size.c plugins/cpu/cpu.h plugins/cpu/compile/builder.c \
+	plugins/cpu/compile/builder.h plugins/cpu/compile/chain.c plugins/cpu/compile/compile.c \
+	plugins/cpu/compile/fusion.c plugins/cpu/compile/join_steps.c plugins/cpu/compile/memory_planner.c \
+	plugins/cpu/exec/execute.c plugins/cpu/exec/program.h plugins/cpu/exec/threads.c plugins/cpu/exec/threads.h \
+	plugins/cpu/kernels/along_axis.h plugins/cpu/kernels/attention.h plugins/cpu/kernels/depthwise_pool.h \
+	plugins/cpu/kernels/elementwise.h plugins/cpu/kernels/encoding.h plugins/cpu/kernels/float_gemm.h \
+	plugins/cpu/kernels/gemm_tiles.h plugins/cpu/kernels/kernels.h plugins/cpu/kernels/neon_depthwise.h \
+	plugins/cpu/kernels/neon_int8_gemm.h plugins/cpu/kernels/transcendental.h plugins/cpu/kernels/winograd.h \
+	plugins/cpu/kernels/winograd_repair.h plugins/cpu/ops/along_axis.c plugins/cpu/ops/binary.c \
+	plugins/cpu/ops/conv.c plugins/cpu/ops/depthwise_pool.c plugins/cpu/ops/dispatch.c \
+	plugins/cpu/ops/epilogue.c plugins/cpu/ops/gemm.h plugins/cpu/ops/gemm_driver.c \
+	plugins/cpu/ops/lookup_table.c plugins/cpu/ops/matmul.c plugins/cpu/ops/movement.c \
+	plugins/cpu/ops/operands.c plugins/cpu/ops/ops.h plugins/cpu/ops/pack.c plugins/cpu/ops/recurrent.c \
+	plugins/cpu/ops/reference_step.c plugins/cpu/ops/resize.c plugins/cpu/ops/strided_copy.c \
+	plugins/cpu/ops/unary.c plugins/cpu/ops/winograd.c plugins/cpu/simd/across_lanes.h plugins/cpu/simd/avx2.h \
+	plugins/cpu/simd/avx512.h plugins/cpu/simd/dot_of_bytes.h plugins/cpu/simd/neon.h \
+	plugins/cpu/simd/partial_bytes.h plugins/cpu/simd/portable.h plugins/cpu/simd/simd.h
 
 # The same kernel sources, once for each instruction set.
 cpu_vector_kernels = plugins/cpu/kernels/vector_kernels.c
-cpu_dot_kernels = plugins/cpu/kernels/dot_kernels.c
+cpu_dot_kernels = plugins/cpu/kernels/int8_gemm.c
 cpu_variants =
 cpu_variants += plugins/cpu/libportable.la
 plugins_cpu_libportable_la_SOURCES = $(cpu_vector_kernels) $(cpu_dot_kernels)

@@ -15,11 +15,11 @@ CORES = {"A53": "cortex-a53", "A55": "cortex-a55", "A76": "neoverse-n1", "A710":
 # The title, the variant, its source, the function, and the first core that can run it.
 LOOPS = [
     ("Float product", "neon", "float_gemm.h", "panel_4", "A53"),
-    ("8-bit product", "neon", "dot_kernels.c", "panel_4", "A53"),
-    ("8-bit product", "neondot", "dot_kernels.c", "panel_4", "A55"),
-    ("8-bit product", "neoni8mm", "dot_kernels.c", "panel_4", "A710"),
-    ("Float 3x3 depthwise", "neon", "windows.h", "depthwise_float_3_1", "A53"),
-    ("8-bit 3x3 depthwise", "neon", "windows.h", "depthwise_byte_3_1", "A53"),
+    ("8-bit product", "neon", "int8_gemm.c", "panel_4", "A53"),
+    ("8-bit product", "neondot", "int8_gemm.c", "panel_4", "A55"),
+    ("8-bit product", "neoni8mm", "int8_gemm.c", "panel_4", "A710"),
+    ("Float 3x3 depthwise", "neon", "depthwise_pool.h", "depthwise_float_3_1", "A53"),
+    ("8-bit 3x3 depthwise", "neon", "depthwise_pool.h", "depthwise_byte_3_1", "A53"),
 ]
 PRODUCTS = {"fmla": 4, "smlal": 4, "smlal2": 4, "smull": 8, "smull2": 8, "sdot": 16, "smmla": 32}
 

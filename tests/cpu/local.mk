@@ -1,7 +1,8 @@
 if BUILD_CPU
 check_PROGRAMS += tests/cpu/kernels
-tests_cpu_kernels_SOURCES = tests/cpu/backend.c tests/cpu/cache_size.c tests/cpu/compare.c tests/cpu/compare.h tests/cpu/emulation.h \
-	tests/cpu/extremes.c tests/cpu/operators.c tests/cpu/products.c \
+tests_cpu_kernels_SOURCES = \
+	tests/cpu/cache_size.c tests/cpu/compare.c tests/cpu/compare.h tests/cpu/exec/backend.c \
+	tests/cpu/ops/extremes.c tests/cpu/ops/gemm.c tests/cpu/ops/operators.c tests/cpu/simd/emulation.h \
 	plugins/cpu/isa.c plugins/cpu/plugin.c
 tests_cpu_kernels_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_cpu_kernels_LDADD = $(cpu_libraries) $(cpu_emulated_variants) $(TEST_LDADD)
@@ -12,7 +13,7 @@ cpu_emulated_variants =
 
 if CPU_X86_64
 tests_cpu_kernels_CPPFLAGS += -DCPU_EMULATED_ISAS
-cpu_emulation_flags = $(AM_CFLAGS) -DSIMD_EMULATED -include $(top_srcdir)/tests/cpu/emulation.h -mavx2 -mfma -Wno-psabi
+cpu_emulation_flags = $(AM_CFLAGS) -DSIMD_EMULATED -include $(top_srcdir)/tests/cpu/simd/emulation.h -mavx2 -mfma -Wno-psabi
 cpu_emulated_variants += tests/cpu/libavxvnni.la tests/cpu/libavx512.la tests/cpu/libavx512vnni.la
 tests_cpu_libavxvnni_la_SOURCES = $(cpu_dot_kernels)
 tests_cpu_libavxvnni_la_CFLAGS = $(cpu_emulation_flags) -DSIMD_NAME=emulated_avxvnni -DSIMD_AVX2 -DSIMD_VNNI

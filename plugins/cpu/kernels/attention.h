@@ -4,7 +4,7 @@
 #define CPU_KERNELS_ATTENTION_H
 
 #include "float_gemm.h"
-#include "functions.h"
+#include "transcendental.h"
 
 static void multiply_by_panel(const float *matrix, size_t rows, size_t depth, const float *panel,
                               size_t columns, float *output, size_t output_stride)

@@ -2,7 +2,7 @@
 #ifndef CPU_KERNELS_ELEMENTWISE_H
 #define CPU_KERNELS_ELEMENTWISE_H
 
-#include "functions.h"
+#include "transcendental.h"
 
 #define UNARY_CASE(name, expression)                                                                         \
     case CPU_UNARY_##name:                                                                                   \

@@ -2,7 +2,7 @@
 #ifndef CPU_KERNELS_FLOAT_GEMM_H
 #define CPU_KERNELS_FLOAT_GEMM_H
 
-#include "codec.h"
+#include "encoding.h"
 
 typedef vf sum_vector;
 #define MAX_HEIGHT 8
@@ -126,7 +126,7 @@ INLINE void store_tile(const struct cpu_gemm *gemm, const struct strip *strip, v
         store_rows(strip, sums, row, rows, vectors, strip->last_lanes);
 }
 
-#include "tiles.h"
+#include "gemm_tiles.h"
 
 /* For short sums, setting up an epilogue would take a tenth of the time. */
 static void multiply_plainly(const struct cpu_gemm *gemm)

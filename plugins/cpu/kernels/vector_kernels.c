@@ -1,9 +1,9 @@
 /* All kernels but the 8-bit matrix product, compiled once for each instruction set. */
+#include "along_axis.h"
 #include "attention.h"
+#include "depthwise_pool.h"
 #include "elementwise.h"
 #include "float_gemm.h"
-#include "rows.h"
-#include "windows.h"
 #include "winograd.h"
 #include "winograd_repair.h"
 

@@ -3,7 +3,7 @@
 #ifndef CPU_KERNELS_WINOGRAD_H
 #define CPU_KERNELS_WINOGRAD_H
 
-#include "codec.h"
+#include "encoding.h"
 
 enum { MAX_SPAN = 6 };
 

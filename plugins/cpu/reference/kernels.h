@@ -201,7 +201,7 @@ plain_walk plain_walk_broadcast(const tenon_shape *dense, const tenon_shape *a, 
                                 const tenon_shape *c);
 void plain_walk_next(plain_walk *walk);
 
-/* copy.c */
+/* movement.c */
 
 /* The index in 0..size-1 that stands for any index, or -1 for the border's constant. */
 int32_t plain_border_index(int64_t index, int64_t size, tenon_border border);
@@ -210,7 +210,7 @@ typedef int32_t plain_index_map(const void *context, int32_t axis, int32_t index
 /* Needs plain_maps_scratch(). */
 void plain_copy_mapped(const plain_job *job, plain_index_map *map, const void *context, const void *fill);
 
-/* product.c: y[r] += the dot product of x and row r, for `count` rows that are `stride` elements apart. */
+/* matmul.c: y[r] += the dot product of x and row r, for `count` rows that are `stride` elements apart. */
 void plain_add_dots(plain_domain domain, void *y, const void *x, const void *rows, size_t count,
                     size_t stride, size_t depth);
 /* Sets each row of the first output to the bias, input 2, or to zeros. */
@@ -222,7 +222,7 @@ tenon_shape plain_reduced_shape(const tenon_node *node);
 /* normalise.c; x and y may be the same. */
 void plain_softmax(real *y, const real *x, size_t count, size_t step, real beta);
 
-/* rank.c: a heap that yields the largest key first, and among equals the lowest index. */
+/* top_k.c: a heap that yields the largest key first, and among equals the lowest index. */
 
 typedef struct plain_ranked {
     int64_t key;

@@ -4,13 +4,13 @@ noinst_LTLIBRARIES += plugins/cpu/reference/libreference.la plugins/cpu/referenc
 # Built for float, and again for double: see real.h.
 reference_real_sources = \
 	plugins/cpu/reference/convert.c plugins/cpu/reference/dispatch.c plugins/cpu/reference/elementwise.c \
-	plugins/cpu/reference/index.c plugins/cpu/reference/normalise.c plugins/cpu/reference/product.c \
-	plugins/cpu/reference/rank.c plugins/cpu/reference/recurrent.c plugins/cpu/reference/reduce.c \
-	plugins/cpu/reference/sample.c plugins/cpu/reference/window.c
+	plugins/cpu/reference/gather_scatter.c plugins/cpu/reference/normalise.c plugins/cpu/reference/matmul.c \
+	plugins/cpu/reference/top_k.c plugins/cpu/reference/recurrent.c plugins/cpu/reference/reduce.c \
+	plugins/cpu/reference/resample.c plugins/cpu/reference/conv_pool.c
 
 plugins_cpu_reference_libreference_la_SOURCES = $(reference_real_sources) \
-	plugins/cpu/reference/copy.c plugins/cpu/reference/detect.c plugins/cpu/reference/kernels.h \
-	plugins/cpu/reference/pace.h plugins/cpu/reference/real.h plugins/cpu/reference/reference.c \
+	plugins/cpu/reference/movement.c plugins/cpu/reference/detect.c plugins/cpu/reference/kernels.h \
+	plugins/cpu/reference/polling.h plugins/cpu/reference/real.h plugins/cpu/reference/reference.c \
 	plugins/cpu/reference/reference.h plugins/cpu/reference/walk.c
 plugins_cpu_reference_libreference_la_LIBADD = plugins/cpu/reference/libdouble.la
 

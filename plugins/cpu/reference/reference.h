@@ -3,7 +3,7 @@
 #ifndef CPU_REFERENCE_H
 #define CPU_REFERENCE_H
 
-#include "pace.h"
+#include "polling.h"
 
 typedef struct reference_task {
     tenon_call *call; /* for tenon_fail() */

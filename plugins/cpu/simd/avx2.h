@@ -4,7 +4,7 @@
 
 #include <immintrin.h>
 
-#include "short_words.h"
+#include "partial_bytes.h"
 
 #define ACCUMULATORS 12
 #define PANEL_VECTORS 2
@@ -43,7 +43,7 @@ INLINE vi vi_max(vi a, vi b)
     (value) = combine((value), (type)_mm256_permute2f128_ps((vf)(value), (vf)(value), 1));                   \
     (value) = combine((value), (type)_mm256_permute_ps((vf)(value), 0x4e));                                  \
     (value) = combine((value), (type)_mm256_permute_ps((vf)(value), 0xb1))
-#include "folds.h"
+#include "across_lanes.h"
 
 INLINE vf vf_load_some(const void *from, size_t count)
 {

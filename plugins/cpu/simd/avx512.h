@@ -44,7 +44,7 @@ INLINE vi vi_max(vi a, vi b)
     (value) = combine((value), (type)_mm512_shuffle_f32x4((vf)(value), (vf)(value), 0xb1));                  \
     (value) = combine((value), (type)_mm512_permute_ps((vf)(value), 0x4e));                                  \
     (value) = combine((value), (type)_mm512_permute_ps((vf)(value), 0xb1))
-#include "folds.h"
+#include "across_lanes.h"
 
 INLINE __mmask16 first_lanes(size_t count)
 {

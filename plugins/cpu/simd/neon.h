@@ -4,7 +4,7 @@
 
 #include <arm_neon.h>
 
-#include "short_words.h"
+#include "partial_bytes.h"
 
 #define ACCUMULATORS 24
 #define PANEL_VECTORS 4

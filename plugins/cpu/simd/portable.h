@@ -45,7 +45,7 @@ INLINE vi vi_max(vi a, vi b)
 #define FOLD_LANES(type, value, combine)                                                                     \
     (value) = combine((value), ((type){(value)[2], (value)[3], (value)[0], (value)[1]}));                    \
     (value) = combine((value), ((type){(value)[1], (value)[0], (value)[3], (value)[2]}))
-#include "folds.h"
+#include "across_lanes.h"
 
 INLINE vf vf_load_some(const void *from, size_t count)
 {

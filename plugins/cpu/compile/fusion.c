@@ -1,0 +1,66 @@
+/* Finds the nodes that a convolution or fully connected layer with a float output can apply to its own
+ * results. */
+#include "../ops/ops.h"
+
+static const tenon_node *sole_user(const struct cpu_builder *builder, const tenon_tensor *tensor,
+                                   const bool *taken)
+{
+    const tenon_partition *partition = builder->program->partition;
+    if (tensor->user_count != 1 || tensor->output_uses)
+        return NULL;
+    const tenon_node *user = tensor->users[0];
+    uint32_t position = user->id - partition->nodes[0]->id;
+    if (position >= partition->node_count || taken[position])
+        return NULL;
+    const tenon_tensor *output = user->outputs[0];
+    bool maps = output->type == TENON_TYPE_FLOAT32 || user->op == TENON_OP_QUANTIZE;
+    return maps && tenon_shape_equal(&output->shape, &tensor->shape) ? user : NULL;
+}
+
+static bool is_channel_slope(const tenon_node *node, const tenon_tensor *input)
+{
+    const tenon_tensor *slope = tenon_input(node, 1);
+    if (node->op != TENON_OP_PRELU || !tenon_is_constant(slope) || !tenon_constant_is_below(slope, INFINITY))
+        return false;
+    size_t count = tenon_elements(slope);
+    return count == 1 || (count == cpu_channels(input) && count == cpu_channels(slope));
+}
+
+static bool takes_quantize(const struct cpu_group *group, const tenon_node *node)
+{
+    return node->op == TENON_OP_QUANTIZE && cpu_has_byte_codec(node->outputs[0]) &&
+           tenon_attr_int(node, TENON_ATTR_ROUNDING) <= TENON_ROUNDING_HALF_EVEN &&
+           (!group->activation || cpu_fits_epilogue(group));
+}
+
+struct cpu_group cpu_group_from(const struct cpu_builder *builder, const tenon_node *node, const bool *taken)
+{
+    struct cpu_group group = {.node = node, .output = node->outputs[0]};
+    bool takes_sum = node->op == TENON_OP_CONV || node->op == TENON_OP_FULLY_CONNECTED;
+    bool takes_activation =
+        takes_sum || node->op == TENON_OP_DEPTHWISE_CONV || node->op == TENON_OP_TRANSPOSE_CONV;
+    if (!builder->kernels || !takes_activation || group.output->type != TENON_TYPE_FLOAT32)
+        return group;
+    const tenon_node *next = sole_user(builder, group.output, taken);
+    bool from_bytes = cpu_is_byte(node->inputs[0]->type);
+    if (next && takes_sum && !from_bytes && next->op == TENON_OP_ADD && !cpu_clamps(node)) {
+        const tenon_tensor *other = next->inputs[next->inputs[0] == group.output];
+        if (other->type != TENON_TYPE_FLOAT32 || !tenon_shape_equal(&other->shape, &group.output->shape))
+            return group;
+        group.sum = next;
+        group.residual = other;
+        group.output = next->outputs[0];
+        next = sole_user(builder, group.output, taken);
+    }
+    if (next && (cpu_function_of(next).kind != CPU_UNARY_NONE ||
+                 (is_channel_slope(next, group.output) && !cpu_clamps(group.output->producer)))) {
+        group.activation = next;
+        group.output = next->outputs[0];
+        next = sole_user(builder, group.output, taken);
+    }
+    if (next && from_bytes && !builder->plugin->exact && takes_quantize(&group, next)) {
+        group.quantize = next;
+        group.output = next->outputs[0];
+    }
+    return group;
+}

@@ -1,0 +1,223 @@
+/* Depthwise convolution and pooling, a line at a time. */
+#include "gemm.h"
+
+/* So many products of two bytes add up exactly in a float. */
+enum { MOST_TAPS = 256 };
+enum { READS_IN_A_PIECE = 1 << 22 };
+
+struct window {
+    tenon_window window;
+    size_t channels;
+    struct cpu_codec input;
+    struct cpu_finish finish;
+    const float *weights; /* NULL for a pool */
+    size_t weight_stride;
+    bool is_max;
+    size_t divisor;
+    size_t piece_width; /* the outputs of a line between two chances to stop */
+};
+
+/* With a stride of 1, every dilation-th output reads every dilation-th input, which is an undilated line. */
+static void convolve_line(const struct cpu_kernels *kernels, const struct window *data,
+                          const struct cpu_window_line *line, const float *weights)
+{
+    size_t dilation = line->dilation;
+    if (dilation == 1 || line->stride > 1) {
+        kernels->depthwise(line, weights, data->weight_stride, &data->finish.epilogue);
+        return;
+    }
+    for (size_t phase = 0; phase < dilation && phase < line->output_width; phase++) {
+        ptrdiff_t first = line->first_x + (ptrdiff_t)phase, period = (ptrdiff_t)dilation;
+        size_t start = (size_t)((first % period + period) % period);
+        struct cpu_window_line part = *line;
+        part.dilation = 1;
+        part.first_x = (first - (ptrdiff_t)start) / period;
+        part.input_offset = start * line->input_pixel_stride;
+        part.input_width = start < line->input_width ? cpu_divide_up(line->input_width - start, dilation) : 0;
+        part.input_pixel_stride *= dilation;
+        part.output += phase * line->output_pixel_stride;
+        part.output_width = cpu_divide_up(line->output_width - phase, dilation);
+        part.output_pixel_stride *= dilation;
+        kernels->depthwise(&part, weights, data->weight_stride, &data->finish.epilogue);
+    }
+}
+
+static void compute_line(const struct cpu_kernels *kernels, const struct window *data,
+                         const struct cpu_window_line *line, size_t first_tap)
+{
+    if (data->weights)
+        convolve_line(kernels, data, line,
+                      data->weights + first_tap * line->kernel_width * data->weight_stride);
+    else if (data->is_max)
+        kernels->max_pool(line, &data->finish.epilogue.output);
+    else
+        kernels->average_pool(line, data->divisor, &data->finish.epilogue.output);
+    cpu_apply_after(kernels, &data->finish.after, line->output, line->output_width, line->output_pixel_stride,
+                    0, data->channels);
+}
+
+/* Lists the input lines under a row's windows. Returns the tap of the first. */
+static size_t find_lines(const struct cpu_step *step, const struct cpu_band *band, size_t row,
+                         const char **lines, size_t *count)
+{
+    const tenon_window_axis *y = &((const struct window *)step->data)->window.y;
+    int64_t origin = (int64_t)row * y->stride - y->before;
+    size_t first = origin < 0 ? cpu_divide_up((size_t)-origin, (size_t)y->dilation) : 0, tap = first;
+    for (int64_t source = origin + (int64_t)first * y->dilation; tap < (size_t)y->kernel && source < y->input;
+         tap++, source += y->dilation)
+        lines[tap - first] = cpu_band_line(&step->layer, band, (size_t)source);
+    *count = tap - first;
+    return *count ? first : 0;
+}
+
+static void compute(const struct cpu_step *step, const struct cpu_band *band)
+{
+    const struct window *data = step->data;
+    const struct cpu_kernels *kernels = step->plugin->isa->kernels;
+    const struct cpu_layer *layer = &step->layer;
+    const tenon_window_axis *x = &data->window.x;
+    const char **inputs = (const char **)band->scratch;
+    size_t pixel = data->channels * cpu_storage_size(data->input.storage);
+    struct cpu_window_line line = {.inputs = inputs,
+                                   .input_pixel_stride = pixel,
+                                   .input_width = (size_t)x->input,
+                                   .kernel_width = (size_t)x->kernel,
+                                   .stride = (size_t)x->stride,
+                                   .dilation = (size_t)x->dilation,
+                                   .output_pixel_stride = pixel,
+                                   .channels = data->channels,
+                                   .codec = &data->input};
+    for (size_t row = band->first; row < band->end; row++) {
+        size_t first_tap = find_lines(step, band, row, inputs, &line.lines);
+        char *output = band->output + (row - band->first) * layer->output_line_bytes;
+        for (size_t done = 0; done < (size_t)x->output; done += line.output_width) {
+            if (cpu_must_stop(band->watch))
+                return;
+            line.first_x = (ptrdiff_t)(done * line.stride) - x->before;
+            line.output = output + done * pixel;
+            line.output_width = cpu_min(data->piece_width, (size_t)x->output - done);
+            compute_line(kernels, data, &line, first_tap);
+        }
+    }
+}
+
+static void add_window(struct cpu_builder *builder, const struct window *data, size_t images,
+                       struct cpu_value *input, struct cpu_value *output)
+{
+    const tenon_window_axis *x = &data->window.x, *y = &data->window.y;
+    size_t size = cpu_storage_size(data->input.storage);
+    struct cpu_step *step = cpu_add_layer(
+        builder,
+        &(struct cpu_layer_spec){.compute = compute,
+                                 .input = input,
+                                 .output = output,
+                                 .from = {images, (size_t)y->input, (size_t)x->input * data->channels},
+                                 .to = {images, (size_t)y->output, (size_t)x->output * data->channels},
+                                 .input_size = size,
+                                 .output_size = size,
+                                 .data = data,
+                                 .data_bytes = sizeof *data,
+                                 .work = 1.5 * y->kernel * x->kernel + 4});
+    if (!step)
+        return;
+    cpu_set_window(&step->layer, y);
+    size_t lines = cpu_min((size_t)y->kernel, (size_t)y->input);
+    size_t reads = cpu_product(lines * data->channels, (size_t)x->kernel);
+    ((struct window *)step->data)->piece_width = cpu_round_up(cpu_divide_up(READS_IN_A_PIECE, reads), 8);
+    step->scratch_bytes = lines * sizeof(char *);
+}
+
+/* Real weights for float sums; for sums of bytes, stored ones less their zero point. */
+static const float *pack_taps(struct cpu_builder *builder, const struct cpu_product *product, size_t taps,
+                              size_t stride)
+{
+    const tenon_tensor *weights = product->weights;
+    bool taps_first = product->group->node->op == TENON_OP_DEPTHWISE_CONV;
+    size_t channels = product->channels, tap_step = taps_first ? channels : 1,
+           channel_step = taps_first ? 1 : taps;
+    struct cpu_weight_key key = {weights->constant_id, CPU_LAYOUT_TAPS, {product->in_bytes, taps_first}};
+    bool fresh;
+    float *packed = cpu_weights(builder, &key, cpu_product(taps, stride * sizeof(float)), &fresh);
+    for (size_t tap = 0; fresh && tap < taps; tap++) {
+        float *line = packed + tap * stride;
+        memset(line + channels, 0, (stride - channels) * sizeof(float));
+        if (!product->in_bytes)
+            cpu_read_reals(weights, tap * tap_step, channel_step, channels, line);
+        for (size_t i = 0; product->in_bytes && i < channels; i++)
+            line[i] = (float)(tenon_constant_int(weights, tap * tap_step + i * channel_step) -
+                              weights->quant.zero_points[weights->quant.count > 1 ? i : 0]);
+    }
+    return packed;
+}
+
+bool cpu_build_depthwise(struct cpu_builder *builder, const struct cpu_group *group)
+{
+    const tenon_node *node = group->node;
+    bool is_grouped = node->op == TENON_OP_CONV;
+    size_t channels = cpu_channels(node->inputs[0]);
+    struct cpu_product product;
+    if (cpu_channels(group->output) != channels || group->residual ||
+        (is_grouped && (size_t)tenon_attr_int(node, TENON_ATTR_GROUPS) != channels) ||
+        !cpu_product_of(builder, group, is_grouped ? 0 : 3, &product))
+        return false;
+    /* The kernel stores the type that it loads. */
+    product.in_bytes &= cpu_is_byte(group->output->type);
+    size_t taps = tenon_elements(product.weights) / channels;
+    if (product.in_bytes && taps > MOST_TAPS)
+        return false;
+    struct window data = {.window = tenon_window_of(node),
+                          .channels = channels,
+                          .finish = cpu_finish_of(builder, &product),
+                          .weight_stride = cpu_round_up(channels, builder->kernels->lanes)};
+    data.weights = pack_taps(builder, &product, taps, data.weight_stride);
+    if (product.in_bytes) {
+        float *bias = cpu_channel_array(builder, channels);
+        for (size_t i = 0; bias && !builder->plugin->exact && i < channels; i++)
+            bias[i] = (float)data.finish.integer_bias[i];
+        data.finish.epilogue.bias = bias;
+        data.input = cpu_codec_of(product.input);
+    }
+    struct cpu_value *input = cpu_product_input(builder, &product),
+                     *output = cpu_product_output(builder, &product);
+    add_window(builder, &data, (size_t)product.input->shape.dims[0], input, output);
+    cpu_product_done(builder, &product, output);
+    return true;
+}
+
+static bool every_window_has_pixels(const tenon_window_axis *axis)
+{
+    return axis->dilation == 1 && axis->before < axis->kernel &&
+           (int64_t)(axis->output - 1) * axis->stride - axis->before < axis->input;
+}
+
+static bool overhangs(const tenon_window_axis *axis)
+{
+    return (int64_t)(axis->output - 1) * axis->stride + axis->kernel >
+           axis->before + axis->input + axis->after;
+}
+
+bool cpu_build_pool(struct cpu_builder *builder, const struct cpu_group *group)
+{
+    const tenon_node *node = group->node;
+    const tenon_tensor *input = node->inputs[0], *output = group->output;
+    if (!cpu_has_codec(input) || !cpu_has_codec(output) || input->type != output->type)
+        return false;
+    struct window data = {.window = tenon_window_of(node),
+                          .channels = cpu_channels(input),
+                          .input = cpu_codec_of(input),
+                          .finish = {.epilogue = {.output = cpu_result_codec(output, node)}},
+                          .is_max = node->op == TENON_OP_MAX_POOL};
+    bool is_exact = input->type == TENON_TYPE_FLOAT32 ||
+                    (data.is_max && tenon_quant_equal(&input->quant, &output->quant));
+    if ((builder->plugin->exact && !is_exact) || !every_window_has_pixels(&data.window.y) ||
+        !every_window_has_pixels(&data.window.x))
+        return false;
+    if (tenon_attr_int(node, TENON_ATTR_INCLUDE_PADS)) {
+        if (overhangs(&data.window.y) || overhangs(&data.window.x))
+            return false;
+        data.divisor = (size_t)data.window.y.kernel * (size_t)data.window.x.kernel;
+    }
+    add_window(builder, &data, (size_t)input->shape.dims[0], cpu_value_of(builder, input),
+               cpu_value_of(builder, output));
+    return true;
+}

@@ -1,0 +1,232 @@
+/* Chooses the arithmetic of a product with constant weights, and works out what follows its sums. */
+#include <stdlib.h>
+
+#include "gemm.h"
+
+void *cpu_channel_array(struct cpu_builder *builder, size_t channels)
+{
+    return cpu_keep(builder, channels + CPU_MAX_LANES, sizeof(float));
+}
+
+static bool has_channel_scales(const tenon_tensor *weights, int32_t axis)
+{
+    if (!cpu_is_byte(weights->type) || !weights->quant.count ||
+        (weights->quant.count > 1 && weights->quant.axis != axis))
+        return false;
+    int32_t least = weights->type == TENON_TYPE_INT8 ? INT8_MIN : 0;
+    for (uint32_t i = 0; i < weights->quant.count; i++)
+        if (!(weights->quant.scales[i] >= 0) || weights->quant.zero_points[i] < least ||
+            weights->quant.zero_points[i] > least + UINT8_MAX)
+            return false;
+    return true;
+}
+
+static bool is_symmetric(const tenon_tensor *weights)
+{
+    for (uint32_t i = 0; i < weights->quant.count; i++)
+        if (weights->quant.zero_points[i])
+            return false;
+    return weights->type == TENON_TYPE_INT8;
+}
+
+static float weight_scale(const struct cpu_product *product, size_t channel)
+{
+    return product->weights->quant.scales[product->weights->quant.count > 1 ? channel : 0];
+}
+
+/* An integer bias without a scale of its own is in the units of the sums. */
+static float real_bias(const struct cpu_product *product, size_t channel)
+{
+    float bias = tenon_constant_real(product->bias, channel);
+    if (tenon_type_is_float(product->bias->type) || product->bias->quant.count)
+        return bias;
+    return bias * product->input->quant.scales[0] * weight_scale(product, channel);
+}
+
+static int32_t integer_bias_of(const struct cpu_product *product, size_t channel, bool exact)
+{
+    const tenon_tensor *bias = product->bias;
+    double unit = (double)product->input->quant.scales[0] * weight_scale(product, channel);
+    size_t own = bias->quant.count > 1 ? channel : 0;
+    bool in_units = !bias->quant.count ||
+                    (fabs(bias->quant.scales[own] - unit) <= 1e-4 * unit && !bias->quant.zero_points[own]);
+    if (bias->type == TENON_TYPE_INT32 && (exact || in_units))
+        return (int32_t)tenon_constant_int(bias, channel);
+    double units = round(real_bias(product, channel) / unit);
+    return units > INT32_MIN ? (int32_t)fmin(units, INT32_MAX) : INT32_MIN;
+}
+
+/* The sum of the sizes of one channel's weights, less their zero point. */
+static int64_t total_weight(const tenon_tensor *weights, int32_t axis, size_t channel)
+{
+    const tenon_shape *shape = &weights->shape;
+    size_t inner = tenon_shape_product(shape, axis + 1, shape->rank),
+           stride = inner * (size_t)shape->dims[axis];
+    int32_t zero = weights->quant.zero_points[weights->quant.count > 1 ? channel : 0];
+    int64_t total = 0;
+    for (size_t first = channel * inner, end = tenon_elements(weights); first < end; first += stride)
+        for (size_t i = 0; i < inner; i++)
+            total += llabs(tenon_constant_int(weights, first + i) - zero);
+    return total;
+}
+
+/* Whether no input can take a channel's sum, with its bias, out of 32 bits. */
+static bool sums_fit(const struct cpu_product *product, int32_t axis)
+{
+    int64_t zero = product->input->quant.zero_points[0] + (product->input->type == TENON_TYPE_INT8 ? 128 : 0);
+    int64_t largest_input = zero < 128 ? UINT8_MAX - zero : zero;
+    int64_t depth = (int64_t)(tenon_elements(product->weights) / product->channels);
+    for (size_t i = 0; i < product->channels; i++) {
+        int64_t room = INT32_MAX - (product->bias ? llabs(integer_bias_of(product, i, false)) : 0);
+        if (largest_input * UINT8_MAX * depth >= room &&
+            largest_input * total_weight(product->weights, axis, i) >= room)
+            return false;
+    }
+    return true;
+}
+
+bool cpu_product_of(const struct cpu_builder *builder, const struct cpu_group *group, int32_t axis,
+                    struct cpu_product *product)
+{
+    const tenon_node *node = group->node;
+    const tenon_tensor *input = node->inputs[0], *weights = node->inputs[1], *bias = tenon_input(node, 2);
+    *product =
+        (struct cpu_product){group, input, weights, bias, .channels = (size_t)weights->shape.dims[axis]};
+    if (!tenon_is_constant(weights) || (bias && !tenon_is_constant(bias)))
+        return false;
+    bool has_epilogue = cpu_has_byte_codec(group->output) || group->output->type == TENON_TYPE_FLOAT32;
+    if (cpu_has_byte_codec(input) && has_epilogue && has_channel_scales(weights, axis) &&
+        (builder->plugin->exact || sums_fit(product, axis))) {
+        product->in_bytes = true;
+        return !builder->plugin->exact || !bias || bias->type == TENON_TYPE_INT32;
+    }
+    product->may_round_input = !builder->plugin->exact && input->type == TENON_TYPE_FLOAT32 &&
+                               has_channel_scales(weights, axis) && is_symmetric(weights);
+    bool real_weights = tenon_type_is_float(weights->type) || weights->quant.count;
+    bool real_bias = !bias || tenon_type_is_float(bias->type) || bias->quant.count ||
+                     (input->quant.count == 1 && has_channel_scales(weights, axis));
+    return real_weights && real_bias && cpu_can_be_float(builder, input) &&
+           cpu_can_be_float(builder, group->output);
+}
+
+struct cpu_value *cpu_product_input(struct cpu_builder *builder, const struct cpu_product *product)
+{
+    return product->in_bytes ? cpu_value_of(builder, product->input)
+                             : cpu_float_input(builder, product->input);
+}
+
+struct cpu_value *cpu_product_output(struct cpu_builder *builder, const struct cpu_product *product)
+{
+    const tenon_tensor *output = product->group->output;
+    return product->in_bytes ? cpu_value_of(builder, output) : cpu_float_output(builder, output);
+}
+
+void cpu_product_done(struct cpu_builder *builder, const struct cpu_product *product,
+                      struct cpu_value *output)
+{
+    if (!product->in_bytes)
+        cpu_finish_output(builder, product->group->output, output);
+}
+
+const float *cpu_weight_scales(struct cpu_builder *builder, const struct cpu_product *product)
+{
+    float *scales = cpu_channel_array(builder, product->channels);
+    for (size_t i = 0; scales && i < product->channels; i++)
+        scales[i] = weight_scale(product, i);
+    return scales;
+}
+
+static struct tenon_multiplier exact_multiplier(const struct cpu_product *product, size_t channel)
+{
+    const tenon_tensor *weights = product->weights;
+    bool slides = tenon_op_family(product->group->node->op) == TENON_FAMILY_WINDOW;
+    bool by_channel = weights->quant.count > 1 || (slides && weights->type == TENON_TYPE_INT8);
+    return (by_channel ? tenon_channel_multiplier : tenon_tensor_multiplier)(
+        product->input->quant.scales[0], weight_scale(product, channel),
+        product->group->output->quant.scales[0]);
+}
+
+static void add_scales(struct cpu_builder *builder, const struct cpu_product *product,
+                       struct cpu_finish *finish)
+{
+    struct cpu_epilogue *epilogue = &finish->epilogue;
+    bool exact = builder->plugin->exact && epilogue->output.storage == CPU_BYTE;
+    int32_t *bias = cpu_channel_array(builder, product->channels);
+    float *scales = cpu_channel_array(builder, product->channels);
+    int32_t *mantissas = exact ? cpu_channel_array(builder, product->channels) : NULL;
+    int32_t *shifts = exact ? cpu_channel_array(builder, product->channels) : NULL;
+    epilogue->rounds_once = epilogue->output.min >= (float)epilogue->output.zero_point;
+    double ratio = (double)product->input->quant.scales[0] / epilogue->output.scale;
+    for (size_t i = 0; bias && scales && i < product->channels; i++) {
+        bias[i] = product->bias ? integer_bias_of(product, i, exact) : 0;
+        scales[i] = (float)(ratio * weight_scale(product, i));
+        if (mantissas && shifts) {
+            struct tenon_multiplier multiplier = exact_multiplier(product, i);
+            mantissas[i] = multiplier.mantissa;
+            shifts[i] = multiplier.mantissa ? multiplier.shift : -1;
+            epilogue->rounds_once &= shifts[i] < 0;
+        }
+    }
+    epilogue->integer_bias = finish->integer_bias = bias;
+    epilogue->scales = scales;
+    epilogue->mantissas = mantissas;
+    epilogue->shifts = shifts;
+}
+
+bool cpu_fits_epilogue(const struct cpu_group *group)
+{
+    tenon_op op = group->activation->op;
+    return (op == TENON_OP_CLAMP || op == TENON_OP_LEAKY_RELU || op == TENON_OP_PRELU) &&
+           !cpu_clamps(group->sum ? group->sum : group->node);
+}
+
+static const float *slopes_of(struct cpu_builder *builder, const tenon_node *node, size_t channels)
+{
+    const tenon_tensor *given = tenon_input(node, 1);
+    float *slopes = cpu_channel_array(builder, channels);
+    for (size_t i = 0; slopes && i < channels; i++)
+        slopes[i] = given ? tenon_constant_real(given, i % tenon_elements(given))
+                          : tenon_attr_float(node, TENON_ATTR_ALPHA);
+    return slopes;
+}
+
+struct cpu_finish cpu_finish_of(struct cpu_builder *builder, const struct cpu_product *product)
+{
+    static const tenon_tensor floats = {.type = TENON_TYPE_FLOAT32};
+    const struct cpu_group *group = product->group;
+    const tenon_node *clamping = group->sum ? group->sum : group->node;
+    struct cpu_finish finish = {0};
+    if (group->activation && !cpu_fits_epilogue(group))
+        finish.after = cpu_function_of(group->activation);
+    else if (group->activation && group->activation->op == TENON_OP_CLAMP)
+        clamping = group->activation;
+    else if (group->activation)
+        finish.epilogue.slopes = slopes_of(builder, group->activation, product->channels);
+    finish.epilogue.output = cpu_result_codec(product->in_bytes ? group->output : &floats, clamping);
+    if (product->in_bytes) {
+        add_scales(builder, product, &finish);
+        return finish;
+    }
+    float *bias = cpu_channel_array(builder, product->channels);
+    for (size_t i = 0; bias && product->bias && i < product->channels; i++)
+        bias[i] = real_bias(product, i);
+    finish.epilogue.bias = bias;
+    return finish;
+}
+
+void cpu_apply_after(const struct cpu_kernels *kernels, const struct cpu_function *after, char *output,
+                     size_t rows, size_t stride, size_t first, size_t end)
+{
+    if (after->kind == CPU_UNARY_NONE)
+        return;
+    bool dense = (end - first) * sizeof(float) == stride;
+    for (size_t row = 0; row < (dense ? 1 : rows); row++) {
+        float *results = cpu_floats_out(output + row * stride) + first;
+        kernels->unary(after, results, results, (end - first) * (dense ? rows : 1));
+    }
+}
+
+bool cpu_may_spread(const struct cpu_finish *finish, size_t channels)
+{
+    return finish->after.kind == CPU_UNARY_NONE || channels >= CPU_MAX_LANES;
+}

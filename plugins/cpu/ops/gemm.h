@@ -1,0 +1,103 @@
+/* Products with constant weights: packing, epilogues, and the convolution layer that runs them all. */
+#ifndef CPU_OPS_GEMM_H
+#define CPU_OPS_GEMM_H
+
+#include "ops.h"
+
+/* A constant seen as a matrix. Element i of segment s of column c of all the groups' columns is at
+ * c * column_stride + (starts ? starts[s] : s * length * element_stride) + i * element_stride. */
+struct cpu_matrix {
+    const tenon_tensor *tensor;
+    size_t groups, columns; /* columns in one group */
+    size_t column_stride, element_stride;
+    size_t segments, length;
+    const size_t *starts;
+    uint64_t variant; /* tells one list of starts from another */
+};
+
+struct cpu_packed {
+    const char *data;
+    size_t group_bytes, panel_width;
+    size_t depth;        /* `length`, padded */
+    const int32_t *sums; /* of each column of bytes, as they are packed */
+};
+
+/* pack.c */
+struct cpu_packed cpu_pack_floats(struct cpu_builder *builder, const struct cpu_matrix *matrix);
+/* Unsigned weights are packed less 128. */
+struct cpu_packed cpu_pack_bytes(struct cpu_builder *builder, const struct cpu_matrix *matrix);
+/* One packed matrix for each position of a tile, and one of signs, `group_bytes` apart. The matrix has a
+ * segment for each tap. */
+struct cpu_packed cpu_pack_winograd(struct cpu_builder *builder, const struct cpu_matrix *matrix,
+                                    size_t size);
+/* Fills a panel of `width` columns, the first `columns` from `from` and the rest with zeros. Strides count
+ * floats. */
+void cpu_fill_panel(float *panel, size_t width, const void *from, size_t columns, size_t column_stride,
+                    size_t depth, size_t element_stride);
+
+/* epilogue.c */
+
+/* A group's input, weights and bias, and the arithmetic chosen for them. */
+struct cpu_product {
+    const struct cpu_group *group;
+    const tenon_tensor *input, *weights, *bias;
+    size_t channels;      /* of the output */
+    bool in_bytes;        /* otherwise in floats */
+    bool may_round_input; /* in floats, but with int8 weights that a rounded input could meet */
+};
+
+struct cpu_finish {
+    struct cpu_epilogue epilogue;
+    struct cpu_function after; /* applied to the stored results */
+    int32_t *integer_bias;     /* the epilogue's, for the builder to add to */
+};
+
+/* False if there is no tuned arithmetic for these types. `axis` is the weights' along the output channels. */
+bool cpu_product_of(const struct cpu_builder *builder, const struct cpu_group *group, int32_t axis,
+                    struct cpu_product *product);
+struct cpu_value *cpu_product_input(struct cpu_builder *builder, const struct cpu_product *product);
+struct cpu_value *cpu_product_output(struct cpu_builder *builder, const struct cpu_product *product);
+void cpu_product_done(struct cpu_builder *builder, const struct cpu_product *product,
+                      struct cpu_value *output);
+struct cpu_finish cpu_finish_of(struct cpu_builder *builder, const struct cpu_product *product);
+const float *cpu_weight_scales(struct cpu_builder *builder, const struct cpu_product *product);
+/* Applies `after` to the columns first..end of float rows. */
+void cpu_apply_after(const struct cpu_kernels *kernels, const struct cpu_function *after, char *output,
+                     size_t rows, size_t stride, size_t first, size_t end);
+/* With room between its rows, `after` takes a call for each, which must be worth it. */
+bool cpu_may_spread(const struct cpu_finish *finish, size_t channels);
+/* A zeroed array with an entry for each of `channels`, and padding. */
+void *cpu_channel_array(struct cpu_builder *builder, size_t channels);
+
+/* gemm_driver.c */
+
+struct cpu_conv_spec {
+    struct cpu_product product;
+    struct cpu_matrix matrix; /* `segments` and `length` are for one segment to a tap */
+    tenon_window window;
+    size_t images, channels; /* of the input */
+    struct cpu_value *input, *output;
+    /* For a transposed convolution, which writes every few pixels; otherwise 0. */
+    size_t output_pixel_bytes, output_line_bytes, output_image_bytes;
+};
+
+/* False if its padded input would be out of all proportion. */
+bool cpu_conv_fits(const struct cpu_conv_spec *spec);
+void cpu_add_conv(struct cpu_builder *builder, const struct cpu_conv_spec *spec);
+
+/* conv.c: a spec whose window is one pixel, for an input of any rank. */
+struct cpu_conv_spec cpu_pointwise_spec(const struct cpu_product *product, bool weights_by_rows);
+
+/* winograd.c: false if a direct convolution is better. */
+bool cpu_add_winograd(struct cpu_builder *builder, const struct cpu_conv_spec *spec);
+
+/* The columns of a band's part: whole panels. */
+static inline void cpu_share_columns(struct cpu_gemm *gemm, const struct cpu_band *band, size_t columns,
+                                     size_t panel_width)
+{
+    size_t panels = cpu_divide_up(columns, panel_width);
+    gemm->first_column = panels * band->part / band->parts * panel_width;
+    gemm->end_column = cpu_min(panels * (band->part + 1) / band->parts * panel_width, columns);
+}
+
+#endif

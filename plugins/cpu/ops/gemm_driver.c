@@ -1,0 +1,460 @@
+/* The layer that runs convolutions and fully connected nodes as matrix products with one row for each output
+ * pixel. Rows are not gathered: the kernel reads each window in place, from a padded copy of the band. */
+#include "gemm.h"
+
+enum {
+    FEWEST_ROWS = 48,
+    LARGEST_STAGE = 64 << 20,
+    MOST_STAGED_FOR_A_PRODUCT = 32,   /* values; with more, the reference kernel is quicker */
+    FEWEST_CHANNELS_TO_ROUND = 64,    /* on both sides; with fewer, rounding costs more than it saves */
+    MOST_CHANNELS_TO_ROUND = 1 << 16, /* so that the sums fit 32 bits */
+};
+
+struct conv {
+    tenon_window window;
+    size_t channels, groups, columns; /* the input's channels, and the output's in a group */
+    size_t segments, length;
+    const size_t *offsets;
+    struct cpu_packed weights;
+    struct cpu_finish finish;
+    size_t block_rows;
+    size_t output_pixel_bytes, residual_channels;
+    bool dense_output;
+
+    const struct cpu_dot_kernels *dot; /* NULL in floats */
+    bool rounds_input;                 /* from floats to bytes, pixel by pixel */
+    size_t operand_size;
+    uint8_t flip;
+    const int32_t *centred_sums; /* of each column of weights */
+
+    /* Without padding to add, a window of one pixel needs no staged lines. */
+    bool stages_lines;
+    size_t staged_line_bytes;
+    const char *padding; /* a staged line of real zeros */
+    size_t staged_bytes;
+};
+
+static size_t reach_of(const tenon_window_axis *axis, size_t outputs)
+{
+    return (outputs - 1) * (size_t)axis->stride + (size_t)(axis->kernel - 1) * (size_t)axis->dilation + 1;
+}
+
+static void stage(const struct conv *conv, char *to, const char *from, size_t count)
+{
+    if (conv->dot)
+        conv->dot->stage(to, (const uint8_t *)from, count, conv->flip);
+    else
+        memcpy(to, from, count * sizeof(float));
+}
+
+static void stage_lines(const struct cpu_step *step, const struct cpu_band *band)
+{
+    const struct conv *conv = step->data;
+    const struct cpu_layer *layer = &step->layer;
+    const tenon_window_axis *x = &conv->window.x;
+    size_t pixel = conv->channels * conv->operand_size, width = conv->staged_line_bytes / pixel;
+    size_t left = cpu_min(x->before > 0 ? (size_t)x->before : 0, width);
+    size_t skipped = cpu_min(x->before < 0 ? (size_t)-x->before : 0, (size_t)x->input);
+    size_t copied = cpu_min((size_t)x->input - skipped, width - left);
+    size_t input_pixel = conv->channels * (conv->dot ? 1 : sizeof(float));
+    size_t lines = reach_of(&conv->window.y, band->end - band->first);
+    for (size_t i = 0; i < lines; i++) {
+        char *to = band->scratch + i * conv->staged_line_bytes;
+        size_t line = band->first * layer->stride + i - (size_t)layer->before;
+        if (layer->reach < layer->stride && i % layer->stride >= layer->reach)
+            continue;
+        if (line >= layer->input_lines) {
+            memcpy(to, conv->padding, conv->staged_line_bytes);
+            continue;
+        }
+        memcpy(to, conv->padding, left * pixel);
+        stage(conv, to + left * pixel, cpu_band_line(layer, band, line) + skipped * input_pixel,
+              copied * conv->channels);
+        memcpy(to + (left + copied) * pixel, conv->padding, (width - left - copied) * pixel);
+    }
+}
+
+/* Points at the windows of `count` pixels, from pixel `first` of the band. */
+static void find_rows(const struct cpu_step *step, const struct cpu_band *band, size_t first, size_t count,
+                      const char **rows)
+{
+    const struct conv *conv = step->data;
+    size_t width = (size_t)conv->window.x.output, stride = step->layer.stride;
+    size_t advance = conv->channels * conv->operand_size * (size_t)conv->window.x.stride;
+    if (!conv->stages_lines && stride == 1 && conv->window.x.stride == 1) {
+        const char *row = cpu_band_input(step, band) + first * (conv->dot ? conv->channels : advance);
+        if (conv->dot) {
+            stage(conv, band->scratch, row, count * conv->channels);
+            row = band->scratch;
+        }
+        for (size_t i = 0; i < count; i++)
+            rows[i] = row + i * advance;
+        return;
+    }
+    for (size_t y = first / width, x = first % width; count; y++, x = 0) {
+        const char *line = conv->stages_lines ? band->scratch + y * stride * conv->staged_line_bytes
+                                              : cpu_band_line(&step->layer, band, (band->first + y) * stride);
+        size_t run = cpu_min(count, width - x);
+        for (size_t i = 0; i < run; i++)
+            rows[i] = line + (x + i) * advance;
+        rows += run;
+        count -= run;
+    }
+}
+
+static void multiply_group(const struct conv *conv, struct cpu_gemm *gemm, const struct cpu_kernels *kernels)
+{
+    if (!conv->dot) {
+        kernels->gemm(gemm);
+        return;
+    }
+    int32_t sums[CPU_MAX_ROWS];
+    if (gemm->epilogue->weight_zero_points)
+        conv->dot->sum_rows(gemm, conv->length, sums);
+    gemm->row_sums = sums;
+    conv->dot->gemm(gemm);
+    gemm->row_sums = NULL;
+}
+
+static float packed_weight(const struct conv *conv, size_t column, size_t index)
+{
+    size_t step = conv->dot->dot_depth, first = column / conv->dot->panel_width * conv->dot->panel_width;
+    size_t width = cpu_min(conv->dot->panel_width, cpu_round_up(conv->columns - first, conv->dot->lanes));
+    size_t at = first * conv->weights.depth + (index / step * width + column - first) * step + index % step;
+    return (float)(int8_t)conv->weights.data[at] * conv->finish.epilogue.scales[column];
+}
+
+/* A row with an infinity or a NaN has no range to be rounded over, and those values decide all its sums. */
+static void multiply_non_finite(const struct conv *conv, const struct cpu_gemm *gemm, size_t row,
+                                const float *input)
+{
+    const struct cpu_epilogue *epilogue = gemm->epilogue;
+    float *output = cpu_floats_out(gemm->output + row * gemm->output_stride);
+    for (size_t column = gemm->first_column; column < gemm->end_column; column++) {
+        float sum = epilogue->bias[column];
+        for (size_t i = 0; i < conv->channels && !isnan(sum); i++)
+            if (!isfinite(input[i]))
+                sum += input[i] * packed_weight(conv, column, i);
+        if (gemm->residual && column < gemm->residual_columns)
+            sum += cpu_floats_in(gemm->residual + row * gemm->residual_stride)[column];
+        if (epilogue->slopes && sum < 0)
+            sum *= epilogue->slopes[column];
+        sum = sum < epilogue->output.min ? epilogue->output.min : sum;
+        output[column] = sum > epilogue->output.max ? epilogue->output.max : sum;
+    }
+}
+
+/* The kernel takes each row's zero point, times the column's sum of weights, off its sums. */
+static void multiply_rounded(const struct conv *conv, struct cpu_gemm gemm, const float *input, char *staged)
+{
+    const char *rows[CPU_MAX_ROWS];
+    float scales[CPU_MAX_ROWS];
+    int32_t zero_points[CPU_MAX_ROWS];
+    conv->dot->quantise_rows(input, gemm.row_count, conv->channels, staged, scales, zero_points);
+    for (size_t i = 0; i < gemm.row_count; i++)
+        rows[i] = staged + i * conv->channels * conv->operand_size;
+    gemm.rows = rows;
+    gemm.row_scales = scales;
+    gemm.row_sums = zero_points;
+    conv->dot->gemm(&gemm);
+    for (size_t i = 0; i < gemm.row_count; i++)
+        if (isnan(scales[i]))
+            multiply_non_finite(conv, &gemm, i, input + i * conv->channels);
+}
+
+#define ADVANCE(pointer, count) ((pointer) = (pointer) ? (pointer) + (count) : NULL)
+
+static void multiply_groups(const struct conv *conv, struct cpu_gemm gemm, const struct cpu_kernels *kernels)
+{
+    struct cpu_epilogue epilogue = *gemm.epilogue;
+    size_t output_bytes = conv->columns * cpu_storage_size(epilogue.output.storage);
+    gemm.epilogue = &epilogue;
+    for (size_t group = 0; group < conv->groups; group++) {
+        multiply_group(conv, &gemm, kernels);
+        gemm.offsets += conv->segments;
+        gemm.weights = (const char *)gemm.weights + conv->weights.group_bytes;
+        gemm.output += output_bytes;
+        ADVANCE(gemm.residual, output_bytes);
+        ADVANCE(epilogue.bias, conv->columns);
+        ADVANCE(epilogue.slopes, conv->columns);
+        ADVANCE(epilogue.integer_bias, conv->columns);
+        ADVANCE(epilogue.scales, conv->columns);
+        ADVANCE(epilogue.mantissas, conv->columns);
+        ADVANCE(epilogue.shifts, conv->columns);
+        ADVANCE(epilogue.weight_zero_points, conv->columns);
+    }
+}
+
+/* The input's zero point, given at run time, goes into a bias in the scratch. */
+static const int32_t *bias_for_zero_point(const struct conv *conv, const struct cpu_band *band)
+{
+    uint8_t operand = (uint8_t)*band->sides[1] ^ conv->flip;
+    uint32_t zero = (uint32_t)(conv->dot->signed_operands ? (int8_t)operand : operand);
+    uint32_t *bias = (uint32_t *)(band->scratch + conv->staged_bytes);
+    for (size_t i = 0; i < conv->columns + CPU_MAX_LANES; i++)
+        bias[i] = 0 - zero * (uint32_t)conv->centred_sums[i];
+    return (const int32_t *)bias;
+}
+
+static void compute(const struct cpu_step *step, const struct cpu_band *band)
+{
+    const struct conv *conv = step->data;
+    const struct cpu_kernels *kernels = step->plugin->isa->kernels;
+    const char *rows[CPU_MAX_ROWS];
+    struct cpu_epilogue epilogue = conv->finish.epilogue;
+    struct cpu_gemm gemm = {.rows = rows,
+                            .offsets = conv->offsets,
+                            .segments = conv->segments,
+                            .depth = conv->weights.depth,
+                            .weights = conv->weights.data,
+                            .output_stride = conv->output_pixel_bytes,
+                            .residual_stride = conv->residual_channels * sizeof(float),
+                            .residual_columns = cpu_min(conv->residual_channels, conv->columns),
+                            .epilogue = &epilogue};
+    cpu_share_columns(&gemm, band, conv->columns, conv->weights.panel_width);
+    if (band->sides[1])
+        epilogue.integer_bias = bias_for_zero_point(conv, band);
+    if (conv->stages_lines)
+        stage_lines(step, band);
+    size_t width = (size_t)conv->window.x.output, pixels = (band->end - band->first) * width;
+    size_t first_pixel = (band->image * step->layer.output_lines + band->first) * width;
+    size_t block =
+        cpu_round_up(cpu_divide_up(pixels, cpu_divide_up(pixels, conv->block_rows)), CPU_ROW_MULTIPLE);
+    for (size_t done = 0; done < pixels && !cpu_must_stop(band->watch); done += gemm.row_count) {
+        size_t offset = done * conv->output_pixel_bytes;
+        gemm.row_count = cpu_min(block, pixels - done);
+        if (!conv->dense_output) {
+            gemm.row_count = cpu_min(gemm.row_count, width - done % width);
+            offset = done / width * step->layer.output_line_bytes + done % width * conv->output_pixel_bytes;
+        }
+        gemm.output = band->output + offset;
+        gemm.residual = band->sides[0] ? band->sides[0] + (first_pixel + done) * gemm.residual_stride : NULL;
+        if (conv->rounds_input) {
+            multiply_rounded(conv, gemm, cpu_floats_in(cpu_band_input(step, band)) + done * conv->channels,
+                             band->scratch);
+        } else {
+            find_rows(step, band, done, gemm.row_count, rows);
+            if (conv->groups == 1)
+                multiply_group(conv, &gemm, kernels);
+            else
+                multiply_groups(conv, gemm, kernels);
+        }
+        cpu_apply_after(kernels, &conv->finish.after, gemm.output, gemm.row_count, gemm.output_stride,
+                        gemm.first_column, gemm.end_column + (conv->groups - 1) * conv->columns);
+    }
+}
+
+/* The taps of a kernel line are one segment if they lie side by side in both the input and the weights. */
+static struct cpu_matrix lay_out_segments(struct cpu_builder *builder, const struct cpu_conv_spec *spec,
+                                          struct conv *conv)
+{
+    const tenon_window *window = &spec->window;
+    struct cpu_matrix matrix = spec->matrix;
+    size_t taps = (size_t)window->x.kernel;
+    if (matrix.groups == 1 && window->x.dilation == 1 && !matrix.starts) {
+        matrix.segments /= taps;
+        matrix.length *= taps;
+        taps = 1;
+    }
+    size_t *offsets = cpu_keep(builder, matrix.groups * matrix.segments, sizeof *offsets);
+    for (size_t i = 0; offsets && i < matrix.groups * matrix.segments; i++) {
+        size_t segment = i % matrix.segments;
+        size_t element = segment % taps * (size_t)window->x.dilation * spec->channels +
+                         i / matrix.segments * matrix.length;
+        offsets[i] = segment / taps * (size_t)window->y.dilation * conv->staged_line_bytes +
+                     element * conv->operand_size;
+    }
+    conv->offsets = offsets;
+    conv->segments = matrix.segments;
+    conv->length = matrix.length;
+    return matrix;
+}
+
+static int32_t weight_zero_point(const struct cpu_product *product, size_t column)
+{
+    const tenon_quant *quant = &product->weights->quant;
+    const tenon_node *node = product->group->node;
+    int32_t zero = 0;
+    if (node->op != TENON_OP_MATMUL_INTEGER)
+        zero = quant->zero_points[quant->count > 1 ? column : 0];
+    else if (tenon_input(node, 3))
+        zero = (int32_t)tenon_constant_int(node->inputs[3], column % tenon_elements(node->inputs[3]));
+    return product->weights->type == TENON_TYPE_UINT8 ? zero - 128 : zero;
+}
+
+/* The kernel sums operands times packed weights. The terms for the two zero points go into its epilogue. */
+static void prepare_bytes(struct cpu_builder *builder, const struct cpu_product *product,
+                          const struct cpu_matrix *matrix, struct conv *conv)
+{
+    struct cpu_codec input = cpu_codec_of(product->input);
+    int32_t *bias = NULL;
+    if (product->group->node->op == TENON_OP_MATMUL_INTEGER) {
+        conv->finish.epilogue.integer_bias = bias = cpu_channel_array(builder, product->channels);
+        input.zero_point = 0;
+    } else {
+        conv->finish = cpu_finish_of(builder, product);
+        bias = conv->finish.integer_bias;
+    }
+    conv->weights = cpu_pack_bytes(builder, matrix);
+    conv->flip = (uint8_t)(input.flip ^ (conv->dot->signed_operands ? 0x80 : 0));
+    int32_t zero = input.zero_point + (int32_t)input.flip - (conv->dot->signed_operands ? 128 : 0);
+    int32_t *zero_points = cpu_channel_array(builder, product->channels);
+    int32_t *centred_sums = cpu_channel_array(builder, product->channels);
+    char *padding = cpu_keep(builder, 1, conv->staged_line_bytes);
+    if (!bias || !conv->weights.sums || !zero_points || !centred_sums || !padding)
+        return;
+    for (size_t i = 0; i < product->channels; i++) {
+        zero_points[i] = weight_zero_point(product, i);
+        if (zero_points[i])
+            conv->finish.epilogue.weight_zero_points = zero_points;
+        centred_sums[i] = (int32_t)((uint32_t)conv->weights.sums[i] -
+                                    (uint32_t)zero_points[i] * (uint32_t)(matrix->segments * matrix->length));
+        bias[i] = (int32_t)((uint32_t)bias[i] - (uint32_t)zero * (uint32_t)centred_sums[i]);
+    }
+    conv->centred_sums = centred_sums;
+    uint8_t zeros[256];
+    memset(zeros, input.zero_point, sizeof zeros);
+    for (size_t i = 0, count = conv->staged_line_bytes / conv->operand_size; i < count; i += sizeof zeros)
+        conv->dot->stage(padding + i * conv->operand_size, zeros, cpu_min(sizeof zeros, count - i),
+                         conv->flip);
+    conv->padding = padding;
+}
+
+static void prepare_rounding(struct cpu_builder *builder, const struct cpu_product *product,
+                             const struct cpu_matrix *matrix, struct conv *conv)
+{
+    conv->finish = cpu_finish_of(builder, product);
+    conv->weights = cpu_pack_bytes(builder, matrix);
+    int32_t *sums = cpu_channel_array(builder, product->channels);
+    if (sums && conv->weights.sums)
+        memcpy(sums, conv->weights.sums, product->channels * sizeof *sums);
+    conv->finish.epilogue.weight_zero_points = sums;
+    conv->finish.epilogue.integer_bias = cpu_channel_array(builder, product->channels);
+    conv->finish.epilogue.scales = cpu_weight_scales(builder, product);
+}
+
+static bool is_one_pixel(const tenon_window_axis *axis)
+{
+    return axis->kernel == 1 && !axis->before &&
+           reach_of(axis, (size_t)axis->output) <= (size_t)axis->input &&
+           (axis->stride > 1 || axis->output == axis->input);
+}
+
+static bool gains_by_rounding(const struct cpu_conv_spec *spec)
+{
+    const tenon_window *window = &spec->window;
+    return spec->product.may_round_input && is_one_pixel(&window->y) && is_one_pixel(&window->x) &&
+           window->y.stride == 1 && window->x.stride == 1 && spec->matrix.groups == 1 &&
+           cpu_min(spec->channels, spec->matrix.columns) >= FEWEST_CHANNELS_TO_ROUND &&
+           spec->channels <= MOST_CHANNELS_TO_ROUND;
+}
+
+/* How many values are staged for each one of the output, in the smallest band. Strides and dilations can make
+ * them far more than the windows read. */
+static double staged_for_a_result(const struct cpu_conv_spec *spec)
+{
+    const tenon_window_axis *x = &spec->window.x, *y = &spec->window.y;
+    size_t width = (size_t)x->output, lines = cpu_min(cpu_divide_up(FEWEST_ROWS, width), (size_t)y->output);
+    double staged_lines = fmin((double)reach_of(y, lines), (double)lines * (double)reach_of(y, 1));
+    return staged_lines * (double)reach_of(x, width) * (double)spec->channels /
+           ((double)(lines * width) * (double)spec->product.channels);
+}
+
+bool cpu_conv_fits(const struct cpu_conv_spec *spec)
+{
+    size_t line = cpu_product(reach_of(&spec->window.x, (size_t)spec->window.x.output), spec->channels);
+    double products = (double)(spec->matrix.segments * spec->matrix.length);
+    return cpu_product(line, reach_of(&spec->window.y, 1)) <= LARGEST_STAGE / sizeof(float) &&
+           staged_for_a_result(spec) <= MOST_STAGED_FOR_A_PRODUCT * products;
+}
+
+static void size_bands(const struct cpu_builder *builder, struct cpu_step *step, struct conv *conv)
+{
+    struct cpu_layer *layer = &step->layer;
+    size_t cache = builder->plugin->cache_bytes, width = (size_t)conv->window.x.output;
+    size_t row_bytes = conv->channels * conv->operand_size;
+    conv->block_rows = row_bytes * CPU_MAX_ROWS <= cache / 2 ? CPU_MAX_ROWS : CPU_MAX_ROWS / 2;
+    cpu_set_window(layer, &conv->window.y);
+    layer->band_lines = cpu_min(cpu_divide_up(FEWEST_ROWS, width), layer->output_lines);
+    layer->weight_bytes = conv->groups * conv->weights.group_bytes;
+    layer->most_parts = conv->groups > 1 ? 1 : cpu_divide_up(conv->columns, conv->weights.panel_width);
+    if (conv->stages_lines) {
+        size_t fitting = cache / 4 / conv->staged_line_bytes / layer->stride;
+        layer->band_lines =
+            cpu_min(layer->band_lines, LARGEST_STAGE / conv->staged_line_bytes / layer->stride + 1);
+        layer->most_lines = cpu_min(cpu_max(fitting, layer->band_lines), layer->output_lines);
+        conv->staged_bytes = reach_of(&conv->window.y, layer->most_lines) * conv->staged_line_bytes;
+    } else if (conv->dot) {
+        conv->staged_bytes = cpu_min(conv->block_rows, width * layer->output_lines) * row_bytes;
+    }
+    conv->staged_bytes = tenon_align(conv->staged_bytes + CPU_STAGE_SLACK);
+    step->scratch_bytes =
+        conv->staged_bytes + (step->inputs[2] ? (conv->columns + CPU_MAX_LANES) * sizeof(int32_t) : 0);
+}
+
+static void spread_pixels(struct cpu_step *step, size_t pixel_bytes)
+{
+    ((struct conv *)step->data)->output_pixel_bytes = pixel_bytes;
+}
+
+void cpu_add_conv(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
+{
+    const struct cpu_product *product = &spec->product;
+    const tenon_node *node = product->group->node;
+    const tenon_window *window = &spec->window;
+    struct conv conv = {.window = *window,
+                        .channels = spec->channels,
+                        .groups = spec->matrix.groups,
+                        .columns = spec->matrix.columns,
+                        .dense_output = !spec->output_pixel_bytes,
+                        .rounds_input = gains_by_rounding(spec)};
+    conv.dot = product->in_bytes || conv.rounds_input ? builder->plugin->isa->dot : NULL;
+    conv.operand_size = conv.dot ? conv.dot->operand_size : sizeof(float);
+    conv.stages_lines = !is_one_pixel(&window->y) || !is_one_pixel(&window->x) ||
+                        (conv.dot && (window->y.stride > 1 || window->x.stride > 1));
+    if (conv.stages_lines)
+        conv.staged_line_bytes =
+            reach_of(&window->x, (size_t)window->x.output) * conv.channels * conv.operand_size;
+    struct cpu_matrix matrix = lay_out_segments(builder, spec, &conv);
+    if (product->in_bytes) {
+        prepare_bytes(builder, product, &matrix, &conv);
+    } else if (conv.rounds_input) {
+        prepare_rounding(builder, product, &matrix, &conv);
+    } else {
+        conv.finish = cpu_finish_of(builder, product);
+        conv.weights = cpu_pack_floats(builder, &matrix);
+        conv.padding = cpu_keep(builder, 1, conv.staged_line_bytes);
+    }
+    struct cpu_value *residual = cpu_value_of(builder, product->group->residual);
+    conv.residual_channels = product->channels;
+    if (residual && conv.groups == 1)
+        residual = cpu_without_added_channels(product->group->residual, residual, &conv.residual_channels);
+    size_t output_size = cpu_storage_size(conv.finish.epilogue.output.storage);
+    conv.output_pixel_bytes = conv.dense_output ? product->channels * output_size : spec->output_pixel_bytes;
+    double products = (double)(matrix.segments * matrix.length) / (conv.dot ? 2 : 1);
+    struct cpu_step *step = cpu_add_layer(
+        builder,
+        &(struct cpu_layer_spec){
+            .compute = compute,
+            .input = spec->input,
+            .sides = {residual, node->op == TENON_OP_MATMUL_INTEGER
+                                    ? cpu_value_of(builder, tenon_input(node, 2))
+                                    : NULL},
+            .output = spec->output,
+            .from = {spec->images, (size_t)window->y.input, (size_t)window->x.input * spec->channels},
+            .to = {spec->images, (size_t)window->y.output, (size_t)window->x.output * product->channels},
+            .input_size = product->in_bytes ? 1 : sizeof(float),
+            .output_size = output_size,
+            .data = &conv,
+            .data_bytes = sizeof conv,
+            .work = fmax(products + 6, conv.stages_lines ? staged_for_a_result(spec) : 0)});
+    if (!step)
+        return;
+    if (conv.dense_output) {
+        step->layer.spread_pixels = cpu_may_spread(&conv.finish, product->channels) ? spread_pixels : NULL;
+    } else {
+        step->layer.output_line_bytes = spec->output_line_bytes;
+        step->layer.output_image_bytes = spec->output_image_bytes;
+    }
+    size_bands(builder, step, step->data);
+}

@@ -1,0 +1,242 @@
+/* Operators that only move elements: as views where they can be, else as strided copies. */
+#include "ops.h"
+
+static void dense_strides(const tenon_shape *shape, ptrdiff_t *strides)
+{
+    for (int32_t i = 0; i < shape->rank; i++)
+        strides[i] = (ptrdiff_t)tenon_shape_product(shape, i + 1, shape->rank);
+}
+
+/* From and to a dense tensor of this shape. */
+static struct cpu_copy copy_of(const tenon_tensor *tensor)
+{
+    struct cpu_copy copy = {.rank = tensor->shape.rank, .element_size = tenon_type_bytes(tensor->type)};
+    for (int32_t i = 0; i < copy.rank; i++)
+        copy.dims[i] = (size_t)tensor->shape.dims[i];
+    dense_strides(&tensor->shape, copy.from);
+    dense_strides(&tensor->shape, copy.to);
+    return copy;
+}
+
+static bool is_contiguous(const struct cpu_copy *copy)
+{
+    for (int32_t i = 0; i < copy->rank; i++)
+        if (copy->dims[i] > 1 && copy->from[i] != copy->to[i])
+            return false;
+    return true;
+}
+
+/* Fills the whole of a node's output from its first input. */
+static bool move(struct cpu_builder *builder, const tenon_node *node, const struct cpu_copy *copy)
+{
+    struct cpu_value *input = cpu_value_of(builder, node->inputs[0]),
+                     *output = cpu_value_of(builder, node->outputs[0]);
+    if (!input || !output)
+        return true;
+    if (is_contiguous(copy) && output->place == CPU_INNER) {
+        output->place = CPU_VIEW;
+        output->parent = input;
+        output->offset = copy->from_offset * copy->element_size;
+    } else if (!is_contiguous(copy) || input->bytes != output->bytes || !cpu_place_inside(input, output, 0)) {
+        cpu_add_copy(builder, input, output, copy);
+    }
+    return true;
+}
+
+bool cpu_build_view(struct cpu_builder *builder, const struct cpu_group *group)
+{
+    struct cpu_copy copy = copy_of(group->output);
+    return move(builder, group->node, &copy);
+}
+
+bool cpu_build_transpose(struct cpu_builder *builder, const struct cpu_group *group)
+{
+    struct cpu_copy copy = copy_of(group->output);
+    ptrdiff_t strides[TENON_MAX_RANK];
+    dense_strides(&group->node->inputs[0]->shape, strides);
+    for (int32_t i = 0; i < copy.rank; i++)
+        copy.from[i] = strides[tenon_permutation_at(group->node, i)];
+    return move(builder, group->node, &copy);
+}
+
+bool cpu_build_slice(struct cpu_builder *builder, const struct cpu_group *group)
+{
+    struct cpu_copy copy = copy_of(group->output);
+    tenon_slice_axis axes[TENON_MAX_RANK] = {0};
+    tenon_slice_of(group->node, axes);
+    dense_strides(&group->node->inputs[0]->shape, copy.from);
+    for (int32_t i = 0; i < copy.rank; i++) {
+        copy.from_offset += (size_t)axes[i].start * (size_t)copy.from[i];
+        copy.from[i] *= axes[i].step;
+    }
+    return move(builder, group->node, &copy);
+}
+
+/* Tile and expand: each output axis is so many repeats of the input's. */
+bool cpu_build_repeat(struct cpu_builder *builder, const struct cpu_group *group)
+{
+    const tenon_shape *input = &group->node->inputs[0]->shape;
+    struct cpu_copy dense = copy_of(group->output), copy = {.element_size = dense.element_size};
+    for (int32_t i = 0, own = input->rank - dense.rank; i < dense.rank; i++, own++, copy.rank += 2) {
+        size_t size = own < 0 ? 1 : (size_t)input->dims[own];
+        copy.dims[copy.rank] = dense.dims[i] / size;
+        copy.to[copy.rank] = dense.to[i] * (ptrdiff_t)size;
+        copy.dims[copy.rank + 1] = size;
+        copy.from[copy.rank + 1] = own < 0 ? 0 : (ptrdiff_t)tenon_shape_product(input, own + 1, input->rank);
+        copy.to[copy.rank + 1] = dense.to[i];
+    }
+    return move(builder, group->node, &copy);
+}
+
+/* One line of an image with its pads, or a line of padding. */
+struct pad {
+    size_t width, pixel_bytes; /* of the input */
+    size_t left, front;        /* bytes before the first pixel, and before the channels of each */
+    size_t output_pixel_bytes;
+    int filler;
+};
+
+static void compute_pad(const struct cpu_step *step, const struct cpu_band *band)
+{
+    const struct pad *pad = step->data;
+    const struct cpu_layer *layer = &step->layer;
+    for (size_t y = band->first; y < band->end; y++) {
+        char *output = band->output + (y - band->first) * layer->output_line_bytes;
+        size_t source = y - (size_t)layer->before;
+        memset(output, pad->filler, layer->output_line_bytes);
+        if (source >= layer->input_lines)
+            continue;
+        const char *input = cpu_band_line(layer, band, source);
+        output += pad->left + pad->front;
+        if (pad->pixel_bytes == pad->output_pixel_bytes)
+            memcpy(output, input, layer->input_line_bytes);
+        else
+            for (size_t x = 0; x < pad->width; x++)
+                memcpy(output + x * pad->output_pixel_bytes, input + x * pad->pixel_bytes, pad->pixel_bytes);
+    }
+}
+
+struct cpu_value *cpu_without_added_channels(const tenon_tensor *tensor, struct cpu_value *value,
+                                             size_t *channels)
+{
+    struct cpu_step *step = value->writer;
+    if (!step || step->layer.compute != compute_pad || value->place != CPU_INNER || tensor->user_count != 1 ||
+        tensor->output_uses)
+        return value;
+    const struct pad *pad = step->data;
+    if (pad->filler || pad->front || step->layer.input_lines != step->layer.output_lines ||
+        step->layer.output_line_bytes != pad->width * pad->output_pixel_bytes)
+        return value;
+    step->is_dropped = true;
+    // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a validated tensor has a type
+    *channels = pad->pixel_bytes / tenon_type_bytes(tensor->type);
+    return step->inputs[0];
+}
+
+/* The byte that the padding repeats, or -1. */
+static int filler_of(const tenon_node *node)
+{
+    const tenon_tensor *output = node->outputs[0], *value = tenon_input(node, 3);
+    if (value && !tenon_is_constant(value))
+        return -1;
+    if (value) {
+        const uint8_t *bytes = value->data;
+        return memcmp(bytes, bytes + 1, value->bytes - 1) ? -1 : bytes[0];
+    }
+    const tenon_quant *quant = &node->inputs[0]->quant;
+    if (quant->count > 1 || !tenon_quant_equal(quant, &output->quant))
+        return -1;
+    int32_t zero = quant->count ? quant->zero_points[0] : 0;
+    return !zero || cpu_is_byte(output->type) ? (uint8_t)zero : -1;
+}
+
+/* Constant padding of the last three axes. */
+bool cpu_build_pad(struct cpu_builder *builder, const struct cpu_group *group)
+{
+    const tenon_node *node = group->node;
+    const tenon_shape *from = &node->inputs[0]->shape, *to = &group->output->shape;
+    int32_t before[TENON_MAX_RANK], after[TENON_MAX_RANK];
+    tenon_pads_of(node, before, after);
+    size_t sizes[3] = {1, 1, 1}, padded[3] = {1, 1, 1}, leads[3] = {0}, images = 1;
+    for (int32_t i = 0, own = 3 - from->rank; i < from->rank; i++, own++) {
+        if (before[i] < 0 || after[i] < 0 || (own < 0 && (before[i] || after[i])))
+            return false;
+        if (own < 0) {
+            images *= (size_t)from->dims[i];
+            continue;
+        }
+        sizes[own] = (size_t)from->dims[i];
+        padded[own] = (size_t)to->dims[i];
+        leads[own] = (size_t)before[i];
+    }
+    size_t size = tenon_type_bytes(group->output->type);
+    struct pad pad = {sizes[1],        sizes[2] * size,  leads[1] * padded[2] * size,
+                      leads[2] * size, padded[2] * size, filler_of(node)};
+    if (tenon_attr_int(node, TENON_ATTR_BORDER) != TENON_BORDER_CONSTANT || pad.filler < 0)
+        return false;
+    struct cpu_step *step =
+        cpu_add_layer(builder, &(struct cpu_layer_spec){.compute = compute_pad,
+                                                        .input = cpu_value_of(builder, node->inputs[0]),
+                                                        .output = cpu_value_of(builder, group->output),
+                                                        .from = {images, sizes[0], sizes[1] * sizes[2]},
+                                                        .to = {images, padded[0], padded[1] * padded[2]},
+                                                        .input_size = size,
+                                                        .output_size = size,
+                                                        .data = &pad,
+                                                        .data_bytes = sizeof pad,
+                                                        .work = (double)size});
+    if (step)
+        step->layer.before = (ptrdiff_t)leads[0];
+    return true;
+}
+
+/* Has the layer that makes some channels of `whole`, for no other reader, write them in their place. */
+static bool write_channels_inside(const tenon_tensor *input, struct cpu_value *part,
+                                  const tenon_tensor *output, struct cpu_value *whole, size_t offset)
+{
+    struct cpu_step *writer = part->writer;
+    if (!writer || !writer->layer.spread_pixels || input->user_count != 1 || input->output_uses ||
+        !cpu_place_inside(part, whole, offset))
+        return false;
+    struct cpu_layer *layer = &writer->layer;
+    layer->spread_pixels(writer, cpu_channels(output) * tenon_type_bytes(output->type));
+    layer->output_line_bytes = layer->output_line_bytes / cpu_channels(input) * cpu_channels(output);
+    layer->output_image_bytes = layer->output_lines * layer->output_line_bytes;
+    return true;
+}
+
+/* Inputs that are whole slabs of the output are computed in their place. */
+bool cpu_build_concat(struct cpu_builder *builder, const struct cpu_group *group)
+{
+    const tenon_node *node = group->node;
+    const tenon_tensor *output = group->output;
+    for (uint32_t i = 0; i < node->input_count; i++) {
+        const tenon_tensor *input = node->inputs[i];
+        bool has_table = cpu_has_byte_codec(input) && cpu_has_byte_codec(output);
+        if (input->type != output->type || !(has_table || tenon_quant_equal(&input->quant, &output->quant)))
+            return false;
+    }
+    int32_t axis = tenon_axis(node, output->shape.rank);
+    bool slabs = tenon_shape_product(&output->shape, 0, axis) == 1;
+    struct cpu_value *whole = cpu_value_of(builder, output);
+    size_t offset = 0;
+    for (uint32_t i = 0; whole && i < node->input_count; i++) {
+        const tenon_tensor *input = node->inputs[i];
+        struct cpu_value *part = tenon_quant_equal(&input->quant, &output->quant)
+                                     ? cpu_value_of(builder, input)
+                                     : cpu_requantise_part(builder, input);
+        struct cpu_copy copy = copy_of(input);
+        dense_strides(&output->shape, copy.to);
+        copy.to_offset = offset;
+        if (!part)
+            break;
+        size_t start = offset * copy.element_size;
+        bool is_placed = slabs ? cpu_place_inside(part, whole, start)
+                               : axis + 1 == output->shape.rank &&
+                                     write_channels_inside(input, part, output, whole, start);
+        if (!is_placed)
+            cpu_add_copy(builder, part, whole, &copy);
+        offset += tenon_shape_product(&input->shape, axis, input->shape.rank);
+    }
+    return true;
+}

@@ -1,0 +1,135 @@
+/* What the builders of tuned steps share. */
+#ifndef CPU_OPS_OPS_H
+#define CPU_OPS_OPS_H
+
+#include "../compile/builder.h"
+
+cpu_build_fn cpu_build_conv, cpu_build_transpose_conv, cpu_build_depthwise, cpu_build_pool;
+cpu_build_fn cpu_build_constant_product, cpu_build_matmul, cpu_build_attention, cpu_build_recurrent;
+cpu_build_fn cpu_build_table, cpu_build_unary, cpu_build_binary, cpu_build_batch_norm, cpu_build_convert,
+    cpu_build_dynamic_quantize;
+cpu_build_fn cpu_build_along_axis, cpu_build_layer_norm, cpu_build_reduce, cpu_build_arg_max,
+    cpu_build_resize;
+cpu_build_fn cpu_build_view, cpu_build_transpose, cpu_build_slice, cpu_build_repeat, cpu_build_pad,
+    cpu_build_concat;
+
+/* operands.c */
+
+/* Tensors and scratch travel as bytes, aligned for their type. */
+static inline const float *cpu_floats_in(const void *bytes)
+{
+    return bytes;
+}
+
+static inline float *cpu_floats_out(void *bytes)
+{
+    return bytes;
+}
+
+static inline size_t cpu_channels(const tenon_tensor *tensor)
+{
+    return tensor->shape.rank ? (size_t)tensor->shape.dims[tensor->shape.rank - 1] : 1;
+}
+
+static inline bool cpu_is_byte(tenon_type type)
+{
+    return type == TENON_TYPE_INT8 || type == TENON_TYPE_UINT8;
+}
+
+bool cpu_clamps(const tenon_node *node);
+/* Whether it is float32, or has one sound quantisation in 8 or 16 bits. */
+bool cpu_has_codec(const tenon_tensor *tensor);
+bool cpu_has_byte_codec(const tenon_tensor *tensor);
+struct cpu_codec cpu_codec_of(const tenon_tensor *tensor);
+/* The same, with the clamp of `node`. */
+struct cpu_codec cpu_result_codec(const tenon_tensor *tensor, const tenon_node *node);
+/* The real values of a constant's elements first, first + stride, and so on. */
+void cpu_read_reals(const tenon_tensor *constant, size_t first, size_t stride, size_t count, float *reals);
+
+/* A quantised operator that has no kernel of its own runs as a float one between conversions, unless results
+ * must be exact. The first function says whether a tensor may be treated so; NULL may. */
+bool cpu_can_be_float(const struct cpu_builder *builder, const tenon_tensor *tensor);
+struct cpu_value *cpu_float_input(struct cpu_builder *builder, const tenon_tensor *tensor);
+struct cpu_value *cpu_float_output(struct cpu_builder *builder, const tenon_tensor *tensor);
+/* After the steps that write a value from cpu_float_output(). */
+void cpu_finish_output(struct cpu_builder *builder, const tenon_tensor *tensor, struct cpu_value *floats);
+
+/* A tensor cut into lines that keep its last `whole_axes` together. */
+struct cpu_lines {
+    size_t images, lines, elements; /* the last, in one line */
+};
+
+struct cpu_lines cpu_lines_of(const tenon_shape *shape, int32_t whole_axes);
+
+struct cpu_layer_spec {
+    void (*compute)(const struct cpu_step *step, const struct cpu_band *band);
+    struct cpu_value *input, *sides[2], *output;
+    struct cpu_lines from, to;
+    size_t input_size, output_size; /* of an element */
+    const void *data;               /* copied */
+    size_t data_bytes;
+    double work; /* for each output element; a vector operation counts 1 / lanes */
+};
+
+/* A layer whose lines each read the same line of the input, until the caller says otherwise. */
+struct cpu_step *cpu_add_layer(struct cpu_builder *builder, const struct cpu_layer_spec *spec);
+/* Makes it a window over the lines. */
+void cpu_set_window(struct cpu_layer *layer, const tenon_window_axis *axis);
+
+static inline const char *cpu_band_input(const struct cpu_step *step, const struct cpu_band *band)
+{
+    return cpu_band_line(&step->layer, band, band->first);
+}
+
+/* Where the band starts in a side that is laid out like the output. */
+static inline size_t cpu_band_offset(const struct cpu_step *step, const struct cpu_band *band)
+{
+    return band->image * step->layer.output_image_bytes + band->first * step->layer.output_line_bytes;
+}
+
+static inline size_t cpu_band_bytes(const struct cpu_step *step, const struct cpu_band *band)
+{
+    return (band->end - band->first) * step->layer.output_line_bytes;
+}
+
+/* epilogue.c: whether the group's activation is a slope or a clamp that the kernels apply before they store.
+ */
+bool cpu_fits_epilogue(const struct cpu_group *group);
+
+/* unary.c */
+
+/* CPU_UNARY_NONE if the node is not a float function with a kernel. */
+struct cpu_function cpu_function_of(const tenon_node *node);
+void cpu_add_decode(struct cpu_builder *builder, const tenon_tensor *tensor, struct cpu_value *floats);
+void cpu_add_encode(struct cpu_builder *builder, struct cpu_value *floats, const tenon_tensor *tensor,
+                    bool ties_to_even);
+
+/* binary.c: floats in the shape of the node's output, times a gain and plus a bias. One may be NULL. */
+void cpu_add_affine(struct cpu_builder *builder, struct cpu_value *input, const tenon_tensor *gain,
+                    const tenon_tensor *bias, struct cpu_value *output);
+
+/* lookup_table.c: an 8-bit input of the concatenation being built, in the quantisation of its output. */
+struct cpu_value *cpu_requantise_part(struct cpu_builder *builder, const tenon_tensor *part);
+
+/* movement.c: if the only thing that was done to make `value` is to add channels of zeros at the end, and the
+ * caller is its only reader, that step is dropped. Returns the value to read, and sets its `channels`. */
+struct cpu_value *cpu_without_added_channels(const tenon_tensor *tensor, struct cpu_value *value,
+                                             size_t *channels);
+
+/* strided_copy.c */
+
+/* Strides and offsets count elements. */
+struct cpu_copy {
+    int32_t rank;
+    size_t dims[2 * TENON_MAX_RANK];
+    ptrdiff_t from[2 * TENON_MAX_RANK], to[2 * TENON_MAX_RANK];
+    size_t from_offset, to_offset, element_size;
+};
+
+void cpu_add_copy(struct cpu_builder *builder, struct cpu_value *input, struct cpu_value *output,
+                  const struct cpu_copy *copy);
+/* From [outer][rows][columns] to [outer][columns][rows], in a new value if `output` is NULL. */
+struct cpu_value *cpu_add_swap(struct cpu_builder *builder, struct cpu_value *input, struct cpu_value *output,
+                               size_t outer, size_t rows, size_t columns, size_t element_size);
+
+#endif

@@ -1,0 +1,160 @@
+/* Rearranges constants into the panels that the matrix kernels read. */
+#include "gemm.h"
+
+static size_t segment_start(const struct cpu_matrix *matrix, size_t column, size_t segment)
+{
+    return column * matrix->column_stride +
+           (matrix->starts ? matrix->starts[segment] : segment * matrix->length * matrix->element_stride);
+}
+
+static struct cpu_weight_key key_of(const struct cpu_matrix *matrix, enum cpu_layout layout)
+{
+    return (struct cpu_weight_key){matrix->tensor->constant_id,
+                                   layout,
+                                   {matrix->groups, matrix->columns, matrix->column_stride,
+                                    matrix->element_stride, matrix->segments, matrix->length,
+                                    matrix->variant}};
+}
+
+void cpu_fill_panel(float *panel, size_t width, const void *from, size_t columns, size_t column_stride,
+                    size_t depth, size_t element_stride)
+{
+    if (columns < width)
+        memset(panel, 0, depth * width * sizeof(float));
+    if (column_stride == 1 || columns == 1) {
+        for (size_t i = 0; i < depth; i++)
+            memcpy(panel + i * width, (const char *)from + i * element_stride * sizeof(float),
+                   columns * sizeof(float));
+        return;
+    }
+    cpu_transpose_words(from, column_stride * sizeof(float), panel, width * sizeof(float), columns, depth);
+}
+
+/* `rows` has room for a panel's worth of one segment. */
+static void pack_float_panel(const struct cpu_matrix *matrix, size_t first, size_t columns, size_t width,
+                             float *rows, float *panel)
+{
+    const tenon_tensor *tensor = matrix->tensor;
+    for (size_t segment = 0; segment < matrix->segments; segment++, panel += matrix->length * width) {
+        if (tensor->type == TENON_TYPE_FLOAT32) {
+            cpu_fill_panel(panel, width,
+                           (const char *)tensor->data + segment_start(matrix, first, segment) * sizeof(float),
+                           columns, matrix->column_stride, matrix->length, matrix->element_stride);
+            continue;
+        }
+        for (size_t column = 0; column < columns; column++)
+            cpu_read_reals(tensor, segment_start(matrix, first + column, segment), matrix->element_stride,
+                           matrix->length, rows + column * matrix->length);
+        cpu_fill_panel(panel, width, rows, columns, matrix->length, matrix->length, 1);
+    }
+}
+
+struct cpu_packed cpu_pack_floats(struct cpu_builder *builder, const struct cpu_matrix *matrix)
+{
+    size_t lanes = builder->kernels->lanes, panel_width = builder->kernels->panel_width;
+    size_t column_bytes = matrix->segments * matrix->length * sizeof(float);
+    size_t group_bytes = cpu_product(cpu_round_up(matrix->columns, lanes), column_bytes);
+    struct cpu_weight_key key = key_of(matrix, CPU_LAYOUT_FLOAT_PANELS);
+    bool fresh;
+    char *data = cpu_weights(builder, &key, cpu_product(group_bytes, matrix->groups), &fresh);
+    float *rows = fresh ? cpu_temporary(builder, matrix->length, panel_width * sizeof(float)) : NULL;
+    for (size_t group = 0; rows && group < matrix->groups; group++) {
+        for (size_t first = 0; first < matrix->columns; first += panel_width) {
+            size_t columns = cpu_min(panel_width, matrix->columns - first);
+            pack_float_panel(matrix, group * matrix->columns + first, columns, cpu_round_up(columns, lanes),
+                             rows, cpu_floats_out(data + group * group_bytes + first * column_bytes));
+        }
+    }
+    cpu_drop(builder, rows);
+    return (struct cpu_packed){data, group_bytes, panel_width, matrix->length, NULL};
+}
+
+struct cpu_packed cpu_pack_winograd(struct cpu_builder *builder, const struct cpu_matrix *matrix, size_t size)
+{
+    size_t lanes = builder->kernels->lanes, panel_width = builder->kernels->panel_width,
+           depth = matrix->length;
+    /* One more cache line keeps the positions out of each other's cache sets. */
+    size_t stride = cpu_round_up(matrix->columns, lanes) * depth + CPU_MAX_LANES;
+    struct cpu_weight_key key = key_of(matrix, CPU_LAYOUT_WINOGRAD);
+    bool fresh;
+    float *data = cpu_weights(builder, &key,
+                              cpu_product(stride, ((size + 2) * (size + 2) + 1) * sizeof(float)), &fresh);
+    float *taps = fresh ? cpu_temporary(builder, (9 + 1) * depth, panel_width * sizeof(float)) : NULL;
+    for (size_t first = 0; taps && first < matrix->columns; first += panel_width) {
+        size_t columns = cpu_min(panel_width, matrix->columns - first), width = cpu_round_up(columns, lanes);
+        pack_float_panel(matrix, first, columns, width, taps + 9 * depth * panel_width, taps);
+        builder->kernels->winograd_weights(size, taps, depth * width, data + first * depth, stride);
+    }
+    cpu_drop(builder, taps);
+    return (struct cpu_packed){(const char *)data, stride * sizeof(float), panel_width, depth, NULL};
+}
+
+/* Reads a segment as signed bytes, and returns their sum. */
+static uint32_t read_bytes(const struct cpu_matrix *matrix, size_t start, int8_t *bytes)
+{
+    typedef uint64_t word;
+    const word odd_bytes = 0x00ff00ff00ff00ff, signs = 0x8080808080808080;
+    const word flips = matrix->tensor->type == TENON_TYPE_UINT8 ? signs : 0;
+    const uint8_t *from = (const uint8_t *)matrix->tensor->data + start;
+    size_t i = 0, length = matrix->length, stride = matrix->element_stride;
+    uint32_t sum = 0;
+    for (; stride == 1 && i + sizeof(word) <= length; i += sizeof(word)) {
+        word eight;
+        memcpy(&eight, from + i, sizeof eight);
+        eight ^= flips;
+        memcpy(bytes + i, &eight, sizeof eight);
+        /* Adds them as unsigned numbers in pairs, then the pairs by one multiplication. */
+        eight ^= signs;
+        sum +=
+            (uint32_t)(((eight & odd_bytes) + (eight >> 8 & odd_bytes)) * 0x0001000100010001 >> 48) - 8 * 128;
+    }
+    for (; i < length; i++) {
+        bytes[i] = (int8_t)(from[i * stride] ^ (uint8_t)flips);
+        sum += (uint32_t)bytes[i];
+    }
+    return sum;
+}
+
+static void scatter(int8_t *to, size_t stride, const int8_t *from, size_t depth, size_t step)
+{
+    if (step == 2)
+        for (size_t i = 0; i < depth; i += 2, to += stride)
+            memcpy(to, from + i, 2);
+    else if (step == 4)
+        for (size_t i = 0; i < depth; i += 4, to += stride)
+            memcpy(to, from + i, 4);
+    else
+        for (size_t i = 0; i < depth; i += step, to += stride)
+            memcpy(to, from + i, step);
+}
+
+struct cpu_packed cpu_pack_bytes(struct cpu_builder *builder, const struct cpu_matrix *matrix)
+{
+    const struct cpu_dot_kernels *dot = builder->plugin->isa->dot;
+    size_t step = dot->dot_depth, depth = cpu_round_up(matrix->length, step),
+           column_bytes = matrix->segments * depth;
+    size_t group_bytes = cpu_product(cpu_round_up(matrix->columns, dot->lanes), column_bytes);
+    size_t all_columns = matrix->groups * matrix->columns;
+    size_t panel_bytes = tenon_align(cpu_product(group_bytes, matrix->groups));
+    struct cpu_weight_key key = key_of(matrix, CPU_LAYOUT_BYTE_PANELS);
+    bool fresh;
+    char *data = cpu_weights(builder, &key, panel_bytes + all_columns * sizeof(int32_t), &fresh);
+    int32_t *sums = data ? (int32_t *)(data + panel_bytes) : NULL;
+    int8_t *bytes = fresh && sums ? cpu_temporary(builder, depth, 1) : NULL;
+    if (bytes && matrix->columns % dot->lanes)
+        memset(data, 0, panel_bytes);
+    for (size_t column = 0; bytes && column < all_columns; column++) {
+        size_t own = column % matrix->columns, first = own / dot->panel_width * dot->panel_width;
+        size_t width = cpu_min(dot->panel_width, cpu_round_up(matrix->columns - first, dot->lanes));
+        int8_t *to = (int8_t *)data + column / matrix->columns * group_bytes + first * column_bytes +
+                     (own - first) * step;
+        uint32_t sum = 0;
+        for (size_t segment = 0; segment < matrix->segments; segment++, to += depth * width) {
+            sum += read_bytes(matrix, segment_start(matrix, column, segment), bytes);
+            scatter(to, width * step, bytes, depth, step);
+        }
+        sums[column] = (int32_t)sum;
+    }
+    cpu_drop(builder, bytes);
+    return (struct cpu_packed){data, group_bytes, dot->panel_width, depth, sums};
+}

@@ -1,0 +1,212 @@
+/* One strided copy does every rearrangement of elements. */
+#include <stdlib.h>
+
+#include "ops.h"
+
+enum { BLOCK = 256 /* of the longer inner axis */, TASK_BYTES = 32 << 10 };
+
+typedef uint32_t four_words __attribute__((vector_size(16)));
+
+#ifdef __clang__
+#define PICK(x, y, ...) __builtin_shufflevector(x, y, __VA_ARGS__)
+#else
+#define PICK(x, y, ...) __builtin_shuffle(x, y, (four_words){__VA_ARGS__})
+#endif
+
+/* With three rows, each store also spoils the word after its own three. */
+static inline void transpose_four(const char *from, size_t from_stride, char *to, size_t to_stride,
+                                  size_t rows)
+{
+    four_words a, b, c, d;
+    memcpy(&a, from, sizeof a);
+    memcpy(&b, from + from_stride, sizeof b);
+    memcpy(&c, from + 2 * from_stride, sizeof c);
+    memcpy(&d, from + (rows - 1) * from_stride, sizeof d);
+    four_words low_ab = PICK(a, b, 0, 4, 1, 5), high_ab = PICK(a, b, 2, 6, 3, 7);
+    four_words low_cd = PICK(c, d, 0, 4, 1, 5), high_cd = PICK(c, d, 2, 6, 3, 7);
+    a = PICK(low_ab, low_cd, 0, 1, 4, 5);
+    b = PICK(low_ab, low_cd, 2, 3, 6, 7);
+    c = PICK(high_ab, high_cd, 0, 1, 4, 5);
+    d = PICK(high_ab, high_cd, 2, 3, 6, 7);
+    memcpy(to, &a, sizeof a);
+    memcpy(to + to_stride, &b, sizeof b);
+    memcpy(to + 2 * to_stride, &c, sizeof c);
+    memcpy(to + 3 * to_stride, &d, sizeof d);
+}
+
+/* Blocks of four by four, of which the last overlap; strips of 16 rows, which fill the cache lines written.
+ */
+void cpu_transpose_words(const void *from, size_t from_stride, void *to, size_t to_stride, size_t rows,
+                         size_t columns)
+{
+    const char *source = from;
+    char *target = to;
+    for (; rows == 3 && to_stride == 3 * 4 && columns > 4;
+         columns -= 4, source += 4 * 4, target += 4 * to_stride)
+        transpose_four(source, from_stride, target, 3 * 4, 3);
+    if (rows < 4 || columns < 4) {
+        for (size_t row = 0; row < rows; row++)
+            for (size_t column = 0; column < columns; column++)
+                memcpy(target + column * to_stride + 4 * row, source + row * from_stride + 4 * column, 4);
+        return;
+    }
+    for (size_t strip = 0; strip < rows; strip += 16) {
+        for (size_t next = 0; next < columns; next += 4) {
+            size_t column = cpu_min(next, columns - 4);
+            for (size_t i = strip; i < cpu_min(strip + 16, rows); i += 4) {
+                size_t row = cpu_min(i, rows - 4);
+                transpose_four(source + row * from_stride + 4 * column, from_stride,
+                               target + column * to_stride + 4 * row, to_stride, 4);
+            }
+        }
+    }
+}
+
+struct axis {
+    size_t size;
+    ptrdiff_t from, to; /* bytes */
+};
+
+/* Runs of contiguous bytes, along two inner axes and any outer ones. */
+struct plan {
+    struct axis shorter, longer;
+    size_t outer_rank, run;
+    size_t from_offset, to_offset;
+    size_t blocks, units, units_per_task; /* a unit is one block of the longer axis */
+    struct axis *outer;
+};
+
+#define COPY_RUNS(bytes)                                                                                     \
+    _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++)                                               \
+        memcpy(to + (ptrdiff_t)i * axis.to, from + (ptrdiff_t)i * axis.from, bytes)
+
+static void copy_runs(const char *from, char *to, struct axis axis, size_t count, size_t run)
+{
+    switch (run) {
+    case 1: COPY_RUNS(1); break;
+    case 2: COPY_RUNS(2); break;
+    case 4: COPY_RUNS(4); break;
+    case 8: COPY_RUNS(8); break;
+    case 12: COPY_RUNS(12); break;
+    case 16: COPY_RUNS(16); break;
+    default: COPY_RUNS(run); break;
+    }
+}
+
+static void copy_block(const struct plan *plan, const char *from, char *to, size_t count)
+{
+    struct axis a = plan->shorter, b = plan->longer;
+    if (plan->run == 4 && a.size >= 3 && a.to == 4 && b.from == 4 && a.from > 0) {
+        cpu_transpose_words(from, (size_t)a.from, to, (size_t)b.to, a.size, count);
+    } else if (plan->run == 4 && a.size >= 4 && a.from == 4 && b.to == 4 && b.from > 0) {
+        cpu_transpose_words(from, (size_t)b.from, to, (size_t)a.to, count, a.size);
+    } else {
+        for (size_t i = 0; i < a.size; i++)
+            copy_runs(from + (ptrdiff_t)i * a.from, to + (ptrdiff_t)i * a.to, b, count, plan->run);
+    }
+}
+
+static void copy_task(const struct cpu_step *step, const struct cpu_run *run, size_t task, char *scratch)
+{
+    (void)scratch;
+    const struct plan *plan = step->data;
+    const char *input = cpu_data(run, step->inputs[0]) + plan->from_offset;
+    char *output = cpu_data(run, step->outputs[0]) + plan->to_offset;
+    size_t end = cpu_min((task + 1) * plan->units_per_task, plan->units);
+    for (size_t unit = task * plan->units_per_task; unit < end; unit++) {
+        size_t first = unit % plan->blocks * BLOCK, rest = unit / plan->blocks;
+        ptrdiff_t from = (ptrdiff_t)first * plan->longer.from, to = (ptrdiff_t)first * plan->longer.to;
+        for (size_t i = plan->outer_rank; i-- > 0; rest /= plan->outer[i].size) {
+            from += (ptrdiff_t)(rest % plan->outer[i].size) * plan->outer[i].from;
+            to += (ptrdiff_t)(rest % plan->outer[i].size) * plan->outer[i].to;
+        }
+        copy_block(plan, input + from, output + to, cpu_min(BLOCK, plan->longer.size - first));
+    }
+}
+
+static struct axis take_axis(struct plan *plan, size_t index)
+{
+    struct axis axis = plan->outer[index];
+    plan->outer_rank--;
+    memmove(&plan->outer[index], &plan->outer[index + 1], (plan->outer_rank - index) * sizeof axis);
+    return axis;
+}
+
+static void merge_axes(struct plan *plan, const struct cpu_copy *copy)
+{
+    ptrdiff_t size = (ptrdiff_t)copy->element_size;
+    for (int32_t i = 0; i < copy->rank; i++) {
+        struct axis axis = {copy->dims[i], copy->from[i] * size, copy->to[i] * size};
+        if (axis.size == 1)
+            continue;
+        if (plan->outer_rank) {
+            const struct axis *above = &plan->outer[plan->outer_rank - 1];
+            if (above->from == axis.from * (ptrdiff_t)axis.size &&
+                above->to == axis.to * (ptrdiff_t)axis.size)
+                axis.size *= take_axis(plan, plan->outer_rank - 1).size;
+        }
+        plan->outer[plan->outer_rank++] = axis;
+    }
+    plan->run = copy->element_size;
+    size_t last = plan->outer_rank - 1;
+    if (plan->outer_rank && plan->outer[last].from == size && plan->outer[last].to == size)
+        plan->run *= take_axis(plan, last).size;
+}
+
+/* The inner axes are the output's last and, if runs are short, the one along which the input is closest. */
+static void choose_inner_axes(struct plan *plan)
+{
+    struct axis one = {.size = 1}, written = one, read = one;
+    if (plan->outer_rank)
+        written = take_axis(plan, plan->outer_rank - 1);
+    if (plan->outer_rank && plan->run < TENON_ALIGNMENT) {
+        size_t closest = 0;
+        for (size_t i = 1; i < plan->outer_rank; i++)
+            if (labs(plan->outer[i].from) <= labs(plan->outer[closest].from))
+                closest = i;
+        read = take_axis(plan, closest);
+    }
+    plan->longer = read.size > written.size ? read : written;
+    plan->shorter = read.size > written.size ? written : read;
+}
+
+void cpu_add_copy(struct cpu_builder *builder, struct cpu_value *input, struct cpu_value *output,
+                  const struct cpu_copy *copy)
+{
+    struct axis outer[2 * TENON_MAX_RANK] = {0};
+    struct plan draft = {.from_offset = copy->from_offset * copy->element_size,
+                         .to_offset = copy->to_offset * copy->element_size,
+                         .outer = outer};
+    merge_axes(&draft, copy);
+    choose_inner_axes(&draft);
+    size_t outer_bytes = draft.outer_rank * sizeof *outer;
+    struct cpu_step *step = cpu_add_step(builder, &input, 1, output, sizeof draft + outer_bytes);
+    if (!step)
+        return;
+    struct plan *plan = step->data;
+    *plan = draft;
+    plan->outer = memcpy(plan + 1, outer, outer_bytes);
+    plan->units = plan->blocks = cpu_divide_up(plan->longer.size, BLOCK);
+    for (size_t i = 0; i < plan->outer_rank; i++)
+        plan->units *= plan->outer[i].size;
+    size_t unit_runs = cpu_min(plan->longer.size, BLOCK) * plan->shorter.size;
+    plan->units_per_task = cpu_divide_up(TASK_BYTES, cpu_max(unit_runs * plan->run, 1));
+    step->tasks = cpu_divide_up(plan->units, plan->units_per_task);
+    step->work = (double)plan->units * (double)unit_runs * (1 + (double)plan->run / 16);
+    step->task = copy_task;
+}
+
+struct cpu_value *cpu_add_swap(struct cpu_builder *builder, struct cpu_value *input, struct cpu_value *output,
+                               size_t outer, size_t rows, size_t columns, size_t element_size)
+{
+    ptrdiff_t plane = (ptrdiff_t)(rows * columns);
+    if (!output)
+        output = cpu_new_value(builder, outer * rows * columns * element_size);
+    cpu_add_copy(builder, input, output,
+                 &(struct cpu_copy){.rank = 3,
+                                    .dims = {outer, columns, rows},
+                                    .from = {plane, 1, (ptrdiff_t)columns},
+                                    .to = {plane, (ptrdiff_t)rows, 1},
+                                    .element_size = element_size});
+    return output;
+}

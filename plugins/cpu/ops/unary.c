@@ -1,0 +1,206 @@
+/* Float functions of one tensor, and conversions. */
+#include "ops.h"
+
+struct conversion {
+    struct cpu_codec codec;
+    bool ties_to_even;
+};
+
+static void add_map(struct cpu_builder *builder, const tenon_shape *shape, struct cpu_layer_spec spec)
+{
+    spec.from = spec.to = cpu_lines_of(shape, 1);
+    cpu_add_layer(builder, &spec);
+}
+
+struct cpu_function cpu_function_of(const tenon_node *node)
+{
+    float alpha = tenon_attr_float(node, TENON_ATTR_ALPHA);
+    switch (node->op) {
+    case TENON_OP_CLAMP:
+        return (struct cpu_function){CPU_UNARY_CLAMP, tenon_attr_float(node, TENON_ATTR_MIN),
+                                     tenon_attr_float(node, TENON_ATTR_MAX)};
+    case TENON_OP_HARD_SIGMOID:
+        return (struct cpu_function){CPU_UNARY_HARD_SIGMOID, alpha, tenon_attr_float(node, TENON_ATTR_BETA)};
+    case TENON_OP_LEAKY_RELU:
+        /* The kernel gives a positive value the slope times 0. */
+        return (struct cpu_function){.kind = isfinite(alpha) ? CPU_UNARY_LEAKY : CPU_UNARY_NONE,
+                                     .first = alpha};
+    case TENON_OP_GELU:
+        return (struct cpu_function){
+            .kind = tenon_attr_int(node, TENON_ATTR_APPROXIMATE) ? CPU_UNARY_GELU_TANH : CPU_UNARY_GELU};
+    default: break;
+    }
+    static const enum cpu_unary kinds[TENON_OP_COUNT] = {
+        [TENON_OP_HARD_SWISH] = CPU_UNARY_HARD_SWISH,
+        [TENON_OP_SIGMOID] = CPU_UNARY_SIGMOID,
+        [TENON_OP_SWISH] = CPU_UNARY_SWISH,
+        [TENON_OP_TANH] = CPU_UNARY_TANH,
+        [TENON_OP_ERF] = CPU_UNARY_ERF,
+        [TENON_OP_EXP] = CPU_UNARY_EXP,
+        [TENON_OP_SQRT] = CPU_UNARY_SQRT,
+        [TENON_OP_RSQRT] = CPU_UNARY_RSQRT,
+        [TENON_OP_ABS] = CPU_UNARY_ABS,
+        [TENON_OP_LOG] = CPU_UNARY_LOG,
+        [TENON_OP_SOFTPLUS] = CPU_UNARY_SOFTPLUS,
+        [TENON_OP_ELU] = CPU_UNARY_ELU,
+        [TENON_OP_NEG] = CPU_UNARY_NEGATE,
+    };
+    return (struct cpu_function){.kind = kinds[node->op], .first = alpha};
+}
+
+static void compute_unary(const struct cpu_step *step, const struct cpu_band *band)
+{
+    step->plugin->isa->kernels->unary(step->data, cpu_floats_in(cpu_band_input(step, band)),
+                                      cpu_floats_out(band->output),
+                                      cpu_band_bytes(step, band) / sizeof(float));
+}
+
+bool cpu_build_unary(struct cpu_builder *builder, const struct cpu_group *group)
+{
+    const tenon_tensor *input = group->node->inputs[0];
+    struct cpu_function function = cpu_function_of(group->node);
+    if (function.kind == CPU_UNARY_NONE || !cpu_can_be_float(builder, input) ||
+        !cpu_can_be_float(builder, group->output))
+        return false;
+    struct cpu_value *floats = cpu_float_input(builder, input),
+                     *output = cpu_float_output(builder, group->output);
+    add_map(builder, &input->shape,
+            (struct cpu_layer_spec){.compute = compute_unary,
+                                    .input = floats,
+                                    .output = output,
+                                    .input_size = sizeof(float),
+                                    .output_size = sizeof(float),
+                                    .data = &function,
+                                    .data_bytes = sizeof function,
+                                    .work = function.kind >= CPU_UNARY_SIGMOID ? 16 : 4});
+    cpu_finish_output(builder, group->output, output);
+    return true;
+}
+
+static void compute_decode(const struct cpu_step *step, const struct cpu_band *band)
+{
+    step->plugin->isa->kernels->decode(step->data, cpu_band_input(step, band), cpu_floats_out(band->output),
+                                       cpu_band_bytes(step, band) / sizeof(float));
+}
+
+static void compute_from_int32(const struct cpu_step *step, const struct cpu_band *band)
+{
+    step->plugin->isa->kernels->from_int32((const int32_t *)cpu_band_input(step, band),
+                                           cpu_floats_out(band->output),
+                                           cpu_band_bytes(step, band) / sizeof(float));
+}
+
+static void compute_encode(const struct cpu_step *step, const struct cpu_band *band)
+{
+    const struct conversion *conversion = step->data;
+    step->plugin->isa->kernels->encode(
+        &conversion->codec, conversion->ties_to_even, cpu_floats_in(cpu_band_input(step, band)), band->output,
+        cpu_band_bytes(step, band) / cpu_storage_size(conversion->codec.storage));
+}
+
+static void add_to_float(struct cpu_builder *builder, const tenon_tensor *tensor, struct cpu_codec codec,
+                         struct cpu_value *floats)
+{
+    add_map(builder, &tensor->shape,
+            (struct cpu_layer_spec){.compute = tensor->type == TENON_TYPE_INT32 ? compute_from_int32
+                                                                                : compute_decode,
+                                    .input = cpu_value_of(builder, tensor),
+                                    .output = floats,
+                                    .input_size = tenon_type_bytes(tensor->type),
+                                    .output_size = sizeof(float),
+                                    .data = &codec,
+                                    .data_bytes = sizeof codec,
+                                    .work = 4});
+}
+
+void cpu_add_decode(struct cpu_builder *builder, const tenon_tensor *tensor, struct cpu_value *floats)
+{
+    add_to_float(builder, tensor, cpu_codec_of(tensor), floats);
+}
+
+void cpu_add_encode(struct cpu_builder *builder, struct cpu_value *floats, const tenon_tensor *tensor,
+                    bool ties_to_even)
+{
+    struct conversion conversion = {cpu_codec_of(tensor), ties_to_even};
+    add_map(builder, &tensor->shape,
+            (struct cpu_layer_spec){.compute = compute_encode,
+                                    .input = floats,
+                                    .output = cpu_value_of(builder, tensor),
+                                    .input_size = sizeof(float),
+                                    .output_size = tenon_type_bytes(tensor->type),
+                                    .data = &conversion,
+                                    .data_bytes = sizeof conversion,
+                                    .work = 10});
+}
+
+static bool build_cast(struct cpu_builder *builder, const struct cpu_group *group)
+{
+    const tenon_tensor *input = group->node->inputs[0];
+    if (input->type == group->output->type)
+        return cpu_build_view(builder, group);
+    if (group->output->type != TENON_TYPE_FLOAT32 ||
+        (!cpu_is_byte(input->type) && input->type != TENON_TYPE_INT16 && input->type != TENON_TYPE_INT32))
+        return false;
+    struct cpu_codec stored = cpu_codec_of(input);
+    stored.scale = 1;
+    stored.zero_point = 0;
+    add_to_float(builder, input, stored, cpu_value_of(builder, group->output));
+    return true;
+}
+
+bool cpu_build_convert(struct cpu_builder *builder, const struct cpu_group *group)
+{
+    const tenon_node *node = group->node;
+    const tenon_tensor *input = node->inputs[0], *output = group->output;
+    if (node->op == TENON_OP_CAST)
+        return build_cast(builder, group);
+    if (!cpu_has_codec(input) || !cpu_has_codec(output) || input->type == output->type)
+        return false;
+    if (output->type == TENON_TYPE_FLOAT32) {
+        cpu_add_decode(builder, input, cpu_value_of(builder, output));
+        return true;
+    }
+    int32_t rounding = tenon_attr_int(node, TENON_ATTR_ROUNDING);
+    if (rounding > TENON_ROUNDING_HALF_EVEN || !cpu_can_be_float(builder, input))
+        return false;
+    cpu_add_encode(builder, cpu_float_input(builder, input), output, rounding == TENON_ROUNDING_HALF_EVEN);
+    return true;
+}
+
+static tenon_status run_dynamic_quantize(const struct cpu_step *step, const struct cpu_run *run)
+{
+    const struct cpu_kernels *kernels = step->plugin->isa->kernels;
+    const float *input = cpu_floats_in(cpu_data(run, step->inputs[0]));
+    const struct cpu_codec floats = {.storage = CPU_FLOAT, .scale = 1, .min = -INFINITY, .max = INFINITY};
+    size_t count = step->outputs[0]->bytes;
+    float low, high;
+    kernels->reduce(&(struct cpu_reduce){CPU_REDUCE_MIN, floats, floats, count, sizeof(float), 1}, input,
+                    &low, 1);
+    kernels->reduce(&(struct cpu_reduce){CPU_REDUCE_MAX, floats, floats, count, sizeof(float), 1}, input,
+                    &high, 1);
+    /* A NaN has no part in the range, but outweighs the rest in a reduction. */
+    for (size_t i = 0, end = isnan(low) ? count : 0; i < end; i++) {
+        low = fminf(low, input[i]);
+        high = fmaxf(high, input[i]);
+    }
+    low = fminf(low, 0);
+    high = fmaxf(high, 0);
+    float scale = high > low ? (high - low) / UINT8_MAX : 1;
+    uint8_t zero = (uint8_t)nearbyintf(fminf(fmaxf(-low / scale, 0), UINT8_MAX));
+    struct cpu_codec codec = {.storage = CPU_BYTE, .zero_point = zero, .scale = scale, .max = UINT8_MAX};
+    kernels->encode(&codec, true, input, cpu_data(run, step->outputs[0]), count);
+    memcpy(cpu_data(run, step->outputs[1]), &scale, sizeof scale);
+    memcpy(cpu_data(run, step->outputs[2]), &zero, sizeof zero);
+    return TENON_OK;
+}
+
+bool cpu_build_dynamic_quantize(struct cpu_builder *builder, const struct cpu_group *group)
+{
+    const tenon_node *node = group->node;
+    if (node->inputs[0]->type != TENON_TYPE_FLOAT32)
+        return false;
+    struct cpu_step *step = cpu_add_node_step(builder, 0);
+    if (step)
+        step->run = run_dynamic_quantize;
+    return true;
+}

@@ -1,0 +1,221 @@
+/* Float 3x3 convolutions by Winograd's method: a block of tiles is transformed, multiplied position by
+ * position, and transformed back. The tile size depends on the weights alone, so that all shapes share one
+ * packing. */
+#include "gemm.h"
+
+enum {
+    FEWEST_CHANNELS = 8,
+    MOST_WEIGHTS_FOR_LARGE_TILES = 128 * 128, /* their packing is four times the size of the weights */
+    MOST_WEIGHTS = 256 * 256, /* beyond this, reading the larger packing costs what it saves */
+    MAX_POSITIONS = 36,
+    TILE_MULTIPLE = CPU_ROW_MULTIPLE / 2,
+};
+
+struct winograd {
+    tenon_window_axis x;
+    size_t size, channels, columns;
+    size_t output_pixel; /* floats from one to the next */
+    size_t padded_channels, padded_columns;
+    size_t block;                       /* tiles */
+    size_t input_stride, output_stride; /* floats between positions */
+    struct cpu_packed weights;
+    struct cpu_finish finish;
+    const float *zeros;
+};
+
+static size_t positions_of(const struct winograd *conv)
+{
+    return (conv->size + 2) * (conv->size + 2);
+}
+
+static inline void find_inputs(const struct cpu_step *step, const struct cpu_band *band, size_t top,
+                               size_t left, const float **pixel)
+{
+    const struct winograd *conv = step->data;
+    const size_t span = conv->size + 2, channels = conv->channels, width = (size_t)conv->x.input;
+    const float *zeros = conv->zeros;
+    for (size_t i = 0; i < span; i++) {
+        size_t y = top + i - (size_t)step->layer.before;
+        const float *line =
+            y < step->layer.input_lines ? cpu_floats_in(cpu_band_line(&step->layer, band, y)) : NULL;
+        size_t end = line ? width : 0;
+        for (size_t j = 0, x = left - (size_t)conv->x.before; j < span; j++, x++)
+            *pixel++ = x < end ? line + x * channels : zeros;
+    }
+}
+
+static void transform_input(const struct cpu_step *step, const struct cpu_band *band, size_t top, size_t left,
+                            float *transformed)
+{
+    const struct winograd *conv = step->data;
+    const float *pixels[MAX_POSITIONS];
+    find_inputs(step, band, top, left, pixels);
+    struct cpu_winograd_tile tile = {conv->size, conv->channels, transformed, conv->input_stride};
+    step->plugin->isa->kernels->winograd_input(&tile, pixels);
+}
+
+/* Pixels outside the output go to `spare`. */
+static void transform_output(const struct cpu_step *step, const struct cpu_band *band,
+                             const struct cpu_gemm *gemm, size_t top, size_t left, float *transformed,
+                             float *spare)
+{
+    const struct winograd *conv = step->data;
+    const struct cpu_kernels *kernels = step->plugin->isa->kernels;
+    const float *residual = cpu_floats_in(band->sides[0]);
+    const float *residuals[MAX_POSITIONS];
+    float *pixels[MAX_POSITIONS];
+    const size_t first = gemm->first_column, width = (size_t)conv->x.output, size = conv->size;
+    for (size_t y = top, i = 0; y < top + size; y++, i += size) {
+        size_t inside = y < band->end ? width - left : 0;
+        size_t in_band = (y - band->first) * width + left;
+        size_t in_tensor = (band->image * step->layer.output_lines + y) * width + left;
+        for (size_t x = 0; x < size; x++)
+            pixels[i + x] = x < inside
+                                ? cpu_floats_out(band->output) + (in_band + x) * conv->output_pixel + first
+                                : spare;
+        for (size_t x = 0; residual && x < size; x++)
+            residuals[i + x] = x < inside ? residual + (in_tensor + x) * conv->columns + first : conv->zeros;
+    }
+    struct cpu_epilogue epilogue = conv->finish.epilogue;
+    epilogue.bias += first;
+    epilogue.slopes = epilogue.slopes ? epilogue.slopes + first : NULL;
+    struct cpu_winograd_tile tile = {size, gemm->end_column - first, transformed + first,
+                                     conv->output_stride};
+    if (kernels->winograd_output(&tile, &epilogue, residual ? residuals : NULL, pixels))
+        return;
+    const float *inputs[MAX_POSITIONS];
+    find_inputs(step, band, top, left, inputs);
+    struct cpu_winograd_source source = {inputs, conv->channels,
+                                         cpu_floats_in(conv->weights.data) + first * conv->channels,
+                                         conv->weights.group_bytes / sizeof(float)};
+    kernels->winograd_repair(&tile, &source, &epilogue, residual ? residuals : NULL, pixels);
+}
+
+static void multiply_positions(const struct cpu_step *step, struct cpu_gemm gemm, size_t tiles,
+                               const float *inputs, float *outputs)
+{
+    const struct winograd *conv = step->data;
+    const char *rows[CPU_MAX_ROWS];
+    size_t offset = 0;
+    for (size_t i = 0; i < tiles; i++)
+        rows[i] = (const char *)(inputs + i * conv->padded_channels);
+    gemm.rows = rows;
+    gemm.row_count = tiles;
+    gemm.offsets = &offset;
+    gemm.segments = 1;
+    gemm.depth = conv->channels;
+    gemm.end_column = cpu_round_up(gemm.end_column, step->plugin->isa->kernels->lanes);
+    gemm.output_stride = conv->padded_columns * sizeof(float);
+    for (size_t position = 0; position < positions_of(conv); position++) {
+        offset = position * conv->input_stride * sizeof(float);
+        gemm.weights = conv->weights.data + position * conv->weights.group_bytes;
+        gemm.output = (char *)(outputs + position * conv->output_stride);
+        step->plugin->isa->kernels->plain_gemm(&gemm);
+    }
+}
+
+static void compute(const struct cpu_step *step, const struct cpu_band *band)
+{
+    const struct winograd *conv = step->data;
+    float *inputs = cpu_floats_out(band->scratch),
+          *outputs = inputs + positions_of(conv) * conv->input_stride;
+    float *spare = outputs + positions_of(conv) * conv->output_stride;
+    size_t size = conv->size, across = cpu_divide_up((size_t)conv->x.output, size);
+    size_t tiles = across * cpu_divide_up(band->end - band->first, size);
+    size_t block =
+        cpu_min(cpu_round_up(cpu_divide_up(tiles, cpu_divide_up(tiles, conv->block)), 6), conv->block);
+    struct cpu_gemm gemm = {0};
+    cpu_share_columns(&gemm, band, conv->columns, conv->weights.panel_width);
+    for (size_t first = 0; first < tiles && !cpu_must_stop(band->watch); first += block) {
+        size_t count = cpu_min(block, tiles - first);
+        for (size_t i = 0; i < count; i++)
+            transform_input(step, band, band->first + (first + i) / across * size,
+                            (first + i) % across * size, inputs + i * conv->padded_channels);
+        multiply_positions(step, gemm, count, inputs, outputs);
+        for (size_t i = 0; i < count; i++)
+            transform_output(step, band, &gemm, band->first + (first + i) / across * size,
+                             (first + i) % across * size, outputs + i * conv->padded_columns, spare);
+    }
+    cpu_apply_after(step->plugin->isa->kernels, &conv->finish.after, band->output,
+                    (band->end - band->first) * (size_t)conv->x.output, conv->output_pixel * sizeof(float),
+                    gemm.first_column, gemm.end_column);
+}
+
+/* As many tiles as keep the transformed values in cache, but more if each block must fetch the weights anew.
+ */
+static size_t tiles_in_a_block(const struct winograd *conv, size_t cache)
+{
+    size_t tile_bytes = positions_of(conv) * (conv->padded_channels + conv->padded_columns) * sizeof(float);
+    size_t weight_bytes = positions_of(conv) * conv->weights.group_bytes;
+    size_t fewest = weight_bytes > 4 * cache ? 60 : weight_bytes > cache / 2 ? 24 : TILE_MULTIPLE;
+    return cpu_min(cpu_max(cache / 3 / tile_bytes / TILE_MULTIPLE * TILE_MULTIPLE, fewest), CPU_MAX_ROWS);
+}
+
+/* An odd number of cache lines, so that the positions of a tile fall in different sets. */
+static size_t position_stride(size_t floats)
+{
+    return (cpu_divide_up(floats, CPU_MAX_LANES) | 1) * CPU_MAX_LANES;
+}
+
+static bool is_plain_three(const tenon_window_axis *axis)
+{
+    return axis->kernel == 3 && axis->stride == 1 && axis->dilation == 1;
+}
+
+static void spread_pixels(struct cpu_step *step, size_t pixel_bytes)
+{
+    ((struct winograd *)step->data)->output_pixel = pixel_bytes / sizeof(float);
+}
+
+bool cpu_add_winograd(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
+{
+    const tenon_window *window = &spec->window;
+    size_t columns = spec->matrix.columns, weights = spec->channels * columns,
+           lanes = builder->kernels->lanes;
+    if (spec->product.in_bytes || spec->matrix.groups > 1 || !is_plain_three(&window->y) ||
+        !is_plain_three(&window->x) || spec->channels < FEWEST_CHANNELS || weights > MOST_WEIGHTS)
+        return false;
+    struct winograd conv = {.x = window->x,
+                            .size = weights <= MOST_WEIGHTS_FOR_LARGE_TILES ? 4 : 2,
+                            .channels = spec->channels,
+                            .columns = columns,
+                            .output_pixel = columns,
+                            .padded_channels = cpu_round_up(spec->channels, lanes),
+                            .padded_columns = cpu_round_up(columns, lanes),
+                            .finish = cpu_finish_of(builder, &spec->product),
+                            .zeros = cpu_channel_array(builder, cpu_max(spec->channels, columns))};
+    conv.weights = cpu_pack_winograd(builder, &spec->matrix, conv.size);
+    size_t across = cpu_divide_up((size_t)window->x.output, conv.size);
+    size_t down = cpu_divide_up((size_t)window->y.output, conv.size);
+    conv.block = cpu_min(tiles_in_a_block(&conv, builder->plugin->cache_bytes), across * down);
+    conv.input_stride = position_stride(conv.block * conv.padded_channels);
+    conv.output_stride = position_stride(conv.block * conv.padded_columns);
+    struct cpu_step *step = cpu_add_layer(
+        builder,
+        &(struct cpu_layer_spec){
+            .compute = compute,
+            .input = spec->input,
+            .sides = {cpu_value_of(builder, spec->product.group->residual)},
+            .output = spec->output,
+            .from = {spec->images, (size_t)window->y.input, (size_t)window->x.input * spec->channels},
+            .to = {spec->images, (size_t)window->y.output, (size_t)window->x.output * columns},
+            .input_size = sizeof(float),
+            .output_size = sizeof(float),
+            .data = &conv,
+            .data_bytes = sizeof conv,
+            .work = 4.0 * (double)(spec->channels + 8)});
+    if (!step)
+        return true;
+    struct cpu_layer *layer = &step->layer;
+    cpu_set_window(layer, &window->y);
+    layer->spread_pixels = cpu_may_spread(&conv.finish, columns) ? spread_pixels : NULL;
+    layer->line_multiple = conv.size;
+    layer->band_lines = cpu_divide_up(cpu_min(conv.block, CPU_ROW_MULTIPLE), across) * conv.size;
+    layer->most_lines = down * conv.size;
+    layer->most_parts = cpu_divide_up(columns, conv.weights.panel_width);
+    layer->weight_bytes = positions_of(&conv) * conv.weights.group_bytes;
+    step->scratch_bytes =
+        (positions_of(&conv) * (conv.input_stride + conv.output_stride) + conv.padded_columns) *
+        sizeof(float);
+    return true;
+}
