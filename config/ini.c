@@ -1,20 +1,22 @@
-/* The INI spelling. inih tells comments, headings and keys apart. Its limits are process-wide variables that
- * a library must leave alone, so it is fed one unindented line at a time, cut to fit its buffer, and a value
- * is taken from the whole line. */
+/* The INI reader: inih's ini_parse_stream() with a line reader and a handler.
+ *
+ * inih's options are process-wide variables, which a library must leave alone. With their defaults it cuts
+ * lines at 200 bytes, joins an indented line to the one before, finds comments inside quotes, and reports no
+ * section that has no key. So the line reader removes indentation and opens the sections, and the handler
+ * takes the key from inih but the value from the whole line. */
 #include "config/reader.h"
 
 #include <ini.h>
 #include <stdio.h>
 
-enum { MOST_HEADING_BYTES = 49 }; /* inih cuts longer ones */
+enum { MAX_HEADING_BYTES = 49 }; /* as much as inih keeps */
 
 typedef struct ini_file {
     settings *all;
     place at;
     char *rest;
     char *line;
-    bool heading_pending;
-    bool line_pending; /* inih has a line that it should pass to the handler */
+    bool expects_key; /* inih has been given a line that is no heading or comment */
     section *current;
     tenon_status status;
 } ini_file;
@@ -24,21 +26,7 @@ static bool starts_comment(char letter)
     return letter == ';' || letter == '#';
 }
 
-static tenon_status check_heading(const place *at, const char *line)
-{
-    const char *closing = strchr(line, ']');
-    if (!closing)
-        return MISTAKE_AT(at, "the heading '%.100s' lacks its ']'", line);
-    if (closing - line - 1 > MOST_HEADING_BYTES)
-        return MISTAKE_AT(at, "the heading is too long: a name has at most %d bytes",
-                          SETTINGS_MOST_NAME_BYTES);
-    const char *after = closing + 1 + strspn(closing + 1, " \t");
-    if (*after && !starts_comment(*after))
-        return MISTAKE_AT(at, "'%.100s' follows the heading; give it a line of its own", after);
-    return TENON_OK;
-}
-
-/* Text that was pasted from a web page has them for blanks. From the first quote on, they may be meant. */
+/* Text pasted from a web page has no-break spaces for blanks. Those after a quote may be meant, and stay. */
 static void replace_no_break_spaces(char *line)
 {
     char *kept = line;
@@ -68,34 +56,12 @@ static tenon_status not_a_setting(const ini_file *file)
     return MISTAKE_AT(&file->at, "expected 'key = value' or '[section]', not '%.100s'", file->line);
 }
 
-static char *feed_line(char *buffer, int capacity, void *self)
-{
-    ini_file *file = self;
-    if (file->heading_pending) {
-        /* inih reports a section only with a key, so an empty one is made up. */
-        snprintf(buffer, (size_t)capacity, "=");
-        file->heading_pending = false;
-        return buffer;
-    }
-    if (file->line_pending)
-        file->status = not_a_setting(file);
-    if (file->status != TENON_OK || !*file->rest)
-        return NULL;
-    file->line = cut_line(file);
-    file->line_pending = *file->line && !starts_comment(*file->line);
-    file->heading_pending = *file->line == '[';
-    if (file->heading_pending)
-        file->status = check_heading(&file->at, file->line);
-    snprintf(buffer, (size_t)capacity - 2, "%s", file->line);
-    return file->status == TENON_OK ? buffer : NULL;
-}
-
 /* Takes "runtime", "plugin.NAME" or "model.NAME". */
-static tenon_status open_heading(ini_file *file, const char *heading)
+static tenon_status open_section(ini_file *file, const char *heading)
 {
     static const char *const kinds[] = {
         [SECTION_RUNTIME] = "runtime", [SECTION_PLUGIN] = "plugin", [SECTION_MODEL] = "model"};
-    char copy[MOST_HEADING_BYTES + 1];
+    char copy[MAX_HEADING_BYTES + 1];
     snprintf(copy, sizeof copy, "%s", heading);
     char *name = copy;
     const char *word = word_trim(strsep(&name, "."));
@@ -113,6 +79,38 @@ static tenon_status open_heading(ini_file *file, const char *heading)
                       !named ? ""
                       : name ? name
                              : "NAME");
+}
+
+static tenon_status read_heading(ini_file *file)
+{
+    char *closing = strchr(file->line, ']');
+    if (!closing)
+        return MISTAKE_AT(&file->at, "the heading '%.100s' lacks its ']'", file->line);
+    if (closing - file->line - 1 > MAX_HEADING_BYTES)
+        return MISTAKE_AT(&file->at, "the heading is too long: a name has at most %d bytes",
+                          SETTINGS_MAX_NAME_BYTES);
+    const char *after = closing + 1 + strspn(closing + 1, " \t");
+    if (*after && !starts_comment(*after))
+        return MISTAKE_AT(&file->at, "'%.100s' follows the heading; give it a line of its own", after);
+    *closing = '\0';
+    return open_section(file, file->line + 1);
+}
+
+/* inih's line reader. It ends the file at the first mistake. */
+static char *read_line(char *buffer, int capacity, void *self)
+{
+    ini_file *file = self;
+    if (file->expects_key)
+        file->status = not_a_setting(file);
+    if (file->status != TENON_OK || !*file->rest)
+        return NULL;
+    file->line = cut_line(file);
+    snprintf(buffer, (size_t)capacity - 2, "%s", file->line);
+    if (*file->line == '[')
+        file->status = read_heading(file);
+    else
+        file->expects_key = *file->line && !starts_comment(*file->line);
+    return file->status == TENON_OK ? buffer : NULL;
 }
 
 /* A comment starts after a blank, outside quotes. A quote counts only where a value or list item begins. */
@@ -152,13 +150,13 @@ static tenon_status put_line(ini_file *file, const char *key)
     return settings_put(file->all, &file->at, file->current, key, word_unquote(word_trim(value)));
 }
 
-static int take_line(void *self, const char *heading, const char *key, const char *cut_value)
+static int handle_key(void *self, const char *heading, const char *key, const char *cut_value)
 {
-    (void)cut_value;
+    (void)heading, (void)cut_value;
     ini_file *file = self;
-    file->line_pending = false;
-    file->status = *file->line == '[' ? open_heading(file, heading) : put_line(file, key);
-    return 1;
+    file->expects_key = false;
+    file->status = put_line(file, key);
+    return file->status == TENON_OK;
 }
 
 tenon_status settings_read_ini(settings *all, place at, char *text, size_t bytes)
@@ -170,8 +168,11 @@ tenon_status settings_read_ini(settings *all, place at, char *text, size_t bytes
         return MISTAKE_AT(&at, "the file is binary or UTF-16; save it as UTF-8 text");
     }
     ini_file file = {.all = all, .at = at, .rest = text};
-    int result = ini_parse_stream(feed_line, &file, take_line, &file);
+    int result = ini_parse_stream(read_line, &file, handle_key, &file);
     if (file.status != TENON_OK || result == 0)
         return file.status;
-    return result < 0 ? NO_MEMORY_AT(&at) : MISTAKE_AT(&at, "a heading or key is malformed");
+    if (result < 0)
+        return NO_MEMORY_AT(&at);
+    at.line = (uint32_t)result;
+    return MISTAKE_AT(&at, "a heading or key is malformed");
 }

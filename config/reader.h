@@ -1,13 +1,13 @@
-/* What the readers of the two spellings share. */
+/* What the INI and YAML readers share. */
 #ifndef TENON_CONFIG_READER_H
 #define TENON_CONFIG_READER_H
 
 #include "config/settings.h"
 
 enum {
-    SETTINGS_MOST_FILE_BYTES = 1 << 20,
-    SETTINGS_MOST_ENTRIES = 1024, /* sections in all, keys in a section, and items in a list */
-    SETTINGS_MOST_NAME_BYTES = 40,
+    SETTINGS_MAX_FILE_BYTES = 1 << 20,
+    SETTINGS_MAX_ENTRIES = 1024, /* sections in all, keys in a section, and items in a list */
+    SETTINGS_MAX_NAME_BYTES = 40,
 };
 
 /* Where something was written, and where a mistake in it is recorded. */
@@ -27,7 +27,7 @@ TENON_PRINTF(3, 4) void place_record(const place *at, tenon_status status, const
 void *settings_alloc(settings *all, size_t bytes);
 char *settings_copy(settings *all, const char *text, size_t length);
 
-/* These find or add; they copy their texts, but not at->file. */
+/* These find or add a section or key. They copy the texts, except at->file, which must last. */
 tenon_status settings_open_section(settings *all, const place *at, section_kind kind, const char *name,
                                    section **opened);
 tenon_status settings_put(settings *all, const place *at, section *within, const char *key,

@@ -15,7 +15,7 @@ typedef struct setting {
 
 typedef enum section_kind { SECTION_RUNTIME, SECTION_PLUGIN, SECTION_MODEL } section_kind;
 
-/* All that the files say about one thing, in order of first mention; a later key has replaced an earlier. */
+/* The keys of the runtime, a plugin or a model, in order of first mention. Each has its latest value. */
 typedef struct section {
     struct section *next;
     section_kind kind;

@@ -17,12 +17,12 @@ static tenon_status cannot_read(const place *at, int error)
 
 static tenon_status read_stream(settings *all, const place *at, FILE *stream, char *text)
 {
-    size_t bytes = fread(text, 1, SETTINGS_MOST_FILE_BYTES + 1, stream);
+    size_t bytes = fread(text, 1, SETTINGS_MAX_FILE_BYTES + 1, stream);
     if (ferror(stream))
         return cannot_read(at, errno);
-    if (bytes > SETTINGS_MOST_FILE_BYTES)
+    if (bytes > SETTINGS_MAX_FILE_BYTES)
         return FAIL_AT(at, TENON_ERROR_LIMIT, "a settings file holds at most %d bytes",
-                       SETTINGS_MOST_FILE_BYTES);
+                       SETTINGS_MAX_FILE_BYTES);
     text[bytes] = '\0';
     const char *suffix = strrchr(at->file, '.');
     if (suffix && (word_equal(suffix, ".yaml") || word_equal(suffix, ".yml")))
@@ -38,7 +38,7 @@ static tenon_status read_file(settings *all, const char *path, tenon_failure *wh
     FILE *stream = fopen(path, "re");
     if (!stream)
         return cannot_read(&at, errno);
-    char *text = malloc(SETTINGS_MOST_FILE_BYTES + 1);
+    char *text = malloc(SETTINGS_MAX_FILE_BYTES + 1);
     tenon_status status = text ? read_stream(all, &at, stream, text) : NO_MEMORY_AT(&at);
     free(text);
     fclose(stream);
@@ -66,7 +66,7 @@ static tenon_status read_if_present(settings *all, const char *directory, const 
 }
 
 /* Editors and package managers leave old copies beside the files that they change. */
-static int is_in_use(const struct dirent *entry)
+static int is_not_leftover(const struct dirent *entry)
 {
     static const char *const leftovers[] = {".*",     "*~",         "#*#",      "*.bak",   "*.old", "*.orig",
                                             "*.save", "*.disabled", "*.dpkg-*", "*.ucf-*", "*.rpm*"};
@@ -88,7 +88,7 @@ static tenon_status read_snippets(settings *all, const char *stem, const char *e
     if (!at.file)
         return NO_MEMORY_AT(&at);
     struct dirent **entries;
-    int count = scandir(at.file, &entries, is_in_use, by_name);
+    int count = scandir(at.file, &entries, is_not_leftover, by_name);
     if (count < 0)
         return errno == ENOENT ? TENON_OK : cannot_read(&at, errno);
     tenon_status status = TENON_OK;
@@ -124,8 +124,8 @@ static tenon_status apply_override(settings *all, const char *override, tenon_fa
         return NO_MEMORY_AT(&at);
     char *name = word_trim(strsep(&value, "="));
     section_kind kind = strncasecmp(name, "model.", 6) == 0 ? SECTION_MODEL : SECTION_PLUGIN;
-    bool is_titled = kind == SECTION_MODEL || strncasecmp(name, "plugin.", 7) == 0;
-    if (is_titled)
+    bool has_prefix = kind == SECTION_MODEL || strncasecmp(name, "plugin.", 7) == 0;
+    if (has_prefix)
         name = strchr(name, '.') + 1;
     /* A model's name may hold dots, and so may a plugin's key. */
     char *key = kind == SECTION_MODEL ? strrchr(name, '.') : strchr(name, '.');
@@ -133,7 +133,7 @@ static tenon_status apply_override(settings *all, const char *override, tenon_fa
         return MISTAKE_AT(&at, "the override '%.200s' is not runtime.KEY=VALUE or PLUGIN.KEY=VALUE",
                           override);
     *key++ = '\0';
-    if (!is_titled && word_equal(name, "runtime"))
+    if (!has_prefix && word_equal(name, "runtime"))
         kind = SECTION_RUNTIME;
     section *within;
     TENON_TRY(settings_open_section(all, &at, kind, kind == SECTION_RUNTIME ? "" : name, &within));

@@ -81,9 +81,9 @@ static tenon_status check_name(const place *at, section_kind kind, const char *n
     const char *noun = kind == SECTION_PLUGIN ? "plugin" : "model";
     if (!*name)
         return MISTAKE_AT(at, "the %s has no name", noun);
-    if (strlen(name) > SETTINGS_MOST_NAME_BYTES)
+    if (strlen(name) > SETTINGS_MAX_NAME_BYTES)
         return MISTAKE_AT(at, "the %s name '%.100s' is longer than %d bytes", noun, name,
-                          SETTINGS_MOST_NAME_BYTES);
+                          SETTINGS_MAX_NAME_BYTES);
     if (kind == SECTION_PLUGIN && name[strspn(name, plain)])
         return MISTAKE_AT(at, "the plugin name '%s' may hold only letters, digits, '_' and '-'", name);
     return TENON_OK;
@@ -96,8 +96,8 @@ tenon_status settings_open_section(settings *all, const place *at, section_kind 
         TENON_TRY(check_name(at, kind, name));
     section **link = &all->sections;
     for (uint32_t count = 1; *link && !is_section(*link, kind, name); link = &(*link)->next)
-        if (count++ == SETTINGS_MOST_ENTRIES)
-            return MISTAKE_AT(at, "there are more than %d sections", SETTINGS_MOST_ENTRIES);
+        if (count++ == SETTINGS_MAX_ENTRIES)
+            return MISTAKE_AT(at, "there are more than %d sections", SETTINGS_MAX_ENTRIES);
     if (!*link) {
         section *added = settings_alloc(all, sizeof *added);
         char *copy = settings_copy(all, name, strlen(name));
@@ -112,9 +112,8 @@ tenon_status settings_open_section(settings *all, const place *at, section_kind 
     return TENON_OK;
 }
 
-/* Like the sections' names, those in a list of plugins are checked where they stand and kept in lower case.
- */
-static tenon_status take_plugin_names(settings *all, const place *at, char *list)
+/* Checks the plugins' names in a list while its line is known, and puts them in lower case. */
+static tenon_status check_plugin_names(settings *all, const place *at, char *list)
 {
     word_lower(list);
     char *rest = settings_copy(all, list, strlen(list));
@@ -137,17 +136,17 @@ static tenon_status join_names(settings *all, const place *at, const char *list,
     char *rest = settings_copy(all, list, strlen(list));
     if (!rest)
         return NO_MEMORY_AT(at);
-    char *item, spelled[SETTINGS_MOST_NAME_BYTES + sizeof " ,"];
+    char *item, padded[SETTINGS_MAX_NAME_BYTES + sizeof " ,"];
     for (uint32_t count = 0; (item = strtok_r(rest, ",[]", &rest)); count++) {
-        if (count == SETTINGS_MOST_ENTRIES)
-            return MISTAKE_AT(at, "backends has more than %d items", SETTINGS_MOST_ENTRIES);
+        if (count == SETTINGS_MAX_ENTRIES)
+            return MISTAKE_AT(at, "backends has more than %d items", SETTINGS_MAX_ENTRIES);
         const char *name = word_unquote(word_trim(item));
-        snprintf(spelled, sizeof spelled, " %s,", name);
+        snprintf(padded, sizeof padded, " %s,", name);
         if (strcmp(name, "...") == 0) {
             TENON_TRY(join_names(all, at, earlier, "", joined));
             earlier = "";
-        } else if (*name && !strstr(joined, spelled)) {
-            stpcpy(strchr(joined, '\0'), spelled);
+        } else if (*name && !strstr(joined, padded)) {
+            stpcpy(strchr(joined, '\0'), padded);
         }
     }
     return TENON_OK;
@@ -175,8 +174,8 @@ tenon_status settings_put(settings *all, const place *at, section *within, const
         return MISTAKE_AT(at, "the value '%.100s' has no key", value);
     setting **link = &within->settings;
     for (uint32_t count = 1; *link && !word_equal((*link)->key, key); link = &(*link)->next)
-        if (count++ == SETTINGS_MOST_ENTRIES)
-            return MISTAKE_AT(at, "the section has more than %d keys", SETTINGS_MOST_ENTRIES);
+        if (count++ == SETTINGS_MAX_ENTRIES)
+            return MISTAKE_AT(at, "the section has more than %d keys", SETTINGS_MAX_ENTRIES);
     setting *entry = *link ? *link : settings_alloc(all, sizeof *entry);
     char *key_copy = settings_copy(all, key, strlen(key));
     char *value_copy = settings_copy(all, value, strlen(value));
@@ -184,7 +183,7 @@ tenon_status settings_put(settings *all, const place *at, section *within, const
         return NO_MEMORY_AT(at);
     word_lower(key_copy);
     if (within->kind != SECTION_PLUGIN && word_equal(key, "backends")) {
-        TENON_TRY(take_plugin_names(all, at, value_copy));
+        TENON_TRY(check_plugin_names(all, at, value_copy));
         if (strstr(value_copy, "..."))
             TENON_TRY(extend_backends(all, at, within, &value_copy));
     }

@@ -6,12 +6,12 @@
 #include <stdio.h>
 #include <unistd.h>
 
-typedef struct reading {
+typedef struct option_reader {
     settings *all;
     place at;
     const tenon_option *option;
     char name[160]; /* for messages: "cpu.isa" */
-} reading;
+} option_reader;
 
 typedef struct unit {
     const char *name;
@@ -30,7 +30,7 @@ static const char *section_title(const section *within)
     return within->kind == SECTION_RUNTIME ? "runtime" : within->name;
 }
 
-static tenon_status refuse(const reading *r, const char *text, const char *expected)
+static tenon_status report_value(const option_reader *r, const char *text, const char *expected)
 {
     return MISTAKE_AT(&r->at, "%s must be %s, not '%.200s'", r->name, expected, text);
 }
@@ -69,7 +69,7 @@ static bool read_quantity(const char *text, const unit *units, int64_t *number)
            !__builtin_add_overflow(*number, part, number);
 }
 
-static tenon_status read_bool(const reading *r, tenon_value *value)
+static tenon_status read_bool(const option_reader *r, tenon_value *value)
 {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
     for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
@@ -79,10 +79,10 @@ static tenon_status read_bool(const reading *r, tenon_value *value)
             return TENON_OK;
         }
     }
-    return refuse(r, value->text, "true or false (or yes, no, on, off)");
+    return report_value(r, value->text, "true or false (or yes, no, on, off)");
 }
 
-static tenon_status read_int(const reading *r, tenon_value *value)
+static tenon_status read_int(const option_reader *r, tenon_value *value)
 {
     bool bounded = r->option->least || r->option->most;
     int64_t least = bounded ? r->option->least : INT64_MIN, most = bounded ? r->option->most : INT64_MAX;
@@ -94,11 +94,11 @@ static tenon_status read_int(const reading *r, tenon_value *value)
     }
     char expected[80];
     snprintf(expected, sizeof expected, "a whole number from %" PRId64 " to %" PRId64, least, most);
-    return refuse(r, value->text, bounded ? expected : "a whole number");
+    return report_value(r, value->text, bounded ? expected : "a whole number");
 }
 
 /* Replaces *text with the choice as it is declared. */
-static tenon_status read_choice(const reading *r, const char **text, int64_t *index)
+static tenon_status read_choice(const option_reader *r, const char **text, int64_t *index)
 {
     const char *choices = r->option->choices ? r->option->choices : "";
     char *rest = settings_copy(r->all, choices, strlen(choices));
@@ -118,16 +118,16 @@ static tenon_status read_choice(const reading *r, const char **text, int64_t *in
                       nearest, choices);
 }
 
-static tenon_status read_list(const reading *r, tenon_value *value)
+static tenon_status read_list(const option_reader *r, tenon_value *value)
 {
-    size_t length = strlen(value->text), most = 1;
+    size_t length = strlen(value->text), capacity = 1;
     for (size_t i = 0; i < length; i++)
-        most += value->text[i] == ',';
-    if (most > SETTINGS_MOST_ENTRIES)
-        return MISTAKE_AT(&r->at, "%s has more than %d items", r->name, SETTINGS_MOST_ENTRIES);
+        capacity += value->text[i] == ',';
+    if (capacity > SETTINGS_MAX_ENTRIES)
+        return MISTAKE_AT(&r->at, "%s has more than %d items", r->name, SETTINGS_MAX_ENTRIES);
     size_t bracket = length >= 2 && value->text[0] == '[' && value->text[length - 1] == ']';
     char *rest = settings_copy(r->all, value->text + bracket, length - 2 * bracket);
-    const char **items = settings_alloc(r->all, most * sizeof *items);
+    const char **items = settings_alloc(r->all, capacity * sizeof *items);
     if (!rest || !items)
         return NO_MEMORY_AT(&r->at);
     value->items = items;
@@ -143,7 +143,7 @@ static tenon_status read_list(const reading *r, tenon_value *value)
 }
 
 /* The result is absolute, so that it survives a change of the working directory. */
-static tenon_status read_path(const reading *r, tenon_value *value)
+static tenon_status read_path(const option_reader *r, tenon_value *value)
 {
     const char *file = r->at.file;
     /* U+2018 to U+201F, as a word processor leaves them. */
@@ -168,7 +168,7 @@ static tenon_status read_path(const reading *r, tenon_value *value)
     return TENON_OK;
 }
 
-static tenon_status read_value(const reading *r, tenon_value *value)
+static tenon_status read_value(const option_reader *r, tenon_value *value)
 {
     switch (r->option->type) {
     case TENON_OPTION_TEXT: return TENON_OK;
@@ -181,11 +181,11 @@ static tenon_status read_value(const reading *r, tenon_value *value)
     case TENON_OPTION_BYTES:
         if (read_quantity(value->text, byte_units, &value->number))
             return TENON_OK;
-        return refuse(r, value->text, "a size such as 4096, 512KiB or 64MiB");
+        return report_value(r, value->text, "a size such as 4096, 512KiB or 64MiB");
     case TENON_OPTION_DURATION:
         if (read_quantity(value->text, time_units, &value->number))
             return TENON_OK;
-        return refuse(r, value->text, "a time with its unit, such as 500ms, 2s or 1min");
+        return report_value(r, value->text, "a time with its unit, such as 500ms, 2s or 1min");
     }
     return FAIL_AT(&r->at, TENON_ERROR_PLUGIN, "%s is declared with an unknown type", r->name);
 }
@@ -195,7 +195,7 @@ static bool is_family(const tenon_option *option)
     return strncmp(option->name, "*.", 2) == 0;
 }
 
-/* The key that "*.KEY" would be, without its star. NULL if it has no label. */
+/* The ".KEY" of "LABEL.KEY", or NULL if there is no label. */
 static const char *after_label(const char *key)
 {
     const char *dot = strrchr(key, '.');
@@ -209,7 +209,7 @@ bool option_takes_key(const tenon_option *option, const char *key)
     return after_label(key) && word_equal(after_label(key), option->name + 1);
 }
 
-static tenon_status keep_origin(const reading *r, const setting *given, tenon_value *value)
+static tenon_status keep_origin(const option_reader *r, const setting *given, tenon_value *value)
 {
     size_t bytes = given->file ? strlen(given->file) + sizeof ":4294967295" : 0;
     char *origin = bytes ? settings_alloc(r->all, bytes) : NULL;
@@ -222,7 +222,8 @@ static tenon_status keep_origin(const reading *r, const setting *given, tenon_va
 }
 
 /* `given` may be NULL. */
-static tenon_status read_setting(reading r, const section *within, const setting *given, tenon_value *value)
+static tenon_status read_setting(option_reader r, const section *within, const setting *given,
+                                 tenon_value *value)
 {
     const char *default_value = r.option->default_value ? r.option->default_value : "";
     *value = (tenon_value){.size = sizeof *value, .text = "", .origin = "default", .label = ""};
@@ -238,7 +239,7 @@ static tenon_status read_setting(reading r, const section *within, const setting
     return *value->text || *default_value ? read_value(&r, value) : TENON_OK;
 }
 
-static tenon_status read_members(reading r, const section *within, tenon_value *family)
+static tenon_status read_members(option_reader r, const section *within, tenon_value *family)
 {
     size_t count = 0;
     for (const setting *given = within ? within->settings : NULL; given; given = given->next)
@@ -268,7 +269,7 @@ tenon_status section_values(settings *all, const section *within, const tenon_op
 {
     for (uint32_t i = 0; i < count; i++) {
         const setting *given = is_family(&options[i]) ? NULL : section_setting(within, options[i].name);
-        reading r = {.all = all, .at = {.why = why}, .option = &options[i]};
+        option_reader r = {.all = all, .at = {.why = why}, .option = &options[i]};
         TENON_TRY(read_setting(r, within, given, &values[i]));
         if (is_family(&options[i]))
             TENON_TRY(read_members(r, within, &values[i]));
@@ -282,8 +283,8 @@ static size_t key_distance(const char *key, const tenon_option *option)
                                                  : word_distance(key, option->name);
 }
 
-static tenon_status refuse_key(const section *within, const setting *given, const tenon_option *options,
-                               uint32_t count, tenon_failure *why)
+static tenon_status report_unknown_key(const section *within, const setting *given,
+                                       const tenon_option *options, uint32_t count, tenon_failure *why)
 {
     char known[768] = "";
     const tenon_option *nearest = options;
@@ -308,7 +309,7 @@ tenon_status section_check_keys(const section *within, const tenon_option *optio
         while (i < count && !option_takes_key(&options[i], given->key))
             i++;
         if (i == count)
-            return refuse_key(within, given, options, count, why);
+            return report_unknown_key(within, given, options, count, why);
     }
     return TENON_OK;
 }

@@ -1,6 +1,7 @@
+/* Comparing and trimming the words of a settings file. */
 #include "config/reader.h"
 
-enum { MOST_COMPARED = 64 };
+enum { MAX_COMPARED = 64 };
 
 static char lower(char letter)
 {
@@ -22,7 +23,7 @@ bool word_equal(const char *a, const char *b)
 
 char *word_trim(char *text)
 {
-    /* All that inih skips: it takes a line that starts with one for the rest of the line before. */
+    /* Every blank that inih knows, since it joins a line that starts with one to the line before. */
     static const char blanks[] = " \t\r\n\v\f";
     text += strspn(text, blanks);
     size_t length = strlen(text);
@@ -48,9 +49,9 @@ static uint8_t smaller(int a, int b)
 
 size_t word_distance(const char *a, const char *b)
 {
-    size_t rows = strnlen(a, MOST_COMPARED), columns = strnlen(b, MOST_COMPARED);
-    uint8_t cost[MOST_COMPARED + 1][MOST_COMPARED + 1] = {{0}};
-    for (size_t i = 0; i <= MOST_COMPARED; i++)
+    size_t rows = strnlen(a, MAX_COMPARED), columns = strnlen(b, MAX_COMPARED);
+    uint8_t cost[MAX_COMPARED + 1][MAX_COMPARED + 1] = {{0}};
+    for (size_t i = 0; i <= MAX_COMPARED; i++)
         cost[i][0] = cost[0][i] = (uint8_t)i;
     for (size_t i = 1; i <= rows; i++) {
         for (size_t j = 1; j <= columns; j++) {

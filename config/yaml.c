@@ -1,46 +1,43 @@
-/* The YAML spelling. libcyaml loads only keys that its schema names and gives no positions, so libyaml first
- * outlines the file: its keys, their lines, and the form of each value. The outline becomes a schema in which
- * every value is text, and libcyaml loads the values into one array of slots. */
+/* The YAML reader. libyaml parses the file into a tree that keeps each key's line, libcyaml checks the top
+ * level against a declared schema, and the tree is copied into the settings.
+ *
+ * The schema ends at the top level. libcyaml cannot declare a mapping with free keys (the names of plugins
+ * and models, and a plugin's options), or a value that may be either text or a list (any setting), and it
+ * does not say on which line a value stood. */
 #include "config/reader.h"
 
 #include <cyaml/cyaml.h>
 #include <yaml.h>
 
-enum { MOST_KEYS = 8 * SETTINGS_MOST_ENTRIES, MOST_DEPTH = 4 /* plugins, a name, a label, a key */ };
-enum { MOST_LABEL_BYTES = 255 };
+enum { MAX_KEYS = 8 * SETTINGS_MAX_ENTRIES, MAX_DEPTH = 4 /* plugins, a name, a label, a key */ };
+enum { MAX_LABEL_BYTES = 255 };
 
 typedef enum form { FORM_NOTHING, FORM_TEXT, FORM_LIST, FORM_MAPPING } form;
 
-typedef struct outline {
-    struct outline *next;
-    struct outline *children;
-    struct outline *earlier_anchored;
+/* A key with its value, or an item of a list. */
+typedef struct node {
+    struct node *next;
+    struct node *children; /* a mapping's keys */
+    struct node *previous_anchored;
     const char *key;
+    const char *text; /* of FORM_TEXT and FORM_LIST */
     const char *anchor;
     form form;
     uint32_t line;
-    uint32_t slot;
-} outline;
-
-typedef struct slot {
-    char *text;
-    char **items;
-    uint32_t item_count;
-} slot;
+} node;
 
 typedef struct yaml_file {
     settings *all;
-    settings scratch; /* holds the outline and schema */
+    settings scratch; /* holds the tree */
     place at;
     const char *text;
     yaml_parser_t parser;
     yaml_event_t event;
-    outline *last_anchored;
-    uint32_t slot_count;
-    const slot *slots;
+    node *last_anchored;
+    uint32_t key_count;
 } yaml_file;
 
-/* The outline */
+/* Parsing */
 
 static tenon_status report_syntax(yaml_file *file)
 {
@@ -80,25 +77,26 @@ static tenon_status keep_text(yaml_file *file, const yaml_char_t *text, const ch
     return *copy ? TENON_OK : NO_MEMORY_AT(&file->at);
 }
 
-static tenon_status keep_anchor(yaml_file *file, outline *entry, const yaml_char_t *anchor)
+static tenon_status keep_anchor(yaml_file *file, node *entry, const yaml_char_t *anchor)
 {
     if (!anchor)
         return TENON_OK;
     TENON_TRY(keep_text(file, anchor, &entry->anchor));
-    entry->earlier_anchored = file->last_anchored;
+    entry->previous_anchored = file->last_anchored;
     file->last_anchored = entry;
     return TENON_OK;
 }
 
-static tenon_status outline_alias(yaml_file *file, outline *entry)
+static tenon_status resolve_alias(yaml_file *file, node *entry)
 {
     const char *name = (const char *)file->event.data.alias.anchor;
-    const outline *anchored = file->last_anchored;
+    const node *anchored = file->last_anchored;
     while (anchored && strcmp(anchored->anchor, name) != 0)
-        anchored = anchored->earlier_anchored;
+        anchored = anchored->previous_anchored;
     if (!anchored)
         return MISTAKE_AT(&file->at, "*%.100s does not name an earlier value or list", name);
     entry->form = anchored->form;
+    entry->text = anchored->text;
     return TENON_OK;
 }
 
@@ -109,70 +107,93 @@ static bool is_null(const yaml_event_t *scalar)
            (!*text || strcmp(text, "~") == 0 || word_equal(text, "null"));
 }
 
-static tenon_status outline_list(yaml_file *file, outline *entry)
+static tenon_status parse_scalar(yaml_file *file, node *entry)
 {
-    for (uint32_t count = 0;; count++) {
+    entry->form = is_null(&file->event) ? FORM_NOTHING : FORM_TEXT;
+    TENON_TRY(keep_text(file, file->event.data.scalar.value, &entry->text));
+    return keep_anchor(file, entry, file->event.data.scalar.anchor);
+}
+
+/* A setting holds a list as one text, with commas between the items. */
+static tenon_status join_items(yaml_file *file, node *list, const node *items)
+{
+    size_t bytes = 1;
+    for (const node *item = items; item; item = item->next)
+        bytes += strlen(item->text) + 2;
+    char *end = settings_alloc(&file->scratch, bytes);
+    if (!end)
+        return NO_MEMORY_AT(&file->at);
+    list->text = end;
+    list->form = items ? FORM_LIST : FORM_NOTHING;
+    for (const node *item = items; item; item = item->next)
+        end = stpcpy(stpcpy(end, item->text), item->next ? ", " : "");
+    return TENON_OK;
+}
+
+static tenon_status parse_list(yaml_file *file, node *entry)
+{
+    node *items = NULL, **link = &items;
+    for (uint32_t count = 0;; count++, link = &(*link)->next) {
         TENON_TRY(advance(file));
         if (file->event.type == YAML_SEQUENCE_END_EVENT)
-            return TENON_OK;
+            return join_items(file, entry, items);
         if (file->event.type != YAML_SCALAR_EVENT)
             return MISTAKE_AT(&file->at, "the items of '%.100s' must be plain values", entry->key);
-        if (count == SETTINGS_MOST_ENTRIES)
-            return MISTAKE_AT(&file->at, "the list has more than %d items", SETTINGS_MOST_ENTRIES);
+        if (count == SETTINGS_MAX_ENTRIES)
+            return MISTAKE_AT(&file->at, "the list has more than %d items", SETTINGS_MAX_ENTRIES);
         if (strchr((const char *)file->event.data.scalar.value, ','))
             return MISTAKE_AT(&file->at, "an item of '%.100s' holds a comma", entry->key);
-        entry->form = FORM_LIST;
+        *link = settings_alloc(&file->scratch, sizeof **link);
+        TENON_TRY(*link ? parse_scalar(file, *link) : NO_MEMORY_AT(&file->at));
     }
 }
 
 /* Adds the key that is the current event. */
-static tenon_status outline_key(yaml_file *file, outline *parent, outline **added)
+static tenon_status parse_key(yaml_file *file, node *parent, node **added)
 {
     if (file->event.type != YAML_SCALAR_EVENT)
         return MISTAKE_AT(&file->at, "a key must be a plain word");
     const char *key = (const char *)file->event.data.scalar.value;
     if (strcmp(key, "<<") == 0)
         return MISTAKE_AT(&file->at, "merging with '<<' is not supported; write the keys out");
-    if (file->slot_count == MOST_KEYS)
-        return MISTAKE_AT(&file->at, "the file has more than %d keys", MOST_KEYS);
-    outline **link = &parent->children;
+    if (file->key_count++ == MAX_KEYS)
+        return MISTAKE_AT(&file->at, "the file has more than %d keys", MAX_KEYS);
+    node **link = &parent->children;
     for (; *link; link = &(*link)->next)
         if (word_equal((*link)->key, key))
             return MISTAKE_AT(&file->at, "'%.100s' is already given on line %u", key, (*link)->line);
+    node *name = settings_alloc(&file->scratch, sizeof *name); /* an alias may refer to the key itself */
     *added = *link = settings_alloc(&file->scratch, sizeof **link);
-    if (!*link)
-        return NO_MEMORY_AT(&file->at);
-    **link = (outline){.line = file->at.line, .slot = file->slot_count++};
+    TENON_TRY(name && *link ? parse_scalar(file, name) : NO_MEMORY_AT(&file->at));
+    **link = (node){.key = name->text, .line = file->at.line};
     parent->form = FORM_MAPPING;
-    return keep_text(file, file->event.data.scalar.value, &(*link)->key);
+    return TENON_OK;
 }
 
-static tenon_status outline_value(yaml_file *file, outline *entry, int depth)
+static tenon_status parse_value(yaml_file *file, node *entry, int depth)
 {
     TENON_TRY(advance(file));
     switch (file->event.type) {
-    case YAML_ALIAS_EVENT: return outline_alias(file, entry);
-    case YAML_SCALAR_EVENT:
-        entry->form = is_null(&file->event) ? FORM_NOTHING : FORM_TEXT;
-        return keep_anchor(file, entry, file->event.data.scalar.anchor);
+    case YAML_ALIAS_EVENT: return resolve_alias(file, entry);
+    case YAML_SCALAR_EVENT: return parse_scalar(file, entry);
     case YAML_SEQUENCE_START_EVENT:
         TENON_TRY(keep_anchor(file, entry, file->event.data.sequence_start.anchor));
-        return outline_list(file, entry);
+        return parse_list(file, entry);
     default: break;
     }
-    if (depth == MOST_DEPTH)
+    if (depth == MAX_DEPTH)
         return MISTAKE_AT(&file->at, "'%.100s' takes a value or a list, not further keys", entry->key);
     for (;;) {
         TENON_TRY(advance(file));
         if (file->event.type == YAML_MAPPING_END_EVENT)
             return TENON_OK;
-        outline *child;
-        TENON_TRY(outline_key(file, entry, &child));
-        TENON_TRY(outline_value(file, child, depth + 1));
+        node *child;
+        TENON_TRY(parse_key(file, entry, &child));
+        TENON_TRY(parse_value(file, child, depth + 1));
     }
 }
 
-static tenon_status outline_file(yaml_file *file, outline *root)
+static tenon_status parse_file(yaml_file *file, node *root)
 {
     TENON_TRY(advance(file)); /* the stream starts */
     for (bool first = true;; first = false) {
@@ -180,68 +201,20 @@ static tenon_status outline_file(yaml_file *file, outline *root)
         if (file->event.type == YAML_STREAM_END_EVENT)
             return TENON_OK;
         place start = file->at;
-        outline *later = first ? root : settings_alloc(&file->scratch, sizeof *later);
+        node *later = first ? root : settings_alloc(&file->scratch, sizeof *later);
         if (!later)
             return NO_MEMORY_AT(&start);
-        *later = (outline){.key = "the file", .line = start.line};
-        TENON_TRY(outline_value(file, later, 0));
+        *later = (node){.key = "the file", .line = start.line};
+        TENON_TRY(parse_value(file, later, 0));
         if (!first && later->form != FORM_NOTHING)
             return MISTAKE_AT(&start, "a second document starts here; the file must hold one");
         TENON_TRY(advance(file)); /* the document ends */
     }
 }
 
-/* The schema. Every mapping lies over the whole array of slots. */
+/* From the tree to the settings */
 
-static const cyaml_schema_value_t text_schema = {
-    CYAML_VALUE_STRING(CYAML_FLAG_POINTER, char, 0, CYAML_UNLIMITED)};
-
-static tenon_status describe_mapping(yaml_file *file, const outline *mapping, cyaml_schema_value_t *schema)
-{
-    size_t count = 0;
-    for (const outline *child = mapping->children; child; child = child->next)
-        count++;
-    cyaml_schema_field_t *field = settings_alloc(&file->scratch, (count + 1) * sizeof *field);
-    if (!field)
-        return NO_MEMORY_AT(&file->at);
-    *schema = (cyaml_schema_value_t){
-        .type = CYAML_MAPPING, .data_size = file->slot_count * sizeof(slot), .mapping.fields = field};
-    for (const outline *child = mapping->children; child; child = child->next, field++) {
-        uint32_t base = child->slot * sizeof(slot);
-        field->key = child->key;
-        switch (child->form) {
-        case FORM_NOTHING: field->value.type = CYAML_IGNORE; break;
-        case FORM_MAPPING: TENON_TRY(describe_mapping(file, child, &field->value)); break;
-        case FORM_TEXT:
-            field->data_offset = base + offsetof(slot, text);
-            field->value = text_schema;
-            break;
-        case FORM_LIST:
-            field->data_offset = base + offsetof(slot, items);
-            field->count_offset = base + offsetof(slot, item_count);
-            field->count_size = sizeof(uint32_t);
-            field->value = (cyaml_schema_value_t){
-                CYAML_VALUE_SEQUENCE(CYAML_FLAG_POINTER, char *, &text_schema, 0, CYAML_UNLIMITED)};
-        }
-    }
-    return TENON_OK;
-}
-
-/* From the slots to the settings */
-
-static const char *join_items(yaml_file *file, const slot *list)
-{
-    size_t bytes = 1;
-    for (uint32_t i = 0; i < list->item_count; i++)
-        bytes += strlen(list->items[i]) + 2;
-    char *joined = settings_alloc(&file->scratch, bytes);
-    char *end = joined;
-    for (uint32_t i = 0; joined && i < list->item_count; i++)
-        end = stpcpy(stpcpy(end, i ? ", " : ""), list->items[i]);
-    return joined;
-}
-
-static tenon_status expect_keys(yaml_file *file, const outline *entry)
+static tenon_status expect_keys(yaml_file *file, const node *entry)
 {
     file->at.line = entry->line;
     if (entry->form == FORM_TEXT || entry->form == FORM_LIST)
@@ -250,10 +223,9 @@ static tenon_status expect_keys(yaml_file *file, const outline *entry)
 }
 
 /* A plugin's `LABEL: {KEY: ...}` means `LABEL.KEY: ...`. `label` is "" at the top of a section. */
-static tenon_status put_keys(yaml_file *file, const outline *mapping, section *within, const char *label)
+static tenon_status put_keys(yaml_file *file, const node *mapping, section *within, const char *label)
 {
-    for (const outline *child = mapping->children; child; child = child->next) {
-        const slot *loaded = &file->slots[child->slot];
+    for (const node *child = mapping->children; child; child = child->next) {
         file->at.line = child->line;
         if (child->form == FORM_MAPPING && within->kind != SECTION_PLUGIN)
             return MISTAKE_AT(&file->at, "'%.100s' takes a value or a list, not further keys", child->key);
@@ -261,19 +233,19 @@ static tenon_status put_keys(yaml_file *file, const outline *mapping, section *w
             TENON_TRY(put_keys(file, child, within, child->key));
             continue;
         }
-        if (strlen(label) > MOST_LABEL_BYTES)
-            return MISTAKE_AT(&file->at, "'%.100s...' is longer than %d bytes", label, MOST_LABEL_BYTES);
-        const char *value = child->form == FORM_TEXT ? loaded->text : join_items(file, loaded);
+        if (strlen(label) > MAX_LABEL_BYTES)
+            return MISTAKE_AT(&file->at, "'%.100s...' is longer than %d bytes", label, MAX_LABEL_BYTES);
         char *key = settings_alloc(&file->scratch, strlen(label) + strlen(child->key) + 2);
-        if (!value || !key)
+        if (!key)
             return NO_MEMORY_AT(&file->at);
         stpcpy(stpcpy(stpcpy(key, label), *label ? "." : ""), child->key);
-        TENON_TRY(settings_put(file->all, &file->at, within, key, value));
+        TENON_TRY(
+            settings_put(file->all, &file->at, within, key, child->form == FORM_NOTHING ? "" : child->text));
     }
     return TENON_OK;
 }
 
-static tenon_status put_section(yaml_file *file, const outline *entry, section_kind kind)
+static tenon_status put_section(yaml_file *file, const node *entry, section_kind kind)
 {
     section *within;
     TENON_TRY(expect_keys(file, entry));
@@ -282,46 +254,58 @@ static tenon_status put_section(yaml_file *file, const outline *entry, section_k
     return put_keys(file, entry, within, "");
 }
 
-static tenon_status put_group(yaml_file *file, const outline *group)
+/* Each key of the top level holds the sections of one kind. */
+static const cyaml_schema_field_t top_level[] = {
+    [SECTION_RUNTIME] = CYAML_FIELD_IGNORE("runtime", CYAML_FLAG_OPTIONAL),
+    [SECTION_PLUGIN] = CYAML_FIELD_IGNORE("plugins", CYAML_FLAG_OPTIONAL),
+    [SECTION_MODEL] = CYAML_FIELD_IGNORE("models", CYAML_FLAG_OPTIONAL),
+    CYAML_FIELD_END};
+static const cyaml_schema_value_t schema = {CYAML_VALUE_MAPPING(CYAML_FLAG_POINTER, char, top_level)};
+
+static section_kind nearest_kind(const char *key)
 {
-    static const char *const known[] = {"runtime", "plugins", "models"};
-    if (word_equal(group->key, "runtime"))
-        return put_section(file, group, SECTION_RUNTIME);
-    file->at.line = group->line;
-    bool plugins = word_equal(group->key, "plugins");
-    if (!plugins && !word_equal(group->key, "models"))
-        return MISTAKE_AT(&file->at,
-                          "unknown key '%.100s' at the top level; did you mean '%s'? "
-                          "The keys are runtime, plugins, models",
-                          group->key, word_nearest(group->key, known, 3));
-    TENON_TRY(expect_keys(file, group));
-    for (const outline *entry = group->children; entry; entry = entry->next)
-        TENON_TRY(put_section(file, entry, plugins ? SECTION_PLUGIN : SECTION_MODEL));
-    return TENON_OK;
+    section_kind nearest = SECTION_RUNTIME;
+    for (section_kind kind = SECTION_PLUGIN; kind <= SECTION_MODEL; kind++)
+        if (word_distance(key, top_level[kind].key) < word_distance(key, top_level[nearest].key))
+            nearest = kind;
+    return nearest;
 }
 
-static tenon_status load_values(yaml_file *file, const outline *root, size_t bytes)
+static tenon_status check_schema(yaml_file *file, const node *root, size_t bytes)
 {
-    static const cyaml_config_t quiet = {.mem_fn = cyaml_mem, .log_level = CYAML_LOG_ERROR};
-    TENON_TRY(expect_keys(file, root));
-    if (root->form == FORM_NOTHING)
-        return TENON_OK;
-    cyaml_schema_value_t schema;
-    TENON_TRY(describe_mapping(file, root, &schema));
-    schema.flags = CYAML_FLAG_POINTER;
-    cyaml_data_t *slots = NULL;
-    cyaml_err_t error = cyaml_load_data((const uint8_t *)file->text, bytes, &quiet, &schema, &slots, NULL);
+    static const cyaml_config_t config = {
+        .mem_fn = cyaml_mem, .log_level = CYAML_LOG_ERROR, .flags = CYAML_CFG_CASE_INSENSITIVE};
+    cyaml_data_t *loaded = NULL;
+    cyaml_err_t error = cyaml_load_data((const uint8_t *)file->text, bytes, &config, &schema, &loaded, NULL);
+    cyaml_free(&config, &schema, loaded, 0);
     /* The syntax has passed once, so libyaml can only have run out of memory. */
     if (error == CYAML_ERR_OOM || error == CYAML_ERR_LIBYAML_PARSER || error == CYAML_ERR_LIBYAML_PARSER_INIT)
         return NO_MEMORY_AT(&file->at);
-    if (error != CYAML_OK)
-        return MISTAKE_AT(&file->at, "%s", cyaml_strerror(error));
-    file->slots = slots;
-    tenon_status status = TENON_OK;
-    for (const outline *group = root->children; group && status == TENON_OK; group = group->next)
-        status = put_group(file, group);
-    cyaml_free(&quiet, &schema, slots, 0);
-    return status;
+    /* libcyaml does not say which key it refused. */
+    for (const node *group = root->children; group && error == CYAML_ERR_INVALID_KEY; group = group->next) {
+        const char *nearest = top_level[nearest_kind(group->key)].key;
+        file->at.line = group->line;
+        if (!word_equal(group->key, nearest))
+            return MISTAKE_AT(&file->at,
+                              "unknown key '%.100s' at the top level; did you mean '%s'? "
+                              "The keys are runtime, plugins, models",
+                              group->key, nearest);
+    }
+    return error == CYAML_OK ? TENON_OK : MISTAKE_AT(&file->at, "%s", cyaml_strerror(error));
+}
+
+static tenon_status put_file(yaml_file *file, const node *root, size_t bytes)
+{
+    TENON_TRY(expect_keys(file, root));
+    if (root->form == FORM_MAPPING)
+        TENON_TRY(check_schema(file, root, bytes));
+    for (const node *group = root->children; group; group = group->next) {
+        section_kind kind = nearest_kind(group->key);
+        TENON_TRY(kind == SECTION_RUNTIME ? put_section(file, group, kind) : expect_keys(file, group));
+        for (const node *named = group->children; named && kind != SECTION_RUNTIME; named = named->next)
+            TENON_TRY(put_section(file, named, kind));
+    }
+    return TENON_OK;
 }
 
 tenon_status settings_read_yaml(settings *all, place at, const char *text, size_t bytes)
@@ -330,12 +314,12 @@ tenon_status settings_read_yaml(settings *all, place at, const char *text, size_
     if (!yaml_parser_initialize(&file.parser))
         return NO_MEMORY_AT(&at);
     yaml_parser_set_input_string(&file.parser, (const unsigned char *)text, bytes);
-    outline root = {0};
-    tenon_status status = outline_file(&file, &root);
+    node root = {0};
+    tenon_status status = parse_file(&file, &root);
     yaml_event_delete(&file.event);
     yaml_parser_delete(&file.parser);
     if (status == TENON_OK)
-        status = load_values(&file, &root, bytes);
+        status = put_file(&file, &root, bytes);
     settings_free(&file.scratch);
     return status;
 }

@@ -83,6 +83,8 @@ TEST(yaml_aliases_and_empty_values)
                               "runtime: {backends: &b [a, b], x: &n 1, y: *n, z: &e [], w: *e, v: }\n"
                               "models: {m: {backends: *b}}"),
                "[r:]backends=a, b|x=1|y=1|z=|w=|v=|[m:m]backends=a, b|");
+    check_same(summarise_text("a.yaml", "runtime: {a: &x 1, b: [&x 2], c: *x, &x d: 3, e: *x}"),
+               "[r:]a=1|b=2|c=2|d=3|e=d|");
     check_same(summarise_text("a.yaml", ""), "");
     check_same(summarise_text("a.yaml", "# nothing\n---\n"), "");
 }
@@ -134,6 +136,7 @@ TEST(mistakes_get_file_line_and_cause)
         {"a.ini", "[runtime] threads = 2\n", "a.ini:1: 'threads = 2' follows the heading"},
         {"a.ini", "[runtime]\nbackends = npu cpu\n", "a.ini:2: 'npu cpu' is not a plugin's name; put commas"},
         {"a.yaml", "runtime:\n  backends: [npu.so]\n", "a.yaml:2: the plugin name 'npu.so' may hold only"},
+        {"a.ini", "\n[model.a ;b]\n", "a.ini:2: a heading or key is malformed"},
         {"a.ini", "[plugin.]\n", "the plugin has no name"},
         {"a.ini", "[plugin.../x]\n", "may hold only letters"},
         {"a.ini", "[model.a123456789b123456789c123456789d123456789e123456789]\n", "at most 40 bytes"},
