@@ -2,6 +2,7 @@
 
 #include <tenon/inspect.h>
 
+#include "plugins/common/sized.h"
 #include "tools/conform/proxy_tables.h"
 
 /* The `self` that the core is given for a descriptor. They come from the host's heap, so that the core frees
@@ -27,14 +28,6 @@ typedef struct opening_call {
     proxy_call call;
     opened *plugin;
 } opening_call;
-
-static void copy_sized(void *to, size_t capacity, const void *from)
-{
-    uint32_t size = from ? *(const uint32_t *)from : 0;
-    memset(to, 0, capacity);
-    if (size)
-        memcpy(to, from, size < capacity ? size : capacity);
-}
 
 /* Counts a call, and returns the failure that it is to meet, with its cause recorded, or else TENON_OK. */
 static tenon_status inject(proxy_call *c, unsigned side, const char *name)
