@@ -130,6 +130,20 @@ static tenon_status read_stream_layout(tenon_call *call, const tenon_node *node,
     return TENON_OK;
 }
 
+size_t ethosu_largest_stream_scratch(const tenon_graph *graph)
+{
+    size_t largest = 0;
+    for (const tenon_node *node = graph->first; node; node = node->next) {
+        const tenon_attr *data = is_bare_stream(node) ? tenon_attr_find(node, TENON_ATTR_CUSTOM_DATA) : NULL;
+        uint32_t bytes = 0;
+        if (data && data->count >= sizeof bytes)
+            memcpy(&bytes, data->values, sizeof bytes);
+        if (bytes > largest && bytes <= INT32_MAX) /* a larger one is refused when it is compiled */
+            largest = bytes;
+    }
+    return largest;
+}
+
 static struct ethosu_blob blob_of(const tenon_tensor *tensor)
 {
     return (struct ethosu_blob){.data = tensor->data, .size = tensor->bytes, .id = tensor->constant_id};

@@ -20,6 +20,8 @@ struct stage {
 
 struct executable {
     size_t work_bytes, between_bytes;
+    size_t
+        transient_bytes; /* on a device: for all of the graph's partitions, so that they share one buffer */
     uint32_t count;
     struct stage stages[];
 };
@@ -95,6 +97,8 @@ static tenon_status compile_stages(const struct ethosu_backend *backend, tenon_c
         *home_of(&homes, partition->outputs[i]) = (struct home){.kind = HOME_OUTPUT, .at = i};
     for (uint32_t i = 0; i < partition->node_count; i++)
         TENON_TRY(compile_stage(backend, call, partition->graph, partition->nodes[i], executable, &homes));
+    if (!ethosu_backend_simulates(backend))
+        executable->transient_bytes = ethosu_largest_stream_scratch(partition->graph);
     call->host->need_scratch(call, executable->work_bytes + executable->between_bytes);
     return TENON_OK;
 }
@@ -151,6 +155,7 @@ tenon_status ethosu_release_executable(void *self, tenon_call *call, void *execu
 tenon_status ethosu_prepare(void *self, tenon_call *call, void *executable, void **instance)
 {
     const struct executable *compiled = executable;
+    TENON_TRY(ethosu_reserve_transient_scratch(call, compiled->transient_bytes));
     struct instance *made =
         call->host->alloc(call, 1, sizeof *made + compiled->count * sizeof made->runners[0]);
     if (!made)

@@ -5,6 +5,8 @@
 enum { MAX_OPERATIONS = 1 << 18 };
 enum { KEY_COPY = 1, KEY_UNPACKED };
 
+static const char transient_key[] = "transient scratch";
+
 tenon_status ethosu_keep(tenon_call *call, const struct ethosu_blob *blob, const tenon_block **block)
 {
     const uint64_t key[] = {KEY_COPY, blob->id};
@@ -94,6 +96,7 @@ static tenon_status compile_for_simulator(struct ethosu_program *program, tenon_
         !ethosu_simulation_plan(&program->simulation, program->plan, &decoder, &error))
         return ethosu_raise(call, program->node, &error);
     keep_needs(program, &decoder);
+    program->transient_bytes = program->scratch_is_transient ? tenon_align(program->scratch_size) : 0;
     program->fast_bytes = tenon_align(program->upload.sizes[ETHOSU_FAST_SCRATCH]);
     program->work_bytes = program->transient_bytes + program->fast_bytes + program->simulation.run_work_bytes;
     return program->simulation.unpacked_bytes ? unpack(program, call, source) : TENON_OK;
@@ -123,7 +126,7 @@ static bool check_commands(struct ethosu_program *program, const struct ethosu_s
 }
 
 static tenon_status compile_for_device(struct ethosu_program *program, tenon_call *call,
-                                       const struct ethosu_stream *stream)
+                                       const struct ethosu_source *source, const struct ethosu_stream *stream)
 {
     const struct ethosu_device *device = &program->backend->device;
     struct ethosu_error error;
@@ -131,10 +134,10 @@ static tenon_status compile_for_device(struct ethosu_program *program, tenon_cal
     program->upload.device = device;
     if (!check_commands(program, stream, &error) || !device->driver->load(&program->upload, stream, &error))
         return ethosu_raise(call, program->node, &error);
-    if (program->upload.sizes[ETHOSU_FAST_SCRATCH] > device->sram_size)
-        program->fast_bytes = program->upload.sizes[ETHOSU_FAST_SCRATCH];
-    /* A driver takes whole buffers, so only one region can lie in the core's scratch. */
-    program->work_bytes = program->transient_bytes ? program->transient_bytes : program->fast_bytes;
+    /* Vela's fast scratch tensor suits all of a model's operators, so with its size they share one buffer. */
+    size_t needed = program->upload.sizes[ETHOSU_FAST_SCRATCH];
+    if (needed > device->sram_size)
+        program->fast_bytes = program->scratch_is_transient ? needed : source->fast_scratch_limit;
     return TENON_OK;
 }
 
@@ -169,19 +172,19 @@ tenon_status ethosu_program_compile(struct ethosu_program *program, const struct
         .backend = backend,
         .node = source->node,
         .scratch_id = source->scratch_id,
+        .scratch_is_transient = source->scratch_is_transient,
         .scratch_size = source->scratch_size ? source->scratch_size : 1, /* no block is empty */
         .upload = {.sizes = {source->constants.size, source->scratch_size, source->fast_scratch_limit},
                    .ranges = source->ranges,
                    .input_count = source->input_count,
                    .output_count = source->output_count},
     };
-    if (source->scratch_is_transient)
-        program->transient_bytes = tenon_align(program->scratch_size);
+
     if (!ethosu_stream_parse(&stream, source->payload.data, source->payload.size, &error) ||
         !check_stream(backend, &stream, &error) || !check_ranges(source, &error))
         return ethosu_raise(call, source->node, &error);
     TENON_TRY(ethosu_backend_simulates(backend) ? compile_for_simulator(program, call, source, &stream)
-                                                : compile_for_device(program, call, &stream));
+                                                : compile_for_device(program, call, source, &stream));
     TENON_TRY(ethosu_keep(call, &source->constants, &constants));
     TENON_TRY(ethosu_backend_buffer(backend, call, constants, &program->upload.constants));
     describe(program, call, source, &stream);
@@ -204,38 +207,36 @@ static tenon_status session_buffer(const struct ethosu_program *program, tenon_c
     return ethosu_backend_buffer(program->backend, call, block, buffer);
 }
 
-static tenon_status attach(struct ethosu_runner *runner, tenon_call *call)
+tenon_status ethosu_reserve_transient_scratch(tenon_call *call, size_t bytes)
 {
-    struct ethosu_error error;
-
-    runner->attached = true;
-    if (runner->job.upload->device->driver->attach(&runner->job, &error))
-        return TENON_OK;
-    ethosu_runner_release(runner);
-    return ethosu_raise(call, runner->program->node, &error);
+    const tenon_block *block;
+    return bytes ? call->host->session_memory(call, NULL, transient_key, bytes, &block) : TENON_OK;
 }
 
 tenon_status ethosu_runner_prepare(struct ethosu_runner *runner, const struct ethosu_program *program,
                                    tenon_call *call)
 {
     const tenon_block *block;
+    struct ethosu_error error;
     char key[32];
 
     *runner = (struct ethosu_runner){.program = program, .job.upload = &program->upload};
     snprintf(key, sizeof key, "scratch %u", program->scratch_id);
     if (!program->transient_bytes)
-        TENON_TRY(session_buffer(program, call, key, program->scratch_size, &runner->job.scratch));
+        TENON_TRY(session_buffer(program, call, program->scratch_is_transient ? transient_key : key,
+                                 program->scratch_size, &runner->job.scratch));
     if (ethosu_backend_simulates(program->backend))
         return TENON_OK;
 
     TENON_TRY(call->host->session_memory(call, "heap", "abandoned job", sizeof *runner->abandoned, &block));
     runner->abandoned = block->data;
     *runner->abandoned = NULL;
-    if (!program->transient_bytes)
-        return attach(runner, call);
-    return program->fast_bytes
-               ? session_buffer(program, call, "fast scratch", program->fast_bytes, &runner->fast)
-               : TENON_OK;
+    if (program->fast_bytes)
+        TENON_TRY(session_buffer(program, call, "fast scratch", program->fast_bytes, &runner->fast));
+    runner->attached = true;
+    return program->upload.device->driver->attach(&runner->job, &error)
+               ? TENON_OK
+               : ethosu_raise(call, program->node, &error);
 }
 
 void ethosu_runner_release(struct ethosu_runner *runner)
@@ -281,41 +282,19 @@ static tenon_status await_abandoned(struct ethosu_runner *runner, tenon_call *ca
     return TENON_OK;
 }
 
-static tenon_status work_buffer(const struct ethosu_program *program, tenon_call *call,
-                                const tenon_span *work, struct ethosu_buffer *buffer)
-{
-    if (work->offset)
-        return tenon_fail(call, TENON_ERROR_PLUGIN, program->node, "the scratch does not start its buffer");
-    return ethosu_backend_buffer(program->backend, call, work->block, buffer);
-}
-
 tenon_status ethosu_runner_claim(struct ethosu_runner *runner, tenon_call *call, const tenon_span *work)
 {
-    const struct ethosu_program *program = runner->program;
-    struct ethosu_buffer scratch;
-
-    TENON_TRY(await_abandoned(runner, call));
-    if (!program->transient_bytes)
-        return TENON_OK;
-    if (ethosu_backend_simulates(program->backend)) {
+    if (runner->program->transient_bytes)
         runner->job.scratch.data = tenon_span_data(work);
-        return TENON_OK;
-    }
-    TENON_TRY(work_buffer(program, call, work, &scratch));
-    /* The core's scratch stays where it is, so the driver hears of it only in the first run. */
-    if (runner->attached && scratch.data == runner->job.scratch.data)
-        return TENON_OK;
-    ethosu_runner_release(runner);
-    runner->job = (struct ethosu_job){.upload = &program->upload, .scratch = scratch};
-    return attach(runner, call);
+    return await_abandoned(runner, call);
 }
 
-static bool run_on_device(struct ethosu_runner *runner, const struct ethosu_buffer *fast,
-                          const struct ethosu_watch *watch, struct ethosu_error *error)
+static bool run_on_device(struct ethosu_runner *runner, const struct ethosu_watch *watch,
+                          struct ethosu_error *error)
 {
     const struct ethosu_driver *driver = runner->job.upload->device->driver;
 
-    if (!driver->start(&runner->job, fast, error))
+    if (!driver->start(&runner->job, &runner->fast, error))
         return false;
     if (ethosu_job_await(&runner->job, watch, error))
         return driver->outcome(&runner->job, error);
@@ -345,15 +324,11 @@ tenon_status ethosu_runner_run(struct ethosu_runner *runner, tenon_call *call, c
     const struct ethosu_program *program = runner->program;
     struct poller poller = {.call = call};
     struct ethosu_watch watch = {poll_core, &poller};
-    struct ethosu_buffer fast = runner->fast;
     struct ethosu_error error;
 
-    if (ethosu_backend_simulates(program->backend))
-        return run_on_simulator(runner, (uint8_t *)tenon_span_data(work) + program->transient_bytes, &watch,
-                                &error)
-                   ? TENON_OK
-                   : fail_run(runner, &poller, &error);
-    if (program->fast_bytes && !program->transient_bytes)
-        TENON_TRY(work_buffer(program, call, work, &fast));
-    return run_on_device(runner, &fast, &watch, &error) ? TENON_OK : fail_run(runner, &poller, &error);
+    bool done = ethosu_backend_simulates(program->backend)
+                    ? run_on_simulator(runner, (uint8_t *)tenon_span_data(work) + program->transient_bytes,
+                                       &watch, &error)
+                    : run_on_device(runner, &watch, &error);
+    return done ? TENON_OK : fail_run(runner, &poller, &error);
 }

@@ -17,7 +17,7 @@ struct ethosu_source {
     struct ethosu_blob payload, constants;
     size_t scratch_size;
     uint32_t scratch_id;       /* programs with equal ids share a scratch in each session */
-    bool scratch_is_transient; /* nothing in it outlasts a run, so it is taken from the core's scratch */
+    bool scratch_is_transient; /* nothing in it outlasts a run, so all such programs share one */
     size_t fast_scratch_limit;
     /* Where the inputs, then the outputs, lie in the scratch. These must outlive the program. */
     const struct ethosu_range *ranges;
@@ -30,8 +30,11 @@ struct ethosu_program {
     const tenon_node *node;
     uint32_t scratch_id;
     size_t scratch_size;
+    bool scratch_is_transient;
+    size_t fast_bytes; /* for the fast scratch, unless that is the device's SRAM */
+    /* Only the simulator works in the core's scratch. Other backends may share that, and a device's job can
+     * outlast its run, so all that a device writes is session memory. */
     size_t transient_bytes;      /* of the core's scratch, for a transient scratch, which comes first */
-    size_t fast_bytes;           /* for the fast scratch, unless that is the device's SRAM */
     size_t work_bytes;           /* of the core's scratch in all */
     struct ethosu_upload upload; /* the simulator uses its sizes and constants too */
     struct ethosu_simulation simulation;
@@ -44,7 +47,7 @@ struct ethosu_runner {
     const struct ethosu_program *program;
     struct ethosu_job job;         /* inputs go to job.scratch, and outputs come from it */
     struct ethosu_job **abandoned; /* the session's job that the device may still be running */
-    struct ethosu_buffer fast;     /* the session's, if a transient scratch starts the core's buffer */
+    struct ethosu_buffer fast;     /* empty if the fast scratch is the device's SRAM */
     bool attached;
 };
 
@@ -56,6 +59,9 @@ void ethosu_program_release(struct ethosu_program *program, tenon_call *call);
 tenon_status ethosu_runner_prepare(struct ethosu_runner *runner, const struct ethosu_program *program,
                                    tenon_call *call);
 void ethosu_runner_release(struct ethosu_runner *runner);
+/* While preparing, before any runner: makes the scratch that a device's transient programs share this large.
+ */
+tenon_status ethosu_reserve_transient_scratch(tenon_call *call, size_t bytes);
 
 /* In both, `work` is the first piece of the call's scratch, with at least the program's work_bytes.
  * Claiming waits until the device has let go of the session's memory, and sets job.scratch. It comes before

@@ -204,12 +204,20 @@ static void build_sample(const tenon_cursor *at, void *argument)
         value = add_bytes(call, sample->input_kind, SAMPLE_SIZE, sample->constants);
     if (sample->plan_size)
         call->host->add_metadata(call, "OfflineMemoryAllocation", sample->plan, sample->plan_size);
+    if (sample->transposes_first)
+        value = tenon_emit(at, TENON_OP_TRANSPOSE, TENON_INPUTS(value), TENON_PLAIN);
     for (unsigned i = 0; i <= sample->repeats; i++) {
-        operands[4] = value;
+        const uint32_t layout[] = {SAMPLE_SCRATCH, 0, SAMPLE_OUTPUT_AT};
+        operands[sample->is_bare ? 2 : 4] = value;
         value = add_bytes(call, TENON_TENSOR_COMPUTED, SAMPLE_SIZE, NULL);
-        tenon_emit_into(at, value, TENON_OP_CUSTOM, operands, 5,
-                        TENON_WITH(tenon_make_attr(TENON_ATTR_CUSTOM_NAME, "ethos-u", 7),
-                                   TENON_INTS(CUSTOM_OPERANDS, -1, -1, -1, -1, 0, 1)));
+        if (sample->is_bare)
+            tenon_emit_into(at, value, TENON_OP_CUSTOM, operands, 3,
+                            TENON_WITH(tenon_make_attr(TENON_ATTR_CUSTOM_NAME, "ethos-u-stream", 14),
+                                       tenon_make_attr(TENON_ATTR_CUSTOM_DATA, layout, sizeof layout)));
+        else
+            tenon_emit_into(at, value, TENON_OP_CUSTOM, operands, 5,
+                            TENON_WITH(tenon_make_attr(TENON_ATTR_CUSTOM_NAME, "ethos-u", 7),
+                                       TENON_INTS(CUSTOM_OPERANDS, -1, -1, -1, -1, 0, 1)));
     }
     rig_output(at, value);
 }

@@ -34,7 +34,9 @@ struct sample {
     int32_t plan[5];
     size_t plan_size, fast_scratch;
     tenon_tensor_kind input_kind;
-    unsigned repeats; /* further copies of the operator, each fed by the last */
+    bool transposes_first; /* so that another backend has a part in the model */
+    bool is_bare;          /* the operator is an `ethos-u-stream` */
+    unsigned repeats;      /* further copies of the operator, each fed by the last */
 };
 
 /* Starts a U65-256 stream whose registers describe 1x2x8 maps at the input and the output. */

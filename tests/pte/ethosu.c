@@ -83,7 +83,7 @@ TEST(two_delegates_run_ten_thousand_times_in_the_larger_ones_scratch)
     close_board(&r);
 }
 
-TEST(a_driver_gets_the_cores_scratch_once_and_again_after_a_failure)
+TEST(a_driver_gets_its_buffers_once_even_if_a_job_fails)
 {
     static const char *const boards[] = {"mainline", "nxp-listed", "nxp-bare", "nxp-invoked"};
     for (size_t i = 0; i < sizeof boards / sizeof *boards; i++) {
