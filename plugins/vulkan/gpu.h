@@ -180,6 +180,10 @@ void save_cache(gpu *g, tenon_call *call);
 /* memory.c */
 
 tenon_status register_heaps(gpu *g, tenon_call *call);
+/* Whether one of the plugin's two allocators gave the block; and whether, besides, the application asked for
+ * it. */
+bool is_own_block(const gpu *g, const tenon_block *block);
+bool is_applications_block(const gpu *g, const tenon_block *block);
 /* Finds where kernels can reach a span in place, importing it if it is not the plugin's own. The caller frees
  * `import`, which stays empty unless it is needed. */
 bool reach_span(gpu *g, const tenon_span *span, region *where, allocation *import);

@@ -15,6 +15,7 @@ typedef struct piece {
     struct chunk *chunk;
     size_t offset;
     size_t bytes;
+    bool is_applications; /* it is a buffer from tenon_buffer_allocate() */
 } piece;
 
 typedef struct chunk {
@@ -91,7 +92,7 @@ static bool place_piece(chunk *c, piece *p)
         start = (*link)->offset + (*link)->bytes;
     if (!*link && c->bytes - start < p->bytes)
         return false;
-    *p = (piece){*link, c, start, p->bytes};
+    *p = (piece){.next = *link, .chunk = c, .offset = start, .bytes = p->bytes};
     *link = p;
     return true;
 }
@@ -120,7 +121,7 @@ static tenon_status find_room(heap *h, tenon_call *call, piece *p)
     }
     c->next = h->chunks;
     h->chunks = c;
-    *p = (piece){NULL, c, 0, p->bytes};
+    *p = (piece){.chunk = c, .bytes = p->bytes};
     c->pieces = p;
     return TENON_OK;
 }
@@ -144,6 +145,8 @@ static tenon_status allocate_block(void *self, tenon_call *call, tenon_block *bl
         call->host->free(call, p);
         return status;
     }
+    /* A session gets its arenas in the compile phase. The run phase is that of the application's calls. */
+    p->is_applications = call->phase == TENON_PHASE_RUN;
     block->handle = (uintptr_t)p;
     block->data = h->host_visible ? (char *)p->chunk->allocation.data + p->offset : NULL;
     block->fd = -1;
@@ -153,6 +156,16 @@ static tenon_status allocate_block(void *self, tenon_call *call, tenon_block *bl
 static piece *piece_of(const tenon_block *block)
 {
     return (piece *)(uintptr_t)block->handle; // NOLINT(performance-no-int-to-ptr)
+}
+
+bool is_own_block(const gpu *g, const tenon_block *block)
+{
+    return block->owner == &g->heaps[0] || block->owner == &g->heaps[1];
+}
+
+bool is_applications_block(const gpu *g, const tenon_block *block)
+{
+    return is_own_block(g, block) && piece_of(block)->is_applications;
 }
 
 static tenon_status free_block(void *self, tenon_call *call, const tenon_block *block)
@@ -259,7 +272,7 @@ static bool import_pointer(gpu *g, const tenon_span *span, region *where, alloca
 bool reach_span(gpu *g, const tenon_span *span, region *where, allocation *import)
 {
     where->bytes = round_up(span->bytes, QUAD_BYTES);
-    if (span->block->owner == &g->heaps[0] || span->block->owner == &g->heaps[1]) {
+    if (is_own_block(g, span->block)) {
         const piece *p = piece_of(span->block);
         where->buffer = p->chunk->allocation.buffer;
         where->offset = p->offset + span->offset;

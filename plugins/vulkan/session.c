@@ -68,11 +68,18 @@ tenon_status release_session(void *self, tenon_call *call, void *instance)
     return check_validation(self, call);
 }
 
-static tenon_status bind_port(gpu *g, tenon_call *call, port *p, const tenon_span *span)
+/* Vulkan cannot stop a submission, so one may go on after its run has failed. It must then not write what the
+ * application may have reused. Hence an output is never imported: the host copies it after a good run. One in
+ * the plugin's own memory is written in place, and if that is the application's, a failed run waits. */
+static tenon_status bind_port(session *s, tenon_call *call, port *p, const tenon_span *span, bool is_output)
 {
+    gpu *g = s->gpu;
     free_allocation(g, &p->import);
     p->span = *span;
-    p->copied = span->bytes && !reach_span(g, span, &p->region, &p->import);
+    p->copied = span->bytes && ((is_output && !is_own_block(g, span->block)) ||
+                                !reach_span(g, span, &p->region, &p->import));
+    if (is_output && span->bytes && !p->copied && is_applications_block(g, span->block))
+        s->writes_applications_buffer = true;
     return p->copied ? allocate_visible(g, call, span->bytes, &p->copy, &p->region) : TENON_OK;
 }
 
@@ -84,13 +91,13 @@ static bool wants_timestamps(const session *s, const tenon_bindings *bindings)
 tenon_status bind_session(void *self, tenon_call *call, void *instance, const tenon_bindings *bindings)
 {
     session *s = instance;
-    s->bound = false;
+    s->bound = s->writes_applications_buffer = false;
     drain_batch(self, call, &s->batch);
     TENON_TRY(check_device(self, call));
     uint32_t inputs = s->plan->partition->input_count;
     for (uint32_t i = 0; i < port_count(s->plan); i++)
-        TENON_TRY(bind_port(self, call, &s->ports[i],
-                            i < inputs ? &bindings->inputs[i] : &bindings->outputs[i - inputs]));
+        TENON_TRY(bind_port(s, call, &s->ports[i],
+                            i < inputs ? &bindings->inputs[i] : &bindings->outputs[i - inputs], i >= inputs));
     TENON_TRY(write_descriptors(s, call));
     TENON_TRY(record_commands(s, call, wants_timestamps(s, bindings)));
     s->bound = true;
@@ -137,7 +144,10 @@ tenon_status execute_session(void *self, tenon_call *call, void *instance, const
     *fault = 0;
     copy_ports(s, true);
     TENON_TRY(call->host->poll(call));
-    TENON_TRY(run_batch(self, call, &s->batch));
+    tenon_status status = run_batch(self, call, &s->batch);
+    if (s->writes_applications_buffer)
+        drain_batch(self, call, &s->batch);
+    TENON_TRY(status);
     TENON_TRY(call->host->poll(call));
     if (*fault)
         return tenon_fail(call, TENON_ERROR_DATA, s->plan->partition->nodes[*fault - 1],

@@ -31,8 +31,9 @@ typedef struct session {
     bound_step *steps;
     batch batch;
     VkQueryPool timestamps;
-    bool described; /* the descriptors of all steps have been written */
-    bool bound;     /* and are those of the present bindings */
+    bool described;                  /* the descriptors of all steps have been written */
+    bool bound;                      /* and are those of the present bindings */
+    bool writes_applications_buffer; /* an output lies in one, from the plugin's own allocator */
     bool recorded;
     bool timed; /* the recording has timestamps */
 } session;

@@ -140,6 +140,54 @@ TEST(a_session_outlives_a_timeout)
     CHECK(faulty->live_objects == 0);
 }
 
+/* The stand-in loader lets the real work end before it claims a timeout, so whatever the device would write
+ * late is already there when the run returns. */
+TEST(the_device_never_writes_the_applications_memory)
+{
+    static _Alignas(4096) float memory[1024];
+    static const float untouched[1024];
+    const VkPhysicalDeviceType types[] = {VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
+                                          VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU};
+    for (int i = 0; i < 2; i++) {
+        faulty_state *faulty = reset_faults();
+        faulty->pretended_type = types[i];
+        rig r;
+        tenon_buffer *output;
+        open_vulkan(&r, RIG_SET("vulkan.timeout=60s", "vulkan.device=0"));
+        tenon_session *session = rig_session(&r, build_small_network, NULL);
+        memset(memory, 0, sizeof memory);
+        REQUIRE_OK(tenon_buffer_wrap(r.runtime, memory, sizeof memory, &output, &r.why), r.why);
+        REQUIRE_OK(tenon_session_bind_output(session, 0, output, &r.why), r.why);
+        tenon_buffer_release(output, NULL);
+        arm(faulty, "vkWaitForFences", 1, VK_TIMEOUT);
+        CHECK(tenon_session_run(session, &r.why) == TENON_ERROR_TIMEOUT);
+        CHECK(memcmp((const char *)memory, (const char *)untouched, sizeof memory) == 0);
+        check_small_network(&r, session);
+        tenon_session_release(session, NULL);
+        rig_close(&r);
+    }
+}
+
+TEST(a_late_run_waits_only_if_it_writes_a_device_buffer_of_the_applications)
+{
+    faulty_state *faulty = reset_faults();
+    rig r;
+    tenon_buffer *output;
+    open_vulkan(&r, RIG_SET("vulkan.timeout=60s"));
+    tenon_session *session = rig_session(&r, build_small_network, NULL);
+    faulty->busy_ns = UINT64_C(61000000000);
+    CHECK(tenon_session_run(session, &r.why) == TENON_ERROR_TIMEOUT && faulty->busy_ns > 0);
+
+    REQUIRE_OK(tenon_buffer_allocate(r.runtime, "vulkan.host", 4096, &output, &r.why), r.why);
+    REQUIRE_OK(tenon_session_bind_output(session, 0, output, &r.why), r.why);
+    tenon_buffer_release(output, NULL);
+    faulty->busy_ns = UINT64_C(61000000000);
+    CHECK(tenon_session_run(session, &r.why) == TENON_ERROR_TIMEOUT && faulty->busy_ns == 0);
+    check_small_network(&r, session);
+    tenon_session_release(session, NULL);
+    rig_close(&r);
+}
+
 static bool refuses_two_waits(const char *call)
 {
     static int refusals;
