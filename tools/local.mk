@@ -1,12 +1,14 @@
 bin_PROGRAMS += tools/tenon
-tools_tenon_SOURCES = tools/main.c tools/command.h tools/arguments.c tools/output.c tools/output.h \
-	tools/job.c tools/job.h tools/inputs.c tools/inputs.h tools/npy.c tools/npy.h \
-	tools/picture.c tools/picture.h tools/orientation.c tools/orientation.h tools/stb_resize.h \
-	tools/describe.c tools/describe.h \
-	tools/run.c tools/bench.c tools/inspect.c tools/dot.c tools/dot.h \
-	tools/verify.c tools/compare.c tools/compare.h \
-	tools/plugins.c tools/operators.c tools/operators.h tools/config_check.c \
-	tools/replay.c tools/replay.h tools/replay_bundle.c tools/replay_settings.c
+tools_tenon_SOURCES = \
+	tools/cli/arguments.c tools/cli/command.h tools/cli/describe.c tools/cli/describe.h \
+	tools/cli/inputs.c tools/cli/inputs.h tools/cli/job.c tools/cli/job.h tools/cli/main.c \
+	tools/commands/bench.c tools/commands/compare.c tools/commands/compare.h \
+	tools/commands/config_check.c tools/commands/dot.c tools/commands/dot.h tools/commands/inspect.c \
+	tools/commands/operators.c tools/commands/operators.h tools/commands/plugins.c \
+	tools/commands/replay.c tools/commands/replay.h tools/commands/replay_settings.c \
+	tools/commands/run.c tools/commands/verify.c tools/io/bundle.c tools/io/npy.c tools/io/npy.h \
+	tools/io/orientation.c tools/io/orientation.h tools/io/output.c tools/io/output.h tools/io/picture.c \
+	tools/io/picture.h tools/io/stb_resize.h
 tools_tenon_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir) $(TOOL_CFLAGS) $(EXIF_CFLAGS)
 tools_tenon_LDADD = libtenon.la $(TOOL_LIBS) $(EXIF_LIBS) -lm
 

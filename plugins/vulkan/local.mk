@@ -7,13 +7,15 @@ EXTRA_DIST += $(vulkan_shader_parts) $(vulkan_shader_sources) doc/vulkan.md
 if BUILD_VULKAN
 plugin_LTLIBRARIES += plugins/vulkan/vulkan.la
 plugins_vulkan_vulkan_la_SOURCES = \
-	plugins/vulkan/builder.c plugins/vulkan/builder.h plugins/vulkan/cache.c plugins/vulkan/choose.c \
-	plugins/vulkan/compile.c plugins/vulkan/device.c plugins/vulkan/functions.h plugins/vulkan/fuse.c \
-	plugins/vulkan/gpu.h plugins/vulkan/loader.c plugins/vulkan/lower_conv.c \
-	plugins/vulkan/lower_elementwise.c plugins/vulkan/lower_matmul.c plugins/vulkan/lower_move.c \
-	plugins/vulkan/lower_reduce.c plugins/vulkan/lower_resize.c plugins/vulkan/memory.c \
-	plugins/vulkan/pipeline.c plugins/vulkan/plan.h plugins/vulkan/plugin.c plugins/vulkan/queue.c \
-	plugins/vulkan/record.c plugins/vulkan/session.c plugins/vulkan/session.h plugins/vulkan/walk.c
+	plugins/vulkan/device/cache.c plugins/vulkan/device/choose.c plugins/vulkan/device/device.c \
+	plugins/vulkan/device/functions.h plugins/vulkan/device/gpu.h plugins/vulkan/device/loader.c \
+	plugins/vulkan/device/memory.c plugins/vulkan/device/queue.c plugins/vulkan/exec/record.c \
+	plugins/vulkan/exec/session.c plugins/vulkan/exec/session.h plugins/vulkan/lower/builder.c \
+	plugins/vulkan/lower/builder.h plugins/vulkan/lower/compile.c plugins/vulkan/lower/conv.c \
+	plugins/vulkan/lower/elementwise.c plugins/vulkan/lower/fuse.c plugins/vulkan/lower/matmul.c \
+	plugins/vulkan/lower/move.c plugins/vulkan/lower/pipeline.c plugins/vulkan/lower/program.h \
+	plugins/vulkan/lower/reduce.c plugins/vulkan/lower/resize.c plugins/vulkan/lower/walk.c \
+	plugins/vulkan/plugin.c
 plugins_vulkan_vulkan_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 plugins_vulkan_vulkan_la_LIBADD = plugins/common/libsystem.la -lm
 

@@ -1,6 +1,6 @@
 /* The plugin's options and entry. */
-#include "plan.h"
 #include "plugins/common/locks.h"
+#include "plugins/vulkan/lower/program.h"
 
 enum {
     OPTION_DEVICE,

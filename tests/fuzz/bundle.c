@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "tests/fuzz/fuzz.h"
-#include "tools/replay.h"
+#include "tools/commands/replay.h"
 
 /* Whatever the record says, no library or path gets through without --trust. */
 static void choose_settings(const bundle *saved)

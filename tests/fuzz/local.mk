@@ -1,8 +1,8 @@
 if BUILD_CPU
 # A target is one file here, with the sources and libraries that it needs. See fuzz.h.
 fuzz_sources = tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/model.c \
-	tests/fuzz/npy.c tools/npy.c tools/output.c tests/fuzz/settings.c $(config_sources) \
-	tests/fuzz/bundle.c tools/replay_bundle.c tools/replay_settings.c
+	tests/fuzz/npy.c tools/io/npy.c tools/io/output.c tests/fuzz/settings.c $(config_sources) \
+	tests/fuzz/bundle.c tools/io/bundle.c tools/commands/replay_settings.c
 fuzz_libraries = libtenon.la $(CUNIT_LIBS) $(CONFIG_READERS_LIBS) $(TOOL_LIBS) -lm
 # Overrides for the runtimes of model.c, as C strings, each with a comma after it.
 fuzz_settings =

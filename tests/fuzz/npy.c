@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "tests/fuzz/fuzz.h"
-#include "tools/npy.h"
+#include "tools/io/npy.h"
 
 static bool read_as(FILE *file, const npy_header *header, tenon_type type)
 {

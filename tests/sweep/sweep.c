@@ -154,7 +154,8 @@ TEST(each_call_within_a_helper_fails_in_turn)
 
 static bool refuses_driver_call(const char *call)
 {
-    /* Work that can never be waited for must keep its objects, which tests/vulkan/failures.c covers. */
+    /* Work that can never be waited for must keep its objects, which tests/vulkan/device/failures.c covers.
+     */
     if (fault_strike_count() && !strcmp(call, "vkWaitForFences"))
         return false;
     return fault_strikes(FAULT_DRIVER_CALL, call);

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#include "plugins/vulkan/functions.h"
+#include "plugins/vulkan/device/functions.h"
 
 #define FAULTY_LOADER BUILD_DIR "/tests/vulkan/.libs/faulty_loader.so"
 

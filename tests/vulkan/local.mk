@@ -8,16 +8,16 @@ tests_vulkan_libfixture_la_CPPFLAGS = $(TEST_CPPFLAGS)
 # The suites compare with the CPU backend.
 if BUILD_CPU
 check_PROGRAMS += tests/vulkan/operators tests/vulkan/failures tests/vulkan/resources tests/vulkan/resident
-tests_vulkan_operators_SOURCES = tests/vulkan/operators.c
+tests_vulkan_operators_SOURCES = tests/vulkan/lower/operators.c
 tests_vulkan_operators_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_vulkan_operators_LDADD = tests/vulkan/libfixture.la $(TEST_LDADD)
-tests_vulkan_failures_SOURCES = tests/vulkan/failures.c
+tests_vulkan_failures_SOURCES = tests/vulkan/device/failures.c
 tests_vulkan_failures_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_vulkan_failures_LDADD = tests/vulkan/libfixture.la $(TEST_LDADD)
-tests_vulkan_resources_SOURCES = tests/vulkan/resources.c
+tests_vulkan_resources_SOURCES = tests/vulkan/exec/resources.c
 tests_vulkan_resources_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_vulkan_resources_LDADD = tests/vulkan/libfixture.la $(TEST_LDADD)
-tests_vulkan_resident_SOURCES = tests/vulkan/resident.c
+tests_vulkan_resident_SOURCES = tests/vulkan/exec/resident.c
 tests_vulkan_resident_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_vulkan_resident_LDADD = tests/vulkan/libfixture.la $(TEST_LDADD)
 endif

@@ -2,7 +2,7 @@
 #ifndef TOOLS_CONFORM_CHECKS_H
 #define TOOLS_CONFORM_CHECKS_H
 
-#include "tools/conform/exercise.h"
+#include "tools/conform/run_case.h"
 
 /* contract.c. These two learn the plugin's name and what it offers. */
 void check_descriptor(void);

@@ -9,8 +9,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "tools/conform/fence.h"
-#include "tools/job.h"
+#include "tools/cli/job.h"
+#include "tools/conform/guarded.h"
 
 shared_state *shared;
 

@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-#include "tools/output.h"
+#include "tools/io/output.h"
 
 enum { MOST_FINDINGS = 12 };
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "tools/cli/job.h"
 #include "tools/conform/checks.h"
-#include "tools/job.h"
 
 enum { USUAL_CASES = 4, USUAL_SECONDS = 30, FIRST_CHECKS = 2 };
 

@@ -1,6 +1,6 @@
 /* Graphs of several nodes, which give a backend something to fuse and plan, and a pass something to rewrite.
  */
-#include "tools/conform/maker.h"
+#include "tools/conform/generator.h"
 
 static const tenon_op steps[] = {
     TENON_OP_CONV,

@@ -1,6 +1,6 @@
 /* Whether a backend, a pass or an evaluator computes what the reference kernels do. */
 #include "tools/conform/checks.h"
-#include "tools/conform/maker.h"
+#include "tools/conform/generator.h"
 
 enum { NETWORKS_FOR_A_CASE = 12 };
 

@@ -1,0 +1,239 @@
+/* The plugin's state: its settings, the loader, one device, and that device's memory and queue. */
+#ifndef VULKAN_GPU_H
+#define VULKAN_GPU_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/param.h>
+#include <tenon/plugin.h>
+
+#include "plugins/vulkan/device/functions.h"
+
+enum {
+    SLOT_A,
+    SLOT_B,
+    SLOT_C,
+    SLOT_Y,
+    SLOT_COUNT /* as many storage buffers as every device allows a kernel */
+};
+
+enum {
+    QUAD_BYTES = 16,      /* kernels may read up to the next multiple of this past a tensor's end */
+    MOST_ALIGNMENT = 256, /* that a device may demand of a buffer's offset */
+};
+
+typedef enum reads { READS_AUTO, READS_STORAGE, READS_TEXEL } reads;
+
+typedef struct settings {
+    const char *loader;
+    const char *device;
+    const char *cache;
+    bool half;
+    bool minimum_limits;
+    bool validate;
+    bool exact;
+    reads reads;
+    int32_t tile_rows; /* 0: chosen for the device */
+    int32_t tile_quads;
+    size_t staging_bytes;
+    int64_t timeout_ns;
+} settings;
+
+/* What the device allows, or less if the settings say so. */
+typedef struct abilities {
+    size_t buffer_bytes;
+    size_t allocation_bytes;
+    size_t alignment;
+    size_t texels;           /* in one view; 0 if kernels are to read storage buffers */
+    size_t import_alignment; /* of host pointers; 0 if they cannot be imported */
+    bool imports_dma_buf;
+    bool dot_product;
+    bool unified; /* kernels reach the host's memory as fast as their own */
+    bool software;
+    uint32_t timestamp_bits;
+} abilities;
+
+/* One piece of device memory, with a buffer that covers it. */
+typedef struct allocation {
+    VkDeviceMemory memory;
+    VkBuffer buffer;
+    void *data;
+} allocation;
+
+typedef struct region {
+    VkBuffer buffer;
+    size_t offset;
+    size_t bytes;
+} region;
+
+typedef struct heap {
+    struct gpu *gpu;
+    bool host_visible;
+    pthread_mutex_t lock;
+    struct chunk *chunks;
+} heap;
+
+typedef struct gpu {
+    settings settings;
+    heap heaps[2];
+
+    pthread_mutex_t open_lock; /* the members down to `cache` change only while opening, under this */
+    void *loader;
+    functions vk;
+    VkInstance instance;
+    VkDebugUtilsMessengerEXT messenger;
+    VkPhysicalDeviceProperties properties;
+    VkPhysicalDeviceMemoryProperties memory;
+    abilities can;
+    VkDevice device;
+    VkQueue queue;
+    uint32_t queue_family;
+    VkDescriptorSetLayout set_layouts[2]; /* by whether the inputs are texel buffers */
+    VkPipelineLayout pipeline_layouts[2];
+    VkPipelineCache cache;
+    _Atomic uint64_t cache_checksum; /* of what the file holds */
+
+    pthread_mutex_t queue_lock;
+    atomic_bool lost;
+    /* Work never finished. Nothing may be destroyed under it, so all is left to the end of the process. */
+    atomic_bool abandoned;
+
+    pthread_mutex_t complaint_lock;
+    char complaint[1024]; /* the validation layer's first, until it is reported */
+} gpu;
+
+#define DESTROY(g, kind, handle)                                                                             \
+    do {                                                                                                     \
+        if ((handle) && !(g)->abandoned)                                                                     \
+            (g)->vk.Destroy##kind((g)->device, handle, NULL);                                                \
+        (handle) = VK_NULL_HANDLE;                                                                           \
+    } while (0)
+
+/* Calls a Vulkan function, and yields a status with the cause recorded. */
+#define VULKAN(g, call, name, ...) check_result(g, call, "vk" #name, (g)->vk.name(__VA_ARGS__))
+/* Makes one object of the device or returns the failure. A failed call may write anything, so `handle` is set
+ * only after a successful one. */
+#define CREATE(g, call, kind, info, handle)                                                                  \
+    do {                                                                                                     \
+        Vk##kind created;                                                                                    \
+        TENON_TRY(VULKAN(g, call, Create##kind, (g)->device, info, NULL, &created));                         \
+        (handle) = created;                                                                                  \
+    } while (0)
+
+#define BUFFER_USAGE                                                                                         \
+    (VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT |                         \
+     VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT)
+
+static inline VkDescriptorType descriptor_type(bool texel, uint32_t slot)
+{
+    return texel && slot != SLOT_Y ? VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER
+                                   : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
+}
+
+static inline size_t round_up(size_t value, size_t unit)
+{
+    return (value + unit - 1) / unit * unit;
+}
+
+static inline size_t divide_up(size_t value, size_t unit)
+{
+    return (value + unit - 1) / unit;
+}
+
+/* loader.c */
+
+tenon_status check_result(gpu *g, tenon_call *call, const char *function, VkResult result);
+/* Fails if the validation layer has said anything since the last check. */
+tenon_status check_validation(gpu *g, tenon_call *call);
+/* With open_lock held. Does nothing if it is open, and leaves nothing if it fails. */
+tenon_status open_instance(gpu *g, tenon_call *call);
+void close_instance(gpu *g);
+
+/* choose.c */
+
+typedef struct candidate {
+    VkPhysicalDevice handle;
+    VkPhysicalDeviceProperties properties;
+    uint32_t queue_family;
+    uint32_t timestamp_bits;
+    const char *flaw; /* why it cannot be used, or NULL */
+} candidate;
+
+/* With the instance open. */
+tenon_status choose_device(gpu *g, tenon_call *call, candidate *chosen);
+tenon_status list_devices(void *self, tenon_call *call);
+
+/* device.c */
+
+/* Fails if the device was lost or abandoned. */
+tenon_status check_device(const gpu *g, tenon_call *call);
+/* The same, and opens the device unless it is open. */
+tenon_status need_device(gpu *g, tenon_call *call);
+void close_device(gpu *g);
+
+/* cache.c */
+
+tenon_status open_cache(gpu *g, tenon_call *call);
+/* A file that cannot be written is only a warning. */
+void save_cache(gpu *g, tenon_call *call);
+
+/* memory.c */
+
+tenon_status register_heaps(gpu *g, tenon_call *call);
+/* Whether one of the plugin's two allocators gave the block; and whether, besides, the application asked for
+ * it. */
+bool is_own_block(const gpu *g, const tenon_block *block);
+bool is_applications_block(const gpu *g, const tenon_block *block);
+/* Finds where kernels can reach a span in place, importing it if it is not the plugin's own. The caller frees
+ * `import`, which stays empty unless it is needed. */
+bool reach_span(gpu *g, const tenon_span *span, region *where, allocation *import);
+/* The same for a whole block that the core allocated for the backend, which is of no use otherwise. */
+tenon_status reach_block(gpu *g, tenon_call *call, const tenon_block *block, region *where,
+                         allocation *import);
+void free_allocation(gpu *g, allocation *a);
+
+/* queue.c */
+
+/* A command buffer and the fence that tells when it has run. Starts zeroed. */
+typedef struct batch {
+    VkCommandPool pool;
+    VkCommandBuffer commands;
+    VkFence fence;
+    bool pending; /* submitted, and not seen to finish */
+} batch;
+
+/* Discards what was recorded. The batch must not be pending. */
+tenon_status begin_batch(gpu *g, tenon_call *call, batch *b);
+/* Whatever was written before is visible to whatever follows, on the device or, with `for_host`, the host. */
+void record_barrier(gpu *g, const batch *b, bool for_host);
+void record_copy(gpu *g, const batch *b, region from, region to, size_t bytes);
+tenon_status end_batch(gpu *g, tenon_call *call, batch *b);
+/* Submits and waits. If the timeout passes, the batch stays pending. */
+tenon_status run_batch(gpu *g, tenon_call *call, batch *b);
+tenon_status wait_for_batch(gpu *g, tenon_call *call, batch *b);
+/* Waits out pending work, so that what it uses can be freed. If it never ends, reports that and abandons the
+ * device. */
+void drain_batch(gpu *g, tenon_call *call, batch *b);
+void destroy_batch(gpu *g, batch *b);
+
+/* Data that is produced in rows, so that it need never be whole on the host. */
+typedef struct rows {
+    size_t count;
+    size_t bytes; /* of one; no more than the least staging buffer */
+    void (*fill)(const void *source, size_t first, size_t count, void *destination);
+    const void *source;
+} rows;
+
+/* Starts zeroed. */
+typedef struct uploader {
+    batch batch;
+    const tenon_block *staging;
+    region region;
+    size_t used; /* nonzero while copies are being recorded */
+} uploader;
+
+tenon_status upload(gpu *g, tenon_call *call, uploader *u, const rows *data, region to);
+tenon_status flush_uploads(gpu *g, tenon_call *call, uploader *u);
+void close_uploader(gpu *g, tenon_call *call, uploader *u);
+
+#endif

@@ -1,0 +1,143 @@
+/* The Vulkan loader and instance, and the wording of what they report. */
+#include <dlfcn.h>
+#include <stdio.h>
+
+#include "plugins/vulkan/device/gpu.h"
+
+static const struct {
+    VkResult result;
+    tenon_status status;
+    const char *cause;
+} causes[] = {
+    {VK_ERROR_OUT_OF_HOST_MEMORY, TENON_ERROR_MEMORY, "the driver is out of host memory"},
+    {VK_ERROR_OUT_OF_DEVICE_MEMORY, TENON_ERROR_MEMORY, "the device is out of memory"},
+    {VK_ERROR_TOO_MANY_OBJECTS, TENON_ERROR_MEMORY, "the device has too many objects"},
+    {VK_ERROR_MEMORY_MAP_FAILED, TENON_ERROR_MEMORY, "the device's memory cannot be mapped"},
+    {VK_ERROR_DEVICE_LOST, TENON_ERROR_DEVICE, "the device was lost"},
+    {VK_ERROR_INCOMPATIBLE_DRIVER, TENON_ERROR_DEVICE, "no Vulkan 1.1 driver is installed"},
+    {VK_ERROR_INITIALIZATION_FAILED, TENON_ERROR_DEVICE, "the driver did not start, or found no device"},
+    {VK_ERROR_LAYER_NOT_PRESENT, TENON_ERROR_DEVICE, "the validation layer is not installed"},
+};
+
+tenon_status check_result(gpu *g, tenon_call *call, const char *function, VkResult result)
+{
+    if (result == VK_SUCCESS || result == VK_INCOMPLETE)
+        return TENON_OK;
+    if (result == VK_ERROR_DEVICE_LOST && g->device)
+        g->lost = true;
+    for (size_t i = 0; i < sizeof causes / sizeof *causes; i++)
+        if (causes[i].result == result)
+            return tenon_fail(call, causes[i].status, NULL, "%s (%s)", causes[i].cause, function);
+    return tenon_fail(call, TENON_ERROR_DEVICE, NULL, "%s failed with VkResult %d", function, result);
+}
+
+static VKAPI_ATTR VkBool32 VKAPI_CALL hear_validation(VkDebugUtilsMessageSeverityFlagBitsEXT severity,
+                                                      VkDebugUtilsMessageTypeFlagsEXT type,
+                                                      const VkDebugUtilsMessengerCallbackDataEXT *data,
+                                                      void *self)
+{
+    (void)severity, (void)type;
+    gpu *g = self;
+    pthread_mutex_lock(&g->complaint_lock);
+    if (!g->complaint[0])
+        snprintf(g->complaint, sizeof g->complaint, "%s", data->pMessage);
+    pthread_mutex_unlock(&g->complaint_lock);
+    return VK_FALSE;
+}
+
+tenon_status check_validation(gpu *g, tenon_call *call)
+{
+    if (!g->settings.validate)
+        return TENON_OK;
+    tenon_status status = TENON_OK;
+    pthread_mutex_lock(&g->complaint_lock);
+    if (g->complaint[0])
+        status = tenon_fail(call, TENON_ERROR_DEVICE, NULL, "the validation layer says: %s", g->complaint);
+    g->complaint[0] = '\0';
+    pthread_mutex_unlock(&g->complaint_lock);
+    return status;
+}
+
+static tenon_status load_functions(gpu *g, tenon_call *call, PFN_vkGetInstanceProcAddr find)
+{
+    const char *missing = NULL;
+#define LOAD(name) g->vk.name = (PFN_vk##name)find(g->instance, "vk" #name);
+#define CHECK(name) missing = g->vk.name ? missing : "vk" #name;
+    CORE_FUNCTIONS(LOAD)
+    EXTENSION_FUNCTIONS(LOAD)
+    CORE_FUNCTIONS(CHECK)
+    if (missing)
+        return tenon_fail(call, TENON_ERROR_DEVICE, NULL, "the loader is older than Vulkan 1.1: it lacks %s",
+                          missing);
+    return TENON_OK;
+}
+
+static tenon_status create_instance(gpu *g, tenon_call *call, PFN_vkGetInstanceProcAddr find)
+{
+    static const char *const layer = "VK_LAYER_KHRONOS_validation";
+    static const char *const extensions[] = {VK_EXT_DEBUG_UTILS_EXTENSION_NAME,
+                                             VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME};
+    static const VkValidationFeatureEnableEXT hazards =
+        VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT;
+    VkValidationFeaturesEXT features = {.sType = VK_STRUCTURE_TYPE_VALIDATION_FEATURES_EXT,
+                                        .enabledValidationFeatureCount = 1,
+                                        .pEnabledValidationFeatures = &hazards};
+    VkDebugUtilsMessengerCreateInfoEXT listener = {
+        .sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_MESSENGER_CREATE_INFO_EXT,
+        .messageSeverity =
+            VK_DEBUG_UTILS_MESSAGE_SEVERITY_WARNING_BIT_EXT | VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT,
+        .messageType =
+            VK_DEBUG_UTILS_MESSAGE_TYPE_VALIDATION_BIT_EXT | VK_DEBUG_UTILS_MESSAGE_TYPE_PERFORMANCE_BIT_EXT,
+        .pfnUserCallback = hear_validation,
+        .pUserData = g};
+    VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
+                                     .pEngineName = "Tenon",
+                                     .apiVersion = VK_API_VERSION_1_1};
+    bool validate = g->settings.validate;
+    VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
+                                 .pNext = validate ? &features : NULL,
+                                 .pApplicationInfo = &application,
+                                 .enabledLayerCount = validate ? 1 : 0,
+                                 .ppEnabledLayerNames = &layer,
+                                 .enabledExtensionCount = validate ? 2 : 0,
+                                 .ppEnabledExtensionNames = extensions};
+    VkInstance instance;
+    TENON_TRY(VULKAN(g, call, CreateInstance, &info, NULL, &instance));
+    g->instance = instance;
+    TENON_TRY(load_functions(g, call, find));
+    return validate ? VULKAN(g, call, CreateDebugUtilsMessengerEXT, instance, &listener, NULL, &g->messenger)
+                    : TENON_OK;
+}
+
+tenon_status open_instance(gpu *g, tenon_call *call)
+{
+    if (g->instance)
+        return TENON_OK;
+    g->loader = dlopen(g->settings.loader, RTLD_NOW | RTLD_LOCAL);
+    if (!g->loader)
+        return tenon_fail(call, TENON_ERROR_DEVICE, NULL, "no Vulkan loader: %s", dlerror());
+    PFN_vkGetInstanceProcAddr find = (PFN_vkGetInstanceProcAddr)dlsym(g->loader, "vkGetInstanceProcAddr");
+    g->vk.CreateInstance = find ? (PFN_vkCreateInstance)find(NULL, "vkCreateInstance") : NULL;
+    tenon_status status =
+        g->vk.CreateInstance
+            ? create_instance(g, call, find)
+            : tenon_fail(call, TENON_ERROR_DEVICE, NULL, "'%s' is not a Vulkan loader", g->settings.loader);
+    if (status != TENON_OK)
+        close_instance(g);
+    return status;
+}
+
+void close_instance(gpu *g)
+{
+    if (g->messenger)
+        g->vk.DestroyDebugUtilsMessengerEXT(g->instance, g->messenger, NULL);
+    g->messenger = VK_NULL_HANDLE;
+    if (g->abandoned)
+        return;
+    if (g->instance && g->vk.DestroyInstance)
+        g->vk.DestroyInstance(g->instance, NULL);
+    if (g->loader)
+        dlclose(g->loader);
+    g->instance = VK_NULL_HANDLE;
+    g->loader = NULL;
+}

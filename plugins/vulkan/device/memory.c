@@ -1,0 +1,300 @@
+/* The two allocators, and importing memory that is not theirs. A device may allow only 4096 allocations, each
+ * of whole pages, so blocks are pieces of larger chunks. */
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "plugins/common/mappings.h"
+#include "plugins/vulkan/device/gpu.h"
+
+enum { LEAST_CHUNK = 256 << 10, MOST_CHUNK = 16 << 20 };
+
+#define HOST_COHERENT (VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT)
+
+typedef struct piece {
+    struct piece *next; /* in order of offset; the gaps are free */
+    struct chunk *chunk;
+    size_t offset;
+    size_t bytes;
+    bool is_applications; /* it is a buffer from tenon_buffer_allocate() */
+} piece;
+
+typedef struct chunk {
+    struct chunk *next;
+    allocation allocation;
+    size_t bytes;
+    piece *pieces;
+} chunk;
+
+void free_allocation(gpu *g, allocation *a)
+{
+    if (a->data)
+        mapping_untrack(a->data);
+    DESTROY(g, Buffer, a->buffer);
+    if (a->memory && !g->abandoned)
+        g->vk.FreeMemory(g->device, a->memory, NULL);
+    *a = (allocation){0};
+}
+
+/* Drivers list the better types first. Gives -1 if none has the flags that are needed. */
+static int find_memory_type(const gpu *g, uint32_t allowed, VkMemoryPropertyFlags needed,
+                            VkMemoryPropertyFlags preferred)
+{
+    int found = -1;
+    for (uint32_t i = 0; i < g->memory.memoryTypeCount; i++) {
+        VkMemoryPropertyFlags flags = g->memory.memoryTypes[i].propertyFlags;
+        if (!(allowed >> i & 1) || (flags & needed) != needed)
+            continue;
+        if ((flags & preferred) == preferred)
+            return (int)i;
+        found = found < 0 ? (int)i : found;
+    }
+    return found;
+}
+
+static VkBufferCreateInfo buffer_info(size_t bytes, const void *next)
+{
+    return (VkBufferCreateInfo){
+        .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .pNext = next, .size = bytes, .usage = BUFFER_USAGE};
+}
+
+static tenon_status allocate_memory(const heap *h, tenon_call *call, size_t bytes, allocation *a)
+{
+    gpu *g = h->gpu;
+    VkBufferCreateInfo buffer = buffer_info(bytes, NULL);
+    CREATE(g, call, Buffer, &buffer, a->buffer);
+    VkMemoryRequirements needs;
+    g->vk.GetBufferMemoryRequirements(g->device, a->buffer, &needs);
+    int type =
+        h->host_visible
+            ? find_memory_type(g, needs.memoryTypeBits, HOST_COHERENT, VK_MEMORY_PROPERTY_HOST_CACHED_BIT)
+            : find_memory_type(g, needs.memoryTypeBits, 0, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT);
+    if (type < 0)
+        return tenon_fail(call, TENON_ERROR_DEVICE, NULL, "the device has no memory that suits a buffer");
+    VkMemoryAllocateInfo info = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
+                                 .allocationSize = needs.size,
+                                 .memoryTypeIndex = (uint32_t)type};
+    VkDeviceMemory memory;
+    TENON_TRY(VULKAN(g, call, AllocateMemory, g->device, &info, NULL, &memory));
+    a->memory = memory;
+    TENON_TRY(VULKAN(g, call, BindBufferMemory, g->device, a->buffer, memory, 0));
+    if (!h->host_visible)
+        return TENON_OK;
+    TENON_TRY(VULKAN(g, call, MapMemory, g->device, memory, 0, VK_WHOLE_SIZE, 0, &a->data));
+    return mapping_track(a->data, bytes, -1) ? TENON_OK
+                                             : tenon_fail(call, TENON_ERROR_MEMORY, NULL, "out of memory");
+}
+
+static bool place_piece(chunk *c, piece *p)
+{
+    size_t start = 0;
+    piece **link = &c->pieces;
+    for (; *link && (*link)->offset - start < p->bytes; link = &(*link)->next)
+        start = (*link)->offset + (*link)->bytes;
+    if (!*link && c->bytes - start < p->bytes)
+        return false;
+    *p = (piece){.next = *link, .chunk = c, .offset = start, .bytes = p->bytes};
+    *link = p;
+    return true;
+}
+
+static tenon_status find_room(heap *h, tenon_call *call, piece *p)
+{
+    size_t total = 0;
+    for (chunk *c = h->chunks; c; c = c->next) {
+        if (place_piece(c, p))
+            return TENON_OK;
+        total += c->bytes;
+    }
+    chunk *c = call->host->alloc(call, 1, sizeof *c);
+    if (!c)
+        return TENON_ERROR_MEMORY;
+    /* Chunks grow with the heap, so that there are few and their unused ends stay a small share of it. */
+    size_t usual = round_up(MIN(MAX(total / 64, LEAST_CHUNK), MOST_CHUNK), LEAST_CHUNK);
+    size_t whole_pages = round_up(p->bytes, (size_t)sysconf(_SC_PAGESIZE));
+    c->bytes = p->bytes > usual / 2 ? MIN(whole_pages, h->gpu->can.allocation_bytes) : usual;
+    /* A mapping is only sure to be aligned to 64 bytes, which is TENON_ALIGNMENT. */
+    tenon_status status = allocate_memory(h, call, c->bytes, &c->allocation);
+    if (status != TENON_OK) {
+        free_allocation(h->gpu, &c->allocation);
+        call->host->free(call, c);
+        return status;
+    }
+    c->next = h->chunks;
+    h->chunks = c;
+    *p = (piece){.chunk = c, .bytes = p->bytes};
+    c->pieces = p;
+    return TENON_OK;
+}
+
+static tenon_status allocate_block(void *self, tenon_call *call, tenon_block *block)
+{
+    heap *h = self;
+    TENON_TRY(need_device(h->gpu, call));
+    if (block->bytes > h->gpu->can.allocation_bytes - MOST_ALIGNMENT)
+        return tenon_fail(call, TENON_ERROR_LIMIT, NULL,
+                          "%zu bytes are more than the device allocates at once (%zu)", block->bytes,
+                          h->gpu->can.allocation_bytes);
+    piece *p = call->host->alloc(call, 1, sizeof *p);
+    if (!p)
+        return TENON_ERROR_MEMORY;
+    p->bytes = round_up(block->bytes, MOST_ALIGNMENT);
+    pthread_mutex_lock(&h->lock);
+    tenon_status status = find_room(h, call, p);
+    pthread_mutex_unlock(&h->lock);
+    if (status != TENON_OK) {
+        call->host->free(call, p);
+        return status;
+    }
+    /* A session gets its arenas in the compile phase. The run phase is that of the application's calls. */
+    p->is_applications = call->phase == TENON_PHASE_RUN;
+    block->handle = (uintptr_t)p;
+    block->data = h->host_visible ? (char *)p->chunk->allocation.data + p->offset : NULL;
+    block->fd = -1;
+    return TENON_OK;
+}
+
+static piece *piece_of(const tenon_block *block)
+{
+    return (piece *)(uintptr_t)block->handle; // NOLINT(performance-no-int-to-ptr)
+}
+
+bool is_own_block(const gpu *g, const tenon_block *block)
+{
+    return block->owner == &g->heaps[0] || block->owner == &g->heaps[1];
+}
+
+bool is_applications_block(const gpu *g, const tenon_block *block)
+{
+    return is_own_block(g, block) && piece_of(block)->is_applications;
+}
+
+static tenon_status free_block(void *self, tenon_call *call, const tenon_block *block)
+{
+    heap *h = self;
+    piece *p = piece_of(block);
+    chunk *c = p->chunk;
+    pthread_mutex_lock(&h->lock);
+    piece **link = &c->pieces;
+    while (*link != p)
+        link = &(*link)->next;
+    *link = p->next;
+    if (!c->pieces) {
+        chunk **place = &h->chunks;
+        while (*place != c)
+            place = &(*place)->next;
+        *place = c->next;
+        free_allocation(h->gpu, &c->allocation);
+        call->host->free(call, c);
+    }
+    pthread_mutex_unlock(&h->lock);
+    call->host->free(call, p);
+    return TENON_OK;
+}
+
+tenon_status register_heaps(gpu *g, tenon_call *call)
+{
+    for (int visible = 0; visible < 2; visible++) {
+        g->heaps[visible] = (heap){g, visible, PTHREAD_MUTEX_INITIALIZER, NULL};
+        tenon_allocator allocator = {.size = sizeof allocator,
+                                     .flags = visible ? TENON_ALLOCATOR_HOST_VISIBLE : 0,
+                                     .name = visible ? "host" : "device",
+                                     .self = &g->heaps[visible],
+                                     .allocate = allocate_block,
+                                     .free = free_block};
+        TENON_TRY(call->host->register_allocator(call, &allocator));
+    }
+    return TENON_OK;
+}
+
+/* A refused import is no failure, since the caller can copy. It leaves `a` for the caller to free. */
+static bool import_memory(gpu *g, VkExternalMemoryHandleTypeFlagBits kind, const void *source,
+                          uint32_t allowed_types, size_t bytes, allocation *a)
+{
+    VkExternalMemoryBufferCreateInfo external = {
+        .sType = VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, .handleTypes = kind};
+    VkBufferCreateInfo info = buffer_info(bytes, &external);
+    VkBuffer buffer;
+    if (g->vk.CreateBuffer(g->device, &info, NULL, &buffer) != VK_SUCCESS)
+        return false;
+    a->buffer = buffer;
+    VkMemoryRequirements needs;
+    g->vk.GetBufferMemoryRequirements(g->device, buffer, &needs);
+    int type = find_memory_type(g, needs.memoryTypeBits & allowed_types, HOST_COHERENT, 0);
+    VkMemoryAllocateInfo request = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, source, bytes, (uint32_t)type};
+    VkDeviceMemory memory;
+    if (type < 0 || needs.size > bytes ||
+        g->vk.AllocateMemory(g->device, &request, NULL, &memory) != VK_SUCCESS)
+        return false;
+    a->memory = memory;
+    return g->vk.BindBufferMemory(g->device, buffer, memory, 0) == VK_SUCCESS;
+}
+
+static bool import_dma_buf(gpu *g, const tenon_span *span, region *where, allocation *a)
+{
+    const VkExternalMemoryHandleTypeFlagBits kind = VK_EXTERNAL_MEMORY_HANDLE_TYPE_DMA_BUF_BIT_EXT;
+    VkMemoryFdPropertiesKHR about = {.sType = VK_STRUCTURE_TYPE_MEMORY_FD_PROPERTIES_KHR};
+    if (!g->can.imports_dma_buf || span->block->fd < 0 || span->offset % g->can.alignment ||
+        g->vk.GetMemoryFdPropertiesKHR(g->device, kind, span->block->fd, &about) != VK_SUCCESS)
+        return false;
+    VkImportMemoryFdInfoKHR source = {.sType = VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR,
+                                      .handleType = kind,
+                                      .fd = fcntl(span->block->fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)};
+    if (source.fd < 0)
+        return false;
+    /* A dma-buf is made of whole pages. */
+    size_t bytes = round_up(span->offset + span->bytes, (size_t)sysconf(_SC_PAGESIZE));
+    bool imported = import_memory(g, kind, &source, about.memoryTypeBits, bytes, a);
+    if (!a->memory) /* otherwise the driver owns the descriptor */
+        close(source.fd);
+    where->offset = span->offset;
+    return imported;
+}
+
+/* Takes in the whole pages that the span touches. */
+static bool import_pointer(gpu *g, const tenon_span *span, region *where, allocation *a)
+{
+    const VkExternalMemoryHandleTypeFlagBits kind = VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT;
+    size_t page = g->can.import_alignment;
+    if (!page || page > (size_t)sysconf(_SC_PAGESIZE) || !span->block->data)
+        return false;
+    where->offset = (uintptr_t)tenon_span_data(span) % page;
+    VkImportMemoryHostPointerInfoEXT source = {.sType = VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT,
+                                               .handleType = kind,
+                                               .pHostPointer = (char *)tenon_span_data(span) - where->offset};
+    VkMemoryHostPointerPropertiesEXT about = {.sType = VK_STRUCTURE_TYPE_MEMORY_HOST_POINTER_PROPERTIES_EXT};
+    return where->offset % g->can.alignment == 0 &&
+           g->vk.GetMemoryHostPointerPropertiesEXT(g->device, kind, source.pHostPointer, &about) ==
+               VK_SUCCESS &&
+           import_memory(g, kind, &source, about.memoryTypeBits, round_up(where->offset + where->bytes, page),
+                         a);
+}
+
+bool reach_span(gpu *g, const tenon_span *span, region *where, allocation *import)
+{
+    where->bytes = round_up(span->bytes, QUAD_BYTES);
+    if (is_own_block(g, span->block)) {
+        const piece *p = piece_of(span->block);
+        where->buffer = p->chunk->allocation.buffer;
+        where->offset = p->offset + span->offset;
+        return where->offset % g->can.alignment == 0;
+    }
+    bool reached = import_dma_buf(g, span, where, import);
+    if (!reached) {
+        free_allocation(g, import);
+        reached = import_pointer(g, span, where, import);
+    }
+    if (!reached)
+        free_allocation(g, import);
+    where->buffer = import->buffer;
+    return reached;
+}
+
+tenon_status reach_block(gpu *g, tenon_call *call, const tenon_block *block, region *where,
+                         allocation *import)
+{
+    tenon_span whole = {block, 0, block->bytes};
+    if (!reach_span(g, &whole, where, import))
+        return tenon_fail(call, TENON_ERROR_DEVICE, NULL,
+                          "the device cannot import the memory of the allocator that `allocator` names");
+    return TENON_OK;
+}

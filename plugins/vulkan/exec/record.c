@@ -1,0 +1,201 @@
+/* A session's descriptors and commands. */
+#include "plugins/vulkan/exec/session.h"
+
+static region arena_region(const session *s, const value *v)
+{
+    return (region){s->arena.buffer, s->arena.offset + v->offset, round_up(v->bytes, QUAD_BYTES)};
+}
+
+static region region_of(const session *s, const value *v)
+{
+    if (v->place == PLACE_WEIGHTS)
+        return v->region;
+    if (v->place == PLACE_FAULT)
+        return s->fault_region;
+    if (v->place == PLACE_PORT && s->gpu->can.unified)
+        return s->ports[v - s->plan->values].region;
+    return arena_region(s, v);
+}
+
+tenon_status create_descriptors(session *s, tenon_call *call)
+{
+    gpu *g = s->gpu;
+    uint32_t sets = MAX(s->plan->step_count, 1);
+    VkDescriptorPoolSize sizes[] = {{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, sets * SLOT_COUNT},
+                                    {VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER, sets * SLOT_Y}};
+    VkDescriptorPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
+                                       .maxSets = sets,
+                                       .poolSizeCount = 2,
+                                       .pPoolSizes = sizes};
+    CREATE(g, call, DescriptorPool, &pool, s->pool);
+    for (uint32_t i = 0; i < s->plan->step_count; i++) {
+        VkDescriptorSetAllocateInfo info = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
+                                            .descriptorPool = s->pool,
+                                            .descriptorSetCount = 1,
+                                            .pSetLayouts = &g->set_layouts[s->plan->steps[i].texel]};
+        TENON_TRY(VULKAN(g, call, AllocateDescriptorSets, g->device, &info, &s->steps[i].set));
+    }
+    return TENON_OK;
+}
+
+void destroy_descriptors(session *s)
+{
+    DESTROY(s->gpu, DescriptorPool, s->pool);
+    for (uint32_t i = 0; s->steps && i < s->plan->step_count; i++)
+        for (int slot = 0; slot < SLOT_Y; slot++)
+            DESTROY(s->gpu, BufferView, s->steps[i].views[slot]);
+}
+
+/* Every device has texel buffers of these formats. */
+static VkFormat quad_format(const value *v)
+{
+    size_t bytes = stored_bytes(v->stored);
+    return bytes == 4 ? VK_FORMAT_R32G32B32A32_UINT : bytes == 2 ? VK_FORMAT_R32G32_UINT : VK_FORMAT_R32_UINT;
+}
+
+static tenon_status write_descriptor(session *s, tenon_call *call, uint32_t index, uint32_t slot)
+{
+    gpu *g = s->gpu;
+    const step *planned = &s->plan->steps[index];
+    bound_step *bound = &s->steps[index];
+    region r = region_of(s, planned->operands[slot]);
+    VkDescriptorBufferInfo buffer = {r.buffer, r.offset, r.bytes};
+    VkWriteDescriptorSet write = {.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
+                                  .dstSet = bound->set,
+                                  .dstBinding = slot,
+                                  .descriptorCount = 1,
+                                  .descriptorType = descriptor_type(planned->texel, slot),
+                                  .pBufferInfo = &buffer};
+    if (planned->texel && slot != SLOT_Y) {
+        VkBufferViewCreateInfo view = {.sType = VK_STRUCTURE_TYPE_BUFFER_VIEW_CREATE_INFO,
+                                       .buffer = r.buffer,
+                                       .format = quad_format(planned->operands[slot]),
+                                       .offset = r.offset,
+                                       .range = r.bytes};
+        DESTROY(g, BufferView, bound->views[slot]);
+        CREATE(g, call, BufferView, &view, bound->views[slot]);
+        write.pTexelBufferView = &bound->views[slot];
+    }
+    g->vk.UpdateDescriptorSets(g->device, 1, &write, 0, NULL);
+    return TENON_OK;
+}
+
+tenon_status write_descriptors(session *s, tenon_call *call)
+{
+    for (uint32_t i = 0; i < s->plan->step_count; i++)
+        for (uint32_t slot = 0; slot < SLOT_COUNT; slot++)
+            if (!s->described || s->plan->steps[i].operands[slot]->place == PLACE_PORT)
+                TENON_TRY(write_descriptor(s, call, i, slot));
+    s->described = true;
+    return TENON_OK;
+}
+
+static bool overlap(region a, region b)
+{
+    return a.buffer == b.buffer && a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes;
+}
+
+/* Whether the writer writes any memory that the other step touches. */
+static bool disturbs(const session *s, const step *writer, const step *other)
+{
+    for (int out = 0; out < SLOT_COUNT; out++) {
+        if (out != SLOT_Y && writer->operands[out]->place != PLACE_FAULT)
+            continue;
+        for (int slot = 0; slot < SLOT_COUNT; slot++)
+            if (overlap(region_of(s, writer->operands[out]), region_of(s, other->operands[slot])))
+                return true;
+    }
+    return false;
+}
+
+static void record_steps(session *s)
+{
+    gpu *g = s->gpu;
+    VkCommandBuffer commands = s->batch.commands;
+    const step *steps = s->plan->steps;
+    uint32_t unfenced = 0; /* the first step since the last barrier */
+    for (uint32_t i = 0; i < s->plan->step_count; i++) {
+        for (uint32_t earlier = unfenced; earlier < i; earlier++) {
+            if (s->timed || disturbs(s, &steps[earlier], &steps[i]) ||
+                disturbs(s, &steps[i], &steps[earlier])) {
+                record_barrier(g, &s->batch, false);
+                unfenced = i;
+                break;
+            }
+        }
+        g->vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, steps[i].pipeline);
+        g->vk.CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
+                                    g->pipeline_layouts[steps[i].texel], 0, 1, &s->steps[i].set, 0, NULL);
+        g->vk.CmdDispatch(commands, steps[i].groups[0], steps[i].groups[1], 1);
+        if (s->timed)
+            g->vk.CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, s->timestamps, i + 1);
+    }
+}
+
+/* Kernels that read across a bus are slow, so there the ports are moved to and from the arena. */
+static void record_transfers(session *s, bool inward)
+{
+    const plan *p = s->plan;
+    if (s->gpu->can.unified)
+        return;
+    if (!inward)
+        record_barrier(s->gpu, &s->batch, false);
+    uint32_t end = inward ? p->partition->input_count : port_count(p);
+    for (uint32_t i = inward ? 0 : p->partition->input_count; i < end; i++) {
+        region outer = s->ports[i].region;
+        region inner = arena_region(s, &p->values[i]);
+        if (p->values[i].bytes)
+            record_copy(s->gpu, &s->batch, inward ? outer : inner, inward ? inner : outer,
+                        p->values[i].bytes);
+    }
+    if (inward)
+        record_barrier(s->gpu, &s->batch, false);
+}
+
+tenon_status record_commands(session *s, tenon_call *call, bool timed)
+{
+    gpu *g = s->gpu;
+    VkQueryPoolCreateInfo queries = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+                                     .queryType = VK_QUERY_TYPE_TIMESTAMP,
+                                     .queryCount = s->plan->step_count + 1};
+    s->recorded = false;
+    s->timed = timed;
+    if (timed && !s->timestamps)
+        CREATE(g, call, QueryPool, &queries, s->timestamps);
+    TENON_TRY(begin_batch(g, call, &s->batch));
+    if (timed) {
+        g->vk.CmdResetQueryPool(s->batch.commands, s->timestamps, 0, queries.queryCount);
+        g->vk.CmdWriteTimestamp(s->batch.commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, s->timestamps, 0);
+    }
+    record_transfers(s, true);
+    record_steps(s);
+    record_transfers(s, false);
+    TENON_TRY(end_batch(g, call, &s->batch));
+    s->recorded = true;
+    return TENON_OK;
+}
+
+static tenon_status read_timestamp(session *s, tenon_call *call, uint32_t index, uint64_t *ticks)
+{
+    return VULKAN(s->gpu, call, GetQueryPoolResults, s->gpu->device, s->timestamps, index, 1, sizeof *ticks,
+                  ticks, sizeof *ticks, VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
+}
+
+tenon_status report_timings(session *s, tenon_call *call)
+{
+    const gpu *g = s->gpu;
+    uint64_t start;
+    TENON_TRY(read_timestamp(s, call, 0, &start));
+    for (uint32_t i = 0; i < s->plan->step_count; i++) {
+        const step *done = &s->plan->steps[i];
+        if (i + 1 < s->plan->step_count && done[1].first_node == done->first_node)
+            continue;
+        uint64_t end;
+        TENON_TRY(read_timestamp(s, call, i + 1, &end));
+        uint64_t ticks = (end - start) & (UINT64_MAX >> (64 - g->can.timestamp_bits));
+        call->host->time_nodes(call, done->first_node, done->node_count,
+                               (uint64_t)((double)ticks * g->properties.limits.timestampPeriod));
+        start = end;
+    }
+    return TENON_OK;
+}

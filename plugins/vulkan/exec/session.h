@@ -1,0 +1,49 @@
+/* What one session keeps for one plan. */
+#ifndef VULKAN_SESSION_H
+#define VULKAN_SESSION_H
+
+#include "plugins/vulkan/lower/program.h"
+
+/* Where the device finds an input or output: in the caller's memory, or else in a copy that the host makes.
+ */
+typedef struct port {
+    tenon_span span;
+    region region;
+    allocation import;
+    const tenon_block *copy;
+    bool copied;
+} port;
+
+typedef struct bound_step {
+    VkDescriptorSet set;
+    VkBufferView views[SLOT_Y];
+} bound_step;
+
+typedef struct session {
+    gpu *gpu;
+    const plan *plan;
+    region arena;
+    allocation arena_import;
+    const tenon_block *fault;
+    region fault_region;
+    port *ports;
+    VkDescriptorPool pool;
+    bound_step *steps;
+    batch batch;
+    VkQueryPool timestamps;
+    bool described;                  /* the descriptors of all steps have been written */
+    bool bound;                      /* and are those of the present bindings */
+    bool writes_applications_buffer; /* an output lies in one, from the plugin's own allocator */
+    bool recorded;
+    bool timed; /* the recording has timestamps */
+} session;
+
+/* record.c */
+
+tenon_status create_descriptors(session *s, tenon_call *call);
+tenon_status write_descriptors(session *s, tenon_call *call);
+void destroy_descriptors(session *s);
+tenon_status record_commands(session *s, tenon_call *call, bool timed);
+tenon_status report_timings(session *s, tenon_call *call);
+
+#endif

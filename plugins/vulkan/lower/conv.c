@@ -1,0 +1,322 @@
+/* Convolutions, and products with a constant matrix: the tiling, and the packing of weights into panels. The
+ * layout is described in shaders/conv.comp and shaders/conv_integer.comp. */
+#include "plugins/vulkan/lower/builder.h"
+
+enum {
+    MOST_LANES = 8,
+    MOST_PANEL_WIDTH = MOST_LANES * 2 * 4,
+    BUSY_GPU = 4096, /* invocations that keep a small GPU busy */
+    BUSY_SOFTWARE = 2 * GROUP_SIZE,
+};
+
+typedef struct product {
+    const tenon_node *node;
+    const tenon_tensor *x, *weights, *bias, *y;
+    int32_t operation; /* a CONV_ code */
+    tenon_window window;
+    size_t rows, groups, taps;
+    size_t depth;   /* input channels that one output reads under a tap */
+    size_t columns; /* of one group */
+    /* Weight k of output channel n, counted over taps and depth, is at n * column_stride + k * depth_stride.
+     */
+    size_t column_stride, depth_stride;
+    int32_t column_axis;
+
+    int32_t stored; /* of the panels */
+    size_t tile_quads, lanes, panels, panel_rows;
+} product;
+
+static void describe_matrix(product *p)
+{
+    const tenon_shape *w = &p->weights->shape;
+    bool by_row = p->node->op == TENON_OP_FULLY_CONNECTED || tenon_attr_int(p->node, TENON_ATTR_TRANSPOSE_B);
+    p->column_axis = w->rank - 1 - by_row;
+    p->columns = (size_t)w->dims[p->column_axis];
+    p->depth = (size_t)w->dims[w->rank - 2 + by_row];
+    p->column_stride = by_row ? p->depth : 1;
+    p->depth_stride = by_row ? 1 : p->columns;
+    p->window.y = (tenon_window_axis){1, 1, 1, 1, 1, 0, 0};
+    p->window.x = (tenon_window_axis){(int32_t)p->rows, (int32_t)p->rows, 1, 1, 1, 0, 0};
+}
+
+static void describe_window(product *p)
+{
+    const tenon_shape *w = &p->weights->shape;
+    p->window = tenon_window_of(p->node);
+    p->taps = (size_t)w->dims[1] * (size_t)w->dims[2];
+    p->groups = (size_t)tenon_attr_int(p->node, TENON_ATTR_GROUPS);
+    p->depth = (size_t)w->dims[3];
+    p->column_stride = p->taps * p->depth;
+    p->depth_stride = 1;
+    if (p->node->op == TENON_OP_DEPTHWISE_CONV) {
+        p->column_axis = 3;
+        p->column_stride = 1;
+        p->depth_stride = p->depth;
+    }
+    if (p->node->op == TENON_OP_TRANSPOSE_CONV) {
+        p->operation = CONV_TRANSPOSED;
+    } else if (p->node->op == TENON_OP_DEPTHWISE_CONV || (p->depth == 1 && p->groups > 1)) {
+        p->operation = CONV_DEPTHWISE;
+        p->groups = p->depth = 1;
+    }
+    p->columns = (size_t)p->y->shape.dims[3] / p->groups;
+}
+
+static product describe(const tenon_node *node)
+{
+    product p = {.node = node,
+                 .x = node->inputs[0],
+                 .weights = node->inputs[1],
+                 .bias = tenon_input(node, 2),
+                 .y = node->outputs[0],
+                 .operation = CONV_PLAIN,
+                 .groups = 1,
+                 .taps = 1};
+    p.rows = tenon_shape_product(&p.y->shape, 0, p.y->shape.rank - 1);
+    if (tenon_op_family(node->op) == TENON_FAMILY_WINDOW)
+        describe_window(&p);
+    else
+        describe_matrix(&p);
+    return p;
+}
+
+/* The layout does not depend on the input's shape, so that all of a model's shapes share the panels. */
+static void lay_out(const builder *b, product *p)
+{
+    size_t quads = divide_up(p->columns, 4);
+    size_t wanted = b->gpu->settings.tile_quads ? (size_t)b->gpu->settings.tile_quads : 2;
+    p->tile_quads = p->operation == CONV_DEPTHWISE || quads == 1 || quads == 3 ? 1 : wanted;
+    size_t tiles = divide_up(quads, p->tile_quads);
+    p->panels = divide_up(tiles, MOST_LANES);
+    p->lanes = divide_up(tiles, p->panels);
+    p->panel_rows = p->stored == STORED_INT32 ? CONV_INTEGER_HEADER + p->taps * divide_up(p->depth, 4)
+                                              : 1 + p->taps * p->depth;
+}
+
+static size_t panel_width(const product *p)
+{
+    return p->lanes * p->tile_quads * 4;
+}
+
+static size_t tile_count(const product *p, size_t tile_rows)
+{
+    return divide_up(p->rows, tile_rows) * p->groups * p->panels * p->lanes;
+}
+
+/* Taller tiles load less for each product, until they leave the device short of invocations. */
+static size_t choose_tile_rows(const builder *b, const product *p)
+{
+    const gpu *g = b->gpu;
+    size_t tile_rows = g->settings.tile_rows ? (size_t)g->settings.tile_rows : 4;
+    size_t busy = g->settings.tile_rows ? 0 : g->can.software ? BUSY_SOFTWARE : BUSY_GPU;
+    while (tile_rows > 1 && (tile_rows > p->rows || tile_count(p, tile_rows) < busy))
+        tile_rows /= 2;
+    return tile_rows;
+}
+
+/* One row of one panel. */
+typedef struct panel_row {
+    size_t index;
+    size_t channel; /* of its first column */
+    size_t count;   /* of its columns that exist; the rest hold zeros */
+} panel_row;
+
+static panel_row locate_row(const product *p, size_t row)
+{
+    size_t panel = row / p->panel_rows;
+    size_t column = panel % p->panels * panel_width(p);
+    return (panel_row){row % p->panel_rows, panel / p->panels * p->columns + column,
+                       column < p->columns ? MIN(panel_width(p), p->columns - column) : 0};
+}
+
+static void fill_real_panels(const void *source, size_t first, size_t count, void *destination)
+{
+    const product *p = source;
+    size_t width = panel_width(p);
+    for (size_t r = 0; r < count; r++) {
+        panel_row row = locate_row(p, first + r);
+        float line[MOST_PANEL_WIDTH] = {0};
+        for (size_t i = 0, n = row.channel; i < row.count; i++, n++) {
+            if (row.index)
+                line[i] =
+                    tenon_constant_real(p->weights, n * p->column_stride + (row.index - 1) * p->depth_stride);
+            else if (p->bias)
+                line[i] = tenon_constant_real(p->bias, n);
+        }
+        if (p->stored == STORED_FLOAT32)
+            memcpy((float *)destination + r * width, line, width * sizeof *line);
+        else
+            for (size_t i = 0; i < width; i++)
+                ((uint16_t *)destination)[r * width + i] = tenon_float_to_half(line[i]);
+    }
+}
+
+/* What makes a stored value fit a signed byte. */
+static int32_t sign_offset(const tenon_tensor *t)
+{
+    return t->type == TENON_TYPE_UINT8 ? 128 : 0;
+}
+
+static int32_t signed_zero(const tenon_tensor *t, size_t channel)
+{
+    return t->quant.zero_points[t->quant.count > 1 ? channel : 0] - sign_offset(t);
+}
+
+static int32_t signed_weight(const product *p, size_t channel, size_t k)
+{
+    return (int32_t)tenon_constant_int(p->weights, channel * p->column_stride + k * p->depth_stride) -
+           sign_offset(p->weights);
+}
+
+static bool multiplies_by_channel(const product *p)
+{
+    return p->weights->quant.count > 1 ||
+           (tenon_op_family(p->node->op) == TENON_FAMILY_WINDOW && p->weights->type == TENON_TYPE_INT8);
+}
+
+static struct tenon_multiplier multiplier_of(const product *p, size_t channel)
+{
+    float input = p->x->quant.scales[0];
+    float weight = p->weights->quant.scales[p->weights->quant.count > 1 ? channel : 0];
+    float output = p->y->quant.scales[0];
+    return multiplies_by_channel(p) ? tenon_channel_multiplier(input, weight, output)
+                                    : tenon_tensor_multiplier(input, weight, output);
+}
+
+/* Takes in the input's zero point, which only the depthwise kernel subtracts for itself. */
+static uint32_t integer_bias(const product *p, size_t channel)
+{
+    int64_t bias = p->bias ? tenon_constant_int(p->bias, channel) : 0;
+    int64_t sum = 0;
+    for (size_t k = 0; p->operation != CONV_DEPTHWISE && k < p->taps * p->depth; k++)
+        sum += signed_weight(p, channel, k) - signed_zero(p->weights, channel);
+    return (uint32_t)(bias - sum * signed_zero(p->x, 0));
+}
+
+static uint32_t integer_word(const product *p, size_t row, size_t channel)
+{
+    switch (row) {
+    case 0: return integer_bias(p, channel);
+    case 1: return (uint32_t)multiplier_of(p, channel).mantissa;
+    case 2: return (uint32_t)multiplier_of(p, channel).shift;
+    case 3: return (uint32_t)signed_zero(p->weights, channel);
+    default: row -= CONV_INTEGER_HEADER;
+    }
+    if (p->operation == CONV_DEPTHWISE)
+        return (uint32_t)(signed_weight(p, channel, row) - signed_zero(p->weights, channel));
+    size_t steps = divide_up(p->depth, 4);
+    size_t first = row % steps * 4;
+    uint32_t word = 0;
+    for (size_t i = 0; i < 4 && first + i < p->depth; i++)
+        word |= (uint32_t)(uint8_t)signed_weight(p, channel, row / steps * p->depth + first + i) << 8 * i;
+    return word;
+}
+
+static void fill_integer_panels(const void *source, size_t first, size_t count, void *destination)
+{
+    const product *p = source;
+    uint32_t *words = destination;
+    for (size_t r = 0; r < count; r++) {
+        panel_row row = locate_row(p, first + r);
+        for (size_t i = 0; i < panel_width(p); i++)
+            *words++ = i < row.count ? integer_word(p, row.index, row.channel + i) : 0;
+    }
+}
+
+static operand pack_panels(builder *b, const product *p)
+{
+    bool integer = p->stored == STORED_INT32;
+    weights_key key = {KEY_PANELS,
+                       {p->stored, p->operation == CONV_DEPTHWISE, (int32_t)p->groups, p->column_axis},
+                       {p->weights->constant_id, p->bias ? p->bias->constant_id : 0}};
+    if (integer) {
+        const int32_t more[] = {float_bits(p->x->quant.scales[0]), signed_zero(p->x, 0),
+                                float_bits(p->y->quant.scales[0]), multiplies_by_channel(p)};
+        memcpy(&key.numbers[4], more, sizeof more);
+    }
+    rows data = {p->groups * p->panels * p->panel_rows, panel_width(p) * stored_bytes(p->stored),
+                 integer ? fill_integer_panels : fill_real_panels, p};
+    return packed_operand(b, &key, &data, p->stored);
+}
+
+static bool is_integer(const product *p)
+{
+    const tenon_tensor *w = p->weights;
+    if (states_rounding(p->node) && tenon_attr_int(p->node, TENON_ATTR_ROUNDING) != TENON_ROUNDING_HALF_EVEN)
+        return false;
+    return is_quantised_byte(p->x) && is_quantised_byte(p->y) && tenon_type_bytes(w->type) == 1 &&
+           (w->quant.count == 1 || (w->quant.count > 1 && w->quant.axis == p->column_axis)) &&
+           (!p->bias || p->bias->type == TENON_TYPE_INT32);
+}
+
+static launch integer_launch(builder *b, const product *p)
+{
+    launch l = new_launch(b->gpu->can.dot_product ? KERNEL_CONV_DOT : KERNEL_CONV_INTEGER);
+    set_operand(&l, SLOT_A, stored_operand(b, p->x));
+    set_operand(&l, SLOT_Y, stored_operand(b, p->y));
+    /* The scales are in the panels; leaving them out here lets layers of one shape share a pipeline. */
+    l.s.p[P_A_SCALE] = l.s.p[P_Y_SCALE] = 0;
+    set_stored_range(&l, p->node);
+    set_rounding(b, &l);
+    if (b->gpu->settings.exact && states_rounding(p->node))
+        decline(b, "it would be rounded in floats, which is not exact");
+    for (uint32_t i = 0; i < p->weights->quant.count; i++)
+        l.s.p[P_OFFSET_WEIGHTS] |= p->operation != CONV_DEPTHWISE && signed_zero(p->weights, i);
+    return l;
+}
+
+/* The shader multiplies padding by the weights, and a half holds less than a float. */
+static void check_weights(builder *b, const product *p)
+{
+    const float half_overflow = 65520;
+    const tenon_window_axis *x = &p->window.x, *y = &p->window.y;
+    bool padded = p->operation == CONV_TRANSPOSED || x->before || x->after || y->before || y->after;
+    if (p->stored == STORED_FLOAT16 && (!tenon_constant_is_below(p->weights, half_overflow) ||
+                                        (p->bias && !tenon_constant_is_below(p->bias, half_overflow))))
+        decline(b, "a weight or bias is beyond the range of fp16");
+    else if (padded && !tenon_constant_is_below(p->weights, INFINITY))
+        decline(b, "a weight that is not finite would meet the padding");
+}
+
+static launch real_launch(builder *b, const product *p)
+{
+    launch l = new_launch(KERNEL_CONV);
+    if (p->bias && !tenon_type_is_float(p->bias->type) && !p->bias->quant.count)
+        decline(b, "an integer bias has no scale");
+    check_weights(b, p);
+    set_operand(&l, SLOT_A, real_operand(b, p->x));
+    set_fused_result(b, &l, true);
+    return l;
+}
+
+void lower_conv(builder *b)
+{
+    const tenon_tensor *bias = tenon_input(b->node, 2);
+    if (!tenon_is_constant(b->node->inputs[1]) || (bias && !tenon_is_constant(bias)))
+        decline(b, "the weights or the bias are not constant");
+    if (!b->node->inputs[1]->bytes)
+        decline(b, "a tensor is empty");
+    if (b->status != TENON_OK)
+        return;
+    product p = describe(b->node);
+    p.stored = is_integer(&p) ? STORED_INT32 : b->gpu->settings.half ? STORED_FLOAT16 : STORED_FLOAT32;
+    launch l = p.stored == STORED_INT32 ? integer_launch(b, &p) : real_launch(b, &p);
+    if (b->status != TENON_OK)
+        return;
+    lay_out(b, &p);
+    set_operand(&l, SLOT_B, pack_panels(b, &p));
+    set_window(&l, &p.window);
+    size_t tile_rows = choose_tile_rows(b, &p);
+    l.s.p[P_OPERATION] = p.operation;
+    l.s.p[P_COUNT] = (int32_t)tile_count(&p, tile_rows);
+    l.s.p[P_ROWS] = (int32_t)p.rows;
+    l.s.p[P_DEPTH] = p.operation == CONV_DEPTHWISE ? p.x->shape.dims[3] : (int32_t)p.depth;
+    l.s.p[P_COLUMNS] = (int32_t)p.columns;
+    l.s.p[P_GROUPS] = (int32_t)p.groups;
+    l.s.p[P_TILE_ROWS] = (int32_t)tile_rows;
+    l.s.p[P_TILE_QUADS] = (int32_t)p.tile_quads;
+    l.s.p[P_PANELS] = (int32_t)p.panels;
+    l.s.p[P_LANES] = (int32_t)p.lanes;
+    size_t steps = p.stored == STORED_INT32 || p.depth % 4 == 0 ? divide_up(p.depth, 4) : p.depth;
+    emit(b, &l, tile_count(&p, tile_rows), p.taps * (steps + 2));
+}

@@ -1,0 +1,95 @@
+/* Products of computed matrices, and attention, which is two of them around a softmax. */
+#include "plugins/vulkan/lower/builder.h"
+
+bool has_constant_matrix(const tenon_node *node)
+{
+    const tenon_tensor *right = node->inputs[1];
+    return tenon_is_constant(right) && tenon_shape_product(&right->shape, 0, right->shape.rank - 2) == 1 &&
+           !tenon_attr_int(node, TENON_ATTR_TRANSPOSE_A);
+}
+
+static tenon_shape batch_of(tenon_shape shape)
+{
+    shape.rank -= 2;
+    return shape;
+}
+
+/* The launch has its transposes and its result set. */
+static void emit_product(builder *b, launch *l, operand left, operand right, const tenon_shape *result)
+{
+    tenon_shape leading = batch_of(*result);
+    tenon_shape left_batch = batch_of(left.shape);
+    tenon_shape right_batch = batch_of(right.shape);
+    walk w = walk_over(&leading);
+    walk_operand(&w, SLOT_A, &left_batch);
+    walk_operand(&w, SLOT_B, &right_batch);
+    set_walk(b, l, w);
+    set_operand(l, SLOT_A, left);
+    set_operand(l, SLOT_B, right);
+
+    int32_t *p = l->s.p;
+    p[P_ROWS] = result->dims[leading.rank];
+    p[P_COLUMNS] = result->dims[leading.rank + 1];
+    p[P_DEPTH] = left.shape.dims[left.shape.rank - 1 - p[P_TRANSPOSE_A]];
+    size_t tiles =
+        tenon_shape_elements(&leading) * divide_up((size_t)p[P_ROWS], 4) * divide_up((size_t)p[P_COLUMNS], 4);
+    p[P_COUNT] = (int32_t)tiles;
+    emit(b, l, tiles, divide_up((size_t)p[P_DEPTH], 4));
+}
+
+void lower_matmul(builder *b)
+{
+    const tenon_node *node = b->node;
+    if (has_constant_matrix(node)) {
+        lower_conv(b);
+        return;
+    }
+    launch l = new_launch(KERNEL_MATMUL);
+    l.s.p[P_TRANSPOSE_A] = tenon_attr_int(node, TENON_ATTR_TRANSPOSE_A);
+    l.s.p[P_TRANSPOSE_B] = tenon_attr_int(node, TENON_ATTR_TRANSPOSE_B);
+    operand left = real_operand(b, node->inputs[0]);
+    operand right = real_operand(b, node->inputs[1]);
+    set_fused_result(b, &l, false);
+    emit_product(b, &l, left, right, &node->outputs[0]->shape);
+}
+
+static operand add_mask(builder *b, operand scores, const tenon_tensor *mask)
+{
+    operand inputs[] = {scores, real_operand(b, mask)};
+    operand sum = temporary_operand(b, scores.shape);
+    launch l = new_launch(KERNEL_ELEMENTWISE);
+    l.s.p[P_OPERATION] = DO_ADD;
+    set_operand(&l, SLOT_Y, sum);
+    emit_elementwise(b, &l, &sum.shape, inputs, 2);
+    return sum;
+}
+
+void lower_attention(builder *b)
+{
+    const tenon_node *node = b->node;
+    operand q = real_operand(b, node->inputs[0]);
+    operand k = real_operand(b, node->inputs[1]);
+    operand v = real_operand(b, node->inputs[2]);
+    operand y = real_operand(b, node->outputs[0]);
+    tenon_shape square = y.shape;
+    square.dims[square.rank - 1] = k.shape.dims[k.shape.rank - 2];
+
+    operand scores = temporary_operand(b, square);
+    launch l = new_launch(KERNEL_MATMUL);
+    l.s.p[P_TRANSPOSE_B] = 1;
+    set_real(&l, P_GAIN, tenon_attr_float(node, TENON_ATTR_SCALE));
+    set_operand(&l, SLOT_Y, scores);
+    emit_product(b, &l, q, k, &square);
+    if (tenon_input(node, 3))
+        scores = add_mask(b, scores, node->inputs[3]);
+
+    operand shares = temporary_operand(b, square);
+    l = new_launch(KERNEL_NORMALISE);
+    l.s.p[P_OPERATION] = node->op == TENON_OP_SAFE_ATTENTION ? DO_SAFE_SOFTMAX : DO_SOFTMAX;
+    set_operand(&l, SLOT_Y, shares);
+    emit_rows(b, &l, scores, square.rank - 1, square.rank);
+
+    l = new_launch(KERNEL_MATMUL);
+    set_operand(&l, SLOT_Y, y);
+    emit_product(b, &l, shares, v, &y.shape);
+}

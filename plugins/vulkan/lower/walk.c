@@ -1,0 +1,72 @@
+/* Strided walks over tensors, as the kernels' parameters. Sizes have been checked, so strides fit 32 bits. */
+#include "plugins/vulkan/lower/builder.h"
+
+walk walk_over(const tenon_shape *shape)
+{
+    walk w = {.rank = shape->rank};
+    memcpy(w.sizes, shape->dims, sizeof w.sizes);
+    return w;
+}
+
+void walk_operand(walk *w, int slot, const tenon_shape *shape)
+{
+    size_t strides[TENON_MAX_RANK];
+    tenon_broadcast_strides(shape, w->rank, strides);
+    for (int32_t i = 0; i < w->rank; i++)
+        w->strides[slot][i] = (int32_t)strides[i];
+}
+
+void simplify_walk(builder *b, walk *w)
+{
+    int32_t kept = 0;
+    for (int32_t i = 0; i < w->rank && b->status == TENON_OK; i++) {
+        if (w->sizes[i] == 1)
+            continue;
+        bool joins = kept > 0;
+        for (int slot = 0; slot < SLOT_Y && joins; slot++)
+            joins = w->strides[slot][kept - 1] == (int64_t)w->strides[slot][i] * w->sizes[i];
+        kept += !joins;
+        w->sizes[kept - 1] = joins ? w->sizes[kept - 1] * w->sizes[i] : w->sizes[i];
+        for (int slot = 0; slot < SLOT_Y; slot++)
+            w->strides[slot][kept - 1] = w->strides[slot][i];
+    }
+    if (kept > MOST_AXES)
+        decline(b, "it walks %d axes, past the limit of %d", kept, MOST_AXES);
+    w->rank = MIN(kept, MOST_AXES);
+}
+
+void set_axes(launch *l, enum parameter first, const int32_t *values, int32_t rank)
+{
+    memcpy(&l->s.p[first + MOST_AXES - rank], values, (size_t)rank * sizeof *values);
+}
+
+static int32_t way_of_walking(const walk *w, const int32_t *strides, int32_t start)
+{
+    bool dense = start == 0;
+    bool single = true;
+    bool aligned = start % 4 == 0;
+    int64_t dense_stride = 1;
+    for (int32_t i = w->rank - 1; i >= 0; dense_stride *= w->sizes[i--]) {
+        dense &= strides[i] == dense_stride;
+        single &= strides[i] == 0;
+        aligned &= strides[i] % 4 == 0 || i == w->rank - 1;
+    }
+    if (single)
+        return WALK_SAME;
+    if (dense)
+        return WALK_DENSE;
+    if (w->sizes[w->rank - 1] % 4)
+        return WALK_EACH;
+    int32_t inner = strides[w->rank - 1];
+    return inner == 0 ? WALK_SAME : inner == 1 && aligned ? WALK_QUAD : WALK_EACH;
+}
+
+void set_walk(builder *b, launch *l, walk w)
+{
+    simplify_walk(b, &w);
+    set_axes(l, P_SIZE, w.sizes, w.rank);
+    for (int slot = 0; slot < SLOT_Y; slot++) {
+        set_axes(l, P_A_STRIDE + slot * MOST_AXES, w.strides[slot], w.rank);
+        l->s.p[P_A_WALK + slot] = way_of_walking(&w, w.strides[slot], slot == SLOT_A ? l->s.p[P_A_START] : 0);
+    }
+}

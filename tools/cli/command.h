@@ -1,0 +1,83 @@
+/* The command line, and the commands that act on it. */
+#ifndef TOOLS_COMMAND_H
+#define TOOLS_COMMAND_H
+
+#include "tools/io/output.h"
+
+enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
+
+/* Which of the options that not all commands take. */
+enum {
+    TAKES_INPUTS = 1 << 0,
+    TAKES_SHAPES = 1 << 1,
+    TAKES_SEED = 1 << 2,
+    TAKES_RESULTS = 1 << 3,
+    TAKES_TIMING = 1 << 4,
+    TAKES_DOT = 1 << 5,
+    TAKES_OPERATORS = 1 << 6,
+    TAKES_BUNDLE = 1 << 7,
+    TAKES_CONFORM = 1 << 8,
+};
+
+typedef struct word_list {
+    const char **words;
+    uint32_t count;
+} word_list;
+
+typedef struct channel_numbers {
+    float values[4];
+    int count; /* 0: not given */
+} channel_numbers;
+
+typedef struct arguments {
+    const char *operand; /* the model, or the file to check */
+    const char *config_file;
+    const char *backends;
+    const char *fallback;
+    const char *threads;
+    const char *output_folder;
+    const char *labels_file;
+    const char *trace_file;
+    const char *model_file;
+    word_list sets;
+    word_list inputs;
+    word_list shapes;
+    word_list samples;
+    word_list checks;
+    word_list ops;
+    channel_numbers mean;
+    channel_numbers deviation;
+    uint32_t runs; /* 0: not given */
+    uint32_t seed;
+    uint32_t cases; /* these three are 0 if not given */
+    uint32_t timeout;
+    float tolerance;
+    bool exact;
+    bool json;
+    bool profile;
+    bool dot;
+    bool operators;
+    bool trust;
+    bool help;
+} arguments;
+
+typedef struct command {
+    const char *name;    /* one word or two */
+    const char *operand; /* as in the usage line: "MODEL", "[FILE]" if optional, or "" */
+    const char *summary;
+    unsigned takes;
+    /* Fills the report and returns the exit status. */
+    int (*act)(const arguments *given, json_t *report);
+    /* Prints a report that is not empty, unless JSON was asked for. */
+    void (*print)(const json_t *report);
+} command;
+
+extern const command run_command, bench_command, inspect_command, verify_command, plugins_command,
+    config_check_command, replay_command, conform_command;
+
+/* argv[0] is skipped. Complains and returns false on wrong usage. Free the arguments in either case. */
+bool arguments_parse(const command *chosen, int argc, char **argv, arguments *given);
+void arguments_free(arguments *given);
+void arguments_print_help(const command *chosen);
+
+#endif

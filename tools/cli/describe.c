@@ -1,0 +1,179 @@
+#include "tools/cli/describe.h"
+
+#include <float.h>
+#include <tenon/sdk/values.h>
+
+double real_element(const tenon_tensor *tensor, const void *data, size_t index)
+{
+    double stored = tenon_load_double(data, tensor->type, index);
+    if (!tensor->quant.count)
+        return stored;
+    size_t channel = tenon_quant_channel(tensor, index);
+    return tensor->quant.scales[channel] * (stored - tensor->quant.zero_points[channel]);
+}
+
+/* A free dimension is its name, or null. `dim_names` may be NULL. */
+static json_t *describe_shape(const tenon_shape *shape, const char *const *dim_names)
+{
+    json_t *dims = shape->rank < 0 ? json_null() : json_array();
+    for (int32_t i = 0; i < shape->rank; i++)
+        json_array_append_new(dims, shape->dims[i] >= 0         ? json_integer(shape->dims[i])
+                                    : dim_names && dim_names[i] ? text_value(dim_names[i])
+                                                                : json_null());
+    return dims;
+}
+
+static json_t *describe_tensor(const tenon_tensor *tensor, const char *name, const char *const *dim_names)
+{
+    if (!tensor)
+        return json_null();
+    json_t *described =
+        json_pack("{so ss so}", "name", text_value(name ? name : tensor->name), "type",
+                  tenon_type_name(tensor->type), "shape", describe_shape(&tensor->shape, dim_names));
+    if (tensor->kind == TENON_TENSOR_CONSTANT)
+        add(described, "constant", json_true());
+    if (tensor->quant.count == 1) {
+        add(described, "scale", real_value(tensor->quant.scales[0]));
+        add(described, "zero_point", json_integer(tensor->quant.zero_points[0]));
+    } else if (tensor->quant.count) {
+        add(described, "quantised_axis", json_integer(tensor->quant.axis));
+    }
+    return described;
+}
+
+bool describes_float64(const json_t *part)
+{
+    const char *key;
+    json_t *member;
+    for (size_t i = 0; i < json_array_size(part); i++)
+        if (describes_float64(json_array_get(part, i)))
+            return true;
+    json_object_foreach((json_t *)part, key, member) if (describes_float64(member)) return true;
+    return strcmp(text_at(part, "type"), tenon_type_name(TENON_TYPE_FLOAT64)) == 0;
+}
+
+int printed_digits(const json_t *part)
+{
+    return describes_float64(part) ? DBL_DECIMAL_DIG : FLT_DIG;
+}
+
+json_t *describe_port(const tenon_port *port)
+{
+    return describe_tensor(port->tensor, port->name, port->dim_names);
+}
+
+static void add_operands(json_t *described, const char *key, const tenon_tensor *const *tensors,
+                         uint32_t count)
+{
+    json_t *list = add_list(described, key);
+    for (uint32_t i = 0; i < count; i++)
+        json_array_append_new(list, describe_tensor(tensors[i], NULL, NULL));
+}
+
+json_t *describe_node(const tenon_node *node)
+{
+    char attributes[512];
+    tenon_format_attrs(attributes, sizeof attributes, node);
+    json_t *described =
+        json_pack("{sI ss so so si so}", "id", (json_int_t)node->id, "op", tenon_op_name(node->op), "name",
+                  text_value(node->name), "source_op", text_value(node->source_op), "source_index",
+                  node->source_index, "attributes", text_value(attributes));
+    add_operands(described, "inputs", node->inputs, node->input_count);
+    add_operands(described, "outputs", node->outputs, node->output_count);
+    return described;
+}
+
+void add_ports(json_t *report, const char *key, const tenon_port *ports, uint32_t count)
+{
+    json_t *list = add_list(report, key);
+    for (uint32_t i = 0; i < count; i++)
+        json_array_append_new(list, describe_port(&ports[i]));
+}
+
+void add_placement(json_t *report, const tenon_session *session)
+{
+    json_t *list = add_list(report, "placement");
+    const tenon_partition_info *each;
+    for (uint32_t i = 0; (each = tenon_session_partition(session, i)); i++)
+        json_array_append_new(list, json_pack("{so sI sI}", "backend", text_value(each->backend), "nodes",
+                                              (json_int_t)each->partition->node_count, "macs",
+                                              (json_int_t)each->macs));
+}
+
+void add_memory(json_t *report, const tenon_session *session)
+{
+    tenon_memory_info memory = {.size = sizeof memory};
+    tenon_session_memory(session, &memory);
+    add(report, "memory",
+        json_pack("{sI sI sI sI}", "weight_bytes", (json_int_t)memory.weight_bytes, "arena_bytes",
+                  (json_int_t)memory.arena_bytes, "backend_bytes", (json_int_t)memory.backend_bytes,
+                  "scratch_bytes", (json_int_t)memory.scratch_bytes));
+}
+
+short_text spell_described(const json_t *tensor)
+{
+    short_text spelled;
+    size_t capacity = sizeof spelled.text;
+    int used = snprintf(spelled.text, capacity, "%s[", text_at(tensor, "type"));
+    const json_t *size;
+    /* Eight names of this length fit. */
+    FOR_EACH (size, tensor, "shape") {
+        const char *comma = size_index ? "," : "";
+        if (json_is_integer(size))
+            used += snprintf(spelled.text + used, capacity - used, "%s%lld", comma, json_integer_value(size));
+        else
+            used += snprintf(spelled.text + used, capacity - used, "%s%.40s", comma,
+                             json_is_string(size) ? json_string_value(size) : "?");
+    }
+    snprintf(spelled.text + used, capacity - used, "%s]",
+             json_is_null(json_object_get(tensor, "shape")) ? "..." : "");
+    return spelled;
+}
+
+void print_port(const json_t *port, const char *noun, size_t index)
+{
+    char quantisation[64] = "";
+    if (json_object_get(port, "scale"))
+        snprintf(quantisation, sizeof quantisation, ", scale %g, zero point %lld", real_at(port, "scale"),
+                 integer_at(port, "zero_point"));
+    print_line("%s %zu '%s': %s%s", noun, index, text_at(port, "name"), spell_described(port).text,
+               quantisation);
+}
+
+void print_ports(const json_t *report, const char *key, const char *noun)
+{
+    const json_t *port;
+    FOR_EACH (port, report, key)
+        print_port(port, noun, port_index);
+}
+
+void print_placement(const json_t *report)
+{
+    json_t *totals = json_object();
+    const json_t *part;
+    FOR_EACH (part, report, "placement") {
+        const json_t *before = json_object_get(totals, text_at(part, "backend"));
+        add(totals, text_at(part, "backend"),
+            json_pack("{sI sI sf}", "partitions", integer_at(before, "partitions") + 1, "nodes",
+                      integer_at(before, "nodes") + integer_at(part, "nodes"), "macs",
+                      real_at(before, "macs") + real_at(part, "macs")));
+    }
+    FOR_EACH_MEMBER (backend, totals) {
+        const json_t *total = json_object_iter_value(backend);
+        print_line("on %s: %lld node%s in %lld partition%s, %.2f million multiply-adds",
+                   json_object_iter_key(backend), integer_at(total, "nodes"),
+                   plural(integer_at(total, "nodes")), integer_at(total, "partitions"),
+                   plural(integer_at(total, "partitions")), real_at(total, "macs") / 1e6);
+    }
+    json_decref(totals);
+}
+
+void print_memory(const json_t *report)
+{
+    const json_t *memory = json_object_get(report, "memory");
+    print_line("memory: weights %s, arena %s, backends %s, scratch %s",
+               spell_bytes(integer_at(memory, "weight_bytes")).text,
+               spell_bytes(integer_at(memory, "arena_bytes")).text,
+               spell_bytes(integer_at(memory, "backend_bytes")).text,
+               spell_bytes(integer_at(memory, "scratch_bytes")).text);
+}

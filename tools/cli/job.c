@@ -1,0 +1,145 @@
+#include "tools/cli/job.h"
+
+#include "tools/cli/inputs.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+enum { MOST_FLAG_OVERRIDES = 7 };
+
+uint64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+}
+
+static void hear(void *self, const tenon_failure *failure, const tenon_scene *scene)
+{
+    (void)scene;
+    const job *work = self;
+    if (!work->hide_load_failures || work->runtime || failure->phase != TENON_PHASE_LOAD)
+        complain_of(failure);
+}
+
+static void add_override(word_list *overrides, const char *section, const char *key, const char *value)
+{
+    if (value)
+        overrides->words[overrides->count++] = must_format("%s.%s=%s", section, key, value);
+}
+
+/* The flags also win over the keys of `model_section`, unless that is NULL. */
+static int create_runtime(job *work, const char *model_section)
+{
+    const arguments *given = work->given;
+    word_list overrides = {must_allocate(given->sets.count + MOST_FLAG_OVERRIDES, sizeof(char *)), 0};
+    for (uint32_t i = 0; i < given->sets.count; i++)
+        overrides.words[overrides.count++] = must_format("%s", given->sets.words[i]);
+    add_override(&overrides, "runtime", "backends", given->backends);
+    add_override(&overrides, "runtime", "fallback", given->fallback);
+    add_override(&overrides, "runtime", "threads", given->threads);
+    add_override(&overrides, "runtime", "exact", given->exact ? "true" : NULL);
+    if (model_section) {
+        add_override(&overrides, model_section, "backends", given->backends);
+        add_override(&overrides, model_section, "fallback", given->fallback);
+    }
+    if (work->extra_override)
+        overrides.words[overrides.count++] = must_format("%s", work->extra_override);
+
+    tenon_hook hook = {.size = sizeof hook, .self = work, .hear = hear};
+    tenon_runtime_options options = {.size = sizeof options,
+                                     .config_file = given->config_file,
+                                     .overrides = overrides.words,
+                                     .override_count = overrides.count,
+                                     .hooks = work->hook ? work->hook : &hook,
+                                     .hook_count = 1};
+    tenon_failure why;
+    work->started_ns = now_ns();
+    tenon_status status = tenon_runtime_create(&options, &work->runtime, &why);
+    while (overrides.count)
+        free((char *)overrides.words[--overrides.count]);
+    free(overrides.words);
+    if (status == TENON_OK)
+        return EXIT_DONE;
+    complain_of(&why); /* in case it failed before it had the hook */
+    return status == TENON_ERROR_MEMORY ? EXIT_FAILED : EXIT_USAGE;
+}
+
+int job_open_runtime(job *work)
+{
+    return create_runtime(work, NULL);
+}
+
+const char *job_setting(const job *work, const char *section, const char *key)
+{
+    const tenon_setting_info *each;
+    for (uint32_t i = 0; (each = tenon_runtime_setting(work->runtime, i)); i++)
+        if (strcasecmp(each->section, section) == 0 && (!key || strcmp(each->key, key) == 0))
+            return each->value;
+    return NULL;
+}
+
+/* The hook has printed the cause. */
+static int exit_status_of(tenon_status status)
+{
+    return status == TENON_OK ? EXIT_DONE : status == TENON_ERROR_CONFIG ? EXIT_USAGE : EXIT_FAILED;
+}
+
+int job_load_model(job *work)
+{
+    const arguments *given = work->given;
+    STEP(job_open_runtime(work));
+    short_text section;
+    snprintf(section.text, sizeof section.text, "model.%s", given->operand);
+    tenon_model_options options = {.size = sizeof options, .flags = work->model_flags};
+    if (job_setting(work, section.text, NULL))
+        options.name = given->operand;
+    else
+        options.path = given->operand;
+    /* An override would have made the section up, so it waits until the name is known to be a model's. */
+    if (options.name && (given->backends || given->fallback)) {
+        tenon_runtime_release(work->runtime, NULL);
+        work->runtime = NULL;
+        STEP(create_runtime(work, section.text));
+    }
+    return exit_status_of(tenon_model_load(work->runtime, &options, &work->model, NULL));
+}
+
+int job_create_session(job *work, const tenon_shape *shapes)
+{
+    tenon_status status = tenon_session_create(work->model, shapes, &work->session, NULL);
+    work->load_ms = (double)(now_ns() - work->started_ns) / 1e6;
+    return exit_status_of(status);
+}
+
+int job_prepare(job *work, bool may_seed)
+{
+    STEP(job_load_model(work));
+    STEP(inputs_open(work, may_seed));
+    const tenon_port *unsettled = inputs_unsettled(work);
+    if (unsettled) {
+        complain("input '%s' is %s: give a file with -i, or its dimensions with --shape NAME=1x2x3",
+                 unsettled->name, spell_tensor(unsettled->tensor->type, &unsettled->tensor->shape).text);
+        return EXIT_USAGE;
+    }
+    STEP(job_create_session(work, work->shapes));
+    return inputs_fill(work);
+}
+
+int job_run(const job *work, double *milliseconds)
+{
+    uint64_t start = now_ns();
+    tenon_status status = tenon_session_run(work->session, NULL);
+    if (milliseconds)
+        *milliseconds = (double)(now_ns() - start) / 1e6;
+    return exit_status_of(status);
+}
+
+int job_finish(job *work, int status)
+{
+    inputs_close(work);
+    bool failed = tenon_session_release(work->session, NULL) != TENON_OK;
+    failed |= tenon_model_release(work->model, NULL) != TENON_OK;
+    failed |= tenon_runtime_release(work->runtime, NULL) != TENON_OK;
+    return failed && status == EXIT_DONE ? EXIT_FAILED : status;
+}

@@ -1,0 +1,48 @@
+/* From the command line to a session. Functions that return an int give an exit status, and have printed the
+ * cause unless it is EXIT_DONE. */
+#ifndef TOOLS_JOB_H
+#define TOOLS_JOB_H
+
+#include "tools/cli/command.h"
+
+#define STEP(expression)                                                                                     \
+    do {                                                                                                     \
+        int step_status = (expression);                                                                      \
+        if (step_status != EXIT_DONE)                                                                        \
+            return step_status;                                                                              \
+    } while (0)
+
+/* Set the first group, and call job_finish() whatever happens. */
+typedef struct job {
+    const arguments *given;
+    uint32_t model_flags;
+    const char *extra_override;
+    const tenon_hook *hook;  /* in place of the one that prints each record */
+    bool hide_load_failures; /* of plugins, since the report has them */
+
+    tenon_runtime *runtime;
+    tenon_model *model;
+    tenon_session *session;
+    struct input *inputs; /* one for each of the model's */
+    tenon_shape *shapes;
+    uint64_t started_ns;
+    double load_ms;
+} job;
+
+uint64_t now_ns(void);
+
+int job_open_runtime(job *work);
+/* Opens the runtime too. */
+int job_load_model(job *work);
+int job_create_session(job *work, const tenon_shape *shapes);
+/* All of the above, with the inputs filled from their files, or else from the seed if that is allowed. */
+int job_prepare(job *work, bool may_seed);
+/* `milliseconds` may be NULL. */
+int job_run(const job *work, double *milliseconds);
+/* Returns `status`, or EXIT_FAILED if that was EXIT_DONE and the teardown fails. */
+int job_finish(job *work, int status);
+
+/* The value in force, or NULL. With a NULL key, of the section's first key. */
+const char *job_setting(const job *work, const char *section, const char *key);
+
+#endif

@@ -1,0 +1,10 @@
+/* A graph in Graphviz's language. */
+#ifndef TOOLS_DOT_H
+#define TOOLS_DOT_H
+
+#include "tools/io/output.h"
+
+/* With a session, which may be NULL, nodes are coloured by backend. */
+void print_dot(const tenon_graph *graph, const tenon_session *session);
+
+#endif

@@ -1,0 +1,212 @@
+/* tenon replay */
+#include "tools/commands/replay.h"
+
+#include "tools/cli/inputs.h"
+
+#include <stdlib.h>
+
+typedef struct replay {
+    const arguments *given;
+    bundle saved;
+    const char *model_path; /* or NULL */
+    json_t *report;
+    json_t *differences; /* between the failure's circumstances and ours */
+    json_t *heard;       /* the failure that matches, or else the first */
+    bool repeated;
+    bool surveying;
+} replay;
+
+static json_t *describe_failure(const tenon_failure *failure)
+{
+    return json_pack("{ss ss so si so so so so}", "status", tenon_status_name(failure->status), "phase",
+                     tenon_phase_name(failure->phase), "plugin", text_value(failure->plugin), "node_index",
+                     failure->node_index, "node", text_value(failure->node), "op", text_value(failure->op),
+                     "operands", text_value(failure->operands), "message", text_value(failure->message));
+}
+
+/* Messages are left out, since they hold paths and values, and change between releases. */
+static bool is_same_failure(const json_t *a, const json_t *b)
+{
+    static const char *const keys[] = {"status", "phase", "plugin", "node_index"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (!json_equal(json_object_get(a, keys[i]), json_object_get(b, keys[i])))
+            return false;
+    return true;
+}
+
+static void hear(void *self, const tenon_failure *failure, const tenon_scene *scene)
+{
+    (void)scene;
+    replay *r = self;
+    /* Turning `dump` off names it, although it may not be installed. */
+    if (failure->phase == TENON_PHASE_LOAD && strcmp(failure->plugin, "dump") == 0)
+        return;
+    if (r->surveying && failure->status != TENON_ERROR_CONFIG)
+        return;
+    complain_of(failure);
+    if (failure->severity != TENON_SEVERITY_ERROR || r->repeated)
+        return;
+    json_t *described = describe_failure(failure);
+    r->repeated = is_same_failure(described, r->saved.failure);
+    if (r->repeated || !r->heard) {
+        json_decref(r->heard);
+        r->heard = json_incref(described);
+    }
+    json_decref(described);
+}
+
+static void differs(replay *r, const char *text)
+{
+    json_array_append_new(r->differences, json_string(text));
+}
+
+static bool find_model(replay *r)
+{
+    const json_t *model = r->saved.model;
+    r->model_path =
+        r->given->model_file ? r->given->model_file : json_string_value(json_object_get(model, "path"));
+    if (!json_object_get(model, "sha256")) {
+        if (r->model_path)
+            differs(r, "the model is not checked, since the bundle has no hash");
+        return true;
+    }
+    if (!r->model_path)
+        return REFUSE("the model was loaded from memory; give its file with --model FILE");
+    return bundle_check_model(&r->saved, r->model_path);
+}
+
+static int fill_inputs(replay *r, job *work)
+{
+    const tenon_graph *graph = tenon_session_graph(work->session);
+    bool saved = true_at(r->saved.record, "inputs_saved");
+    add(r->report, "inputs", json_string(saved ? "saved" : "seeded"));
+    if (graph->update_count)
+        differs(r, "the model's state starts from its first value, since bundles hold none");
+    if (!saved) {
+        differs(r,
+                json_object_get(r->saved.record, "left_out_because")
+                    ? "the bundle lacked room and holds no inputs, so seeded ones are used"
+                    : "the bundle holds no inputs, so seeded ones are used; dump.inputs = true saves them");
+        return inputs_fill(work);
+    }
+    for (uint32_t i = 0; i < graph->input_count; i++)
+        if (!bundle_read_input(&r->saved, i, graph->inputs[i].tensor, tenon_session_input(work->session, i)))
+            return EXIT_USAGE;
+    return EXIT_DONE;
+}
+
+static int run_model(replay *r, job *work)
+{
+    tenon_model_options options = {.size = sizeof options,
+                                   .flags = (uint32_t)integer_at(r->saved.model, "flags"),
+                                   .path = r->model_path};
+    if (tenon_model_load(work->runtime, &options, &work->model, NULL) != TENON_OK)
+        return EXIT_FAILED;
+    STEP(inputs_open(work, true));
+    uint32_t count = tenon_model_graph(work->model)->input_count;
+    if (r->saved.inputs && json_array_size(r->saved.inputs) != count) {
+        complain("the bundle lists %zu inputs, but the model has %u", json_array_size(r->saved.inputs),
+                 count);
+        return EXIT_USAGE;
+    }
+    bool failed_to_start = strcmp(text_at(r->saved.failure, "phase"), "compile") == 0;
+    if (!r->saved.inputs && !failed_to_start && inputs_unsettled(work)) {
+        differs(r, "the model is loaded but not run, since the bundle does not fix its free dimensions");
+        return EXIT_DONE;
+    }
+    STEP(job_create_session(work, r->saved.inputs ? r->saved.shapes : NULL));
+    STEP(fill_inputs(r, work));
+    tenon_session_set_deadline(work->session, (uint64_t)integer_at(r->saved.record, "deadline_ns"));
+    return job_run(work, NULL);
+}
+
+/* First opens this machine's plugins only to learn their options, and then again with the bundle's. */
+static int live(replay *r, json_t *overrides)
+{
+    const word_list *own = &r->given->sets;
+    arguments given = *r->given;
+    given.sets = (word_list){must_allocate(json_array_size(overrides) + own->count, sizeof(char *)), 0};
+    while (given.sets.count < json_array_size(overrides)) {
+        given.sets.words[given.sets.count] = json_string_value(json_array_get(overrides, given.sets.count));
+        given.sets.count++;
+    }
+    for (uint32_t i = 0; i < own->count; i++)
+        given.sets.words[given.sets.count++] = own->words[i];
+
+    job work = {.given = &given, .hook = &(tenon_hook){.size = sizeof(tenon_hook), .self = r, .hear = hear}};
+    int status = job_open_runtime(&work);
+    if (status == EXIT_DONE && r->surveying) {
+        replay_choose_options(&r->saved, &work, overrides, r->differences);
+    } else if (status == EXIT_DONE) {
+        replay_compare_versions(&r->saved, work.runtime, r->differences);
+        status = r->model_path ? run_model(r, &work) : EXIT_DONE;
+    }
+    job_finish(&work, status);
+    free(given.sets.words);
+    return status;
+}
+
+static int attempt(replay *r)
+{
+    if (!bundle_open(&r->saved, r->given->operand) || !find_model(r))
+        return EXIT_USAGE;
+    if (strcmp(text_at(r->saved.failure, "phase"), "configure") == 0 && !r->given->config_file)
+        differs(r,
+                "a bundle does not hold a wrong setting; give its file with -c, or the setting with --set");
+    json_t *overrides = json_array();
+    replay_choose_backends(&r->saved, overrides);
+    r->surveying = true;
+    int status = live(r, overrides);
+    r->surveying = false;
+    if (status == EXIT_DONE)
+        status = live(r, overrides);
+    json_decref(overrides);
+
+    for (size_t i = 0; i < json_array_size(r->differences); i++)
+        caution("%s", json_string_value(json_array_get(r->differences, i)));
+    if (status != EXIT_DONE && !r->repeated && (status == EXIT_USAGE || !r->heard))
+        return status;
+    add(r->report, "outcome", json_string(r->repeated ? "repeated" : r->heard ? "different" : "passed"));
+    add(r->report, "saved", json_deep_copy(r->saved.failure));
+    add(r->report, "heard", r->heard ? json_incref(r->heard) : json_null());
+    add(r->report, "differences", json_incref(r->differences));
+    return r->heard ? EXIT_FAILED : EXIT_DONE;
+}
+
+static int act(const arguments *given, json_t *report)
+{
+    replay r = {.given = given, .report = report, .differences = json_array()};
+    int status = attempt(&r);
+    if (!json_object_get(report, "outcome"))
+        json_object_clear(report);
+    json_decref(r.differences);
+    json_decref(r.heard);
+    bundle_close(&r.saved);
+    return status;
+}
+
+static void print_failure(const char *title, const json_t *failure)
+{
+    const char *plugin = text_at(failure, "plugin");
+    print_line("%s %s error in phase %s: %s%s%s", title, text_at(failure, "status"),
+               text_at(failure, "phase"), plugin, *plugin ? ": " : "", text_at(failure, "message"));
+    if (*text_at(failure, "op"))
+        print_line("       at node %lld '%s', %s", integer_at(failure, "node_index"),
+                   text_at(failure, "node"), text_at(failure, "op"));
+}
+
+static void print(const json_t *report)
+{
+    const char *outcome = text_at(report, "outcome"), *inputs = text_at(report, "inputs");
+    print_failure("saved:", json_object_get(report, "saved"));
+    if (strcmp(outcome, "passed") != 0)
+        print_failure("now:  ", json_object_get(report, "heard"));
+    print_line("%s%s%s%s",
+               strcmp(outcome, "repeated") == 0 ? "The failure was repeated"
+               : strcmp(outcome, "passed") == 0 ? "Nothing failed"
+                                                : "Something else failed",
+               *inputs ? ", with " : "", inputs, *inputs ? " inputs." : ".");
+}
+
+const command replay_command = {
+    "replay", "BUNDLE", "Repeat a failure that the dump plugin saved", TAKES_BUNDLE | TAKES_SEED, act, print};

@@ -1,0 +1,155 @@
+/* Which of a bundle's settings a replay takes. A text can name a library to load or a file to write, so
+ * without --trust only numbers, switches and choices are taken, for plugins that this machine loads anyway.
+ */
+#include "tools/commands/replay.h"
+
+#include <stdlib.h>
+
+static const char plugin_prefix[] = "plugin.";
+
+static void append_text(json_t *list, char *text)
+{
+    json_array_append_new(list, text_value(text));
+    free(text);
+}
+
+static const json_t *find_setting(const bundle *saved, const char *section, const char *key)
+{
+    const json_t *each;
+    FOR_EACH (each, saved->record, "settings")
+        if (strcasecmp(text_at(each, "section"), section) == 0 && strcmp(text_at(each, "key"), key) == 0)
+            return each;
+    return NULL;
+}
+
+static void silence_dump(json_t *overrides, const char *name)
+{
+    append_text(overrides, must_format("plugin.%s.directory=", name));
+    append_text(overrides, must_format("plugin.%s.syslog=false", name));
+}
+
+void replay_choose_backends(const bundle *saved, json_t *overrides)
+{
+    static const char *const keys[] = {"backends", "fallback", "threads", "exact"};
+    char *model_section = must_format("model.%s", text_at(saved->model, "name"));
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        const json_t *setting = find_setting(saved, model_section, keys[i]);
+        setting = setting ? setting : find_setting(saved, "runtime", keys[i]);
+        if (setting)
+            append_text(overrides, must_format("runtime.%s=%s", keys[i], text_at(setting, "value")));
+    }
+    free(model_section);
+    silence_dump(overrides, "dump");
+}
+
+static const tenon_plugin_info *local_plugin(const tenon_runtime *runtime, const char *name)
+{
+    const tenon_plugin_info *each;
+    for (uint32_t i = 0; (each = tenon_runtime_plugin(runtime, i)); i++)
+        if (strcmp(each->name, name) == 0)
+            break;
+    return each;
+}
+
+static const tenon_setting_info *local_setting(const tenon_runtime *runtime, const json_t *setting)
+{
+    const tenon_setting_info *each;
+    for (uint32_t i = 0; (each = tenon_runtime_setting(runtime, i)); i++)
+        if (strcmp(each->section, text_at(setting, "section")) == 0 &&
+            strcmp(each->key, text_at(setting, "key")) == 0)
+            break;
+    return each;
+}
+
+static bool is_dump(const tenon_plugin_info *plugin)
+{
+    return plugin && plugin->plugin && strcmp(plugin->plugin->name, "dump") == 0;
+}
+
+static bool is_harmless(const tenon_plugin_info *plugin, const char *key)
+{
+    static const char *const core_keys[] = {"isolation", "timeout", "memory_limit", "allocator"};
+    for (size_t i = 0; i < COUNT_OF(core_keys); i++)
+        if (strcmp(key, core_keys[i]) == 0)
+            return true;
+    for (uint32_t i = 0; i < plugin->option_count; i++) {
+        const tenon_option *option = plugin->options[i];
+        if (strcmp(option->name, key) != 0)
+            continue;
+        switch (option->type) {
+        case TENON_OPTION_BOOL:
+        case TENON_OPTION_INT:
+        case TENON_OPTION_CHOICE:
+        case TENON_OPTION_BYTES:
+        case TENON_OPTION_DURATION: return true;
+        case TENON_OPTION_LIST: return option->choices;
+        default: return false;
+        }
+    }
+    return false;
+}
+
+/* The key as written was relative to a file that is not at hand. */
+static const char *library_of(const bundle *saved, const char *name)
+{
+    const json_t *each;
+    FOR_EACH (each, saved->record, "plugins")
+        if (strcmp(text_at(each, "name"), name) == 0)
+            return text_at(each, "library");
+    return "";
+}
+
+static void choose_option(const bundle *saved, const job *local, const json_t *setting, json_t *overrides,
+                          json_t *differences)
+{
+    const char *name = text_at(setting, "section") + strlen(plugin_prefix);
+    const char *key = text_at(setting, "key"), *value = text_at(setting, "value");
+    const tenon_plugin_info *plugin = local_plugin(local->runtime, name);
+    const tenon_setting_info *here = local_setting(local->runtime, setting);
+    /* A default belongs to its release. */
+    bool both_default =
+        strcmp(text_at(setting, "origin"), "default") == 0 && (!here || strcmp(here->origin, "default") == 0);
+    if (strcmp(name, "dump") == 0 || is_dump(plugin) || both_default ||
+        (here && strcmp(here->value, value) == 0))
+        return;
+    if (*value && strcmp(key, "library") == 0)
+        value = library_of(saved, name);
+    if (local->given->trust || (plugin && is_harmless(plugin, key)))
+        append_text(overrides, must_format("plugin.%s.%s=%s", name, key, value));
+    else
+        append_text(differences,
+                    must_format("%s.%s=%s is not taken from the bundle; give it with --set, or use --trust",
+                                name, key, value));
+}
+
+void replay_choose_options(const bundle *saved, const job *local, json_t *overrides, json_t *differences)
+{
+    const json_t *setting;
+    FOR_EACH (setting, saved->record, "settings")
+        if (strncmp(text_at(setting, "section"), plugin_prefix, strlen(plugin_prefix)) == 0)
+            choose_option(saved, local, setting, overrides, differences);
+    const tenon_plugin_info *plugin;
+    for (uint32_t i = 0; (plugin = tenon_runtime_plugin(local->runtime, i)); i++)
+        if (is_dump(plugin))
+            silence_dump(overrides, plugin->name);
+}
+
+static void compare_version(json_t *differences, const char *name, const char *then, const char *now)
+{
+    if (strcmp(then, now) != 0)
+        append_text(differences, must_format("%s was %s, and is %s here", name, then, now));
+}
+
+void replay_compare_versions(const bundle *saved, const tenon_runtime *runtime, json_t *differences)
+{
+    static const char absent[] = "not loaded";
+    compare_version(differences, "Tenon", text_at(saved->record, "tenon"), tenon_version());
+    const json_t *then;
+    FOR_EACH (then, saved->record, "plugins") {
+        const tenon_plugin_info *now = local_plugin(runtime, text_at(then, "name"));
+        /* While plugins load, a bundle has no versions for the later ones. */
+        if (json_object_get(then, "version"))
+            compare_version(differences, text_at(then, "name"), text_at(then, "version"),
+                            now && now->plugin ? now->plugin->version : absent);
+    }
+}

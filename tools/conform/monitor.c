@@ -1,0 +1,236 @@
+#include "tools/conform/monitor.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "tools/conform/child.h"
+#include "tools/conform/guarded.h"
+#include "tools/conform/proxy_tables.h"
+
+enum { HEAP_GUARD = 32, FREED_BYTE = 0xdd };
+
+/* From alloc() or alloc_temporary(). */
+typedef struct allocation {
+    struct allocation *next;
+    const proxy *owner;
+    const proxy_call *ends_with; /* NULL unless it is temporary */
+    const char *entry;
+    char *data;
+    size_t bytes;
+} allocation;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static allocation *allocations;
+
+static watch *watch_of(const proxy_call *call)
+{
+    return (watch *)call->proxy;
+}
+
+static void forbid_while_executing(tenon_call *call, const char *function)
+{
+    if (strcmp(proxy_call_of(call)->entry, "backend.execute") == 0)
+        finding("`backend.execute` called %s(), but a run allocates nothing. Declare the memory with "
+                "need_scratch() "
+                "in `compile` and take it with scratch(), or use session_memory() in `prepare`",
+                function);
+}
+
+static void *allocate(tenon_call *call, size_t count, size_t each, bool is_temporary)
+{
+    proxy_call *c = proxy_call_of(call);
+    forbid_while_executing(call, is_temporary ? "alloc_temporary" : "alloc");
+    size_t bytes = each && count > SIZE_MAX / 2 / each ? SIZE_MAX / 2 : count * each;
+    char *start =
+        (is_temporary ? proxy_host.alloc_temporary : proxy_host.alloc)(call, 1, bytes + 2 * HEAP_GUARD);
+    if (!start)
+        return NULL;
+    memset(start, GUARD_BYTE, HEAP_GUARD);
+    memset(start + HEAP_GUARD + bytes, GUARD_BYTE, HEAP_GUARD);
+    allocation *made = must_allocate(1, sizeof *made);
+    pthread_mutex_lock(&lock);
+    *made = (allocation){allocations, c->proxy, is_temporary ? c : NULL, c->entry, start + HEAP_GUARD, bytes};
+    allocations = made;
+    pthread_mutex_unlock(&lock);
+    c->observer_state = is_temporary ? made : c->observer_state;
+    return start + HEAP_GUARD;
+}
+
+/* Takes the newest allocation out of the list that has the one of these three that is not NULL. */
+static allocation *take(const void *data, const proxy_call *ends_with, const proxy *owner)
+{
+    pthread_mutex_lock(&lock);
+    allocation **link = &allocations, *found;
+    while ((found = *link) && found->data != data && found->owner != owner &&
+           (!ends_with || found->ends_with != ends_with))
+        link = &found->next;
+    if (found)
+        *link = found->next;
+    pthread_mutex_unlock(&lock);
+    return found;
+}
+
+static void retire(allocation *freed)
+{
+    char what[96];
+    WRITE(what, "heap memory that `%s` allocated", freed->entry);
+    guards_are_intact(freed->data - HEAP_GUARD, freed->data, freed->bytes,
+                      freed->data + freed->bytes + HEAP_GUARD, what);
+    memset(freed->data, FREED_BYTE, freed->bytes);
+    free(freed);
+}
+
+static void *watched_alloc(tenon_call *call, size_t count, size_t bytes)
+{
+    return allocate(call, count, bytes, false);
+}
+
+static void *watched_alloc_temporary(tenon_call *call, size_t count, size_t bytes)
+{
+    return allocate(call, count, bytes, true);
+}
+
+static void watched_free(tenon_call *call, void *memory)
+{
+    proxy_call *c = proxy_call_of(call);
+    allocation *freed = memory ? take(memory, NULL, NULL) : NULL;
+    if (memory && !freed)
+        finding("`%s` freed memory twice, or memory that is not from the host's alloc()", c->entry);
+    if (!freed)
+        return;
+    if (freed->owner != c->proxy)
+        finding(
+            "`%s` freed memory that belongs to another runtime. Keep what `open` makes in its *state and in "
+            "`self`, not in a global",
+            c->entry);
+    retire(freed);
+    proxy_host.free(call, (char *)memory - HEAP_GUARD);
+}
+
+static tenon_status watched_allocate_block(tenon_call *call, const char *allocator, size_t bytes,
+                                           const tenon_block **block)
+{
+    forbid_while_executing(call, "allocate_block");
+    return proxy_host.allocate_block(call, allocator, bytes, block);
+}
+
+static tenon_status watched_fall_back(tenon_call *call, const char *reason)
+{
+    if (!strstr(shared->plugin.devices, "stand-in: "))
+        APPEND(shared->plugin.devices, "stand-in: %s\n", reason);
+    return proxy_host.fall_back(call, reason);
+}
+
+bool is_plausible_size(const char *type, uint32_t size, size_t least, size_t today)
+{
+    bool is_plausible = size >= least && size <= 16 * today && size % sizeof(uint32_t) == 0;
+    if (!is_plausible)
+        finding("its %s has size %u. Set `size` to sizeof(%s), which is %zu here", type, size, type, today);
+    return is_plausible;
+}
+
+static void remember(watch *w, unsigned offer, const void *descriptor)
+{
+    const tenon_allocator *allocator = descriptor;
+    shared->plugin.offers |= offer;
+    if (offer == OFFERS_backend)
+        shared->plugin.custom_only = ((const tenon_backend *)descriptor)->flags & TENON_BACKEND_CUSTOM_ONLY;
+    if (offer == OFFERS_allocator && w->allocator_count < WATCH_MOST_ALLOCATORS)
+        w->allocators[w->allocator_count++] =
+            (tenon_allocator){.name = allocator->name, .flags = allocator->flags};
+}
+
+#define WATCH_REGISTER(what, entries, first)                                                                 \
+    static tenon_status watched_register_##what(tenon_call *call, const tenon_##what *given)                 \
+    {                                                                                                        \
+        if (given)                                                                                           \
+            is_plausible_size("tenon_" #what, given->size,                                                   \
+                              offsetof(tenon_##what, first) + sizeof given->first, sizeof *given);           \
+        TENON_TRY(proxy_host.register_##what(call, given));                                                  \
+        remember(watch_of(proxy_call_of(call)), OFFERS_##what, given);                                       \
+        return TENON_OK;                                                                                     \
+    }
+PROXY_DESCRIPTORS(WATCH_REGISTER)
+WATCH_REGISTER(isolator, , load)
+
+/* An allocator or a hook may run within another of the plugin's entries. */
+static _Thread_local struct {
+    const char *entries[16];
+    uint32_t depth;
+} running;
+
+static void show_running(void)
+{
+    uint32_t top = (running.depth - 1) % COUNT_OF(running.entries);
+    WRITE(shared->check.entry, "%s", running.depth ? running.entries[top] : "");
+    shared->check.beats++;
+}
+
+static void injecting(proxy_call *call, const char *name)
+{
+    const proxy_faults *faults = call->proxy->faults;
+    if (faults->injected == 1)
+        WRITE(shared->check.injection, "%s() failed in `%s` (host call %u%s)", name, call->entry,
+              faults->fail_at, faults->persistent ? ", and all after it" : "");
+}
+
+static void entering(proxy_call *call)
+{
+    running.entries[running.depth++ % COUNT_OF(running.entries)] = call->entry;
+    show_running();
+    watch_of(call)->heard += strcmp(call->entry, "hook.hear") == 0;
+}
+
+static void leaving(proxy_call *call, tenon_status status)
+{
+    watch *w = watch_of(call);
+    for (allocation *left; call->observer_state && (left = take(NULL, call, NULL));)
+        retire(left);
+    if (status != TENON_OK)
+        w->last_failed = call->entry;
+    else if (call->met_injection && !call->stuck)
+        w->ignored_failure = true;
+    if (strcmp(call->entry, "open") == 0)
+        w->opened = status == TENON_OK;
+    if (status == TENON_ERROR_UNSUPPORTED && !call->gave_cause &&
+        strcmp(call->entry, "backend.supports") == 0)
+        finding("`backend.supports` declined a node without a reason, which users need. Return "
+                "tenon_decline(call, "
+                "\"why\")");
+    running.depth--;
+    show_running();
+}
+
+void watch_start(watch *w, tenon_plugin_entry_fn *entry)
+{
+    proxy_start(&w->proxy, entry, &w->faults);
+    tenon_host *host = &w->proxy.host;
+    host->alloc = watched_alloc;
+    host->alloc_temporary = watched_alloc_temporary;
+    host->free = watched_free;
+    host->allocate_block = watched_allocate_block;
+    host->fall_back = watched_fall_back;
+#define INSTALL(what, entries, first) host->register_##what = watched_register_##what;
+    PROXY_DESCRIPTORS(INSTALL)
+    host->register_isolator = watched_register_isolator;
+    w->proxy.injecting = injecting;
+    w->proxy.entering = entering;
+    w->proxy.leaving = leaving;
+}
+
+bool watch_stop(watch *w)
+{
+    const char *entry = NULL;
+    size_t bytes = 0;
+    for (allocation *left; (left = take(NULL, NULL, &w->proxy)); free(left)) {
+        entry = left->entry;
+        bytes = left->bytes;
+    }
+    proxy_stop(&w->proxy);
+    if (entry && w->opened)
+        finding("it leaks: %zu bytes that `%s` allocated were never freed. Give them to the host's free(), "
+                "also when "
+                "the call fails",
+                bytes, entry);
+    return entry && w->opened;
+}

@@ -1,0 +1,437 @@
+#include "tools/conform/run_case.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "tools/cli/describe.h"
+#include "tools/commands/compare.h"
+#include "tools/conform/generator.h"
+#include "tools/conform/guarded.h"
+
+enum { RUNS = 2, CONCURRENT_RUNS = 40, FREE_DIMENSION = 32 };
+
+/* A specimen in one runtime. */
+typedef struct loaded {
+    tenon_model *model;
+    tenon_session *session;
+    tenon_shape *shapes;
+    const void *inputs[DRAFT_MOST_INPUTS]; /* of a generated one */
+} loaded;
+
+typedef struct attempt {
+    trial *trial;
+    specimen specimen;
+    unsigned manner;
+    loaded reference; /* has no session if only the plugin can run the specimen */
+    loaded subject;
+    const tenon_graph *graph; /* the subject's */
+    bool must_fail;           /* its run does on the reference kernels */
+    void **expected;
+    fence **buffers[RUNS]; /* the inputs', then the outputs' */
+} attempt;
+
+specimen network_specimen(uint32_t index)
+{
+    return (specimen){
+        .op = TENON_OP_CUSTOM, .type = specimen_types[index % 3], .seed = terms.given->seed * 1009 + index};
+}
+
+static void load_draft(tenon_runtime *runtime, specimen chosen, tenon_model_options options, loaded *into)
+{
+    static fence *file;
+    static char *input_room;
+    if (!file) {
+        file = fence_new(sizeof(draft), TENON_ALIGNMENT, 0, "a constant's `data`");
+        input_room = must_allocate(1, DRAFT_BYTES);
+    }
+    fence_seal(file, NULL);
+    draft *source = (draft *)file->data;
+    memcpy(source->magic, DRAFT_MAGIC, sizeof DRAFT_MAGIC);
+    source->wanted = chosen;
+    source->input_room = input_room;
+    options.data = source;
+    options.bytes = sizeof *source;
+    tenon_model_load(runtime, &options, &into->model, NULL);
+    into->shapes = memcpy(must_allocate(1, sizeof source->shapes), source->shapes, sizeof source->shapes);
+    memcpy(into->inputs, source->inputs, sizeof into->inputs);
+    fence_seal(file, "after `compile`, when it is gone. Copy or pack it while compiling");
+}
+
+static void load_sample(tenon_runtime *runtime, tenon_model_options options, loaded *into)
+{
+    if (tenon_model_load(runtime, &options, &into->model, NULL) != TENON_OK)
+        return;
+    const tenon_graph *graph = tenon_model_graph(into->model);
+    into->shapes = must_allocate(graph->input_count, sizeof *into->shapes);
+    for (uint32_t i = 0; i < graph->input_count; i++) {
+        tenon_shape *shape = &into->shapes[i];
+        *shape = graph->inputs[i].tensor->shape;
+        for (int32_t axis = 0; axis < shape->rank; axis++)
+            if (shape->dims[axis] < 0)
+                shape->dims[axis] = axis ? FREE_DIMENSION : 1;
+    }
+}
+
+static bool load(tenon_runtime *runtime, specimen chosen, bool with_passes, loaded *into)
+{
+    tenon_model_options options = {
+        .size = sizeof options, .flags = with_passes ? 0 : TENON_MODEL_NO_PASSES, .path = chosen.path};
+    if (chosen.path)
+        load_sample(runtime, options, into);
+    else
+        load_draft(runtime, chosen, options, into);
+    if (!into->model)
+        return false;
+    /* Another shape comes first and goes first, so that this one relies on the weights that it left. */
+    const tenon_graph *graph = tenon_model_graph(into->model);
+    tenon_session *earlier = NULL;
+    if (!chosen.path && graph->input_count == 1 && !tenon_shape_is_known(&graph->inputs[0].tensor->shape)) {
+        tenon_shape larger = into->shapes[0];
+        larger.dims[0]++;
+        tenon_session_create(into->model, &larger, &earlier, NULL);
+    }
+    tenon_session_create(into->model, into->shapes, &into->session, NULL);
+    tenon_session_release(earlier, NULL);
+    return into->session;
+}
+
+static void unload(loaded *it)
+{
+    tenon_session_release(it->session, NULL);
+    tenon_model_release(it->model, NULL);
+    free(it->shapes);
+}
+
+tenon_session *specimen_session(tenon_runtime *runtime, specimen chosen)
+{
+    loaded it = {0};
+    load(runtime, chosen, false, &it);
+    tenon_session *session = it.session;
+    it.session = NULL;
+    unload(&it);
+    return session;
+}
+
+static void describe_specimen(const attempt *a, const char *context)
+{
+    char text[600] = "", attrs[256];
+    const tenon_graph *graph = a->specimen.path ? NULL : tenon_session_graph(a->reference.session);
+    const tenon_node *node = graph ? graph->first : NULL;
+    if (!graph) {
+        APPEND(text, "%s", a->specimen.path);
+    } else if (a->specimen.op == TENON_OP_CUSTOM) {
+        const tenon_tensor *x = graph->inputs[0].tensor;
+        for (APPEND(text, "%s through", spell_tensor(x->type, &x->shape).text); node; node = node->next)
+            APPEND(text, " %s%s", tenon_op_name(node->op), node->next ? "," : "");
+    } else if (node) {
+        APPEND(text, "%s of", tenon_op_name(node->op));
+        for (const tenon_tensor *const *each = node->inputs; each < node->inputs + node->input_count; each++)
+            APPEND(text, "%s %s%s", each == node->inputs ? "" : ",",
+                   tenon_is_constant(*each) ? "constant " : "",
+                   *each ? spell_tensor((*each)->type, &(*each)->shape).text : "none");
+        tenon_format_attrs(attrs, sizeof attrs, node);
+        APPEND(text, "%s%s", *attrs ? " with " : "", attrs);
+    } else {
+        APPEND(text, "%s of %s constants", tenon_op_name(a->specimen.op), tenon_type_name(a->specimen.type));
+    }
+    doing("%s%s%s", text, *context ? "; " : "", context);
+}
+
+/* Of a sample, plain integers are 0 or 1, since they may be indices. */
+static void write_input(const attempt *a, uint32_t index, void *data)
+{
+    const tenon_tensor *input = a->graph->inputs[index].tensor;
+    if (!a->specimen.path) {
+        memcpy(data, a->subject.inputs[index], input->bytes);
+        return;
+    }
+    uint64_t random = (uint64_t)terms.given->seed << 32 | index;
+    double half = !is_quantised_type(input->type) ? 1 : input->type == TENON_TYPE_INT16 ? 32767 : 127;
+    double middle = input->type == TENON_TYPE_UINT8 ? 128 : 0;
+    bool may_index = input->type == TENON_TYPE_INT32 || input->type == TENON_TYPE_INT64;
+    for (size_t i = 0; i < tenon_elements(input); i++) {
+        double share = random_below(&random, 4097) / 2048.0 - 1;
+        store_element(data, input->type, i, may_index ? share > 0 : middle + half * share);
+    }
+}
+
+static void keep_as_expected(attempt *a, const tenon_session *session)
+{
+    const tenon_graph *graph = tenon_session_graph(session);
+    a->expected = must_allocate((size_t)graph->output_count + 1, sizeof *a->expected);
+    for (uint32_t i = 0; i < graph->output_count; i++) {
+        size_t bytes = graph->outputs[i].tensor->bytes;
+        a->expected[i] = memcpy(must_allocate(1, bytes), tenon_session_output(session, i), bytes);
+    }
+}
+
+static bool has_quantised_tensor(const tenon_graph *graph)
+{
+    for (uint32_t i = 0; i < graph->tensor_count; i++)
+        if (graph->tensors[i] && graph->tensors[i]->quant.count)
+            return true;
+    return false;
+}
+
+static bool is_close(const attempt *a, const tenon_graph *graph, const tenon_tensor *right,
+                     const difference *gap)
+{
+    if (!gap->differing || (gap->step == 0 && gap->worst <= terms.given->tolerance * gap->largest))
+        return true;
+    bool exact = a->trial->options.exact;
+    bool accumulates =
+        (graph->node_count > 1 || a->manner & WITH_PASSES) && !(exact && gap->step > 0 && !a->specimen.path);
+    history before = {.inexact = accumulates, .rounded = accumulates && has_quantised_tensor(graph)};
+    /* A folded result has lost its node. */
+    tenon_node folded = {.op = a->specimen.op, .output_count = 1, .outputs = &right};
+    return is_explained(gap, right->producer ? right->producer : &folded, before, exact);
+}
+
+static bool is_filled_with(const void *data, size_t bytes, int filler)
+{
+    for (size_t i = 0; i < bytes; i++)
+        if (((const unsigned char *)data)[i] != filler)
+            return false;
+    return true;
+}
+
+static bool is_right(const attempt *a, const tenon_session *session, uint32_t index, uint32_t run, int filler)
+{
+    const tenon_graph *graph = a->reference.session ? tenon_session_graph(a->reference.session) : a->graph;
+    tensor_values got = {a->graph->outputs[index].tensor, tenon_session_output(session, index)};
+    tensor_values right = {graph->outputs[index].tensor, a->expected[index]};
+    if (!are_comparable(got.tensor, right.tensor)) {
+        finding("output %u became %s, but must stay %s", index,
+                spell_tensor(got.tensor->type, &got.tensor->shape).text,
+                spell_tensor(right.tensor->type, &right.tensor->shape).text);
+        return false;
+    }
+    difference gap = measure_difference(got, right);
+    if (is_close(a, graph, right.tensor, &gap))
+        return true;
+    size_t width = tenon_type_bytes(got.tensor->type), at = gap.worst_index;
+    const char *hint =
+        width > 1 && is_filled_with((const char *)got.data + at * width, width, filler)
+            ? ". That element was never written"
+        : run >= RUNS
+            ? ". It was right while no other session ran: sessions must share nothing that a run writes"
+        : run > 0 ? ". The first run was right: look for what one run leaves to the next"
+        : a->trial->options.exact && gap.step > 0
+            ? ". With `exact`, match them bit for bit or decline the node"
+        : a->manner & WITH_PASSES ? ". A pass must keep what the model computes"
+                                  : "";
+    finding("wrong result: element %zu of output %u is %.9g, but %s %.9g (%zu of %zu differ)%s", at, index,
+            real_element(got.tensor, got.data, at),
+            a->reference.session ? "the reference kernels give" : "the run before gave",
+            real_element(right.tensor, right.data, at), gap.differing, gap.elements, hint);
+    return false;
+}
+
+static bool inputs_are_unchanged(const attempt *a, tenon_session *session)
+{
+    bool unchanged = true;
+    for (uint32_t i = 0; i < a->graph->input_count && unchanged; i++) {
+        size_t bytes = a->graph->inputs[i].tensor->bytes;
+        void *original = must_allocate(1, bytes);
+        write_input(a, i, original);
+        unchanged = memcmp(original, tenon_session_input(session, i), bytes) == 0;
+        if (!unchanged)
+            finding(
+                "`backend.execute` changed input %u. Inputs are read-only: work in scratch or in an output",
+                i);
+        free(original);
+    }
+    return unchanged;
+}
+
+static uint32_t port_count(const attempt *a)
+{
+    return a->graph->input_count + a->graph->output_count;
+}
+
+/* In the first run guard bytes show what was written. In the second, reading too far crashes. */
+static bool bind_guarded_buffers(attempt *a, uint32_t run)
+{
+    uint32_t inputs = a->graph->input_count;
+    a->buffers[run] = must_allocate((size_t)port_count(a) + 1, sizeof(fence *));
+    for (uint32_t i = 0; i < port_count(a); i++) {
+        uint32_t index = i < inputs ? i : i - inputs;
+        const tenon_tensor *tensor = (i < inputs ? a->graph->inputs : a->graph->outputs)[index].tensor;
+        char what[32];
+        WRITE(what, "%s %u", i < inputs ? "input" : "output", index);
+        fence *made = a->buffers[run][i] =
+            fence_new(tensor->bytes, run ? tenon_type_bytes(tensor->type) : TENON_ALIGNMENT,
+                      run ? 0 : GUARD_BYTES, what);
+        tenon_buffer *buffer;
+        if (tenon_buffer_wrap(a->trial->runtime, made->data, made->bytes, &buffer, NULL) != TENON_OK)
+            return false;
+        tenon_status status = (i < inputs ? tenon_session_bind_input : tenon_session_bind_output)(
+            a->subject.session, index, buffer, NULL);
+        tenon_buffer_release(buffer, NULL);
+        if (status != TENON_OK)
+            return false;
+        if (run)
+            fence_seal(a->buffers[run - 1][i],
+                       "in a buffer that is no longer bound. Follow the newest bindings");
+    }
+    return true;
+}
+
+static result run_and_compare(attempt *a, uint32_t run)
+{
+    tenon_session *session = a->subject.session;
+    int filler = run % 2 ? 0x5a : 0xc3;
+    for (uint32_t i = 0; i < a->graph->output_count; i++)
+        memset((void *)tenon_session_output(session, i), filler, a->graph->outputs[i].tensor->bytes);
+    for (uint32_t i = 0; i < a->graph->input_count; i++)
+        write_input(a, i, tenon_session_input(session, i));
+    tenon_session_reset(session);
+    tenon_session_set_profiling(session, run == 1);
+    tenon_status status = tenon_session_run(session, NULL);
+
+    for (fence **each = run < RUNS ? a->buffers[run] : NULL; each && *each; each++)
+        if (!fence_is_intact(*each))
+            return RESULT_WRONG;
+    if (a->must_fail && status == TENON_OK) {
+        finding("an index was out of range, but the run succeeded. Fail it with TENON_ERROR_DATA");
+        return RESULT_WRONG;
+    }
+    if (a->must_fail && status == TENON_ERROR_DATA) {
+        trial_clear(a->trial);
+        return RESULT_PASSED;
+    }
+    if (status != TENON_OK)
+        return RESULT_FAILED;
+    shared->plugin.has_worked = true;
+    if (!inputs_are_unchanged(a, session))
+        return RESULT_WRONG;
+    if (!a->expected)
+        keep_as_expected(a, session);
+    for (uint32_t i = 0; i < a->graph->output_count; i++)
+        if (!is_right(a, session, i, run, filler))
+            return RESULT_WRONG;
+    return RESULT_PASSED;
+}
+
+typedef struct neighbour {
+    const loaded *subject;
+    atomic_bool is_running;
+    atomic_bool may_stop;
+} neighbour;
+
+/* Its inputs are zeros, so whatever it writes differs from what the other session needs. */
+static void *run_alongside(void *argument)
+{
+    neighbour *self = argument;
+    tenon_session *session;
+    tenon_session_create(self->subject->model, self->subject->shapes, &session, NULL);
+    self->is_running = true;
+    while (session && !self->may_stop && tenon_session_run(session, NULL) == TENON_OK)
+        sched_yield();
+    tenon_session_release(session, NULL);
+    return NULL;
+}
+
+static result run_beside_another(attempt *a)
+{
+    neighbour other = {.subject = &a->subject};
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, run_alongside, &other) != 0)
+        return RESULT_UNUSED;
+    result outcome = RESULT_PASSED;
+    for (uint32_t run = 0; run < CONCURRENT_RUNS && outcome == RESULT_PASSED; run += other.is_running)
+        outcome = run_and_compare(a, RUNS + run);
+    other.may_stop = true;
+    pthread_join(thread, NULL);
+    return outcome;
+}
+
+static bool involves_plugin(const attempt *a)
+{
+    const char *name = shared->plugin.name;
+    const tenon_partition_info *part;
+    const tenon_note_info *note;
+    if (a->specimen.folded)
+        return a->graph->node_count == 0;
+    for (uint32_t i = 0; (part = tenon_session_partition(a->subject.session, i)); i++)
+        if (strcmp(part->backend, name) == 0)
+            return true;
+    for (uint32_t i = 0; (note = tenon_session_note(a->subject.session, i)); i++)
+        if (note->phase == TENON_PHASE_PASS && strncmp(note->source, name, strlen(name)) == 0)
+            return true;
+    return false;
+}
+
+static void check_claims(const attempt *a)
+{
+    const tenon_backend *backend = a->trial->info->backend;
+    const tenon_node_info *each;
+    for (uint32_t i = 0; backend && backend->knows && (each = tenon_session_node(a->subject.session, i)); i++)
+        if (!*each->declined && !backend->knows(backend->self, each->node->op))
+            finding("`backend.supports` takes %s, but `backend.knows` denies it",
+                    tenon_op_name(each->node->op));
+}
+
+static result perform(attempt *a, const char *context)
+{
+    trial *t = a->trial;
+    if (!load(reference_runtime(), a->specimen, false, &a->reference) && !a->specimen.path)
+        return RESULT_UNUSED;
+    describe_specimen(a, context);
+    if (!load(t->runtime, a->specimen, a->manner & WITH_PASSES, &a->subject) || t->error.status != TENON_OK)
+        return RESULT_FAILED;
+    a->graph = tenon_session_graph(a->subject.session);
+    if (!involves_plugin(a) && !(a->manner & WITH_ANY_PLACEMENT))
+        return RESULT_UNUSED;
+    check_claims(a);
+    if (a->reference.session) {
+        if (tenon_session_graph(a->reference.session)->input_count != a->graph->input_count ||
+            tenon_session_graph(a->reference.session)->output_count != a->graph->output_count) {
+            finding("a pass added an input or an output to the model. Those are the application's");
+            return RESULT_WRONG;
+        }
+        for (uint32_t i = 0; i < a->graph->input_count; i++)
+            write_input(a, i, tenon_session_input(a->reference.session, i));
+        a->must_fail = tenon_session_run(a->reference.session, NULL) != TENON_OK;
+        keep_as_expected(a, a->reference.session);
+    }
+    result outcome = RESULT_PASSED;
+    for (uint32_t run = 0; run < RUNS && outcome == RESULT_PASSED; run++)
+        outcome = a->manner & WITH_GUARDS && !bind_guarded_buffers(a, run) ? RESULT_FAILED
+                                                                           : run_and_compare(a, run);
+    return outcome == RESULT_PASSED && a->manner & WITH_THREADS && !a->must_fail ? run_beside_another(a)
+                                                                                 : outcome;
+}
+
+result exercise(trial *t, specimen chosen, unsigned manner, const char *context)
+{
+    attempt a = {.trial = t, .specimen = chosen, .manner = manner};
+    uint32_t found = shared->check.finding_count;
+    trial_clear(t);
+    result outcome = perform(&a, context);
+    unload(&a.subject);
+    unload(&a.reference);
+    for (void **each = a.expected; each && *each; each++)
+        free(*each);
+    free(a.expected);
+    for (uint32_t run = 0; run < RUNS; free(a.buffers[run++]))
+        for (fence **each = a.buffers[run]; each && *each; each++)
+            fence_free(*each);
+    if (outcome == RESULT_WRONG || shared->check.finding_count > found)
+        return RESULT_WRONG;
+    return t->error.status != TENON_OK ? RESULT_FAILED : outcome;
+}
+
+result exercise_and_blame(trial *t, specimen chosen, unsigned manner)
+{
+    result outcome = exercise(t, chosen, manner, "");
+    if (outcome != RESULT_FAILED)
+        return outcome;
+    bool broke_promise = t->error.status == TENON_ERROR_UNSUPPORTED && t->watch.last_failed &&
+                         strcmp(t->watch.last_failed, "backend.compile") == 0;
+    char what[128];
+    WRITE(what, "a valid model failed in the %s phase", tenon_phase_name(t->error.phase));
+    trial_blame(t, broke_promise ? "`backend.compile` refused what `backend.supports` took. Decline it there"
+                                 : what);
+    return RESULT_WRONG;
+}
