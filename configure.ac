@@ -25,12 +25,6 @@ AC_SEARCH_LIBS([dlopen], [dl])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
-dnl Where the usual -O2 is in force, the parts of libtenon that only load are compiled for size.
-for flag in $CFLAGS; do
-    AS_CASE([$flag], [-O2], [FOR_SIZE=-Os], [-O*], [FOR_SIZE=])
-done
-AC_SUBST([FOR_SIZE])
-
 PKG_CHECK_MODULES([CONFIG_READERS], [inih libcyaml yaml-0.1])
 PKG_CHECK_MODULES([TOOL], [jansson nettle stb])
 PKG_CHECK_MODULES([EXIF], [libexif], [have_exif=yes EXIF_CFLAGS="$EXIF_CFLAGS -DHAVE_LIBEXIF"], [have_exif=no])

@@ -1,29 +1,38 @@
+# The two lowest layers, which the isolation helper links too.
+noinst_LTLIBRARIES += core/libhost.la
+core_libhost_la_SOURCES = \
+	core/base/arena.c core/base/arena.h core/base/call.c core/base/call.h core/base/list.h core/base/notes.c \
+	core/base/notes.h core/base/text.c core/base/text.h core/host/allocator.c core/host/allocator.h \
+	core/host/frame.c core/host/frame.h core/host/hooks.c core/host/hooks.h core/host/ledger.c \
+	core/host/ledger.h core/host/planner.c core/host/planner.h core/host/plugin.c core/host/plugin.h \
+	core/host/session_blocks.c core/host/session_blocks.h core/host/table.h core/host/weights.c \
+	core/host/weights.h
+
 lib_LTLIBRARIES += libtenon.la
 libtenon_la_SOURCES = $(config_sources) \
-	core/allocator.c core/allocator.h core/binding.c core/buffer.c core/buffer.h core/call.c \
-	core/call.h core/compile.c core/configure.c core/constant.c core/edit.c core/edit.h core/effort.c core/extents.c core/fold.c core/fork.c core/fork.h core/trial.c \
-	core/graph.c core/graph.h core/hooks.c core/hooks.h core/host.c core/impostor.c core/infer.c core/layout.c core/ledger.c \
-	core/list.h core/loader.c core/model.c core/model.h core/notes.c core/notes.h core/partition.c \
-	core/passes.c core/plan.c core/plan.h core/planner.c core/pool.c core/pool.h core/recovery.c core/rules.c \
-	core/rules.h core/rules_layers.c core/rules_moves.c core/rules_types.c core/run.c core/runtime.c \
-	core/runtime.h core/session.c core/session.h core/signature.c core/signature.h core/source.c \
-	core/snapshot.c core/snapshot.h core/names.c core/text.c core/text.h core/validate.c core/weights.c
+	core/compile/layout.c core/compile/model.c core/compile/model.h core/compile/partition.c \
+	core/compile/placement.c core/compile/plan.c core/compile/plan.h core/compile/plan_cache.c \
+	core/compile/trial.c core/exec/binding.c core/exec/host_table.c core/exec/recovery.c core/exec/run.c \
+	core/exec/session.c core/exec/session.h core/graph/constant.c core/graph/constant.h core/graph/edit.c \
+	core/graph/edit.h core/graph/graph.c core/graph/graph.h core/graph/names.c core/graph/schema.c \
+	core/graph/schema.h core/graph/validate.c core/graph/validate.h core/model/custom.c core/model/editor.c \
+	core/model/editor.h core/model/extents.c core/model/fold.c core/model/fold.h core/model/infer.c \
+	core/model/infer.h core/model/network.c core/model/network.h core/model/passes.c core/model/snapshot.c \
+	core/model/snapshot.h core/model/sniff.c core/model/source.c core/model/source.h core/runtime/buffer.c \
+	core/runtime/buffer.h core/runtime/configure.c core/runtime/fork.c core/runtime/loader.c \
+	core/runtime/runtime.c core/runtime/runtime.h core/shape/layers.c core/shape/moves.c core/shape/rule.h \
+	core/shape/rules.c core/shape/rules.h core/shape/types.c
 libtenon_la_CPPFLAGS = $(AM_CPPFLAGS) $(CONFIG_READERS_CFLAGS) \
 	-DDEFAULTS_FILE='"$(pkgdatadir)/default.ini"' -DSYSTEM_DIRECTORY='"$(sysconfdir)/tenon"' \
 	-DPLUGIN_DIRECTORY='"$(plugindir)"'
 libtenon_la_LDFLAGS = -version-info $(LIBTENON_VERSION) -Wl,--version-script=$(srcdir)/core/libtenon.map \
 	-Wl,-z,now
-libtenon_la_LIBADD = $(CONFIG_READERS_LIBS) -lm
+libtenon_la_LIBADD = core/libhost.la $(CONFIG_READERS_LIBS) -lm
 EXTRA_libtenon_la_DEPENDENCIES = core/libtenon.map
 EXTRA_DIST += core/libtenon.map
 
 # These hold the paths above, which change when the tree is configured for another prefix.
-objects_with_paths = core/libtenon_la-configure.lo core/libtenon_la-loader.lo
+objects_with_paths = core/runtime/libtenon_la-configure.lo core/runtime/libtenon_la-loader.lo
 $(objects_with_paths): Makefile
-
-# What a run passes through, and the planner's search, keep the user's flags.
-objects_for_speed = $(patsubst %,core/libtenon_la-%.lo,run call binding ledger planner)
-objects_for_size = $(filter-out $(objects_for_speed),$(libtenon_la_OBJECTS))
-$(objects_for_size): CFLAGS += $(FOR_SIZE)
 
 pkgconfig_DATA = core/tenon.pc abi/tenon-plugin.pc

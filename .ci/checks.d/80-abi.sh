@@ -35,6 +35,13 @@ members() {
 missing <(members "$released/include") <(members abi)
 missing "$released/names.txt" <(tests/abi/names.sh "$TENON")
 
+# A member that is appended to a struct that crosses to the helper must stop `isolate` from compiling.
+for struct in tensor node graph setup value option plugin backend partition bindings; do
+    rm -rf "$WORK/abi" && cp -r abi "$WORK/abi"
+    sed -i -E "/^(typedef )?struct tenon_$struct \{/,/^\}/s/^\}/void *appended; }/" "$WORK"/abi/tenon/{graph,plugin}.h
+    { cc -fsyntax-only -I"$WORK/abi" plugins/isolate/abi_check.c 2>&1 || true; } | grep -q "tenon_$struct has a member"
+done
+
 old=(cc -std=c99 -Wall -Wextra -Werror -I"$released/include")
 linked=(-L"$PREFIX/lib" "-Wl,-rpath,$PREFIX/lib" -ltenon)
 "${old[@]}" -shared -fPIC -o "$WORK/example.so" doc/examples/backend/example.c -lm

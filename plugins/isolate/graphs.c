@@ -66,7 +66,7 @@ static void drop_copy(remote *r, tenon_call *call, graph_copy *copy)
     call->host->free(call, copy);
 }
 
-/* Neither step is needed for a right result, so a kernel that refuses one is not told off. */
+/* Both only save memory or guard against a faulty helper, so their errors are ignored. */
 static void trim_and_seal(const graph_copy *copy)
 {
     for (uint32_t i = 0; i < copy->graph->tensor_count; i++)

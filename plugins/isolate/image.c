@@ -1,4 +1,6 @@
-/* Each image is written twice: first to nowhere, which measures it. */
+/* An image is a file that holds a copy of ABI structs, with offsets in place of pointers and a list of where
+ * those are. The helper maps it and adds its address to each. Every image is written twice: a dry run
+ * measures it. */
 #include "image.h"
 
 #include <sys/mman.h>
@@ -6,7 +8,6 @@
 #include "shared.h"
 
 typedef struct writer {
-    tenon_call *call;
     char *base; /* NULL while measuring */
     size_t end;
     size_t values_end; /* tensors' values lie together after the rest, so that their pages can be dropped */
@@ -60,7 +61,7 @@ static void point(writer *w, size_t field, size_t target)
 
 static tenon_status write_image(tenon_call *call, root_writer *write_root, const void *subject, int *fd)
 {
-    writer measured = {.call = call, .end = sizeof(image_header)};
+    writer measured = {.end = sizeof(image_header)};
     write_root(&measured, subject);
     size_t relocations = reserve(&measured, measured.header.relocation_count * sizeof(size_t));
     size_t values = reserve_at(&measured, &measured.end, measured.values_end, TENON_ALIGNMENT);
@@ -70,8 +71,7 @@ static tenon_status write_image(tenon_call *call, root_writer *write_root, const
 
     tenon_block file = {.bytes = measured.end};
     TENON_TRY(shared_create_file(call, &file));
-    writer w = {.call = call,
-                .base = file.data,
+    writer w = {.base = file.data,
                 .end = sizeof(image_header),
                 .values_end = values,
                 .header.relocations = relocations};
@@ -84,23 +84,18 @@ static tenon_status write_image(tenon_call *call, root_writer *write_root, const
 
 /* Settings */
 
-static size_t write_order(writer *w, const void *subject)
+static size_t write_isolation(writer *w, const void *subject)
 {
     const tenon_isolation *isolation = subject;
-    const tenon_host *host = w->call->host;
-    size_t at = put(w, &(load_order){.memory_limit = isolation->memory_limit}, sizeof(load_order));
-    point(w, AT(load_order, at, library), put_text(w, isolation->library));
-    point(w, AT(load_order, at, allocator), put_text(w, isolation->allocator));
-    for (size_t i = 0; i < NAMED_STATUSES; i++)
-        point(w, AT(load_order, at, status_names) + i * sizeof(char *), put_text(w, host->status_name(i)));
-    for (size_t i = 0; i < NAMED_PHASES; i++)
-        point(w, AT(load_order, at, phase_names) + i * sizeof(char *), put_text(w, host->phase_name(i)));
+    size_t at = put(w, isolation, sizeof *isolation);
+    point(w, AT(tenon_isolation, at, library), put_text(w, isolation->library));
+    point(w, AT(tenon_isolation, at, allocator), put_text(w, isolation->allocator));
     return at;
 }
 
-tenon_status image_of_order(tenon_call *call, const tenon_isolation *isolation, int *fd)
+tenon_status image_of_isolation(tenon_call *call, const tenon_isolation *isolation, int *fd)
 {
-    return write_image(call, write_order, isolation, fd);
+    return write_image(call, write_isolation, isolation, fd);
 }
 
 static size_t put_values(writer *w, const tenon_value *const *values, uint32_t count)
@@ -150,7 +145,7 @@ static size_t tensor_at(const writer *w, const tenon_tensor *tensor)
 
 static size_t node_at(const writer *w, const tenon_node *node)
 {
-    return node && w->nodes ? w->nodes + node->id * sizeof(image_node) : 0;
+    return node && w->nodes ? w->nodes + node->id * sizeof(tenon_node) : 0;
 }
 
 /* Returns where its value lies. */
@@ -208,10 +203,7 @@ static size_t put_attrs(writer *w, const tenon_node *node)
 
 static size_t fill_node(writer *w, size_t at, const tenon_node *node)
 {
-    char attrs_text[512];
-    w->call->host->format_attrs(attrs_text, sizeof attrs_text, node);
     fill(w, at, node, sizeof *node);
-    point(w, AT(image_node, at, attrs_text), put_text(w, attrs_text));
     point(w, AT(tenon_node, at, name), put_text(w, node->name));
     point(w, AT(tenon_node, at, source_op), put_text(w, node->source_op));
     point(w, AT(tenon_node, at, inputs), put_operands(w, node->inputs, node->input_count));
@@ -224,7 +216,7 @@ static size_t fill_node(writer *w, size_t at, const tenon_node *node)
 
 static size_t write_node(writer *w, const void *subject)
 {
-    return fill_node(w, reserve(w, sizeof(image_node)), subject);
+    return fill_node(w, reserve(w, sizeof(tenon_node)), subject);
 }
 
 tenon_status image_of_node(tenon_call *call, const tenon_node *node, int *fd)
@@ -268,23 +260,23 @@ static size_t put_metadata(writer *w, const tenon_graph *graph)
     return list;
 }
 
-typedef struct graph_order {
+typedef struct graph_request {
     const tenon_graph *graph;
     size_t *value_offsets;
-} graph_order;
+} graph_request;
 
 static size_t write_graph(writer *w, const void *subject)
 {
-    const graph_order *order = subject;
-    const tenon_graph *graph = order->graph;
+    const graph_request *request = subject;
+    const tenon_graph *graph = request->graph;
     size_t at = put(w, graph, sizeof *graph);
     size_t by_id = reserve(w, graph->tensor_count * sizeof(void *));
     w->tensors = reserve(w, graph->tensor_count * sizeof(tenon_tensor));
-    w->nodes = reserve(w, graph->node_id_count * sizeof(image_node));
+    w->nodes = reserve(w, graph->node_id_count * sizeof(tenon_node));
     for (uint32_t i = 0; i < graph->tensor_count; i++) {
         const tenon_tensor *tensor = graph->tensors[i];
         point(w, by_id + i * sizeof(void *), tensor_at(w, tensor));
-        order->value_offsets[i] = tensor ? fill_tensor(w, tensor_at(w, tensor), tensor) : 0;
+        request->value_offsets[i] = tensor ? fill_tensor(w, tensor_at(w, tensor), tensor) : 0;
     }
     for (const tenon_node *node = graph->first; node; node = node->next)
         fill_node(w, node_at(w, node), node);
@@ -299,8 +291,8 @@ static size_t write_graph(writer *w, const void *subject)
     return at;
 }
 
-// NOLINTNEXTLINE(readability-non-const-parameter): written through the order
+// NOLINTNEXTLINE(readability-non-const-parameter): written through the request
 tenon_status image_of_graph(tenon_call *call, const tenon_graph *graph, size_t *value_offsets, int *fd)
 {
-    return write_image(call, write_graph, &(graph_order){graph, value_offsets}, fd);
+    return write_image(call, write_graph, &(graph_request){graph, value_offsets}, fd);
 }

@@ -4,7 +4,7 @@
 
 #include "protocol.h"
 
-tenon_status image_of_order(tenon_call *call, const tenon_isolation *isolation, int *fd);
+tenon_status image_of_isolation(tenon_call *call, const tenon_isolation *isolation, int *fd);
 tenon_status image_of_setup(tenon_call *call, const tenon_setup *setup, uint32_t value_count, int *fd);
 /* A node with its operands, which have no producers or users there. */
 tenon_status image_of_node(tenon_call *call, const tenon_node *node, int *fd);

@@ -60,7 +60,7 @@ static void count_loss(executable *e, const char *cause)
     snprintf(e->last_loss, sizeof e->last_loss, "%s", cause);
 }
 
-/* Follows a request to a live helper: if that is gone now, the partition is to blame. */
+/* Follows a request about the partition. If the helper died of it, that counts against the partition too. */
 static tenon_status charge_loss(const remote *r, executable *e, tenon_status status)
 {
     if (!r->generation)

@@ -3,6 +3,7 @@ plugin_LTLIBRARIES += plugins/isolate/isolate.la
 default_plugins += isolate
 
 plugins_isolate_isolate_la_SOURCES = \
+	plugins/isolate/abi_check.c \
 	plugins/isolate/backend.c plugins/isolate/exchange.c plugins/isolate/graphs.c plugins/isolate/image.c \
 	plugins/isolate/image.h plugins/isolate/instances.c plugins/isolate/objects.h plugins/isolate/plugin.c \
 	plugins/isolate/process.c plugins/isolate/process.h plugins/isolate/protocol.h plugins/isolate/remote.c \
@@ -15,9 +16,9 @@ helperdir = $(plugindir)
 helper_PROGRAMS = plugins/isolate/tenon-helper
 plugins_isolate_tenon_helper_SOURCES = plugins/isolate/wire.c \
 	plugins/isolate/helper/backend.c plugins/isolate/helper/helper.h plugins/isolate/helper/host.c \
-	plugins/isolate/helper/keeping.c plugins/isolate/helper/life.c plugins/isolate/helper/main.c \
-	plugins/isolate/helper/memory.c plugins/isolate/helper/supervisor.c
+	plugins/isolate/helper/lifecycle.c plugins/isolate/helper/main.c plugins/isolate/helper/supervisor.c
 plugins_isolate_tenon_helper_CPPFLAGS = $(AM_CPPFLAGS)
+plugins_isolate_tenon_helper_LDADD = core/libhost.la
 
 nodist_noinst_DATA += plugins/isolate/.libs/tenon-helper
 plugins/isolate/.libs/tenon-helper: plugins/isolate/tenon-helper$(EXEEXT) plugins/isolate/isolate.la

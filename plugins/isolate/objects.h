@@ -22,7 +22,7 @@ typedef struct executable {
     handle handle;
     /* Its own failures in a row, so that one bad partition retires although the backend runs others well. */
     uint32_t losses;
-    char last_loss[MOST_CAUSE_BYTES];
+    char last_loss[MAX_CAUSE_BYTES];
 } executable;
 
 typedef struct instance {

@@ -64,9 +64,9 @@ static tenon_status unload(void *self, tenon_call *call, void *state)
 {
     (void)self;
     remote *r = state;
-    char fate[MOST_FATE_BYTES];
+    char outcome[MAX_OUTCOME_BYTES];
     if (r->process.id)
-        process_stop(&r->process, 0, fate);
+        process_stop(&r->process, 0, outcome);
     process_reap_stuck(&r->process);
     if (r->process.unreaped_count)
         tenon_report(call, TENON_SEVERITY_ERROR, TENON_ERROR_LEAK, NULL,

@@ -12,13 +12,6 @@
 #include "plugins/common/descriptors.h"
 #include "shared.h"
 
-int64_t monotonic_ns(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * SECOND + time.tv_nsec;
-}
-
 /* It leads a process group, so that the terminal's signals are the application's alone. */
 static int spawn(pid_t *id, const char *program, const char *plugin_name, int socket)
 {
@@ -60,9 +53,9 @@ static bool make_sockets(int ends[2])
 tenon_status process_start(tenon_call *call, process *p, const char *program, const char *plugin_name)
 {
     process_reap_stuck(p);
-    if (p->unreaped_count == MOST_UNREAPED)
+    if (p->unreaped_count == MAX_UNREAPED)
         return tenon_fail(call, TENON_ERROR_DEVICE, NULL,
-                          "%d helper processes are stuck in the kernel already", MOST_UNREAPED);
+                          "%d helper processes are stuck in the kernel already", MAX_UNREAPED);
     int ends[2];
     if (!make_sockets(ends))
         return fail_with_errno(call, "make a socket for the helper process");
@@ -88,11 +81,11 @@ static bool peek(pid_t id, siginfo_t *end)
     return waitid(P_PID, (id_t)id, end, WEXITED | WNOHANG | WNOWAIT) != 0 || end->si_pid != 0;
 }
 
-static bool await_end(pid_t id, int64_t patience_ns, siginfo_t *end)
+static bool await_end(pid_t id, uint64_t wait_ns, siginfo_t *end)
 {
-    int64_t start = monotonic_ns();
+    uint64_t start = monotonic_ns();
     for (long pause_ns = 50000; !peek(id, end); pause_ns += pause_ns < 10 * MILLISECOND ? pause_ns / 2 : 0) {
-        if (monotonic_ns() - start >= patience_ns)
+        if (monotonic_ns() - start >= wait_ns)
             return false;
         nanosleep(&(struct timespec){.tv_nsec = pause_ns}, NULL);
     }
@@ -105,15 +98,15 @@ bool process_has_ended(const process *p)
     return peek(p->id, &end);
 }
 
-static void describe_end(const siginfo_t *end, char fate[MOST_FATE_BYTES])
+static void describe_end(const siginfo_t *end, char outcome[MAX_OUTCOME_BYTES])
 {
     const char *name = sigabbrev_np(end->si_status);
     if (!end->si_pid)
-        snprintf(fate, MOST_FATE_BYTES, "ended (the application took its status)");
+        snprintf(outcome, MAX_OUTCOME_BYTES, "ended (the application took its status)");
     else if (end->si_code == CLD_EXITED)
-        snprintf(fate, MOST_FATE_BYTES, "exited with status %d", end->si_status);
+        snprintf(outcome, MAX_OUTCOME_BYTES, "exited with status %d", end->si_status);
     else
-        snprintf(fate, MOST_FATE_BYTES, "died of signal %d (SIG%s)", end->si_status, name ? name : "RT");
+        snprintf(outcome, MAX_OUTCOME_BYTES, "died of signal %d (SIG%s)", end->si_status, name ? name : "RT");
 }
 
 static void close_socket(process *p)
@@ -124,19 +117,20 @@ static void close_socket(process *p)
 }
 
 /* SIGTERM goes to the supervisor, which kills the backend and all that it started before it ends. */
-bool process_stop(process *p, int64_t patience_ns, char fate[MOST_FATE_BYTES])
+bool process_stop(process *p, uint64_t wait_ns, char outcome[MAX_OUTCOME_BYTES])
 {
     siginfo_t end, forced;
-    bool has_ended = await_end(p->id, patience_ns, &end);
+    bool has_ended = await_end(p->id, wait_ns, &end);
     if (has_ended) {
-        describe_end(&end, fate);
+        describe_end(&end, outcome);
     } else {
         kill(p->id, SIGTERM);
         kill(p->id, SIGCONT);
     }
     bool is_stuck = !has_ended && !await_end(p->id, 2 * SECOND, &forced);
     if (!has_ended)
-        snprintf(fate, MOST_FATE_BYTES, is_stuck ? "was killed, but is stuck in the kernel" : "was killed");
+        snprintf(outcome, MAX_OUTCOME_BYTES,
+                 is_stuck ? "was killed, but is stuck in the kernel" : "was killed");
     if (has_ended && end.si_pid)
         kill(-p->id, SIGKILL); /* the supervisor itself may have been killed */
     if (is_stuck)

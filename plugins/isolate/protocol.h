@@ -9,10 +9,9 @@
 
 enum {
     HELPER_SOCKET = 3,
-    MESSAGE_MAGIC = 0x314e4e54, /* changes with the protocol */
-    MOST_TEXT_BYTES = 2048,
-    MOST_DESCRIPTION_BYTES = 1 << 20,
-    MOST_PLANNED_ITEMS = 1 << 24,
+    MESSAGE_MAGIC = 0x324e4e54, /* changes with the protocol */
+    MAX_TEXT_BYTES = 2048,
+    MAX_DESCRIPTION_BYTES = 1 << 20,
 };
 #define NO_NODE UINT32_MAX
 
@@ -20,7 +19,7 @@ enum {
 typedef enum message_kind {
     /* Requests, each answered by DONE. */
     ASK_GREET,    /* descriptor: a `control` page */
-    ASK_LOAD,     /* image: load_order; gives the description's size and the ABI version */
+    ASK_LOAD,     /* image: tenon_isolation; gives the description's size and the ABI version */
     ASK_DESCRIBE, /* data: texts for name, version, summary, and DESCRIBED_FIELDS for each option */
     ASK_OPEN,     /* image: tenon_setup; data: offer */
     ASK_LIST_DEVICES,
@@ -50,7 +49,6 @@ typedef enum message_kind {
     TELL_NOTE,      /* payload: text */
     TELL_TIME,      /* first, count, nanoseconds */
     TELL_FALL_BACK, /* payload: the reason; answered */
-    TELL_PLAN,      /* payload: tenon_lifetime items; answered with them and their total */
     ANSWER,
 } message_kind;
 
@@ -76,21 +74,6 @@ typedef struct image_header {
     size_t relocations; /* the offset of a list of the pointers' offsets */
     size_t relocation_count;
 } image_header;
-
-typedef struct image_node {
-    tenon_node node;
-    const char *attrs_text;
-} image_node;
-
-enum { NAMED_STATUSES = TENON_ERROR_FALLBACK + 2, NAMED_PHASES = TENON_PHASE_TEARDOWN + 2 };
-
-typedef struct load_order {
-    const char *library;
-    const char *allocator;
-    int64_t memory_limit;
-    const char *status_names[NAMED_STATUSES]; /* the last one is for any other value */
-    const char *phase_names[NAMED_PHASES];
-} load_order;
 
 /* Type, least, most (in decimal), name, default, help, choices. An empty text stands for NULL. */
 enum { DESCRIBED_FIELDS = 7 };

@@ -66,7 +66,7 @@ static tenon_status read_description(remote *r, tenon_call *call)
 
 static tenon_status fetch_description(remote *r, tenon_call *call, uint64_t bytes)
 {
-    if (bytes > MOST_DESCRIPTION_BYTES)
+    if (bytes > MAX_DESCRIPTION_BYTES)
         return bad_description(call);
     bool is_first = !r->description;
     piece text = {(is_first ? call->host->alloc : call->host->alloc_temporary)(call, 1, (size_t)bytes),
@@ -92,7 +92,7 @@ tenon_status remote_load(remote *r, tenon_call *call)
     TENON_TRY(remote_ask(r, call, &(exchange){.kind = ASK_GREET, .fd = &r->control.fd}));
     int image;
     exchange load = {.kind = ASK_LOAD};
-    TENON_TRY(image_of_order(call, &r->isolation, &image));
+    TENON_TRY(image_of_isolation(call, &r->isolation, &image));
     TENON_TRY(remote_ask_with_image(r, call, &load, image));
     if (!r->description)
         r->descriptor.abi_version = (uint32_t)load.values[1];
@@ -118,9 +118,9 @@ static void notice_idle_death(remote *r, tenon_call *call)
 {
     if (!r->generation || !process_has_ended(&r->process))
         return;
-    char fate[MOST_FATE_BYTES], cause[MOST_CAUSE_BYTES];
-    process_stop(&r->process, 0, fate);
-    snprintf(cause, sizeof cause, "the helper process %s between calls", fate);
+    char outcome[MAX_OUTCOME_BYTES], cause[MAX_CAUSE_BYTES];
+    process_stop(&r->process, 0, outcome);
+    snprintf(cause, sizeof cause, "the helper process %s between calls", outcome);
     remote_count_loss(r, cause);
     tenon_report(call, TENON_SEVERITY_ERROR, TENON_ERROR_PLUGIN, NULL, "%s", cause);
 }
@@ -156,10 +156,10 @@ tenon_status remote_close(remote *r, tenon_call *call)
     tenon_status status = remote_ask(r, call, &(exchange){.kind = ASK_CLOSE});
     r->generation = 0;
     /* The library's destructors run now. */
-    char fate[MOST_FATE_BYTES];
-    int64_t started = monotonic_ns();
-    if (!r->process.id || process_stop(&r->process, remote_timeout_ns(r), fate) || status != TENON_OK)
+    char outcome[MAX_OUTCOME_BYTES];
+    uint64_t started = monotonic_ns();
+    if (!r->process.id || process_stop(&r->process, remote_timeout_ns(r), outcome) || status != TENON_OK)
         return status;
     status = monotonic_ns() - started >= remote_timeout_ns(r) ? TENON_ERROR_TIMEOUT : TENON_ERROR_PLUGIN;
-    return tenon_fail(call, status, NULL, "the helper process %s while unloading the library", fate);
+    return tenon_fail(call, status, NULL, "the helper process %s while unloading the library", outcome);
 }

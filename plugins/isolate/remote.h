@@ -7,7 +7,7 @@
 
 #include "process.h"
 
-enum { MOST_CAUSE_BYTES = 384 };
+enum { MAX_CAUSE_BYTES = 384 };
 
 typedef struct isolate_settings {
     const char *helper;
@@ -34,7 +34,7 @@ typedef struct remote {
     uint64_t last_generation;
     uint64_t lost_generation; /* the latest that ended in a loss */
     uint32_t losses;          /* since the last successful run */
-    char last_loss[MOST_CAUSE_BYTES];
+    char last_loss[MAX_CAUSE_BYTES];
     LIST_HEAD(graph_list, graph_copy) open_graphs;
 } remote;
 
@@ -71,7 +71,7 @@ typedef struct exchange {
     uint32_t result_count;
     bool *has_stand_in; /* of the graph that it is about, or NULL: set once the policy has allowed one */
     bool is_repeat;     /* it compiles again after a restart */
-    bool is_aside;      /* its failure is not the call's own, and so goes straight to the hooks */
+    bool is_aside;      /* it is made amid other work, so its failure goes straight to the hooks */
     bool was_cut_off;   /* a result: the helper was killed only because the application cancelled the run */
 } exchange;
 
@@ -82,7 +82,7 @@ typedef struct exchange {
 tenon_status remote_ask(remote *r, tenon_call *call, exchange *x);
 /* Stops the helper, if there is one, and counts a loss for this cause. */
 void remote_count_loss(remote *r, const char *cause);
-int64_t remote_timeout_ns(const remote *r);
+uint64_t remote_timeout_ns(const remote *r);
 
 /* remote.c */
 /* Starts a helper and has it load the library. */

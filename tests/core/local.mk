@@ -1,8 +1,9 @@
 if BUILD_CPU
 check_PROGRAMS += tests/core/core
 tests_core_core_SOURCES = tests/core/toy.c tests/core/toy.h tests/core/heap.c tests/core/heap.h \
-	tests/core/teardown.c tests/core/placement.c tests/core/running.c tests/core/loading.c tests/core/graphs.c \
-	tests/core/scaling.c tests/core/effort.c tests/core/fork.c tests/core/sources.c
+	tests/core/host/teardown.c tests/core/graph/graphs.c tests/core/graph/scaling.c \
+	tests/core/runtime/fork.c tests/core/runtime/loading.c tests/core/model/budget.c tests/core/model/sources.c \
+	tests/core/compile/placement.c tests/core/exec/running.c
 tests_core_core_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_core_core_LDADD = $(TEST_LDADD)
 

@@ -99,7 +99,6 @@ TEST(nonsense_in_each_phase_is_survived)
     static const char *const faults[][2] = {{"babble", "bytes that are not an answer"},
                                             {"overlong", "a text that is too long"},
                                             {"unasked", "a result of the wrong size"},
-                                            {"overplan", "a memory plan of the wrong size"},
                                             {"misstate", "an unknown status"}};
     /* Nothing is read while the library unloads. */
     for (size_t i = 0; i < PHASE_COUNT - 1; i++)

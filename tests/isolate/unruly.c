@@ -10,16 +10,16 @@
 
 #include "plugins/isolate/helper/helper.h"
 
-static uint32_t sequence_of(const tenon_call *call)
+static uint32_t sequence_of(tenon_call *caller)
 {
-    return call ? ((const job *)call)->request.sequence : 2;
+    return caller ? CONTAINER_OF(frame_of(caller)->call, job, call)->request.sequence : 2;
 }
 
 /* Sends a message that looks right at first sight. */
-static void forge(const tenon_call *call, message head)
+static void forge(tenon_call *caller, message head)
 {
     head.magic = MESSAGE_MAGIC;
-    head.sequence = sequence_of(call);
+    head.sequence = sequence_of(caller);
     send(HELPER_SOCKET, &head, sizeof head, MSG_NOSIGNAL);
 }
 
@@ -64,7 +64,7 @@ static void start_daemon(void)
     close(ready[0]);
 }
 
-static tenon_status commit(tenon_call *call, const char *fault)
+static tenon_status commit(tenon_call *caller, const char *fault)
 {
 #define IS(word) (strcmp(fault, word) == 0)
     if (strncmp(fault, "daemon-", strlen("daemon-")) == 0) {
@@ -84,45 +84,43 @@ static tenon_status commit(tenon_call *call, const char *fault)
     if (IS("babble"))
         babble();
     if (IS("overlong"))
-        forge(call, (message){.kind = TELL_NOTE, .payload_bytes = UINT64_MAX});
+        forge(caller, (message){.kind = TELL_NOTE, .payload_bytes = UINT64_MAX});
     if (IS("unasked"))
-        forge(call, (message){.kind = TELL_DATA, .payload_bytes = 1U << 30});
-    if (IS("overplan"))
-        forge(call, (message){.kind = TELL_PLAN, .payload_bytes = sizeof(tenon_lifetime) << 40});
+        forge(caller, (message){.kind = TELL_DATA, .payload_bytes = 1U << 30});
     if (IS("misstate"))
-        forge(call, (message){.kind = TELL_DONE, .status = 12345});
+        forge(caller, (message){.kind = TELL_DONE, .status = 12345});
     if (IS("hangup"))
         close(HELPER_SOCKET);
     while (IS("chatter"))
-        tenon_note(call, "still here");
-    while (IS("dawdle") && call->host->poll(call) == TENON_OK)
+        tenon_note(caller, "still here");
+    while (IS("dawdle") && caller->host->poll(caller) == TENON_OK)
         usleep(1000);
     if (IS("dawdle"))
-        return call->host->poll(call);
+        return caller->host->poll(caller);
     if (IS("leak"))
-        call->host->alloc(call, 1, 100);
-    if (IS("gorge") && !call->host->alloc_temporary(call, 1, 1 << 20))
+        caller->host->alloc(caller, 1, 100);
+    if (IS("gorge") && !caller->host->alloc_temporary(caller, 1, 1 << 20))
         return TENON_ERROR_MEMORY;
     if (IS("refuse"))
-        return tenon_fail(call, TENON_ERROR_DEVICE, NULL, "it will not\033[2J");
+        return tenon_fail(caller, TENON_ERROR_DEVICE, NULL, "it will not\033[2J");
     if (IS("stand-in"))
-        return call->host->fall_back(call, "a simulator stands in");
+        return caller->host->fall_back(caller, "a simulator stands in");
     for (int i = 0; IS("stand-ins") && i < 1000; i++) {
         char reason[32];
         snprintf(reason, sizeof reason, "simulator %d stands in", i);
-        TENON_TRY(call->host->fall_back(call, reason));
+        TENON_TRY(caller->host->fall_back(caller, reason));
     }
     return IS("status") ? (tenon_status)12345 : TENON_OK;
 }
 
-static tenon_status misbehave(tenon_call *call, const char *phase)
+static tenon_status misbehave(tenon_call *caller, const char *phase)
 {
     char wanted[32] = "", fault[32] = "";
     FILE *orders = getenv("UNRULY") ? fopen(getenv("UNRULY"), "re") : NULL;
     bool is_now = orders && fscanf(orders, "%31s %31s", wanted, fault) == 2 && strcmp(wanted, phase) == 0;
     if (orders)
         fclose(orders);
-    return is_now ? commit(call, fault) : TENON_OK;
+    return is_now ? commit(caller, fault) : TENON_OK;
 }
 
 __attribute__((constructor)) static void on_load(void)
@@ -135,33 +133,33 @@ __attribute__((destructor)) static void on_unload(void)
     misbehave(NULL, "unload");
 }
 
-static tenon_status supports(void *self, tenon_call *call, const tenon_graph *graph, const tenon_node *node)
+static tenon_status supports(void *self, tenon_call *caller, const tenon_graph *graph, const tenon_node *node)
 {
     (void)self, (void)graph;
-    TENON_TRY(misbehave(call, "supports"));
+    TENON_TRY(misbehave(caller, "supports"));
     return node->op == TENON_OP_ADD || node->op == TENON_OP_MUL ? TENON_OK
-                                                                : tenon_decline(call, "not add or mul");
+                                                                : tenon_decline(caller, "not add or mul");
 }
 
-static tenon_status compile(void *self, tenon_call *call, const tenon_partition *partition, void **compiled)
+static tenon_status compile(void *self, tenon_call *caller, const tenon_partition *partition, void **compiled)
 {
     (void)self;
     *compiled = (void *)partition;
-    call->host->need_scratch(call, partition->graph->tensor_count * sizeof(float[4]));
-    return misbehave(call, "compile");
+    caller->host->need_scratch(caller, partition->graph->tensor_count * sizeof(float[4]));
+    return misbehave(caller, "compile");
 }
 
-static void end_graph(void *self, tenon_call *call, const tenon_graph *graph)
+static void end_graph(void *self, tenon_call *caller, const tenon_graph *graph)
 {
     (void)self, (void)graph;
-    misbehave(call, "end_graph");
+    misbehave(caller, "end_graph");
 }
 
-static tenon_status prepare(void *self, tenon_call *call, void *compiled, void **prepared)
+static tenon_status prepare(void *self, tenon_call *caller, void *compiled, void **prepared)
 {
     (void)self;
     *prepared = compiled;
-    return misbehave(call, "prepare");
+    return misbehave(caller, "prepare");
 }
 
 static bool multiplies_first(const tenon_partition *part)
@@ -170,15 +168,15 @@ static bool multiplies_first(const tenon_partition *part)
 }
 
 /* Every tensor has four floats. */
-static tenon_status execute(void *self, tenon_call *call, void *prepared, const tenon_bindings *bindings)
+static tenon_status execute(void *self, tenon_call *caller, void *prepared, const tenon_bindings *bindings)
 {
     (void)self;
     const tenon_partition *part = prepared;
     if (multiplies_first(part))
-        TENON_TRY(misbehave(call, "multiply"));
-    TENON_TRY(misbehave(call, "execute"));
+        TENON_TRY(misbehave(caller, "multiply"));
+    TENON_TRY(misbehave(caller, "execute"));
     tenon_span scratch;
-    TENON_TRY(call->host->scratch(call, part->graph->tensor_count * sizeof(float[4]), &scratch));
+    TENON_TRY(caller->host->scratch(caller, part->graph->tensor_count * sizeof(float[4]), &scratch));
     float(*values)[4] = tenon_span_data(&scratch);
     for (uint32_t i = 0; i < part->input_count; i++)
         memcpy(values[part->inputs[i]->id], tenon_span_data(&bindings->inputs[i]), sizeof *values);
@@ -195,20 +193,20 @@ static tenon_status execute(void *self, tenon_call *call, void *prepared, const 
     return TENON_OK;
 }
 
-static tenon_status bind_spans(void *self, tenon_call *call, void *prepared, const tenon_bindings *bindings)
+static tenon_status bind_spans(void *self, tenon_call *caller, void *prepared, const tenon_bindings *bindings)
 {
     (void)self, (void)bindings;
     if (multiplies_first(prepared))
-        TENON_TRY(misbehave(call, "bind_multiply"));
-    return misbehave(call, "bind");
+        TENON_TRY(misbehave(caller, "bind_multiply"));
+    return misbehave(caller, "bind");
 }
 
 static bool has_lost_its_device;
 
-static tenon_status recover(void *self, tenon_call *call, void *prepared, tenon_health *health)
+static tenon_status recover(void *self, tenon_call *caller, void *prepared, tenon_health *health)
 {
     (void)self;
-    tenon_status status = multiplies_first(prepared) ? misbehave(call, "recover_multiply") : TENON_OK;
+    tenon_status status = multiplies_first(prepared) ? misbehave(caller, "recover_multiply") : TENON_OK;
     if (status != TENON_OK) {
         has_lost_its_device = true;
         *health = TENON_HEALTH_RETIRED;
@@ -216,65 +214,65 @@ static tenon_status recover(void *self, tenon_call *call, void *prepared, tenon_
     return status;
 }
 
-static tenon_status release_instance(void *self, tenon_call *call, void *prepared)
+static tenon_status release_instance(void *self, tenon_call *caller, void *prepared)
 {
     (void)self;
     if (has_lost_its_device && multiplies_first(prepared))
-        return tenon_fail(call, TENON_ERROR_DEVICE, NULL, "the device is gone");
-    return misbehave(call, "release_instance");
+        return tenon_fail(caller, TENON_ERROR_DEVICE, NULL, "the device is gone");
+    return misbehave(caller, "release_instance");
 }
 
-static tenon_status release_executable(void *self, tenon_call *call, void *compiled)
+static tenon_status release_executable(void *self, tenon_call *caller, void *compiled)
 {
     (void)self, (void)compiled;
-    return misbehave(call, "release_executable");
+    return misbehave(caller, "release_executable");
 }
 
-static tenon_status destroy(void *self, tenon_call *call)
+static tenon_status destroy(void *self, tenon_call *caller)
 {
     (void)self;
-    return misbehave(call, "destroy");
+    return misbehave(caller, "destroy");
 }
 
-static tenon_status list_devices(void *self, tenon_call *call)
+static tenon_status list_devices(void *self, tenon_call *caller)
 {
     (void)self;
-    tenon_note(call, "%ld", (long)getpid());
+    tenon_note(caller, "%ld", (long)getpid());
     return TENON_OK;
 }
 
-static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void **state)
+static tenon_status open_plugin(tenon_call *caller, const tenon_setup *setup, void **state)
 {
     (void)setup, (void)state;
-    TENON_TRY(misbehave(call, "open"));
-    return call->host->register_backend(call, &(tenon_backend){.size = sizeof(tenon_backend),
-                                                               .supports = supports,
-                                                               .compile = compile,
-                                                               .end_graph = end_graph,
-                                                               .release_executable = release_executable,
-                                                               .prepare = prepare,
-                                                               .release_instance = release_instance,
-                                                               .bind = bind_spans,
-                                                               .execute = execute,
-                                                               .recover = recover,
-                                                               .list_devices = list_devices,
-                                                               .destroy = destroy});
+    TENON_TRY(misbehave(caller, "open"));
+    return caller->host->register_backend(caller, &(tenon_backend){.size = sizeof(tenon_backend),
+                                                                   .supports = supports,
+                                                                   .compile = compile,
+                                                                   .end_graph = end_graph,
+                                                                   .release_executable = release_executable,
+                                                                   .prepare = prepare,
+                                                                   .release_instance = release_instance,
+                                                                   .bind = bind_spans,
+                                                                   .execute = execute,
+                                                                   .recover = recover,
+                                                                   .list_devices = list_devices,
+                                                                   .destroy = destroy});
 }
 
-static tenon_status close_plugin(tenon_call *call, void *state)
+static tenon_status close_plugin(tenon_call *caller, void *state)
 {
     (void)state;
-    return misbehave(call, "close");
+    return misbehave(caller, "close");
 }
 
 const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
 {
     (void)oldest_abi, (void)newest_abi;
-    static const tenon_plugin plugin = {.size = sizeof plugin,
-                                        .abi_version = TENON_ABI_VERSION,
-                                        .name = "unruly",
-                                        .version = "1",
-                                        .open = open_plugin,
-                                        .close = close_plugin};
-    return &plugin;
+    static const tenon_plugin descriptor = {.size = sizeof descriptor,
+                                            .abi_version = TENON_ABI_VERSION,
+                                            .name = "unruly",
+                                            .version = "1",
+                                            .open = open_plugin,
+                                            .close = close_plugin};
+    return &descriptor;
 }

@@ -37,17 +37,24 @@ static service *const services[ASK_COUNT] = {
     [ASK_CLOSE] = serve_close,
 };
 
-/* Runs none of the plugin's code, which may be what hangs. The plugin may also have closed or overwritten the
- * descriptor; the application then sees this status. */
+/* The application has gone, or the plugin has closed the descriptor. Its destructors must not run: they may
+ * hang. */
 static _Noreturn void lose_socket(void)
 {
     _exit(EXIT_FAILURE);
 }
 
-void tell(const job *j, message head, const void *payload)
+static job current;
+
+const message *current_request(void)
+{
+    return &current.request;
+}
+
+void tell(message head, const void *payload)
 {
     head.magic = MESSAGE_MAGIC;
-    head.sequence = j->request.sequence;
+    head.sequence = current.request.sequence;
     for (size_t sent = 0; sent < sizeof head + head.payload_bytes;) {
         ssize_t moved = wire_send(HELPER_SOCKET, &head, payload, -1, sent, 0);
         if (moved < 0 && errno != EINTR)
@@ -56,9 +63,15 @@ void tell(const job *j, message head, const void *payload)
     }
 }
 
-void tell_data(const job *j, const void *data, size_t bytes)
+void tell_text(message head, const char *text)
 {
-    tell(j, (message){.kind = TELL_DATA, .payload_bytes = bytes}, data);
+    head.payload_bytes = strnlen(text, MAX_TEXT_BYTES - 1);
+    tell(head, text);
+}
+
+void tell_data(const void *data, size_t bytes)
+{
+    tell((message){.kind = TELL_DATA, .payload_bytes = bytes}, data);
 }
 
 static void receive(void *data, size_t bytes, int *fd)
@@ -78,17 +91,12 @@ static void receive(void *data, size_t bytes, int *fd)
     }
 }
 
-message await_answer(job *j, void *payload)
+tenon_status await_answer(void)
 {
     message answer;
     int none = -1;
     receive(&answer, sizeof answer, &none);
-    receive(payload, (size_t)answer.payload_bytes, &none);
-    if (answer.status != TENON_OK) {
-        j->status = answer.status;
-        j->cause[0] = '\0'; /* the core has it */
-    }
-    return answer;
+    return answer.status;
 }
 
 tenon_status map_image(job *j, mapping *image)
@@ -98,7 +106,8 @@ tenon_status map_image(job *j, mapping *image)
                       ? mmap(NULL, (size_t)file.st_size, PROT_READ | PROT_WRITE, MAP_PRIVATE, j->fd, 0)
                       : MAP_FAILED;
     if (start == MAP_FAILED)
-        return FAIL(j, TENON_ERROR_MEMORY, "the helper process cannot map its work: %s", strerror(errno));
+        return FAIL(&j->call, TENON_ERROR_MEMORY, NULL, "the helper process cannot map its work: %s",
+                    strerror(errno));
     const image_header *header = (const image_header *)start;
     const size_t *relocations = (const size_t *)(start + header->relocations);
     for (size_t i = 0; i < header->relocation_count; i++)
@@ -112,47 +121,43 @@ void unmap_image(const mapping *image)
     munmap(image->start, image->bytes);
 }
 
-static void reply(job *j, tenon_status status)
+static void reply(const job *j, tenon_status status)
 {
-    message done = {
-        .kind = TELL_DONE, .node = j->node, .values = {j->results[0], j->results[1], j->results[2]}};
-    if (status != TENON_OK && j->status == TENON_OK)
-        tenon_record(&j->call, status, NULL, "failed without giving a cause (status %d)", (int)status);
-    if (status != TENON_OK) {
-        done.status = j->status;
-        done.payload_bytes = strlen(j->cause);
-    }
-    tell(j, done, j->cause);
+    const tenon_node *node = status != TENON_OK ? j->call.failed_node : NULL;
+    tell_text((message){.kind = TELL_DONE,
+                        .status = status,
+                        .node = node ? node->id : NO_NODE,
+                        .values = {j->results[0], j->results[1], j->results[2]}},
+              status != TENON_OK ? j->call.failure.message : "");
 }
 
 /* Returns whether there may be another. */
 static bool serve_one(void)
 {
-    job j = {.fd = -1, .node = NO_NODE};
-    receive(&j.request, sizeof j.request, &j.fd);
-    if (j.request.magic != MESSAGE_MAGIC || j.request.kind >= ASK_COUNT) {
+    job *j = &current;
+    j->fd = -1;
+    receive(&j->request, sizeof j->request, &j->fd);
+    if (j->request.magic != MESSAGE_MAGIC || j->request.kind >= ASK_COUNT) {
         fputs("tenon-helper: the application runs another version of Tenon\n", stderr);
         _exit(EXIT_FAILURE);
     }
-    void *payload = j.request.payload_bytes ? malloc((size_t)j.request.payload_bytes) : NULL;
-    if (j.request.payload_bytes && !payload)
+    void *payload = j->request.payload_bytes ? malloc((size_t)j->request.payload_bytes) : NULL;
+    if (j->request.payload_bytes && !payload)
         _exit(EXIT_FAILURE);
-    receive(payload, (size_t)j.request.payload_bytes, &j.fd);
-    j.payload = payload;
+    receive(payload, (size_t)j->request.payload_bytes, &j->fd);
+    j->payload = payload;
+    memset(j->results, 0, sizeof j->results);
+    begin_call(&j->call, j->request.phase);
     // NOLINTBEGIN(performance-no-int-to-ptr): identities, never followed
-    j.call = (tenon_call){.size = sizeof j.call,
-                          .phase = j.request.phase,
-                          .host = &helper_host,
-                          .model = (const void *)(uintptr_t)j.request.model,
-                          .session = (const void *)(uintptr_t)j.request.session};
+    j->call.context.model = (const void *)(uintptr_t)j->request.model;
+    j->call.context.session = (const void *)(uintptr_t)j->request.session;
     // NOLINTEND(performance-no-int-to-ptr)
-    tenon_status status = services[j.request.kind](&j);
-    free_temporaries(&j);
+    tenon_status status = services[j->request.kind](j);
     free(payload);
-    if (j.fd >= 0)
-        close(j.fd);
-    reply(&j, status);
-    return j.request.kind != ASK_CLOSE;
+    if (j->fd >= 0)
+        close(j->fd);
+    reply(j, status);
+    return j->request.kind != ASK_CLOSE;
 }
 
 int main(int argc, char **argv)
@@ -169,6 +174,7 @@ int main(int argc, char **argv)
     close(spare);
     fork_worker((pid_t)strtol(argv[2], NULL, 10));
     signal(SIGTTOU, SIG_IGN); /* it is not in the terminal's foreground group, but a driver may print */
+    start_host();
     while (serve_one())
         continue;
     return EXIT_SUCCESS;

@@ -6,6 +6,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <gnu/lib-names.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -60,11 +61,17 @@ static void *zeros(size_t size)
     return memset(memory, 0, size);
 }
 
-/* Shared, as a driver's memory is with the child of a fork(). Other objects need none. This is the
- * kernel's own memory, so it goes past the mmap() that the sweep makes fail. */
+/* The C library's own, since the sweep makes the program's mmap() fail. */
+static __typeof__(&mmap) map;
+
+__attribute__((constructor)) static void find_mmap(void)
+{
+    map = (__typeof__(&mmap))dlsym(dlopen(LIBC_SO, RTLD_NOW), "mmap");
+}
+
+/* Shared, as a driver's memory is with the child of a fork(). Other objects need none. */
 static void *map_zeros(size_t size)
 {
-    __typeof__(&mmap) map = (__typeof__(&mmap))dlsym(RTLD_NEXT, "mmap");
     void *memory = size ? map(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0) : NULL;
     if (memory == MAP_FAILED)
         abort();

@@ -1,0 +1,125 @@
+/* One partition: compiling it, releasing the constants that it has consumed, and its instances. */
+#include "core/compile/plan.h"
+
+static bool is_within(const tenon_node *node, uint32_t first, uint32_t end)
+{
+    return node && node->id >= first && node->id < end;
+}
+
+static bool is_needed_outside(const tenon_tensor *t, uint32_t first, uint32_t end)
+{
+    for (uint32_t i = 0; i < t->user_count; i++)
+        if (!is_within(t->users[i], first, end))
+            return true;
+    return t->output_uses > 0;
+}
+
+static tenon_status find_boundary(call *c, graph *g, tenon_partition *part, uint32_t first, uint32_t end)
+{
+    arena *memory = &g->memory;
+    uint32_t walk = ++g->walk;
+    for (uint32_t i = 0; i < part->node_count; i++) {
+        const tenon_node *node = part->nodes[i];
+        for (uint32_t j = 0; j < node->input_count; j++) {
+            const tenon_tensor *t = node->inputs[j];
+            if (!t || t->kind == TENON_TENSOR_CONSTANT || t->kind == TENON_TENSOR_PLACEHOLDER ||
+                is_within(t->producer, first, end) || tensor_of(t)->last_walk == walk)
+                continue;
+            tensor_of(t)->last_walk = walk;
+            TENON_TRY(ARENA_APPEND(c, memory, part->inputs, part->input_count, t));
+        }
+        for (uint32_t j = 0; j < node->output_count; j++)
+            if (is_needed_outside(node->outputs[j], first, end))
+                TENON_TRY(ARENA_APPEND(c, memory, part->outputs, part->output_count, node->outputs[j]));
+    }
+    return TENON_OK;
+}
+
+static void release_constants(const tenon_node *node)
+{
+    if (node_of(node)->compiled)
+        return;
+    node_of(node)->compiled = true;
+    for (uint32_t i = 0; i < node->input_count; i++) {
+        tensor *t = tensor_of(node->inputs[i]);
+        if (t && t->public.kind == TENON_TENSOR_CONSTANT && --t->uses_left == 0)
+            constant_release(t);
+    }
+}
+
+void host_constants_done(tenon_call *public, const tenon_node *node)
+{
+    const frame *f = frame_of(public);
+    if (f->mode != MODE_COMPILING)
+        return;
+    const partition *part = CONTAINER_OF(f->subject, partition, memory);
+    uint32_t first = part->public.nodes[0]->id;
+    /* Any other backend may yet fail, and the next one then needs them. */
+    if (part->is_last_resort && is_within(node, first, first + part->public.node_count))
+        release_constants(node);
+}
+
+tenon_status partition_compile(call *c, plan *p, const tenon_partition *nodes, uint32_t backend,
+                               bool is_last_resort, partition *part)
+{
+    plugin *who = p->net->backends[backend];
+    *part = (partition){
+        .public = *nodes,
+        .info = {.size = sizeof part->info, .backend = who->info.name, .partition = &part->public},
+        .plan = p,
+        .who = who,
+        .backend = backend,
+        .memory.cache = p->weights,
+        .is_last_resort = is_last_resort};
+    for (uint32_t i = 0; i < nodes->node_count; i++)
+        part->info.macs += p->node_infos[nodes->nodes[i]->id].macs;
+    tenon_status status =
+        INVOKE_BACKEND(c, who, MODE_COMPILING, &part->memory, compile, &part->public, &part->executable);
+    part->info.scratch_bytes = part->memory.scratch_bytes;
+    if (status != TENON_OK)
+        weights_release(c, &part->memory);
+    return status;
+}
+
+tenon_status partition_add(call *c, plan *p, uint32_t first, uint32_t end, uint32_t backend,
+                           bool is_last_resort)
+{
+    graph *g = p->graph;
+    tenon_partition nodes = {
+        .size = sizeof nodes, .node_count = end - first, .graph = &g->public, .nodes = p->nodes + first};
+    partition *part = arena_alloc(c, &g->memory, 1, sizeof *part);
+    TENON_TRY(part ? find_boundary(c, g, &nodes, first, end) : TENON_ERROR_MEMORY);
+    TENON_TRY(partition_compile(c, p, &nodes, backend, is_last_resort, part));
+    TENON_TRY(is_last_resort ? TENON_OK : partition_try_out(c, part));
+    for (uint32_t i = first; i < end; i++) {
+        release_constants(p->nodes[i]);
+        p->node_infos[i].partition = p->partition_count;
+    }
+    p->partitions[p->partition_count++] = part;
+    return TENON_OK;
+}
+
+tenon_status partition_prepare(call *c, const partition *part, session_blocks *blocks, void **instance)
+{
+    plugin *who = part->who;
+    *instance = who->backend.prepare ? NULL : part->executable;
+    return who->backend.prepare
+               ? INVOKE_BACKEND(c, who, MODE_PREPARING, blocks, prepare, part->executable, instance)
+               : TENON_OK;
+}
+
+void partition_release_instance(call *c, const partition *part, void *instance)
+{
+    if (part->who->backend.prepare && part->who->backend.release_instance)
+        call_flush(c, INVOKE_BACKEND(c, part->who, MODE_RELEASING, NULL, release_instance, instance));
+}
+
+void partition_destroy(call *c, partition *part)
+{
+    if (part->replacement)
+        partition_destroy(c, part->replacement);
+    if (part->who->backend.release_executable)
+        call_flush(c,
+                   INVOKE_BACKEND(c, part->who, MODE_RELEASING, NULL, release_executable, part->executable));
+    weights_release(c, &part->memory);
+}

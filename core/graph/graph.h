@@ -1,0 +1,98 @@
+/* The inside of a graph. Plugins get pointers to the `public` members. */
+#ifndef TENON_CORE_GRAPH_H
+#define TENON_CORE_GRAPH_H
+
+#include "core/base/arena.h"
+
+enum { GRAPH_MAX_NODES = 1 << 20, GRAPH_MAX_TENSORS = 1 << 22, TENSOR_MAX_BYTES = INT32_MAX };
+
+/* What the graphs of one model share. */
+typedef struct graph_shared {
+    uint64_t last_constant_id;
+    uint64_t source_bytes; /* of the model's files */
+} graph_shared;
+
+/* A use of a tensor as an output of the graph, or as the new value of a state. */
+typedef struct output_use {
+    struct output_use *next; /* of the same tensor */
+    uint32_t index;
+    bool is_update;
+} output_use;
+
+typedef struct tensor {
+    tenon_tensor public;
+    struct blob *blob;     /* of a constant or state */
+    uint32_t *user_inputs; /* for each of `users`, which input of that node this is */
+    output_use *output_uses;
+    uint32_t name_hash;
+    uint32_t mark;        /* for validation */
+    uint32_t last_walk;   /* equals the graph's `walk` if the current one has visited it */
+    uint32_t uses_left;   /* of a constant: by nodes that have not compiled */
+    bool depends_on_data; /* as of the last validation */
+} tensor;
+
+typedef struct graph_node {
+    tenon_node public;
+    uint32_t *user_positions; /* for each input, where this node stands among that tensor's users */
+    bool compiled;
+} graph_node;
+
+typedef struct name_table {
+    struct name_entry *entries;
+    size_t count;
+    size_t capacity; /* a power of two */
+} name_table;
+
+typedef struct graph {
+    tenon_graph public;
+    graph_shared *shared;
+    arena memory;
+    /* Every pass walks the nodes and their tensors, which is quicker the closer together they lie. */
+    arena node_memory;
+    arena tensor_memory;
+    name_table names;
+    uint64_t edit_count;    /* tells whether a pass changed anything */
+    uint64_t checked_count; /* edit_count when the rules were last applied to every node */
+    uint64_t budget_spent;  /* see constant.h */
+    uint32_t walk;          /* counts the walks that must visit each tensor once */
+    int32_t op_counts[TENON_OP_COUNT];
+} graph;
+
+/* What plugins see as const is the core's to change. */
+static inline tensor *tensor_of(const tenon_tensor *public)
+{
+    return (tensor *)public;
+}
+
+static inline graph_node *node_of(const tenon_node *public)
+{
+    return (graph_node *)public;
+}
+
+static inline bool is_aligned_for(const void *data, tenon_type type)
+{
+    return ((uintptr_t)data & (tenon_type_bytes(type) - 1)) == 0;
+}
+
+/* Functions that return a pointer give NULL with the cause in the call. */
+
+/* graph.c */
+graph *graph_create(call *c, const char *importer, graph_shared *shared);
+void graph_destroy(graph *g);
+/* A copy that shares the constants' bytes and the texts of the original, which must outlive it. */
+tenon_status graph_copy_from(call *c, graph *g, const graph *original);
+tensor *graph_new_tensor(call *c, graph *g, const char *name);
+void graph_drop_tensor(graph *g, tensor *dropped);
+/* Takes the operand arrays and attributes of `prototype` as they are. */
+graph_node *graph_link_node(call *c, graph *g, const tenon_node *prototype, const tenon_node *before);
+void graph_unlink_node(graph *g, graph_node *unlinked);
+tenon_status graph_set_input(call *c, graph *g, graph_node *user, uint32_t index, const tenon_tensor *input);
+tenon_status graph_add_port(call *c, graph *g, bool is_input, const tenon_port *port);
+tenon_status graph_add_update(call *c, graph *g, const tenon_tensor *state, const tenon_tensor *value);
+/* Replaces `from` with `to` in the graph's outputs and state updates. */
+void graph_move_output_uses(graph *g, tensor *from, tensor *to);
+
+/* names.c: a name that is absent or taken gets a suffix. */
+tenon_status graph_name_tensor(call *c, graph *g, tensor *named, const char *name);
+
+#endif

@@ -1,0 +1,191 @@
+#include "core/model/fold.h"
+
+#include <sys/param.h>
+#include <tenon/sdk/values.h>
+
+#include "core/graph/constant.h"
+#include "core/graph/validate.h"
+#include "core/shape/rules.h"
+
+typedef struct folding {
+    call *call;
+    graph *graph;
+    plugin *evaluator; /* or NULL */
+    fold_need need;
+    bool is_too_deep;
+} folding;
+
+tenon_status apply_rule(call *c, const tenon_node *node)
+{
+    element_type types[MAX_RULE_OUTPUTS];
+    tenon_shape shapes[MAX_RULE_OUTPUTS];
+    TENON_TRY(derive_types(c, node, types));
+    for (uint32_t i = 0; i < node->output_count; i++) {
+        tensor_of(node->outputs[i])->public.type = types[i].type;
+        tensor_of(node->outputs[i])->public.quant = types[i].quant;
+    }
+    TENON_TRY(derive_shapes(c, node, shapes));
+    for (uint32_t i = 0; i < node->output_count; i++)
+        TENON_TRY(tensor_set_shape(c, tensor_of(node->outputs[i]), &shapes[i], node));
+    return TENON_OK;
+}
+
+/* The dimensions that a SHAPE node lists, or false while one is not known. */
+static bool listed_dims(const tenon_node *node, int32_t dims[TENON_MAX_RANK])
+{
+    const tenon_shape *shape = &node->inputs[0]->shape;
+    int32_t count = shape->rank < 0 ? 0 : tenon_axes(node, shape->rank, dims);
+    for (int32_t i = 0; i < count; i++)
+        if (dims[i] < 0 || dims[i] >= shape->rank || (dims[i] = shape->dims[dims[i]]) < 0)
+            return false;
+    return shape->rank >= 0;
+}
+
+/* Asked first, so that nothing is folded for the sake of a tensor that then cannot be. */
+static bool is_foldable(folding *f, const tenon_tensor *asked, uint32_t depth)
+{
+    if (!asked || asked->kind == TENON_TENSOR_CONSTANT || tensor_of(asked)->last_walk == f->graph->walk)
+        return true;
+    const tenon_node *node = asked->producer;
+    if (!node || node->op == TENON_OP_CUSTOM)
+        return false;
+    if (depth == MAX_FOLD_DEPTH) {
+        f->is_too_deep = true;
+        return false;
+    }
+    int32_t dims[TENON_MAX_RANK];
+    if (node->op == TENON_OP_SHAPE)
+        return listed_dims(node, dims);
+    for (uint32_t i = 0; i < node->input_count; i++)
+        if (!is_foldable(f, node->inputs[i], depth + 1))
+            return false;
+    tensor_of(asked)->last_walk = f->graph->walk;
+    return true;
+}
+
+/* For operators that read their input many times, but have no multiply-adds. */
+static uint64_t count_reads(const tenon_node *node)
+{
+    uint64_t results = tenon_elements(node->outputs[0]);
+    uint64_t kernel = (uint64_t)tenon_attr_int_at(node, TENON_ATTR_KERNEL, 0) *
+                      (uint64_t)tenon_attr_int_at(node, TENON_ATTR_KERNEL, 1);
+    switch (node->op) {
+    case TENON_OP_MAX_POOL:
+    case TENON_OP_AVERAGE_POOL: return results * MIN(kernel, INT32_MAX);
+    case TENON_OP_LRN:
+        return results *
+               MIN((uint64_t)tenon_attr_int(node, TENON_ATTR_WINDOW), tenon_elements(node->inputs[0]));
+    case TENON_OP_DETECT_BOXES:
+        return tenon_elements(node->inputs[1]) * (uint64_t)(tenon_attr_int_at(node, TENON_ATTR_LIMITS, 0) +
+                                                            tenon_attr_int_at(node, TENON_ATTR_LIMITS, 2));
+    default: return 0;
+    }
+}
+
+static uint64_t cost_of(const tenon_node *node)
+{
+    uint64_t cost = count_macs(node) + count_reads(node);
+    /* These read only the part of their first input that they give. */
+    bool picks = node->op == TENON_OP_SHAPE || node->op == TENON_OP_SLICE || node->op == TENON_OP_GATHER;
+    for (uint32_t i = picks; i < node->input_count; i++)
+        cost += node->inputs[i] ? node->inputs[i]->bytes : 0;
+    for (uint32_t i = 0; i < node->output_count; i++)
+        cost += node->outputs[i]->bytes;
+    return cost;
+}
+
+/* Here and below, TENON_ERROR_UNSUPPORTED leaves the node as it is. */
+static tenon_status pay_for(const folding *f, const tenon_node *node)
+{
+    for (uint32_t i = 0; i < node->output_count; i++)
+        if (!tenon_shape_is_known(&node->outputs[i]->shape))
+            return TENON_ERROR_UNSUPPORTED;
+    uint64_t cost = cost_of(node);
+    if (f->need == FOLD_IF_CHEAP && !budget_can_spare(f->graph, cost))
+        return TENON_ERROR_UNSUPPORTED;
+    return budget_spend(f->call, f->graph, cost, node->outputs[0]);
+}
+
+static void write_shape(const tenon_node *node, void *data)
+{
+    int32_t dims[TENON_MAX_RANK] = {0};
+    listed_dims(node, dims);
+    for (int32_t i = 0; data && i < node->outputs[0]->shape.dims[0]; i++) {
+        if (node->outputs[0]->type == TENON_TYPE_INT32)
+            ((int32_t *)data)[i] = dims[i];
+        else
+            ((int64_t *)data)[i] = dims[i];
+    }
+}
+
+/* `who` is NULL for a SHAPE node, which the core evaluates itself. */
+static tenon_status evaluate(const folding *f, plugin *who, const tenon_node *node)
+{
+    void *outputs[MAX_RULE_OUTPUTS] = {0};
+    for (uint32_t i = 0; i < node->output_count; i++)
+        if (!(outputs[i] = constant_allocate(f->call, tensor_of(node->outputs[i]), who)))
+            return TENON_ERROR_MEMORY;
+    if (!who) {
+        write_shape(node, outputs[0]);
+        return TENON_OK;
+    }
+    for (uint32_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i])
+            TENON_TRY(constant_align(f->call, f->graph, tensor_of(node->inputs[i]), who));
+    return INVOKE(f->call, who, MODE_PLAIN, NULL, who->evaluator, evaluate, node, outputs);
+}
+
+static tenon_status fold_node(const folding *f, const tenon_node *node)
+{
+    TENON_TRY(apply_rule(f->call, node)); /* its inputs have just become constants */
+    bool is_shape = node->op == TENON_OP_SHAPE;
+    if (!is_shape && (!f->evaluator || f->call->plugin_depth == MAX_PLUGIN_DEPTH))
+        return TENON_ERROR_UNSUPPORTED;
+    TENON_TRY(pay_for(f, node));
+    tenon_status status = evaluate(f, is_shape ? NULL : f->evaluator, node);
+    for (uint32_t i = 0; i < node->output_count; i++) {
+        tensor *output = tensor_of(node->outputs[i]);
+        if (status != TENON_OK) {
+            constant_release(output);
+            continue;
+        }
+        output->public.kind = TENON_TENSOR_CONSTANT;
+        output->public.constant_id = ++f->graph->shared->last_constant_id;
+    }
+    if (status == TENON_OK)
+        graph_unlink_node(f->graph, node_of(node));
+    return status;
+}
+
+/* Goes no deeper than is_foldable() did. */
+static tenon_status fold_with_inputs(const folding *f, const tenon_tensor *folded)
+{
+    if (!folded || folded->kind == TENON_TENSOR_CONSTANT)
+        return TENON_OK;
+    const tenon_node *node = folded->producer;
+    for (uint32_t i = 0; i < node->input_count && node->op != TENON_OP_SHAPE; i++)
+        TENON_TRY(fold_with_inputs(f, node->inputs[i]));
+    return fold_node(f, node);
+}
+
+tenon_status fold_tensor(call *c, const tenon_runtime *runtime, graph *g, const tenon_tensor *folded,
+                         fold_need need)
+{
+    folding f = {.call = c, .graph = g, .need = need};
+    for (uint32_t i = 0; i < runtime->plugin_count && !f.evaluator; i++)
+        if (runtime->plugins[i]->evaluator.evaluate)
+            f.evaluator = runtime->plugins[i];
+    g->walk++;
+    tenon_status status = is_foldable(&f, folded, 0) ? fold_with_inputs(&f, folded) : TENON_OK;
+    if (status != TENON_ERROR_UNSUPPORTED)
+        return status;
+    call_clear(c);
+    return TENON_OK;
+}
+
+bool fold_is_too_deep(graph *g, const tenon_tensor *unfolded)
+{
+    folding f = {.graph = g};
+    g->walk++;
+    return !is_foldable(&f, unfolded, 0) && f.is_too_deep;
+}

@@ -1,0 +1,134 @@
+#include "core/model/snapshot.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { MAX_TRIES = 3, HUGE_PAGE = 2 << 20 };
+
+/* A file's times advance with the kernel's tick, which is 10 ms at most, so a write can go unseen within the
+ * tick of the one before. A file is therefore read only once its last change is two ticks old. */
+enum { SETTLE_NS = 20 * 1000 * 1000 };
+
+tenon_status fail_on_file(call *c, const char *verb, const char *path)
+{
+    return FAIL(c, errno == ENOMEM ? TENON_ERROR_MEMORY : TENON_ERROR_IO, NULL, "cannot %s %s: %s", verb,
+                path, strerror(errno));
+}
+
+tenon_status fail_as_changed(call *c, const char *path)
+{
+    return FAIL(c, TENON_ERROR_IO, NULL, "%s changed while the model was being loaded; load it again", path);
+}
+
+static bool same_time(struct timespec a, struct timespec b)
+{
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+/* `cp -p` sets the time of modification back, so that of the last change counts too. That also moves when
+ * another file is renamed over this one, which leaves the contents alone. */
+bool snapshot_is_current(const snapshot *taken, const struct stat *now)
+{
+    const struct stat *then = &taken->version;
+    return now->st_dev == then->st_dev && now->st_ino == then->st_ino && now->st_size == then->st_size &&
+           same_time(now->st_mtim, then->st_mtim) &&
+           (same_time(now->st_ctim, then->st_ctim) || now->st_nlink < then->st_nlink);
+}
+
+static void wait_until_settled(const struct stat *file)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    double age =
+        difftime(now.tv_sec, file->st_ctim.tv_sec) * 1e9 + (double)(now.tv_nsec - file->st_ctim.tv_nsec);
+    if (age < -SETTLE_NS || age >= SETTLE_NS)
+        return;
+    struct timespec left = {.tv_nsec = SETTLE_NS - (long)age};
+    while (nanosleep(&left, &left) != 0 && errno == EINTR)
+        continue;
+}
+
+/* Page faults would take longer than the copying, so pages are asked for together, and huge where they fit.
+ */
+static void *reserve(size_t bytes)
+{
+    bool is_huge = bytes >= 2 * (size_t)HUGE_PAGE;
+    void *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | (is_huge ? 0 : MAP_POPULATE), -1, 0);
+    if (data != MAP_FAILED && is_huge)
+        madvise(data, bytes, MADV_HUGEPAGE);
+    return data == MAP_FAILED ? NULL : data;
+}
+
+/* Returns how many bytes there were, or -1. */
+static ssize_t read_all(int fd, char *data, size_t bytes)
+{
+    size_t done = 0;
+    while (done < bytes) {
+        ssize_t got = pread(fd, data + done, bytes - done, (off_t)done);
+        if (got == 0)
+            break;
+        if (got < 0 && errno != EINTR)
+            return -1;
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return (ssize_t)done;
+}
+
+static tenon_status read_version(call *c, int fd, const char *path, snapshot *taken, bool *is_whole)
+{
+    struct stat *file = &taken->version;
+    if (fstat(fd, file) != 0)
+        return fail_on_file(c, "read", path);
+    if (!S_ISREG(file->st_mode))
+        return FAIL(c, TENON_ERROR_IO, NULL, "%s is %s", path,
+                    S_ISDIR(file->st_mode) ? "a directory" : "not a regular file");
+    if ((uint64_t)file->st_size > MAX_FILE_BYTES)
+        return FAIL(c, TENON_ERROR_LIMIT, NULL, "%s is larger than %llu GiB", path, MAX_FILE_BYTES >> 30);
+    wait_until_settled(file);
+
+    ssize_t got = 0;
+    if (file->st_size) {
+        void *data = reserve((size_t)file->st_size);
+        if (!data)
+            return fail_on_file(c, "read", path);
+        taken->data = data;
+        taken->bytes = (size_t)file->st_size;
+        got = read_all(fd, data, taken->bytes);
+        /* The kernel would otherwise fill discarded pages in again, to make huge ones. */
+        madvise(data, taken->bytes, MADV_NOHUGEPAGE);
+        mprotect(data, taken->bytes, PROT_READ);
+    }
+    struct stat after;
+    if (got < 0 || fstat(fd, &after) != 0)
+        return fail_on_file(c, "read", path);
+    *is_whole = got == file->st_size && snapshot_is_current(taken, &after);
+    return TENON_OK;
+}
+
+tenon_status snapshot_take(call *c, const char *path, snapshot *taken)
+{
+    for (int tries = 0; tries < MAX_TRIES; tries++) {
+        int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO must not block */
+        if (fd < 0)
+            return fail_on_file(c, "open", path);
+        bool is_whole = false;
+        *taken = (snapshot){.data = ""};
+        tenon_status status = read_version(c, fd, path, taken, &is_whole);
+        close(fd);
+        if (is_whole)
+            return TENON_OK;
+        snapshot_free(taken);
+        TENON_TRY(status);
+    }
+    return fail_as_changed(c, path);
+}
+
+void snapshot_free(const snapshot *taken)
+{
+    if (taken->bytes)
+        munmap((void *)taken->data, taken->bytes);
+}

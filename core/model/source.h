@@ -1,0 +1,50 @@
+/* The bytes that a model is read from, and that its constants may borrow: snapshots of its files, or else the
+ * application's data until the load returns. */
+#ifndef TENON_CORE_SOURCE_H
+#define TENON_CORE_SOURCE_H
+
+#include "core/graph/constant.h"
+#include "core/model/snapshot.h"
+
+typedef struct source_file {
+    const char *path;
+    snapshot contents;
+} source_file;
+
+/* Starts zeroed. */
+typedef struct model_source {
+    arena memory;
+    source_file *files; /* the model's own comes first */
+    uint32_t file_count;
+    extent *extents; /* of the files, by address; NULL until the import has ended */
+    size_t extent_count;
+    const void *given;
+    size_t given_bytes;
+} model_source;
+
+/* source.c */
+/* Reads the file at opened->path into `opened`, or else takes the application's bytes that it has. */
+tenon_status source_open(call *c, model_source *source, tenon_source *opened);
+/* Reads a file inside the model's folder. */
+tenon_status source_read_beside(call *c, model_source *source, const char *relative_path, const void **data,
+                                size_t *bytes);
+/* Follows an import, and passes its status on unless a file has changed meanwhile. */
+tenon_status source_check_versions(call *c, const model_source *source, tenon_status imported);
+uint64_t source_bytes(const model_source *source); /* of its files */
+/* Whether a constant can borrow these bytes. */
+bool source_lends(const model_source *source, const void *data, size_t bytes);
+/* For a model that compiles after its load: copies what the graph still borrows from the application. */
+tenon_status source_keep(call *c, model_source *source, graph *g);
+/* Frees the source, and the constants that still borrow from it. `g` may be NULL. */
+void source_release(model_source *source, graph *g);
+
+/* extents.c */
+/* After the import: finds the parts of the files that the graph's constants use, and discards the rest. */
+tenon_status extents_create(call *c, model_source *source, const graph *imported);
+extent *extent_holding(const model_source *source, const void *data, size_t bytes);
+
+/* sniff.c: what a failed download left in their place, to follow "it is"; or NULL. */
+const char *sniff_non_model(const void *data, size_t bytes);
+const char *sniff_non_weights(const void *data, size_t bytes);
+
+#endif

@@ -1,0 +1,230 @@
+/* The core's own keys, and turning the settings into lists of plugins and named models. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/runtime/runtime.h"
+
+#define OPTION(kind, key, value, text)                                                                       \
+    .size = sizeof(tenon_option), .type = TENON_OPTION_##kind, .name = (key), .default_value = (value),      \
+    .help = (text)
+#define BACKENDS_OPTION                                                                                      \
+    {                                                                                                        \
+        OPTION(LIST, "backends", "", "Backends, in order of preference")                                     \
+    }
+#define FALLBACK_OPTION                                                                                      \
+    {                                                                                                        \
+        OPTION(CHOICE, "fallback", "warn", "What to do on fallback"), .choices = "allow warn deny"           \
+    }
+
+static const tenon_option runtime_options[RUNTIME_KEYS] = {
+    BACKENDS_OPTION,
+    FALLBACK_OPTION,
+    {OPTION(INT, "threads", "1", "Threads for one run; 0 takes one for each usable core"), .most = 256},
+    {OPTION(BOOL, "exact", "false", "Integer results match the reference kernels")},
+    {OPTION(PATH, "plugin_directory", PLUGIN_DIRECTORY, "Where plugins without a path are")},
+};
+
+static const tenon_option plugin_options[PLUGIN_KEYS] = {
+    {OPTION(TEXT, "library", "", "The shared object")},
+    {OPTION(CHOICE, "isolation", "none", "Where a backend runs"), .choices = "none process"},
+    {OPTION(DURATION, "timeout", "", "The longest that a backend may execute, or any call when isolated")},
+    {OPTION(BYTES, "memory_limit", "", "The most memory that the plugin may hold; 0 is no limit")},
+    {OPTION(TEXT, "allocator", "", "Gives a backend's weights, arenas and scratch")},
+};
+
+static const tenon_option model_options[MODEL_KEYS] = {
+    {OPTION(PATH, "path", "", "The model's file")},
+    BACKENDS_OPTION,
+    FALLBACK_OPTION,
+};
+
+/* The settings' functions give only a status and a message. */
+static tenon_status pass_on(call *c, tenon_status status, const tenon_failure *why)
+{
+    return status == TENON_OK ? status : FAIL(c, status, NULL, "%s", why->message);
+}
+
+/* `given` is NULL for a default. */
+static tenon_status put_in_force(call *c, tenon_runtime *runtime, const char *title, const char *name,
+                                 const tenon_value *value, const setting *given)
+{
+    /* A plugin's texts go with its library, which may be closed early. */
+    const char *key = arena_text(c, &runtime->host.memory, name);
+    const char *text = arena_text(c, &runtime->host.memory, value->text);
+    if (!key || !text)
+        return TENON_ERROR_MEMORY;
+    const char *origin = !given ? "default" : given->file ? given->file : "override";
+    return ARENA_APPEND(c, &runtime->host.memory, runtime->in_force, runtime->in_force_count,
+                        {sizeof(tenon_setting_info), given ? given->line : 0, title, key, text, origin});
+}
+
+/* In the order that they were written, which keeps a label's keys together. */
+static tenon_status list_members(call *c, tenon_runtime *runtime, const char *title, const section *within,
+                                 const tenon_option *options, uint32_t count, const tenon_value *values)
+{
+    for (const setting *given = within ? within->settings : NULL; given; given = given->next) {
+        for (uint32_t i = 0; i < count; i++) {
+            if (!values[i].member_count || !option_takes_key(&options[i], given->key))
+                continue;
+            const tenon_value *const *member = values[i].members;
+            for (const setting *earlier = within->settings; earlier != given; earlier = earlier->next)
+                member += option_takes_key(&options[i], earlier->key);
+            TENON_TRY(put_in_force(c, runtime, title, given->key, *member, given));
+        }
+    }
+    return TENON_OK;
+}
+
+/* Reads the values, and lists them as in force. */
+static tenon_status read_values(call *c, tenon_runtime *runtime, section_kind kind, const char *name,
+                                const tenon_option *options, uint32_t count, tenon_value *values)
+{
+    static const char *const prefixes[] = {"runtime", "plugin.", "model."};
+    const section *within = settings_section(&runtime->settings, kind, name);
+    tenon_failure why;
+    TENON_TRY(pass_on(c, section_values(&runtime->settings, within, options, count, values, &why), &why));
+
+    size_t capacity = strlen(name) + sizeof "runtime";
+    char *title = arena_alloc(c, &runtime->host.memory, 1, capacity);
+    if (!title)
+        return TENON_ERROR_MEMORY;
+    snprintf(title, capacity, "%s%s", prefixes[kind], name);
+    for (uint32_t i = 0; i < count; i++) {
+        bool is_family = options[i].name[0] == '*';
+        const setting *given = is_family ? NULL : section_setting(within, options[i].name);
+        if (given || (kind != SECTION_MODEL && !is_family))
+            TENON_TRY(put_in_force(c, runtime, title, options[i].name, &values[i], given));
+    }
+    return list_members(c, runtime, title, within, options, count, values);
+}
+
+static tenon_status check_keys(call *c, tenon_runtime *runtime, section_kind kind, const char *name,
+                               const tenon_option *options, uint32_t count)
+{
+    const section *within = settings_section(&runtime->settings, kind, name);
+    tenon_failure why;
+    return pass_on(c, section_check_keys(within, options, count, &why), &why);
+}
+
+static tenon_status list_plugin(call *c, tenon_runtime *runtime, const char *name,
+                                tenon_plugin_entry_fn *entry)
+{
+    if (runtime_find_plugin(runtime, name))
+        return TENON_OK;
+    if (!*name || strlen(name) > 63 || strpbrk(name, "/."))
+        return FAIL(c, TENON_ERROR_CONFIG, NULL,
+                    "'%s' is not a plugin's name; a path belongs in its `library` key", name);
+    plugin *who = arena_alloc(c, &runtime->host.memory, 1, sizeof *who);
+    if (!who || !(name = arena_text(c, &runtime->host.memory, name)))
+        return TENON_ERROR_MEMORY;
+    plugin_init(who, &runtime->host, name);
+    who->entry = entry;
+    return ARENA_APPEND(c, &runtime->host.memory, runtime->plugins, runtime->plugin_count, who);
+}
+
+static tenon_status list_backends(call *c, tenon_runtime *runtime, const tenon_value *backends)
+{
+    for (uint32_t i = 0; i < backends->item_count; i++)
+        TENON_TRY(list_plugin(c, runtime, backends->items[i], NULL));
+    return TENON_OK;
+}
+
+static tenon_status list_model(call *c, tenon_runtime *runtime, const section *within)
+{
+    tenon_value *values = arena_alloc(c, &runtime->host.memory, MODEL_KEYS, sizeof *values);
+    if (!values)
+        return TENON_ERROR_MEMORY;
+    TENON_TRY(check_keys(c, runtime, SECTION_MODEL, within->name, model_options, MODEL_KEYS));
+    TENON_TRY(read_values(c, runtime, SECTION_MODEL, within->name, model_options, MODEL_KEYS, values));
+    if (!*values[MODEL_PATH].text)
+        return FAIL(c, TENON_ERROR_CONFIG, NULL, "%s:%u: model '%s' has no path",
+                    within->file ? within->file : "override", within->line, within->name);
+    const tenon_value *backends =
+        section_setting(within, "backends") ? &values[MODEL_BACKENDS] : &runtime->values[RUNTIME_BACKENDS];
+    const tenon_value *fallback =
+        section_setting(within, "fallback") ? &values[MODEL_FALLBACK] : &runtime->values[RUNTIME_FALLBACK];
+    named_model model = {within->name, values[MODEL_PATH].text, backends, (fallback_policy)fallback->number};
+    TENON_TRY(ARENA_APPEND(c, &runtime->host.memory, runtime->models, runtime->model_count, model));
+    return list_backends(c, runtime, backends);
+}
+
+/* "" means no file, and NULL what the environment names, if anything. */
+static const char *chosen_file(const char *given, const char *variable)
+{
+    const char *named = secure_getenv(variable);
+    return given ? given : named && *named ? named : NULL;
+}
+
+tenon_status configure_runtime(call *c, tenon_runtime *runtime, const tenon_runtime_options *options)
+{
+    const char *defaults = chosen_file(options->defaults_file, "TENON_DEFAULTS");
+    const char *config = chosen_file(options->config_file, "TENON_CONFIG");
+    settings_sources sources = {.defaults_file = !defaults   ? DEFAULTS_FILE
+                                                 : *defaults ? defaults
+                                                             : NULL,
+                                .config_file = config && *config ? config : NULL,
+                                .system_directory = config ? NULL : SYSTEM_DIRECTORY,
+                                .overrides = options->overrides,
+                                .override_count = options->override_count};
+    tenon_failure why;
+    TENON_TRY(pass_on(c, settings_read(&runtime->settings, &sources, &why), &why));
+    TENON_TRY(check_keys(c, runtime, SECTION_RUNTIME, "", runtime_options, RUNTIME_KEYS));
+    TENON_TRY(read_values(c, runtime, SECTION_RUNTIME, "", runtime_options, RUNTIME_KEYS, runtime->values));
+
+    for (uint32_t i = 0; i < options->builtin_count; i++)
+        TENON_TRY(list_plugin(c, runtime, options->builtins[i].name, options->builtins[i].entry));
+    for (const section *each = runtime->settings.sections; each; each = each->next)
+        if (each->kind == SECTION_PLUGIN)
+            TENON_TRY(list_plugin(c, runtime, each->name, NULL));
+    TENON_TRY(list_backends(c, runtime, &runtime->values[RUNTIME_BACKENDS]));
+    for (const section *each = runtime->settings.sections; each; each = each->next)
+        if (each->kind == SECTION_MODEL)
+            TENON_TRY(list_model(c, runtime, each));
+    return TENON_OK;
+}
+
+tenon_status configure_core_keys(call *c, tenon_runtime *runtime, plugin *who)
+{
+    return read_values(c, runtime, SECTION_PLUGIN, who->info.name, plugin_options, PLUGIN_KEYS,
+                       who->core_values);
+}
+
+bool configure_wants_isolation(const tenon_runtime *runtime, const plugin *who)
+{
+    const setting *given =
+        section_setting(settings_section(&runtime->settings, SECTION_PLUGIN, who->info.name), "isolation");
+    return given && strcasecmp(given->value, "process") == 0;
+}
+
+tenon_status configure_plugin(call *c, tenon_runtime *runtime, plugin *who)
+{
+    arena *memory = &runtime->host.memory;
+    uint32_t count = who->descriptor.options ? who->descriptor.option_count : 0;
+    tenon_option *options = arena_alloc(c, memory, (size_t)PLUGIN_KEYS + count, sizeof *options);
+    tenon_value *values = arena_alloc(c, memory, count, sizeof *values);
+    const tenon_value **pointers = arena_alloc(c, memory, count, sizeof *pointers);
+    const tenon_option **listed = arena_alloc(c, memory, count, sizeof *listed);
+    if (!options || !values || !pointers || !listed)
+        return TENON_ERROR_MEMORY;
+    memcpy(options, plugin_options, sizeof plugin_options);
+    tenon_option *own = options + PLUGIN_KEYS;
+    for (uint32_t i = 0; i < count; i++) {
+        copy_sized(&own[i], sizeof *own,
+                   (const char *)who->descriptor.options + (size_t)i * who->descriptor.options->size);
+        if (!own[i].name || (unsigned)own[i].type > TENON_OPTION_LIBRARY ||
+            (own[i].type == TENON_OPTION_CHOICE && !own[i].choices))
+            return FAIL(c, TENON_ERROR_PLUGIN, NULL, "option %u lacks its size, name, type or choices", i);
+        for (const tenon_option *earlier = options; earlier < &own[i]; earlier++)
+            if (strcmp(earlier->name, own[i].name) == 0)
+                return FAIL(c, TENON_ERROR_PLUGIN, NULL, "option '%s' is declared twice, or is the core's",
+                            own[i].name);
+        pointers[i] = &values[i];
+        listed[i] = &own[i];
+    }
+    TENON_TRY(check_keys(c, runtime, SECTION_PLUGIN, who->info.name, options, PLUGIN_KEYS + count));
+    TENON_TRY(read_values(c, runtime, SECTION_PLUGIN, who->info.name, own, count, values));
+    who->info.options = listed;
+    who->info.option_count = count;
+    who->info.values = who->setup.values = pointers;
+    return TENON_OK;
+}

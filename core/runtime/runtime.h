@@ -1,0 +1,74 @@
+/* A runtime: its settings, and the plugins that they name, in a host. */
+#ifndef TENON_CORE_RUNTIME_H
+#define TENON_CORE_RUNTIME_H
+
+#include <stdatomic.h>
+
+#include "config/settings.h"
+#include "core/host/frame.h"
+
+enum {
+    RUNTIME_BACKENDS,
+    RUNTIME_FALLBACK,
+    RUNTIME_THREADS,
+    RUNTIME_EXACT,
+    RUNTIME_PLUGIN_DIRECTORY,
+    RUNTIME_KEYS
+};
+enum { MODEL_PATH, MODEL_BACKENDS, MODEL_FALLBACK, MODEL_KEYS };
+typedef enum fallback_policy { FALLBACK_ALLOW, FALLBACK_WARN, FALLBACK_DENY } fallback_policy;
+
+typedef struct named_model {
+    const char *name;
+    const char *path;
+    const tenon_value *backends;
+    fallback_policy fallback;
+} named_model;
+
+struct tenon_runtime {
+    atomic_uint references;
+    plugin_host host;
+    settings settings;
+    tenon_value values[RUNTIME_KEYS];
+    tenon_setting_info *in_force;
+    uint32_t in_force_count;
+    named_model *models;
+    uint32_t model_count;
+
+    plugin **plugins; /* in the order of opening */
+    uint32_t plugin_count;
+
+    atomic_int *owner;   /* the id of the process that may use it as it is; see fork.c */
+    uint32_t fork_count; /* between the process that created it and this one */
+};
+
+/* runtime.c */
+/* As tenon_runtime_create(), for plugins that are to call `table`. */
+tenon_status runtime_create(const tenon_host *table, const tenon_runtime_options *given,
+                            tenon_runtime **result, tenon_failure *why);
+/* Starts each call of the API on a runtime, which may be NULL. */
+void call_begin_in_runtime(call *c, tenon_runtime *runtime, tenon_phase phase, tenon_failure *why);
+plugin *runtime_find_plugin(const tenon_runtime *runtime, const char *name);
+/* Drops a reference; the last one tears the runtime down and flushes its failures. */
+void runtime_drop(call *c, tenon_runtime *runtime);
+
+/* configure.c: reads the settings, and lists the plugins and named models that they mention. */
+tenon_status configure_runtime(call *c, tenon_runtime *runtime, const tenon_runtime_options *options);
+tenon_status configure_core_keys(call *c, tenon_runtime *runtime, plugin *who);
+bool configure_wants_isolation(const tenon_runtime *runtime, const plugin *who);
+/* Reads the options of a plugin whose descriptor is known, and refuses keys that it does not declare. */
+tenon_status configure_plugin(call *c, tenon_runtime *runtime, plugin *who);
+
+/* loader.c: loads and opens a plugin. If that fails, it is reported and unwound, and stays in the list. */
+tenon_status plugin_load(tenon_runtime *runtime, plugin *who);
+void plugins_close(call *c, tenon_runtime *runtime);
+
+/* fork.c */
+tenon_status fork_watch(call *c, tenon_runtime *runtime);
+void fork_unwatch(tenon_runtime *runtime);
+/* Comes before anything that may take a lock or reach a plugin. */
+void fork_notice(tenon_runtime *runtime);
+/* Whether a thread of the parent process held the lock. */
+bool is_held_since_fork(pthread_mutex_t *lock);
+
+#endif

@@ -1,0 +1,30 @@
+/* Compiles only while this plugin knows every member of the structs that cross to the helper or that it fills
+ * in. An unknown pointer would cross as a wild one, and an unknown entry would be missing there. Whoever
+ * appends a member teaches the file named here about it, and then names it as the last. */
+#include <stdalign.h>
+#include <tenon/plugin.h>
+
+#define ENDS_WITH(type, member)                                                                              \
+    _Static_assert(sizeof(type) - offsetof(type, member) - sizeof(__typeof__(((type *)0)->member)) <         \
+                       alignof(type),                                                                        \
+                   #type " has a member that the isolate plugin does not know")
+
+/* image.c */
+ENDS_WITH(tenon_isolation, memory_limit);
+ENDS_WITH(tenon_setup, values);
+ENDS_WITH(tenon_value, member_count);
+ENDS_WITH(tenon_graph, metadata);
+ENDS_WITH(tenon_node, next);
+ENDS_WITH(tenon_tensor, output_uses);
+/* remote.c and helper/lifecycle.c */
+ENDS_WITH(tenon_plugin, after_fork);
+ENDS_WITH(tenon_option, most);
+/* backend.c and helper/backend.c */
+ENDS_WITH(tenon_backend, restore_constant);
+ENDS_WITH(tenon_evaluator, evaluate);
+ENDS_WITH(tenon_partition, outputs);
+ENDS_WITH(tenon_bindings, outputs);
+ENDS_WITH(tenon_block, bytes);
+/* helper/main.c and helper/host.c */
+ENDS_WITH(tenon_call, session);
+ENDS_WITH(tenon_host, time_nodes);
