@@ -42,10 +42,9 @@ tenon_status frame_leave(frame *f, tenon_status status)
 
 tenon_status fail_as_left_behind(call *c, const plugin *who)
 {
-    return FAIL(
-        c, TENON_ERROR_DEVICE, NULL,
-        "'%s' cannot be used in the child of a fork(): %.1024s. Create the runtime in the child instead",
-        who->info.name, who->failure.message);
+    return FAIL(c, TENON_ERROR_DEVICE, NULL,
+                "'%s' cannot be used in the child of a fork(): %.1024s. Isolate it, or fork before using it",
+                who->info.name, who->failure.message);
 }
 
 TENON_PRINTF(4, 0)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
@@ -9,8 +10,12 @@
 enum { MAX_TRIES = 3, HUGE_PAGE = 2 << 20 };
 
 /* A file's times advance with the kernel's tick, which is 10 ms at most, so a write can go unseen within the
- * tick of the one before. A file is therefore read only once its last change is two ticks old. */
-enum { SETTLE_NS = 20 * 1000 * 1000 };
+ * tick of the one before. A file is therefore read only once its last change is two ticks old. A writer that
+ * still has it open gets longer to go on, but not for ever: a program may well keep its temporary file open.
+ */
+enum { SETTLE_MS = 20, WRITER_PAUSE_MS = 500, RECENT_MS = 5000, POLL_MS = 5 };
+
+typedef enum writers { WRITERS_NONE, WRITERS_SOME, WRITERS_UNKNOWN } writers;
 
 tenon_status fail_on_file(call *c, const char *verb, const char *path)
 {
@@ -38,17 +43,40 @@ bool snapshot_is_current(const snapshot *taken, const struct stat *now)
            (same_time(now->st_ctim, then->st_ctim) || now->st_nlink < then->st_nlink);
 }
 
-static void wait_until_settled(const struct stat *file)
+/* A time well in the future comes from another clock, and counts as long ago. */
+static double ms_since_change(const struct stat *file)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    double age =
-        difftime(now.tv_sec, file->st_ctim.tv_sec) * 1e9 + (double)(now.tv_nsec - file->st_ctim.tv_nsec);
-    if (age < -SETTLE_NS || age >= SETTLE_NS)
-        return;
-    struct timespec left = {.tv_nsec = SETTLE_NS - (long)age};
-    while (nanosleep(&left, &left) != 0 && errno == EINTR)
-        continue;
+    double age = difftime(now.tv_sec, file->st_ctim.tv_sec) * 1e3 +
+                 (double)(now.tv_nsec - file->st_ctim.tv_nsec) / 1e6;
+    return age < -SETTLE_MS ? RECENT_MS : age;
+}
+
+/* The kernel grants a read lease only while nobody has the file open for writing, and only to its owner. A
+ * writer that comes during that moment sends a signal, so this asks for one that is ignored by default. */
+static writers find_writers(int fd)
+{
+    if (fcntl(fd, F_SETSIG, SIGURG) != 0 || fcntl(fd, F_SETLEASE, F_RDLCK) != 0)
+        return errno == EAGAIN ? WRITERS_SOME : WRITERS_UNKNOWN;
+    fcntl(fd, F_SETLEASE, F_UNLCK);
+    return WRITERS_NONE;
+}
+
+/* Returns false if the file changes meanwhile. */
+static bool wait_until_settled(int fd, snapshot *taken)
+{
+    for (double age; (age = ms_since_change(&taken->version)) < RECENT_MS;) {
+        writers found = find_writers(fd);
+        taken->may_be_partial = found != WRITERS_NONE;
+        if (age >= (found == WRITERS_SOME ? WRITER_PAUSE_MS : SETTLE_MS))
+            break;
+        nanosleep(&(struct timespec){.tv_nsec = POLL_MS * 1000000L}, NULL);
+        struct stat now;
+        if (fstat(fd, &now) == 0 && !snapshot_is_current(taken, &now))
+            return false;
+    }
+    return true;
 }
 
 /* Page faults would take longer than the copying, so pages are asked for together, and huge where they fit.
@@ -88,7 +116,8 @@ static tenon_status read_version(call *c, int fd, const char *path, snapshot *ta
                     S_ISDIR(file->st_mode) ? "a directory" : "not a regular file");
     if ((uint64_t)file->st_size > MAX_FILE_BYTES)
         return FAIL(c, TENON_ERROR_LIMIT, NULL, "%s is larger than %llu GiB", path, MAX_FILE_BYTES >> 30);
-    wait_until_settled(file);
+    if (!wait_until_settled(fd, taken))
+        return TENON_OK;
 
     ssize_t got = 0;
     if (file->st_size) {

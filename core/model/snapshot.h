@@ -13,6 +13,7 @@ typedef struct snapshot {
     const void *data; /* read-only; never NULL */
     size_t bytes;
     struct stat version; /* of the file, when it held these bytes */
+    bool may_be_partial; /* it had just changed, and its writer was not seen to have finished */
 } snapshot;
 
 /* Fails with a message that says so if the file keeps changing while it is read. */

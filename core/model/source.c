@@ -116,6 +116,11 @@ tenon_status source_check_versions(call *c, const model_source *source, tenon_st
             call_clear(c);
             return fail_as_changed(c, file->path);
         }
+        if (imported == TENON_ERROR_MODEL && file->contents.may_be_partial) {
+            append(c->failure.message, sizeof c->failure.message,
+                   "; the file has just changed, and may not be complete yet");
+            break;
+        }
     }
     return imported;
 }

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <sys/queue.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "descriptors.h"
@@ -19,6 +20,7 @@ typedef struct mapping {
     void *data;
     size_t bytes;
     int fd;
+    ino_t inode; /* of its file */
     bool lost;
     void *copy; /* these two last for one fork */
     int copy_fd;
@@ -61,12 +63,29 @@ static void *map_zeros(void *at, size_t bytes)
     return data == MAP_FAILED ? NULL : data;
 }
 
+static ino_t inode_of(int fd)
+{
+    struct stat file;
+    return fd >= 0 && fstat(fd, &file) == 0 ? file.st_ino : 0;
+}
+
+/* A daemon may close all its descriptors after a fork, and then reuse their numbers. */
+static void check_descriptor(mapping *m)
+{
+    if (inode_of(m->fd) != m->inode) {
+        m->fd = -1;
+        m->inode = 0;
+        m->lost = true;
+    }
+}
+
 /* The copy is made before the fork, since afterwards the parent may already be writing its next input. */
 static void before_fork(void)
 {
     int error = errno;
     pthread_mutex_lock(&lock);
     for (mapping *m = LIST_FIRST(&all); m; m = LIST_NEXT(m, link)) {
+        check_descriptor(m);
         m->copy = m->fd >= 0 ? map_memory_file(m->bytes, &m->copy_fd) : map_zeros(NULL, m->bytes);
         if (m->copy)
             memcpy(m->copy, m->data, m->bytes);
@@ -87,12 +106,13 @@ static void in_parent(void)
     errno = error;
 }
 
-static bool adopt_copy(const mapping *m)
+static bool adopt_copy(mapping *m)
 {
     bool adopted = mremap(m->copy, m->bytes, m->bytes, MREMAP_MAYMOVE | MREMAP_FIXED, m->data) != MAP_FAILED;
     if (m->fd >= 0) {
         adopted = adopted && dup3(m->copy_fd, m->fd, O_CLOEXEC) >= 0;
         close(m->copy_fd);
+        m->inode = inode_of(m->fd);
     }
     return adopted;
 }
@@ -126,7 +146,8 @@ bool mapping_track(void *data, size_t bytes, int fd)
     *m = (mapping){.key = data,
                    .data = (char *)data + lead,
                    .bytes = fd < 0 ? (bytes - lead) / page * page : bytes,
-                   .fd = fd};
+                   .fd = fd,
+                   .inode = inode_of(fd)};
     pthread_mutex_lock(&lock);
     LIST_INSERT_HEAD(&all, m, link);
     pthread_mutex_unlock(&lock);
@@ -149,8 +170,10 @@ bool mappings_were_lost(void)
 {
     bool any = false;
     pthread_mutex_lock(&lock);
-    for (const mapping *m = LIST_FIRST(&all); m; m = LIST_NEXT(m, link))
+    for (mapping *m = LIST_FIRST(&all); m; m = LIST_NEXT(m, link)) {
+        check_descriptor(m);
         any = any || m->lost;
+    }
     pthread_mutex_unlock(&lock);
     return any;
 }

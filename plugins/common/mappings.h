@@ -15,8 +15,7 @@ void *map_memory_file(size_t bytes, int *fd);
  * within the memory are copied. False if memory runs out. */
 bool mapping_track(void *data, size_t bytes, int fd);
 void mapping_untrack(const void *data); /* accepts memory that is not tracked */
-/* Whether this process is a child that could not get a copy. The memory then holds zeros, and its file is
- * still the parent's. */
+/* Whether this process is a child that could not get a copy, or has closed a tracked file's descriptor. */
 bool mappings_were_lost(void);
 
 #endif

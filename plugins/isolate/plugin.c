@@ -52,12 +52,14 @@ static tenon_status close_remote(tenon_call *call, void *state)
 static tenon_status after_fork(tenon_call *call, void *state)
 {
     remote *r = state;
+    if (mappings_were_lost())
+        return tenon_decline(call,
+                             "its shared memory could not be copied, or its descriptors have been closed");
     lock_was_held_at_fork(&r->lock);
     process_disown(&r->process);
     r->generation = 0;
     LIST_INIT(&r->open_graphs); /* other threads were compiling them */
-    return mappings_were_lost() ? tenon_decline(call, "there was no room for a copy of its shared memory")
-                                : TENON_OK;
+    return TENON_OK;
 }
 
 static tenon_status unload(void *self, tenon_call *call, void *state)

@@ -1,4 +1,5 @@
 /* What follows a lost helper: restarts, retirement and fallback. */
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/wait.h>
@@ -75,6 +76,31 @@ TEST(a_forked_child_has_a_helper_of_its_own_and_a_copy_of_the_state)
     int status = -1;
     CHECK(waitpid(child, &status, 0) == child && status == 0);
     CHECK(tally(&r, session) == 3 && helper_of(&r) == helper && r.heard_count == 0);
+    finish(&r, session);
+}
+
+TEST(a_daemon_that_closes_all_descriptors_keeps_the_ones_that_it_opens)
+{
+    enum { COUNT = 32 };
+    rig r;
+    OPEN_UNRULY(&r, NULL);
+    tenon_session *session = rig_session(&r, build_tally, NULL);
+    pid_t child = fork();
+    if (child == 0) {
+        closefrom(STDERR_FILENO + 1);
+        for (int i = 0; i < COUNT; i++)
+            open("/dev/null", O_RDONLY);
+        if (fork() != 0)
+            _exit(wait(&child) < 0 || child != 0);
+        bool is_right = !tally(&r, session) && strstr(r.why.message, "fork");
+        tenon_session_release(session, NULL);
+        tenon_runtime_release(r.runtime, NULL);
+        for (int fd = STDERR_FILENO + 1; fd <= STDERR_FILENO + COUNT; fd++)
+            is_right = is_right && read(fd, &child, 1) == 0;
+        _exit(!is_right);
+    }
+    int status = -1;
+    CHECK(waitpid(child, &status, 0) == child && status == 0 && tally(&r, session) == 1);
     finish(&r, session);
 }
 

@@ -170,12 +170,47 @@ TEST(a_load_that_races_with_a_writer_gives_a_whole_version_or_an_error)
             tenon_model *model;
             if (tenon_model_load_file(r.runtime, self.path, &model, &r.why) == TENON_OK)
                 CHECK(__builtin_popcount((unsigned)loaded_value(&r, model)) == 1);
-            else /* a writer that lost its core for long leaves a file that is simply incomplete */
-                CHECK(!renames &&
-                      (strstr(r.why.message, "changed while") || r.why.status == TENON_ERROR_MODEL));
+            else
+                CHECK(!renames && strstr(r.why.message, "changed"));
         }
         self.is_done = true;
         pthread_join(thread, NULL);
     }
+    rig_close(&r);
+}
+
+typedef struct slow_writer {
+    int fd;
+    const floats_file *file;
+} slow_writer;
+
+static void *finish_after_a_pause(void *given)
+{
+    const slow_writer *self = given;
+    usleep(60000);
+    bool is_written = pwrite(self->fd, self->file, sizeof *self->file, 0) > 0;
+    close(self->fd);
+    return is_written ? given : NULL;
+}
+
+TEST(a_load_waits_for_a_writer_that_pauses_and_names_one_that_never_finishes)
+{
+    static floats_file file;
+    rig r;
+    tenon_model *model;
+    open_rig(&r);
+    const char *path = write_temporary("model.floats", version_of(&file, 1, 1), sizeof file);
+    slow_writer self = {open(path, O_WRONLY | O_CLOEXEC), version_of(&file, 1, 4)};
+    CHECK(write(self.fd, &file, sizeof file * 3 / 4) > 0);
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, NULL, finish_after_a_pause, &self) == 0);
+    REQUIRE_OK(tenon_model_load_file(r.runtime, path, &model, &r.why), r.why);
+    CHECK(loaded_value(&r, model) == 4);
+    pthread_join(thread, NULL);
+
+    int fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    CHECK(tenon_model_load_file(r.runtime, path, &model, &r.why) == TENON_ERROR_MODEL);
+    CHECK_CONTAINS(r.why.message, "it is empty; the file has just changed");
+    close(fd);
     rig_close(&r);
 }
