@@ -5,3 +5,10 @@ plugins_common_libsystem_la_SOURCES = plugins/common/arena.c plugins/common/aren
 	plugins/common/clock.h plugins/common/descriptors.c plugins/common/descriptors.h \
 	plugins/common/options.h plugins/common/sized.h \
 	plugins/common/locks.h plugins/common/mappings.c plugins/common/mappings.h
+
+# The graph builder of the importers and the optimiser.
+noinst_LTLIBRARIES += plugins/common/libbuilder.la
+plugins_common_libbuilder_la_SOURCES = plugins/common/arithmetic.c plugins/common/arithmetic.h \
+	plugins/common/builder.c plugins/common/builder.h plugins/common/flatbuffers.h \
+	plugins/common/shapes.c plugins/common/shapes.h
+plugins_common_libbuilder_la_LIBADD = plugins/common/libsystem.la -lm
