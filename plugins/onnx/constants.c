@@ -68,49 +68,49 @@ typedef struct stored_tensor {
     size_t unit_bytes;
 } stored_tensor;
 
-static const element_type *element_type_of(importer *im, int64_t onnx_type, span owner)
+static const element_type *element_type_of(builder *gb, int64_t onnx_type, span owner)
 {
-    if ((uint64_t)onnx_type >= sizeof element_types / sizeof *element_types)
-        refuse(im, "\"%.*s\" has element type %" PRId64 ", which is not supported", SHOWN(owner), onnx_type);
+    if ((uint64_t)onnx_type >= COUNT_OF(element_types))
+        refuse(gb, "\"%.*s\" has element type %" PRId64 ", which is not supported", SHOWN(owner), onnx_type);
     const element_type *type = &element_types[onnx_type];
     if (!type->working)
-        refuse(im, "\"%.*s\" has element type %s, which is not supported", SHOWN(owner), type->name);
+        refuse(gb, "\"%.*s\" has element type %s, which is not supported", SHOWN(owner), type->name);
     return type;
 }
 
-tenon_type working_type(importer *im, int64_t onnx_type, span owner)
+tenon_type working_type(builder *gb, int64_t onnx_type, span owner)
 {
-    const element_type *type = element_type_of(im, onnx_type, owner);
+    const element_type *type = element_type_of(gb, onnx_type, owner);
     if (type->bits == 4 || onnx_type == ONNX_BFLOAT16)
-        refuse(im, "\"%.*s\" has element type %s, which only constants may have", SHOWN(owner), type->name);
+        refuse(gb, "\"%.*s\" has element type %s, which only constants may have", SHOWN(owner), type->name);
     return type->working;
 }
 
-static void read_shape(importer *im, stored_tensor *stored)
+static void read_shape(builder *gb, stored_tensor *stored)
 {
     number_list dims = numbers_in(stored->message, TENSOR_DIMS, PB_WT_VARINT);
     stored->elements = 1;
-    for (uint64_t size; next_number(im, &dims, &size);) {
+    for (uint64_t size; next_number(gb, &dims, &size);) {
         if (stored->shape.rank == TENON_MAX_RANK)
-            give_up(im, TENON_ERROR_LIMIT, "\"%.*s\" has more than %d axes", SHOWN(stored->name),
-                    TENON_MAX_RANK);
+            fail(gb, TENON_ERROR_LIMIT, "\"%.*s\" has more than %d axes", SHOWN(stored->name),
+                 TENON_MAX_RANK);
         if (size > INT32_MAX || (size && stored->elements > SIZE_MAX / 16 / size))
-            malformed(im, "\"%.*s\" has a negative or impossibly large dimension", SHOWN(stored->name));
+            malformed(gb, "\"%.*s\" has a negative or impossibly large dimension", SHOWN(stored->name));
         stored->shape.dims[stored->shape.rank++] = (int32_t)size;
         stored->elements *= (size_t)size;
     }
 }
 
-static stored_tensor read_header(importer *im, span message, span name)
+static stored_tensor read_header(builder *gb, span message, span name)
 {
     stored_tensor stored = {.message = message, .name = name};
     field found;
-    if (find_field(im, message, TENSOR_SEGMENT, &found))
-        refuse(im, "\"%.*s\" is stored in segments, which is not supported", SHOWN(name));
-    if (find_field(im, message, TENSOR_DATA_TYPE, &found))
-        stored.onnx_type = integer_of(im, &found);
-    stored.type = element_type_of(im, stored.onnx_type, name);
-    read_shape(im, &stored);
+    if (find_field(gb, message, TENSOR_SEGMENT, &found))
+        refuse(gb, "\"%.*s\" is stored in segments, which is not supported", SHOWN(name));
+    if (find_field(gb, message, TENSOR_DATA_TYPE, &found))
+        stored.onnx_type = integer_of(gb, &found);
+    stored.type = element_type_of(gb, stored.onnx_type, name);
+    read_shape(gb, &stored);
     stored.units = stored.type->bits == 4 ? (stored.elements + 1) / 2 : stored.elements;
     stored.unit_bytes = (stored.type->bits + 7) / 8;
     return stored;
@@ -125,14 +125,13 @@ typedef struct external_file {
     digest sum; /* zeros until a tensor asks for it */
 } external_file;
 
-static external_file *mapped_file(importer *im, span location)
+static external_file *mapped_file(builder *gb, span location)
 {
-    void **slot = table_slot(im, &im->files, location);
+    void **slot = look_up(gb, &gb->importer->files, location);
     if (!*slot) {
-        external_file *file = reserve(im, 1, sizeof *file);
+        external_file *file = reserve(gb, 1, sizeof *file);
         const void *data = NULL;
-        require_ok(
-            im, im->call->host->map_file(im->call, terminated(im, location), &data, &file->contents.bytes));
+        CALL_HOST(gb, map_file, c_string(gb, location), &data, &file->contents.bytes);
         file->contents.data = data;
         *slot = file;
     }
@@ -159,62 +158,62 @@ static bool has_checksum(external_file *file, span checksum)
            strncasecmp((const char *)checksum.data, file->sum.text, checksum.bytes) == 0;
 }
 
-static uint64_t decimal(importer *im, const stored_tensor *stored, span text)
+static uint64_t decimal(builder *gb, const stored_tensor *stored, span text)
 {
-    const char *digits = terminated(im, text);
+    const char *digits = c_string(gb, text);
     errno = 0;
     uint64_t number = strtoull(digits, NULL, 10);
     if (!text.bytes || strspn(digits, "0123456789") != text.bytes || errno)
-        malformed(im, "the external data of \"%.*s\" has \"%.*s\" for an offset or length",
+        malformed(gb, "the external data of \"%.*s\" has \"%.*s\" for an offset or length",
                   SHOWN(stored->name), SHOWN(text));
     return number;
 }
 
-static span external_bytes(importer *im, const stored_tensor *stored)
+static span external_bytes(builder *gb, const stored_tensor *stored)
 {
     span location = {0};
     span checksum = {0};
     uint64_t offset = 0;
     uint64_t length = stored->units * stored->unit_bytes;
     span rest = stored->message;
-    for (field next; next_field(im, &rest, &next);) {
+    for (field next; next_field(gb, &rest, &next);) {
         if (next.number != TENSOR_EXTERNAL_DATA)
             continue;
-        span key = find_payload(im, payload_of(im, &next), ENTRY_KEY);
-        span text = find_payload(im, next.payload, ENTRY_VALUE);
+        span key = find_payload(gb, payload_of(gb, &next), ENTRY_KEY);
+        span text = find_payload(gb, next.payload, ENTRY_VALUE);
         if (span_is(key, "location"))
             location = text;
         else if (span_is(key, "offset"))
-            offset = decimal(im, stored, text);
+            offset = decimal(gb, stored, text);
         else if (span_is(key, "length"))
-            length = decimal(im, stored, text);
+            length = decimal(gb, stored, text);
         else if (span_is(key, "checksum"))
             checksum = text;
     }
     if (!location.bytes || memchr(location.data, 0, location.bytes))
-        malformed(im, "the external data of \"%.*s\" has no valid location", SHOWN(stored->name));
-    external_file *mapped = mapped_file(im, location);
+        malformed(gb, "the external data of \"%.*s\" has no valid location", SHOWN(stored->name));
+    external_file *mapped = mapped_file(gb, location);
     if (checksum.bytes && !has_checksum(mapped, checksum))
-        malformed(im, "the SHA-1 of \"%.*s\" is not the checksum that \"%.*s\" states", SHOWN(location),
+        malformed(gb, "the SHA-1 of \"%.*s\" is not the checksum that \"%.*s\" states", SHOWN(location),
                   SHOWN(stored->name));
     span file = mapped->contents;
     if (offset > file.bytes || length > file.bytes - offset)
-        malformed(im, "\"%.*s\" takes %" PRIu64 " bytes at %" PRIu64 ", but \"%.*s\" has only %zu",
+        malformed(gb, "\"%.*s\" takes %" PRIu64 " bytes at %" PRIu64 ", but \"%.*s\" has only %zu",
                   SHOWN(stored->name), length, offset, SHOWN(location), file.bytes);
     return length ? (span){file.data + offset, (size_t)length} : (span){0};
 }
 
 /* The values as little-endian bytes, or nothing if they are in a list that must be decoded. */
-static span raw_bytes(importer *im, const stored_tensor *stored)
+static span raw_bytes(builder *gb, const stored_tensor *stored)
 {
     field found;
-    if (find_field(im, stored->message, TENSOR_DATA_LOCATION, &found) &&
-        integer_of(im, &found) == LOCATION_EXTERNAL)
-        return external_bytes(im, stored);
-    span raw = find_payload(im, stored->message, TENSOR_RAW_DATA);
+    if (find_field(gb, stored->message, TENSOR_DATA_LOCATION, &found) &&
+        integer_of(gb, &found) == LOCATION_EXTERNAL)
+        return external_bytes(gb, stored);
+    span raw = find_payload(gb, stored->message, TENSOR_RAW_DATA);
     /* A packed list of floats is laid out as raw bytes are. */
     if (!raw.bytes && stored->type->wire_type != PB_WT_VARINT &&
-        find_field(im, stored->message, stored->type->list, &found) &&
+        find_field(gb, stored->message, stored->type->list, &found) &&
         found.payload.bytes == stored->units * stored->unit_bytes)
         return found.payload;
     return raw;
@@ -245,63 +244,73 @@ static void store_unit(const stored_tensor *stored, uint8_t *data, size_t unit, 
     }
 }
 
-static tensor decode(importer *im, const stored_tensor *stored, span raw)
+static tensor decode(builder *gb, const stored_tensor *stored, span raw)
 {
     number_list list = numbers_in(stored->message, stored->type->list, stored->type->wire_type);
-    size_t listed = raw.bytes ? stored->units : count_numbers(im, list);
+    size_t listed = raw.bytes ? stored->units : count_numbers(gb, list);
     if (listed != stored->units)
-        malformed(im, "\"%.*s\" has %zu values, but its shape needs %zu", SHOWN(stored->name), listed,
+        malformed(gb, "\"%.*s\" has %zu values, but its shape needs %zu", SHOWN(stored->name), listed,
                   stored->units);
     void *data = NULL;
     tensor constant =
-        require_tensor(im, tenon_create_constant(im->call, terminated(im, stored->name),
-                                                 stored->type->working, stored->shape, NULL, &data));
+        new_constant(gb, c_string(gb, stored->name), stored->type->working, stored->shape, NULL, &data);
     for (size_t unit = 0; unit < stored->units; unit++) {
         uint64_t bits = 0;
         if (raw.bytes)
             memcpy(&bits, raw.data + unit * stored->unit_bytes, stored->unit_bytes);
         else
-            next_number(im, &list, &bits);
+            next_number(gb, &list, &bits);
         store_unit(stored, data, unit, bits);
     }
-    notes_of(im, constant)->four_bit = stored->type->bits == 4;
+    notes_of(gb, constant)->four_bit = stored->type->bits == 4;
     return constant;
 }
 
-static tensor borrow(importer *im, tenon_tensor_spec spec, const void *mapped, size_t bytes)
+static tensor borrow(builder *gb, tenon_tensor_spec spec, const void *mapped, size_t bytes)
 {
-    spec.flags = TENON_TENSOR_BORROWED;
-    spec.data = mapped;
-    spec.bytes = bytes;
-    tensor constant = require_tensor(im, im->call->host->add_tensor(im->call, &spec, NULL));
-    notes_of(im, constant)->mapped = mapped;
+    tensor constant = borrow_tensor(gb, spec, mapped, bytes);
+    notes_of(gb, constant)->mapped = mapped;
     return constant;
 }
 
-tensor read_constant(importer *im, span message, span name)
+tensor read_constant(builder *gb, span message, span name)
 {
-    stored_tensor stored = read_header(im, message, name);
-    span raw = raw_bytes(im, &stored);
+    stored_tensor stored = read_header(gb, message, name);
+    span raw = raw_bytes(gb, &stored);
     if (raw.bytes && raw.bytes != stored.units * stored.unit_bytes)
-        malformed(im, "\"%.*s\" has %zu bytes, but its shape needs %zu", SHOWN(name), raw.bytes,
+        malformed(gb, "\"%.*s\" has %zu bytes, but its shape needs %zu", SHOWN(name), raw.bytes,
                   stored.units * stored.unit_bytes);
     tenon_type type = stored.type->working;
     if (!raw.bytes || stored.type->bits != 8 * tenon_type_bytes(type) || type == TENON_TYPE_BOOL) {
-        tensor decoded = decode(im, &stored, raw);
-        notes_of(im, decoded)->half = stored.type == &element_types[ONNX_FLOAT16];
+        tensor decoded = decode(gb, &stored, raw);
+        notes_of(gb, decoded)->half = stored.type == &element_types[ONNX_FLOAT16];
         return decoded;
     }
-    return borrow(im,
-                  tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, terminated(im, name), type, stored.shape, NULL),
+    return borrow(gb,
+                  tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, c_string(gb, name), type, stored.shape, NULL),
                   raw.data, raw.bytes);
 }
 
-tensor constant_view(importer *im, tensor constant, tenon_shape shape, const tenon_quant *quant)
+tensor constant_view(builder *gb, tensor constant, tenon_shape shape, const tenon_quant *quant)
 {
-    const void *mapped = notes_of(im, constant)->mapped;
+    const void *mapped = notes_of(gb, constant)->mapped;
     if (mapped)
-        return borrow(im, tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, NULL, constant->type, shape, quant),
+        return borrow(gb, tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, NULL, constant->type, shape, quant),
                       mapped, constant->bytes);
-    return require_tensor(im,
-                          tenon_copy_constant(im->call, NULL, constant->type, shape, quant, constant->data));
+    return copy_constant(gb, NULL, constant->type, shape, quant, constant->data);
+}
+
+tensor with_quant(builder *gb, tensor x, const tenon_quant *quant)
+{
+    quant = quant ? quant : &(const tenon_quant){0};
+    if (tenon_quant_equal(&x->quant, quant))
+        return x;
+    if (!tenon_is_constant(x))
+        return emit_as(gb, x->type, quant, PLAIN(CAST, x));
+    tensor copy = notes_of(gb, x)->relabelled;
+    if (!copy || !tenon_quant_equal(&copy->quant, quant)) {
+        copy = constant_view(gb, x, x->shape, quant);
+        notes_of(gb, x)->relabelled = copy;
+    }
+    return copy;
 }

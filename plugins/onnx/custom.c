@@ -1,11 +1,11 @@
-/* Operators of other people's domains become custom nodes. Their attributes become a FlexBuffers map, as in
+/* Operators of third-party domains become custom nodes. Their attributes become a FlexBuffers map, as in
  * TensorFlow Lite, so that a backend reads one format. */
 #include <stdlib.h>
 #include <tenon/sdk/flexbuffer.h>
 
 #include "convert.h"
 
-enum { WIDTH = 8, WIDTH_CODE = 3, MOST_MAP_BYTES = 256 << 20 };
+enum { WIDTH = 8, WIDTH_CODE = 3, MAX_MAP_BYTES = 256 << 20 };
 
 /* Every number takes WIDTH bytes. Without `data` it only counts. */
 typedef struct map_writer {
@@ -60,10 +60,10 @@ static uint64_t widened(uint64_t float_bits)
     return bits;
 }
 
-static size_t put_list(importer *im, map_writer *w, number_list items)
+static size_t put_list(builder *gb, map_writer *w, number_list items)
 {
-    size_t start = put_number(w, count_numbers(im, items));
-    for (uint64_t bits; next_number(im, &items, &bits) && w->used <= MOST_MAP_BYTES;)
+    size_t start = put_number(w, count_numbers(gb, items));
+    for (uint64_t bits; next_number(gb, &items, &bits) && w->used <= MAX_MAP_BYTES;)
         put_number(w, items.wire_type == PB_WT_32BIT ? widened(bits) : bits);
     return start;
 }
@@ -76,43 +76,43 @@ static size_t put_text(map_writer *w, span text)
     return start;
 }
 
-static void put_member(importer *im, map_writer *w, member *m)
+static void put_member(builder *gb, map_writer *w, member *m)
 {
     span message = m->source->message;
     m->key = w->used;
     put_bytes(w, m->source->name.data, m->source->name.bytes);
     put_byte(w, 0);
-    switch (kind_of(im, m->source)) {
+    switch (kind_of(gb, m->source)) {
     case KIND_INT:
         m->type = TENON_FLEX_INT;
-        m->value = single_number(im, message, FIELD_I, PB_WT_VARINT);
+        m->value = single_number(gb, message, FIELD_I, PB_WT_VARINT);
         break;
     case KIND_FLOAT:
         m->type = TENON_FLEX_FLOAT;
-        m->value = widened(single_number(im, message, FIELD_F, PB_WT_32BIT));
+        m->value = widened(single_number(gb, message, FIELD_F, PB_WT_32BIT));
         break;
     case KIND_STRING:
         m->type = TENON_FLEX_STRING;
-        m->value = put_text(w, find_payload(im, message, FIELD_S));
+        m->value = put_text(w, find_payload(gb, message, FIELD_S));
         break;
     case KIND_INTS:
         m->type = TENON_FLEX_VECTOR_INT;
-        m->value = put_list(im, w, numbers_in(message, FIELD_INTS, PB_WT_VARINT));
+        m->value = put_list(gb, w, numbers_in(message, FIELD_INTS, PB_WT_VARINT));
         break;
     case KIND_FLOATS:
         m->type = TENON_FLEX_VECTOR_FLOAT;
-        m->value = put_list(im, w, numbers_in(message, FIELD_FLOATS, PB_WT_32BIT));
+        m->value = put_list(gb, w, numbers_in(message, FIELD_FLOATS, PB_WT_32BIT));
         break;
-    default: m->type = TENON_FLEX_BLOB, m->value = put_text(w, message);
+    default: m->type = TENON_FLEX_BLOB; m->value = put_text(w, message);
     }
-    if (w->used > MOST_MAP_BYTES)
-        give_up(im, TENON_ERROR_LIMIT, "the attributes take more than %d MiB", MOST_MAP_BYTES >> 20);
+    if (w->used > MAX_MAP_BYTES)
+        fail(gb, TENON_ERROR_LIMIT, "the attributes take more than %d MiB", MAX_MAP_BYTES >> 20);
 }
 
-static void put_map(importer *im, map_writer *w, member *members, uint32_t count)
+static void put_map(builder *gb, map_writer *w, member *members, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++)
-        put_member(im, w, &members[i]);
+        put_member(gb, w, &members[i]);
     size_t keys = put_number(w, count);
     for (uint32_t i = 0; i < count; i++)
         put_offset(w, members[i].key);
@@ -139,56 +139,56 @@ static int by_name(const void *left, const void *right)
     return order ? order : (a.bytes > b.bytes) - (a.bytes < b.bytes);
 }
 
-static tenon_attr custom_data(importer *im)
+static tenon_attr custom_data(builder *gb)
 {
-    uint32_t count = im->node->attribute_count;
-    member *members = reserve(im, count, sizeof *members);
+    uint32_t count = gb->importer->node->attribute_count;
+    member *members = reserve(gb, count, sizeof *members);
     for (uint32_t i = 0; i < count; i++) {
-        attribute *each = &im->node->attributes[i];
+        attribute *each = &gb->importer->node->attributes[i];
         if (!each->name.bytes || memchr(each->name.data, 0, each->name.bytes))
-            malformed(im, "attribute %u has no valid name", i);
+            malformed(gb, "attribute %u has no valid name", i);
         each->handled = true;
         members[i].source = each;
     }
-    /* Other readers search the keys by halves. */
+    /* Other readers find a key by binary search. */
     if (count)
         qsort(members, count, sizeof *members, by_name);
     for (uint32_t i = 1; i < count; i++)
         if (by_name(&members[i - 1], &members[i]) == 0)
-            malformed(im, "attribute \"%.*s\" is repeated", SHOWN(members[i].source->name));
+            malformed(gb, "attribute \"%.*s\" is repeated", SHOWN(members[i].source->name));
     map_writer w = {0};
-    put_map(im, &w, members, count);
-    w = (map_writer){reserve(im, w.used, 1), 0};
-    put_map(im, &w, members, count);
+    put_map(gb, &w, members, count);
+    w = (map_writer){reserve(gb, w.used, 1), 0};
+    put_map(gb, &w, members, count);
     return tenon_make_attr(TENON_ATTR_CUSTOM_DATA, w.data, (uint32_t)w.used);
 }
 
 /* What the file does not declare is left for a backend to infer. */
-static tensor custom_output(importer *im, const value *named)
+static tensor custom_output(builder *gb, const value *named)
 {
-    declaration declared = named ? read_declaration(im, named) : (declaration){.shape.rank = TENON_UNKNOWN};
+    declaration declared = named ? read_declaration(gb, named) : (declaration){.shape.rank = TENON_UNKNOWN};
     tenon_type type =
-        named && declared.type ? working_type(im, declared.type, named->name) : TENON_TYPE_UNKNOWN;
+        named && declared.type ? working_type(gb, declared.type, named->name) : TENON_TYPE_UNKNOWN;
     if (named && declared.type == ONNX_FLOAT16)
-        refuse(im, "the floats of a custom operator must be float32 or float64, and \"%.*s\" is float16",
+        refuse(gb, "the floats of a custom operator must be float32 or float64, and \"%.*s\" is float16",
                SHOWN(named->name));
     tenon_tensor_spec spec = tenon_tensor_spec_of(TENON_TENSOR_COMPUTED, NULL, type, declared.shape, NULL);
-    return require_tensor(im, im->call->host->add_tensor(im->call, &spec, NULL));
+    return add_tensor(gb, &spec, NULL);
 }
 
-tensor convert_custom(importer *im)
+tensor convert_custom(builder *gb)
 {
-    const source_node *node = im->node;
-    tensor *inputs = reserve(im, node->input_count, sizeof *inputs);
-    tensor *outputs = reserve(im, node->output_count, sizeof *outputs);
+    const source_node *node = gb->importer->node;
+    tensor *inputs = reserve(gb, node->input_count, sizeof *inputs);
+    tensor *outputs = reserve(gb, node->output_count, sizeof *outputs);
     for (uint32_t i = 0; i < node->input_count; i++)
-        inputs[i] = optional_input(im, i);
+        inputs[i] = optional_input(gb, i);
     for (uint32_t i = 0; i < node->output_count; i++) {
-        outputs[i] = custom_output(im, node->outputs[i].value);
-        set_output(im, i, outputs[i]);
+        outputs[i] = custom_output(gb, node->outputs[i].value);
+        set_output(gb, i, outputs[i]);
     }
     tenon_attr name = tenon_make_attr(TENON_ATTR_CUSTOM_NAME, node->op, (uint32_t)strlen(node->op));
-    emit_node(im, TENON_OP_CUSTOM, inputs, node->input_count, TENON_WITH(name, custom_data(im)), outputs,
+    emit_node(gb, NODE(CUSTOM, inputs, node->input_count, TENON_WITH(name, custom_data(gb))), outputs,
               node->output_count);
     return NULL;
 }

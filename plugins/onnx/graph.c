@@ -1,87 +1,86 @@
 /* Builds the graph: its inputs, each node after those that feed it, and its outputs. */
 #include "convert.h"
 
-tensor tensor_of(importer *im, value *named)
+tensor tensor_of(builder *gb, value *named)
 {
     if (!named->tensor && named->initializer.data) {
-        named->tensor = read_constant(im, named->initializer, named->name);
-        named->is_half = notes_of(im, named->tensor)->half;
+        named->tensor = read_constant(gb, named->initializer, named->name);
+        named->is_half = notes_of(gb, named->tensor)->half;
     }
     if (!named->tensor)
-        malformed(im, "nothing defines \"%.*s\"", SHOWN(named->name));
+        malformed(gb, "nothing defines \"%.*s\"", SHOWN(named->name));
     return named->tensor;
 }
 
-static void add_input(importer *im, value *named)
+static void add_input(builder *gb, value *named)
 {
     /* Before IR version 4, every initializer had to be listed as an input too. */
     if (named->initializer.data)
         return;
     if (named->producer || named->tensor)
-        malformed(im, "\"%.*s\" is defined twice", SHOWN(named->name));
-    declaration declared = read_declaration(im, named);
+        malformed(gb, "\"%.*s\" is defined twice", SHOWN(named->name));
+    declaration declared = read_declaration(gb, named);
     if (!declared.type)
-        refuse(im, "input \"%.*s\" is not declared as a tensor", SHOWN(named->name));
+        refuse(gb, "input \"%.*s\" is not declared as a tensor", SHOWN(named->name));
     tenon_type type =
-        declared.type == ONNX_FLOAT16 ? TENON_TYPE_FLOAT16 : working_type(im, declared.type, named->name);
-    const char *name = terminated(im, named->name);
+        declared.type == ONNX_FLOAT16 ? TENON_TYPE_FLOAT16 : working_type(gb, declared.type, named->name);
+    const char *name = c_string(gb, named->name);
     tenon_tensor_spec spec = tenon_tensor_spec_of(TENON_TENSOR_INPUT, name, type, declared.shape, NULL);
-    tensor port = require_tensor(im, im->call->host->add_tensor(im->call, &spec, NULL));
-    require_ok(im, im->call->host->add_input(im->call, name, port, declared.dim_names));
-    im->at = (tenon_cursor){im->call, NULL, name, "input", -1};
+    tensor port = add_tensor(gb, &spec, NULL);
+    CALL_HOST(gb, add_input, name, port, declared.dim_names);
+    gb->at = (tenon_cursor){gb->call, NULL, name, "input", -1};
     named->is_half = type == TENON_TYPE_FLOAT16;
-    named->tensor = named->is_half ? cast(im, port, TENON_TYPE_FLOAT32) : port;
+    named->tensor = named->is_half ? cast(gb, port, TENON_TYPE_FLOAT32) : port;
 }
 
-static void add_output(importer *im, value *named)
+static void add_output(builder *gb, value *named)
 {
-    const char *name = terminated(im, named->name);
-    tensor port = tensor_of(im, named);
-    im->at = (tenon_cursor){im->call, NULL, name, "output", -1};
-    if (port->type == TENON_TYPE_FLOAT32 && read_declaration(im, named).type == ONNX_FLOAT16)
-        port = cast(im, port, TENON_TYPE_FLOAT16);
-    require_ok(im, im->call->host->add_output(im->call, name, port));
+    const char *name = c_string(gb, named->name);
+    tensor port = tensor_of(gb, named);
+    gb->at = (tenon_cursor){gb->call, NULL, name, "output", -1};
+    if (port->type == TENON_TYPE_FLOAT32 && read_declaration(gb, named).type == ONNX_FLOAT16)
+        port = cast(gb, port, TENON_TYPE_FLOAT16);
+    CALL_HOST(gb, add_output, name, port);
 }
 
-static void add_ports(importer *im, uint32_t number, void (*add_port)(importer *im, value *named))
+static void add_ports(builder *gb, uint32_t number, void (*add_port)(builder *gb, value *named))
 {
-    span rest = im->graph_message;
-    for (field next; next_field(im, &rest, &next);)
+    span rest = gb->importer->graph_message;
+    for (field next; next_field(gb, &rest, &next);)
         if (next.number == number)
-            add_port(im, described_value(im, payload_of(im, &next)));
+            add_port(gb, described_value(gb, payload_of(gb, &next)));
 }
 
 /* Whatever the converter did not look at is something that it does not understand. */
-static void refuse_unhandled(importer *im, const source_node *node)
+static void refuse_unhandled(builder *gb, const source_node *node)
 {
     for (uint32_t i = 0; i < node->attribute_count; i++)
         if (!node->attributes[i].handled)
-            refuse(im, "attribute \"%.*s\" is unknown, repeated or not supported",
+            refuse(gb, "attribute \"%.*s\" is unknown, repeated or not supported",
                    SHOWN(node->attributes[i].name));
     for (uint32_t i = 0; i < node->input_count; i++)
         if (node->inputs[i].value && !node->inputs[i].handled)
-            refuse(im, "input %u (\"%.*s\") is not supported", i, SHOWN(node->inputs[i].value->name));
+            refuse(gb, "input %u (\"%.*s\") is not supported", i, SHOWN(node->inputs[i].value->name));
     for (uint32_t i = 0; i < node->output_count; i++)
-        if (output_is_used(im, i) && !node->outputs[i].handled)
-            refuse(im, "output %u (\"%.*s\") is not supported", i, SHOWN(node->outputs[i].value->name));
+        if (output_is_used(gb, i) && !node->outputs[i].handled)
+            refuse(gb, "output %u (\"%.*s\") is not supported", i, SHOWN(node->outputs[i].value->name));
 }
 
 /* A tensor that the node made takes its output's name. One that it only passed on keeps its own. */
-static void name_outputs(importer *im, const source_node *node, uint32_t first_new_id)
+static void name_outputs(builder *gb, const source_node *node, uint32_t first_new_id)
 {
     for (uint32_t i = 0; i < node->output_count; i++) {
         const value *named = node->outputs[i].value;
         if (!named || !named->tensor)
             continue;
         if (tenon_is_constant(named->tensor))
-            notes_of(im, named->tensor)->is_result = true;
+            notes_of(gb, named->tensor)->is_result = true;
         if (named->tensor->id >= first_new_id)
-            require_ok(im,
-                       im->call->host->rename_tensor(im->call, named->tensor, terminated(im, named->name)));
+            CALL_HOST(gb, rename_tensor, named->tensor, c_string(gb, named->name));
     }
 }
 
-static bool makes_halves(const source_node *node)
+static bool yields_float16(const source_node *node)
 {
     if (node->result_type)
         return node->result_type == ONNX_FLOAT16;
@@ -93,36 +92,37 @@ static bool makes_halves(const source_node *node)
     return false;
 }
 
-/* Weights that were only copied into another layout go at once, which keeps the peak of memory low. */
-static void release_inputs(importer *im, const source_node *node)
+/* An initializer that was only copied into another layout is deleted at its last use, to lower peak memory.
+ */
+static void release_inputs(builder *gb, const source_node *node)
 {
     for (uint32_t i = 0; i < node->input_count; i++) {
         value *named = node->inputs[i].value;
         if (!named || --named->uses_left || !named->initializer.data || !named->tensor ||
-            notes_of(im, named->tensor)->is_result || tenon_use_count(named->tensor))
+            notes_of(gb, named->tensor)->is_result || tenon_use_count(named->tensor))
             continue;
-        require_ok(im, tenon_delete_constant(im->call, named->tensor));
+        require_ok(gb, tenon_delete_constant(gb->call, named->tensor));
         named->tensor = NULL;
     }
 }
 
-static void convert_node(importer *im, source_node *node)
+static void convert_node(builder *gb, source_node *node)
 {
-    im->node = node;
-    locate(im, node);
-    uint32_t first_new_id = im->graph->tensor_count;
-    tensor first = node->converter->convert(im);
+    gb->importer->node = node;
+    locate_node(gb, node);
+    uint32_t first_new_id = gb->graph->tensor_count;
+    tensor first = node->converter->convert(gb);
     if (first)
-        set_output(im, 0, first);
-    refuse_unhandled(im, node);
-    name_outputs(im, node, first_new_id);
-    bool halves = makes_halves(node);
+        set_output(gb, 0, first);
+    refuse_unhandled(gb, node);
+    name_outputs(gb, node, first_new_id);
+    bool is_half = yields_float16(node);
     for (uint32_t i = 0; i < node->output_count; i++)
         if (node->outputs[i].value)
-            node->outputs[i].value->is_half = halves;
-    release_inputs(im, node);
-    im->node = NULL;
-    im->call->host->locate(im->call, -1, NULL, NULL);
+            node->outputs[i].value->is_half = is_half;
+    release_inputs(gb, node);
+    gb->importer->node = NULL;
+    locate(gb, -1, NULL, NULL);
 }
 
 static source_node *unconverted_producer(source_node *node)
@@ -136,9 +136,10 @@ static source_node *unconverted_producer(source_node *node)
 }
 
 /* ONNX asks for sorted nodes, but graph editors break that rule and other runtimes forgive them. */
-static void convert_nodes(importer *im)
+static void convert_nodes(builder *gb)
 {
-    source_node **stack = reserve(im, im->node_count, sizeof *stack);
+    importer *im = gb->importer;
+    source_node **stack = reserve(gb, im->node_count, sizeof *stack);
     for (uint32_t i = 0; i < im->node_count; i++) {
         size_t depth = 0;
         if (im->nodes[i].state == NODE_WAITING)
@@ -148,12 +149,12 @@ static void convert_nodes(importer *im)
             node->state = NODE_STARTED;
             source_node *needed = unconverted_producer(node);
             if (!needed) {
-                convert_node(im, node);
+                convert_node(gb, node);
                 node->state = NODE_DONE;
                 depth--;
             } else if (needed->state == NODE_STARTED) {
-                locate(im, needed);
-                malformed(im, "the graph has a cycle through this node");
+                locate_node(gb, needed);
+                malformed(gb, "the graph has a cycle through this node");
             } else {
                 stack[depth++] = needed;
             }
@@ -161,20 +162,17 @@ static void convert_nodes(importer *im)
     }
 }
 
-static tenon_status run(importer *im, span file)
+static void convert_model(builder *gb)
 {
-    if (setjmp(im->escape))
-        return im->status;
-    read_model(im, file);
-    find_converters(im);
-    add_ports(im, GRAPH_INPUT, add_input);
-    convert_nodes(im);
-    add_ports(im, GRAPH_OUTPUT, add_output);
-    return TENON_OK;
+    read_model(gb, gb->importer->file);
+    find_converters(gb);
+    add_ports(gb, GRAPH_INPUT, add_input);
+    convert_nodes(gb);
+    add_ports(gb, GRAPH_OUTPUT, add_output);
 }
 
 tenon_status import_model(tenon_call *call, const tenon_source *source, const tenon_graph *graph)
 {
-    importer im = {.call = call, .graph = graph};
-    return run(&im, (span){source->data, source->bytes});
+    importer state = {.file = {source->data, source->bytes}};
+    return build(&(builder){.call = call, .graph = graph, .importer = &state}, convert_model);
 }

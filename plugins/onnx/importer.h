@@ -1,16 +1,14 @@
-/* The state of one import. All of its memory is temporary to the core's call and every tensor is the
- * graph's, so a failure has nothing to undo: it records its cause and jumps back to import_model(). No
- * function that takes an importer therefore returns an error, or NULL in place of a result. */
+/* The state of one import, and the parts of the importer that read the file. Failures and memory are the
+ * graph builder's (plugins/common/builder.h). */
 #ifndef ONNX_IMPORTER_H
 #define ONNX_IMPORTER_H
 
-#include <setjmp.h>
-#include <tenon/sdk/edit.h>
-
+#include "plugins/common/shapes.h"
+#include "plugins/common/table.h"
 #include "wire.h"
 
 enum { OLDEST_OPSET = 7, NEWEST_OPSET = 27 };
-enum { MOST_NODES = 1 << 20, MOST_VALUES = 1 << 21, MOST_OPERANDS = 1 << 16, MOST_ATTRIBUTES = 256 };
+enum { MAX_NODES = 1 << 20, MAX_VALUES = 1 << 21, MAX_OPERANDS = 1 << 16, MAX_ATTRIBUTES = 256 };
 
 /* TensorProto.DataType */
 enum {
@@ -28,7 +26,6 @@ enum {
     ONNX_INT4 = 22,
 };
 
-typedef const tenon_tensor *tensor;
 typedef struct importer importer;
 typedef struct source_node source_node;
 
@@ -62,7 +59,7 @@ enum {
 typedef struct converter {
     const char *name; /* outside the default domain, DOMAIN.NAME */
     /* Returns the first output, or NULL if it has set all of them with set_output(). */
-    tensor (*convert)(importer *im);
+    tensor (*convert)(builder *gb);
     int variant; /* tells apart the operators that share a function; often a tenon_op */
     unsigned flags;
 } converter;
@@ -70,7 +67,7 @@ typedef struct converter {
 struct source_node {
     span message; /* its NodeProto */
     span name;
-    const char *op; /* spelled as a converter's name */
+    const char *op; /* in the form of a converter's name */
     span domain;    /* empty for the default one */
     const converter *converter;
     operand *inputs;
@@ -84,13 +81,6 @@ struct source_node {
     enum { NODE_WAITING, NODE_STARTED, NODE_DONE } state;
 };
 
-/* A hash table from texts to pointers. */
-typedef struct table {
-    struct table_entry *entries;
-    size_t capacity;
-    size_t count;
-} table;
-
 typedef enum weight_layout {
     LAYOUT_CONV,
     LAYOUT_DEPTHWISE,
@@ -103,62 +93,43 @@ typedef enum weight_layout {
 typedef struct tensor_notes {
     const void *mapped; /* its bytes in a file, if they can be borrowed */
     tensor arranged[LAYOUT_COUNT];
-    tensor relabelled; /* the last copy with another quantisation */
-    bool is_result;    /* some node gave it as an output */
+    tensor relabelled; /* its latest copy from with_quant() */
+    bool is_result;    /* some node passed it on as an output, so it must not be deleted early */
     bool four_bit;     /* widened to 8 bits */
     bool half;         /* widened to float32 */
 } tensor_notes;
 
 struct importer {
-    tenon_call *call;
-    const tenon_graph *graph;
-    jmp_buf escape;
-    tenon_status status;
-    uint8_t *pool;
-    size_t pool_left;
+    span file;
 
     int64_t opset; /* of the default domain; 0 if the model names none */
     span graph_message;
     source_node *nodes;
     uint32_t node_count;
-    table values;
-    table files;
-    tensor_notes *notes; /* by tensor id */
-    size_t note_count;
+    struct table values; /* by name */
+    struct table files;  /* of external data, by location */
 
     source_node *node; /* the one being converted, or NULL */
-    tenon_cursor at;
 };
 
-/* importer.c */
-
-/* The graph's new nodes, and any failure, are then put down to this node. */
-void locate(importer *im, const source_node *node);
-/* Ends the import. */
-TENON_PRINTF(3, 4) _Noreturn void give_up(importer *im, tenon_status status, const char *format, ...);
-#define refuse(im, ...) give_up(im, TENON_ERROR_UNSUPPORTED, __VA_ARGS__)
-#define malformed(im, ...) give_up(im, TENON_ERROR_MODEL, __VA_ARGS__)
-/* These end the import if a host function failed, which has recorded the cause. */
-void require_ok(importer *im, tenon_status status);
-tensor require_tensor(importer *im, tensor made);
-
-/* Zeroed, and gone when the import ends. */
-void *reserve(importer *im, size_t count, size_t bytes);
-char *terminated(importer *im, span text);
-/* The place of a key's pointer, which starts as NULL. It is valid until the next call for that table. */
-void **table_slot(importer *im, table *in, span key);
 /* Valid until the next call. */
-tensor_notes *notes_of(importer *im, tensor constant);
+static inline tensor_notes *notes_of(builder *gb, tensor constant)
+{
+    return notes_for(gb, constant, sizeof(tensor_notes));
+}
 
 /* proto.c */
 
-bool next_field(importer *im, span *rest, field *next);
-span payload_of(importer *im, const field *from);
-int64_t integer_of(importer *im, const field *from);
+/* A copy that lasts for the import. */
+char *c_string(builder *gb, span text);
+
+bool next_field(builder *gb, span *rest, field *next);
+span payload_of(builder *gb, const field *from);
+int64_t integer_of(builder *gb, const field *from);
 /* The last field with this number. */
-bool find_field(importer *im, span message, uint32_t number, field *found);
+bool find_field(builder *gb, span message, uint32_t number, field *found);
 /* Empty if there is no such field. */
-span find_payload(importer *im, span message, uint32_t number);
+span find_payload(builder *gb, span message, uint32_t number);
 
 /* Walks a repeated number field, packed or not. */
 typedef struct number_list {
@@ -169,8 +140,8 @@ typedef struct number_list {
 } number_list;
 
 number_list numbers_in(span message, uint32_t number, pb_wire_type_t wire_type);
-bool next_number(importer *im, number_list *list, uint64_t *bits);
-size_t count_numbers(importer *im, number_list list);
+bool next_number(builder *gb, number_list *list, uint64_t *bits);
+size_t count_numbers(builder *gb, number_list list);
 float float_from_bits(uint64_t bits);
 
 typedef struct declaration {
@@ -179,38 +150,44 @@ typedef struct declaration {
     const char *dim_names[TENON_MAX_RANK];
 } declaration;
 
-declaration read_declaration(importer *im, const value *of);
+declaration read_declaration(builder *gb, const value *of);
 
 /* model.c */
 
 enum { GRAPH_INPUT = 11, GRAPH_OUTPUT = 12, NODE_ATTRIBUTE = 5 };
 
 /* Fills in the opset, nodes and values. */
-void read_model(importer *im, span file);
+void read_model(builder *gb, span file);
+/* The place of a key's pointer, which starts as NULL. It is valid until the next call for that table. */
+void **look_up(builder *gb, struct table *table, span key);
+/* New nodes, and any failure, are then attributed to this node. */
+void locate_node(builder *gb, const source_node *node);
 /* The value that a ValueInfoProto describes. */
-value *described_value(importer *im, span info);
+value *described_value(builder *gb, span info);
 
 /* constants.c */
 
 /* The type in which Tenon computes with an ONNX type: float32 for float16. Refuses those that have none. */
-tenon_type working_type(importer *im, int64_t onnx_type, span owner);
-tensor read_constant(importer *im, span message, span name);
+tenon_type working_type(builder *gb, int64_t onnx_type, span owner);
+tensor read_constant(builder *gb, span message, span name);
 /* The same bytes under another shape or quantisation; borrowed again if they were. */
-tensor constant_view(importer *im, tensor constant, tenon_shape shape, const tenon_quant *quant);
+tensor constant_view(builder *gb, tensor constant, tenon_shape shape, const tenon_quant *quant);
+/* The same stored values with another quantisation, or with none. */
+tensor with_quant(builder *gb, tensor x, const tenon_quant *quant);
 
 /* operators.c */
 
 const converter *converter_at(uint32_t index);
 /* Gives each node its converter, or refuses the model with all the operators that have none. */
-void find_converters(importer *im);
+void find_converters(builder *gb);
 
 /* custom.c */
 
-tensor convert_custom(importer *im);
+tensor convert_custom(builder *gb);
 
 /* graph.c */
 
-tensor tensor_of(importer *im, value *named);
+tensor tensor_of(builder *gb, value *named);
 tenon_status import_model(tenon_call *call, const tenon_source *source, const tenon_graph *graph);
 
 #endif

@@ -1,7 +1,7 @@
 /* From ONNX's layouts of images and weights to Tenon's. */
 #include "convert.h"
 
-enum { TILE = 32, MOST_MOVES = 8 };
+enum { TILE = 32, MAX_MOVES = 8 };
 
 /* Every change of weight layout transposes each matrix of a stack. */
 typedef struct rearrangement {
@@ -13,50 +13,49 @@ typedef struct rearrangement {
     int32_t channels_to;
 } rearrangement;
 
-tensor to_image(importer *im, tensor x, bool channels_last)
+tensor to_image(builder *gb, tensor x, bool channels_last)
 {
-    expect_rank(im, x, 3, 4, "the input");
+    require_rank(gb, x, 3, 4, "the input");
     if (x->shape.rank == 4)
-        return channels_last ? x : TRANSPOSE(im, x, 0, 2, 3, 1);
-    return unsqueeze(im, channels_last ? x : TRANSPOSE(im, x, 0, 2, 1), 1);
+        return channels_last ? x : TRANSPOSE(gb, x, 0, 2, 3, 1);
+    return unsqueeze(gb, channels_last ? x : TRANSPOSE(gb, x, 0, 2, 1), 1);
 }
 
-tensor from_image(importer *im, tensor image, int32_t rank, bool channels_last)
+tensor from_image(builder *gb, tensor image, int32_t rank, bool channels_last)
 {
     if (rank == 4)
-        return channels_last ? image : TRANSPOSE(im, image, 0, 3, 1, 2);
-    tensor row = squeeze(im, image, 1);
-    return channels_last ? row : TRANSPOSE(im, row, 0, 2, 1);
+        return channels_last ? image : TRANSPOSE(gb, image, 0, 3, 1, 2);
+    tensor row = squeeze(gb, image, 1);
+    return channels_last ? row : TRANSPOSE(gb, row, 0, 2, 1);
 }
 
 /* The quantised constant that x is the real value of, or NULL. */
-static tensor dequantised_constant(importer *im, tensor x)
+static tensor dequantised_constant(builder *gb, tensor x)
 {
-    const tenon_node *producer = x->producer;
-    return producer && producer->op == TENON_OP_DEQUANTIZE && folds(im, producer->inputs[0])
-               ? producer->inputs[0]
-               : NULL;
+    const tenon_node *producer = made_by(x, TENON_OP_DEQUANTIZE);
+    return producer && folds(gb, producer->inputs[0]) ? producer->inputs[0] : NULL;
 }
 
-/* Folding such a tensor would turn quantised weights into floats. */
-static bool stems_from_quantised_constant(importer *im, tensor x)
+/* Whether x is a dequantised constant, perhaps reshaped or transposed. Folding it would turn quantised
+ * weights into floats. */
+static bool stems_from_quantised_constant(builder *gb, tensor x)
 {
     for (int moves = 0;
-         moves < MOST_MOVES && x->producer && tenon_op_family(x->producer->op) == TENON_FAMILY_MOVE; moves++)
+         moves < MAX_MOVES && x->producer && tenon_op_family(x->producer->op) == TENON_FAMILY_MOVE; moves++)
         x = x->producer->inputs[0];
-    return dequantised_constant(im, x) != NULL;
+    return dequantised_constant(gb, x) != NULL;
 }
 
-bool is_weight(importer *im, tensor x)
+bool is_weight(builder *gb, tensor x)
 {
-    return stems_from_quantised_constant(im, x) ? tenon_shape_is_known(&x->shape) : folds(im, x);
+    return stems_from_quantised_constant(gb, x) ? tenon_shape_is_known(&x->shape) : folds(gb, x);
 }
 
-static rearrangement plan(importer *im, tensor weights, weight_layout layout, int32_t groups)
+static rearrangement rearrangement_for(builder *gb, tensor weights, weight_layout layout, int32_t groups)
 {
     const tenon_shape *from = &weights->shape;
     if (!tenon_shape_is_known(from))
-        refuse(im, "the shape of the weights must not depend on free dimensions");
+        refuse(gb, "the shape of the weights must not depend on free dimensions");
     int32_t first = from->dims[0];
     int32_t second = from->dims[1];
     if (layout == LAYOUT_FULLY_CONNECTED)
@@ -66,14 +65,14 @@ static rearrangement plan(importer *im, tensor weights, weight_layout layout, in
     int32_t width = from->dims[from->rank - 1];
     size_t taps = (size_t)height * (size_t)width;
     if (!tenon_elements(weights) || first % groups)
-        malformed(im, "the weights are empty or do not divide into %d groups", groups);
+        malformed(gb, "the weights are empty or do not divide into %d groups", groups);
     if (layout == LAYOUT_CONV)
         return (rearrangement){
             (size_t)first, (size_t)second, taps, TENON_SHAPE(first, height, width, second), 0, 0};
     if (layout == LAYOUT_DEPTHWISE)
         return (rearrangement){1, (size_t)first, taps, TENON_SHAPE(1, height, width, first), 0, 3};
     if (second > INT32_MAX / groups)
-        give_up(im, TENON_ERROR_LIMIT, "there are more than %d output channels", INT32_MAX);
+        fail(gb, TENON_ERROR_LIMIT, "there are more than %d output channels", INT32_MAX);
     return (rearrangement){(size_t)groups,
                            (size_t)(first / groups),
                            (size_t)second * taps,
@@ -94,12 +93,11 @@ static inline void transpose_matrix(uint8_t *to, const uint8_t *from, size_t row
     }
 }
 
-static tensor transposed_copy(importer *im, tensor constant, const rearrangement *how,
+static tensor transposed_copy(builder *gb, tensor constant, const rearrangement *how,
                               const tenon_quant *quant)
 {
     void *data = NULL;
-    tensor result =
-        require_tensor(im, tenon_create_constant(im->call, NULL, constant->type, how->shape, quant, &data));
+    tensor result = new_constant(gb, NULL, constant->type, how->shape, quant, &data);
     size_t bytes = tenon_type_bytes(constant->type);
     for (size_t at = 0; at < constant->bytes; at += how->rows * how->columns * bytes) {
         uint8_t *to = (uint8_t *)data + at;
@@ -115,13 +113,13 @@ static tensor transposed_copy(importer *im, tensor constant, const rearrangement
 }
 
 /* The groups of a transposed convolution share one list of scales, which then repeats. */
-static tenon_quant moved_quant(importer *im, const tenon_quant *quant, const rearrangement *how)
+static tenon_quant moved_quant(builder *gb, const tenon_quant *quant, const rearrangement *how)
 {
     if (quant->count <= 1)
         return *quant;
     uint32_t count = (uint32_t)how->shape.dims[how->channels_to];
-    float *scales = reserve(im, count, sizeof *scales);
-    int32_t *zero_points = reserve(im, count, sizeof *zero_points);
+    float *scales = reserve(gb, count, sizeof *scales);
+    int32_t *zero_points = reserve(gb, count, sizeof *zero_points);
     for (uint32_t i = 0; i < count; i++) {
         scales[i] = quant->scales[i % quant->count];
         zero_points[i] = quant->zero_points[i % quant->count];
@@ -134,40 +132,39 @@ static bool scales_can_follow(tensor constant, const rearrangement *how)
     return constant->quant.count <= 1 || constant->quant.axis == how->channels_from;
 }
 
-static tensor arrange_constant(importer *im, tensor constant, const rearrangement *how, weight_layout layout)
+static tensor arrange_constant(builder *gb, tensor constant, const rearrangement *how, weight_layout layout)
 {
-    tensor result = notes_of(im, constant)->arranged[layout];
+    tensor result = notes_of(gb, constant)->arranged[layout];
     if (result && tenon_shape_equal(&result->shape, &how->shape))
         return result;
-    tenon_quant quant = moved_quant(im, &constant->quant, how);
+    tenon_quant quant = moved_quant(gb, &constant->quant, how);
     if (how->rows == 1 || how->columns == 1)
-        result = constant_view(im, constant, how->shape, &quant);
+        result = constant_view(gb, constant, how->shape, &quant);
     else
-        result = transposed_copy(im, constant, how, &quant);
-    notes_of(im, constant)->arranged[layout] = result;
+        result = transposed_copy(gb, constant, how, &quant);
+    notes_of(gb, constant)->arranged[layout] = result;
     return result;
 }
 
-static tensor arrange_with_nodes(importer *im, tensor weights, const rearrangement *how)
+static tensor arrange_with_nodes(builder *gb, tensor weights, const rearrangement *how)
 {
     tensor stack =
-        reshape(im, weights, VECTOR(im, (int64_t)how->matrices, (int64_t)how->rows, (int64_t)how->columns));
-    tensor shape =
-        require_tensor(im, tenon_int32_vector(im->call, how->shape.dims, (uint32_t)how->shape.rank));
-    return reshape(im, TRANSPOSE(im, stack, 0, 2, 1), shape);
+        reshape(gb, weights, VECTOR(gb, (int64_t)how->matrices, (int64_t)how->rows, (int64_t)how->columns));
+    tensor shape = shape_constant(gb, how->shape);
+    return reshape(gb, TRANSPOSE(gb, stack, 0, 2, 1), shape);
 }
 
-tensor arrange(importer *im, tensor weights, weight_layout layout, int32_t groups)
+tensor arrange(builder *gb, tensor weights, weight_layout layout, int32_t groups)
 {
-    rearrangement how = plan(im, weights, layout, groups);
-    tensor stored = dequantised_constant(im, weights);
+    rearrangement how = rearrangement_for(gb, weights, layout, groups);
+    tensor stored = dequantised_constant(gb, weights);
     if (stored && scales_can_follow(stored, &how))
-        return unary(im, TENON_OP_DEQUANTIZE, arrange_constant(im, stored, &how, layout));
+        return unary(gb, TENON_OP_DEQUANTIZE, arrange_constant(gb, stored, &how, layout));
     if (!scales_can_follow(weights, &how))
-        refuse(im, "the weights have a scale for each index of axis %d, not for each output channel",
+        refuse(gb, "the weights have a scale for each index of axis %d, not for each output channel",
                weights->quant.axis);
-    if (!stems_from_quantised_constant(im, weights) && folds(im, weights))
-        return arrange_constant(im, weights, &how, layout);
-    return layout == LAYOUT_FULLY_CONNECTED ? TRANSPOSE(im, weights, 1, 0)
-                                            : arrange_with_nodes(im, weights, &how);
+    if (!stems_from_quantised_constant(gb, weights) && folds(gb, weights))
+        return arrange_constant(gb, weights, &how, layout);
+    return layout == LAYOUT_FULLY_CONNECTED ? TRANSPOSE(gb, weights, 1, 0)
+                                            : arrange_with_nodes(gb, weights, &how);
 }

@@ -6,7 +6,6 @@ plugins_onnx_onnx_la_SOURCES = \
 	plugins/onnx/convert.h \
 	plugins/onnx/custom.c \
 	plugins/onnx/graph.c \
-	plugins/onnx/importer.c \
 	plugins/onnx/importer.h \
 	plugins/onnx/layout.c \
 	plugins/onnx/model.c \
@@ -30,13 +29,12 @@ plugins_onnx_onnx_la_SOURCES = \
 	plugins/onnx/ops/window.h \
 	plugins/onnx/plugin.c \
 	plugins/onnx/proto.c \
-	plugins/onnx/spell.c \
 	plugins/onnx/wire.c \
 	plugins/onnx/wire.h
 plugins_onnx_onnx_la_CPPFLAGS = $(AM_CPPFLAGS) $(NETTLE_CFLAGS)
 plugins_onnx_onnx_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 # nanopb is a static archive, whose symbols --exclude-libs hides.
-plugins_onnx_onnx_la_LIBADD = -lprotobuf-nanopb $(NETTLE_LIBS) -lm
+plugins_onnx_onnx_la_LIBADD = plugins/common/libbuilder.la -lprotobuf-nanopb $(NETTLE_LIBS) -lm
 
 if BUILD_CPU
 include tests/onnx/local.mk

@@ -13,57 +13,67 @@ static bool is_default_domain(span domain)
     return !domain.bytes || span_is(domain, "ai.onnx");
 }
 
-static value *value_named(importer *im, span name)
+void **look_up(builder *gb, struct table *table, span key)
 {
-    void **slot = table_slot(im, &im->values, name);
+    return require_memory(gb, (void *)table_slot(table, gb->call, key.data, key.bytes));
+}
+
+void locate_node(builder *gb, const source_node *node)
+{
+    locate(gb, (int32_t)(node - gb->importer->nodes), node->op, c_string(gb, node->name));
+}
+
+static value *value_named(builder *gb, span name)
+{
+    void **slot = look_up(gb, &gb->importer->values, name);
     if (!*slot) {
-        if (im->values.count > MOST_VALUES)
-            give_up(im, TENON_ERROR_LIMIT, "the graph has more than %d names", MOST_VALUES);
-        value *fresh = reserve(im, 1, sizeof *fresh);
+        if (gb->importer->values.count > MAX_VALUES)
+            fail(gb, TENON_ERROR_LIMIT, "the graph has more than %d names", MAX_VALUES);
+        value *fresh = reserve(gb, 1, sizeof *fresh);
         fresh->name = name;
         *slot = fresh;
     }
     return *slot;
 }
 
-static value *define(importer *im, span name)
+static value *define(builder *gb, span name)
 {
-    value *defined = value_named(im, name);
+    value *defined = value_named(gb, name);
     if (defined->producer || defined->initializer.data)
-        malformed(im, "\"%.*s\" is defined twice", SHOWN(name));
+        malformed(gb, "\"%.*s\" is defined twice", SHOWN(name));
     return defined;
 }
 
-value *described_value(importer *im, span info)
+value *described_value(builder *gb, span info)
 {
-    value *described = value_named(im, find_payload(im, info, INFO_NAME));
-    span type = find_payload(im, info, INFO_TYPE);
+    value *described = value_named(gb, find_payload(gb, info, INFO_NAME));
+    span type = find_payload(gb, info, INFO_TYPE);
     if (type.bytes)
         described->declared = type;
     return described;
 }
 
-static uint32_t count_fields(importer *im, span message, uint32_t number, uint32_t most, const char *what)
+static uint32_t count_fields(builder *gb, span message, uint32_t number, uint32_t max, const char *what)
 {
     uint32_t count = 0;
-    for (field next; next_field(im, &message, &next);)
-        if (next.number == number && ++count > most)
-            give_up(im, TENON_ERROR_LIMIT, "there are more than %u %s", most, what);
+    for (field next; next_field(gb, &message, &next);)
+        if (next.number == number && ++count > max)
+            fail(gb, TENON_ERROR_LIMIT, "there are more than %u %s", max, what);
     return count;
 }
 
-static void read_operator(importer *im, source_node *node)
+static void read_operator(builder *gb, source_node *node)
 {
-    span type = find_payload(im, node->message, NODE_OP_TYPE);
-    span domain = find_payload(im, node->message, NODE_DOMAIN);
+    span type = find_payload(gb, node->message, NODE_OP_TYPE);
+    span domain = find_payload(gb, node->message, NODE_DOMAIN);
     if (!type.bytes || memchr(type.data, 0, type.bytes) ||
         (domain.bytes && memchr(domain.data, 0, domain.bytes)))
-        malformed(im, "node %td has no valid operator name", node - im->nodes);
+        malformed(gb, "node %td has no valid operator name", node - gb->importer->nodes);
     if (is_default_domain(domain)) {
-        node->op = terminated(im, type);
+        node->op = c_string(gb, type);
         return;
     }
-    char *op = reserve(im, domain.bytes + type.bytes + 2, 1);
+    char *op = reserve(gb, domain.bytes + type.bytes + 2, 1);
     memcpy(op, domain.data, domain.bytes);
     op[domain.bytes] = '.';
     memcpy(op + domain.bytes + 1, type.data, type.bytes);
@@ -71,88 +81,90 @@ static void read_operator(importer *im, source_node *node)
     node->domain = domain;
 }
 
-static void add_input(importer *im, source_node *node, span name)
+static void add_input(builder *gb, source_node *node, span name)
 {
     operand *added = &node->inputs[node->input_count++];
     if (name.bytes) {
-        added->value = value_named(im, name);
+        added->value = value_named(gb, name);
         added->value->uses_left++;
     }
 }
 
-static void add_output(importer *im, source_node *node, span name)
+static void add_output(builder *gb, source_node *node, span name)
 {
     operand *added = &node->outputs[node->output_count++];
     if (name.bytes) {
-        added->value = define(im, name);
+        added->value = define(gb, name);
         added->value->producer = node;
         if (!node->name.bytes)
             node->name = name;
     }
 }
 
-static void read_node(importer *im, source_node *node, span message)
+static void read_node(builder *gb, source_node *node, span message)
 {
-    uint32_t inputs = count_fields(im, message, NODE_INPUT, MOST_OPERANDS, "inputs to a node");
-    uint32_t outputs = count_fields(im, message, NODE_OUTPUT, MOST_OPERANDS, "outputs of a node");
-    uint32_t attributes = count_fields(im, message, NODE_ATTRIBUTE, MOST_ATTRIBUTES, "attributes on a node");
+    uint32_t inputs = count_fields(gb, message, NODE_INPUT, MAX_OPERANDS, "inputs to a node");
+    uint32_t outputs = count_fields(gb, message, NODE_OUTPUT, MAX_OPERANDS, "outputs of a node");
+    uint32_t attributes = count_fields(gb, message, NODE_ATTRIBUTE, MAX_ATTRIBUTES, "attributes on a node");
     node->message = message;
-    node->name = find_payload(im, message, NODE_NAME);
-    node->inputs = reserve(im, inputs, sizeof *node->inputs);
-    node->outputs = reserve(im, outputs, sizeof *node->outputs);
-    node->attributes = reserve(im, attributes, sizeof *node->attributes);
-    read_operator(im, node);
-    for (field next; next_field(im, &message, &next);) {
+    node->name = find_payload(gb, message, NODE_NAME);
+    node->inputs = reserve(gb, inputs, sizeof *node->inputs);
+    node->outputs = reserve(gb, outputs, sizeof *node->outputs);
+    node->attributes = reserve(gb, attributes, sizeof *node->attributes);
+    read_operator(gb, node);
+    for (field next; next_field(gb, &message, &next);) {
         if (next.number == NODE_INPUT)
-            add_input(im, node, payload_of(im, &next));
+            add_input(gb, node, payload_of(gb, &next));
         else if (next.number == NODE_OUTPUT)
-            add_output(im, node, payload_of(im, &next));
+            add_output(gb, node, payload_of(gb, &next));
         else if (next.number == NODE_ATTRIBUTE)
             node->attributes[node->attribute_count++] =
-                (attribute){find_payload(im, payload_of(im, &next), ATTRIBUTE_NAME), next.payload, false};
+                (attribute){find_payload(gb, payload_of(gb, &next), ATTRIBUTE_NAME), next.payload, false};
     }
 }
 
-static void read_graph(importer *im, span rest)
+static void read_graph(builder *gb, span rest)
 {
-    im->nodes = reserve(im, count_fields(im, rest, GRAPH_NODE, MOST_NODES, "nodes"), sizeof *im->nodes);
-    for (field next; next_field(im, &rest, &next);) {
+    importer *im = gb->importer;
+    im->nodes = reserve(gb, count_fields(gb, rest, GRAPH_NODE, MAX_NODES, "nodes"), sizeof *im->nodes);
+    for (field next; next_field(gb, &rest, &next);) {
         switch (next.number) {
-        case GRAPH_NODE: read_node(im, &im->nodes[im->node_count++], payload_of(im, &next)); break;
+        case GRAPH_NODE: read_node(gb, &im->nodes[im->node_count++], payload_of(gb, &next)); break;
         case GRAPH_INITIALIZER:
-            define(im, find_payload(im, payload_of(im, &next), TENSOR_NAME))->initializer = next.payload;
+            define(gb, find_payload(gb, payload_of(gb, &next), TENSOR_NAME))->initializer = next.payload;
             break;
-        case GRAPH_OUTPUT: described_value(im, payload_of(im, &next))->uses_left++; break;
-        case GRAPH_VALUE_INFO: described_value(im, payload_of(im, &next)); break;
-        case GRAPH_SPARSE_INITIALIZER: refuse(im, "sparse initializers are not supported");
+        case GRAPH_OUTPUT: described_value(gb, payload_of(gb, &next))->uses_left++; break;
+        case GRAPH_VALUE_INFO: described_value(gb, payload_of(gb, &next)); break;
+        case GRAPH_SPARSE_INITIALIZER: refuse(gb, "sparse initializers are not supported");
         default: break;
         }
     }
 }
 
-static void read_opset(importer *im, span message)
+static void read_opset(builder *gb, span message)
 {
     field version;
-    if (is_default_domain(find_payload(im, message, OPSET_DOMAIN)) &&
-        find_field(im, message, OPSET_VERSION, &version))
-        im->opset = integer_of(im, &version);
+    if (is_default_domain(find_payload(gb, message, OPSET_DOMAIN)) &&
+        find_field(gb, message, OPSET_VERSION, &version))
+        gb->importer->opset = integer_of(gb, &version);
 }
 
-void read_model(importer *im, span file)
+void read_model(builder *gb, span file)
 {
-    for (field next; next_field(im, &file, &next);) {
+    importer *im = gb->importer;
+    for (field next; next_field(gb, &file, &next);) {
         if (next.number == MODEL_OPSET)
-            read_opset(im, payload_of(im, &next));
+            read_opset(gb, payload_of(gb, &next));
         if (next.number != MODEL_GRAPH)
             continue;
         if (im->graph_message.data)
-            malformed(im, "the ONNX file has more than one graph");
-        im->graph_message = payload_of(im, &next);
+            malformed(gb, "the ONNX file has more than one graph");
+        im->graph_message = payload_of(gb, &next);
     }
     if (!im->graph_message.data)
-        malformed(im, "the ONNX file has no graph; it may be cut short");
+        malformed(gb, "the ONNX file has no graph; it may be cut short");
     if (im->opset > NEWEST_OPSET)
-        refuse(im, "the model has opset %" PRId64 "; opsets %d to %d are supported", im->opset, OLDEST_OPSET,
+        refuse(gb, "the model has opset %" PRId64 "; opsets %d to %d are supported", im->opset, OLDEST_OPSET,
                NEWEST_OPSET);
-    read_graph(im, im->graph_message);
+    read_graph(gb, im->graph_message);
 }

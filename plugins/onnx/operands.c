@@ -3,203 +3,205 @@
 
 #include <inttypes.h>
 
-int variant(const importer *im)
+int variant(const builder *gb)
 {
-    return im->node->converter->variant;
+    return gb->importer->node->converter->variant;
 }
 
-tensor labelled_input(importer *im, uint32_t index, bool required)
+tensor input_with_quant(builder *gb, uint32_t index, bool required)
 {
-    operand *given = index < im->node->input_count ? &im->node->inputs[index] : NULL;
+    operand *given = index < gb->importer->node->input_count ? &gb->importer->node->inputs[index] : NULL;
     if (given && given->value) {
         given->handled = true;
-        return tensor_of(im, given->value);
+        return tensor_of(gb, given->value);
     }
     if (required)
-        malformed(im, "input %u is missing", index);
+        malformed(gb, "input %u is missing", index);
     return NULL;
 }
 
-static tensor unlabelled(importer *im, tensor x, uint32_t index)
+static tensor without_quant(builder *gb, tensor x, uint32_t index)
 {
-    bool keeps = index == 0 && (im->node->converter->flags & KEEPS_QUANT) && x->quant.count == 1;
-    return keeps ? x : relabel(im, x, NULL);
+    bool keeps = index == 0 && (gb->importer->node->converter->flags & KEEPS_QUANT) && x->quant.count == 1;
+    return keeps ? x : with_quant(gb, x, NULL);
 }
 
-tensor input(importer *im, uint32_t index)
+tensor input(builder *gb, uint32_t index)
 {
-    return unlabelled(im, labelled_input(im, index, true), index);
+    return without_quant(gb, input_with_quant(gb, index, true), index);
 }
 
-tensor optional_input(importer *im, uint32_t index)
+tensor optional_input(builder *gb, uint32_t index)
 {
-    tensor x = labelled_input(im, index, false);
-    return x ? unlabelled(im, x, index) : NULL;
+    tensor x = input_with_quant(gb, index, false);
+    return x ? without_quant(gb, x, index) : NULL;
 }
 
-tensor nonempty_input(importer *im, uint32_t index)
+tensor nonempty_input(builder *gb, uint32_t index)
 {
-    tensor x = optional_input(im, index);
+    tensor x = optional_input(gb, index);
     return x && tenon_shape_is_known(&x->shape) && tenon_elements(x) == 0 ? NULL : x;
 }
 
-tensor require_constant(importer *im, tensor x, const char *what)
+tensor require_constant(builder *gb, tensor x, const char *what)
 {
-    if (!folds(im, x))
-        refuse(im, "%s must be constant, but \"%.120s\" depends on the model's inputs", what, x->name);
+    if (!folds(gb, x))
+        refuse(gb, "%s must be constant, but \"%.120s\" depends on the model's inputs", what, x->name);
     return x;
 }
 
-static int32_t narrowed(importer *im, int64_t wide, const char *what)
+static int32_t narrowed(builder *gb, int64_t wide, const char *what)
 {
     if (wide < -INT32_MAX || wide > INT32_MAX)
-        malformed(im, "%" PRId64 " is out of range for %s", wide, what);
+        malformed(gb, "%" PRId64 " is out of range for %s", wide, what);
     return (int32_t)wide;
 }
 
-static void append(importer *im, int_list *list, int64_t item, const char *what)
+static void append(builder *gb, int_list *list, int64_t item, const char *what)
 {
-    if (list->count == sizeof list->at / sizeof *list->at)
-        give_up(im, TENON_ERROR_LIMIT, "%s has more than %u items", what, list->count);
-    list->at[list->count++] = narrowed(im, item, what);
+    if (list->count == COUNT_OF(list->at))
+        fail(gb, TENON_ERROR_LIMIT, "%s has more than %u items", what, list->count);
+    list->at[list->count++] = narrowed(gb, item, what);
 }
 
-int_list constant_list(importer *im, tensor x, const char *what)
+int_list constant_list(builder *gb, tensor x, const char *what)
 {
     int_list list = {0};
-    if (tenon_type_is_any_float(require_constant(im, x, what)->type))
-        malformed(im, "%s must be integers", what);
+    if (tenon_type_is_any_float(require_constant(gb, x, what)->type))
+        malformed(gb, "%s must be integers", what);
     for (size_t i = 0; i < tenon_elements(x); i++)
-        append(im, &list, tenon_constant_int(x, i), what);
+        append(gb, &list, tenon_constant_int(x, i), what);
     return list;
 }
 
-int_list axes_operand(importer *im, uint32_t index, int64_t input_since)
+int_list axes_operand(builder *gb, uint32_t index, int64_t input_since)
 {
-    if (im->opset < input_since)
-        return list_attribute(im, "axes");
-    tensor axes = optional_input(im, index);
+    if (gb->importer->opset < input_since)
+        return list_attribute(gb, "axes");
+    tensor axes = optional_input(gb, index);
     int_list none = {0};
-    return axes ? constant_list(im, axes, "axes") : none;
+    return axes ? constant_list(gb, axes, "axes") : none;
 }
 
-bool output_is_used(const importer *im, uint32_t index)
+bool output_is_used(const builder *gb, uint32_t index)
 {
-    const value *named = index < im->node->output_count ? im->node->outputs[index].value : NULL;
+    const value *named =
+        index < gb->importer->node->output_count ? gb->importer->node->outputs[index].value : NULL;
     return named && named->uses_left;
 }
 
-void set_output(importer *im, uint32_t index, tensor result)
+void set_output(builder *gb, uint32_t index, tensor result)
 {
+    importer *im = gb->importer;
     if (index < im->node->output_count && im->node->outputs[index].value) {
         im->node->outputs[index].value->tensor = result;
         im->node->outputs[index].handled = true;
     }
 }
 
-static attribute *find_attribute(const importer *im, const char *name)
+static attribute *find_attribute(const builder *gb, const char *name)
 {
-    for (uint32_t i = 0; i < im->node->attribute_count; i++)
-        if (span_is(im->node->attributes[i].name, name))
-            return &im->node->attributes[i];
+    for (uint32_t i = 0; i < gb->importer->node->attribute_count; i++)
+        if (span_is(gb->importer->node->attributes[i].name, name))
+            return &gb->importer->node->attributes[i];
     return NULL;
 }
 
-bool has_attribute(const importer *im, const char *name)
+bool has_attribute(const builder *gb, const char *name)
 {
-    return find_attribute(im, name) != NULL;
+    return find_attribute(gb, name) != NULL;
 }
 
-void require_attribute(importer *im, const char *name)
+void require_attribute(builder *gb, const char *name)
 {
-    if (!has_attribute(im, name))
-        malformed(im, "attribute \"%s\" is missing", name);
+    if (!has_attribute(gb, name))
+        malformed(gb, "attribute \"%s\" is missing", name);
 }
 
-void skip_attribute(importer *im, const char *name)
+void skip_attribute(builder *gb, const char *name)
 {
-    attribute *found = find_attribute(im, name);
+    attribute *found = find_attribute(gb, name);
     if (found)
         found->handled = true;
 }
 
-int64_t kind_of(importer *im, const attribute *of)
+int64_t kind_of(builder *gb, const attribute *of)
 {
     field type;
-    return find_field(im, of->message, FIELD_TYPE, &type) ? integer_of(im, &type) : 0;
+    return find_field(gb, of->message, FIELD_TYPE, &type) ? integer_of(gb, &type) : 0;
 }
 
-/* Its message, which is empty if it is absent. */
-static span take_attribute(importer *im, const char *name, int kind, const char *kind_name)
+/* Marks the attribute as handled and returns its AttributeProto, which is empty if it is absent. */
+static span take_attribute(builder *gb, const char *name, int kind, const char *kind_name)
 {
-    attribute *found = find_attribute(im, name);
+    attribute *found = find_attribute(gb, name);
     if (!found)
         return (span){0};
-    if (kind_of(im, found) != kind)
-        malformed(im, "attribute \"%s\" must be %s", name, kind_name);
+    if (kind_of(gb, found) != kind)
+        malformed(gb, "attribute \"%s\" must be %s", name, kind_name);
     found->handled = true;
     return found->message;
 }
 
 /* Writers of proto3 leave out a field whose value is zero. */
-uint64_t single_number(importer *im, span message, uint32_t number, pb_wire_type_t wire_type)
+uint64_t single_number(builder *gb, span message, uint32_t number, pb_wire_type_t wire_type)
 {
     number_list list = numbers_in(message, number, wire_type);
     uint64_t bits = 0;
-    while (next_number(im, &list, &bits))
+    while (next_number(gb, &list, &bits))
         continue;
     return bits;
 }
 
-int32_t int_attribute(importer *im, const char *name, int32_t absent)
+int32_t int_attribute(builder *gb, const char *name, int32_t absent)
 {
-    span message = take_attribute(im, name, KIND_INT, "an integer");
-    return message.data ? narrowed(im, (int64_t)single_number(im, message, FIELD_I, PB_WT_VARINT), name)
+    span message = take_attribute(gb, name, KIND_INT, "an integer");
+    return message.data ? narrowed(gb, (int64_t)single_number(gb, message, FIELD_I, PB_WT_VARINT), name)
                         : absent;
 }
 
-bool flag_attribute(importer *im, const char *name, bool absent)
+bool flag_attribute(builder *gb, const char *name, bool absent)
 {
-    return int_attribute(im, name, absent) != 0;
+    return int_attribute(gb, name, absent) != 0;
 }
 
-int32_t count_attribute(importer *im, const char *name)
+int32_t count_attribute(builder *gb, const char *name)
 {
-    require_attribute(im, name);
-    int32_t count = int_attribute(im, name, 0);
+    require_attribute(gb, name);
+    int32_t count = int_attribute(gb, name, 0);
     if (count < 1)
-        malformed(im, "attribute \"%s\" must be positive, not %d", name, count);
+        malformed(gb, "attribute \"%s\" must be positive, not %d", name, count);
     return count;
 }
 
-void expect_attribute(importer *im, const char *name, int32_t only)
+void expect_attribute(builder *gb, const char *name, int32_t only)
 {
-    int32_t given = int_attribute(im, name, only);
+    int32_t given = int_attribute(gb, name, only);
     if (given != only)
-        refuse(im, "attribute \"%s\" is %d; only %d is supported", name, given, only);
+        refuse(gb, "attribute \"%s\" is %d; only %d is supported", name, given, only);
 }
 
-tenon_type read_precision(importer *im, const char *name, tensor x)
+tenon_type read_precision(builder *gb, const char *name, tensor x)
 {
-    if (x->type == TENON_TYPE_FLOAT64 && int_attribute(im, name, ONNX_FLOAT) == ONNX_DOUBLE)
+    if (x->type == TENON_TYPE_FLOAT64 && int_attribute(gb, name, ONNX_FLOAT) == ONNX_DOUBLE)
         return TENON_TYPE_FLOAT64;
-    expect_attribute(im, name, ONNX_FLOAT);
+    expect_attribute(gb, name, ONNX_FLOAT);
     return TENON_TYPE_FLOAT32;
 }
 
-float float_attribute(importer *im, const char *name, float absent)
+float float_attribute(builder *gb, const char *name, float absent)
 {
-    span message = take_attribute(im, name, KIND_FLOAT, "a float");
-    return message.data ? float_from_bits(single_number(im, message, FIELD_F, PB_WT_32BIT)) : absent;
+    span message = take_attribute(gb, name, KIND_FLOAT, "a float");
+    return message.data ? float_from_bits(single_number(gb, message, FIELD_F, PB_WT_32BIT)) : absent;
 }
 
-int_list list_attribute(importer *im, const char *name)
+int_list list_attribute(builder *gb, const char *name)
 {
     int_list list = {0};
     number_list items =
-        numbers_in(take_attribute(im, name, KIND_INTS, "a list of integers"), FIELD_INTS, PB_WT_VARINT);
-    for (uint64_t item; next_number(im, &items, &item);)
-        append(im, &list, (int64_t)item, name);
+        numbers_in(take_attribute(gb, name, KIND_INTS, "a list of integers"), FIELD_INTS, PB_WT_VARINT);
+    for (uint64_t item; next_number(gb, &items, &item);)
+        append(gb, &list, (int64_t)item, name);
     return list;
 }
 
@@ -214,74 +216,73 @@ int word_index(span word, const char *choices)
     return -1;
 }
 
-static int chosen(importer *im, const char *name, span word, const char *choices)
+static int chosen(builder *gb, const char *name, span word, const char *choices)
 {
     int index = word_index(word, choices);
     if (index < 0)
-        refuse(im, "attribute \"%s\" is \"%.*s\"; supported are: %s", name, SHOWN(word), choices);
+        refuse(gb, "attribute \"%s\" is \"%.*s\"; supported are: %s", name, SHOWN(word), choices);
     return index;
 }
 
-span text_attribute(importer *im, const char *name)
+span text_attribute(builder *gb, const char *name)
 {
-    return find_payload(im, take_attribute(im, name, KIND_STRING, "a string"), FIELD_S);
+    return find_payload(gb, take_attribute(gb, name, KIND_STRING, "a string"), FIELD_S);
 }
 
-int choice_attribute(importer *im, const char *name, const char *choices)
+int choice_attribute(builder *gb, const char *name, const char *choices)
 {
-    span word = text_attribute(im, name);
-    return word.bytes ? chosen(im, name, word, choices) : 0;
+    span word = text_attribute(gb, name);
+    return word.bytes ? chosen(gb, name, word, choices) : 0;
 }
 
-int_list choices_attribute(importer *im, const char *name, const char *choices)
+int_list choices_attribute(builder *gb, const char *name, const char *choices)
 {
     int_list list = {0};
-    span rest = take_attribute(im, name, KIND_STRINGS, "a list of strings");
-    for (field next; next_field(im, &rest, &next);)
+    span rest = take_attribute(gb, name, KIND_STRINGS, "a list of strings");
+    for (field next; next_field(gb, &rest, &next);)
         if (next.number == FIELD_STRINGS)
-            append(im, &list, chosen(im, name, payload_of(im, &next), choices), name);
+            append(gb, &list, chosen(gb, name, payload_of(gb, &next), choices), name);
     return list;
 }
 
-span tensor_attribute(importer *im, const char *name)
+span tensor_attribute(builder *gb, const char *name)
 {
-    return find_payload(im, take_attribute(im, name, KIND_TENSOR, "a tensor"), FIELD_T);
+    return find_payload(gb, take_attribute(gb, name, KIND_TENSOR, "a tensor"), FIELD_T);
 }
 
-static tensor list_constant(importer *im, number_list items, tenon_type type)
+static tensor list_constant(builder *gb, number_list items, tenon_type type)
 {
-    size_t count = count_numbers(im, items);
+    size_t count = count_numbers(gb, items);
     size_t bytes = tenon_type_bytes(type);
     if (count > INT32_MAX)
-        give_up(im, TENON_ERROR_LIMIT, "an attribute has more than %d items", INT32_MAX);
+        fail(gb, TENON_ERROR_LIMIT, "an attribute has more than %d items", INT32_MAX);
     void *data = NULL;
-    tensor constant = require_tensor(
-        im, tenon_create_constant(im->call, NULL, type, TENON_SHAPE((int32_t)count), NULL, &data));
+    tensor constant = new_constant(gb, NULL, type, TENON_SHAPE((int32_t)count), NULL, &data);
     uint64_t bits = 0;
-    for (size_t i = 0; next_number(im, &items, &bits); i++)
+    for (size_t i = 0; next_number(gb, &items, &bits); i++)
         memcpy((uint8_t *)data + i * bytes, &bits, bytes);
     return constant;
 }
 
-tensor constant_attribute(importer *im, const char *name)
+tensor constant_attribute(builder *gb, const char *name)
 {
-    attribute *found = find_attribute(im, name);
+    attribute *found = find_attribute(gb, name);
     if (!found)
         return NULL;
     found->handled = true;
     span message = found->message;
-    switch (kind_of(im, found)) {
-    case KIND_FLOAT: return number(im, TENON_TYPE_FLOAT32, float_attribute(im, name, 0));
-    case KIND_INT: return integer(im, (int64_t)single_number(im, message, FIELD_I, PB_WT_VARINT));
+    switch (kind_of(gb, found)) {
+    case KIND_FLOAT: return number(gb, TENON_TYPE_FLOAT32, float_attribute(gb, name, 0));
+    case KIND_INT: return integer(gb, (int64_t)single_number(gb, message, FIELD_I, PB_WT_VARINT));
     case KIND_FLOATS:
-        return list_constant(im, numbers_in(message, FIELD_FLOATS, PB_WT_32BIT), TENON_TYPE_FLOAT32);
-    case KIND_INTS: return list_constant(im, numbers_in(message, FIELD_INTS, PB_WT_VARINT), TENON_TYPE_INT64);
+        return list_constant(gb, numbers_in(message, FIELD_FLOATS, PB_WT_32BIT), TENON_TYPE_FLOAT32);
+    case KIND_INTS: return list_constant(gb, numbers_in(message, FIELD_INTS, PB_WT_VARINT), TENON_TYPE_INT64);
     case KIND_TENSOR: {
-        tensor constant = read_constant(im, tensor_attribute(im, name), found->name);
-        if (notes_of(im, constant)->half)
-            im->node->result_type = ONNX_FLOAT16;
+        tensor constant = read_constant(gb, tensor_attribute(gb, name), found->name);
+        if (notes_of(gb, constant)->half)
+            gb->importer->node->result_type = ONNX_FLOAT16;
         return constant;
     }
-    default: malformed(im, "attribute \"%s\" must hold numbers", name);
+    default: malformed(gb, "attribute \"%s\" must hold numbers", name);
     }
 }

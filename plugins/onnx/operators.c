@@ -13,19 +13,19 @@ static const converter *const families[] = {
 
 const converter *converter_at(uint32_t index)
 {
-    for (size_t i = 0; i < sizeof families / sizeof *families; i++)
+    for (size_t i = 0; i < COUNT_OF(families); i++)
         for (const converter *row = families[i]; row->name; row++)
             if (index-- == 0)
                 return row;
     return NULL;
 }
 
-static bool outputs_are_declared(importer *im, const source_node *node)
+static bool outputs_are_declared(builder *gb, const source_node *node)
 {
     for (uint32_t i = 0; i < node->output_count; i++) {
         if (!node->outputs[i].value)
             return false;
-        declaration declared = read_declaration(im, node->outputs[i].value);
+        declaration declared = read_declaration(gb, node->outputs[i].value);
         if (!declared.type || !tenon_shape_is_known(&declared.shape))
             return false;
     }
@@ -52,7 +52,7 @@ static const char *why_unsupported(const source_node *node)
 }
 
 typedef struct refusals {
-    table seen;
+    struct table seen;
     size_t count;
     size_t shown;
     size_t length;
@@ -60,18 +60,18 @@ typedef struct refusals {
 } refusals;
 
 /* Each operator is listed once, with its first node. */
-static void add_refusal(importer *im, refusals *all, const source_node *node)
+static void add_refusal(builder *gb, refusals *all, const source_node *node)
 {
-    void **slot = table_slot(im, &all->seen, span_of(node->op));
+    void **slot = look_up(gb, &all->seen, span_of(node->op));
     if (*slot)
         return;
     *slot = all;
     if (!all->count++)
-        locate(im, node);
+        locate_node(gb, node);
     size_t room = sizeof all->text - all->length;
     int length =
         snprintf(all->text + all->length, room, "%s%.120s (node %td, \"%.*s\"): %s", all->shown ? "; " : "",
-                 node->op, node - im->nodes, SHOWN(node->name), why_unsupported(node));
+                 node->op, node - gb->importer->nodes, SHOWN(node->name), why_unsupported(node));
     if (length > 0 && (size_t)length < room) {
         all->length += (size_t)length;
         all->shown++;
@@ -79,39 +79,40 @@ static void add_refusal(importer *im, refusals *all, const source_node *node)
     all->text[all->length] = 0;
 }
 
-static void check_opset(importer *im, const source_node *node)
+static void check_opset(builder *gb, const source_node *node)
 {
-    if (node->domain.bytes || im->opset >= OLDEST_OPSET)
+    if (node->domain.bytes || gb->importer->opset >= OLDEST_OPSET)
         return;
-    if (im->opset < 1)
-        malformed(im, "the ONNX file names no opset for its operators; it may be cut short");
+    if (gb->importer->opset < 1)
+        malformed(gb, "the ONNX file names no opset for its operators; it may be cut short");
     if (node->converter && node->converter->flags & ANY_OPSET)
         return;
-    locate(im, node);
-    refuse(im, "the model has opset %" PRId64 "; opsets %d to %d are supported", im->opset, OLDEST_OPSET,
-           NEWEST_OPSET);
+    locate_node(gb, node);
+    refuse(gb, "the model has opset %" PRId64 "; opsets %d to %d are supported", gb->importer->opset,
+           OLDEST_OPSET, NEWEST_OPSET);
 }
 
-void find_converters(importer *im)
+void find_converters(builder *gb)
 {
     static const converter custom = {"custom", convert_custom, 0, 0};
-    table known = {0};
+    struct table known = {0};
     refusals refused = {0};
-    for (size_t i = 0; i < sizeof families / sizeof *families; i++)
+    for (size_t i = 0; i < COUNT_OF(families); i++)
         for (const converter *row = families[i]; row->name; row++)
-            *table_slot(im, &known, span_of(row->name)) = (void *)row;
+            *look_up(gb, &known, span_of(row->name)) = (void *)row;
 
-    for (source_node *node = im->nodes; node < im->nodes + im->node_count; node++) {
-        node->converter = *table_slot(im, &known, span_of(node->op));
-        check_opset(im, node);
+    for (source_node *node = gb->importer->nodes; node < gb->importer->nodes + gb->importer->node_count;
+         node++) {
+        node->converter = *look_up(gb, &known, span_of(node->op));
+        check_opset(gb, node);
         if (!node->converter && is_custom(node) &&
-            (outputs_are_declared(im, node) || im->call->host->claims_custom(im->call, node->op)))
+            (outputs_are_declared(gb, node) || gb->call->host->claims_custom(gb->call, node->op)))
             node->converter = &custom;
         if (!node->converter)
-            add_refusal(im, &refused, node);
+            add_refusal(gb, &refused, node);
     }
     if (refused.count > refused.shown)
-        refuse(im, "unsupported operators: %s; and %zu more", refused.text, refused.count - refused.shown);
+        refuse(gb, "unsupported operators: %s; and %zu more", refused.text, refused.count - refused.shown);
     if (refused.count)
-        refuse(im, "unsupported operator%s: %s", refused.count > 1 ? "s" : "", refused.text);
+        refuse(gb, "unsupported operator%s: %s", refused.count > 1 ? "s" : "", refused.text);
 }

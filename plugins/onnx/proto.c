@@ -4,46 +4,52 @@
 enum { TYPE_TENSOR = 1, TENSOR_TYPE_ELEMENT = 1, TENSOR_TYPE_SHAPE = 2, SHAPE_DIM = 1 };
 enum { DIM_VALUE = 1, DIM_PARAM = 2 };
 
-bool next_field(importer *im, span *rest, field *next)
+char *c_string(builder *gb, span text)
+{
+    char *copy = reserve(gb, text.bytes + 1, 1);
+    return text.bytes ? memcpy(copy, text.data, text.bytes) : copy;
+}
+
+bool next_field(builder *gb, span *rest, field *next)
 {
     wire_result result = wire_next(rest, next);
     if (result == WIRE_DAMAGED)
-        malformed(im, "the ONNX file is cut short or damaged: a field is invalid or runs past its message");
+        malformed(gb, "the ONNX file is cut short or damaged: a field is invalid or runs past its message");
     return result == WIRE_FIELD;
 }
 
-static void expect_wire_type(importer *im, const field *read, pb_wire_type_t expected)
+static void expect_wire_type(builder *gb, const field *read, pb_wire_type_t expected)
 {
     if (read->wire_type != expected)
-        malformed(im, "the ONNX file is damaged: field %u has wire type %d, not %d", read->number,
+        malformed(gb, "the ONNX file is damaged: field %u has wire type %d, not %d", read->number,
                   (int)read->wire_type, (int)expected);
 }
 
-span payload_of(importer *im, const field *from)
+span payload_of(builder *gb, const field *from)
 {
-    expect_wire_type(im, from, PB_WT_STRING);
+    expect_wire_type(gb, from, PB_WT_STRING);
     return from->payload;
 }
 
-int64_t integer_of(importer *im, const field *from)
+int64_t integer_of(builder *gb, const field *from)
 {
-    expect_wire_type(im, from, PB_WT_VARINT);
+    expect_wire_type(gb, from, PB_WT_VARINT);
     return (int64_t)from->value;
 }
 
-bool find_field(importer *im, span message, uint32_t number, field *found)
+bool find_field(builder *gb, span message, uint32_t number, field *found)
 {
     *found = (field){0};
-    for (field next; next_field(im, &message, &next);)
+    for (field next; next_field(gb, &message, &next);)
         if (next.number == number)
             *found = next;
     return found->number != 0;
 }
 
-span find_payload(importer *im, span message, uint32_t number)
+span find_payload(builder *gb, span message, uint32_t number)
 {
     field found;
-    return find_field(im, message, number, &found) ? payload_of(im, &found) : (span){0};
+    return find_field(gb, message, number, &found) ? payload_of(gb, &found) : (span){0};
 }
 
 number_list numbers_in(span message, uint32_t number, pb_wire_type_t wire_type)
@@ -51,11 +57,11 @@ number_list numbers_in(span message, uint32_t number, pb_wire_type_t wire_type)
     return (number_list){.message = message, .number = number, .wire_type = wire_type};
 }
 
-bool next_number(importer *im, number_list *list, uint64_t *bits)
+bool next_number(builder *gb, number_list *list, uint64_t *bits)
 {
     while (!list->packed.bytes) {
         field next;
-        if (!next_field(im, &list->message, &next))
+        if (!next_field(gb, &list->message, &next))
             return false;
         if (next.number != list->number)
             continue;
@@ -63,17 +69,17 @@ bool next_number(importer *im, number_list *list, uint64_t *bits)
             *bits = next.value;
             return true;
         }
-        list->packed = payload_of(im, &next);
+        list->packed = payload_of(gb, &next);
     }
     if (!wire_next_number(&list->packed, list->wire_type, bits))
-        malformed(im, "the ONNX file is damaged: a list ends in the middle of a number");
+        malformed(gb, "the ONNX file is damaged: a list ends in the middle of a number");
     return true;
 }
 
-size_t count_numbers(importer *im, number_list list)
+size_t count_numbers(builder *gb, number_list list)
 {
     size_t count = 0;
-    for (uint64_t bits; next_number(im, &list, &bits);)
+    for (uint64_t bits; next_number(gb, &list, &bits);)
         count++;
     return count;
 }
@@ -93,32 +99,32 @@ static bool is_placeholder(span name)
            span_is(name, "*");
 }
 
-static void read_dimension(importer *im, const value *of, span message, declaration *into)
+static void read_dimension(builder *gb, const value *of, span message, declaration *into)
 {
     if (into->shape.rank == TENON_MAX_RANK)
-        give_up(im, TENON_ERROR_LIMIT, "\"%.*s\" has more than %d axes", SHOWN(of->name), TENON_MAX_RANK);
+        fail(gb, TENON_ERROR_LIMIT, "\"%.*s\" has more than %d axes", SHOWN(of->name), TENON_MAX_RANK);
     field given;
-    int64_t size = find_field(im, message, DIM_VALUE, &given) ? integer_of(im, &given) : TENON_UNKNOWN;
+    int64_t size = find_field(gb, message, DIM_VALUE, &given) ? integer_of(gb, &given) : TENON_UNKNOWN;
     if (size > INT32_MAX)
-        give_up(im, TENON_ERROR_LIMIT, "\"%.*s\" has a dimension above %d", SHOWN(of->name), INT32_MAX);
-    span name = find_payload(im, message, DIM_PARAM);
+        fail(gb, TENON_ERROR_LIMIT, "\"%.*s\" has a dimension above %d", SHOWN(of->name), INT32_MAX);
+    span name = find_payload(gb, message, DIM_PARAM);
     if (size < 0 && !is_placeholder(name))
-        into->dim_names[into->shape.rank] = terminated(im, name);
+        into->dim_names[into->shape.rank] = c_string(gb, name);
     into->shape.dims[into->shape.rank++] = size < 0 ? TENON_UNKNOWN : (int32_t)size;
 }
 
-declaration read_declaration(importer *im, const value *of)
+declaration read_declaration(builder *gb, const value *of)
 {
     declaration result = {.shape.rank = TENON_UNKNOWN};
-    span tensor_type = find_payload(im, of->declared, TYPE_TENSOR);
+    span tensor_type = find_payload(gb, of->declared, TYPE_TENSOR);
     field found;
-    if (find_field(im, tensor_type, TENSOR_TYPE_ELEMENT, &found))
-        result.type = integer_of(im, &found);
-    if (!find_field(im, tensor_type, TENSOR_TYPE_SHAPE, &found))
+    if (find_field(gb, tensor_type, TENSOR_TYPE_ELEMENT, &found))
+        result.type = integer_of(gb, &found);
+    if (!find_field(gb, tensor_type, TENSOR_TYPE_SHAPE, &found))
         return result;
     result.shape.rank = 0;
-    for (span rest = payload_of(im, &found); next_field(im, &rest, &found);)
+    for (span rest = payload_of(gb, &found); next_field(gb, &rest, &found);)
         if (found.number == SHAPE_DIM)
-            read_dimension(im, of, payload_of(im, &found), &result);
+            read_dimension(gb, of, payload_of(gb, &found), &result);
     return result;
 }

@@ -1,236 +1,237 @@
-/* Attention and rotary embedding, as ONNX and ONNX Runtime spell them. Masks become terms added to the
+/* Attention and rotary embedding, in the forms of ONNX and of ONNX Runtime. Masks become terms added to the
  * scores. */
 #include "../convert.h"
 
 #include <float.h>
 
 /* From [B,S,H*D] to [B,H,S,D], and back. */
-static tensor split_heads(importer *im, tensor x, int32_t heads)
+static tensor split_heads(builder *gb, tensor x, int32_t heads)
 {
-    expect_rank(im, x, 3, 3, "a query, key or value");
-    return TRANSPOSE(im, reshape_keeping(im, x, VECTOR(im, 0, 0, heads, -1)), 0, 2, 1, 3);
+    require_rank(gb, x, 3, 3, "a query, key or value");
+    return TRANSPOSE(gb, reshape_keeping(gb, x, VECTOR(gb, 0, 0, heads, -1)), 0, 2, 1, 3);
 }
 
-static tensor join_heads(importer *im, tensor x)
+static tensor join_heads(builder *gb, tensor x)
 {
-    return reshape_keeping(im, TRANSPOSE(im, x, 0, 2, 1, 3), VECTOR(im, 0, 0, -1));
+    return reshape_keeping(gb, TRANSPOSE(gb, x, 0, 2, 1, 3), VECTOR(gb, 0, 0, -1));
 }
 
-static tensor penalty(importer *im, tensor allowed, float amount)
+/* 0 where a key is allowed, and `amount` elsewhere. */
+static tensor additive_mask(builder *gb, tensor allowed, float amount)
 {
-    return choose(im, allowed, number(im, TENON_TYPE_FLOAT32, 0), number(im, TENON_TYPE_FLOAT32, amount));
+    return choose(gb, allowed, number(gb, TENON_TYPE_FLOAT32, 0), number(gb, TENON_TYPE_FLOAT32, amount));
 }
 
 /* Either may be NULL. */
-static tensor both_masks(importer *im, tensor a, tensor b)
+static tensor both_masks(builder *gb, tensor a, tensor b)
 {
-    return a && b ? add(im, a, cast(im, b, a->type)) : a ? a : b;
+    return a && b ? add(gb, a, cast(gb, b, a->type)) : a ? a : b;
 }
 
 /* Query i sees the keys up to newest[i]. */
-static tensor causal_mask(importer *im, tensor k, tensor newest, float amount)
+static tensor causal_mask(builder *gb, tensor k, tensor newest, float amount)
 {
-    tensor keys = count_to(im, dim_of(im, k, 2));
-    return penalty(im, binary(im, TENON_OP_LESS_EQUAL, keys, unsqueeze(im, newest, 1)), amount);
+    tensor keys = count_to(gb, dim_of(gb, k, 2));
+    return additive_mask(gb, binary(gb, TENON_OP_LESS_EQUAL, keys, unsqueeze(gb, newest, 1)), amount);
 }
 
-/* A scale of 0 stands for the usual one. */
-static tensor attend(importer *im, tensor q, tensor k, tensor v, tensor mask, float scale)
+/* A scale of 0 stands for 1 / sqrt(head size). */
+static tensor attend(builder *gb, tensor q, tensor k, tensor v, tensor mask, float scale)
 {
     if (scale == 0 && q->shape.dims[3] > 0 && q->type != TENON_TYPE_FLOAT64)
         scale = 1 / sqrtf((float)q->shape.dims[3]);
     if (scale == 0) {
-        q = multiply(im, q, unary(im, TENON_OP_RSQRT, cast(im, dim_of(im, q, 3), q->type)));
+        q = multiply(gb, q, unary(gb, TENON_OP_RSQRT, cast(gb, dim_of(gb, q, 3), q->type)));
         scale = 1;
     }
-    mask = mask ? cast(im, mask, q->type) : NULL;
-    return emit(im, TENON_OP_ATTENTION, TENON_INPUTS(q, k, v, mask), TENON_WITH(TENON_FLOATS(SCALE, scale)));
+    mask = mask ? cast(gb, mask, q->type) : NULL;
+    return emit(gb, NODE(ATTENTION, TENON_INPUTS(q, k, v, mask), TENON_WITH(TENON_FLOATS(SCALE, scale))));
 }
 
 /* Repeats each head of the keys or values for the group of query heads that shares it. */
-static tensor for_each_query_head(importer *im, tensor x, tensor q)
+static tensor for_each_query_head(builder *gb, tensor x, tensor q)
 {
     if (x->shape.dims[1] == 1 || (x->shape.dims[1] > 0 && x->shape.dims[1] == q->shape.dims[1]))
         return x;
-    tensor heads = dim_of(im, q, 1);
-    return gather(im, x, 1, divide(im, multiply(im, count_to(im, heads), dim_of(im, x, 1)), heads));
+    tensor heads = dim_of(gb, q, 1);
+    return gather(gb, x, 1, divide(gb, multiply(gb, count_to(gb, heads), dim_of(gb, x, 1)), heads));
 }
 
-static tensor headed_input(importer *im, uint32_t index, const char *heads)
+static tensor input_by_heads(builder *gb, uint32_t index, const char *heads)
 {
-    tensor x = input(im, index);
-    expect_rank(im, x, 3, 4, "a query, key or value");
+    tensor x = input(gb, index);
+    require_rank(gb, x, 3, 4, "a query, key or value");
     if (x->shape.rank == 3)
-        return split_heads(im, x, count_attribute(im, heads));
+        return split_heads(gb, x, count_attribute(gb, heads));
     if (x->shape.dims[1] >= 0)
-        expect_attribute(im, heads, x->shape.dims[1]);
+        expect_attribute(gb, heads, x->shape.dims[1]);
     return x;
 }
 
-static tensor after_past(importer *im, tensor past, tensor x)
+static tensor append_to_past(builder *gb, tensor past, tensor x)
 {
-    return past ? concat(im, 2, TENON_INPUTS(past, x)) : x;
+    return past ? concat(gb, 2, TENON_INPUTS(past, x)) : x;
 }
 
 /* A query that may see no key gives zeros, where the softmax alone gives NaN. */
-static tensor zero_where_all_masked(importer *im, tensor y, tensor mask)
+static tensor zero_where_all_masked(builder *gb, tensor y, tensor mask)
 {
-    tensor best = mask->shape.rank ? reduce(im, TENON_OP_REDUCE_MAX, mask, axis_range(-1, 0), true) : mask;
-    tensor all_masked = binary(im, TENON_OP_EQUAL, best, number(im, best->type, -INFINITY));
-    return choose(im, all_masked, number(im, y->type, 0), y);
+    tensor best = mask->shape.rank ? reduce(gb, TENON_OP_REDUCE_MAX, mask, axis_range(-1, 0), true) : mask;
+    tensor all_masked = binary(gb, TENON_OP_EQUAL, best, number_like(gb, best, -INFINITY));
+    return choose(gb, all_masked, number_like(gb, y, 0), y);
 }
 
 /* Hides the keys past the mask's end. From opset 24 on, even a last dimension of 1 is such an end. */
-static tensor padded_mask(importer *im, tensor mask, tensor k)
+static tensor padded_mask(builder *gb, tensor mask, tensor k)
 {
     if (k->shape.dims[2] >= 0 && mask->shape.dims[mask->shape.rank - 1] == k->shape.dims[2])
         return mask;
-    tensor none = VECTOR(im, 0);
-    tensor missing = binary(im, TENON_OP_MAXIMUM, subtract(im, dim_of(im, k, 2), dim_of(im, mask, -1)), none);
-    return emit(im, TENON_OP_PAD, TENON_INPUTS(mask, none, missing, number(im, mask->type, -INFINITY)),
-                TENON_WITH(TENON_INTS(AXES, -1)));
+    tensor none = VECTOR(gb, 0);
+    tensor missing = binary(gb, TENON_OP_MAXIMUM, subtract(gb, dim_of(gb, k, 2), dim_of(gb, mask, -1)), none);
+    return emit(gb, NODE(PAD, TENON_INPUTS(mask, none, missing, number_like(gb, mask, -INFINITY)),
+                         TENON_WITH(TENON_INTS(AXES, -1))));
 }
 
-static tensor convert_attention(importer *im)
+static tensor convert_attention(builder *gb)
 {
-    tensor q = headed_input(im, 0, "q_num_heads");
-    tensor past_keys = optional_input(im, 4);
-    tensor k = after_past(im, past_keys, headed_input(im, 1, "kv_num_heads"));
-    tensor v = after_past(im, optional_input(im, 5), headed_input(im, 2, "kv_num_heads"));
-    set_output(im, 1, k);
-    set_output(im, 2, v);
-    if (float_attribute(im, "softcap", 0) != 0)
-        refuse(im, "attribute \"softcap\" is not supported");
-    read_precision(im, "softmax_precision", q);
-    expect_attribute(im, "left_window_size", -1);
-    expect_attribute(im, "right_window_size", -1);
-    skip_attribute(im, "qk_matmul_output_mode"); /* of output 3, which is refused if it is used */
+    tensor q = input_by_heads(gb, 0, "q_num_heads");
+    tensor past_keys = optional_input(gb, 4);
+    tensor k = append_to_past(gb, past_keys, input_by_heads(gb, 1, "kv_num_heads"));
+    tensor v = append_to_past(gb, optional_input(gb, 5), input_by_heads(gb, 2, "kv_num_heads"));
+    set_output(gb, 1, k);
+    set_output(gb, 2, v);
+    if (float_attribute(gb, "softcap", 0) != 0)
+        refuse(gb, "attribute \"softcap\" is not supported");
+    read_precision(gb, "softmax_precision", q);
+    expect_attribute(gb, "left_window_size", -1);
+    expect_attribute(gb, "right_window_size", -1);
+    skip_attribute(gb, "qk_matmul_output_mode"); /* of output 3, which is refused if it is used */
 
-    tensor mask = optional_input(im, 3);
+    tensor mask = optional_input(gb, 3);
     if (mask && mask->type == TENON_TYPE_BOOL)
-        mask = penalty(im, mask, -INFINITY);
-    if (mask && im->opset >= 24 && rank_of(im, mask) > 0)
-        mask = padded_mask(im, to_float(im, mask), k);
-    if (flag_attribute(im, "is_causal", false)) {
-        tensor newest = add(im, count_to(im, dim_of(im, q, 2)), past_keys ? dim_of(im, past_keys, 2) : NULL);
-        mask = both_masks(im, mask, causal_mask(im, k, newest, -INFINITY));
+        mask = additive_mask(gb, mask, -INFINITY);
+    if (mask && gb->importer->opset >= 24 && rank_of(gb, mask) > 0)
+        mask = padded_mask(gb, to_float(gb, mask), k);
+    if (flag_attribute(gb, "is_causal", false)) {
+        tensor newest = add(gb, count_to(gb, dim_of(gb, q, 2)), past_keys ? dim_of(gb, past_keys, 2) : NULL);
+        mask = both_masks(gb, mask, causal_mask(gb, k, newest, -INFINITY));
     }
-    tensor y = attend(im, q, for_each_query_head(im, k, q), for_each_query_head(im, v, q), to_float(im, mask),
-                      float_attribute(im, "scale", 0));
-    if (optional_input(im, 3))
-        y = zero_where_all_masked(im, y, to_float(im, mask));
-    return input(im, 0)->shape.rank == 3 ? join_heads(im, y) : y;
+    tensor y = attend(gb, q, for_each_query_head(gb, k, q), for_each_query_head(gb, v, q), to_float(gb, mask),
+                      float_attribute(gb, "scale", 0));
+    if (optional_input(gb, 3))
+        y = zero_where_all_masked(gb, y, to_float(gb, mask));
+    return input(gb, 0)->shape.rank == 3 ? join_heads(gb, y) : y;
 }
 
 /* ONNX Runtime's masks hold a length for each sequence, or a 1 for each key that counts. */
-static tensor key_mask(importer *im, tensor given, tensor k, float amount)
+static tensor key_mask(builder *gb, tensor given, tensor k, float amount)
 {
-    expect_rank(im, given, 1, 3, "the mask");
+    require_rank(gb, given, 1, 3, "the mask");
     if (given->shape.rank == 1) {
         tensor lengths =
-            reshape(im, cast(im, given, TENON_TYPE_INT64), JOIN(im, dim_of(im, k, 0), VECTOR(im, 1, 1, 1)));
-        return penalty(im, binary(im, TENON_OP_LESS, count_to(im, dim_of(im, k, 2)), lengths), amount);
+            reshape(gb, cast(gb, given, TENON_TYPE_INT64), JOIN(gb, dim_of(gb, k, 0), VECTOR(gb, 1, 1, 1)));
+        return additive_mask(gb, binary(gb, TENON_OP_LESS, count_to(gb, dim_of(gb, k, 2)), lengths), amount);
     }
-    tensor mask = unsqueeze(im, given->shape.rank == 2 ? unsqueeze(im, given, 1) : given, 1);
-    return penalty(im, binary(im, TENON_OP_LESS, number(im, mask->type, 0), mask), amount);
+    tensor mask = unsqueeze(gb, given->shape.rank == 2 ? unsqueeze(gb, given, 1) : given, 1);
+    return additive_mask(gb, binary(gb, TENON_OP_LESS, number_like(gb, mask, 0), mask), amount);
 }
 
 /* In ONNX Runtime the last query sees every key, also where there are more keys than queries. */
-static tensor unidirectional_mask(importer *im, tensor q, tensor k)
+static tensor unidirectional_mask(builder *gb, tensor q, tensor k)
 {
-    tensor queries = count_to(im, dim_of(im, q, 2));
-    tensor is_last = binary(im, TENON_OP_EQUAL, add(im, queries, integer(im, 1)), dim_of(im, q, 2));
-    return causal_mask(im, k, choose(im, is_last, dim_of(im, k, 2), queries), -FLT_MAX);
+    tensor queries = count_to(gb, dim_of(gb, q, 2));
+    tensor is_last = binary(gb, TENON_OP_EQUAL, add(gb, queries, integer(gb, 1)), dim_of(gb, q, 2));
+    return causal_mask(gb, k, choose(gb, is_last, dim_of(gb, k, 2), queries), -FLT_MAX);
 }
 
 /* From [B,S,H*D] each. */
-static tensor attend_by_heads(importer *im, const tensor qkv[3], tensor given_mask, tensor bias)
+static tensor attend_by_heads(builder *gb, const tensor qkv[3], tensor given_mask, tensor bias)
 {
-    int32_t heads = count_attribute(im, "num_heads");
-    float amount = float_attribute(im, "mask_filter_value", -10000);
-    tensor q = split_heads(im, qkv[0], heads);
-    tensor k = split_heads(im, qkv[1], heads);
-    tensor v = split_heads(im, qkv[2], heads);
-    tensor mask = both_masks(im, given_mask ? key_mask(im, given_mask, k, amount) : NULL, bias);
-    if (flag_attribute(im, "unidirectional", false))
-        mask = both_masks(im, mask, unidirectional_mask(im, q, k));
-    return join_heads(im, attend(im, q, k, v, mask, float_attribute(im, "scale", 0)));
+    int32_t heads = count_attribute(gb, "num_heads");
+    float amount = float_attribute(gb, "mask_filter_value", -10000);
+    tensor q = split_heads(gb, qkv[0], heads);
+    tensor k = split_heads(gb, qkv[1], heads);
+    tensor v = split_heads(gb, qkv[2], heads);
+    tensor mask = both_masks(gb, given_mask ? key_mask(gb, given_mask, k, amount) : NULL, bias);
+    if (flag_attribute(gb, "unidirectional", false))
+        mask = both_masks(gb, mask, unidirectional_mask(gb, q, k));
+    return join_heads(gb, attend(gb, q, k, v, mask, float_attribute(gb, "scale", 0)));
 }
 
-static tensor convert_packed_attention(importer *im)
+static tensor convert_packed_attention(builder *gb)
 {
-    tensor weights = input(im, 1);
-    expect_rank(im, weights, 2, 2, "the tensor of weights");
-    expect_attribute(im, "do_rotary", 0);
-    expect_attribute(im, "past_present_share_buffer", 0);
+    tensor weights = input(gb, 1);
+    require_rank(gb, weights, 2, 2, "the tensor of weights");
+    expect_attribute(gb, "do_rotary", 0);
+    expect_attribute(gb, "past_present_share_buffer", 0);
     int32_t width = weights->shape.dims[1];
-    int_list sizes = list_attribute(im, "qkv_hidden_sizes");
+    int_list sizes = list_attribute(gb, "qkv_hidden_sizes");
     if (!sizes.count)
         sizes = (int_list){3, {width / 3, width / 3, width / 3}};
     if (sizes.count != 3 || sizes.at[0] < 1 || sizes.at[1] < 1 || sizes.at[2] < 1 ||
         (int64_t)sizes.at[0] + sizes.at[1] + sizes.at[2] != width)
-        malformed(im, "the weights do not divide into those of query, key and value");
+        malformed(gb, "the weights do not divide into those of query, key and value");
 
-    tensor packed = add(im, matrix_product(im, input(im, 0), weights, NULL), optional_input(im, 2));
+    tensor packed = add(gb, matrix_product(gb, input(gb, 0), weights, NULL), optional_input(gb, 2));
     tensor qkv[3];
     for (int32_t i = 0, start = 0; i < 3; start += sizes.at[i++])
-        qkv[i] = slice_at(im, packed, -1, start, start + sizes.at[i]);
-    return attend_by_heads(im, qkv, optional_input(im, 3), optional_input(im, 5));
+        qkv[i] = slice_at(gb, packed, -1, start, start + sizes.at[i]);
+    return attend_by_heads(gb, qkv, optional_input(gb, 3), optional_input(gb, 5));
 }
 
-static tensor convert_multi_head_attention(importer *im)
+static tensor convert_multi_head_attention(builder *gb)
 {
-    tensor qkv[] = {input(im, 0), input(im, 1), input(im, 2)};
-    tensor biases = optional_input(im, 3);
-    tensor start = VECTOR(im, 0);
+    tensor qkv[] = {input(gb, 0), input(gb, 1), input(gb, 2)};
+    tensor biases = optional_input(gb, 3);
+    tensor start = VECTOR(gb, 0);
     for (int i = 0; i < 3 && biases; i++) {
-        tensor end = add(im, start, dim_of(im, qkv[i], -1));
-        qkv[i] = add(im, qkv[i], slice(im, biases, 0, start, end));
+        tensor end = add(gb, start, dim_of(gb, qkv[i], -1));
+        qkv[i] = add(gb, qkv[i], slice(gb, biases, 0, start, end, NULL));
         start = end;
     }
-    return attend_by_heads(im, qkv, optional_input(im, 4), optional_input(im, 5));
+    return attend_by_heads(gb, qkv, optional_input(gb, 4), optional_input(gb, 5));
 }
 
 /* The cosines or sines, as [B,1,S,D/2]. */
-static tensor angles(importer *im, uint32_t index)
+static tensor angles(builder *gb, uint32_t index)
 {
-    tensor positions = optional_input(im, 3);
-    tensor cache = positions ? gather(im, input(im, index), 0, positions) : input(im, index);
-    expect_rank(im, cache, 3, 3, "a cache, after it is indexed,");
-    return unsqueeze(im, cache, 1);
+    tensor positions = optional_input(gb, 3);
+    tensor cache = positions ? gather(gb, input(gb, index), 0, positions) : input(gb, index);
+    require_rank(gb, cache, 3, 3, "a cache, after it is indexed,");
+    return unsqueeze(gb, cache, 1);
 }
 
-static tensor every_other(importer *im, tensor x, int64_t start, tensor end)
+static tensor every_other(builder *gb, tensor x, int64_t start, tensor end)
 {
-    return emit(im, TENON_OP_SLICE, TENON_INPUTS(x, VECTOR(im, start), end, VECTOR(im, 2)),
-                TENON_WITH(TENON_INTS(AXES, 3)));
+    tensor first = VECTOR(gb, start);
+    return slice(gb, x, 3, first, end, VECTOR(gb, 2));
 }
 
-static tensor convert_rotary_embedding(importer *im)
+static tensor convert_rotary_embedding(builder *gb)
 {
-    if (input(im, 0)->shape.rank == 4)
-        skip_attribute(im, "num_heads"); /* the shape says it */
-    tensor x = input(im, 0)->shape.rank == 4
-                   ? input(im, 0)
-                   : split_heads(im, input(im, 0), count_attribute(im, "num_heads"));
-    int32_t partial = int_attribute(im, "rotary_embedding_dim", 0);
-    bool interleaved = flag_attribute(im, "interleaved", false);
-    tensor end = partial ? VECTOR(im, partial) : dim_of(im, x, 3);
-    tensor middle = divide(im, end, integer(im, 2));
-    tensor real = interleaved ? every_other(im, x, 0, end) : slice(im, x, 3, VECTOR(im, 0), middle);
-    tensor imaginary = interleaved ? every_other(im, x, 1, end) : slice(im, x, 3, middle, end);
-    tensor cosines = angles(im, 1);
-    tensor sines = angles(im, 2);
-    tensor first = subtract(im, multiply(im, real, cosines), multiply(im, imaginary, sines));
-    tensor second = add(im, multiply(im, real, sines), multiply(im, imaginary, cosines));
+    if (input(gb, 0)->shape.rank == 4)
+        skip_attribute(gb, "num_heads"); /* the shape says it */
+    tensor x = input(gb, 0)->shape.rank == 4
+                   ? input(gb, 0)
+                   : split_heads(gb, input(gb, 0), count_attribute(gb, "num_heads"));
+    int32_t partial = int_attribute(gb, "rotary_embedding_dim", 0);
+    bool interleaved = flag_attribute(gb, "interleaved", false);
+    tensor end = partial ? VECTOR(gb, partial) : dim_of(gb, x, 3);
+    tensor middle = divide(gb, end, integer(gb, 2));
+    tensor real = interleaved ? every_other(gb, x, 0, end) : slice(gb, x, 3, VECTOR(gb, 0), middle, NULL);
+    tensor imaginary = interleaved ? every_other(gb, x, 1, end) : slice(gb, x, 3, middle, end, NULL);
+    tensor cosines = angles(gb, 1);
+    tensor sines = angles(gb, 2);
+    tensor first = subtract(gb, multiply(gb, real, cosines), multiply(gb, imaginary, sines));
+    tensor second = add(gb, multiply(gb, real, sines), multiply(gb, imaginary, cosines));
     tensor y = interleaved
                    ? reshape_keeping(
-                         im, concat(im, 4, TENON_INPUTS(unsqueeze(im, first, 4), unsqueeze(im, second, 4))),
-                         VECTOR(im, 0, 0, 0, -1))
-                   : concat(im, 3, TENON_INPUTS(first, second));
+                         gb, concat(gb, 4, TENON_INPUTS(unsqueeze(gb, first, 4), unsqueeze(gb, second, 4))),
+                         VECTOR(gb, 0, 0, 0, -1))
+                   : concat(gb, 3, TENON_INPUTS(first, second));
     if (partial)
-        y = concat(im, 3, TENON_INPUTS(y, slice_at(im, x, 3, partial, INT64_MAX)));
-    return input(im, 0)->shape.rank == 3 ? join_heads(im, y) : y;
+        y = concat(gb, 3, TENON_INPUTS(y, slice_at(gb, x, 3, partial, INT64_MAX)));
+    return input(gb, 0)->shape.rank == 3 ? join_heads(gb, y) : y;
 }
 
 const converter attention_converters[] = {

@@ -1,305 +1,293 @@
 /* Arithmetic, comparisons, activations and casts. */
 #include "../convert.h"
 
-static tensor like(importer *im, tensor x, double real)
+tensor to_float(builder *gb, tensor x)
 {
-    return number(im, x->type, real);
+    return x && x->type != TENON_TYPE_FLOAT64 ? cast(gb, x, TENON_TYPE_FLOAT32) : x;
 }
 
-static tensor with_alpha(importer *im, tenon_op op, tensor x, float alpha)
+static tensor hard_sigmoid(builder *gb, tensor x, float alpha, float beta)
 {
-    return emit(im, op, TENON_INPUTS(x), TENON_WITH(TENON_FLOATS(ALPHA, alpha)));
+    return emit(gb, NODE(HARD_SIGMOID, TENON_INPUTS(x),
+                         TENON_WITH(TENON_FLOATS(ALPHA, alpha), TENON_FLOATS(BETA, beta))));
 }
 
-static tensor hard_sigmoid(importer *im, tensor x, float alpha, float beta)
+static tensor convert_unary(builder *gb)
 {
-    return emit(im, TENON_OP_HARD_SIGMOID, TENON_INPUTS(x),
-                TENON_WITH(TENON_FLOATS(ALPHA, alpha), TENON_FLOATS(BETA, beta)));
+    return unary(gb, (tenon_op)variant(gb), input(gb, 0));
 }
 
-static tensor gelu(importer *im, tensor x, bool approximate)
+static tensor convert_binary(builder *gb)
 {
-    return emit(im, TENON_OP_GELU, TENON_INPUTS(x), TENON_WITH(TENON_INTS(APPROXIMATE, approximate)));
+    return binary(gb, (tenon_op)variant(gb), input(gb, 0), input(gb, 1));
 }
 
-static tensor convert_unary(importer *im)
+static tensor convert_swapped(builder *gb)
 {
-    return unary(im, (tenon_op)variant(im), input(im, 0));
+    return binary(gb, (tenon_op)variant(gb), input(gb, 1), input(gb, 0));
 }
 
-static tensor convert_binary(importer *im)
+static tensor convert_variadic(builder *gb)
 {
-    return binary(im, (tenon_op)variant(im), input(im, 0), input(im, 1));
-}
-
-static tensor convert_swapped(importer *im)
-{
-    return binary(im, (tenon_op)variant(im), input(im, 1), input(im, 0));
-}
-
-static tensor convert_variadic(importer *im)
-{
-    tensor result = input(im, 0);
-    for (uint32_t i = 1; i < im->node->input_count; i++)
-        result = binary(im, (tenon_op)variant(im), result, input(im, i));
+    tensor result = input(gb, 0);
+    for (uint32_t i = 1; i < gb->importer->node->input_count; i++)
+        result = binary(gb, (tenon_op)variant(gb), result, input(gb, i));
     return result;
 }
 
-static tensor convert_mean(importer *im)
+static tensor convert_mean(builder *gb)
 {
-    tensor sum = convert_variadic(im);
-    return divide(im, sum, like(im, sum, im->node->input_count));
+    tensor sum = convert_variadic(gb);
+    return divide(gb, sum, number_like(gb, sum, gb->importer->node->input_count));
 }
 
-static tensor convert_mod(importer *im)
+static tensor convert_mod(builder *gb)
 {
-    return emit(im, TENON_OP_MOD, TENON_INPUTS(input(im, 0), input(im, 1)),
-                TENON_WITH(TENON_INTS(FLOOR, !flag_attribute(im, "fmod", false))));
+    return emit(gb, NODE(MOD, TENON_INPUTS(input(gb, 0), input(gb, 1)),
+                         TENON_WITH(TENON_INTS(FLOOR, !flag_attribute(gb, "fmod", false)))));
 }
 
-static tensor convert_pow(importer *im)
+static tensor convert_pow(builder *gb)
 {
-    tensor base = input(im, 0);
-    tensor exponent = input(im, 1);
+    tensor base = input(gb, 0);
+    tensor exponent = input(gb, 1);
     bool keeps_type = base->type == TENON_TYPE_FLOAT64 || !tenon_type_is_any_float(exponent->type);
     tenon_type type = keeps_type ? base->type : exponent->type;
-    return cast(im, binary(im, TENON_OP_POW, cast(im, base, type), cast(im, exponent, type)), base->type);
+    return cast(gb, binary(gb, TENON_OP_POW, cast(gb, base, type), cast(gb, exponent, type)), base->type);
 }
 
-static tensor convert_where(importer *im)
+static tensor convert_where(builder *gb)
 {
-    return choose(im, input(im, 0), input(im, 1), input(im, 2));
+    return choose(gb, input(gb, 0), input(gb, 1), input(gb, 2));
 }
 
-static tensor convert_reciprocal(importer *im)
+static tensor convert_reciprocal(builder *gb)
 {
-    tensor x = input(im, 0);
-    return divide(im, like(im, x, 1), x);
+    return reciprocal(gb, input(gb, 0));
 }
 
-static tensor convert_is_nan(importer *im)
+static tensor convert_is_nan(builder *gb)
 {
-    tensor x = input(im, 0);
-    return binary(im, TENON_OP_NOT_EQUAL, x, x);
+    tensor x = input(gb, 0);
+    return binary(gb, TENON_OP_NOT_EQUAL, x, x);
 }
 
-static tensor convert_is_inf(importer *im)
+static tensor convert_is_inf(builder *gb)
 {
-    tensor x = input(im, 0);
-    bool negative = flag_attribute(im, "detect_negative", true);
-    bool positive = flag_attribute(im, "detect_positive", true);
+    tensor x = input(gb, 0);
+    bool negative = flag_attribute(gb, "detect_negative", true);
+    bool positive = flag_attribute(gb, "detect_positive", true);
     if (negative && positive)
-        x = unary(im, TENON_OP_ABS, x);
-    /* Nothing equals NaN. */
-    return binary(im, TENON_OP_EQUAL, x, like(im, x, positive ? INFINITY : negative ? -INFINITY : NAN));
+        x = unary(gb, TENON_OP_ABS, x);
+    /* With neither sign to detect, the comparison with NaN is always false. */
+    return binary(gb, TENON_OP_EQUAL, x,
+                  number_like(gb, x,
+                              positive   ? INFINITY
+                              : negative ? -INFINITY
+                                         : NAN));
 }
 
-static tensor convert_tan(importer *im)
+static tensor convert_tan(builder *gb)
 {
-    tensor x = input(im, 0);
-    return divide(im, unary(im, TENON_OP_SIN, x), unary(im, TENON_OP_COS, x));
+    return tangent(gb, input(gb, 0));
 }
 
-static tensor convert_asin(importer *im)
+static tensor convert_asin(builder *gb)
 {
-    tensor x = input(im, 0);
-    tensor one = like(im, x, 1);
-    tensor cosine = unary(im, TENON_OP_SQRT, multiply(im, subtract(im, one, x), add(im, one, x)));
-    return unary(im, TENON_OP_ATAN, divide(im, x, cosine));
+    tensor x = input(gb, 0);
+    tensor one = number_like(gb, x, 1);
+    tensor cosine = unary(gb, TENON_OP_SQRT, multiply(gb, subtract(gb, one, x), add(gb, one, x)));
+    return unary(gb, TENON_OP_ATAN, divide(gb, x, cosine));
 }
 
-static tensor convert_acos(importer *im)
+static tensor convert_acos(builder *gb)
 {
-    tensor x = input(im, 0);
-    tensor one = like(im, x, 1);
-    tensor half_tangent = unary(im, TENON_OP_SQRT, divide(im, subtract(im, one, x), add(im, one, x)));
-    return scaled(im, unary(im, TENON_OP_ATAN, half_tangent), 2);
+    tensor x = input(gb, 0);
+    tensor one = number_like(gb, x, 1);
+    tensor half_tangent = unary(gb, TENON_OP_SQRT, divide(gb, subtract(gb, one, x), add(gb, one, x)));
+    return times(gb, unary(gb, TENON_OP_ATAN, half_tangent), 2);
 }
 
-static tensor convert_cosh(importer *im)
+static tensor convert_cosh(builder *gb)
 {
-    tensor x = input(im, 0);
-    tensor falling = unary(im, TENON_OP_EXP, unary(im, TENON_OP_NEG, x));
-    return scaled(im, add(im, unary(im, TENON_OP_EXP, x), falling), 0.5F);
+    return hyperbolic(gb, input(gb, 0), TENON_OP_ADD);
 }
 
 /* The difference of two exponentials would lose all its digits near 0. */
-static tensor convert_sinh(importer *im)
+static tensor convert_sinh(builder *gb)
 {
-    return multiply(im, unary(im, TENON_OP_TANH, input(im, 0)), convert_cosh(im));
+    return multiply(gb, unary(gb, TENON_OP_TANH, input(gb, 0)), convert_cosh(gb));
 }
 
-static tensor convert_relu(importer *im)
+static tensor convert_relu(builder *gb)
 {
-    tensor x = input(im, 0);
-    return tenon_type_is_any_float(x->type) ? clamp(im, x, 0, INFINITY)
-                                            : binary(im, TENON_OP_MAXIMUM, x, like(im, x, 0));
+    return relu(gb, input(gb, 0));
 }
 
 /* Whether a clamp's attribute can hold the bound, which may be absent. */
-static bool fixed_bound(importer *im, tensor bound, float *real)
+static bool fixed_bound(builder *gb, tensor bound, float *real)
 {
-    if (bound && (bound->type != TENON_TYPE_FLOAT32 || !folds(im, bound) || tenon_elements(bound) != 1))
+    if (bound && (bound->type != TENON_TYPE_FLOAT32 || !folds(gb, bound) || tenon_elements(bound) != 1))
         return false;
     if (bound)
         *real = tenon_constant_real(bound, 0);
     return true;
 }
 
-static tensor convert_clip(importer *im)
+static tensor convert_clip(builder *gb)
 {
-    tensor x = input(im, 0);
-    if (im->opset < 11)
-        return clamp(im, x, float_attribute(im, "min", -INFINITY), float_attribute(im, "max", INFINITY));
-    tensor lower = optional_input(im, 1);
-    tensor upper = optional_input(im, 2);
-    float least = -INFINITY;
-    float most = INFINITY;
-    if ((lower || upper) && fixed_bound(im, lower, &least) && fixed_bound(im, upper, &most))
-        return clamp(im, x, least, most);
+    tensor x = input(gb, 0);
+    if (gb->importer->opset < 11)
+        return clamp(gb, x, float_attribute(gb, "min", -INFINITY), float_attribute(gb, "max", INFINITY));
+    tensor lower = optional_input(gb, 1);
+    tensor upper = optional_input(gb, 2);
+    float min = -INFINITY;
+    float max = INFINITY;
+    if ((lower || upper) && fixed_bound(gb, lower, &min) && fixed_bound(gb, upper, &max))
+        return clamp(gb, x, min, max);
     if (lower)
-        x = binary(im, TENON_OP_MAXIMUM, x, as_scalar(im, lower));
-    return upper ? binary(im, TENON_OP_MINIMUM, x, as_scalar(im, upper)) : x;
+        x = binary(gb, TENON_OP_MAXIMUM, x, as_scalar(gb, lower));
+    return upper ? binary(gb, TENON_OP_MINIMUM, x, as_scalar(gb, upper)) : x;
 }
 
-static tensor convert_leaky_relu(importer *im)
+static tensor convert_leaky_relu(builder *gb)
 {
-    return with_alpha(im, TENON_OP_LEAKY_RELU, input(im, 0), float_attribute(im, "alpha", 0.01F));
+    return with_alpha(gb, TENON_OP_LEAKY_RELU, input(gb, 0), float_attribute(gb, "alpha", 0.01F));
 }
 
-static tensor convert_with_alpha(importer *im)
+static tensor convert_with_alpha(builder *gb)
 {
-    return with_alpha(im, (tenon_op)variant(im), input(im, 0), float_attribute(im, "alpha", 1));
+    return with_alpha(gb, (tenon_op)variant(gb), input(gb, 0), float_attribute(gb, "alpha", 1));
 }
 
-static tensor convert_quick_gelu(importer *im)
+static tensor convert_quick_gelu(builder *gb)
 {
-    return with_alpha(im, TENON_OP_SWISH, input(im, 0), float_attribute(im, "alpha", 1.702F));
+    return with_alpha(gb, TENON_OP_SWISH, input(gb, 0), float_attribute(gb, "alpha", 1.702F));
 }
 
-static tensor convert_selu(importer *im)
+static tensor convert_selu(builder *gb)
 {
-    tensor elu = with_alpha(im, TENON_OP_ELU, input(im, 0), float_attribute(im, "alpha", 1.67326319F));
-    return scaled(im, elu, float_attribute(im, "gamma", 1.05070102F));
+    tensor elu = with_alpha(gb, TENON_OP_ELU, input(gb, 0), float_attribute(gb, "alpha", 1.67326319F));
+    return times(gb, elu, float_attribute(gb, "gamma", 1.05070102F));
 }
 
-static tensor convert_celu(importer *im)
+static tensor convert_celu(builder *gb)
 {
-    tensor x = input(im, 0);
-    tensor alpha = like(im, x, float_attribute(im, "alpha", 1));
-    tensor curve = subtract(im, unary(im, TENON_OP_EXP, divide(im, x, alpha)), like(im, x, 1));
-    return choose(im, binary(im, TENON_OP_LESS, x, like(im, x, 0)), multiply(im, curve, alpha), x);
+    tensor x = input(gb, 0);
+    tensor alpha = number_like(gb, x, float_attribute(gb, "alpha", 1));
+    tensor curve = subtract(gb, unary(gb, TENON_OP_EXP, divide(gb, x, alpha)), number_like(gb, x, 1));
+    return choose(gb, binary(gb, TENON_OP_LESS, x, number_like(gb, x, 0)), multiply(gb, curve, alpha), x);
 }
 
-static tensor convert_hard_sigmoid(importer *im)
+static tensor convert_hard_sigmoid(builder *gb)
 {
-    return hard_sigmoid(im, input(im, 0), float_attribute(im, "alpha", 0.2F),
-                        float_attribute(im, "beta", 0.5F));
+    return hard_sigmoid(gb, input(gb, 0), float_attribute(gb, "alpha", 0.2F),
+                        float_attribute(gb, "beta", 0.5F));
 }
 
-static tensor convert_gelu(importer *im)
+static tensor convert_gelu(builder *gb)
 {
-    return gelu(im, input(im, 0), choice_attribute(im, "approximate", "none tanh"));
+    return gelu(gb, input(gb, 0), choice_attribute(gb, "approximate", "none tanh"));
 }
 
-static tensor convert_biased_gelu(importer *im)
+static tensor convert_biased_gelu(builder *gb)
 {
-    return gelu(im, add(im, input(im, 0), optional_input(im, 1)), variant(im));
+    return gelu(gb, add(gb, input(gb, 0), optional_input(gb, 1)), variant(gb));
 }
 
-static tensor convert_mish(importer *im)
+static tensor convert_mish(builder *gb)
 {
-    tensor x = input(im, 0);
-    return multiply(im, x, unary(im, TENON_OP_TANH, unary(im, TENON_OP_SOFTPLUS, x)));
+    tensor x = input(gb, 0);
+    return multiply(gb, x, unary(gb, TENON_OP_TANH, unary(gb, TENON_OP_SOFTPLUS, x)));
 }
 
-static tensor convert_softsign(importer *im)
+static tensor convert_softsign(builder *gb)
 {
-    tensor x = input(im, 0);
-    return divide(im, x, add(im, unary(im, TENON_OP_ABS, x), like(im, x, 1)));
+    tensor x = input(gb, 0);
+    return divide(gb, x, add(gb, unary(gb, TENON_OP_ABS, x), number_like(gb, x, 1)));
 }
 
-static tensor convert_thresholded_relu(importer *im)
+static tensor convert_thresholded_relu(builder *gb)
 {
-    tensor x = input(im, 0);
-    tensor above = binary(im, TENON_OP_LESS, like(im, x, float_attribute(im, "alpha", 1)), x);
-    return choose(im, above, x, like(im, x, 0));
+    tensor x = input(gb, 0);
+    tensor above = binary(gb, TENON_OP_LESS, number_like(gb, x, float_attribute(gb, "alpha", 1)), x);
+    return choose(gb, above, x, number_like(gb, x, 0));
 }
 
-static tensor convert_shrink(importer *im)
+static tensor convert_shrink(builder *gb)
 {
-    tensor given = input(im, 0);
-    tensor x = to_float(im, given);
-    float limit = float_attribute(im, "lambd", 0.5F);
-    tensor bias = like(im, x, float_attribute(im, "bias", 0));
-    tensor above = binary(im, TENON_OP_LESS, like(im, x, limit), x);
-    tensor below = binary(im, TENON_OP_LESS, x, like(im, x, -limit));
-    tensor upper = choose(im, above, subtract(im, x, bias), like(im, x, 0));
-    return cast(im, choose(im, below, add(im, x, bias), upper), given->type);
+    tensor given = input(gb, 0);
+    tensor x = to_float(gb, given);
+    float limit = float_attribute(gb, "lambd", 0.5F);
+    tensor bias = number_like(gb, x, float_attribute(gb, "bias", 0));
+    tensor above = binary(gb, TENON_OP_LESS, number_like(gb, x, limit), x);
+    tensor below = binary(gb, TENON_OP_LESS, x, number_like(gb, x, -limit));
+    tensor upper = choose(gb, above, subtract(gb, x, bias), number_like(gb, x, 0));
+    return cast(gb, choose(gb, below, add(gb, x, bias), upper), given->type);
 }
 
-tensor fused_activation(importer *im, tensor x, const float *parameters, size_t count)
+tensor fused_activation(builder *gb, tensor x, const float *parameters, size_t count)
 {
     enum { RELU, TANH, SIGMOID, LEAKY_RELU, CLIP, HARD_SIGMOID };
-    if (!has_attribute(im, "activation"))
+    if (!has_attribute(gb, "activation"))
         return x;
-    int activation = choice_attribute(im, "activation", "Relu Tanh Sigmoid LeakyRelu Clip HardSigmoid");
+    int activation = choice_attribute(gb, "activation", "Relu Tanh Sigmoid LeakyRelu Clip HardSigmoid");
     if (count < (activation >= CLIP ? 2U : activation == LEAKY_RELU))
-        malformed(im, "the activation lacks a parameter");
+        malformed(gb, "the activation lacks a parameter");
     switch (activation) {
-    case RELU: return clamp(im, x, 0, INFINITY);
-    case TANH: return unary(im, TENON_OP_TANH, x);
-    case SIGMOID: return unary(im, TENON_OP_SIGMOID, x);
-    case LEAKY_RELU: return with_alpha(im, TENON_OP_LEAKY_RELU, x, parameters[0]);
-    case CLIP: return clamp(im, x, parameters[0], parameters[1]);
-    default: return hard_sigmoid(im, x, parameters[0], parameters[1]);
+    case RELU: return clamp(gb, x, 0, INFINITY);
+    case TANH: return unary(gb, TENON_OP_TANH, x);
+    case SIGMOID: return unary(gb, TENON_OP_SIGMOID, x);
+    case LEAKY_RELU: return with_alpha(gb, TENON_OP_LEAKY_RELU, x, parameters[0]);
+    case CLIP: return clamp(gb, x, parameters[0], parameters[1]);
+    default: return hard_sigmoid(gb, x, parameters[0], parameters[1]);
     }
 }
 
-static tensor cast_value(importer *im, tensor x, tenon_type type, bool to_half)
+static tensor cast_value(builder *gb, tensor x, tenon_type type, bool to_half)
 {
-    /* Both concern 8-bit floats alone. */
-    skip_attribute(im, "saturate");
-    skip_attribute(im, "round_mode");
+    /* These two apply only to float8 types, which are refused. */
+    skip_attribute(gb, "saturate");
+    skip_attribute(gb, "round_mode");
     if (type == TENON_TYPE_BOOL && x->type != TENON_TYPE_BOOL)
-        return binary(im, TENON_OP_NOT_EQUAL, x, like(im, x, 0));
-    im->node->result_type = to_half ? ONNX_FLOAT16 : ONNX_FLOAT;
-    return cast(im, to_half ? cast(im, x, TENON_TYPE_FLOAT16) : x, type);
+        return binary(gb, TENON_OP_NOT_EQUAL, x, number_like(gb, x, 0));
+    gb->importer->node->result_type = to_half ? ONNX_FLOAT16 : ONNX_FLOAT;
+    return cast(gb, to_half ? cast(gb, x, TENON_TYPE_FLOAT16) : x, type);
 }
 
-static tensor convert_cast(importer *im)
+static tensor convert_cast(builder *gb)
 {
-    int32_t to = count_attribute(im, "to");
-    return cast_value(im, input(im, 0), working_type(im, to, span_of("to")), to == ONNX_FLOAT16);
+    int32_t to = count_attribute(gb, "to");
+    return cast_value(gb, input(gb, 0), working_type(gb, to, span_of("to")), to == ONNX_FLOAT16);
 }
 
-static tensor convert_cast_like(importer *im)
+static tensor convert_cast_like(builder *gb)
 {
-    tenon_type type = labelled_input(im, 1, true)->type;
-    return cast_value(im, input(im, 0), type,
-                      type == TENON_TYPE_FLOAT32 && im->node->inputs[1].value->is_half);
+    tenon_type type = input_with_quant(gb, 1, true)->type;
+    return cast_value(gb, input(gb, 0), type,
+                      type == TENON_TYPE_FLOAT32 && gb->importer->node->inputs[1].value->is_half);
 }
 
-static tensor convert_identity(importer *im)
+static tensor convert_identity(builder *gb)
 {
-    return labelled_input(im, 0, true);
+    return input_with_quant(gb, 0, true);
 }
 
-static tensor convert_dropout(importer *im)
+static tensor convert_dropout(builder *gb)
 {
-    tensor x = input(im, 0);
-    tensor training = optional_input(im, 2);
+    tensor x = input(gb, 0);
+    tensor training = optional_input(gb, 2);
     if (training) {
-        int_list mode = constant_list(im, training, "training_mode");
+        int_list mode = constant_list(gb, training, "training_mode");
         if (mode.count != 1 || mode.at[0])
-            refuse(im, "training mode is not supported");
+            refuse(gb, "training mode is not supported");
     }
-    skip_attribute(im, "ratio");
-    skip_attribute(im, "seed");
-    optional_input(im, 1);
-    if (output_is_used(im, 1)) {
-        tensor kept = number(im, im->opset < 10 ? x->type : TENON_TYPE_BOOL, 1);
-        set_output(im, 1, binary(im, TENON_OP_EXPAND, kept, shape_of(im, x)));
+    skip_attribute(gb, "ratio");
+    skip_attribute(gb, "seed");
+    optional_input(gb, 1);
+    if (output_is_used(gb, 1)) {
+        tensor kept = number(gb, gb->importer->opset < 10 ? x->type : TENON_TYPE_BOOL, 1);
+        set_output(gb, 1, binary(gb, TENON_OP_EXPAND, kept, shape_of(gb, x)));
     }
     return x;
 }

@@ -1,8 +1,9 @@
 /* Operators that pick elements by position. */
 #include "../convert.h"
 
-/* Exporters read one dimension out of a whole shape. If that one is fixed, so is all that follows from it. */
-static tensor fixed_dimension(importer *im, tensor x, tensor index)
+/* Exporters gather one dimension from a whole shape. If that dimension is known it becomes a constant, even
+ * though the others are free. NULL otherwise. */
+static tensor fixed_dimension(builder *gb, tensor x, tensor index)
 {
     const tenon_node *shape = x->producer;
     if (!shape || shape->op != TENON_OP_SHAPE || shape->inputs[0]->shape.rank < 0 ||
@@ -14,94 +15,94 @@ static tensor fixed_dimension(importer *im, tensor x, tensor index)
     if (at < -count || at >= count)
         return NULL;
     int32_t size = shape->inputs[0]->shape.dims[axes[at < 0 ? at + count : at]];
-    return size < 0 ? NULL : integer(im, size);
+    return size < 0 ? NULL : integer(gb, size);
 }
 
-static tensor convert_gather(importer *im)
+static tensor convert_gather(builder *gb)
 {
-    tensor x = input(im, 0);
-    tensor indices = input(im, 1);
-    int32_t axis = int_attribute(im, "axis", 0);
-    tensor known = axis == 0 ? fixed_dimension(im, x, indices) : NULL;
-    return known ? known : gather(im, x, axis, indices);
+    tensor x = input(gb, 0);
+    tensor indices = input(gb, 1);
+    int32_t axis = int_attribute(gb, "axis", 0);
+    tensor known = axis == 0 ? fixed_dimension(gb, x, indices) : NULL;
+    return known ? known : gather(gb, x, axis, indices);
 }
 
-static tensor convert_gather_elements(importer *im)
+static tensor convert_gather_elements(builder *gb)
 {
-    return emit(im, TENON_OP_GATHER_ELEMENTS, TENON_INPUTS(input(im, 0), input(im, 1)),
-                TENON_WITH(TENON_INTS(AXIS, int_attribute(im, "axis", 0))));
+    return emit(gb, NODE(GATHER_ELEMENTS, TENON_INPUTS(input(gb, 0), input(gb, 1)),
+                         TENON_WITH(TENON_INTS(AXIS, int_attribute(gb, "axis", 0)))));
 }
 
-static tensor convert_gather_nd(importer *im)
+static tensor convert_gather_nd(builder *gb)
 {
-    return emit(im, TENON_OP_GATHER_ND, TENON_INPUTS(input(im, 0), input(im, 1)),
-                TENON_WITH(TENON_INTS(BATCH_DIMS, int_attribute(im, "batch_dims", 0))));
+    return emit(gb, NODE(GATHER_ND, TENON_INPUTS(input(gb, 0), input(gb, 1)),
+                         TENON_WITH(TENON_INTS(BATCH_DIMS, int_attribute(gb, "batch_dims", 0)))));
 }
 
 /* The choices are in the order of tenon_combine. */
-static int32_t read_combine(importer *im)
+static int32_t read_combine(builder *gb)
 {
-    return choice_attribute(im, "reduction", "none add mul max min");
+    return choice_attribute(gb, "reduction", "none add mul max min");
 }
 
-static tensor convert_scatter_elements(importer *im)
+static tensor convert_scatter_elements(builder *gb)
 {
-    return emit(
-        im, TENON_OP_SCATTER_ELEMENTS, TENON_INPUTS(input(im, 0), input(im, 1), input(im, 2)),
-        TENON_WITH(TENON_INTS(AXIS, int_attribute(im, "axis", 0)), TENON_INTS(COMBINE, read_combine(im))));
+    return emit(gb, NODE(SCATTER_ELEMENTS, TENON_INPUTS(input(gb, 0), input(gb, 1), input(gb, 2)),
+                         TENON_WITH(TENON_INTS(AXIS, int_attribute(gb, "axis", 0)),
+                                    TENON_INTS(COMBINE, read_combine(gb)))));
 }
 
-static tensor convert_scatter_nd(importer *im)
+static tensor convert_scatter_nd(builder *gb)
 {
-    return emit(im, TENON_OP_SCATTER_ND, TENON_INPUTS(input(im, 0), input(im, 1), input(im, 2)),
-                TENON_WITH(TENON_INTS(COMBINE, read_combine(im))));
+    return emit(gb, NODE(SCATTER_ND, TENON_INPUTS(input(gb, 0), input(gb, 1), input(gb, 2)),
+                         TENON_WITH(TENON_INTS(COMBINE, read_combine(gb)))));
 }
 
-static tensor convert_one_hot(importer *im)
+static tensor convert_one_hot(builder *gb)
 {
-    tensor indices = cast(im, input(im, 0), TENON_TYPE_INT64);
-    tensor depth = as_scalar(im, cast(im, input(im, 1), TENON_TYPE_INT64));
-    tensor values = input(im, 2);
-    expect_rank(im, indices, 0, TENON_MAX_RANK - 1, "the tensor of indices");
+    tensor indices = cast(gb, input(gb, 0), TENON_TYPE_INT64);
+    tensor depth = as_scalar(gb, cast(gb, input(gb, 1), TENON_TYPE_INT64));
+    tensor values = input(gb, 2);
+    require_rank(gb, indices, 0, TENON_MAX_RANK - 1, "the tensor of indices");
     int32_t rank = indices->shape.rank + 1;
-    int32_t axis = axis_within(im, int_attribute(im, "axis", -1), rank);
-    if (im->opset >= 11)
+    int32_t axis = checked_axis(gb, int_attribute(gb, "axis", -1), rank);
+    if (gb->importer->opset >= 11)
         indices =
-            choose(im, binary(im, TENON_OP_LESS, indices, integer(im, 0)), add(im, indices, depth), indices);
-    tensor hot = binary(im, TENON_OP_EQUAL, unsqueeze(im, indices, axis),
-                        along_axis(im, count_to(im, depth), axis, rank));
-    return choose(im, hot, gather(im, values, 0, integer(im, 1)), gather(im, values, 0, integer(im, 0)));
+            choose(gb, binary(gb, TENON_OP_LESS, indices, integer(gb, 0)), add(gb, indices, depth), indices);
+    tensor hot = binary(gb, TENON_OP_EQUAL, unsqueeze(gb, indices, axis),
+                        along_axis(gb, count_to(gb, depth), axis, rank));
+    return choose(gb, hot, gather(gb, values, 0, integer(gb, 1)), gather(gb, values, 0, integer(gb, 0)));
 }
 
-/* For each element of x's last two axes, its column less its row. */
-static tensor diagonal_numbers(importer *im, tensor x)
+/* For each element of x's last two axes, its column minus its row. */
+static tensor diagonal_numbers(builder *gb, tensor x)
 {
-    tensor rows = unsqueeze(im, count_to(im, dim_of(im, x, -2)), 1);
-    return subtract(im, count_to(im, dim_of(im, x, -1)), rows);
+    tensor rows = unsqueeze(gb, count_to(gb, dim_of(gb, x, -2)), 1);
+    return subtract(gb, count_to(gb, dim_of(gb, x, -1)), rows);
 }
 
-static tensor convert_trilu(importer *im)
+static tensor convert_trilu(builder *gb)
 {
-    tensor x = input(im, 0);
-    tensor given = optional_input(im, 1);
-    tensor k = given ? as_scalar(im, given) : integer(im, 0);
-    tensor diagonals = diagonal_numbers(im, x);
-    tensor kept = flag_attribute(im, "upper", true) ? binary(im, TENON_OP_LESS_EQUAL, k, diagonals)
-                                                    : binary(im, TENON_OP_LESS_EQUAL, diagonals, k);
-    return choose(im, kept, x, number(im, x->type, 0));
+    tensor x = input(gb, 0);
+    tensor given = optional_input(gb, 1);
+    tensor k = given ? as_scalar(gb, given) : integer(gb, 0);
+    tensor diagonals = diagonal_numbers(gb, x);
+    tensor kept = flag_attribute(gb, "upper", true) ? binary(gb, TENON_OP_LESS_EQUAL, k, diagonals)
+                                                    : binary(gb, TENON_OP_LESS_EQUAL, diagonals, k);
+    return choose(gb, kept, x, number_like(gb, x, 0));
 }
 
-static tensor convert_eye_like(importer *im)
+static tensor convert_eye_like(builder *gb)
 {
-    tensor x = input(im, 0);
-    expect_rank(im, x, 2, 2, "the input");
+    tensor x = input(gb, 0);
+    require_rank(gb, x, 2, 2, "the input");
     tenon_type type = x->type;
-    if (has_attribute(im, "dtype")) {
-        im->node->result_type = count_attribute(im, "dtype");
-        type = working_type(im, im->node->result_type, span_of("dtype"));
+    if (has_attribute(gb, "dtype")) {
+        gb->importer->node->result_type = count_attribute(gb, "dtype");
+        type = working_type(gb, gb->importer->node->result_type, span_of("dtype"));
     }
-    return cast(im,
-                binary(im, TENON_OP_EQUAL, diagonal_numbers(im, x), integer(im, int_attribute(im, "k", 0))),
+    return cast(gb,
+                binary(gb, TENON_OP_EQUAL, diagonal_numbers(gb, x), integer(gb, int_attribute(gb, "k", 0))),
                 type);
 }
 

@@ -1,5 +1,5 @@
 /* QuantizeLinear and DequantizeLinear. Constant scales become the quantisation of a tensor, which passes and
- * backends can work with; other forms are spelled as arithmetic. */
+ * backends can work with; other forms are lowered to arithmetic. */
 #include "../convert.h"
 
 typedef struct linear_map {
@@ -9,6 +9,18 @@ typedef struct linear_map {
     int32_t axis;
     int32_t block;
 } linear_map;
+
+tensor emit_stored(builder *gb, const storage *as, node_def node)
+{
+    tenon_op op = node.op;
+    bool takes_rounding = op == TENON_OP_CONV || op == TENON_OP_DEPTHWISE_CONV ||
+                          op == TENON_OP_AVERAGE_POOL || op == TENON_OP_FULLY_CONNECTED ||
+                          op == TENON_OP_MATMUL || op == TENON_OP_ADD || op == TENON_OP_MUL ||
+                          op == TENON_OP_REDUCE_MEAN || op == TENON_OP_QUANTIZE;
+    if (as && as->quant.count && takes_rounding)
+        node = with_attr(gb, node, TENON_INTS(ROUNDING, TENON_ROUNDING_HALF_EVEN));
+    return as ? emit_as(gb, as->type, &as->quant, node) : emit(gb, node);
+}
 
 static bool is_single(tensor x)
 {
@@ -23,19 +35,19 @@ static bool scales_are_usable(tensor scale)
     return tenon_elements(scale) > 0;
 }
 
-tenon_quant quantisation(importer *im, tensor scale, tensor zero, int32_t axis)
+tenon_quant quantisation(builder *gb, tensor scale, tensor zero, int32_t axis)
 {
-    require_constant(im, scale, "a scale");
+    require_constant(gb, scale, "a scale");
     if (scale->type != TENON_TYPE_FLOAT32 || scale->shape.rank > 1 || !scales_are_usable(scale))
-        malformed(im, "the scale \"%.120s\" must be one positive float or a vector of them", scale->name);
+        malformed(gb, "the scale \"%.120s\" must be one positive float or a vector of them", scale->name);
     size_t count = tenon_elements(scale);
-    size_t zeros = zero ? tenon_elements(require_constant(im, zero, "a zero point")) : 1;
+    size_t zeros = zero ? tenon_elements(require_constant(gb, zero, "a zero point")) : 1;
     if (count == 1 && zeros > 1)
         count = zeros;
     if (count > INT32_MAX || (zeros != 1 && zeros != count) || (zero && tenon_type_is_any_float(zero->type)))
-        malformed(im, "the zero point does not match the scale \"%.120s\"", scale->name);
-    float *scales = reserve(im, count, sizeof *scales);
-    int32_t *zero_points = reserve(im, count, sizeof *zero_points);
+        malformed(gb, "the zero point does not match the scale \"%.120s\"", scale->name);
+    float *scales = reserve(gb, count, sizeof *scales);
+    int32_t *zero_points = reserve(gb, count, sizeof *zero_points);
     for (size_t i = 0; i < count; i++) {
         scales[i] = tenon_constant_real(scale, i % tenon_elements(scale));
         zero_points[i] = zero ? (int32_t)tenon_constant_int(zero, i % zeros) : 0;
@@ -43,108 +55,109 @@ tenon_quant quantisation(importer *im, tensor scale, tensor zero, int32_t axis)
     return (tenon_quant){(uint32_t)count, count > 1 ? axis : 0, scales, zero_points};
 }
 
-static linear_map read_map(importer *im)
+static linear_map read_map(builder *gb)
 {
-    linear_map map = {labelled_input(im, 0, true), input(im, 1), optional_input(im, 2),
-                      int_attribute(im, "axis", 1), int_attribute(im, "block_size", 0)};
+    linear_map map = {input_with_quant(gb, 0, true), input(gb, 1), optional_input(gb, 2),
+                      int_attribute(gb, "axis", 1), int_attribute(gb, "block_size", 0)};
     if (map.block < 0)
-        malformed(im, "attribute \"block_size\" is negative");
+        malformed(gb, "attribute \"block_size\" is negative");
     if (is_single(map.scale) && (!map.zero || is_single(map.zero)) && map.scale->shape.rank <= 1)
         map.block = 0;
     else
-        map.axis = axis_within(im, map.axis, rank_of(im, map.x));
+        map.axis = checked_axis(gb, map.axis, rank_of(gb, map.x));
     return map;
 }
 
-/* Only constants may have a scale for each channel. */
-static bool is_tensor_property(importer *im, const linear_map *map)
+/* Whether the scale and zero point can be a tensor's quantisation. Only a constant may have one for each
+ * channel. */
+static bool is_tensor_property(builder *gb, const linear_map *map)
 {
-    return !map->block && folds(im, map->scale) && scales_are_usable(map->scale) &&
-           (!map->zero || folds(im, map->zero)) && (is_single(map->scale) || folds(im, map->x));
+    return !map->block && folds(gb, map->scale) && scales_are_usable(map->scale) &&
+           (!map->zero || folds(gb, map->zero)) && (is_single(map->scale) || folds(gb, map->x));
 }
 
 /* A scale or zero point, shaped to broadcast against x. */
-static tensor spread(importer *im, const linear_map *map, tensor parameter)
+static tensor spread(builder *gb, const linear_map *map, tensor parameter)
 {
     if (!parameter)
         return NULL;
     if (is_single(parameter))
-        return as_scalar(im, parameter);
+        return as_scalar(gb, parameter);
     if (!map->block)
-        return along_axis(im, parameter, map->axis, map->x->shape.rank);
-    tensor blocks = divide(im, count_to(im, dim_of(im, map->x, map->axis)), integer(im, map->block));
-    return gather(im, parameter, map->axis, blocks);
+        return along_axis(gb, parameter, map->axis, map->x->shape.rank);
+    tensor blocks = divide(gb, count_to(gb, dim_of(gb, map->x, map->axis)), integer(gb, map->block));
+    return gather(gb, parameter, map->axis, blocks);
 }
 
-static tenon_type quantised_type(importer *im, tensor zero)
+static tenon_type quantised_type(builder *gb, tensor zero)
 {
-    int32_t stated = int_attribute(im, "output_dtype", 0);
-    tenon_type type = stated ? working_type(im, stated, span_of("output_dtype"))
+    int32_t stated = int_attribute(gb, "output_dtype", 0);
+    tenon_type type = stated ? working_type(gb, stated, span_of("output_dtype"))
                       : zero ? zero->type
                              : TENON_TYPE_UINT8;
     if (zero && zero->type != type)
-        malformed(im, "\"output_dtype\" differs from the type of the zero point");
-    if ((zero && notes_of(im, zero)->four_bit) ||
+        malformed(gb, "\"output_dtype\" differs from the type of the zero point");
+    if ((zero && notes_of(gb, zero)->four_bit) ||
         (type != TENON_TYPE_UINT8 && type != TENON_TYPE_INT8 && type != TENON_TYPE_INT16))
-        refuse(im, "only quantising to int8, uint8 and int16 is supported");
+        refuse(gb, "only quantising to int8, uint8 and int16 is supported");
     return type;
 }
 
-static tensor convert_quantize(importer *im)
+static tensor convert_quantize(builder *gb)
 {
-    linear_map map = read_map(im);
-    tenon_type type = quantised_type(im, map.zero);
-    skip_attribute(im, "saturate"); /* concerns 8-bit floats alone */
-    int32_t precision = int_attribute(im, "precision", 0);
+    linear_map map = read_map(gb);
+    tenon_type type = quantised_type(gb, map.zero);
+    skip_attribute(gb, "saturate"); /* concerns 8-bit floats alone */
+    int32_t precision = int_attribute(gb, "precision", 0);
     if (precision && precision != ONNX_FLOAT)
-        refuse(im, "attribute \"precision\" is %d; only float32 is supported", precision);
-    tensor x = to_float(im, relabel(im, map.x, NULL));
-    if (is_tensor_property(im, &map)) {
-        storage as = {type, quantisation(im, map.scale, map.zero, map.axis)};
-        tensor y = emit_as(im, &as, TENON_OP_QUANTIZE, TENON_INPUTS(x), TENON_PLAIN);
+        refuse(gb, "attribute \"precision\" is %d; only float32 is supported", precision);
+    tensor x = to_float(gb, with_quant(gb, map.x, NULL));
+    if (is_tensor_property(gb, &map)) {
+        storage as = {type, quantisation(gb, map.scale, map.zero, map.axis)};
+        tensor y = emit_stored(gb, &as, PLAIN(QUANTIZE, x));
         if (tenon_is_constant(x))
-            folds(im, y);
+            folds(gb, y);
         return y;
     }
-    tensor steps = unary(im, TENON_OP_ROUND, divide(im, x, spread(im, &map, to_float(im, map.scale))));
-    tensor shifted = add(im, steps, spread(im, &map, to_float(im, map.zero)));
-    float least = type == TENON_TYPE_UINT8 ? 0 : type == TENON_TYPE_INT8 ? INT8_MIN : INT16_MIN;
-    float most = type == TENON_TYPE_UINT8 ? UINT8_MAX : -least - 1;
-    return cast(im, clamp(im, shifted, least, most), type);
+    tensor steps = unary(gb, TENON_OP_ROUND, divide(gb, x, spread(gb, &map, to_float(gb, map.scale))));
+    tensor shifted = add(gb, steps, spread(gb, &map, to_float(gb, map.zero)));
+    float min = type == TENON_TYPE_UINT8 ? 0 : type == TENON_TYPE_INT8 ? INT8_MIN : INT16_MIN;
+    float max = type == TENON_TYPE_UINT8 ? UINT8_MAX : -min - 1;
+    return cast(gb, clamp(gb, shifted, min, max), type);
 }
 
-static tensor convert_dequantize(importer *im)
+static tensor convert_dequantize(builder *gb)
 {
-    linear_map map = read_map(im);
-    int32_t stated = int_attribute(im, "output_dtype", 0);
-    im->node->result_type = stated;
-    if (stated && working_type(im, stated, span_of("output_dtype")) != TENON_TYPE_FLOAT32)
-        malformed(im, "\"output_dtype\" is not a float type");
+    linear_map map = read_map(gb);
+    int32_t stated = int_attribute(gb, "output_dtype", 0);
+    gb->importer->node->result_type = stated;
+    if (stated && working_type(gb, stated, span_of("output_dtype")) != TENON_TYPE_FLOAT32)
+        malformed(gb, "\"output_dtype\" is not a float type");
     if (tenon_type_is_any_float(map.x->type) || (map.zero && map.zero->type != map.x->type))
-        malformed(im, "the input and its zero point must be integers of one type");
-    if (is_tensor_property(im, &map)) {
-        tenon_quant quant = quantisation(im, map.scale, map.zero, map.axis);
-        return unary(im, TENON_OP_DEQUANTIZE, relabel(im, map.x, &quant));
+        malformed(gb, "the input and its zero point must be integers of one type");
+    if (is_tensor_property(gb, &map)) {
+        tenon_quant quant = quantisation(gb, map.scale, map.zero, map.axis);
+        return unary(gb, TENON_OP_DEQUANTIZE, with_quant(gb, map.x, &quant));
     }
     tensor steps =
-        subtract(im, to_float(im, relabel(im, map.x, NULL)), spread(im, &map, to_float(im, map.zero)));
-    return multiply(im, steps, spread(im, &map, map.scale));
+        subtract(gb, to_float(gb, with_quant(gb, map.x, NULL)), spread(gb, &map, to_float(gb, map.zero)));
+    return multiply(gb, steps, spread(gb, &map, map.scale));
 }
 
-void quantize_dynamically(importer *im, tensor x, tensor results[3])
+void quantize_dynamically(builder *gb, tensor x, tensor results[3])
 {
-    results[0] = new_tensor(im, &(storage){.type = TENON_TYPE_UINT8});
-    results[1] = new_tensor(im, &(storage){.type = TENON_TYPE_FLOAT32});
-    results[2] = new_tensor(im, &(storage){.type = TENON_TYPE_UINT8});
-    emit_node(im, TENON_OP_DYNAMIC_QUANTIZE, TENON_INPUTS(x), TENON_PLAIN, results, 3);
+    results[0] = new_tensor(gb, TENON_TYPE_UINT8, NULL);
+    results[1] = new_tensor(gb, TENON_TYPE_FLOAT32, NULL);
+    results[2] = new_tensor(gb, TENON_TYPE_UINT8, NULL);
+    emit_node(gb, PLAIN(DYNAMIC_QUANTIZE, x), results, 3);
 }
 
-static tensor convert_dynamic_quantize(importer *im)
+static tensor convert_dynamic_quantize(builder *gb)
 {
     tensor results[3];
-    quantize_dynamically(im, input(im, 0), results);
-    set_output(im, 1, results[1]);
-    set_output(im, 2, results[2]);
+    quantize_dynamically(gb, input(gb, 0), results);
+    set_output(gb, 1, results[1]);
+    set_output(gb, 2, results[2]);
     return results[0];
 }
 

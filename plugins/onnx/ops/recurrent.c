@@ -17,60 +17,60 @@ typedef struct recurrence {
 } recurrence;
 
 /* One direction's part of an input, or NULL. */
-static tensor part_of(importer *im, const recurrence *r, uint32_t index, int32_t direction)
+static tensor part_of(builder *gb, const recurrence *r, uint32_t index, int32_t direction)
 {
-    tensor all = optional_input(im, index);
+    tensor all = optional_input(gb, index);
     if (!all)
         return NULL;
     bool is_state = index == INPUT_H || index == INPUT_C;
     int32_t axis = is_state && r->batch_first ? 1 : 0;
-    expect_rank(im, all, 2, 3, "a weight or state");
+    require_rank(gb, all, 2, 3, "a weight or state");
     if (all->shape.dims[axis] >= 0 && all->shape.dims[axis] != r->directions)
-        malformed(im, "input %u is for %d directions, not %d", index, all->shape.dims[axis], r->directions);
-    return gather(im, all, axis, integer(im, direction));
+        malformed(gb, "input %u is for %d directions, not %d", index, all->shape.dims[axis], r->directions);
+    return gather(gb, all, axis, integer(gb, direction));
 }
 
-static tensor gate(importer *im, const recurrence *r, tensor stacked, int64_t index)
+static tensor gate(builder *gb, const recurrence *r, tensor stacked, int64_t index)
 {
-    return slice_at(im, stacked, 0, index * r->hidden, (index + 1) * r->hidden);
+    return slice_at(gb, stacked, 0, index * r->hidden, (index + 1) * r->hidden);
 }
 
 /* ONNX stacks an LSTM's gates as input, output, forget, cell; Tenon has the output gate last. */
-static tensor gate_parameters(importer *im, const recurrence *r, tensor stacked)
+static tensor gate_parameters(builder *gb, const recurrence *r, tensor stacked)
 {
     if (!stacked)
         return NULL;
     if (r->op == TENON_OP_LSTM)
-        stacked = JOIN(im, gate(im, r, stacked, 0),
-                       slice_at(im, stacked, 0, 2 * (int64_t)r->hidden, INT64_MAX), gate(im, r, stacked, 1));
-    folds(im, stacked);
+        stacked = JOIN(gb, gate(gb, r, stacked, 0),
+                       slice_at(gb, stacked, 0, 2 * (int64_t)r->hidden, INT64_MAX), gate(gb, r, stacked, 1));
+    folds(gb, stacked);
     return stacked;
 }
 
-static void emit_direction(importer *im, const recurrence *r, int32_t direction, tensor outputs[OUTPUT_COUNT])
+static void emit_direction(builder *gb, const recurrence *r, int32_t direction, tensor outputs[OUTPUT_COUNT])
 {
-    tensor inputs[8] = {r->x, gate_parameters(im, r, part_of(im, r, INPUT_W, direction)),
-                        gate_parameters(im, r, part_of(im, r, INPUT_R, direction))};
+    tensor inputs[8] = {r->x, gate_parameters(gb, r, part_of(gb, r, INPUT_W, direction)),
+                        gate_parameters(gb, r, part_of(gb, r, INPUT_R, direction))};
     uint32_t input_count = 6;
-    inputs[4] = part_of(im, r, INPUT_H, direction);
-    inputs[5] = optional_input(im, INPUT_LENGTHS);
-    tensor biases = part_of(im, r, INPUT_B, direction);
+    inputs[4] = part_of(gb, r, INPUT_H, direction);
+    inputs[5] = optional_input(gb, INPUT_LENGTHS);
+    tensor biases = part_of(gb, r, INPUT_B, direction);
     if (biases) {
         int64_t half = (int64_t)r->gates * r->hidden;
-        tensor first = slice_at(im, biases, 0, 0, half);
-        tensor second = slice_at(im, biases, 0, half, INT64_MAX);
-        inputs[3] = gate_parameters(im, r, r->op == TENON_OP_GRU ? first : add(im, first, second));
+        tensor first = slice_at(gb, biases, 0, 0, half);
+        tensor second = slice_at(gb, biases, 0, half, INT64_MAX);
+        inputs[3] = gate_parameters(gb, r, r->op == TENON_OP_GRU ? first : add(gb, first, second));
         if (r->op == TENON_OP_GRU)
-            inputs[input_count++] = gate_parameters(im, r, second);
+            inputs[input_count++] = gate_parameters(gb, r, second);
     }
     if (r->op == TENON_OP_LSTM) {
-        inputs[input_count++] = part_of(im, r, INPUT_C, direction);
-        inputs[input_count++] = gate_parameters(im, r, part_of(im, r, INPUT_P, direction));
+        inputs[input_count++] = part_of(gb, r, INPUT_C, direction);
+        inputs[input_count++] = gate_parameters(gb, r, part_of(gb, r, INPUT_P, direction));
     }
 
     uint32_t each = r->activations.count / (uint32_t)r->directions;
     int32_t reverse = r->reverse || direction == 1;
-    int32_t reset_after = r->op == TENON_OP_GRU && flag_attribute(im, "linear_before_reset", false);
+    int32_t reset_after = r->op == TENON_OP_GRU && flag_attribute(gb, "linear_before_reset", false);
     tenon_attr attrs[4] = {{TENON_ATTR_REVERSE, 1, &reverse}, {TENON_ATTR_GATE_CLIP, 1, &r->clip}};
     uint32_t attr_count = 2;
     if (each)
@@ -81,69 +81,69 @@ static void emit_direction(importer *im, const recurrence *r, int32_t direction,
 
     uint32_t output_count = r->op == TENON_OP_LSTM ? 3 : 2;
     for (uint32_t i = 0; i < output_count; i++)
-        outputs[i] = new_tensor(im, NULL);
-    emit_node(im, r->op, inputs, input_count, attrs, attr_count, outputs, output_count);
+        outputs[i] = new_tensor(gb, TENON_TYPE_UNKNOWN, NULL);
+    emit_node(gb, (node_def){r->op, inputs, input_count, attrs, attr_count}, outputs, output_count);
 }
 
-static int_list read_activations(importer *im, const recurrence *r)
+static int_list read_activations(builder *gb, const recurrence *r)
 {
     /* The choices are in the order of tenon_activation. */
-    int_list given = choices_attribute(im, "activations", "Tanh Sigmoid Relu");
+    int_list given = choices_attribute(gb, "activations", "Tanh Sigmoid Relu");
     uint32_t needed = (uint32_t)r->directions * (r->op == TENON_OP_LSTM ? 3 : r->op == TENON_OP_GRU ? 2 : 1);
     /* The default of RNN lists two, whatever the direction, and exporters copy it. */
     if (r->op == TENON_OP_RNN && given.count == 2)
         given.count = needed;
     if (given.count && given.count != needed)
-        malformed(im, "it names %u activations, not %u", given.count, needed);
+        malformed(gb, "it names %u activations, not %u", given.count, needed);
     /* None of those activations has a parameter. */
-    skip_attribute(im, "activation_alpha");
-    skip_attribute(im, "activation_beta");
+    skip_attribute(gb, "activation_alpha");
+    skip_attribute(gb, "activation_beta");
     return given;
 }
 
-static recurrence read_recurrence(importer *im)
+static recurrence read_recurrence(builder *gb)
 {
     enum { FORWARD, REVERSE, BIDIRECTIONAL };
-    recurrence r = {.op = (tenon_op)variant(im), .x = input(im, INPUT_X)};
-    int direction = choice_attribute(im, "direction", "forward reverse bidirectional");
+    recurrence r = {.op = (tenon_op)variant(gb), .x = input(gb, INPUT_X)};
+    int direction = choice_attribute(gb, "direction", "forward reverse bidirectional");
     r.gates = r.op == TENON_OP_LSTM ? 4 : r.op == TENON_OP_GRU ? 3 : 1;
     r.directions = direction == BIDIRECTIONAL ? 2 : 1;
     r.reverse = direction == REVERSE;
-    r.batch_first = flag_attribute(im, "layout", false);
-    r.clip = float_attribute(im, "clip", INFINITY);
-    r.activations = read_activations(im, &r);
+    r.batch_first = flag_attribute(gb, "layout", false);
+    r.clip = float_attribute(gb, "clip", INFINITY);
+    r.activations = read_activations(gb, &r);
     if (r.op == TENON_OP_LSTM)
-        expect_attribute(im, "input_forget", 0);
+        expect_attribute(gb, "input_forget", 0);
 
-    tensor recurrent = input(im, INPUT_R);
-    expect_rank(im, input(im, INPUT_W), 3, 3, "W");
-    expect_rank(im, recurrent, 3, 3, "R");
+    tensor recurrent = input(gb, INPUT_R);
+    require_rank(gb, input(gb, INPUT_W), 3, 3, "W");
+    require_rank(gb, recurrent, 3, 3, "R");
     r.hidden = recurrent->shape.dims[2];
-    if (r.hidden < 1 || int_attribute(im, "hidden_size", r.hidden) != r.hidden)
-        malformed(im, "\"hidden_size\" differs from the shape of R");
+    if (r.hidden < 1 || int_attribute(gb, "hidden_size", r.hidden) != r.hidden)
+        malformed(gb, "\"hidden_size\" differs from the shape of R");
     if (r.batch_first)
-        r.x = TRANSPOSE(im, r.x, 1, 0, 2);
+        r.x = TRANSPOSE(gb, r.x, 1, 0, 2);
     return r;
 }
 
-static tensor convert_recurrent(importer *im)
+static tensor convert_recurrent(builder *gb)
 {
-    recurrence r = read_recurrence(im);
+    recurrence r = read_recurrence(gb);
     tensor results[2][OUTPUT_COUNT] = {{NULL}};
     for (int32_t direction = 0; direction < r.directions; direction++)
-        emit_direction(im, &r, direction, results[direction]);
+        emit_direction(gb, &r, direction, results[direction]);
 
     for (uint32_t i = 0; i < OUTPUT_COUNT; i++) {
-        if (!results[0][i] || !output_is_used(im, i))
+        if (!results[0][i] || !output_is_used(gb, i))
             continue;
         int32_t axis = (i == OUTPUT_Y) + r.batch_first;
         tensor parts[2] = {NULL};
         for (int32_t direction = 0; direction < r.directions; direction++) {
             tensor part = results[direction][i];
             parts[direction] =
-                unsqueeze(im, i == OUTPUT_Y && r.batch_first ? TRANSPOSE(im, part, 1, 0, 2) : part, axis);
+                unsqueeze(gb, i == OUTPUT_Y && r.batch_first ? TRANSPOSE(gb, part, 1, 0, 2) : part, axis);
         }
-        set_output(im, i, r.directions == 1 ? parts[0] : concat(im, axis, parts, 2));
+        set_output(gb, i, r.directions == 1 ? parts[0] : concat(gb, axis, parts, 2));
     }
     return NULL;
 }

@@ -6,152 +6,152 @@
 typedef struct reduction {
     int_list axes;
     bool keep_dims;
-    bool over_nothing;
+    bool is_noop;
 } reduction;
 
-static reduction read_reduction(importer *im)
+static reduction read_reduction(builder *gb)
 {
-    int64_t input_since = strcmp(im->node->op, "ReduceSum") == 0 ? 13 : 18;
-    reduction how = {axes_operand(im, 1, input_since), flag_attribute(im, "keepdims", true), false};
-    how.over_nothing =
-        im->opset >= input_since && flag_attribute(im, "noop_with_empty_axes", false) && !how.axes.count;
+    int64_t input_since = strcmp(gb->importer->node->op, "ReduceSum") == 0 ? 13 : 18;
+    reduction how = {axes_operand(gb, 1, input_since), flag_attribute(gb, "keepdims", true), false};
+    how.is_noop = gb->importer->opset >= input_since && flag_attribute(gb, "noop_with_empty_axes", false) &&
+                  !how.axes.count;
     return how;
 }
 
-static tensor reduce_as_told(importer *im, tenon_op op, tensor x)
+static tensor reduce_by_attributes(builder *gb, tenon_op op, tensor x)
 {
-    reduction how = read_reduction(im);
-    return how.over_nothing ? x : reduce(im, op, x, how.axes, how.keep_dims);
+    reduction how = read_reduction(gb);
+    return how.is_noop ? x : reduce(gb, op, x, how.axes, how.keep_dims);
 }
 
-static tensor convert_reduce(importer *im)
+static tensor convert_reduce(builder *gb)
 {
-    return reduce_as_told(im, (tenon_op)variant(im), input(im, 0));
+    return reduce_by_attributes(gb, (tenon_op)variant(gb), input(gb, 0));
 }
 
-static tensor convert_l1(importer *im)
+static tensor convert_l1(builder *gb)
 {
-    return reduce_as_told(im, TENON_OP_REDUCE_SUM, unary(im, TENON_OP_ABS, input(im, 0)));
+    return reduce_by_attributes(gb, TENON_OP_REDUCE_SUM, unary(gb, TENON_OP_ABS, input(gb, 0)));
 }
 
-static tensor convert_sum_square(importer *im)
+static tensor convert_sum_square(builder *gb)
 {
-    tensor x = input(im, 0);
-    return reduce_as_told(im, TENON_OP_REDUCE_SUM, multiply(im, x, x));
+    tensor x = input(gb, 0);
+    return reduce_by_attributes(gb, TENON_OP_REDUCE_SUM, multiply(gb, x, x));
 }
 
-static tensor in_float(importer *im, tenon_op op, tensor x)
+static tensor in_float(builder *gb, tenon_op op, tensor x)
 {
-    return cast(im, unary(im, op, to_float(im, x)), x->type);
+    return cast(gb, unary(gb, op, to_float(gb, x)), x->type);
 }
 
-static tensor convert_l2(importer *im)
+static tensor convert_l2(builder *gb)
 {
-    return in_float(im, TENON_OP_SQRT, convert_sum_square(im));
+    return in_float(gb, TENON_OP_SQRT, convert_sum_square(gb));
 }
 
-static tensor convert_log_sum(importer *im)
+static tensor convert_log_sum(builder *gb)
 {
-    return in_float(im, TENON_OP_LOG, reduce_as_told(im, TENON_OP_REDUCE_SUM, input(im, 0)));
+    return in_float(gb, TENON_OP_LOG, reduce_by_attributes(gb, TENON_OP_REDUCE_SUM, input(gb, 0)));
 }
 
-static tensor kept_finite(importer *im, tensor x)
+static tensor kept_finite(builder *gb, tensor x)
 {
-    if (x->type != TENON_TYPE_FLOAT64)
-        return clamp(im, x, -FLT_MAX, FLT_MAX);
-    tensor raised = binary(im, TENON_OP_MAXIMUM, x, number(im, x->type, -DBL_MAX));
-    return binary(im, TENON_OP_MINIMUM, raised, number(im, x->type, DBL_MAX));
+    double largest = x->type == TENON_TYPE_FLOAT64 ? DBL_MAX : FLT_MAX;
+    return clamp(gb, x, -largest, largest);
 }
 
-/* The largest value is taken out first, lest exp() overflow. It is kept finite, lest inf - inf arise. */
-static tensor convert_log_sum_exp(importer *im)
+/* The maximum is subtracted first, so that exp() cannot overflow. It is kept finite, since inf - inf is NaN.
+ */
+static tensor convert_log_sum_exp(builder *gb)
 {
-    tensor given = input(im, 0);
-    reduction how = read_reduction(im);
-    if (how.over_nothing)
+    tensor given = input(gb, 0);
+    reduction how = read_reduction(gb);
+    if (how.is_noop)
         return given;
-    tensor x = to_float(im, given);
-    tensor peak = kept_finite(im, reduce(im, TENON_OP_REDUCE_MAX, x, how.axes, true));
-    tensor powers = unary(im, TENON_OP_EXP, subtract(im, x, peak));
-    tensor sum = reduce(im, TENON_OP_REDUCE_SUM, powers, how.axes, how.keep_dims);
+    tensor x = to_float(gb, given);
+    tensor peak = kept_finite(gb, reduce(gb, TENON_OP_REDUCE_MAX, x, how.axes, true));
+    tensor powers = unary(gb, TENON_OP_EXP, subtract(gb, x, peak));
+    tensor sum = reduce(gb, TENON_OP_REDUCE_SUM, powers, how.axes, how.keep_dims);
     if (!how.keep_dims)
-        peak = reduce(im, TENON_OP_REDUCE_MAX, peak, how.axes, false);
-    return cast(im, add(im, unary(im, TENON_OP_LOG, sum), peak), given->type);
+        peak = reduce(gb, TENON_OP_REDUCE_MAX, peak, how.axes, false);
+    return cast(gb, add(gb, unary(gb, TENON_OP_LOG, sum), peak), given->type);
 }
 
-static tensor convert_arg_max(importer *im)
+static tensor convert_arg_max(builder *gb)
 {
-    return emit(im, TENON_OP_ARG_MAX, TENON_INPUTS(input(im, 0)),
-                TENON_WITH(TENON_INTS(AXIS, int_attribute(im, "axis", 0)),
-                           TENON_INTS(KEEP_DIMS, flag_attribute(im, "keepdims", true)),
-                           TENON_INTS(LAST, flag_attribute(im, "select_last_index", false)),
-                           TENON_INTS(SMALLEST, variant(im))));
+    return emit(gb, NODE(ARG_MAX, TENON_INPUTS(input(gb, 0)),
+                         TENON_WITH(TENON_INTS(AXIS, int_attribute(gb, "axis", 0)),
+                                    TENON_INTS(KEEP_DIMS, flag_attribute(gb, "keepdims", true)),
+                                    TENON_INTS(LAST, flag_attribute(gb, "select_last_index", false)),
+                                    TENON_INTS(SMALLEST, variant(gb)))));
 }
 
-static tensor convert_top_k(importer *im)
+static tensor convert_top_k(builder *gb)
 {
-    tensor k = im->opset < 10 ? integer(im, count_attribute(im, "k")) : as_scalar(im, input(im, 1));
-    const tensor outputs[] = {new_tensor(im, NULL), new_tensor(im, &(storage){.type = TENON_TYPE_INT64})};
-    flag_attribute(im, "sorted", true); /* unsorted means any order */
-    emit_node(im, TENON_OP_TOP_K, TENON_INPUTS(input(im, 0), k),
-              TENON_WITH(TENON_INTS(AXIS, int_attribute(im, "axis", -1)),
-                         TENON_INTS(SMALLEST, !flag_attribute(im, "largest", true))),
+    tensor k = gb->importer->opset < 10 ? integer(gb, count_attribute(gb, "k")) : as_scalar(gb, input(gb, 1));
+    const tensor outputs[] = {new_tensor(gb, TENON_TYPE_UNKNOWN, NULL),
+                              new_tensor(gb, TENON_TYPE_INT64, NULL)};
+    flag_attribute(gb, "sorted", true); /* unsorted means any order */
+    emit_node(gb,
+              NODE(TOP_K, TENON_INPUTS(input(gb, 0), k),
+                   TENON_WITH(TENON_INTS(AXIS, int_attribute(gb, "axis", -1)),
+                              TENON_INTS(SMALLEST, !flag_attribute(gb, "largest", true)))),
               outputs, 2);
-    set_output(im, 1, outputs[1]);
+    set_output(gb, 1, outputs[1]);
     return outputs[0];
 }
 
-static tensor convert_cumsum(importer *im)
+static tensor convert_cumsum(builder *gb)
 {
-    int_list axis = constant_list(im, input(im, 1), "the axis");
+    int_list axis = constant_list(gb, input(gb, 1), "the axis");
     if (axis.count != 1)
-        malformed(im, "there must be one axis, not %u", axis.count);
-    return emit(im, TENON_OP_CUMSUM, TENON_INPUTS(input(im, 0)),
-                TENON_WITH(LIST_ATTR(AXIS, axis),
-                           TENON_INTS(EXCLUSIVE, flag_attribute(im, "exclusive", false)),
-                           TENON_INTS(REVERSE, flag_attribute(im, "reverse", false))));
+        malformed(gb, "there must be one axis, not %u", axis.count);
+    return emit(gb, NODE(CUMSUM, TENON_INPUTS(input(gb, 0)),
+                         TENON_WITH(LIST_ATTR(AXIS, axis),
+                                    TENON_INTS(EXCLUSIVE, flag_attribute(gb, "exclusive", false)),
+                                    TENON_INTS(REVERSE, flag_attribute(gb, "reverse", false)))));
 }
 
 /* Before opset 13, the axis and all that follow it count as one. */
-static bool needs_flattening(importer *im, tensor x, int32_t axis)
+static bool needs_flattening(builder *gb, tensor x, int32_t axis)
 {
-    for (int32_t i = axis == -1 ? INT32_MAX : axis_within(im, axis, rank_of(im, x)) + 1; i < x->shape.rank;
+    for (int32_t i = axis == -1 ? INT32_MAX : checked_axis(gb, axis, rank_of(gb, x)) + 1; i < x->shape.rank;
          i++)
         if (x->shape.dims[i] != 1)
             return true;
     return false;
 }
 
-tensor softmax(importer *im, tenon_op op, tensor x, int32_t axis, bool flattens, const storage *as)
+tensor softmax(builder *gb, tenon_op op, tensor x, int32_t axis, bool flattens, const storage *as)
 {
-    if (!flattens || !needs_flattening(im, x, axis))
-        return emit_as(im, as, op, TENON_INPUTS(x), TENON_WITH(TENON_INTS(AXIS, axis)));
-    tensor rows = flatten(im, x, axis_within(im, axis, x->shape.rank));
-    return reshape(im, emit_as(im, as, op, TENON_INPUTS(rows), TENON_PLAIN), shape_of(im, x));
+    if (!flattens || !needs_flattening(gb, x, axis))
+        return emit_stored(gb, as, (node_def){op, TENON_INPUTS(x), TENON_WITH(TENON_INTS(AXIS, axis))});
+    tensor rows = flatten(gb, x, checked_axis(gb, axis, x->shape.rank));
+    return reshape(gb, emit_stored(gb, as, (node_def){op, TENON_INPUTS(rows), TENON_PLAIN}), shape_of(gb, x));
 }
 
-static tensor convert_softmax(importer *im)
+static tensor convert_softmax(builder *gb)
 {
-    bool old = im->opset < 13;
-    return softmax(im, (tenon_op)variant(im), input(im, 0), int_attribute(im, "axis", old ? 1 : -1), old,
+    bool old = gb->importer->opset < 13;
+    return softmax(gb, (tenon_op)variant(gb), input(gb, 0), int_attribute(gb, "axis", old ? 1 : -1), old,
                    NULL);
 }
 
-static tensor mark_largest(importer *im, tensor x, int32_t axis)
+static tensor hardmax(builder *gb, tensor x, int32_t axis)
 {
-    tensor largest = emit(im, TENON_OP_ARG_MAX, TENON_INPUTS(x),
-                          TENON_WITH(TENON_INTS(AXIS, axis), TENON_INTS(KEEP_DIMS, 1)));
-    tensor positions = along_axis(im, count_to(im, dim_of(im, x, axis)), axis, x->shape.rank);
-    return cast(im, binary(im, TENON_OP_EQUAL, largest, positions), x->type);
+    tensor largest = emit(
+        gb, NODE(ARG_MAX, TENON_INPUTS(x), TENON_WITH(TENON_INTS(AXIS, axis), TENON_INTS(KEEP_DIMS, 1))));
+    tensor positions = along_axis(gb, count_to(gb, dim_of(gb, x, axis)), axis, x->shape.rank);
+    return cast(gb, binary(gb, TENON_OP_EQUAL, largest, positions), x->type);
 }
 
-static tensor convert_hardmax(importer *im)
+static tensor convert_hardmax(builder *gb)
 {
-    tensor x = input(im, 0);
-    bool old = im->opset < 13;
-    int32_t axis = axis_within(im, int_attribute(im, "axis", old ? 1 : -1), rank_of(im, x));
-    return old ? reshape(im, mark_largest(im, flatten(im, x, axis), 1), shape_of(im, x))
-               : mark_largest(im, x, axis);
+    tensor x = input(gb, 0);
+    bool old = gb->importer->opset < 13;
+    int32_t axis = checked_axis(gb, int_attribute(gb, "axis", old ? 1 : -1), rank_of(gb, x));
+    return old ? reshape(gb, hardmax(gb, flatten(gb, x, axis), 1), shape_of(gb, x)) : hardmax(gb, x, axis);
 }
 
 const converter reduce_converters[] = {

@@ -5,106 +5,110 @@
     LIST_ATTR(STRIDES, (of).strides), LIST_ATTR(DILATIONS, (of).dilations), LIST_ATTR(PADS, (of).pads),      \
         TENON_INTS(PADDING, (of).padding)
 
-/* An attribute with `sides` numbers for each axis, as one with that many for height and width. */
-static int_list spatial_attribute(importer *im, const char *name, int32_t axes, uint32_t sides,
+/* Reads an attribute with `per_axis` numbers for each spatial axis. With one axis, the height gets `absent`.
+ */
+static int_list spatial_attribute(builder *gb, const char *name, int32_t axes, uint32_t per_axis,
                                   int32_t absent)
 {
-    int_list given = list_attribute(im, name);
-    if (given.count && given.count != sides * (uint32_t)axes)
-        malformed(im, "attribute \"%s\" has %u numbers, not %u", name, given.count, sides * (uint32_t)axes);
+    int_list given = list_attribute(gb, name);
+    if (given.count && given.count != per_axis * (uint32_t)axes)
+        malformed(gb, "attribute \"%s\" has %u numbers, not %u", name, given.count,
+                  per_axis * (uint32_t)axes);
     if (given.count && axes == 2)
         return given;
-    int_list result = {2 * sides, {absent, absent, absent, absent}};
+    int_list result = {2 * per_axis, {absent, absent, absent, absent}};
     for (uint32_t i = 0; i < given.count; i++)
         result.at[2 * i + 1] = given.at[i];
     return result;
 }
 
-window read_window(importer *im, tensor x)
+window read_window(builder *gb, tensor x)
 {
     enum { NOTSET, SAME_UPPER, SAME_LOWER, VALID };
-    expect_rank(im, x, 3, 4, "the input");
+    require_rank(gb, x, 3, 4, "the input");
     window result = {.axes = x->shape.rank - 2};
-    result.strides = spatial_attribute(im, "strides", result.axes, 1, 1);
-    result.dilations = spatial_attribute(im, "dilations", result.axes, 1, 1);
-    result.pads = spatial_attribute(im, "pads", result.axes, 2, 0);
-    int automatic = choice_attribute(im, "auto_pad", "NOTSET SAME_UPPER SAME_LOWER VALID");
+    result.strides = spatial_attribute(gb, "strides", result.axes, 1, 1);
+    result.dilations = spatial_attribute(gb, "dilations", result.axes, 1, 1);
+    result.pads = spatial_attribute(gb, "pads", result.axes, 2, 0);
+    int automatic = choice_attribute(gb, "auto_pad", "NOTSET SAME_UPPER SAME_LOWER VALID");
     for (uint32_t i = 0; i < result.pads.count; i++)
         if (automatic != NOTSET && result.pads.at[i])
-            malformed(im, "\"pads\" and \"auto_pad\" exclude each other");
+            malformed(gb, "\"pads\" and \"auto_pad\" exclude each other");
     result.padding = automatic == SAME_UPPER   ? TENON_PADDING_SAME_UPPER
                      : automatic == SAME_LOWER ? TENON_PADDING_SAME_LOWER
                                                : TENON_PADDING_EXPLICIT;
     return result;
 }
 
-void check_kernel(importer *im, tensor x, tensor weights)
+void check_kernel(builder *gb, tensor x, tensor weights)
 {
-    if (rank_of(im, weights) != x->shape.rank)
-        malformed(im, "the weights have %d axes, but the input has %d", weights->shape.rank, x->shape.rank);
-    int_list stated = list_attribute(im, "kernel_shape");
+    if (rank_of(gb, weights) != x->shape.rank)
+        malformed(gb, "the weights have %d axes, but the input has %d", weights->shape.rank, x->shape.rank);
+    int_list stated = list_attribute(gb, "kernel_shape");
     if (stated.count && (stated.count != (uint32_t)x->shape.rank - 2 ||
                          memcmp(stated.at, weights->shape.dims + 2, stated.count * sizeof *stated.at) != 0))
-        malformed(im, "\"kernel_shape\" differs from the shape of the weights");
+        malformed(gb, "\"kernel_shape\" differs from the shape of the weights");
 }
 
-int32_t read_groups(importer *im)
+int32_t read_groups(builder *gb)
 {
-    return has_attribute(im, "group") ? count_attribute(im, "group") : 1;
+    return has_attribute(gb, "group") ? count_attribute(gb, "group") : 1;
 }
 
-tensor convolve(importer *im, tensor x, tensor weights, tensor bias, const storage *as, bool channels_last)
+tensor convolve(builder *gb, tensor x, tensor weights, tensor bias, const storage *as, bool channels_last)
 {
-    window w = read_window(im, x);
-    check_kernel(im, x, weights);
-    int32_t groups = read_groups(im);
+    window w = read_window(gb, x);
+    check_kernel(gb, x, weights);
+    int32_t groups = read_groups(gb);
     bool depthwise = groups > 1 && weights->shape.dims[1] == 1;
-    tensor image = to_image(im, x, channels_last);
+    tensor image = to_image(gb, x, channels_last);
     if (depthwise && image->shape.dims[3] >= 0 && image->shape.dims[3] != groups)
-        malformed(im, "the input has %d channels, but the weights take %d", image->shape.dims[3], groups);
-    tensor filters = arrange(im, weights, depthwise ? LAYOUT_DEPTHWISE : LAYOUT_CONV, groups);
-    tensor y = depthwise ? emit_as(im, as, TENON_OP_DEPTHWISE_CONV, TENON_INPUTS(image, filters, bias),
-                                   TENON_WITH(WINDOW_ATTRS(w)))
-                         : emit_as(im, as, TENON_OP_CONV, TENON_INPUTS(image, filters, bias),
-                                   TENON_WITH(WINDOW_ATTRS(w), TENON_INTS(GROUPS, groups)));
-    return from_image(im, y, x->shape.rank, channels_last);
+        malformed(gb, "the input has %d channels, but the weights take %d", image->shape.dims[3], groups);
+    tensor filters = arrange(gb, weights, depthwise ? LAYOUT_DEPTHWISE : LAYOUT_CONV, groups);
+    tensor y = depthwise ? emit_stored(gb, as,
+                                       NODE(DEPTHWISE_CONV, TENON_INPUTS(image, filters, bias),
+                                            TENON_WITH(WINDOW_ATTRS(w))))
+                         : emit_stored(gb, as,
+                                       NODE(CONV, TENON_INPUTS(image, filters, bias),
+                                            TENON_WITH(WINDOW_ATTRS(w), TENON_INTS(GROUPS, groups))));
+    return from_image(gb, y, x->shape.rank, channels_last);
 }
 
-static tensor convert_conv(importer *im)
+static tensor convert_conv(builder *gb)
 {
-    return convolve(im, input(im, 0), input(im, 1), optional_input(im, 2), NULL, false);
+    return convolve(gb, input(gb, 0), input(gb, 1), optional_input(gb, 2), NULL, false);
 }
 
-static tensor convert_fused_conv(importer *im)
+static tensor convert_fused_conv(builder *gb)
 {
     float parameters[2] = {0};
-    tensor given = constant_attribute(im, "activation_params");
+    tensor given = constant_attribute(gb, "activation_params");
     size_t count = 0;
     for (; given && count < 2 && count < tenon_elements(given); count++)
         parameters[count] = tenon_constant_real(given, count);
-    return fused_activation(im, add(im, convert_conv(im), optional_input(im, 3)), parameters, count);
+    return fused_activation(gb, add(gb, convert_conv(gb), optional_input(gb, 3)), parameters, count);
 }
 
 /* The height and width that "output_shape" asks for, or NULL. Some exporters list batch and channels too. */
-static tensor read_output_size(importer *im, int32_t axes)
+static tensor read_output_size(builder *gb, int32_t axes)
 {
-    int_list size = list_attribute(im, "output_shape");
+    int_list size = list_attribute(gb, "output_shape");
     if (!size.count)
         return NULL;
     if (size.count != (uint32_t)axes && size.count != (uint32_t)axes + 2)
-        malformed(im, "\"output_shape\" has %u numbers, not %d", size.count, axes);
-    return VECTOR(im, axes == 2 ? size.at[size.count - 2] : 1, size.at[size.count - 1]);
+        malformed(gb, "\"output_shape\" has %u numbers, not %d", size.count, axes);
+    return VECTOR(gb, axes == 2 ? size.at[size.count - 2] : 1, size.at[size.count - 1]);
 }
 
 /* SAME only ever crops, as in ONNX's shape inference and ONNX Runtime: a kernel that is smaller than its
  * stride gives less than the input's size times the stride. */
-static void crop_to_same(importer *im, window *w, tensor filters, const int_list *extra)
+static void crop_to_same(builder *gb, window *w, tensor filters, const int_list *extra)
 {
     for (int axis = 0; axis < 2; axis++) {
         int64_t reach = (int64_t)(filters->shape.dims[1 + axis] - 1) * w->dilations.at[axis] + 1;
         int64_t excess = reach + extra->at[axis] - w->strides.at[axis];
         if (excess > INT32_MAX)
-            give_up(im, TENON_ERROR_LIMIT, "the kernel reaches over more than %d pixels", INT32_MAX);
+            fail(gb, TENON_ERROR_LIMIT, "the kernel reaches over more than %d pixels", INT32_MAX);
         int32_t total = excess > 0 ? (int32_t)excess : 0;
         w->pads.at[axis] = w->padding == TENON_PADDING_SAME_UPPER ? total / 2 : total - total / 2;
         w->pads.at[2 + axis] = total - w->pads.at[axis];
@@ -112,93 +116,97 @@ static void crop_to_same(importer *im, window *w, tensor filters, const int_list
     w->padding = TENON_PADDING_EXPLICIT;
 }
 
-static tensor convert_conv_transpose(importer *im)
+static tensor convert_conv_transpose(builder *gb)
 {
-    tensor x = input(im, 0);
-    tensor weights = input(im, 1);
-    window w = read_window(im, x);
-    check_kernel(im, x, weights);
-    int32_t groups = read_groups(im);
-    int_list extra = spatial_attribute(im, "output_padding", w.axes, 1, 0);
-    tensor size = read_output_size(im, w.axes);
-    /* The size then decides the pads, and an odd one goes to the start. */
+    tensor x = input(gb, 0);
+    tensor weights = input(gb, 1);
+    window w = read_window(gb, x);
+    check_kernel(gb, x, weights);
+    int32_t groups = read_groups(gb);
+    int_list extra = spatial_attribute(gb, "output_padding", w.axes, 1, 0);
+    tensor size = read_output_size(gb, w.axes);
+    /* With "output_shape" the pads follow from the size, and the start gets the larger half of an odd total.
+     */
     if (size && w.padding == TENON_PADDING_EXPLICIT) {
         w.padding = TENON_PADDING_SAME_LOWER;
         w.pads = (int_list){4, {0}};
     }
-    tensor image = to_image(im, x, false);
-    tensor filters = arrange(im, weights, LAYOUT_TRANSPOSE_CONV, groups);
+    tensor image = to_image(gb, x, false);
+    tensor filters = arrange(gb, weights, LAYOUT_TRANSPOSE_CONV, groups);
     if (!size && w.padding != TENON_PADDING_EXPLICIT)
-        crop_to_same(im, &w, filters, &extra);
-    tensor y = emit(im, TENON_OP_TRANSPOSE_CONV, TENON_INPUTS(image, filters, optional_input(im, 2), size),
-                    TENON_WITH(WINDOW_ATTRS(w), LIST_ATTR(OUTPUT_PADS, extra), TENON_INTS(GROUPS, groups)));
-    return from_image(im, y, x->shape.rank, false);
+        crop_to_same(gb, &w, filters, &extra);
+    tensor y = emit(
+        gb, NODE(TRANSPOSE_CONV, TENON_INPUTS(image, filters, optional_input(gb, 2), size),
+                 TENON_WITH(WINDOW_ATTRS(w), LIST_ATTR(OUTPUT_PADS, extra), TENON_INTS(GROUPS, groups))));
+    return from_image(gb, y, x->shape.rank, false);
 }
 
-static int_list read_kernel(importer *im, int32_t axes)
+static int_list read_kernel(builder *gb, int32_t axes)
 {
-    if (!list_attribute(im, "kernel_shape").count)
-        malformed(im, "attribute \"kernel_shape\" is missing");
-    return spatial_attribute(im, "kernel_shape", axes, 1, 1);
+    if (!list_attribute(gb, "kernel_shape").count)
+        malformed(gb, "attribute \"kernel_shape\" is missing");
+    return spatial_attribute(gb, "kernel_shape", axes, 1, 1);
 }
 
-static tensor slide(importer *im, tenon_op op, tensor x, const storage *as, bool channels_last,
-                    bool count_pads)
+static tensor pool_windows(builder *gb, tenon_op op, tensor x, const storage *as, bool channels_last,
+                           bool count_pads)
 {
-    window w = read_window(im, x);
-    int_list kernel = read_kernel(im, w.axes);
+    window w = read_window(gb, x);
+    int_list kernel = read_kernel(gb, w.axes);
     const tenon_attr attrs[] = {WINDOW_ATTRS(w), LIST_ATTR(KERNEL, kernel),
-                                TENON_INTS(CEIL_MODE, flag_attribute(im, "ceil_mode", false)),
+                                TENON_INTS(CEIL_MODE, flag_attribute(gb, "ceil_mode", false)),
                                 TENON_INTS(INCLUDE_PADS, 1)};
-    uint32_t count = sizeof attrs / sizeof *attrs - !count_pads;
-    tensor y = emit_as(im, as, op, TENON_INPUTS(to_image(im, x, channels_last)), attrs, count);
-    return from_image(im, y, x->shape.rank, channels_last);
+    uint32_t count = COUNT_OF(attrs) - !count_pads;
+    tensor y =
+        emit_stored(gb, as, (node_def){op, TENON_INPUTS(to_image(gb, x, channels_last)), attrs, count});
+    return from_image(gb, y, x->shape.rank, channels_last);
 }
 
-tensor pool(importer *im, tenon_op op, tensor x, const storage *as, bool channels_last)
+tensor pool(builder *gb, tenon_op op, tensor x, const storage *as, bool channels_last)
 {
-    bool count_pads = op == TENON_OP_AVERAGE_POOL && flag_attribute(im, "count_include_pad", false);
-    return slide(im, op, x, as, channels_last, count_pads);
+    bool count_pads = op == TENON_OP_AVERAGE_POOL && flag_attribute(gb, "count_include_pad", false);
+    return pool_windows(gb, op, x, as, channels_last, count_pads);
 }
 
-static tensor convert_pool(importer *im)
+static tensor convert_pool(builder *gb)
 {
-    if (variant(im) == TENON_OP_MAX_POOL)
-        skip_attribute(im, "storage_order"); /* of the indices, which are refused if they are used */
-    return pool(im, (tenon_op)variant(im), input(im, 0), NULL, false);
+    if (variant(gb) == TENON_OP_MAX_POOL)
+        skip_attribute(gb, "storage_order"); /* of the indices, which are refused if they are used */
+    return pool(gb, (tenon_op)variant(gb), input(gb, 0), NULL, false);
 }
 
-tensor global_pool(importer *im, tenon_op op, tensor x, const storage *as, bool channels_last)
+tensor global_pool(builder *gb, tenon_op op, tensor x, const storage *as, bool channels_last)
 {
-    expect_rank(im, x, 3, TENON_MAX_RANK, "the input");
+    require_rank(gb, x, 3, TENON_MAX_RANK, "the input");
     int32_t rank = x->shape.rank;
     bool wrap = rank == 4 && !channels_last;
     int_list axes = wrap || channels_last ? axis_range(1, rank - 1) : axis_range(2, rank);
-    tensor y = emit_as(im, as, op, TENON_INPUTS(wrap ? to_image(im, x, false) : x),
-                       TENON_WITH(LIST_ATTR(AXES, axes), TENON_INTS(KEEP_DIMS, 1)));
-    return wrap ? from_image(im, y, rank, false) : y;
+    tensor y = emit_stored(gb, as,
+                           (node_def){op, TENON_INPUTS(wrap ? to_image(gb, x, false) : x),
+                                      TENON_WITH(LIST_ATTR(AXES, axes), TENON_INTS(KEEP_DIMS, 1))});
+    return wrap ? from_image(gb, y, rank, false) : y;
 }
 
-static tensor convert_global_pool(importer *im)
+static tensor convert_global_pool(builder *gb)
 {
-    return global_pool(im, (tenon_op)variant(im), input(im, 0), NULL, false);
+    return global_pool(gb, (tenon_op)variant(gb), input(gb, 0), NULL, false);
 }
 
-static tensor convert_lp_pool(importer *im)
+static tensor convert_lp_pool(builder *gb)
 {
-    tensor x = input(im, 0);
-    double p = has_attribute(im, "p") ? count_attribute(im, "p") : 2;
-    tensor powers = binary(im, TENON_OP_POW, unary(im, TENON_OP_ABS, x), number(im, x->type, p));
+    tensor x = input(gb, 0);
+    double p = has_attribute(gb, "p") ? count_attribute(gb, "p") : 2;
+    tensor powers = binary(gb, TENON_OP_POW, unary(gb, TENON_OP_ABS, x), number_like(gb, x, p));
     tensor sums;
-    if (variant(im) == TENON_OP_REDUCE_SUM) {
-        sums = global_pool(im, TENON_OP_REDUCE_SUM, powers, NULL, false);
+    if (variant(gb) == TENON_OP_REDUCE_SUM) {
+        sums = global_pool(gb, TENON_OP_REDUCE_SUM, powers, NULL, false);
     } else {
-        expect_attribute(im, "ceil_mode", 0);
-        tensor means = slide(im, TENON_OP_AVERAGE_POOL, powers, NULL, false, true);
-        int_list kernel = read_kernel(im, x->shape.rank - 2);
-        sums = scaled(im, means, (double)kernel.at[0] * kernel.at[1]);
+        expect_attribute(gb, "ceil_mode", 0);
+        tensor means = pool_windows(gb, TENON_OP_AVERAGE_POOL, powers, NULL, false, true);
+        int_list kernel = read_kernel(gb, x->shape.rank - 2);
+        sums = times(gb, means, (double)kernel.at[0] * kernel.at[1]);
     }
-    return binary(im, TENON_OP_POW, sums, number(im, x->type, 1 / p));
+    return binary(gb, TENON_OP_POW, sums, number_like(gb, x, 1 / p));
 }
 
 const converter window_converters[] = {

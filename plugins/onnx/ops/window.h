@@ -13,8 +13,8 @@ typedef struct window {
     int32_t padding;
 } window;
 
-window read_window(importer *im, tensor x);
-int32_t read_groups(importer *im);
-void check_kernel(importer *im, tensor x, tensor weights);
+window read_window(builder *gb, tensor x);
+int32_t read_groups(builder *gb);
+void check_kernel(builder *gb, tensor x, tensor weights);
 
 #endif
