@@ -222,12 +222,12 @@ static const builtin builtins[] = {
 
 const builtin *builtin_with_code(int64_t code)
 {
-    return code >= 0 && (uint64_t)code < sizeof builtins / sizeof *builtins ? &builtins[code] : NULL;
+    return code >= 0 && (uint64_t)code < COUNT_OF(builtins) ? &builtins[code] : NULL;
 }
 
 const char *supported_operator_name(uint32_t index)
 {
-    for (size_t code = 0; code < sizeof builtins / sizeof *builtins; code++)
+    for (size_t code = 0; code < COUNT_OF(builtins); code++)
         if (builtins[code].convert && builtins[code].convert != convert_custom && index-- == 0)
             return builtins[code].name;
     return known_custom_name(index);

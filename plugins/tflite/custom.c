@@ -7,7 +7,7 @@ static fb_vector custom_options(operation *op)
 {
     uint64_t offset = tenon_fb_uint(op->table, OPERATOR_LARGE_OPTIONS_OFFSET, 8, 0);
     if (offset > 1)
-        return file_range(op->importer, offset, tenon_fb_uint(op->table, OPERATOR_LARGE_OPTIONS_SIZE, 8, 0));
+        return file_range(op->gb, offset, tenon_fb_uint(op->table, OPERATOR_LARGE_OPTIONS_SIZE, 8, 0));
     return tenon_fb_vector_of(op->table, OPERATOR_CUSTOM_OPTIONS, 1);
 }
 
@@ -17,14 +17,15 @@ static struct tenon_fb options_buffer(operation *op)
     return (struct tenon_fb){tenon_fb_bytes(bytes), bytes.count, false};
 }
 
-static void emit_with_all_outputs(operation *op, recipe node)
+static void emit_with_all_outputs(operation *op, node_def node)
 {
-    value *results = temporary(op->importer, op->outputs.count, sizeof *results);
-    declaration d;
-    for (size_t i = 0; results && i < op->outputs.count && declare_output(op, i, &d); i++)
+    tensor *results = temporary(op->gb, op->outputs.count, sizeof *results);
+    for (size_t i = 0; i < op->outputs.count; i++) {
+        declaration d = declare_output(op, i);
         results[i] = define_output(op, &d);
-    emit(op, node, results, (uint32_t)op->outputs.count);
-    op->call->host->free(op->call, (void *)results);
+    }
+    emit_node(op->gb, node, results, (uint32_t)op->outputs.count);
+    free_temporary(op->gb, results);
 }
 
 static double option_number(struct tenon_fb *options, const char *key, double absent)
@@ -36,9 +37,9 @@ static double required_number(operation *op, struct tenon_fb *options, const cha
 {
     double number = option_number(options, key, NAN);
     if (options->corrupt)
-        malformed(op, "its options are damaged");
-    else if (isnan(number))
-        malformed(op, "its option '%s' is missing", key);
+        malformed(op->gb, "its options are damaged");
+    if (isnan(number))
+        malformed(op->gb, "its option '%s' is missing", key);
     return number;
 }
 
@@ -54,17 +55,17 @@ static void convert_detection(operation *op)
     struct tenon_fb options = options_buffer(op);
     int32_t per_class_limit = as_count(option_number(&options, "detections_per_class", 100));
     int32_t per_class = option_number(&options, "use_regular_nms", 0) != 0;
-    int32_t most = as_count(required_number(op, &options, "max_detections"));
-    int32_t most_classes = as_count(required_number(op, &options, "max_classes_per_detection"));
+    int32_t max = as_count(required_number(op, &options, "max_detections"));
+    int32_t max_classes = as_count(required_number(op, &options, "max_classes_per_detection"));
     int32_t classes = as_count(required_number(op, &options, "num_classes"));
     float reals[6];
     for (size_t i = 0; i < 6; i++)
         reals[i] = (float)required_number(op, &options, real_keys[i]);
     emit_with_all_outputs(
         op, NODE(DETECT_BOXES, op->in, (uint32_t)op->inputs.count,
-                 TENON_WITH(TENON_INTS(LIMITS, most, most_classes, per_class ? per_class_limit : 1),
+                 TENON_WITH(TENON_INTS(LIMITS, max, max_classes, per_class ? per_class_limit : 1),
                             TENON_INTS(CLASSES, classes), TENON_INTS(PER_CLASS, per_class),
-                            LIST(THRESHOLDS, reals, 2), LIST(BOX_SCALES, reals + 2, 4))));
+                            ARRAY_ATTR(THRESHOLDS, reals, 2), ARRAY_ATTR(BOX_SCALES, reals + 2, 4))));
 }
 
 /* MediaPipe's transposed convolution. Its options are a C struct: padding (1 is SAME), then the strides
@@ -75,21 +76,19 @@ static void convert_transpose_bias(operation *op)
     bool same = tenon_fb_load(&options, 0, 4) == 1;
     int32_t strides[] = {(int32_t)tenon_fb_load_signed(&options, 8, 4),
                          (int32_t)tenon_fb_load_signed(&options, 4, 4)};
-    if (options.corrupt || strides[0] < 1 || strides[1] < 1 || !operand(op, 0) || !operand(op, 1)) {
-        malformed(op, "it needs an input, weights and positive strides");
-        return;
-    }
+    if (options.corrupt || strides[0] < 1 || strides[1] < 1 || !operand(op, 0) || !operand(op, 1))
+        malformed(op->gb, "it needs an input, weights and positive strides");
     int32_t pads[4] = {0};
     for (int32_t i = 0; same && i < 2; i++) {
         int32_t length = operand_dim(op, 0, 1 + i);
         if (length < 1)
-            refuse(op, "it needs a fixed height and width");
+            refuse(op->gb, "it needs a fixed height and width");
         int32_t total = operand_dim(op, 1, 1 + i) - (length - 1) % strides[i] - 1;
         pads[i] = total > 0 ? total / 2 : 0;
         pads[2 + i] = total > 0 ? total - pads[i] : 0;
     }
     finish(op, NODE(TRANSPOSE_CONV, TENON_INPUTS(op->in[0], op->in[1], operand(op, 2)),
-                    TENON_WITH(LIST(STRIDES, strides, 2), LIST(PADS, pads, 4))));
+                    TENON_WITH(ARRAY_ATTR(STRIDES, strides, 2), ARRAY_ATTR(PADS, pads, 4))));
 }
 
 static const struct {
@@ -100,7 +99,7 @@ static const struct {
     {"Convolution2DTransposeBias", convert_transpose_bias},
 };
 
-enum { KNOWN_COUNT = sizeof known / sizeof *known };
+enum { KNOWN_COUNT = COUNT_OF(known) };
 
 static converter *converter_for(fb_vector custom_name)
 {
@@ -110,9 +109,9 @@ static converter *converter_for(fb_vector custom_name)
     return NULL;
 }
 
-bool custom_shapes_follow(importer *im, fb_vector custom_name)
+bool custom_shapes_follow(builder *gb, fb_vector custom_name)
 {
-    return converter_for(custom_name) || im->call->host->claims_custom(im->call, name_of(custom_name).text);
+    return converter_for(custom_name) || gb->call->host->claims_custom(gb->call, name_of(custom_name).text);
 }
 
 const char *known_custom_name(uint32_t index)
@@ -122,7 +121,7 @@ const char *known_custom_name(uint32_t index)
 
 void convert_custom(operation *op)
 {
-    fb_vector custom_name = custom_name_of(op->importer, op->table);
+    fb_vector custom_name = custom_name_of(op->gb, op->table);
     converter *convert = converter_for(custom_name);
     if (convert) {
         convert(op);
@@ -130,15 +129,15 @@ void convert_custom(operation *op)
     }
     fb_vector options = custom_options(op);
     if (options.count > UINT32_MAX)
-        refuse(op, "its options take more than 4 GiB");
+        refuse(op->gb, "its options take more than 4 GiB");
     size_t count = op->inputs.count + op->outputs.count;
-    int32_t *indices = temporary(op->importer, count, sizeof *indices);
-    for (size_t i = 0; indices && i < count; i++)
+    int32_t *indices = temporary(op->gb, count, sizeof *indices);
+    for (size_t i = 0; i < count; i++)
         indices[i] = (int32_t)(i < op->inputs.count ? tenon_fb_int_at(op->inputs, i)
                                                     : tenon_fb_int_at(op->outputs, i - op->inputs.count));
-    emit_with_all_outputs(op,
-                          NODE(CUSTOM, op->in, (uint32_t)op->inputs.count,
-                               TENON_WITH(LIST(CUSTOM_NAME, tenon_fb_bytes(custom_name), custom_name.count),
-                                          LIST(CUSTOM_DATA, tenon_fb_bytes(options), options.count),
-                                          LIST(CUSTOM_OPERANDS, indices, count))));
+    emit_with_all_outputs(
+        op, NODE(CUSTOM, op->in, (uint32_t)op->inputs.count,
+                 TENON_WITH(ARRAY_ATTR(CUSTOM_NAME, tenon_fb_bytes(custom_name), custom_name.count),
+                            ARRAY_ATTR(CUSTOM_DATA, tenon_fb_bytes(options), options.count),
+                            ARRAY_ATTR(CUSTOM_OPERANDS, indices, count))));
 }

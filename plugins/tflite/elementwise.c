@@ -3,7 +3,7 @@
 
 void convert_unary(operation *op)
 {
-    finish(op, (recipe){op->builtin->op, op->in, 1, TENON_PLAIN});
+    finish(op, (node_def){op->builtin->op, op->in, 1, TENON_PLAIN});
 }
 
 /* Also for any other operator that takes its two inputs as they are. */
@@ -11,8 +11,8 @@ void convert_binary(operation *op)
 {
     uint32_t flags = op->builtin->flags;
     bool swaps = flags & SWAPS;
-    recipe node = {op->builtin->op, TENON_INPUTS(op->in[swaps], op->in[!swaps]),
-                   TENON_WITH(TENON_INTS(FLOOR, 1))};
+    node_def node = {op->builtin->op, TENON_INPUTS(op->in[swaps], op->in[!swaps]),
+                     TENON_WITH(TENON_INTS(FLOOR, 1))};
     node.attr_count = flags & FLOORS ? 1 : 0;
     if (flags & FUSES)
         finish_fused(op, option_byte(op, 0), NULL, node);
@@ -27,36 +27,36 @@ void convert_square(operation *op)
 
 void convert_add_n(operation *op)
 {
-    value sum = op->in[0];
+    tensor sum = op->in[0];
     if (sum->quant.count)
-        refuse(op, "quantised inputs are not supported");
+        refuse(op->gb, "quantised inputs are not supported");
     for (size_t i = 1; i < op->inputs.count; i++)
-        sum = chain(op, i + 1 == op->inputs.count, PLAIN(ADD, sum, op->in[i]));
+        sum = finish_if(op, i + 1 == op->inputs.count, PLAIN(ADD, sum, op->in[i]));
 }
 
-static void clamp(operation *op, float least, float most)
+static void finish_clamp(operation *op, float min, float max)
 {
-    finish(op, NODE(CLAMP, op->in, 1, TENON_WITH(TENON_FLOATS(MIN, least), TENON_FLOATS(MAX, most))));
+    finish(op, NODE(CLAMP, op->in, 1, TENON_WITH(TENON_FLOATS(MIN, min), TENON_FLOATS(MAX, max))));
 }
 
 void convert_relu(operation *op)
 {
-    clamp(op, 0, INFINITY);
+    finish_clamp(op, 0, INFINITY);
 }
 
 void convert_relu6(operation *op)
 {
-    clamp(op, 0, 6);
+    finish_clamp(op, 0, 6);
 }
 
 void convert_relu_n1_to_1(operation *op)
 {
-    clamp(op, -1, 1);
+    finish_clamp(op, -1, 1);
 }
 
 void convert_relu_0_to_1(operation *op)
 {
-    clamp(op, 0, 1);
+    finish_clamp(op, 0, 1);
 }
 
 void convert_leaky_relu(operation *op)
@@ -71,31 +71,26 @@ void convert_gelu(operation *op)
 
 void convert_select(operation *op)
 {
-    value condition = op->in[0];
+    tensor condition = op->in[0];
     /* In the first version of the operator, a vector chooses along the first axis. */
     if (!(op->builtin->flags & VARIANT) && operand_rank(op, 0) == 1)
         for (int32_t axis = 1; axis < operand_rank(op, 1); axis++)
-            condition = unsqueezed(op, condition, axis);
+            condition = unsqueeze(op->gb, condition, axis);
     finish(op, PLAIN(SELECT, condition, op->in[1], op->in[2]));
-}
-
-/* Backends pack constant weights only, so stored forms that they do not know are undone at once. */
-static void fold_output(operation *op)
-{
-    if (healthy(op->importer) && tenon_is_constant(op->in[0]))
-        op->call->host->fold(op->call, op->scope->slots[tenon_fb_int_at(op->outputs, 0)].parts[0]);
 }
 
 /* DENSIFY comes here too, since sparse constants are dense once they are read. */
 void convert_cast(operation *op)
 {
-    int32_t target = file_type_of(op->scope, tenon_fb_int_at(op->outputs, 0));
+    int32_t target = output_file_type(op);
     if (target == TYPE_COMPLEX64)
-        refuse(op, "a complex result is not supported");
+        refuse(op->gb, "a complex result is not supported");
     if (target == TYPE_BFLOAT16)
-        refuse(op, "rounding to bfloat16 is not supported");
-    finish(op, PLAIN(CAST, op->in[0]));
-    fold_output(op);
+        refuse(op->gb, "rounding to bfloat16 is not supported");
+    tensor result = finish(op, PLAIN(CAST, op->in[0]));
+    /* Backends pack only constant weights, so float16 ones are converted now. */
+    if (tenon_is_constant(op->in[0]))
+        folds(op->gb, result);
 }
 
 void convert_dequantize(operation *op)
@@ -113,17 +108,15 @@ void convert_fake_quant(operation *op)
     enum { MIN, MAX, BITS, NARROW_RANGE };
     int32_t bits = option_int(op, BITS, 0);
     float span = option_float(op, MAX) - option_float(op, MIN);
-    if (option_flag(op, NARROW_RANGE) || bits < 1 || bits > 16 || !(span > 0)) {
-        refuse(op, "it needs 1 to 16 bits, a minimum below its maximum, and no narrow range");
-        return;
-    }
+    if (option_flag(op, NARROW_RANGE) || bits < 1 || bits > 16 || !(span > 0))
+        refuse(op->gb, "it needs 1 to 16 bits, a minimum below its maximum, and no narrow range");
     float top = (float)((1 << bits) - 1);
     float scale = span / top;
     float zero = roundf(fminf(fmaxf(-option_float(op, MIN) / scale, 0), top));
-    value least = tenon_float_scalar(op->call, -zero * scale);
-    value level = step(op, PLAIN(SUB, op->in[0], least));
-    level = step(op, NODE(MUL, TENON_INPUTS(level, tenon_float_scalar(op->call, 1 / scale)),
-                          TENON_WITH(TENON_FLOATS(MIN, 0), TENON_FLOATS(MAX, top))));
-    level = step(op, PLAIN(FLOOR, step(op, PLAIN(ADD, level, tenon_float_scalar(op->call, 0.5F)))));
-    finish(op, PLAIN(ADD, step(op, PLAIN(MUL, level, tenon_float_scalar(op->call, scale))), least));
+    tensor min = number(op->gb, TENON_TYPE_FLOAT32, -zero * scale);
+    tensor level = subtract(op->gb, op->in[0], min);
+    level = emit(op->gb, NODE(MUL, TENON_INPUTS(level, number(op->gb, TENON_TYPE_FLOAT32, 1 / scale)),
+                              TENON_WITH(TENON_FLOATS(MIN, 0), TENON_FLOATS(MAX, top))));
+    level = emit(op->gb, PLAIN(FLOOR, add(op->gb, level, number(op->gb, TENON_TYPE_FLOAT32, 0.5F))));
+    finish(op, PLAIN(ADD, multiply(op->gb, level, number(op->gb, TENON_TYPE_FLOAT32, scale)), min));
 }

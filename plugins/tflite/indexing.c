@@ -3,23 +3,22 @@
 
 void convert_slice(operation *op)
 {
-    value starts = as_int64(op, op->in[1]);
-    value sizes = as_int64(op, op->in[2]);
-    value to_end = step(op, PLAIN(LESS, sizes, TENON_VECTOR(op->call, 0)));
-    value ends = step(
-        op, PLAIN(SELECT, to_end, TENON_VECTOR(op->call, INT32_MAX), step(op, PLAIN(ADD, starts, sizes))));
+    tensor starts = as_int64(op->gb, op->in[1]);
+    tensor sizes = as_int64(op->gb, op->in[2]);
+    tensor to_end = emit(op->gb, PLAIN(LESS, sizes, VECTOR(op->gb, 0)));
+    tensor ends = emit(op->gb, PLAIN(SELECT, to_end, VECTOR(op->gb, INT32_MAX), add(op->gb, starts, sizes)));
     finish(op, PLAIN(SLICE, op->in[0], starts, ends));
 }
 
 enum { BEGIN_MASK, END_MASK, ELLIPSIS_MASK, NEW_AXIS_MASK, SHRINK_MASK, ENDS_ARE_OFFSETS };
-enum { MOST_ENTRIES = 2 * TENON_MAX_RANK, FAR_END = -2, FAR_START = -1 };
+enum { MAX_ENTRIES = 2 * TENON_MAX_RANK, FAR_END = -2, FAR_START = -1 };
 
 /* A strided slice as a plain slice, a squeeze and an unsqueeze. */
 typedef struct slicing {
     uint32_t count;
     int32_t axes[TENON_MAX_RANK];
     int64_t steps[TENON_MAX_RANK];
-    int64_t starts[TENON_MAX_RANK]; /* entries of the operator's own vectors, or FAR_END or FAR_START */
+    int64_t starts[TENON_MAX_RANK]; /* indices into the begin and end inputs; see picked_bounds() */
     int64_t ends[TENON_MAX_RANK];
     uint32_t dropped; /* axes of the input */
     uint32_t added;   /* axes of the output */
@@ -30,80 +29,80 @@ static bool masked(const operation *op, size_t mask, uint32_t entry)
     return (uint32_t)option_int(op, mask, 0) >> entry & 1;
 }
 
-static void slice_axis(operation *op, slicing *plan, uint32_t entry, int32_t axis, int32_t stride)
+static void slice_axis(operation *op, slicing *how, uint32_t entry, int32_t axis, int32_t stride)
 {
-    uint32_t i = plan->count++;
+    uint32_t i = how->count++;
     bool shrinks = masked(op, SHRINK_MASK, entry);
     if (stride == 0)
-        malformed(op, "a stride is 0");
-    /* A step past any end takes one element, even at -1, which has no end to name. */
-    plan->axes[i] = axis;
-    plan->steps[i] = shrinks ? INT32_MAX : stride;
-    bool forward = plan->steps[i] > 0;
-    plan->starts[i] = !masked(op, BEGIN_MASK, entry) ? (int64_t)entry : forward ? FAR_START : FAR_END;
-    plan->ends[i] = !masked(op, END_MASK, entry) && !shrinks ? (int64_t)entry : forward ? FAR_END : FAR_START;
-    plan->dropped |= (uint32_t)shrinks << axis;
+        malformed(op->gb, "a stride is 0");
+    /* An axis that shrinks gets a huge step and an open end. That takes one element even at index -1, where
+     * start + 1 would be an end of 0. */
+    how->axes[i] = axis;
+    how->steps[i] = shrinks ? INT32_MAX : stride;
+    bool forward = how->steps[i] > 0;
+    how->starts[i] = !masked(op, BEGIN_MASK, entry) ? (int64_t)entry : forward ? FAR_START : FAR_END;
+    how->ends[i] = !masked(op, END_MASK, entry) && !shrinks ? (int64_t)entry : forward ? FAR_END : FAR_START;
+    how->dropped |= (uint32_t)shrinks << axis;
 }
 
-static slicing plan_slicing(operation *op)
+static slicing read_slicing(operation *op)
 {
-    slicing plan = {0};
-    int32_t strides[MOST_ENTRIES];
-    uint32_t entries = constant_ints(op, 3, strides, MOST_ENTRIES);
+    slicing how = {0};
+    int32_t strides[MAX_ENTRIES];
+    uint32_t entries = constant_ints(op, 3, strides, MAX_ENTRIES);
     int32_t rank = operand_rank(op, 0);
     int32_t skipped = rank;
     for (uint32_t i = 0; i < entries; i++)
         skipped -= !masked(op, ELLIPSIS_MASK, i) && !masked(op, NEW_AXIS_MASK, i);
-    if (skipped < 0) {
-        malformed(op, "it slices more axes than the input's %d", rank);
-        return plan;
-    }
+    if (skipped < 0)
+        malformed(op->gb, "it slices more axes than the input's %d", rank);
     for (int32_t i = 0, axis = 0, output_axis = 0; i < (int32_t)entries; i++) {
         if (masked(op, ELLIPSIS_MASK, i)) {
             axis += skipped;
             output_axis += skipped;
             skipped = 0;
         } else if (masked(op, NEW_AXIS_MASK, i)) {
-            plan.added |= 1U << output_axis++;
+            how.added |= 1U << output_axis++;
         } else {
-            slice_axis(op, &plan, i, axis++, strides[i]);
+            slice_axis(op, &how, i, axis++, strides[i]);
             output_axis += !masked(op, SHRINK_MASK, i);
         }
     }
-    if (plan.added >> TENON_MAX_RANK)
-        refuse(op, "its output has more than %d dimensions", TENON_MAX_RANK);
-    return plan;
+    if (how.added >> TENON_MAX_RANK)
+        refuse(op->gb, "its output has more than %d dimensions", TENON_MAX_RANK);
+    return how;
 }
 
-static value picked_bounds(operation *op, value given, const int64_t *picks, uint32_t count)
+/* Gathers from the given bounds, after appending the two extremes that FAR_END and FAR_START index. */
+static tensor picked_bounds(operation *op, tensor given, const int64_t *picks, uint32_t count)
 {
-    value all = joined(op, TENON_INPUTS(given, TENON_VECTOR(op->call, INT32_MAX, INT32_MIN)));
-    return step(op, PLAIN(GATHER, all, tenon_int64_vector(op->call, picks, count)));
+    tensor all = JOIN(op->gb, given, VECTOR(op->gb, INT32_MAX, INT32_MIN));
+    return emit(op->gb, PLAIN(GATHER, all, int64_vector(op->gb, picks, count)));
 }
 
 void convert_strided_slice(operation *op)
 {
-    slicing plan = plan_slicing(op);
-    int32_t axes[TENON_MAX_RANK];
-    value x = op->in[0];
-    if (plan.count) {
-        value starts = as_int64(op, op->in[1]);
-        value ends = as_int64(op, op->in[2]);
+    slicing how = read_slicing(op);
+    int_list dropped = axes_in(how.dropped);
+    int_list added = axes_in(how.added);
+    tensor x = op->in[0];
+    if (how.count) {
+        tensor starts = as_int64(op->gb, op->in[1]);
+        tensor ends = as_int64(op->gb, op->in[2]);
         if (option_flag(op, ENDS_ARE_OFFSETS))
-            ends = step(op, PLAIN(ADD, starts, ends));
-        x = chain(op, !plan.dropped && !plan.added,
-                  NODE(SLICE,
-                       TENON_INPUTS(x, picked_bounds(op, starts, plan.starts, plan.count),
-                                    picked_bounds(op, ends, plan.ends, plan.count),
-                                    tenon_int64_vector(op->call, plan.steps, plan.count)),
-                       TENON_WITH(LIST(AXES, plan.axes, plan.count))));
+            ends = add(op->gb, starts, ends);
+        x = finish_if(op, !how.dropped && !how.added,
+                      NODE(SLICE,
+                           TENON_INPUTS(x, picked_bounds(op, starts, how.starts, how.count),
+                                        picked_bounds(op, ends, how.ends, how.count),
+                                        int64_vector(op->gb, how.steps, how.count)),
+                           TENON_WITH(ARRAY_ATTR(AXES, how.axes, how.count))));
     }
-    if (plan.dropped)
-        x = chain(op, !plan.added,
-                  NODE(SQUEEZE, &x, 1, TENON_WITH(LIST(AXES, axes, axes_in(plan.dropped, axes)))));
-    if (plan.added)
-        finish(op, NODE(UNSQUEEZE, &x, 1, TENON_WITH(LIST(AXES, axes, axes_in(plan.added, axes)))));
-    else if (!plan.count)
+    if (how.dropped)
+        x = finish_if(op, !how.added, NODE(SQUEEZE, &x, 1, TENON_WITH(LIST_ATTR(AXES, dropped))));
+    if (how.added)
+        finish(op, NODE(UNSQUEEZE, &x, 1, TENON_WITH(LIST_ATTR(AXES, added))));
+    else if (!how.count)
         finish(op, PLAIN(CAST, x));
 }
 
@@ -111,15 +110,15 @@ void convert_strided_slice(operation *op)
 
 void convert_split(operation *op)
 {
-    int32_t axis = checked_axis(op, constant_int(op, 0), operand_rank(op, 1));
+    int32_t axis = checked_axis(op->gb, constant_int(op, 0), operand_rank(op, 1));
     int64_t parts = (int64_t)op->outputs.count;
     int32_t length = operand_dim(op, 1, axis);
     if (length > 0 && length % parts)
-        malformed(op, "%d elements do not split into %lld equal parts", length, (long long)parts);
-    value size = step(op, PLAIN(DIV, length_of(op, op->in[1], axis), TENON_VECTOR(op->call, parts)));
-    value start = TENON_VECTOR(op->call, 0);
-    for (int64_t i = 0; i < parts && healthy(op->importer); i++) {
-        value end = step(op, PLAIN(MUL, size, TENON_VECTOR(op->call, i + 1)));
+        malformed(op->gb, "%d elements do not split into %lld equal parts", length, (long long)parts);
+    tensor size = emit(op->gb, PLAIN(DIV, dim_of(op->gb, op->in[1], axis), VECTOR(op->gb, parts)));
+    tensor start = VECTOR(op->gb, 0);
+    for (int64_t i = 0; i < parts; i++) {
+        tensor end = multiply(op->gb, size, VECTOR(op->gb, i + 1));
         finish_output(op, (size_t)i, PART(op->in[1], start, end, axis));
         start = end;
     }
@@ -127,13 +126,11 @@ void convert_split(operation *op)
 
 void convert_split_v(operation *op)
 {
-    int32_t axis = checked_axis(op, constant_int(op, 2), operand_rank(op, 0));
+    int32_t axis = checked_axis(op->gb, constant_int(op, 2), operand_rank(op, 0));
     uint32_t parts = (uint32_t)op->outputs.count;
-    int32_t *sizes = temporary(op->importer, parts, sizeof *sizes);
-    if (!sizes || constant_ints(op, 1, sizes, parts) != parts) {
-        malformed(op, "it needs one size for each output");
-        return;
-    }
+    int32_t *sizes = temporary(op->gb, parts, sizeof *sizes);
+    if (constant_ints(op, 1, sizes, parts) != parts)
+        malformed(op->gb, "it needs one size for each output");
     int64_t total = 0;
     uint32_t open_sizes = 0;
     for (uint32_t i = 0; i < parts; i++) {
@@ -142,32 +139,30 @@ void convert_split_v(operation *op)
     }
     int32_t length = operand_dim(op, 0, axis);
     if (open_sizes > 1 || (length >= 0 && (open_sizes ? total > length : total != length)))
-        malformed(op, "its sizes do not add up to the input's %d", length);
+        malformed(op->gb, "its sizes do not add up to the input's %d", length);
 
-    /* From the open size on, bounds count from the end, so the length need not be known. */
+    /* After a size of -1 the bounds count from the end, so the length need not be known. */
     int64_t start = 0;
     bool from_end = false;
-    for (uint32_t i = 0; i < parts && healthy(op->importer); i++) {
+    for (uint32_t i = 0; i < parts; i++) {
         int64_t first = from_end && start == 0 ? INT32_MAX : start;
         start += sizes[i] < 0 ? -total : sizes[i];
         from_end |= sizes[i] < 0;
         int64_t end = from_end && start == 0 ? INT32_MAX : start;
-        finish_output(op, i,
-                      PART(op->in[0], TENON_VECTOR(op->call, first), TENON_VECTOR(op->call, end), axis));
+        finish_output(op, i, PART(op->in[0], VECTOR(op->gb, first), VECTOR(op->gb, end), axis));
     }
 }
 
 void convert_unpack(operation *op)
 {
     enum { AXIS = 1 };
-    int32_t axis = checked_axis(op, option_int(op, AXIS, 0), operand_rank(op, 0));
+    int32_t axis = checked_axis(op->gb, option_int(op, AXIS, 0), operand_rank(op, 0));
     int64_t parts = (int64_t)op->outputs.count;
     int32_t length = operand_dim(op, 0, axis);
     if (length >= 0 && length != parts)
-        malformed(op, "it has %lld outputs for %d slices", (long long)parts, length);
-    for (int64_t i = 0; i < parts && healthy(op->importer); i++) {
-        value part =
-            step(op, PART(op->in[0], TENON_VECTOR(op->call, i), TENON_VECTOR(op->call, i + 1), axis));
+        malformed(op->gb, "it has %lld outputs for %d slices", (long long)parts, length);
+    for (int64_t i = 0; i < parts; i++) {
+        tensor part = slice_at(op->gb, op->in[0], axis, i, i + 1);
         finish_output(op, (size_t)i, NODE(SQUEEZE, &part, 1, TENON_WITH(TENON_INTS(AXES, axis))));
     }
 }
@@ -182,11 +177,9 @@ void convert_reverse(operation *op)
         back[i] = -1;
         ends[i] = INT32_MIN;
     }
-    value minus_ones = tenon_int64_vector(op->call, back, count);
-    finish(op,
-           NODE(SLICE,
-                TENON_INPUTS(op->in[0], minus_ones, tenon_int64_vector(op->call, ends, count), minus_ones),
-                TENON_WITH(LIST(AXES, axes, count))));
+    tensor minus_ones = int64_vector(op->gb, back, count);
+    finish(op, NODE(SLICE, TENON_INPUTS(op->in[0], minus_ones, int64_vector(op->gb, ends, count), minus_ones),
+                    TENON_WITH(ARRAY_ATTR(AXES, axes, count))));
 }
 
 void convert_gather(operation *op)
@@ -200,72 +193,66 @@ void convert_gather(operation *op)
                 TENON_WITH(TENON_INTS(AXIS, option_int(op, AXIS, 0)), TENON_INTS(BATCH_DIMS, batch_dims))));
 }
 
-static value rows_of(operation *op, bool last, value table)
+static tensor rows_of(operation *op, bool last, tensor table)
 {
-    return chain(op, last, NODE(GATHER, TENON_INPUTS(table, op->in[0]), TENON_WITH(TENON_INTS(AXIS, 0))));
+    return finish_if(op, last, NODE(GATHER, TENON_INPUTS(table, op->in[0]), TENON_WITH(TENON_INTS(AXIS, 0))));
 }
 
 /* A quantised table stays so: only the rows that are looked up become float. */
 void convert_embedding_lookup(operation *op)
 {
-    value table = op->in[1];
-    if (!table->quant.count || file_type_of(op->scope, tenon_fb_int_at(op->outputs, 0)) != TYPE_FLOAT32) {
+    tensor table = op->in[1];
+    if (!table->quant.count || output_file_type(op) != TYPE_FLOAT32) {
         rows_of(op, true, table);
         return;
     }
-    if (!require_constant(op, 1))
-        return;
+    require_constant(op, 1);
     /* TensorFlow Lite reads such a table as signed and symmetric, whatever the file says. */
     if (tenon_type_bytes(table->type) != 1 || table->shape.rank < 2 ||
-        (table->quant.count > 1 && table->quant.axis)) {
-        refuse(op, "a quantised table needs 8 or 4 bits, and one scale or one for each row");
-        return;
-    }
+        (table->quant.count > 1 && table->quant.axis))
+        refuse(op->gb, "a quantised table needs 8 or 4 bits, and one scale or one for each row");
     tenon_shape scale_shape = {table->shape.rank, {(int32_t)table->quant.count, 1, 1, 1, 1, 1, 1, 1}};
-    value scales =
-        tenon_copy_constant(op->call, NULL, TENON_TYPE_FLOAT32, scale_shape, NULL, table->quant.scales);
-    value stored =
-        tenon_copy_constant(op->call, table->name, TENON_TYPE_INT8, table->shape, NULL, table->data);
-    value rows = step_as(op, TENON_TYPE_FLOAT32, NULL, PLAIN(CAST, rows_of(op, false, stored)));
+    tensor scales = copy_constant(op->gb, NULL, TENON_TYPE_FLOAT32, scale_shape, NULL, table->quant.scales);
+    tensor stored = copy_constant(op->gb, table->name, TENON_TYPE_INT8, table->shape, NULL, table->data);
+    tensor rows = emit_as(op->gb, TENON_TYPE_FLOAT32, NULL, PLAIN(CAST, rows_of(op, false, stored)));
     finish(op, PLAIN(MUL, rows, table->quant.count > 1 ? rows_of(op, false, scales) : scales));
 }
 
 void convert_scatter_nd(operation *op)
 {
     if (op->in[1]->quant.count)
-        refuse(op, "quantised updates are not supported");
-    value zeros = step(op, PLAIN(EXPAND, zero_of_type(op, op->in[1]->type), op->in[2]));
+        refuse(op->gb, "quantised updates are not supported");
+    tensor zeros = emit(op->gb, PLAIN(EXPAND, integer_as(op->gb, 0, op->in[1]->type), op->in[2]));
     finish(op, NODE(SCATTER_ND, TENON_INPUTS(zeros, op->in[0], op->in[1]),
                     TENON_WITH(TENON_INTS(COMBINE, TENON_COMBINE_ADD))));
 }
 
-static value between_zero_and(operation *op, value x, value most)
+static tensor between_zero_and(operation *op, tensor x, tensor max)
 {
-    return step(op, PLAIN(MAXIMUM, step(op, PLAIN(MINIMUM, x, most)), TENON_VECTOR(op->call, 0)));
+    return emit(op->gb, PLAIN(MAXIMUM, emit(op->gb, PLAIN(MINIMUM, x, max)), VECTOR(op->gb, 0)));
 }
 
-/* The start is data, so the update is stretched to the whole tensor and chosen where it belongs. */
+/* The start is known only at run time. So the update is gathered to the size of the whole tensor, and a mask
+ * selects it inside its window. */
 void convert_update_slice(operation *op)
 {
     int32_t rank = operand_rank(op, 0);
-    value update = op->in[1];
-    value starts = as_int64(op, op->in[2]);
-    value outside = zero_of_type(op, TENON_TYPE_BOOL);
-    require_rank(op, 1, rank);
+    tensor update = op->in[1];
+    tensor starts = as_int64(op->gb, op->in[2]);
+    tensor outside = integer_as(op->gb, 0, TENON_TYPE_BOOL);
+    require_input_rank(op, 1, rank);
     for (int32_t axis = 0; axis < rank; axis++) {
         if (operand_dim(op, 0, axis) >= 0 && operand_dim(op, 0, axis) == operand_dim(op, 1, axis))
             continue;
-        value length = length_of(op, op->in[0], axis);
-        value size = length_of(op, op->in[1], axis);
-        value start = step(op, PLAIN(GATHER, starts, TENON_VECTOR(op->call, axis)));
-        start = between_zero_and(op, start, step(op, PLAIN(SUB, length, size)));
-        value wanted = step(op, PLAIN(SUB, counted_to(op, length, 0), start));
-        value nearest = between_zero_and(op, wanted, step(op, PLAIN(SUB, size, TENON_VECTOR(op->call, 1))));
-        update = step(op, NODE(GATHER, TENON_INPUTS(update, nearest), TENON_WITH(TENON_INTS(AXIS, axis))));
-        value missed = step(op, PLAIN(NOT_EQUAL, wanted, nearest));
-        for (int32_t later = axis + 1; later < rank; later++)
-            missed = unsqueezed(op, missed, 1);
-        outside = step(op, PLAIN(OR, outside, missed));
+        tensor length = dim_of(op->gb, op->in[0], axis);
+        tensor size = dim_of(op->gb, op->in[1], axis);
+        tensor start = emit(op->gb, PLAIN(GATHER, starts, VECTOR(op->gb, axis)));
+        start = between_zero_and(op, start, subtract(op->gb, length, size));
+        tensor wanted = subtract(op->gb, count_to(op->gb, length), start);
+        tensor nearest = between_zero_and(op, wanted, subtract(op->gb, size, VECTOR(op->gb, 1)));
+        update = gather(op->gb, update, axis, nearest);
+        tensor missed = emit(op->gb, PLAIN(NOT_EQUAL, wanted, nearest));
+        outside = emit(op->gb, PLAIN(OR, outside, with_trailing_axes(op->gb, missed, rank - 1 - axis)));
     }
     finish(op, PLAIN(SELECT, outside, op->in[0], update));
 }

@@ -2,10 +2,10 @@ if BUILD_TFLITE
 plugin_LTLIBRARIES += plugins/tflite/tflite.la
 default_plugins += tflite
 plugins_tflite_tflite_la_LDFLAGS = $(PLUGIN_LDFLAGS)
-plugins_tflite_tflite_la_LIBADD = -lm
+plugins_tflite_tflite_la_LIBADD = plugins/common/libbuilder.la -lm
 plugins_tflite_tflite_la_SOURCES = \
 	plugins/tflite/blocks.c plugins/tflite/builtins.c plugins/tflite/custom.c \
-	plugins/tflite/elementwise.c plugins/tflite/emit.c \
+	plugins/tflite/elementwise.c plugins/tflite/operands.c \
 	plugins/tflite/indexing.c plugins/tflite/layers.c plugins/tflite/model.c \
 	plugins/tflite/operators.c plugins/tflite/plugin.c plugins/tflite/recurrent.c \
 	plugins/tflite/reductions.c plugins/tflite/schema.h plugins/tflite/shapes.c \

@@ -23,8 +23,7 @@ static int probe(void *self, const tenon_source *source)
 
 static tenon_status import(void *self, tenon_call *call, const tenon_source *source, const tenon_graph *graph)
 {
-    (void)graph;
-    return import_model(call, source, self);
+    return import_model(call, source, graph, self);
 }
 
 static const char *operator_name(void *self, uint32_t index)
@@ -59,7 +58,7 @@ const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
                                         .version = PACKAGE_VERSION,
                                         .summary = "Reads TensorFlow Lite (LiteRT) models",
                                         .options = options,
-                                        .option_count = sizeof options / sizeof *options,
+                                        .option_count = COUNT_OF(options),
                                         .open = open_plugin,
                                         .close = close_plugin};
     (void)oldest_abi;

@@ -3,62 +3,58 @@
 
 void convert_reduce(operation *op)
 {
-    enum { MOST_LISTED = 64 };
-    int32_t listed[MOST_LISTED];
-    uint32_t listed_count = constant_ints(op, 1, listed, MOST_LISTED);
+    enum { MAX_LISTED = 64 };
+    int32_t listed[MAX_LISTED];
+    uint32_t listed_count = constant_ints(op, 1, listed, MAX_LISTED);
     int32_t rank = operand_rank(op, 0);
     uint32_t mask = 0;
     for (uint32_t i = 0; rank > 0 && i < listed_count; i++)
-        mask |= 1U << checked_axis(op, listed[i], rank);
-    int32_t axes[TENON_MAX_RANK];
-    uint32_t count = axes_in(mask, axes);
+        mask |= 1U << checked_axis(op->gb, listed[i], rank);
+    int_list axes = axes_in(mask);
 
     tenon_op kind = op->builtin->op;
-    value x = op->in[0];
+    tensor x = op->in[0];
     const tenon_quant *kept = kind == TENON_OP_REDUCE_MAX || kind == TENON_OP_REDUCE_MIN ? &x->quant : NULL;
-    if (count == 0)
+    if (axes.count == 0)
         finish(op, x->quant.count && !kept ? PLAIN(QUANTIZE, x) : PLAIN(CAST, x));
     else
         finish_as(op, 0, kept,
-                  (recipe){kind, &x, 1,
-                           TENON_WITH(LIST(AXES, axes, count), TENON_INTS(KEEP_DIMS, option_flag(op, 0)))});
+                  (node_def){kind, &x, 1,
+                             TENON_WITH(LIST_ATTR(AXES, axes), TENON_INTS(KEEP_DIMS, option_flag(op, 0)))});
 }
 
-static const tenon_quant plain_numbers = {0};
+static const tenon_quant not_quantised = {0};
 
 void convert_arg_max(operation *op)
 {
-    int32_t axis = checked_axis(op, constant_int(op, 1), operand_rank(op, 0));
+    int32_t axis = checked_axis(op->gb, constant_int(op, 1), operand_rank(op, 0));
     bool smallest = op->builtin->flags & VARIANT;
-    finish_as(op, 0, &plain_numbers,
+    finish_as(op, 0, &not_quantised,
               NODE(ARG_MAX, op->in, 1, TENON_WITH(TENON_INTS(AXIS, axis), TENON_INTS(SMALLEST, smallest))));
 }
 
 void convert_top_k(operation *op)
 {
-    declaration values;
-    declaration indices;
-    if (!declare_output(op, 0, &values) || !declare_output(op, 1, &indices))
-        return;
-    indices.quant = plain_numbers;
-    value results[] = {define_output(op, &values), define_output(op, &indices)};
-    emit(op, NODE(TOP_K, op->in, 2, TENON_PLAIN), results, 2);
+    declaration values = declare_output(op, 0);
+    declaration indices = declare_output(op, 1);
+    indices.quant = not_quantised;
+    tensor results[] = {define_output(op, &values), define_output(op, &indices)};
+    emit_node(op->gb, NODE(TOP_K, op->in, 2, TENON_PLAIN), results, 2);
 }
 
 void convert_cumsum(operation *op)
 {
     enum { EXCLUSIVE, REVERSE };
-    int32_t axis = checked_axis(op, constant_int(op, 1), operand_rank(op, 0));
+    int32_t axis = checked_axis(op->gb, constant_int(op, 1), operand_rank(op, 0));
     finish(op, NODE(CUMSUM, op->in, 1,
                     TENON_WITH(TENON_INTS(AXIS, axis), TENON_INTS(EXCLUSIVE, option_flag(op, EXCLUSIVE)),
                                TENON_INTS(REVERSE, option_flag(op, REVERSE)))));
 }
 
 /* The uint8 kernels fix their output's encoding without looking at the file's, which old files have wrong. */
-static void finish_with_uint8_encoding(operation *op, float scale, int32_t zero_point, recipe node)
+static void finish_with_uint8_encoding(operation *op, float scale, int32_t zero_point, node_def node)
 {
-    bool is_uint8 =
-        op->in[0]->quant.count && file_type_of(op->scope, tenon_fb_int_at(op->outputs, 0)) == TYPE_UINT8;
+    bool is_uint8 = op->in[0]->quant.count && output_file_type(op) == TYPE_UINT8;
     finish_as(op, 0, is_uint8 ? &(tenon_quant){1, 0, &scale, &zero_point} : NULL, node);
 }
 
@@ -71,7 +67,7 @@ void convert_softmax(operation *op)
 void convert_l2_normalize(operation *op)
 {
     if (option_byte(op, 0) != ACTIVATION_NONE)
-        refuse(op, "a fused activation is not supported");
+        refuse(op->gb, "a fused activation is not supported");
     finish_with_uint8_encoding(op, 1.0F / 128, 128,
                                NODE(L2_NORMALIZE, op->in, 1, TENON_WITH(TENON_FLOATS(EPSILON, 1e-6F))));
 }
@@ -80,10 +76,8 @@ void convert_lrn(operation *op)
 {
     enum { RADIUS, BIAS, ALPHA, BETA };
     int32_t radius = option_int(op, RADIUS, 0);
-    if (radius < 0 || radius > INT32_MAX / 2) {
-        malformed(op, "its radius is %d", radius);
-        return;
-    }
+    if (radius < 0 || radius > INT32_MAX / 2)
+        malformed(op->gb, "its radius is %d", radius);
     finish(op,
            NODE(LRN, op->in, 1,
                 TENON_WITH(TENON_INTS(WINDOW, 2 * radius + 1), TENON_FLOATS(EPSILON, option_float(op, BIAS)),

@@ -1,24 +1,39 @@
 /* Operators that rearrange whole tensors, or make them from shapes. */
 #include "tflite.h"
 
-/* Old files give the shape as an option, where [0] means a scalar, or only on the output. */
-static value reshape_target(operation *op)
+tensor as_int64(builder *gb, tensor x)
 {
-    value given = operand(op, 1);
+    return x->type == TENON_TYPE_INT64 ? x : cast(gb, x, TENON_TYPE_INT64);
+}
+
+tensor column_of(builder *gb, tensor pairs, int64_t column)
+{
+    return gather(gb, pairs, 1, integer(gb, column));
+}
+
+tensor with_trailing_axes(builder *gb, tensor x, int32_t count)
+{
+    for (int32_t i = 0; i < count; i++)
+        x = unsqueeze(gb, x, 1);
+    return x;
+}
+
+/* Old files give the shape as an option, where [0] means a scalar, or only on the output. */
+static tensor reshape_target(operation *op)
+{
+    tensor given = operand(op, 1);
     if (given && operand_rank(op, 1) == 1 && !tenon_type_is_any_float(given->type))
         return given;
     fb_vector option = tenon_fb_vector_of(op->options, 0, 4);
-    declaration d;
     if (option.count > TENON_MAX_RANK)
-        refuse(op, "its shape has %zu dimensions; the limit is %d", option.count, TENON_MAX_RANK);
-    if (!declare_output(op, 0, &d))
-        return NULL;
+        refuse(op->gb, "its shape has %zu dimensions; the limit is %d", option.count, TENON_MAX_RANK);
+    declaration d = declare_output(op, 0);
     if (option.count) {
         d.shape.rank = option.count == 1 && tenon_fb_int_at(option, 0) == 0 ? 0 : (int32_t)option.count;
         for (size_t i = 0; i < option.count; i++)
             d.shape.dims[i] = (int32_t)tenon_fb_int_at(option, i);
     }
-    return tenon_int32_vector(op->call, d.shape.dims, (uint32_t)d.shape.rank);
+    return shape_constant(op->gb, d.shape);
 }
 
 void convert_reshape(operation *op)
@@ -32,11 +47,10 @@ void convert_squeeze(operation *op)
     int32_t rank = operand_rank(op, 0);
     uint32_t mask = 0;
     for (size_t i = 0; i < listed.count; i++)
-        mask |= 1U << checked_axis(op, tenon_fb_int_at(listed, i), rank);
-    int32_t axes[TENON_MAX_RANK];
-    uint32_t count = axes_in(mask, axes);
-    tenon_attr attr = LIST(AXES, axes, count);
-    finish(op, NODE(SQUEEZE, op->in, 1, &attr, count ? 1 : 0));
+        mask |= 1U << checked_axis(op->gb, tenon_fb_int_at(listed, i), rank);
+    int_list axes = axes_in(mask);
+    tenon_attr attr = LIST_ATTR(AXES, axes);
+    finish(op, NODE(SQUEEZE, op->in, 1, &attr, axes.count ? 1 : 0));
 }
 
 void convert_expand_dims(operation *op)
@@ -49,8 +63,8 @@ void convert_transpose(operation *op)
     int32_t order[TENON_MAX_RANK];
     uint32_t rank = constant_ints(op, 1, order, TENON_MAX_RANK);
     for (uint32_t i = 0; i < rank; i++)
-        order[i] = checked_axis(op, order[i], (int32_t)rank);
-    finish(op, NODE(TRANSPOSE, op->in, 1, TENON_WITH(LIST(PERMUTATION, order, rank))));
+        order[i] = checked_axis(op->gb, order[i], (int32_t)rank);
+    finish(op, NODE(TRANSPOSE, op->in, 1, TENON_WITH(ARRAY_ATTR(PERMUTATION, order, rank))));
 }
 
 void convert_concatenation(operation *op)
@@ -59,7 +73,7 @@ void convert_concatenation(operation *op)
     uint32_t count = (uint32_t)op->inputs.count;
     if (operand_rank(op, 0) == 0) /* TensorFlow Lite joins scalars into a vector */
         for (uint32_t i = 0; i < count; i++)
-            op->in[i] = unsqueezed(op, op->in[i], 0);
+            op->in[i] = unsqueeze(op->gb, op->in[i], 0);
     finish_activated(op, option_byte(op, ACTIVATION),
                      NODE(CONCAT, op->in, count, TENON_WITH(TENON_INTS(AXIS, option_int(op, AXIS, 0)))));
 }
@@ -69,14 +83,15 @@ void convert_pack(operation *op)
     enum { AXIS = 1 };
     int32_t axis = option_int(op, AXIS, 0);
     for (size_t i = 0; i < op->inputs.count; i++)
-        op->in[i] = unsqueezed(op, op->in[i], axis);
+        op->in[i] = unsqueeze(op->gb, op->in[i], axis);
     finish(op, NODE(CONCAT, op->in, (uint32_t)op->inputs.count, TENON_WITH(TENON_INTS(AXIS, axis))));
 }
 
-static void pad(operation *op, value filler, tenon_border border)
+static void pad(operation *op, tensor filler, tenon_border border)
 {
     finish(op, NODE(PAD,
-                    TENON_INPUTS(op->in[0], column_of(op, op->in[1], 0), column_of(op, op->in[1], 1), filler),
+                    TENON_INPUTS(op->in[0], column_of(op->gb, op->in[1], 0), column_of(op->gb, op->in[1], 1),
+                                 filler),
                     TENON_WITH(TENON_INTS(BORDER, border))));
 }
 
@@ -97,9 +112,7 @@ void convert_shape(operation *op)
 
 void convert_rank(operation *op)
 {
-    int32_t rank = operand_rank(op, 0);
-    finish(op, PLAIN(CAST,
-                     tenon_copy_constant(op->call, NULL, TENON_TYPE_INT32, TENON_SCALAR_SHAPE, NULL, &rank)));
+    finish(op, PLAIN(CAST, integer_as(op->gb, operand_rank(op, 0), TENON_TYPE_INT32)));
 }
 
 void convert_fill(operation *op)
@@ -109,14 +122,14 @@ void convert_fill(operation *op)
 
 void convert_zeros_like(operation *op)
 {
-    value shape = step_as(op, TENON_TYPE_INT64, NULL, PLAIN(SHAPE, op->in[0]));
-    finish(op, PLAIN(EXPAND, zero_of_type(op, op->in[0]->type), shape));
+    tensor shape = emit_as(op->gb, TENON_TYPE_INT64, NULL, PLAIN(SHAPE, op->in[0]));
+    finish(op, PLAIN(EXPAND, integer_as(op->gb, 0, op->in[0]->type), shape));
 }
 
 void convert_broadcast_args(operation *op)
 {
-    value first = step(op, PLAIN(EXPAND, zero_of_type(op, TENON_TYPE_BOOL), op->in[0]));
-    finish(op, PLAIN(SHAPE, step(op, PLAIN(EXPAND, first, op->in[1]))));
+    tensor first = emit(op->gb, PLAIN(EXPAND, integer_as(op->gb, 0, TENON_TYPE_BOOL), op->in[0]));
+    finish(op, PLAIN(SHAPE, emit(op->gb, PLAIN(EXPAND, first, op->in[1]))));
 }
 
 /* TensorFlow Lite counts the steps of a float range in float32, which can give one fewer than there are. */
@@ -126,17 +139,18 @@ void convert_range(operation *op)
         finish(op, NODE(RANGE, op->in, 3, TENON_PLAIN));
         return;
     }
-    value steps = step(op, PLAIN(DIV, step(op, PLAIN(SUB, op->in[1], op->in[0])), op->in[2]));
-    value counts =
-        step(op, PLAIN(RANGE, tenon_float_scalar(op->call, 0), steps, tenon_float_scalar(op->call, 1)));
-    finish(op, PLAIN(ADD, op->in[0], step(op, PLAIN(MUL, counts, op->in[2]))));
+    tensor steps = divide(op->gb, subtract(op->gb, op->in[1], op->in[0]), op->in[2]);
+    tensor counts = emit(op->gb, PLAIN(RANGE, number(op->gb, TENON_TYPE_FLOAT32, 0), steps,
+                                       number(op->gb, TENON_TYPE_FLOAT32, 1)));
+    finish(op, PLAIN(ADD, op->in[0], multiply(op->gb, counts, op->in[2])));
 }
 
 void convert_one_hot(operation *op)
 {
     int32_t rank = operand_rank(op, 0) + 1;
-    int32_t axis = checked_axis(op, option_int(op, 0, 0), rank);
-    value classes = counted_to(op, op->in[1], rank - 1 - axis);
-    value hit = step(op, PLAIN(EQUAL, unsqueezed(op, as_int64(op, op->in[0]), axis), classes));
+    int32_t axis = checked_axis(op->gb, option_int(op, 0, 0), rank);
+    tensor classes =
+        with_trailing_axes(op->gb, count_to(op->gb, as_int64(op->gb, op->in[1])), rank - 1 - axis);
+    tensor hit = emit(op->gb, PLAIN(EQUAL, unsqueeze(op->gb, as_int64(op->gb, op->in[0]), axis), classes));
     finish(op, PLAIN(SELECT, hit, op->in[2], op->in[3]));
 }

@@ -2,20 +2,20 @@
  * block. Each level is dense, or lists its indices as compressed sparse rows do. */
 #include "tflite.h"
 
-enum { MOST_LEVELS = 2 * TENON_MAX_RANK };
+enum { MAX_LEVELS = 2 * TENON_MAX_RANK };
 
 typedef struct level {
     int32_t axis;
     bool is_dense;
     uint64_t size;  /* of a dense level */
-    uint64_t block; /* what the coordinate so far along the axis is multiplied by; 0 for the first */
+    uint64_t block; /* the block size for a level inside a block; 0 for an axis's first level */
     fb_vector segments;
     fb_vector indices;
 } level;
 
 typedef struct walk {
     const tenon_shape *shape;
-    level levels[MOST_LEVELS];
+    level levels[MAX_LEVELS];
     size_t level_count;
     fb_vector stored;
     uint8_t *dense;
@@ -37,7 +37,7 @@ static bool read_levels(walk *w, fb_table sparsity)
     fb_vector levels = tenon_fb_vector_of(sparsity, SPARSITY_LEVELS, 4);
     size_t rank = (size_t)w->shape->rank;
     w->level_count = rank + block_map.count;
-    if (w->level_count > MOST_LEVELS || levels.count != w->level_count || order.count != w->level_count)
+    if (w->level_count > MAX_LEVELS || levels.count != w->level_count || order.count != w->level_count)
         return false;
     for (size_t i = 0; i < w->level_count; i++) {
         fb_table table = tenon_fb_table_at(levels, i);
@@ -91,14 +91,14 @@ static bool descend(walk *w, size_t depth, uint64_t position)
     return true;
 }
 
-void densify(importer *im, const declaration *d, fb_vector stored, uint8_t *dense)
+void densify(builder *gb, const declaration *d, fb_vector stored, uint8_t *dense)
 {
     walk w = {.shape = &d->shape,
               .stored = stored,
               .dense = dense,
               .width = tenon_type_bytes(d->type),
-              .visits_left = (uint64_t)MOST_LEVELS * tenon_shape_elements(&d->shape)};
+              .visits_left = (uint64_t)MAX_LEVELS * tenon_shape_elements(&d->shape)};
     if (!read_levels(&w, tenon_fb_child(d->table, TENSOR_SPARSITY)) || !descend(&w, 0, 0))
-        fail(im, TENON_ERROR_MODEL, "the indices of sparse constant %d ('%s') do not fit its shape or data",
-             d->index, d->name.text);
+        malformed(gb, "the indices of sparse constant %d ('%s') do not fit its shape or data", d->index,
+                  d->name.text);
 }

@@ -3,7 +3,7 @@
 
 #include "tflite.h"
 
-/* The last three are converted on the way in. */
+/* int4 and bfloat16 are widened when they are read, and a complex tensor becomes two real ones. */
 static tenon_type type_for(int32_t file_type)
 {
     switch (file_type) {
@@ -29,34 +29,29 @@ static const char *unsupported_type_name(int32_t file_type)
         [5] = "string",   [11] = "complex128", [12] = "uint64", [13] = "resource",
         [14] = "variant", [15] = "uint32",     [16] = "uint16", [19] = "int2",
         [20] = "uint4",   [21] = "float8",     [22] = "float8"};
-    return (size_t)file_type < sizeof names / sizeof *names && names[file_type] ? names[file_type]
-                                                                                : "unknown";
+    return (size_t)file_type < COUNT_OF(names) && names[file_type] ? names[file_type] : "unknown";
 }
 
-bool valid_index(scope *s, int64_t index)
+slot *slot_at(scope *s, int64_t index)
 {
     if (index < 0 || (uint64_t)index >= s->tensors.count)
-        fail(s->importer, TENON_ERROR_MODEL, "tensor %lld is used, but the subgraph has %zu",
-             (long long)index, s->tensors.count);
-    return healthy(s->importer);
+        malformed(s->gb, "tensor %lld is used, but the subgraph has %zu", (long long)index, s->tensors.count);
+    return &s->slots[index];
 }
 
 int32_t file_type_of(scope *s, int64_t index)
 {
-    if (!valid_index(s, index))
-        return TYPE_FLOAT32;
+    slot_at(s, index);
     return (int32_t)tenon_fb_uint(tenon_fb_table_at(s->tensors, (uint64_t)index), TENSOR_TYPE, 1, 0);
 }
 
-static void read_shapes(importer *im, declaration *d)
+static void read_shapes(builder *gb, declaration *d)
 {
     fb_vector dims = tenon_fb_vector_of(d->table, TENSOR_SHAPE, 4);
     fb_vector signature = tenon_fb_vector_of(d->table, TENSOR_SIGNATURE, 4);
-    if (dims.count > TENON_MAX_RANK) {
-        fail(im, TENON_ERROR_LIMIT, "tensor %d ('%s') has %zu dimensions; the limit is %d", d->index,
+    if (dims.count > TENON_MAX_RANK)
+        fail(gb, TENON_ERROR_LIMIT, "tensor %d ('%s') has %zu dimensions; the limit is %d", d->index,
              d->name.text, dims.count, TENON_MAX_RANK);
-        return;
-    }
     d->shape.rank = d->signature.rank = (int32_t)dims.count;
     for (size_t i = 0; i < dims.count; i++) {
         int64_t size = tenon_fb_int_at(dims, i);
@@ -67,24 +62,23 @@ static void read_shapes(importer *im, declaration *d)
 }
 
 /* Published files give a bias its weights' axis, which a vector does not have. */
-static int32_t channel_axis(importer *im, const declaration *d, int64_t axis, size_t count)
+static int32_t channel_axis(builder *gb, const declaration *d, int64_t axis, size_t count)
 {
     if (d->shape.rank == 1)
         axis = 0;
     if (axis < 0 || axis >= d->shape.rank || (size_t)d->shape.dims[axis] != count)
-        fail(im, TENON_ERROR_MODEL, "tensor %d ('%s') has %zu scales, which do not fit its axis %lld",
-             d->index, d->name.text, count, (long long)axis);
+        malformed(gb, "tensor %d ('%s') has %zu scales, which do not fit its axis %lld", d->index,
+                  d->name.text, count, (long long)axis);
     return (int32_t)axis;
 }
 
-static void read_quant(importer *im, declaration *d)
+static void read_quant(builder *gb, declaration *d)
 {
     fb_table table = tenon_fb_child(d->table, TENSOR_QUANT);
     fb_vector scales = tenon_fb_vector_of(table, QUANT_SCALES, 4);
     fb_vector zero_points = tenon_fb_vector_of(table, QUANT_ZERO_POINTS, 8);
     if (tenon_fb_uint(table, QUANT_DETAILS_TYPE, 1, 0))
-        fail(im, TENON_ERROR_UNSUPPORTED, "tensor %d ('%s') is quantised in blocks or by a custom scheme",
-             d->index, d->name.text);
+        refuse(gb, "tensor %d ('%s') is quantised in blocks or by a custom scheme", d->index, d->name.text);
     /* Converters leave parameters on float tensors. A scale of 0 means none, but on int8 and int16 it means
      * that calibration saw only zeros. */
     if (tenon_type_is_any_float(d->type) || d->type == TENON_TYPE_BOOL || scales.count == 0)
@@ -93,43 +87,40 @@ static void read_quant(importer *im, declaration *d)
         d->type != TENON_TYPE_INT16)
         return;
     if (zero_points.count > 1 && zero_points.count != scales.count)
-        fail(im, TENON_ERROR_MODEL, "tensor %d ('%s') has %zu scales but %zu zero points", d->index,
-             d->name.text, scales.count, zero_points.count);
+        malformed(gb, "tensor %d ('%s') has %zu scales but %zu zero points", d->index, d->name.text,
+                  scales.count, zero_points.count);
     int32_t axis =
-        scales.count > 1 ? channel_axis(im, d, tenon_fb_int(table, QUANT_AXIS, 4, 0), scales.count) : 0;
+        scales.count > 1 ? channel_axis(gb, d, tenon_fb_int(table, QUANT_AXIS, 4, 0), scales.count) : 0;
 
-    float *own_scales = temporary(im, scales.count, sizeof *own_scales);
-    int32_t *own_zeros = temporary(im, scales.count, sizeof *own_zeros);
-    if (!own_scales || !own_zeros)
-        return;
+    float *own_scales = temporary(gb, scales.count, sizeof *own_scales);
+    int32_t *own_zeros = temporary(gb, scales.count, sizeof *own_zeros);
+
     for (size_t i = 0; i < scales.count; i++) {
         float scale = (float)tenon_fb_real_at(scales, i);
         int64_t zero = zero_points.count ? tenon_fb_int_at(zero_points, zero_points.count > 1 ? i : 0) : 0;
         if (!(scale >= 0 && scale <= FLT_MAX) || zero != (int32_t)zero)
-            fail(im, TENON_ERROR_MODEL, "tensor %d ('%s') has the scale %g and the zero point %lld", d->index,
-                 d->name.text, scale, (long long)zero);
+            malformed(gb, "tensor %d ('%s') has the scale %g and the zero point %lld", d->index, d->name.text,
+                      scale, (long long)zero);
         own_scales[i] = fmaxf(scale, FLT_MIN);
         own_zeros[i] = (int32_t)zero;
     }
     d->quant = (tenon_quant){(uint32_t)scales.count, axis, own_scales, own_zeros};
 }
 
-bool declare(scope *s, int64_t index, declaration *d)
+declaration declare(scope *s, int64_t index)
 {
-    importer *im = s->importer;
-    *d = (declaration){.index = (int32_t)index, .file_type = file_type_of(s, index)};
-    if (!healthy(im))
-        return false;
-    d->table = tenon_fb_table_at(s->tensors, (uint64_t)index);
-    d->name = name_of(tenon_fb_vector_of(d->table, TENSOR_NAME, 1));
-    d->type = type_for(d->file_type);
-    if (d->type == TENON_TYPE_UNKNOWN)
-        fail(im, TENON_ERROR_UNSUPPORTED, "tensor %d ('%s') has the unsupported type %s", d->index,
-             d->name.text, unsupported_type_name(d->file_type));
-    read_shapes(im, d);
-    read_quant(im, d);
-    d->source_index = s->depth == 0 ? d->index : -1;
-    return healthy(im);
+    declaration d = {.index = (int32_t)index, .file_type = file_type_of(s, index)};
+    d.table = tenon_fb_table_at(s->tensors, (uint64_t)index);
+    d.name = name_of(tenon_fb_vector_of(d.table, TENSOR_NAME, 1));
+    d.type = type_for(d.file_type);
+    if (d.type == TENON_TYPE_UNKNOWN)
+        refuse(s->gb, "tensor %d ('%s') has the unsupported type %s", d.index, d.name.text,
+               unsupported_type_name(d.file_type));
+    read_shapes(s->gb, &d);
+    read_quant(s->gb, &d);
+    d.source_index = s->depth == 0 ? d.index : -1;
+    require_intact(s->gb);
+    return d;
 }
 
 tenon_tensor_spec spec_of(const declaration *d, tenon_tensor_kind kind)
@@ -140,24 +131,15 @@ tenon_tensor_spec spec_of(const declaration *d, tenon_tensor_kind kind)
     return spec;
 }
 
-value add_tensor(importer *im, const tenon_tensor_spec *spec, void **writable)
-{
-    if (!healthy(im))
-        return NULL;
-    value tensor = im->call->host->add_tensor(im->call, spec, writable);
-    expect(im, tensor);
-    return tensor;
-}
-
-/* Saturates far above any file's size, and so does an unknown dimension. */
+/* An overflow or an unknown dimension gives a count that no file can hold. */
 static uint64_t element_count(const tenon_shape *shape)
 {
-    const uint64_t most = UINT64_C(1) << 56;
+    const uint64_t max = UINT64_C(1) << 56;
     uint64_t count = 1;
     for (int32_t i = 0; i < shape->rank; i++)
         if (shape->dims[i] < 0 || __builtin_mul_overflow(count, (uint64_t)shape->dims[i], &count) ||
-            count > most)
-            count = most;
+            count > max)
+            count = max;
     return count;
 }
 
@@ -170,75 +152,66 @@ static void widen(int32_t file_type, const uint8_t *stored, size_t count, void *
             ((uint32_t *)values)[i] = (uint32_t)stored[2 * i] << 16 | (uint32_t)stored[2 * i + 1] << 24;
 }
 
-static value sparse_constant(importer *im, const declaration *d, fb_vector bytes)
+static tensor sparse_constant(builder *gb, const declaration *d, fb_vector bytes)
 {
     if (d->file_type >= TYPE_INT4)
-        fail(im, TENON_ERROR_UNSUPPORTED, "constant %d ('%s') is sparse int4 or bfloat16", d->index,
-             d->name.text);
+        refuse(gb, "constant %d ('%s') is sparse int4 or bfloat16", d->index, d->name.text);
     tenon_tensor_spec spec = spec_of(d, TENON_TENSOR_CONSTANT);
     void *dense = NULL;
-    value constant = add_tensor(im, &spec, &dense);
-    if (constant && constant->bytes) {
+    tensor constant = add_tensor(gb, &spec, &dense);
+    if (constant->bytes) {
         memset(dense, 0, constant->bytes);
-        densify(im, d, bytes, dense);
+        densify(gb, d, bytes, dense);
     }
     return constant;
 }
 
-static value dense_constant(importer *im, const declaration *d, fb_vector bytes)
+static tensor dense_constant(builder *gb, const declaration *d, fb_vector bytes)
 {
     uint64_t count = element_count(&d->shape);
     uint64_t needed = d->file_type == TYPE_INT4       ? (count + 1) / 2
                       : d->file_type == TYPE_BFLOAT16 ? count * 2
                                                       : count * tenon_type_bytes(d->type);
     if (needed > bytes.count)
-        fail(im, TENON_ERROR_MODEL, "constant %d ('%s') has %zu bytes, too few for its shape", d->index,
-             d->name.text, bytes.count);
+        malformed(gb, "constant %d ('%s') has %zu bytes, too few for its shape", d->index, d->name.text,
+                  bytes.count);
     tenon_tensor_spec spec = spec_of(d, TENON_TENSOR_CONSTANT);
-    if (d->file_type < TYPE_INT4) {
-        spec.flags = TENON_TENSOR_BORROWED;
-        spec.data = tenon_fb_bytes(bytes);
-        spec.bytes = (size_t)needed;
-        return add_tensor(im, &spec, NULL);
-    }
+    if (d->file_type < TYPE_INT4)
+        return borrow_tensor(gb, spec, tenon_fb_bytes(bytes), (size_t)needed);
     void *values = NULL;
-    value constant = add_tensor(im, &spec, &values);
-    if (constant)
-        widen(d->file_type, tenon_fb_bytes(bytes), (size_t)count, values);
+    tensor constant = add_tensor(gb, &spec, &values);
+    widen(d->file_type, tenon_fb_bytes(bytes), (size_t)count, values);
     return constant;
 }
 
-value tensor_at(scope *s, int64_t index, bool for_custom)
+tensor tensor_at(scope *s, int64_t index, bool for_custom)
 {
-    importer *im = s->importer;
-    if (!valid_index(s, index))
-        return NULL;
-    slot *place = &s->slots[index];
-    declaration d;
-    if (place->parts[0] || !declare(s, index, &d))
-        return healthy(im) ? place->parts[0] : NULL;
+    builder *gb = s->gb;
+    slot *place = slot_at(s, index);
+    if (place->parts[0])
+        return place->parts[0];
+    declaration d = declare(s, index);
 
-    fb_vector bytes = buffer_bytes(im, tenon_fb_uint(d.table, TENSOR_BUFFER, 4, 0));
-    if (tenon_fb_uint(d.table, TENSOR_EXTERNAL_BUFFER, 4, 0)) {
-        fail(im, TENON_ERROR_UNSUPPORTED, "constant %d ('%s') is stored in another file", d.index,
-             d.name.text);
-    } else if (d.file_type == TYPE_COMPLEX64) {
-        fail(im, TENON_ERROR_UNSUPPORTED, "constant %d ('%s') is complex", d.index, d.name.text);
-    } else if (tenon_fb_uint(d.table, TENSOR_IS_VARIABLE, 1, 0)) {
+    fb_vector bytes = buffer_bytes(gb, tenon_fb_uint(d.table, TENSOR_BUFFER, 4, 0));
+    if (tenon_fb_uint(d.table, TENSOR_EXTERNAL_BUFFER, 4, 0))
+        refuse(gb, "constant %d ('%s') is stored in another file", d.index, d.name.text);
+    if (d.file_type == TYPE_COMPLEX64)
+        refuse(gb, "constant %d ('%s') is complex", d.index, d.name.text);
+    if (tenon_fb_uint(d.table, TENSOR_IS_VARIABLE, 1, 0)) {
         if (s->depth > 0)
-            fail(im, TENON_ERROR_UNSUPPORTED, "variable tensor '%s' is in a called subgraph", d.name.text);
+            refuse(gb, "variable tensor '%s' is in a called subgraph", d.name.text);
         tenon_tensor_spec spec = spec_of(&d, TENON_TENSOR_STATE);
-        place->parts[0] = place->state = add_tensor(im, &spec, NULL);
+        place->parts[0] = place->state = add_tensor(gb, &spec, NULL);
     } else if (tenon_fb_child(d.table, TENSOR_SPARSITY).at) {
-        place->parts[0] = sparse_constant(im, &d, bytes);
+        place->parts[0] = sparse_constant(gb, &d, bytes);
     } else if (bytes.count || element_count(&d.shape) == 0) {
-        place->parts[0] = dense_constant(im, &d, bytes);
+        place->parts[0] = dense_constant(gb, &d, bytes);
     } else if (for_custom) {
         tenon_tensor_spec spec = spec_of(&d, TENON_TENSOR_PLACEHOLDER);
-        place->parts[0] = add_tensor(im, &spec, NULL);
+        place->parts[0] = add_tensor(gb, &spec, NULL);
     } else {
-        fail(im, TENON_ERROR_MODEL, "tensor %d ('%s') has no data, and is used before anything computes it",
-             d.index, d.name.text);
+        malformed(gb, "tensor %d ('%s') has no data, and is used before anything computes it", d.index,
+                  d.name.text);
     }
-    return healthy(im) ? place->parts[0] : NULL;
+    return place->parts[0];
 }

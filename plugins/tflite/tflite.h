@@ -1,20 +1,12 @@
-/* The TensorFlow Lite importer.
- *
- * The first failure sticks in the import's status. After it the helpers here do nothing and return NULL or
- * false, and accept that NULL as an operand, so a converter checks a result only before it looks inside. */
+/* The TensorFlow Lite importer. Failures and memory are the graph builder's (plugins/common/builder.h). */
 #ifndef TFLITE_H
 #define TFLITE_H
 
-#include <tenon/sdk/edit.h>
-#include <tenon/sdk/flatbuffer.h>
-
+#include "plugins/common/flatbuffers.h"
+#include "plugins/common/shapes.h"
 #include "schema.h"
 
-typedef struct tenon_fb_table fb_table;
-typedef struct tenon_fb_vector fb_vector;
-typedef const tenon_tensor *value;
-
-enum { MOST_OPERATORS = 1 << 20, MOST_ITEMS = 1 << 22, MOST_NESTING = 8, MOST_VARIABLES = 4096 };
+enum { MAX_OPERATORS = 1 << 20, MAX_ITEMS = 1 << 22, MAX_NESTING = 8, MAX_VARIABLES = 4096 };
 
 typedef struct settings {
     const char *signature; /* empty: the first subgraph */
@@ -25,32 +17,31 @@ typedef struct settings {
 typedef struct variable {
     fb_vector container;
     fb_vector name;
-    value state;
-    value current;
+    tensor state;
+    tensor current;
 } variable;
 
 typedef struct importer {
-    tenon_call *call;
-    tenon_status status;
+    const settings *settings;
     struct tenon_fb file;
     fb_table model;
     fb_vector subgraphs;
-    bool has_custom; /* operators whose output shapes only the file knows */
+    bool has_custom; /* some custom operator's output shapes are known only from the file */
     uint32_t items_read;
     uint32_t variable_count;
     variable *variables;
 } importer;
 
-/* What one of the file's tensors stands for at this point. A complex one is two real ones. */
+/* The current value of one of the file's tensors. A complex one is held as its real and imaginary parts. */
 typedef struct slot {
-    value parts[2];
-    value state;
+    tensor parts[2];
+    tensor state;
     variable *variable;
 } slot;
 
 /* A subgraph that is being converted. */
 typedef struct scope {
-    importer *importer;
+    builder *gb;
     fb_table subgraph;
     fb_vector tensors;
     slot *slots;
@@ -58,22 +49,17 @@ typedef struct scope {
     bool initialises; /* it runs once, to give variables their first values */
 } scope;
 
-typedef struct name {
-    char text[256];
-} name;
-
-/* An operator that is being converted. Its row's required inputs, and its outputs' indices, are there. */
+/* An operator that is being converted. Its required inputs are not NULL, and its output indices are valid. */
 typedef struct operation {
-    importer *importer;
+    builder *gb;
     scope *scope;
-    tenon_call *call;
     const struct builtin *builtin;
-    tenon_cursor at;
+
     fb_table table;
     fb_table options;
     fb_vector inputs;
     fb_vector outputs;
-    value *in;
+    tensor *in;
     int part; /* 1 while the imaginary parts are being moved */
 } operation;
 
@@ -88,29 +74,24 @@ typedef struct builtin {
 } builtin;
 
 enum {
-    SWAPS = 1 << 0,   /* the two inputs */
-    FLOORS = 1 << 1,  /* a quotient */
-    FUSES = 1 << 2,   /* its first option is an activation */
-    VARIANT = 1 << 3, /* the converter's second form */
-    MOVES = 1 << 4,   /* treats the two parts of complex inputs alike */
-    COMPLEX = 1 << 5, /* reads complex inputs itself */
-    NO_OUTPUTS = 1 << 6,
+    SWAPS = 1 << 0,      /* the two inputs change places */
+    FLOORS = 1 << 1,     /* the quotient rounds down */
+    FUSES = 1 << 2,      /* its first option is a fused activation */
+    VARIANT = 1 << 3,    /* the second of two operators that share a converter */
+    MOVES = 1 << 4,      /* only moves elements, so a complex input is converted once for each part */
+    COMPLEX = 1 << 5,    /* reads complex inputs itself */
+    NO_OUTPUTS = 1 << 6, /* may have no output */
 };
 
 /* model.c */
 
-tenon_status import_model(tenon_call *call, const tenon_source *source, const settings *chosen);
-TENON_PRINTF(3, 4) void fail(importer *im, tenon_status status, const char *format, ...);
-/* Whether all is well so far. It turns the reader's flag into a failure. */
-bool healthy(importer *im);
-/* Notes the failure of an edit that gave NULL; the core has its cause. */
-void expect(importer *im, const void *result);
-void *temporary(importer *im, size_t count, size_t bytes);
-name name_of(fb_vector string);
-bool open_scope(importer *im, uint64_t subgraph, int depth, scope *opened);
+tenon_status import_model(tenon_call *call, const tenon_source *source, const tenon_graph *graph,
+                          const settings *chosen);
+/* The caller may free its slots with free_temporary(). */
+scope open_scope(builder *gb, uint64_t subgraph, int depth);
 /* The bytes of a buffer, inside the FlatBuffer or after it. */
-fb_vector buffer_bytes(importer *im, uint64_t index);
-fb_vector file_range(importer *im, uint64_t offset, uint64_t size);
+fb_vector buffer_bytes(builder *gb, uint64_t index);
+fb_vector file_range(builder *gb, uint64_t offset, uint64_t size);
 
 /* builtins.c */
 
@@ -121,11 +102,10 @@ const char *supported_operator_name(uint32_t index);
 /* operators.c */
 
 /* Refuses, all at once, the unsupported operators of a subgraph and of those that it calls. */
-void survey_operators(importer *im, uint64_t subgraph);
-/* Failures are then put down to this operator. */
-void locate(const operation *op);
+void survey_operators(builder *gb, uint64_t subgraph);
+
 void convert_operators(scope *s);
-fb_vector custom_name_of(importer *im, fb_table operator_table);
+fb_vector custom_name_of(builder *gb, fb_table operator_table);
 
 /* tensors.c */
 
@@ -134,7 +114,7 @@ typedef struct declaration {
     fb_table table;
     int32_t index;
     int32_t source_index; /* -1 in a called subgraph, whose indices are its own */
-    name name;
+    short_text name;
     int32_t file_type;
     tenon_type type;
     tenon_shape shape;
@@ -142,35 +122,29 @@ typedef struct declaration {
     tenon_quant quant;
 } declaration;
 
-bool valid_index(scope *s, int64_t index);
+/* Fails if the subgraph has no such tensor. */
+slot *slot_at(scope *s, int64_t index);
 int32_t file_type_of(scope *s, int64_t index);
-bool declare(scope *s, int64_t index, declaration *d);
+declaration declare(scope *s, int64_t index);
 tenon_tensor_spec spec_of(const declaration *d, tenon_tensor_kind kind);
-value add_tensor(importer *im, const tenon_tensor_spec *spec, void **writable);
 /* Makes constants and variable tensors on first use, and placeholders for a custom operator. */
-value tensor_at(scope *s, int64_t index, bool for_custom);
+tensor tensor_at(scope *s, int64_t index, bool for_custom);
 
 /* sparse.c: spreads the stored elements over `dense`, which holds zeros. */
-void densify(importer *im, const declaration *d, fb_vector stored, uint8_t *dense);
+void densify(builder *gb, const declaration *d, fb_vector stored, uint8_t *dense);
 
-/* emit.c */
+/* operands.c */
 
-TENON_PRINTF(2, 3) void refuse(operation *op, const char *format, ...);    /* valid, but not supported */
-TENON_PRINTF(2, 3) void malformed(operation *op, const char *format, ...); /* against the format */
-
-value operand(const operation *op, size_t index);
+/* NULL if it is absent. */
+tensor operand(const operation *op, size_t index);
 /* From the graph, or else as the file declares them. A dimension may be unknown. */
 int32_t operand_rank(operation *op, size_t index);
 int32_t operand_dim(operation *op, size_t index, int32_t axis);
-bool require_rank(operation *op, size_t index, int32_t rank);
-/* Counts an axis from the start. A bad one fails and gives 0. */
-int32_t checked_axis(operation *op, int64_t axis, int32_t rank);
-/* Lists the set bits, and returns how many there are. */
-uint32_t axes_in(uint32_t mask, int32_t axes[TENON_MAX_RANK]);
+void require_input_rank(operation *op, size_t index, int32_t rank);
 /* Folds an input if it must, and refuses one that depends on a run's data or a free dimension. */
-bool require_constant(operation *op, size_t index);
-/* Returns how many there are; 0 on failure. */
-uint32_t constant_ints(operation *op, size_t index, int32_t *values, uint32_t most);
+void require_constant(operation *op, size_t index);
+/* Returns how many there are. */
+uint32_t constant_ints(operation *op, size_t index, int32_t *values, uint32_t max);
 int32_t constant_int(operation *op, size_t index);
 
 static inline int32_t option_int(const operation *op, size_t field, int32_t absent)
@@ -193,59 +167,39 @@ static inline float option_float(const operation *op, size_t field)
     return (float)tenon_fb_real(op->options, field, 4, 0);
 }
 
-/* A node to be, as in: finish(op, NODE(ADD, TENON_INPUTS(a, b), TENON_PLAIN)). */
-typedef struct recipe {
-    tenon_op op;
-    const value *inputs;
-    uint32_t input_count;
-    const tenon_attr *attrs;
-    uint32_t attr_count;
-} recipe;
-
-#define NODE(op, ...) ((recipe){TENON_OP_##op, __VA_ARGS__})
-#define PLAIN(op, ...) NODE(op, TENON_INPUTS(__VA_ARGS__), TENON_PLAIN)
-#define LIST(key, values, count) tenon_make_attr(TENON_ATTR_##key, values, (uint32_t)(count))
-
-bool declare_output(operation *op, size_t index, declaration *d);
+int32_t output_file_type(operation *op);
+declaration declare_output(operation *op, size_t index);
 /* A new tensor that stands for an output from now on. */
-value define_output(operation *op, const declaration *d);
-void emit(operation *op, recipe node, const value *outputs, uint32_t output_count);
+tensor define_output(operation *op, const declaration *d);
 
-/* These add a node for an intermediate result, whose type follows from the operator or is given. */
-value step(operation *op, recipe node);
-value step_as(operation *op, tenon_type type, const tenon_quant *quant, recipe node);
-
-/* These add the node that computes an output; finish() is for the first. */
-void finish(operation *op, recipe node);
-void finish_output(operation *op, size_t index, recipe node);
+/* These add the node that computes an output, which they return; finish() is for the first output. */
+tensor finish(operation *op, node_def node);
+tensor finish_output(operation *op, size_t index, node_def node);
 /* For an operator that fixes its result's quantisation. Where the file declares another, the stored values
  * are kept and relabelled, as TensorFlow Lite does. */
-void finish_as(operation *op, size_t index, const tenon_quant *quant, recipe node);
+tensor finish_as(operation *op, size_t index, const tenon_quant *quant, node_def node);
 /* The same, with an activation. `quant` may be NULL for the declared one. */
-void finish_fused(operation *op, int32_t activation, const tenon_quant *quant, recipe node);
+void finish_fused(operation *op, int32_t activation, const tenon_quant *quant, node_def node);
 /* For a node that cannot fuse an activation, which then follows it. */
-void finish_activated(operation *op, int32_t activation, recipe node);
-/* finish() if `last`, else step(). */
-value chain(operation *op, bool last, recipe node);
+void finish_activated(operation *op, int32_t activation, node_def node);
+/* finish() if `last`, else emit(). */
+tensor finish_if(operation *op, bool last, node_def node);
 
-/* Shape arithmetic on int64 vectors, which the core folds once the dimensions are known. */
-value as_int64(operation *op, value vector);
-value length_of(operation *op, value x, int32_t axis);
-value joined(operation *op, const value *vectors, uint32_t count);
-value column_of(operation *op, value pairs, int64_t column);
-value reshaped(operation *op, value x, const int64_t *dims, uint32_t rank);
-value unsqueezed(operation *op, value x, int32_t axis);
-value zero_of_type(operation *op, tenon_type type);
-/* 0 to limit - 1, followed by axes of size 1. */
-value counted_to(operation *op, value limit, int32_t trailing_axes);
+/* shapes.c */
 
-#define RESHAPED(op, x, ...) reshaped(op, x, TENON_LIST(int64_t, __VA_ARGS__))
+tensor as_int64(builder *gb, tensor x);
+/* One column of a matrix such as [before, after] for each axis. */
+tensor column_of(builder *gb, tensor pairs, int64_t column);
+/* Appends axes of size 1 to a vector. */
+tensor with_trailing_axes(builder *gb, tensor x, int32_t count);
+
+/* The converters, by file */
 
 /* layers.c */
 converter convert_conv, convert_conv_3d, convert_depthwise, convert_transpose_conv, convert_fully_connected,
     convert_batch_matmul, convert_pool, convert_l2_pool, convert_resize;
 /* The bias, on the scale of the products if those are quantised. */
-value layer_bias(operation *op, size_t index, value x, value weights);
+tensor layer_bias(operation *op, size_t index, tensor x, tensor weights);
 
 /* elementwise.c */
 converter convert_unary, convert_binary, convert_square, convert_add_n, convert_relu, convert_relu6,
@@ -284,9 +238,9 @@ converter convert_rfft, convert_complex_part, convert_complex_abs;
 
 /* custom.c */
 converter convert_custom;
-/* Whether a custom operator is one that the importer spells with the common ones. */
+
 /* Whether the importer or a backend derives the outputs' shapes from the inputs'. */
-bool custom_shapes_follow(importer *im, fb_vector custom_name);
+bool custom_shapes_follow(builder *gb, fb_vector custom_name);
 const char *known_custom_name(uint32_t index);
 
 #endif
