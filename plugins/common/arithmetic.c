@@ -36,6 +36,8 @@ tensor real_as(builder *gb, double real, tenon_type type)
         return scalar(gb, type, &(float){(float)real});
     if (type == TENON_TYPE_FLOAT64)
         return scalar(gb, type, &real);
+    if (type == TENON_TYPE_FLOAT16)
+        return scalar(gb, type, &(uint16_t){tenon_double_to_half(real)});
     if (type == TENON_TYPE_BOOL)
         return integer_as(gb, real != 0, type);
     return integer_as(gb, fabs(real) < 0x1p63 ? (int64_t)real : real > 0 ? INT64_MAX : INT64_MIN, type);

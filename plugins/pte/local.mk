@@ -2,11 +2,10 @@ if BUILD_PTE
 plugin_LTLIBRARIES += plugins/pte/pte.la
 default_plugins += pte
 plugins_pte_pte_la_LDFLAGS = $(PLUGIN_LDFLAGS)
-plugins_pte_pte_la_LIBADD = -lm
+plugins_pte_pte_la_LIBADD = plugins/common/libbuilder.la -lm
 plugins_pte_pte_la_SOURCES = \
-	plugins/pte/container.c plugins/pte/emit.c plugins/pte/emit.h plugins/pte/importer.c \
-	plugins/pte/memory.c plugins/pte/method.c plugins/pte/plugin.c plugins/pte/pte.h \
-	plugins/pte/schema.h plugins/pte/shapes.c plugins/pte/values.c \
+	plugins/pte/container.c plugins/pte/memory.c plugins/pte/method.c plugins/pte/plugin.c \
+	plugins/pte/pte.h plugins/pte/schema.h plugins/pte/values.c plugins/pte/views.c plugins/pte/views.h \
 	plugins/pte/aten/aten.h plugins/pte/aten/binary.c plugins/pte/aten/calls.c \
 	plugins/pte/aten/factories.c plugins/pte/aten/images.c \
 	plugins/pte/aten/indexing.c plugins/pte/aten/layers.c plugins/pte/aten/moves.c \

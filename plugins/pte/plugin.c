@@ -28,12 +28,6 @@ static int probe(void *self, const tenon_source *source)
     return is_program || tenon_fb_has_identifier(data, source->bytes, "FT01") ? 100 : 0;
 }
 
-static tenon_status import(void *self, tenon_call *call, const tenon_source *source, const tenon_graph *graph)
-{
-    (void)graph;
-    return import_program(call, source, self);
-}
-
 static const char *operator_name(void *self, uint32_t index)
 {
     (void)self;
@@ -52,7 +46,7 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
                             .format = "ExecuTorch",
                             .self = chosen,
                             .probe = probe,
-                            .import = import,
+                            .import = import_program,
                             .operator_name = operator_name};
     return call->host->register_importer(call, &offer);
 }

@@ -1,30 +1,16 @@
-/* The ExecuTorch importer.
- *
- * The first failure sticks in the import's status. After it the helpers do nothing and return an empty
- * stand-in, so a tensor can always be looked into. NULL only ever means an absent optional tensor.
+/* The ExecuTorch importer. Failures and memory are the graph builder's (plugins/common/builder.h).
  * Every shape is known, and a graph's tensor has its axes in PyTorch's logical order. */
 #ifndef PTE_H
 #define PTE_H
 
-#include <tenon/sdk/edit.h>
-#include <tenon/sdk/flatbuffer.h>
-
+#include "plugins/common/flatbuffers.h"
+#include "plugins/common/shapes.h"
 #include "schema.h"
-
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
-
-typedef struct tenon_fb_table fb_table;
-typedef struct tenon_fb_vector fb_vector;
-typedef const tenon_tensor *value;
 
 typedef struct bytes {
     const uint8_t *data;
     size_t size;
 } bytes;
-
-typedef struct name {
-    char text[128];
-} name;
 
 typedef struct settings {
     const char *method;
@@ -59,9 +45,10 @@ typedef struct slot {
     fb_vector items;
     declaration declared;
     fb_table table; /* of a method's tensor */
-    value current;
-    bool is_constant;        /* it has been read from the file as one */
-    const char *withheld_by; /* the operator whose result this is, if that is not computed */
+    tensor current;
+    bool is_constant; /* it has been read from the file as one */
+    const char
+        *withheld_by; /* the operator of which this is a secondary result that Tenon does not compute */
 } slot;
 
 typedef struct slot_table {
@@ -76,12 +63,8 @@ typedef struct container {
 } container;
 
 typedef struct importer {
-    tenon_call *call;
     const settings *settings;
-    const char *path;
-    tenon_status status;
-    uint64_t work;
-    uint64_t operand_count; /* of all nodes so far */
+    const tenon_source *source;
 
     container file;
     fb_table program;
@@ -94,84 +77,74 @@ typedef struct importer {
     struct memory *memory;
     struct tenon_fb payload; /* of the delegate that is being converted */
 
-    tenon_cursor at;
-    name source_op, node_name;
+    short_text source_op, node_name; /* which the builder's cursor borrows */
 } importer;
-
-/* importer.c */
-
-/* These name the instruction or node that is being converted, if there is one. */
-TENON_PRINTF(3, 4) void fail(importer *im, tenon_status status, const char *format, ...);
-#define refuse(im, ...) fail(im, TENON_ERROR_UNSUPPORTED, __VA_ARGS__) /* valid, but not supported */
-#define malformed(im, ...) fail(im, TENON_ERROR_MODEL, __VA_ARGS__)    /* against the format */
-/* Whether all is well so far. It turns the readers' flags into a failure. */
-bool healthy(importer *im);
-/* Notes the outcome of a host function; the core has the cause of a failure. */
-void expect(importer *im, bool succeeded);
-/* FlatBuffers can share parts, so a small file can ask for any amount of work. Returns healthy(). */
-bool spend(importer *im, uint64_t items);
-enum { WORK_OF_A_NODE = 4 };
-void *temporary(importer *im, size_t count, size_t size);
-name name_of(fb_vector string);
-/* Names what is converted from now on: an instruction or, unless `node` is -1, a node of its payload. */
-void locate(importer *im, const char *source_op, int32_t instruction, int64_t node);
 
 /* container.c */
 
-void open_program(importer *im, const tenon_source *source);
+void open_program(builder *gb, const tenon_source *source);
 /* Fails if the range is not inside `whole`. */
-bytes part_of(importer *im, bytes whole, uint64_t offset, uint64_t size);
-bytes tail_of(importer *im, bytes whole, uint64_t offset);
+bytes part_of(builder *gb, bytes whole, uint64_t offset, uint64_t size);
+bytes tail_of(builder *gb, bytes whole, uint64_t offset);
 bytes bytes_of(fb_vector vector);
-bytes segment_at(importer *im, const container *from, uint64_t index);
+bytes segment_at(builder *gb, const container *from, uint64_t index);
 /* From the program, or else from a .ptd file. `layout`, unless NULL, gets what that says of the tensor. */
-bytes named_data(importer *im, bytes key, fb_table *layout);
+bytes named_data(builder *gb, bytes key, fb_table *layout);
 /* Whether the bytes lie in one of the files, so that the graph can borrow them. */
-bool is_in_source(const importer *im, const void *data);
+bool is_in_source(const builder *gb, const void *data);
 
 /* values.c */
 
-/* Its slots are NULL on failure. */
-slot_table new_slot_table(importer *im, size_t count);
-void read_method_values(importer *im, fb_table plan);
-/* Never NULL: a bad position fails and gives a slot of no kind. */
-slot *slot_at(importer *im, int64_t position);
-slot *item_at(importer *im, const slot *list, size_t index);
-tenon_shape read_shape(importer *im, fb_vector sizes);
-declaration declare(importer *im, scalar_type stored, tenon_shape shape);
+/* The caller may free its slots with free_temporary(). */
+slot_table new_slot_table(builder *gb, size_t count);
+void read_method_values(builder *gb, fb_table method);
+/* These fail for a bad position. An absent item of a list is a slot of no kind. */
+slot *slot_at(builder *gb, int64_t position);
+slot *item_at(builder *gb, const slot *list, size_t index);
+tenon_shape read_shape(builder *gb, fb_vector sizes);
+declaration declare(builder *gb, scalar_type stored, tenon_shape shape);
 size_t stored_bytes(const declaration *d);
 tenon_shape memory_shape(const declaration *d);
 /* The caller has checked that the element is there. */
 float bfloat16_at(bytes data, size_t index);
 /* From elements in memory order; `data` may be longer. A state without data starts as zeros. */
-value load_constant(importer *im, const declaration *d, bytes data, const char *label);
-value load_state(importer *im, const declaration *d, bytes data, const char *label);
-value to_memory_order(importer *im, const declaration *d, value logical);
-value from_memory_order(importer *im, const declaration *d, value stored);
+tensor load_constant(builder *gb, const declaration *d, bytes data, const char *label);
+tensor load_state(builder *gb, const declaration *d, bytes data, const char *label);
+/* The same stored values with another quantisation. */
+tensor with_quant(builder *gb, tensor x, const tenon_quant *quant);
+/* A number slot as a scalar. An integer that the type cannot hold wraps around, as in PyTorch. */
+tensor scalar_of(builder *gb, const slot *s, tenon_type type);
+/* Rounds to a 16-bit float type, whose values are held as float32; x itself for any other target. */
+tensor rounded_to(builder *gb, tensor x, scalar_type target);
+tensor to_memory_order(builder *gb, const declaration *d, tensor logical);
+tensor from_memory_order(builder *gb, const declaration *d, tensor stored);
 
 /* memory.c */
 
-value read_tensor(importer *im, slot *s);
+tensor read_tensor(builder *gb, slot *s);
 /* Converts to the declared type, and checks the shape. */
-void write_tensor(importer *im, slot *s, value x);
-/* The slot is written, but reading it is refused. */
-void withhold_tensor(importer *im, slot *s, const char *source_op);
-void update_states(importer *im);
+void write_tensor(builder *gb, slot *s, tensor x);
+/* For a secondary result that is not computed: the slot takes its memory, but reading it is refused. */
+void withhold_tensor(builder *gb, slot *s, const char *source_op);
+void update_states(builder *gb);
 
 /* method.c */
 
-tenon_status import_program(tenon_call *call, const tenon_source *source, const settings *chosen);
+tenon_status import_program(void *self, tenon_call *call, const tenon_source *source,
+                            const tenon_graph *graph);
+/* Names what is converted from now on: an instruction or, unless `node` is -1, a node of its payload. */
+void locate_instruction(builder *gb, const char *source_op, int32_t instruction, int64_t node);
 
 /* delegates/: `args` lists the positions of the call's inputs, then of its outputs. */
 
-void convert_xnnpack(importer *im, bytes payload, fb_vector args);
-void convert_vulkan(importer *im, bytes payload, fb_vector args);
-void convert_ethosu(importer *im, bytes payload, fb_vector args);
+void convert_xnnpack(builder *gb, bytes payload, fb_vector args);
+void convert_vulkan(builder *gb, bytes payload, fb_vector args);
+void convert_ethosu(builder *gb, bytes payload, fb_vector args);
 const char *xnnpack_node_name(uint32_t index);
 
 /* Makes the FlatBuffer of an XNNPACK or Vulkan payload the current one, and returns its root. */
-fb_table open_payload(importer *im, bytes payload, const char *header, const char *identifier, bytes *data);
+fb_table open_payload(builder *gb, bytes payload, const char *header, const char *identifier, bytes *data);
 /* The bytes of a constant that is listed by offset and size, or by key. */
-bytes payload_constant(importer *im, fb_table entry, bytes data);
+bytes payload_constant(builder *gb, fb_table entry, bytes data);
 
 #endif

@@ -1,5 +1,5 @@
 /* A method's value table, and tensors' types, memory order and stored elements. */
-#include "emit.h"
+#include "views.h"
 
 static const struct {
     tenon_type type; /* that holds it in a graph */
@@ -12,26 +12,22 @@ static const struct {
     [SCALAR_BOOL] = {TENON_TYPE_BOOL, 1},       [SCALAR_BFLOAT16] = {TENON_TYPE_FLOAT32, 2},
 };
 
-tenon_shape read_shape(importer *im, fb_vector sizes)
+tenon_shape read_shape(builder *gb, fb_vector sizes)
 {
     tenon_shape shape = TENON_SCALAR_SHAPE;
-    if (sizes.count > TENON_MAX_RANK) {
-        fail(im, TENON_ERROR_LIMIT, "a tensor has %zu axes; the most is %d", sizes.count, TENON_MAX_RANK);
-        return shape;
-    }
+    if (sizes.count > TENON_MAX_RANK)
+        fail(gb, TENON_ERROR_LIMIT, "a tensor has %zu axes; the most is %d", sizes.count, TENON_MAX_RANK);
     for (size_t i = 0; i < sizes.count; i++)
         shape.dims[shape.rank++] = (int32_t)tenon_fb_int_at(sizes, i);
-    return checked_shape(im, shape);
+    return checked_shape(gb, shape);
 }
 
-declaration declare(importer *im, scalar_type stored, tenon_shape shape)
+declaration declare(builder *gb, scalar_type stored, tenon_shape shape)
 {
-    if ((size_t)stored >= COUNT_OF(scalar_types) || !scalar_types[stored].width) {
-        refuse(im, "tensors of ExecuTorch's scalar type %d are not supported", (int)stored);
-        stored = SCALAR_UINT8;
-    }
+    if ((size_t)stored >= COUNT_OF(scalar_types) || !scalar_types[stored].width)
+        refuse(gb, "tensors of ExecuTorch's scalar type %d are not supported", (int)stored);
     if (tenon_shape_elements(&shape) > (size_t)INT32_MAX / scalar_types[stored].width)
-        fail(im, TENON_ERROR_LIMIT, "a tensor is larger than 2 GiB");
+        fail(gb, TENON_ERROR_LIMIT, "a tensor is larger than 2 GiB");
     return (declaration){stored, scalar_types[stored].type, shape, {0, 1, 2, 3, 4, 5, 6, 7}, false};
 }
 
@@ -48,14 +44,47 @@ tenon_shape memory_shape(const declaration *d)
     return shape;
 }
 
-value to_memory_order(importer *im, const declaration *d, value logical)
+tensor with_quant(builder *gb, tensor x, const tenon_quant *quant)
 {
-    return permuted(im, logical, d->order, d->shape.rank);
+    if (tenon_quant_equal(&x->quant, quant))
+        return x;
+    if (!folds(gb, x))
+        return emit_as(gb, x->type, quant, PLAIN(CAST, x));
+    if (is_in_source(gb, x->data))
+        return borrow_tensor(gb, tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, NULL, x->type, x->shape, quant),
+                             x->data, x->bytes);
+    spend(gb, x->bytes >> 10);
+    return copy_constant(gb, NULL, x->type, x->shape, quant, x->data);
 }
 
-value from_memory_order(importer *im, const declaration *d, value stored)
+tensor scalar_of(builder *gb, const slot *s, tenon_type type)
 {
-    return unpermuted(im, stored, d->order, d->shape.rank);
+    if (s->kind == SLOT_REAL)
+        return real_as(gb, s->real, type);
+    switch (type) {
+    case TENON_TYPE_UINT8: return integer_as(gb, (uint8_t)s->integer, type);
+    case TENON_TYPE_INT8: return integer_as(gb, (int8_t)s->integer, type);
+    case TENON_TYPE_INT16: return integer_as(gb, (int16_t)s->integer, type);
+    case TENON_TYPE_INT32: return integer_as(gb, (int32_t)s->integer, type);
+    default: return integer_as(gb, s->integer, type);
+    }
+}
+
+tensor rounded_to(builder *gb, tensor x, scalar_type target)
+{
+    if (target == SCALAR_BFLOAT16)
+        refuse(gb, "rounding to bfloat16 is not supported");
+    return target == SCALAR_FLOAT16 ? cast(gb, cast(gb, x, TENON_TYPE_FLOAT16), TENON_TYPE_FLOAT32) : x;
+}
+
+tensor to_memory_order(builder *gb, const declaration *d, tensor logical)
+{
+    return permute(gb, logical, d->order, d->shape.rank);
+}
+
+tensor from_memory_order(builder *gb, const declaration *d, tensor stored)
+{
+    return unpermute(gb, stored, d->order, d->shape.rank);
 }
 
 float bfloat16_at(bytes data, size_t index)
@@ -73,25 +102,20 @@ static void convert_floats(float *converted, scalar_type stored, bytes data, siz
                                                 : bfloat16_at(data, i);
 }
 
-static value load(importer *im, tenon_tensor_kind kind, const declaration *d, bytes data, const char *label)
+static tensor load(builder *gb, tenon_tensor_kind kind, const declaration *d, bytes data, const char *label)
 {
     tenon_shape shape = memory_shape(d);
     tenon_tensor_spec spec = tenon_tensor_spec_of(kind, label, d->type, shape, NULL);
     if (kind == TENON_TENSOR_STATE && !data.data)
-        return add_tensor(im, &spec, NULL);
+        return add_tensor(gb, &spec, NULL);
 
-    data = part_of(im, data, 0, stored_bytes(d));
+    data = part_of(gb, data, 0, stored_bytes(d));
     size_t count = tenon_shape_elements(&shape);
-    if (count && d->stored != SCALAR_BOOL && scalar_types[d->stored].width == tenon_type_bytes(d->type)) {
-        spec.flags = TENON_TENSOR_BORROWED;
-        spec.data = data.data;
-        spec.bytes = data.size;
-        return add_tensor(im, &spec, NULL);
-    }
+    if (count && d->stored != SCALAR_BOOL && scalar_types[d->stored].width == tenon_type_bytes(d->type))
+        return borrow_tensor(gb, spec, data.data, data.size);
     void *elements = NULL;
-    value result = add_tensor(im, &spec, &elements);
-    if (!spend(im, count >> 10))
-        return result;
+    tensor result = add_tensor(gb, &spec, &elements);
+    spend(gb, count >> 10);
     if (d->type == TENON_TYPE_FLOAT32)
         convert_floats(elements, d->stored, data, count);
     else
@@ -100,17 +124,17 @@ static value load(importer *im, tenon_tensor_kind kind, const declaration *d, by
     return result;
 }
 
-value load_constant(importer *im, const declaration *d, bytes data, const char *label)
+tensor load_constant(builder *gb, const declaration *d, bytes data, const char *label)
 {
-    return load(im, TENON_TENSOR_CONSTANT, d, data, label);
+    return load(gb, TENON_TENSOR_CONSTANT, d, data, label);
 }
 
-value load_state(importer *im, const declaration *d, bytes data, const char *label)
+tensor load_state(builder *gb, const declaration *d, bytes data, const char *label)
 {
-    return load(im, TENON_TENSOR_STATE, d, data, label);
+    return load(gb, TENON_TENSOR_STATE, d, data, label);
 }
 
-static void read_order(importer *im, fb_vector order, declaration *d)
+static void read_order(builder *gb, fb_vector order, declaration *d)
 {
     uint32_t seen = 0;
     for (size_t i = 0; i < order.count && order.count == (size_t)d->shape.rank; i++) {
@@ -119,24 +143,24 @@ static void read_order(importer *im, fb_vector order, declaration *d)
         seen |= axis < order.count ? 1U << axis : 0;
     }
     if (seen != (1U << d->shape.rank) - 1)
-        malformed(im, "a tensor's dimension order does not list each of its %d axes", d->shape.rank);
+        malformed(gb, "a tensor's dimension order does not list each of its %d axes", d->shape.rank);
 }
 
-static declaration read_declaration(importer *im, fb_table tensor)
+static declaration read_declaration(builder *gb, fb_table table)
 {
-    declaration d = declare(im, (scalar_type)tenon_fb_uint(tensor, TENSOR_TYPE, 1, 0),
-                            read_shape(im, tenon_fb_vector_of(tensor, TENSOR_SIZES, 4)));
-    read_order(im, tenon_fb_vector_of(tensor, TENSOR_ORDER, 1), &d);
+    declaration d = declare(gb, (scalar_type)tenon_fb_uint(table, TENSOR_TYPE, 1, 0),
+                            read_shape(gb, tenon_fb_vector_of(table, TENSOR_SIZES, 4)));
+    read_order(gb, tenon_fb_vector_of(table, TENSOR_ORDER, 1), &d);
     /* Tensors that are not memory-planned are often marked unbounded, though their sizes are right. */
-    d.is_bounded = tenon_fb_uint(tensor, TENSOR_DYNAMISM, 1, SHAPE_STATIC) != SHAPE_STATIC;
-    if (tenon_fb_uint(tenon_fb_child(tensor, TENSOR_EXTRA), EXTRA_DEVICE, 1, 0))
-        refuse(im, "tensors that are placed on a CUDA device are not supported");
-    if (tenon_fb_uint(tensor, TENSOR_STORAGE_OFFSET, 4, 0) || tenon_fb_uint(tensor, TENSOR_LAYOUT, 1, 0))
-        refuse(im, "tensors with a storage offset or a sparse layout are not supported");
+    d.is_bounded = tenon_fb_uint(table, TENSOR_DYNAMISM, 1, SHAPE_STATIC) != SHAPE_STATIC;
+    if (tenon_fb_uint(tenon_fb_child(table, TENSOR_EXTRA), EXTRA_DEVICE, 1, 0))
+        refuse(gb, "tensors that are placed on a CUDA device are not supported");
+    if (tenon_fb_uint(table, TENSOR_STORAGE_OFFSET, 4, 0) || tenon_fb_uint(table, TENSOR_LAYOUT, 1, 0))
+        refuse(gb, "tensors with a storage offset or a sparse layout are not supported");
     return d;
 }
 
-static slot read_value(importer *im, fb_table entry)
+static slot read_value(builder *gb, fb_table entry)
 {
     fb_table member = tenon_fb_child(entry, UNION_MEMBER);
     int kind = (int)tenon_fb_uint(entry, UNION_KIND, 1, 0);
@@ -145,44 +169,43 @@ static slot read_value(importer *im, fb_table entry)
     case VALUE_INT: return (slot){SLOT_INT, .integer = tenon_fb_int(member, 0, 8, 0)};
     case VALUE_BOOL: return (slot){SLOT_INT, .integer = tenon_fb_uint(member, 0, 1, 0) != 0};
     case VALUE_DOUBLE: return (slot){SLOT_REAL, .real = tenon_fb_real(member, 0, 8, 0)};
-    case VALUE_TENSOR: return (slot){SLOT_TENSOR, .declared = read_declaration(im, member), .table = member};
+    case VALUE_TENSOR: return (slot){SLOT_TENSOR, .declared = read_declaration(gb, member), .table = member};
     case VALUE_STRING: return (slot){SLOT_TEXT, .items = tenon_fb_vector_of(member, 0, 1)};
     case VALUE_INT_LIST: return (slot){SLOT_POSITIONS, .items = tenon_fb_vector_of(member, 0, 8)};
     case VALUE_DOUBLE_LIST: return (slot){SLOT_REALS, .items = tenon_fb_vector_of(member, 0, 8)};
     case VALUE_BOOL_LIST: return (slot){SLOT_INTS, .items = tenon_fb_vector_of(member, 0, 1)};
     case VALUE_TENSOR_LIST:
     case VALUE_OPTIONAL_TENSOR_LIST: return (slot){SLOT_POSITIONS, .items = tenon_fb_vector_of(member, 0, 4)};
-    default: refuse(im, "a value is of kind %d, which is newer than this importer", kind);
+    default: refuse(gb, "a value is of kind %d, which is newer than this importer", kind);
     }
     return (slot){.kind = SLOT_NONE};
 }
 
-slot_table new_slot_table(importer *im, size_t count)
+slot_table new_slot_table(builder *gb, size_t count)
 {
-    /* One more, which stands for an absent item and for a bad position. */
-    slot *slots = spend(im, 2 * (uint64_t)count) ? temporary(im, count + 1, sizeof *slots) : NULL;
-    return (slot_table){slots, slots ? count : 0};
+    spend(gb, 2 * (uint64_t)count);
+    return (slot_table){temporary(gb, count + 1, sizeof(slot)),
+                        count}; /* the last one stands for an absent item */
 }
 
-void read_method_values(importer *im, fb_table plan)
+void read_method_values(builder *gb, fb_table method)
 {
-    fb_vector entries = tenon_fb_vector_of(plan, PLAN_VALUES, 4);
-    im->values = new_slot_table(im, entries.count);
-    for (size_t i = 0; i < im->values.count && healthy(im); i++)
-        im->values.slots[i] = read_value(im, tenon_fb_table_at(entries, i));
+    fb_vector entries = tenon_fb_vector_of(method, PLAN_VALUES, 4);
+    gb->importer->values = new_slot_table(gb, entries.count);
+    for (size_t i = 0; i < gb->importer->values.count; i++)
+        gb->importer->values.slots[i] = read_value(gb, tenon_fb_table_at(entries, i));
 }
 
-slot *slot_at(importer *im, int64_t position)
+slot *slot_at(builder *gb, int64_t position)
 {
-    if ((uint64_t)position < im->values.count)
-        return &im->values.slots[position];
-    malformed(im, "there is no value %lld among %zu", (long long)position, im->values.count);
-    return &im->values.slots[im->values.count];
+    if ((uint64_t)position >= gb->importer->values.count)
+        malformed(gb, "there is no value %lld among %zu", (long long)position, gb->importer->values.count);
+    return &gb->importer->values.slots[position];
 }
 
-slot *item_at(importer *im, const slot *list, size_t index)
+slot *item_at(builder *gb, const slot *list, size_t index)
 {
     int64_t position = tenon_fb_int_at(list->items, index);
-    spend(im, 1);
-    return position == -1 ? &im->values.slots[im->values.count] : slot_at(im, position);
+    spend(gb, 1);
+    return position == -1 ? &gb->importer->values.slots[gb->importer->values.count] : slot_at(gb, position);
 }

@@ -3,7 +3,7 @@
 
 #include "fixtures.h"
 
-enum { ROUNDS = 24, MOST_TENSOR_BYTES = 1 << 16 };
+enum { ROUNDS = 24, MAX_TENSOR_BYTES = 1 << 16 };
 
 static uint64_t seed = 1;
 static uint32_t refused_count, run_count;
@@ -11,7 +11,7 @@ static uint32_t refused_count, run_count;
 static bool is_small(const tenon_graph *graph)
 {
     for (uint32_t i = 0; i < graph->tensor_count; i++)
-        if (graph->tensors[i] && graph->tensors[i]->bytes > MOST_TENSOR_BYTES)
+        if (graph->tensors[i] && graph->tensors[i]->bytes > MAX_TENSOR_BYTES)
             return false;
     return true;
 }

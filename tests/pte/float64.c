@@ -8,7 +8,7 @@
 
 enum { SEGMENT_AREA_FIELD = 24 };
 
-/* A field that is absent stands for 0, which stays. */
+/* An absent field means 0, and needs no change. */
 static void double_field(uint8_t *data, size_t at, size_t width)
 {
     uint64_t number = 0;
@@ -35,7 +35,8 @@ static void move_constant(uint8_t *to, const uint8_t *from, scalar_type type, si
     }
 }
 
-/* Each tensor moves to twice its offset, in the memory plan or among the constants, which makes the room. */
+/* The offset of each tensor, in the memory plan or among the constants, is doubled to make room for doubles.
+ */
 static file widened(file program)
 {
     file wide = {calloc(2, program.size), 2 * program.size};
@@ -50,8 +51,8 @@ static file widened(file program)
     for (size_t i = 0; i < offsets.count; i++)
         double_field(wide.data, tenon_fb_element(offsets, i), 8);
 
-    struct tenon_fb_table plan = tenon_fb_table_at(tenon_fb_vector_of(root, PROGRAM_PLANS, 4), 0);
-    struct tenon_fb_vector values = tenon_fb_vector_of(plan, PLAN_VALUES, 4);
+    struct tenon_fb_table method = tenon_fb_table_at(tenon_fb_vector_of(root, PROGRAM_PLANS, 4), 0);
+    struct tenon_fb_vector values = tenon_fb_vector_of(method, PLAN_VALUES, 4);
     size_t area = (size_t)tenon_fb_load(&buffer, SEGMENT_AREA_FIELD, 8);
     for (size_t i = 0; i < values.count; i++) {
         if (tenon_fb_uint(tenon_fb_table_at(values, i), UNION_KIND, 1, 0) != VALUE_TENSOR)

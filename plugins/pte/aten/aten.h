@@ -2,21 +2,21 @@
 #ifndef PTE_ATEN_H
 #define PTE_ATEN_H
 
-#include "../emit.h"
+#include "../views.h"
 
-enum { MOST_ARGUMENTS = 16 };
+enum { MAX_ARGUMENTS = 16 };
 
 /* A call that is being converted. Its arguments fit its row's signature. */
 typedef struct operation {
     const struct aten_operator *row;
-    slot *args[MOST_ARGUMENTS]; /* NULL after the last */
+    slot *args[MAX_ARGUMENTS]; /* NULL after the last */
     size_t arg_count;
     slot *result;    /* a tensor, a list of them, or a number */
     tenon_type type; /* of the first result */
 } operation;
 
 /* Returns the first result, or NULL if it has set the results itself. */
-typedef value converter(importer *im, operation *op);
+typedef tensor converter(builder *gb, operation *op);
 
 typedef struct aten_operator {
     const char *name; /* without the overload, which the signature tells apart */
@@ -37,44 +37,39 @@ const char *aten_operator_name(uint32_t index);
 /* calls.c */
 
 /* `args` lists positions: the arguments, the `out` tensors, and then the result. */
-void convert_kernel_call(importer *im, const char *operator_name, fb_vector args);
+void convert_kernel_call(builder *gb, const char *operator_name, fb_vector args);
 /* The same without `out` tensors. */
-void convert_functional_call(importer *im, const char *operator_name, fb_vector args);
-
-typedef struct int_list {
-    int32_t count;
-    int32_t at[2 * TENON_MAX_RANK];
-} int_list;
+void convert_functional_call(builder *gb, const char *operator_name, fb_vector args);
 
 bool is_given(const operation *op, size_t index);
-/* With its quantisation, for operators that only move elements. */
-value moved_arg(importer *im, const operation *op, size_t index);
+/* A tensor that keeps a per-tensor quantisation, for operators that only move elements. */
+tensor moved_arg(builder *gb, const operation *op, size_t index);
 /* A tensor's stored values; NULL for None. */
-value tensor_arg(importer *im, const operation *op, size_t index);
+tensor tensor_arg(builder *gb, const operation *op, size_t index);
 /* A tensor or a number, converted; NULL for None. */
-value typed_arg(importer *im, const operation *op, size_t index, tenon_type type);
+tensor typed_arg(builder *gb, const operation *op, size_t index, tenon_type type);
 /* As float64 if the argument or the result is that, else as float32. */
-value float_arg(importer *im, const operation *op, size_t index);
+tensor float_arg(builder *gb, const operation *op, size_t index);
 double real_arg(const operation *op, size_t index, double absent);
 int32_t int_arg(const operation *op, size_t index, int32_t absent);
-int32_t axis_arg(importer *im, const operation *op, size_t index, value x);
+int32_t axis_arg(builder *gb, const operation *op, size_t index, tensor x);
 size_t list_length(const slot *list);
-int32_t int_item(importer *im, const slot *list, size_t index);
+int32_t int_item(builder *gb, const slot *list, size_t index);
 /* None is an empty list. */
-int_list ints_arg(importer *im, const operation *op, size_t index);
+int_list ints_arg(builder *gb, const operation *op, size_t index);
 /* The sizes as they are given, negative ones too. */
-tenon_shape shape_arg(importer *im, const operation *op, size_t index);
+tenon_shape shape_arg(builder *gb, const operation *op, size_t index);
 /* One bit for each of the listed axes. */
-uint32_t axes_arg(importer *im, const operation *op, size_t index, value x);
+uint32_t axes_arg(builder *gb, const operation *op, size_t index, tensor x);
 bool text_arg_is(const operation *op, size_t index, const char *text);
-void give_result(importer *im, const operation *op, size_t index, value x);
+void give_result(builder *gb, const operation *op, size_t index, tensor x);
 
 /* unary.c */
 converter convert_unary, convert_rounding, convert_formula, convert_relu, convert_clamp, convert_gelu,
     convert_elu, convert_leaky_relu, convert_hardshrink, convert_logit, convert_glu, convert_swiglu,
     convert_is_nan, convert_is_inf;
 enum { RECIPROCAL, EXPM1, LOG1P, LOG2, LOG10, TAN, ASIN, ACOS, SINH, COSH, ASINH, ACOSH, ATANH };
-value truncated(importer *im, value x);
+tensor truncated(builder *gb, tensor x);
 
 /* binary.c */
 converter convert_add, convert_binary, convert_divide, convert_remainder, convert_pow, convert_compare,

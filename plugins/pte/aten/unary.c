@@ -1,60 +1,50 @@
 /* Elementwise operators on one tensor. */
 #include "aten.h"
 
-value convert_unary(importer *im, operation *op)
+tensor convert_unary(builder *gb, operation *op)
 {
-    return apply(im, op->row->op, typed_arg(im, op, 0, op->type));
+    return unary(gb, op->row->op, typed_arg(gb, op, 0, op->type));
 }
 
-value truncated(importer *im, value x)
+tensor truncated(builder *gb, tensor x)
 {
-    value whole = apply(im, TENON_OP_FLOOR, apply(im, TENON_OP_ABS, x));
-    return combine(im, TENON_OP_MUL, whole, apply(im, TENON_OP_SIGN, x));
+    tensor whole = unary(gb, TENON_OP_FLOOR, unary(gb, TENON_OP_ABS, x));
+    return multiply(gb, whole, unary(gb, TENON_OP_SIGN, x));
 }
 
-value convert_rounding(importer *im, operation *op)
+tensor convert_rounding(builder *gb, operation *op)
 {
-    value x = typed_arg(im, op, 0, op->type);
+    tensor x = typed_arg(gb, op, 0, op->type);
     if (!tenon_type_is_any_float(op->type))
         return x;
-    return op->row->op ? apply(im, op->row->op, x) : truncated(im, x);
-}
-
-static value plus(importer *im, value x, double number)
-{
-    return combine(im, TENON_OP_ADD, x, real_like(im, x, number));
-}
-
-static value times(importer *im, value x, double number)
-{
-    return combine(im, TENON_OP_MUL, x, real_like(im, x, number));
+    return op->row->op ? unary(gb, op->row->op, x) : truncated(gb, x);
 }
 
 /* log(x + sqrt(x * x + offset)). Far from 0 that is log(2 * x), and the square may overflow. */
-static value inverse_hyperbolic(importer *im, value x, double offset)
+static tensor inverse_hyperbolic(builder *gb, tensor x, double offset)
 {
-    value root = apply(im, TENON_OP_SQRT, plus(im, combine(im, TENON_OP_MUL, x, x), offset));
-    value near = apply(im, TENON_OP_LOG, combine(im, TENON_OP_ADD, x, root));
-    value far = plus(im, apply(im, TENON_OP_LOG, x), M_LN2);
-    value limit = real_like(im, x, x->type == TENON_TYPE_FLOAT64 ? 0x1p28 : 1024);
-    value is_near = combine(im, TENON_OP_LESS, apply(im, TENON_OP_ABS, x), limit);
-    return step(im, PLAIN(SELECT, is_near, near, far));
+    tensor root = unary(gb, TENON_OP_SQRT, plus(gb, multiply(gb, x, x), offset));
+    tensor near = unary(gb, TENON_OP_LOG, add(gb, x, root));
+    tensor far = plus(gb, unary(gb, TENON_OP_LOG, x), M_LN2);
+    tensor limit = number_like(gb, x, x->type == TENON_TYPE_FLOAT64 ? 0x1p28 : 1024);
+    tensor is_near = binary(gb, TENON_OP_LESS, unary(gb, TENON_OP_ABS, x), limit);
+    return emit(gb, PLAIN(SELECT, is_near, near, far));
 }
 
 /* (1 + x) / (1 - x) */
-static value odds_around_zero(importer *im, value x)
+static tensor odds_around_zero(builder *gb, tensor x)
 {
-    value below = combine(im, TENON_OP_SUB, real_like(im, x, 1), x);
-    return combine(im, TENON_OP_DIV, plus(im, x, 1), below);
+    tensor below = subtract(gb, number_like(gb, x, 1), x);
+    return divide(gb, plus(gb, x, 1), below);
 }
 
-static value arc_sine(importer *im, value x)
+static tensor arc_sine(builder *gb, tensor x)
 {
-    value rest = combine(im, TENON_OP_SUB, real_like(im, x, 1), combine(im, TENON_OP_MUL, x, x));
-    return apply(im, TENON_OP_ATAN, combine(im, TENON_OP_DIV, x, apply(im, TENON_OP_SQRT, rest)));
+    tensor rest = subtract(gb, number_like(gb, x, 1), multiply(gb, x, x));
+    return unary(gb, TENON_OP_ATAN, divide(gb, x, unary(gb, TENON_OP_SQRT, rest)));
 }
 
-/* Of x^2 to x^6 in Taylor series that start with x. Only float64 needs more than the first. */
+/* The coefficients of x^2 to x^6 in Taylor series whose first term is x. Only float64 needs more than x^2. */
 enum { SERIES_TERMS = 5 };
 static const double coefficients[][SERIES_TERMS] = {
     [EXPM1] = {1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720},
@@ -64,154 +54,142 @@ static const double coefficients[][SERIES_TERMS] = {
     [ATANH] = {0, 1.0 / 3, 0, 1.0 / 5, 0},
 };
 
-/* Near 0 a formula that adds or subtracts 1 loses its digits, and the function's series has them all. */
-static value precise_near_zero(importer *im, value x, int function, value formula)
+/* Near 0 a formula that adds or subtracts 1 cancels most of its digits, so the Taylor series is used there.
+ */
+static tensor precise_near_zero(builder *gb, tensor x, int function, tensor formula)
 {
     int term = x->type == TENON_TYPE_FLOAT64 ? SERIES_TERMS - 1 : 0;
-    value factor = real_like(im, x, coefficients[function][term]);
+    tensor factor = number_like(gb, x, coefficients[function][term]);
     while (term-- > 0)
-        factor = plus(im, combine(im, TENON_OP_MUL, x, factor), coefficients[function][term]);
-    value rest = combine(im, TENON_OP_MUL, combine(im, TENON_OP_MUL, x, x), factor);
-    value series = combine(im, TENON_OP_ADD, x, rest);
-    value is_small = combine(im, TENON_OP_LESS, apply(im, TENON_OP_ABS, x), real_like(im, x, 4e-3));
-    return step(im, PLAIN(SELECT, is_small, series, formula));
+        factor = plus(gb, multiply(gb, x, factor), coefficients[function][term]);
+    tensor rest = multiply(gb, multiply(gb, x, x), factor);
+    tensor series = add(gb, x, rest);
+    tensor is_small = binary(gb, TENON_OP_LESS, unary(gb, TENON_OP_ABS, x), number_like(gb, x, 4e-3));
+    return emit(gb, PLAIN(SELECT, is_small, series, formula));
 }
 
-static value hyperbolic(importer *im, value x, tenon_op sum_or_difference)
+tensor convert_formula(builder *gb, operation *op)
 {
-    value falling = apply(im, TENON_OP_EXP, apply(im, TENON_OP_NEG, x));
-    return times(im, combine(im, sum_or_difference, apply(im, TENON_OP_EXP, x), falling), 0.5);
-}
-
-value convert_formula(importer *im, operation *op)
-{
-    value x = float_arg(im, op, 0);
-    value part;
+    tensor x = float_arg(gb, op, 0);
+    tensor part;
     switch (op->row->variant) {
-    case RECIPROCAL: return combine(im, TENON_OP_DIV, real_like(im, x, 1), x);
-    case EXPM1: return precise_near_zero(im, x, EXPM1, plus(im, apply(im, TENON_OP_EXP, x), -1));
-    case LOG1P: return precise_near_zero(im, x, LOG1P, apply(im, TENON_OP_LOG, plus(im, x, 1)));
-    case LOG2: return times(im, apply(im, TENON_OP_LOG, x), M_LOG2E);
-    case LOG10: return times(im, apply(im, TENON_OP_LOG, x), M_LOG10E);
-    case TAN:
-        part = apply(im, TENON_OP_COS, x);
-        return combine(im, TENON_OP_DIV, apply(im, TENON_OP_SIN, x), part);
-    case ASIN: return arc_sine(im, x);
+    case RECIPROCAL: return reciprocal(gb, x);
+    case EXPM1: return precise_near_zero(gb, x, EXPM1, plus(gb, unary(gb, TENON_OP_EXP, x), -1));
+    case LOG1P: return precise_near_zero(gb, x, LOG1P, unary(gb, TENON_OP_LOG, plus(gb, x, 1)));
+    case LOG2: return times(gb, unary(gb, TENON_OP_LOG, x), M_LOG2E);
+    case LOG10: return times(gb, unary(gb, TENON_OP_LOG, x), M_LOG10E);
+    case TAN: return tangent(gb, x);
+    case ASIN: return arc_sine(gb, x);
     case ACOS:
-        return times(im, apply(im, TENON_OP_ATAN, apply(im, TENON_OP_RSQRT, odds_around_zero(im, x))), 2);
-    case SINH: return precise_near_zero(im, x, SINH, hyperbolic(im, x, TENON_OP_SUB));
-    case COSH: return hyperbolic(im, x, TENON_OP_ADD);
+        return times(gb, unary(gb, TENON_OP_ATAN, unary(gb, TENON_OP_RSQRT, odds_around_zero(gb, x))), 2);
+    case SINH: return precise_near_zero(gb, x, SINH, hyperbolic(gb, x, TENON_OP_SUB));
+    case COSH: return hyperbolic(gb, x, TENON_OP_ADD);
     case ASINH:
-        part = inverse_hyperbolic(im, apply(im, TENON_OP_ABS, x), 1);
-        return precise_near_zero(im, x, ASINH, combine(im, TENON_OP_MUL, part, apply(im, TENON_OP_SIGN, x)));
-    case ACOSH: return inverse_hyperbolic(im, x, -1);
+        part = inverse_hyperbolic(gb, unary(gb, TENON_OP_ABS, x), 1);
+        return precise_near_zero(gb, x, ASINH, multiply(gb, part, unary(gb, TENON_OP_SIGN, x)));
+    case ACOSH: return inverse_hyperbolic(gb, x, -1);
     default:
-        return precise_near_zero(im, x, ATANH,
-                                 times(im, apply(im, TENON_OP_LOG, odds_around_zero(im, x)), 0.5));
+        return precise_near_zero(gb, x, ATANH,
+                                 times(gb, unary(gb, TENON_OP_LOG, odds_around_zero(gb, x)), 0.5));
     }
 }
 
-value convert_relu(importer *im, operation *op)
+tensor convert_relu(builder *gb, operation *op)
 {
-    value x = typed_arg(im, op, 0, op->type);
-    if (tenon_type_is_any_float(op->type))
-        return clamped(im, x, 0, INFINITY);
-    return combine(im, TENON_OP_MAXIMUM, x, integer_as(im, 0, op->type));
+    return relu(gb, typed_arg(gb, op, 0, op->type));
 }
 
 /* A bound outside the type's range must not wrap around. */
-static value bound_arg(importer *im, const operation *op, size_t index)
+static tensor bound_arg(builder *gb, const operation *op, size_t index)
 {
     const slot *bound = op->args[index];
-    return bound->kind == SLOT_INT ? integer_as(im, bound->integer, op->type)
-                                   : typed_arg(im, op, index, op->type);
+    return bound->kind == SLOT_INT ? integer_as(gb, bound->integer, op->type)
+                                   : typed_arg(gb, op, index, op->type);
 }
 
-value convert_clamp(importer *im, operation *op)
+tensor convert_clamp(builder *gb, operation *op)
 {
-    value x = typed_arg(im, op, 0, op->type);
+    tensor x = typed_arg(gb, op, 0, op->type);
     if (tenon_type_is_any_float(op->type) && op->args[1]->kind != SLOT_TENSOR &&
         op->args[2]->kind != SLOT_TENSOR)
-        return clamped(im, x, real_arg(op, 1, -INFINITY), real_arg(op, 2, INFINITY));
+        return clamp(gb, x, real_arg(op, 1, -INFINITY), real_arg(op, 2, INFINITY));
     for (size_t i = 1; i <= 2; i++)
         if (is_given(op, i))
-            x = combine(im, i == 1 ? TENON_OP_MAXIMUM : TENON_OP_MINIMUM, x, bound_arg(im, op, i));
+            x = binary(gb, i == 1 ? TENON_OP_MAXIMUM : TENON_OP_MINIMUM, x, bound_arg(gb, op, i));
     return x;
 }
 
-value convert_gelu(importer *im, operation *op)
+tensor convert_gelu(builder *gb, operation *op)
 {
     bool approximate = text_arg_is(op, 1, "tanh");
     if (!approximate && !text_arg_is(op, 1, "none"))
-        refuse(im, "approximate='%s' is not supported", name_of(op->args[1]->items).text);
-    return step(im, NODE(GELU, TENON_INPUTS(tensor_arg(im, op, 0)),
-                         TENON_WITH(TENON_INTS(APPROXIMATE, approximate))));
+        refuse(gb, "approximate='%s' is not supported", name_of(op->args[1]->items).text);
+    return gelu(gb, tensor_arg(gb, op, 0), approximate);
 }
 
 /* scale * x, or scale * alpha * (exp(input_scale * x) - 1) where x < 0 */
-value convert_elu(importer *im, operation *op)
+tensor convert_elu(builder *gb, operation *op)
 {
     double scale = real_arg(op, 2, 1);
     double input_scale = real_arg(op, 3, 1);
     if (!(input_scale > 0))
-        refuse(im, "input_scale=%g is not supported", input_scale);
-    value x = tensor_arg(im, op, 0);
-    x = input_scale == 1 ? x : times(im, x, input_scale);
+        refuse(gb, "input_scale=%g is not supported", input_scale);
+    tensor x = tensor_arg(gb, op, 0);
+    x = times(gb, x, input_scale);
     double alpha = real_arg(op, 1, 1) * input_scale;
-    value y = fits_attribute(x, alpha)
-                  ? step(im, NODE(ELU, TENON_INPUTS(x), TENON_WITH(TENON_FLOATS(ALPHA, (float)alpha))))
-                  : combine(im, TENON_OP_PRELU, apply(im, TENON_OP_ELU, x), real_like(im, x, alpha));
-    return scale == input_scale ? y : times(im, y, scale / input_scale);
+    tensor y = fits_attribute(x, alpha)
+                   ? with_alpha(gb, TENON_OP_ELU, x, (float)alpha)
+                   : binary(gb, TENON_OP_PRELU, unary(gb, TENON_OP_ELU, x), number_like(gb, x, alpha));
+    return times(gb, y, scale / input_scale);
 }
 
-value convert_leaky_relu(importer *im, operation *op)
+tensor convert_leaky_relu(builder *gb, operation *op)
 {
-    value x = tensor_arg(im, op, 0);
+    tensor x = tensor_arg(gb, op, 0);
     double slope = real_arg(op, 1, 0);
     if (!fits_attribute(x, slope))
-        return combine(im, TENON_OP_PRELU, x, real_like(im, x, slope));
-    return step(im, NODE(LEAKY_RELU, TENON_INPUTS(x), TENON_WITH(TENON_FLOATS(ALPHA, (float)slope))));
+        return binary(gb, TENON_OP_PRELU, x, number_like(gb, x, slope));
+    return with_alpha(gb, TENON_OP_LEAKY_RELU, x, (float)slope);
 }
 
-value convert_hardshrink(importer *im, operation *op)
+tensor convert_hardshrink(builder *gb, operation *op)
 {
-    value x = tensor_arg(im, op, 0);
-    value limit = typed_arg(im, op, 1, op->type);
-    value is_small = combine(im, TENON_OP_LESS_EQUAL, apply(im, TENON_OP_ABS, x), limit);
-    return step(im, PLAIN(SELECT, is_small, real_like(im, x, 0), x));
+    tensor x = tensor_arg(gb, op, 0);
+    tensor limit = typed_arg(gb, op, 1, op->type);
+    tensor is_small = binary(gb, TENON_OP_LESS_EQUAL, unary(gb, TENON_OP_ABS, x), limit);
+    return emit(gb, PLAIN(SELECT, is_small, number_like(gb, x, 0), x));
 }
 
-value convert_logit(importer *im, operation *op)
+tensor convert_logit(builder *gb, operation *op)
 {
     double margin = real_arg(op, 1, -INFINITY);
-    value x = clamped(im, float_arg(im, op, 0), margin, 1 - margin);
-    return apply(im, TENON_OP_LOG,
-                 combine(im, TENON_OP_DIV, x, combine(im, TENON_OP_SUB, real_like(im, x, 1), x)));
+    tensor x = clamp(gb, float_arg(gb, op, 0), margin, 1 - margin);
+    return unary(gb, TENON_OP_LOG, divide(gb, x, subtract(gb, number_like(gb, x, 1), x)));
 }
 
-value convert_glu(importer *im, operation *op)
+tensor convert_glu(builder *gb, operation *op)
 {
-    value x = tensor_arg(im, op, 0);
-    int32_t axis = axis_arg(im, op, 1, x);
+    tensor x = tensor_arg(gb, op, 0);
+    int32_t axis = axis_arg(gb, op, 1, x);
     int32_t size = x->shape.dims[axis];
-    value gate = apply(im, TENON_OP_SIGMOID, sliced(im, x, axis, size / 2, size, 1));
-    return combine(im, TENON_OP_MUL, sliced(im, x, axis, 0, size / 2, 1), gate);
+    tensor gate = unary(gb, TENON_OP_SIGMOID, slice_axis(gb, x, axis, size / 2, size, 1));
+    return multiply(gb, slice_axis(gb, x, axis, 0, size / 2, 1), gate);
 }
 
-value convert_swiglu(importer *im, operation *op)
+tensor convert_swiglu(builder *gb, operation *op)
 {
-    value gate = apply(im, TENON_OP_SWISH, typed_arg(im, op, 0, op->type));
-    return combine(im, TENON_OP_MUL, gate, typed_arg(im, op, 1, op->type));
+    tensor gate = unary(gb, TENON_OP_SWISH, typed_arg(gb, op, 0, op->type));
+    return multiply(gb, gate, typed_arg(gb, op, 1, op->type));
 }
 
-value convert_is_nan(importer *im, operation *op)
+tensor convert_is_nan(builder *gb, operation *op)
 {
-    value x = float_arg(im, op, 0);
-    return combine(im, TENON_OP_NOT_EQUAL, x, x);
+    tensor x = float_arg(gb, op, 0);
+    return binary(gb, TENON_OP_NOT_EQUAL, x, x);
 }
 
-value convert_is_inf(importer *im, operation *op)
+tensor convert_is_inf(builder *gb, operation *op)
 {
-    value size = apply(im, TENON_OP_ABS, float_arg(im, op, 0));
-    return combine(im, TENON_OP_EQUAL, size, real_like(im, size, INFINITY));
+    tensor size = unary(gb, TENON_OP_ABS, float_arg(gb, op, 0));
+    return binary(gb, TENON_OP_EQUAL, size, number_like(gb, size, INFINITY));
 }

@@ -27,27 +27,25 @@ typedef struct vulkan_graph {
     bool is_bounded; /* some argument's shape is only an upper bound, and so are those in here */
 } vulkan_graph;
 
-static slot read_vulkan_tensor(importer *im, const vulkan_graph *g, fb_table tensor)
+static slot read_vulkan_tensor(builder *gb, const vulkan_graph *g, fb_table table)
 {
     static const scalar_type types[] = {SCALAR_BOOL,    SCALAR_UINT8,   SCALAR_INT8,    SCALAR_INT32,
                                         SCALAR_FLOAT16, SCALAR_FLOAT32, SCALAR_FLOAT64, SCALAR_INT64};
-    uint32_t code = (uint32_t)tenon_fb_uint(tensor, VK_TYPE, 1, 0);
-    if (code >= COUNT_OF(types)) {
-        refuse(im, "Vulkan data type %u is not supported", code);
-        code = 0;
-    }
+    uint32_t code = (uint32_t)tenon_fb_uint(table, VK_TYPE, 1, 0);
+    if (code >= COUNT_OF(types))
+        refuse(gb, "Vulkan data type %u is not supported", code);
     slot s = {SLOT_TENSOR,
-              .declared = declare(im, types[code], read_shape(im, tenon_fb_vector_of(tensor, VK_DIMS, 4)))};
+              .declared = declare(gb, types[code], read_shape(gb, tenon_fb_vector_of(table, VK_DIMS, 4)))};
     s.declared.is_bounded = g->is_bounded;
-    int64_t id = tenon_fb_int(tensor, VK_CONSTANT, 4, 0);
+    int64_t id = tenon_fb_int(table, VK_CONSTANT, 4, 0);
     if (id >= 0 && stored_bytes(&s.declared)) {
         fb_table entry = tenon_fb_table_at(tenon_fb_vector_of(g->root, GRAPH_CONSTANTS, 4), (uint64_t)id);
-        s.current = load_constant(im, &s.declared, payload_constant(im, entry, g->data), NULL);
+        s.current = load_constant(gb, &s.declared, payload_constant(gb, entry, g->data), NULL);
     }
     return s;
 }
 
-static slot read_vulkan_value(importer *im, const vulkan_graph *g, fb_table entry)
+static slot read_vulkan_value(builder *gb, const vulkan_graph *g, fb_table entry)
 {
     fb_table member = tenon_fb_child(entry, UNION_MEMBER);
     int kind = (int)tenon_fb_uint(entry, UNION_KIND, 1, 0);
@@ -57,21 +55,21 @@ static slot read_vulkan_value(importer *im, const vulkan_graph *g, fb_table entr
     case VK_SYMBOL: return (slot){SLOT_INT, .integer = tenon_fb_int(member, 0, 4, 0)};
     case VK_BOOL: return (slot){SLOT_INT, .integer = tenon_fb_uint(member, 0, 1, 0) != 0};
     case VK_DOUBLE: return (slot){SLOT_REAL, .real = tenon_fb_real(member, 0, 8, 0)};
-    case VK_TENSOR: return read_vulkan_tensor(im, g, member);
+    case VK_TENSOR: return read_vulkan_tensor(gb, g, member);
     case VK_INTS: return (slot){SLOT_INTS, .items = tenon_fb_vector_of(member, 0, 8)};
     case VK_BOOLS: return (slot){SLOT_INTS, .items = tenon_fb_vector_of(member, 0, 1)};
     case VK_DOUBLES: return (slot){SLOT_REALS, .items = tenon_fb_vector_of(member, 0, 8)};
     case VK_VALUES: return (slot){SLOT_POSITIONS, .items = tenon_fb_vector_of(member, 0, 4)};
     case VK_STRING: return (slot){SLOT_TEXT, .items = tenon_fb_vector_of(member, 0, 1)};
-    default: refuse(im, "a value is of kind %d, which is newer than this importer", kind);
+    default: refuse(gb, "a value is of kind %d, which is newer than this importer", kind);
     }
     return (slot){.kind = SLOT_NONE};
 }
 
 /* "aten.add.Tensor" is aten::add, and a bare "add" is arithmetic on sizes. */
-static void convert_vulkan_call(importer *im, fb_table call, int32_t instruction, size_t index)
+static void convert_vulkan_call(builder *gb, fb_table call, int32_t instruction, size_t index)
 {
-    name dotted = name_of(tenon_fb_vector_of(call, VK_CALL_NAME, 1));
+    short_text dotted = name_of(tenon_fb_vector_of(call, VK_CALL_NAME, 1));
     int first = (int)strcspn(dotted.text, ".");
     const char *rest = dotted.text + first + (dotted.text[first] != '\0');
     char known_as[sizeof dotted.text + 32];
@@ -81,64 +79,63 @@ static void convert_vulkan_call(importer *im, fb_table call, int32_t instruction
         snprintf(known_as, sizeof known_as, "aten::%.*s", first, dotted.text);
     else
         snprintf(known_as, sizeof known_as, "%.*s::%.*s", first, dotted.text, (int)strcspn(rest, "."), rest);
-    locate(im, dotted.text, instruction, (int64_t)index);
-    convert_functional_call(im, known_as, tenon_fb_vector_of(call, VK_CALL_ARGS, 4));
+    locate_instruction(gb, dotted.text, instruction, (int64_t)index);
+    convert_functional_call(gb, known_as, tenon_fb_vector_of(call, VK_CALL_ARGS, 4));
 }
 
-/* Copies between the two tables. A size crosses as a number. */
-static void hand_over(importer *im, slot_table from, int64_t source, slot_table to, int64_t target)
+/* Copies an argument or a result between the method's value table and the payload's. */
+static void copy_value(builder *gb, slot_table from, int64_t source, slot_table to, int64_t target)
 {
-    im->values = from;
-    slot *given = slot_at(im, source);
-    im->values = to;
-    slot *taken = slot_at(im, target);
+    gb->importer->values = from;
+    slot *given = slot_at(gb, source);
+    gb->importer->values = to;
+    slot *taken = slot_at(gb, target);
     if (given->kind == SLOT_INT && taken->kind == SLOT_INT) {
         taken->integer = given->integer;
         return;
     }
     if (given->kind == SLOT_TENSOR && taken->kind == SLOT_INT)
-        refuse(im, "a tensor that stands for a size is not supported");
-    im->values = from;
-    write_tensor(im, taken, read_tensor(im, given));
+        refuse(gb, "a tensor that stands for a size is not supported");
+    gb->importer->values = from;
+    write_tensor(gb, taken, read_tensor(gb, given));
 }
 
-static void convert_graph(importer *im, const vulkan_graph *g, slot_table outer, slot_table inner,
+static void convert_graph(builder *gb, const vulkan_graph *g, slot_table outer, slot_table inner,
                           fb_vector args)
 {
-    int32_t instruction = im->at.source_index;
+    int32_t instruction = gb->at.source_index;
     fb_vector inputs = tenon_fb_vector_of(g->root, GRAPH_INPUTS, 4);
     fb_vector outputs = tenon_fb_vector_of(g->root, GRAPH_OUTPUTS, 4);
     fb_vector chain = tenon_fb_vector_of(g->root, GRAPH_CHAIN, 4);
     if (inputs.count + outputs.count != args.count)
-        refuse(im,
+        refuse(gb,
                "the call has %zu arguments for %zu inputs and %zu outputs; buffers that the payload keeps "
                "to itself are not supported",
                args.count, inputs.count, outputs.count);
-    for (size_t i = 0; i < inputs.count && healthy(im); i++)
-        hand_over(im, outer, tenon_fb_int_at(args, i), inner, tenon_fb_int_at(inputs, i));
-    im->values = inner;
-    spend(im, WORK_OF_A_NODE * (uint64_t)chain.count);
-    for (size_t i = 0; i < chain.count && healthy(im); i++)
-        convert_vulkan_call(im, tenon_fb_table_at(chain, i), instruction, i);
-    locate(im, "VulkanBackend", instruction, -1);
-    for (size_t i = 0; i < outputs.count && healthy(im); i++)
-        hand_over(im, inner, tenon_fb_int_at(outputs, i), outer, tenon_fb_int_at(args, inputs.count + i));
+    for (size_t i = 0; i < inputs.count; i++)
+        copy_value(gb, outer, tenon_fb_int_at(args, i), inner, tenon_fb_int_at(inputs, i));
+    gb->importer->values = inner;
+    spend(gb, WORK_OF_A_NODE * (uint64_t)chain.count);
+    for (size_t i = 0; i < chain.count; i++)
+        convert_vulkan_call(gb, tenon_fb_table_at(chain, i), instruction, i);
+    locate_instruction(gb, "VulkanBackend", instruction, -1);
+    for (size_t i = 0; i < outputs.count; i++)
+        copy_value(gb, inner, tenon_fb_int_at(outputs, i), outer, tenon_fb_int_at(args, inputs.count + i));
 }
 
-void convert_vulkan(importer *im, bytes payload, fb_vector args)
+void convert_vulkan(builder *gb, bytes payload, fb_vector args)
 {
     vulkan_graph g = {0};
-    g.root = open_payload(im, payload, "VH00", "VK00", &g.data);
+    g.root = open_payload(gb, payload, "VH00", "VK00", &g.data);
     for (size_t i = 0; i < args.count; i++)
-        g.is_bounded |= slot_at(im, tenon_fb_int_at(args, i))->declared.is_bounded;
+        g.is_bounded |= slot_at(gb, tenon_fb_int_at(args, i))->declared.is_bounded;
 
     fb_vector entries = tenon_fb_vector_of(g.root, GRAPH_VALUES, 4);
-    slot_table outer = im->values;
-    slot_table inner = new_slot_table(im, entries.count);
-    for (size_t i = 0; i < inner.count && healthy(im); i++)
-        inner.slots[i] = read_vulkan_value(im, &g, tenon_fb_table_at(entries, i));
-    if (healthy(im))
-        convert_graph(im, &g, outer, inner, args);
-    im->values = outer;
-    im->call->host->free(im->call, inner.slots);
+    slot_table outer = gb->importer->values;
+    slot_table inner = new_slot_table(gb, entries.count);
+    for (size_t i = 0; i < inner.count; i++)
+        inner.slots[i] = read_vulkan_value(gb, &g, tenon_fb_table_at(entries, i));
+    convert_graph(gb, &g, outer, inner, args);
+    gb->importer->values = outer;
+    free_temporary(gb, inner.slots);
 }

@@ -5,7 +5,7 @@ enum { GRAPH_NODES = 1, GRAPH_VALUES, GRAPH_CONSTANTS = 8 };
 enum { NODE_CLAMP = 3 };
 enum { CLAMP_MIN, CLAMP_MAX };
 enum { TRANSPOSED = 1, LEGACY_ORIGIN = 4, ALIGN_CORNERS = 8, KEEP_DIMS = 0x40 };
-enum { MOST_ATTRS = 8, MOST_PARTS = 5 };
+enum { MAX_PARTS = 5 };
 
 typedef struct node {
     xnn_graph *graph;
@@ -13,10 +13,10 @@ typedef struct node {
     fb_table fields;
     uint32_t flags;
     xnn_type result;
-    float least, most; /* the fused activation */
+    float min, max; /* the fused activation */
 } node;
 
-typedef value node_converter(importer *im, node *n);
+typedef tensor node_converter(builder *gb, node *n);
 
 typedef struct node_kind {
     const char *name;
@@ -27,7 +27,7 @@ typedef struct node_kind {
     int variant;
 } node_kind;
 
-static int32_t number(const node *n, size_t field)
+static int32_t int_field(const node *n, size_t field)
 {
     return saturated((int64_t)tenon_fb_uint(n->fields, field, 4, 0));
 }
@@ -37,132 +37,127 @@ static float real_field(const node *n, size_t field)
     return (float)tenon_fb_real(n->fields, field, 4, 0);
 }
 
-static value operand(importer *im, const node *n, size_t field)
+static tensor operand(builder *gb, const node *n, size_t field)
 {
-    return xnn_operand(im, n->graph, (uint32_t)tenon_fb_uint(n->fields, field, 4, 0));
+    return xnn_operand(gb, n->graph, (uint32_t)tenon_fb_uint(n->fields, field, 4, 0));
 }
 
-static value optional_operand(importer *im, const node *n, size_t field)
+static tensor optional_operand(builder *gb, const node *n, size_t field)
 {
-    return tenon_fb_uint(n->fields, field, 4, 0) == UINT32_MAX ? NULL : operand(im, n, field);
+    return tenon_fb_uint(n->fields, field, 4, 0) == UINT32_MAX ? NULL : operand(gb, n, field);
 }
 
 /* A list with a number for each axis. */
-static tenon_shape list_field(importer *im, const node *n, size_t field)
+static tenon_shape list_field(builder *gb, const node *n, size_t field)
 {
     fb_vector list = tenon_fb_vector_of(n->fields, field, 4);
     tenon_shape numbers = TENON_SCALAR_SHAPE;
-    for (size_t i = 0; i < list.count && healthy(im); i++)
-        numbers = with_axis(im, numbers, numbers.rank, (int32_t)tenon_fb_int_at(list, i));
+    for (size_t i = 0; i < list.count; i++)
+        numbers = with_axis(gb, numbers, numbers.rank, (int32_t)tenon_fb_int_at(list, i));
     return numbers;
 }
 
-static value finish(importer *im, const node *n, recipe r)
+static tensor finish(builder *gb, const node *n, node_def r)
 {
-    return step_as(im, n->result.type, &n->result.quant, r);
+    return emit_as(gb, n->result.type, &n->result.quant, r);
 }
 
-/* For an operator that can take the activation with it. */
-static value finish_fused(importer *im, node *n, recipe r)
+/* For an operator that can fuse the activation, which convert_node() then need not add. */
+static tensor finish_fused(builder *gb, node *n, node_def r)
 {
-    tenon_attr attrs[MOST_ATTRS];
-    const float bounds[] = {n->least, n->most};
-    for (uint32_t i = 0; i < r.attr_count; i++)
-        attrs[i] = r.attrs[i];
-    if (n->least != -INFINITY)
-        attrs[r.attr_count++] = LIST(MIN, &bounds[0], 1);
-    if (n->most != INFINITY)
-        attrs[r.attr_count++] = LIST(MAX, &bounds[1], 1);
-    r.attrs = attrs;
-    n->least = -INFINITY;
-    n->most = INFINITY;
-    return finish(im, n, r);
+    if (n->min != -INFINITY)
+        r = with_attr(gb, r, TENON_FLOATS(MIN, n->min));
+    if (n->max != INFINITY)
+        r = with_attr(gb, r, TENON_FLOATS(MAX, n->max));
+    n->min = -INFINITY;
+    n->max = INFINITY;
+    return finish(gb, n, r);
 }
 
-static value convert_unary(importer *im, node *n)
+static tensor convert_unary(builder *gb, node *n)
 {
-    return finish(im, n, (recipe){n->kind->op, TENON_INPUTS(operand(im, n, 0)), TENON_PLAIN});
+    return finish(gb, n, (node_def){n->kind->op, TENON_INPUTS(operand(gb, n, 0)), TENON_PLAIN});
 }
 
-static value convert_clamp(importer *im, node *n)
+static tensor convert_clamp(builder *gb, node *n)
 {
-    return finish_fused(im, n, PLAIN(CLAMP, operand(im, n, 0)));
+    return finish_fused(gb, n, PLAIN(CLAMP, operand(gb, n, 0)));
 }
 
-static value convert_square(importer *im, node *n)
+static tensor convert_square(builder *gb, node *n)
 {
-    value x = operand(im, n, 0);
-    return finish_fused(im, n, PLAIN(MUL, x, x));
+    tensor x = operand(gb, n, 0);
+    return finish_fused(gb, n, PLAIN(MUL, x, x));
 }
 
-static value convert_approximate_gelu(importer *im, node *n)
+static tensor convert_approximate_gelu(builder *gb, node *n)
 {
-    return finish(im, n, NODE(GELU, TENON_INPUTS(operand(im, n, 0)), TENON_WITH(TENON_INTS(APPROXIMATE, 1))));
+    return finish(gb, n, NODE(GELU, TENON_INPUTS(operand(gb, n, 0)), TENON_WITH(TENON_INTS(APPROXIMATE, 1))));
 }
 
 /* (alpha, input) */
-static value convert_sloped(importer *im, node *n)
+static tensor convert_with_alpha(builder *gb, node *n)
 {
-    return finish(im, n,
-                  (recipe){n->kind->op, TENON_INPUTS(operand(im, n, 1)),
-                           TENON_WITH(TENON_FLOATS(ALPHA, real_field(n, 0)))});
+    return finish(gb, n,
+                  (node_def){n->kind->op, TENON_INPUTS(operand(gb, n, 1)),
+                             TENON_WITH(TENON_FLOATS(ALPHA, real_field(n, 0)))});
 }
 
-static value convert_binary(importer *im, node *n)
+static tensor convert_binary(builder *gb, node *n)
 {
-    value a = operand(im, n, 0);
-    value b = operand(im, n, 1);
-    recipe r = {n->kind->op, TENON_INPUTS(a, b), TENON_PLAIN};
-    return n->kind->variant ? finish_fused(im, n, r) : finish(im, n, r);
+    tensor a = operand(gb, n, 0);
+    tensor b = operand(gb, n, 1);
+    node_def r = {n->kind->op, TENON_INPUTS(a, b), TENON_PLAIN};
+    return n->kind->variant ? finish_fused(gb, n, r) : finish(gb, n, r);
 }
 
 /* Convert and Copy. */
-static value convert_type(importer *im, node *n)
+static tensor convert_type(builder *gb, node *n)
 {
-    value x = operand(im, n, 0);
-    scalar_type source = xnn_type_of(im, n->graph, (uint32_t)tenon_fb_uint(n->fields, 0, 4, 0)).stored;
+    tensor x = operand(gb, n, 0);
+    scalar_type source = xnn_type_of(gb, n->graph, (uint32_t)tenon_fb_uint(n->fields, 0, 4, 0)).stored;
     if (n->result.stored != source && !x->quant.count)
-        x = rounded_to(im, x, n->result.stored);
+        x = rounded_to(gb, x, n->result.stored);
     if (x->type == n->result.type && tenon_quant_equal(&x->quant, &n->result.quant))
         return x;
     if (!n->result.quant.count)
-        return x->quant.count ? apply(im, TENON_OP_DEQUANTIZE, x) : cast(im, x, n->result.type);
+        return x->quant.count ? unary(gb, TENON_OP_DEQUANTIZE, x) : cast(gb, x, n->result.type);
     return finish(
-        im, n, NODE(QUANTIZE, TENON_INPUTS(x), TENON_WITH(TENON_INTS(ROUNDING, TENON_ROUNDING_HALF_EVEN))));
+        gb, n, NODE(QUANTIZE, TENON_INPUTS(x), TENON_WITH(TENON_INTS(ROUNDING, TENON_ROUNDING_HALF_EVEN))));
 }
 
-static value convert_fully_connected(importer *im, node *n)
+static tensor convert_fully_connected(builder *gb, node *n)
 {
-    value x = operand(im, n, 0);
-    value weights = operand(im, n, 1);
+    tensor x = operand(gb, n, 0);
+    tensor weights = operand(gb, n, 1);
     if (n->flags & TRANSPOSED) {
         tenon_quant quant = weights->quant;
         quant.axis = 0;
-        weights = step_as(im, weights->type, &quant, PLAIN(TRANSPOSE, weights));
-        folds(im, weights);
+        weights = emit_as(gb, weights->type, &quant, PLAIN(TRANSPOSE, weights));
+        folds(gb, weights);
     }
-    return finish_fused(im, n, PLAIN(FULLY_CONNECTED, x, weights, optional_operand(im, n, 2)));
+    return finish_fused(gb, n, PLAIN(FULLY_CONNECTED, x, weights, optional_operand(gb, n, 2)));
 }
 
-static value convert_matmul(importer *im, node *n)
+static tensor convert_matmul(builder *gb, node *n)
 {
-    value a = operand(im, n, 0);
-    value b = operand(im, n, 1);
+    tensor a = operand(gb, n, 0);
+    tensor b = operand(gb, n, 1);
     if (n->result.quant.count || a->quant.count || b->quant.count)
         return finish(
-            im, n,
+            gb, n,
             NODE(MATMUL, TENON_INPUTS(a, b), TENON_WITH(TENON_INTS(TRANSPOSE_B, n->flags & TRANSPOSED))));
-    return multiplied(im, a, n->flags & TRANSPOSED ? swapped(im, b, -1, -2) : b);
+    return batch_matmul(gb, a, n->flags & TRANSPOSED ? swap_axes(gb, b, -1, -2) : b);
 }
 
 /* (query, key, value, a scale for each of the query's channels, mask) */
-static value convert_attention(importer *im, node *n)
+static tensor convert_attention(builder *gb, node *n)
 {
-    value operands[5];
+    tensor operands[5];
     for (size_t i = 0; i < COUNT_OF(operands); i++)
-        operands[i] = operand(im, n, i);
-    value queries = combine(im, TENON_OP_MUL, operands[0], operands[3]);
-    return finish(im, n, PLAIN(SAFE_ATTENTION, queries, operands[1], operands[2], operands[4]));
+        operands[i] = operand(gb, n, i);
+    tensor queries = multiply(gb, operands[0], operands[3]);
+    return finish(gb, n, PLAIN(SAFE_ATTENTION, queries, operands[1], operands[2], operands[4]));
 }
 
 /* Convolutions and pools begin with the same fields. */
@@ -170,123 +165,124 @@ enum { PAD_TOP, PAD_RIGHT, PAD_BOTTOM, PAD_LEFT, WINDOW_SIZE, WINDOW_STRIDES = 6
 enum { POOL_INPUT = 10, ARG_MAX_INPUT = 6, ARG_MAX_VALUES };
 enum { CONV_GROUPS = 12, CONV_ADJUSTMENTS, CONV_INPUT = 15, CONV_FILTER, CONV_BIAS };
 
-#define PAIR(key, n, field) TENON_INTS(key, number(n, field), number(n, (field) + 1))
+#define PAIR(key, n, field) TENON_INTS(key, int_field(n, field), int_field(n, (field) + 1))
 #define PADS_OF(n)                                                                                           \
-    TENON_INTS(PADS, number(n, PAD_TOP), number(n, PAD_LEFT), number(n, PAD_BOTTOM), number(n, PAD_RIGHT))
+    TENON_INTS(PADS, int_field(n, PAD_TOP), int_field(n, PAD_LEFT), int_field(n, PAD_BOTTOM),                \
+               int_field(n, PAD_RIGHT))
 
 /* The variant says how many of the attributes the operator has. */
-static value convert_convolution(importer *im, node *n)
+static tensor convert_convolution(builder *gb, node *n)
 {
-    value x = operand(im, n, CONV_INPUT);
-    value weights = operand(im, n, CONV_FILTER);
-    value bias = optional_operand(im, n, CONV_BIAS);
+    tensor x = operand(gb, n, CONV_INPUT);
+    tensor weights = operand(gb, n, CONV_FILTER);
+    tensor bias = optional_operand(gb, n, CONV_BIAS);
     const tenon_attr attrs[] = {
         PADS_OF(n), PAIR(STRIDES, n, WINDOW_STRIDES), PAIR(DILATIONS, n, WINDOW_DILATIONS),
-        TENON_INTS(GROUPS, number(n, CONV_GROUPS)), PAIR(OUTPUT_PADS, n, CONV_ADJUSTMENTS)};
+        TENON_INTS(GROUPS, int_field(n, CONV_GROUPS)), PAIR(OUTPUT_PADS, n, CONV_ADJUSTMENTS)};
     return finish_fused(
-        im, n, (recipe){n->kind->op, TENON_INPUTS(x, weights, bias), attrs, (uint32_t)n->kind->variant});
+        gb, n, (node_def){n->kind->op, TENON_INPUTS(x, weights, bias), attrs, (uint32_t)n->kind->variant});
 }
 
-static value convert_pool(importer *im, node *n)
+static tensor convert_pool(builder *gb, node *n)
 {
     const tenon_attr attrs[] = {PADS_OF(n), PAIR(KERNEL, n, WINDOW_SIZE), PAIR(STRIDES, n, WINDOW_STRIDES),
                                 PAIR(DILATIONS, n, WINDOW_DILATIONS)};
     return finish_fused(
-        im, n,
-        (recipe){n->kind->op, TENON_INPUTS(operand(im, n, POOL_INPUT)), attrs, (uint32_t)n->kind->variant});
+        gb, n,
+        (node_def){n->kind->op, TENON_INPUTS(operand(gb, n, POOL_INPUT)), attrs, (uint32_t)n->kind->variant});
 }
 
-static value convert_global_pool(importer *im, node *n)
+static tensor convert_global_pool(builder *gb, node *n)
 {
     return finish(
-        im, n,
-        NODE(REDUCE_MEAN, TENON_INPUTS(operand(im, n, 0)),
+        gb, n,
+        NODE(REDUCE_MEAN, TENON_INPUTS(operand(gb, n, 0)),
              TENON_WITH(TENON_INTS(AXES, -3, -2), TENON_INTS(KEEP_DIMS, !!(n->flags & KEEP_DIMS)))));
 }
 
 /* The exporter uses it for the maximum along the whole height or width. This gives the positions. */
-static value convert_arg_max_pool(importer *im, node *n)
+static tensor convert_arg_max_pool(builder *gb, node *n)
 {
-    value x = operand(im, n, ARG_MAX_INPUT);
-    int32_t axis = number(n, WINDOW_SIZE) > 1 ? 1 : 2;
-    bool is_padded =
-        number(n, PAD_TOP) || number(n, PAD_RIGHT) || number(n, PAD_BOTTOM) || number(n, PAD_LEFT);
-    if (is_padded || number(n, WINDOW_SIZE + axis - 1) != x->shape.dims[axis] ||
-        number(n, WINDOW_SIZE + 2 - axis) != 1)
-        refuse(im, "only a window that is one whole row or column is supported");
-    xnn_define(im, n->graph, (uint32_t)number(n, ARG_MAX_VALUES),
-               step(im, NODE(REDUCE_MAX, TENON_INPUTS(x),
-                             TENON_WITH(TENON_INTS(AXES, axis), TENON_INTS(KEEP_DIMS, 1)))));
-    return step(im,
+    tensor x = operand(gb, n, ARG_MAX_INPUT);
+    int32_t axis = int_field(n, WINDOW_SIZE) > 1 ? 1 : 2;
+    bool is_padded = int_field(n, PAD_TOP) || int_field(n, PAD_RIGHT) || int_field(n, PAD_BOTTOM) ||
+                     int_field(n, PAD_LEFT);
+    if (is_padded || int_field(n, WINDOW_SIZE + axis - 1) != x->shape.dims[axis] ||
+        int_field(n, WINDOW_SIZE + 2 - axis) != 1)
+        refuse(gb, "only a window that is one whole row or column is supported");
+    xnn_define(gb, n->graph, (uint32_t)int_field(n, ARG_MAX_VALUES),
+               reduce(gb, TENON_OP_REDUCE_MAX, x, axis_range(axis, axis + 1), true));
+    return emit(gb,
                 NODE(ARG_MAX, TENON_INPUTS(x), TENON_WITH(TENON_INTS(AXIS, axis), TENON_INTS(KEEP_DIMS, 1))));
 }
 
 /* (height, width, input) */
-static value convert_resize(importer *im, node *n)
+static tensor convert_resize(builder *gb, node *n)
 {
-    value x = operand(im, n, 2);
+    tensor x = operand(gb, n, 2);
     int32_t origin = n->flags & ALIGN_CORNERS   ? TENON_ORIGIN_ALIGN_CORNERS
                      : n->flags & LEGACY_ORIGIN ? TENON_ORIGIN_ASYMMETRIC
                                                 : TENON_ORIGIN_HALF_PIXEL;
-    return finish(im, n,
-                  NODE(RESIZE, TENON_INPUTS(x, VECTOR(im, number(n, 0), number(n, 1))),
+    return finish(gb, n,
+                  NODE(RESIZE, TENON_INPUTS(x, INT32_VECTOR(gb, int_field(n, 0), int_field(n, 1))),
                        TENON_WITH(TENON_INTS(AXES, 1, 2), TENON_INTS(FILTER, TENON_FILTER_LINEAR),
                                   TENON_INTS(ORIGIN, origin))));
 }
 
 /* (rank, permutation, input) */
-static value convert_transpose(importer *im, node *n)
+static tensor convert_transpose(builder *gb, node *n)
 {
-    tenon_shape order = list_field(im, n, 1);
-    return permuted(im, operand(im, n, 2), order.dims, order.rank);
+    tenon_shape order = list_field(gb, n, 1);
+    return permute(gb, operand(gb, n, 2), order.dims, order.rank);
 }
 
-/* (rank, shape, input); a size of 0 is the one to work out. */
-static value convert_reshape(importer *im, node *n)
+/* (rank, shape, input); a size of 0 is inferred. */
+static tensor convert_reshape(builder *gb, node *n)
 {
-    tenon_shape shape = list_field(im, n, 1);
+    tenon_shape shape = list_field(gb, n, 1);
     for (int32_t i = 0; i < shape.rank; i++)
         shape.dims[i] = shape.dims[i] ? shape.dims[i] : -1;
-    return reshaped(im, operand(im, n, 2), shape);
+    return view_as(gb, operand(gb, n, 2), shape);
 }
 
 /* (rank, offsets, sizes, input) */
-static value convert_slice(importer *im, node *n)
+static tensor convert_slice(builder *gb, node *n)
 {
-    tenon_shape offsets = list_field(im, n, 1);
-    tenon_shape sizes = list_field(im, n, 2);
-    value x = operand(im, n, 3);
+    tenon_shape offsets = list_field(gb, n, 1);
+    tenon_shape sizes = list_field(gb, n, 2);
+    tensor x = operand(gb, n, 3);
     for (int32_t axis = 0; axis < sizes.rank; axis++) {
         int32_t end =
             sizes.dims[axis] ? saturated((int64_t)offsets.dims[axis] + sizes.dims[axis]) : INT32_MAX;
-        x = sliced(im, x, axis, offsets.dims[axis], end, 1);
+        x = slice_axis(gb, x, axis, offsets.dims[axis], end, 1);
     }
     return x;
 }
 
 /* (before, after, value, input) */
-static value convert_pad(importer *im, node *n)
+static tensor convert_pad(builder *gb, node *n)
 {
-    tenon_shape before = list_field(im, n, 0);
-    tenon_shape after = list_field(im, n, 1);
-    value x = operand(im, n, 3);
+    tenon_shape before = list_field(gb, n, 0);
+    tenon_shape after = list_field(gb, n, 1);
+    tensor x = operand(gb, n, 3);
     double stored = real_field(n, 2);
     if (x->quant.count)
         stored = nearbyint(stored / x->quant.scales[0]) + x->quant.zero_points[0];
-    value filling = real_field(n, 2) == 0 ? NULL : real_as(im, stored, x->type);
-    value first = int_vector(im, before.dims, before.rank);
-    return finish(im, n, PLAIN(PAD, x, first, int_vector(im, after.dims, after.rank), filling));
+    tensor filling = real_field(n, 2) == 0 ? NULL : real_as(gb, stored, x->type);
+    tensor first = shape_constant(gb, before);
+    return finish(gb, n, PLAIN(PAD, x, first, shape_constant(gb, after), filling));
 }
 
 /* (axis, four inputs, output, flags, a fifth input) */
-static value convert_concatenate(importer *im, node *n)
+static tensor convert_concatenate(builder *gb, node *n)
 {
-    static const uint8_t fields[MOST_PARTS] = {1, 2, 3, 4, 7};
-    value parts[MOST_PARTS];
+    static const uint8_t fields[MAX_PARTS] = {1, 2, 3, 4, 7};
+    tensor parts[MAX_PARTS];
     for (int i = 0; i < n->kind->variant; i++)
-        parts[i] = operand(im, n, fields[i]);
+        parts[i] = operand(gb, n, fields[i]);
     return finish(
-        im, n, NODE(CONCAT, parts, (uint32_t)n->kind->variant, TENON_WITH(TENON_INTS(AXIS, number(n, 0)))));
+        gb, n,
+        NODE(CONCAT, parts, (uint32_t)n->kind->variant, TENON_WITH(TENON_INTS(AXIS, int_field(n, 0)))));
 }
 
 #define UNARY(name, operator)                                                                                \
@@ -324,11 +320,11 @@ static const node_kind kinds[] = {
     UNARY("XNNSquareRoot", SQRT),
     UNARY("XNNCeiling", CEIL),
     UNARY("XNNHardswish", HARD_SWISH),
-    {"XNNLeakyReLU", convert_sloped, 2, .op = TENON_OP_LEAKY_RELU},
+    {"XNNLeakyReLU", convert_with_alpha, 2, .op = TENON_OP_LEAKY_RELU},
     BINARY("XNNMaximum", MAXIMUM, false),
     UNARY("XNNNegate", NEG),
     {"XNNSquare", convert_square, .output_field = 1},
-    {"XNNELU", convert_sloped, 2, .op = TENON_OP_ELU},
+    {"XNNELU", convert_with_alpha, 2, .op = TENON_OP_ELU},
     UNARY("XNNAbs", ABS),
     BINARY("XNNPReLU", PRELU, false),
     {"XNNConcatenate2", convert_concatenate, 5, .variant = 2},
@@ -355,45 +351,44 @@ const char *xnnpack_node_name(uint32_t index)
     return index < COUNT_OF(kinds) ? kinds[index].name : NULL;
 }
 
-static void convert_node(importer *im, xnn_graph *g, fb_table entry, const node_kind *kind)
+static void convert_node(builder *gb, xnn_graph *g, fb_table entry, const node_kind *kind)
 {
     fb_table fields = tenon_fb_child(entry, UNION_MEMBER);
-    fb_table clamp = tenon_fb_child(entry, NODE_CLAMP);
+    fb_table bounds = tenon_fb_child(entry, NODE_CLAMP);
     uint32_t output = (uint32_t)tenon_fb_uint(fields, kind->output_field, 4, 0);
     node n = {g,
               kind,
               fields,
               (uint32_t)tenon_fb_uint(fields, kind->output_field + 1U, 4, 0),
-              xnn_type_of(im, g, output),
-              clamp.at ? (float)tenon_fb_real(clamp, CLAMP_MIN, 4, 0) : -INFINITY,
-              clamp.at ? (float)tenon_fb_real(clamp, CLAMP_MAX, 4, 0) : INFINITY};
+              xnn_type_of(gb, g, output),
+              bounds.at ? (float)tenon_fb_real(bounds, CLAMP_MIN, 4, 0) : -INFINITY,
+              bounds.at ? (float)tenon_fb_real(bounds, CLAMP_MAX, 4, 0) : INFINITY};
     if (n.flags & ~kind->known_flags)
-        refuse(im, "the flags 0x%x are not supported", n.flags & ~kind->known_flags);
-    value y = kind->convert(im, &n);
-    xnn_define(im, g, output, clamped(im, y, n.least, n.most));
+        refuse(gb, "the flags 0x%x are not supported", n.flags & ~kind->known_flags);
+    tensor y = kind->convert(gb, &n);
+    xnn_define(gb, g, output, clamp(gb, y, n.min, n.max));
 }
 
-void convert_xnnpack(importer *im, bytes payload, fb_vector args)
+void convert_xnnpack(builder *gb, bytes payload, fb_vector args)
 {
     xnn_graph g = {.args = args};
-    fb_table root = open_payload(im, payload, "XH00", "XN01", &g.data);
+    fb_table root = open_payload(gb, payload, "XH00", "XN01", &g.data);
     g.constants = tenon_fb_vector_of(root, GRAPH_CONSTANTS, 4);
-    read_xnn_values(im, &g, tenon_fb_vector_of(root, GRAPH_VALUES, 4));
+    read_xnn_values(gb, &g, tenon_fb_vector_of(root, GRAPH_VALUES, 4));
 
-    int32_t instruction = im->at.source_index;
+    int32_t instruction = gb->at.source_index;
     fb_vector nodes = tenon_fb_vector_of(root, GRAPH_NODES, 4);
-    spend(im, WORK_OF_A_NODE * (uint64_t)nodes.count);
-    for (size_t i = 0; i < nodes.count && healthy(im); i++) {
+    spend(gb, WORK_OF_A_NODE * (uint64_t)nodes.count);
+    for (size_t i = 0; i < nodes.count; i++) {
         fb_table entry = tenon_fb_table_at(nodes, i);
         uint32_t code = (uint32_t)tenon_fb_uint(entry, UNION_KIND, 1, 0);
         const char *kind_name = xnnpack_node_name(code - 1);
-        locate(im, kind_name ? kind_name : "XnnpackBackend", instruction, (int64_t)i);
-        if (kind_name)
-            convert_node(im, &g, entry, &kinds[code - 1]);
-        else
-            refuse(im, "the node is of kind %u, which is newer than this importer", code);
+        locate_instruction(gb, kind_name ? kind_name : "XnnpackBackend", instruction, (int64_t)i);
+        if (!kind_name)
+            refuse(gb, "the node is of kind %u, which is newer than this importer", code);
+        convert_node(gb, &g, entry, &kinds[code - 1]);
     }
-    locate(im, "XnnpackBackend", instruction, -1);
-    write_xnn_outputs(im, &g);
-    im->call->host->free(im->call, g.values);
+    locate_instruction(gb, "XnnpackBackend", instruction, -1);
+    write_xnn_outputs(gb, &g);
+    free_temporary(gb, g.values);
 }

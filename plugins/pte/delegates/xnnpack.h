@@ -2,13 +2,13 @@
 #ifndef PTE_XNNPACK_H
 #define PTE_XNNPACK_H
 
-#include "../emit.h"
+#include "../views.h"
 
 typedef struct xnn_value {
-    fb_table tensor;
+    fb_table table;
     fb_table quant; /* absent if it is not quantised */
     int quant_kind;
-    value current;
+    tensor current;
 } xnn_value;
 
 typedef struct xnn_graph {
@@ -25,11 +25,11 @@ typedef struct xnn_type {
     scalar_type stored;
 } xnn_type;
 
-void read_xnn_values(importer *im, xnn_graph *g, fb_vector entries);
+void read_xnn_values(builder *gb, xnn_graph *g, fb_vector entries);
 /* Makes constants and inputs on first use. */
-value xnn_operand(importer *im, xnn_graph *g, uint32_t id);
-xnn_type xnn_type_of(importer *im, xnn_graph *g, uint32_t id);
-void xnn_define(importer *im, xnn_graph *g, uint32_t id, value x);
-void write_xnn_outputs(importer *im, xnn_graph *g);
+tensor xnn_operand(builder *gb, xnn_graph *g, uint32_t id);
+xnn_type xnn_type_of(builder *gb, xnn_graph *g, uint32_t id);
+void xnn_define(builder *gb, xnn_graph *g, uint32_t id, tensor x);
+void write_xnn_outputs(builder *gb, xnn_graph *g);
 
 #endif

@@ -26,43 +26,42 @@ enum {
     BF16
 };
 
-void read_xnn_values(importer *im, xnn_graph *g, fb_vector entries)
+void read_xnn_values(builder *gb, xnn_graph *g, fb_vector entries)
 {
-    g->values = spend(im, entries.count) ? temporary(im, entries.count, sizeof *g->values) : NULL;
-    g->value_count = g->values ? entries.count : 0;
-    for (size_t i = 0; i < g->value_count && healthy(im); i++) {
+    spend(gb, entries.count);
+    g->values = temporary(gb, entries.count, sizeof *g->values);
+    g->value_count = entries.count;
+    for (size_t i = 0; i < g->value_count; i++) {
         fb_table entry = tenon_fb_table_at(entries, i);
-        xnn_value v = {.tensor = tenon_fb_child(entry, UNION_MEMBER)};
+        xnn_value v = {.table = tenon_fb_child(entry, UNION_MEMBER)};
         int kind = (int)tenon_fb_uint(entry, UNION_KIND, 1, 0);
         if (kind == QUANTISED_VALUE)
-            v = (xnn_value){tenon_fb_child(v.tensor, QUANTISED_TENSOR),
-                            tenon_fb_child(v.tensor, QUANTISED_PARAMETERS),
-                            (int)tenon_fb_uint(v.tensor, QUANTISED_KIND, 1, 0), NULL};
+            v = (xnn_value){tenon_fb_child(v.table, QUANTISED_TENSOR),
+                            tenon_fb_child(v.table, QUANTISED_PARAMETERS),
+                            (int)tenon_fb_uint(v.table, QUANTISED_KIND, 1, 0), NULL};
         else if (kind != PLAIN_VALUE)
-            refuse(im, "a value is of kind %d, which is newer than this importer", kind);
-        uint64_t id = tenon_fb_uint(v.tensor, XNN_ID, 4, 0);
-        if (id < g->value_count)
-            g->values[id] = v;
-        else
-            malformed(im, "a value has the id %llu, among %zu", (unsigned long long)id, g->value_count);
+            refuse(gb, "a value is of kind %d, which is newer than this importer", kind);
+        uint64_t id = tenon_fb_uint(v.table, XNN_ID, 4, 0);
+        if (id >= g->value_count)
+            malformed(gb, "a value has the id %llu, among %zu", (unsigned long long)id, g->value_count);
+        g->values[id] = v;
     }
 }
 
-static xnn_value *value_with_id(importer *im, xnn_graph *g, uint32_t id)
+static xnn_value *value_with_id(builder *gb, xnn_graph *g, uint32_t id)
 {
-    if (id < g->value_count && g->values[id].tensor.at)
-        return healthy(im) ? &g->values[id] : NULL;
-    malformed(im, "there is no value %u", id);
-    return NULL;
+    if (id >= g->value_count || !g->values[id].table.at)
+        malformed(gb, "there is no value %u", id);
+    return &g->values[id];
 }
 
 static int datatype_of(const xnn_value *v)
 {
-    return (int)tenon_fb_int(v->tensor, XNN_TYPE, 2, 0);
+    return (int)tenon_fb_int(v->table, XNN_TYPE, 2, 0);
 }
 
-/* Activations that XNNPACK would quantise during a run stay float, and meet the quantised weights so. */
-static scalar_type stored_type(importer *im, const xnn_value *v)
+/* Activations that XNNPACK would quantise during a run stay float; only their weights are quantised. */
+static scalar_type stored_type(builder *gb, const xnn_value *v)
 {
     switch (datatype_of(v)) {
     case FP32:
@@ -79,60 +78,55 @@ static scalar_type stored_type(importer *im, const xnn_value *v)
     case QINT32:
     case QCINT32:
     case INT32: return SCALAR_INT32;
-    default: refuse(im, "XNNPACK's data type %d is not supported", datatype_of(v)); return SCALAR_FLOAT32;
+    default: refuse(gb, "XNNPACK's data type %d is not supported", datatype_of(v));
     }
 }
 
-static bytes constant_at(importer *im, const xnn_graph *g, uint64_t index)
+static bytes constant_at(builder *gb, const xnn_graph *g, uint64_t index)
 {
-    return payload_constant(im, tenon_fb_table_at(g->constants, index), g->data);
+    return payload_constant(gb, tenon_fb_table_at(g->constants, index), g->data);
 }
 
-static tenon_quant channel_quant(importer *im, const xnn_graph *g, fb_table parameters)
+static tenon_quant channel_quant(builder *gb, const xnn_graph *g, fb_table parameters)
 {
     uint64_t buffer = tenon_fb_uint(parameters, CHANNEL_BUFFER, 4, 0);
     fb_vector listed = tenon_fb_vector_of(parameters, CHANNEL_SCALES, 4);
     uint64_t count = buffer ? tenon_fb_uint(parameters, CHANNEL_COUNT, 4, 0) : listed.count;
-    bytes stored = buffer ? part_of(im, constant_at(im, g, buffer), 0, count * sizeof(float))
+    bytes stored = buffer ? part_of(gb, constant_at(gb, g, buffer), 0, count * sizeof(float))
                           : (bytes){tenon_fb_bytes(listed), listed.count * sizeof(float)};
-    float *scales = spend(im, count >> 6) ? temporary(im, stored.size, 1) : NULL;
-    int32_t *zero_points = temporary(im, stored.size, 1);
-    if (!scales || !zero_points)
-        return (tenon_quant){0};
+    spend(gb, count >> 6);
+    float *scales = temporary(gb, stored.size, 1);
+    int32_t *zero_points = temporary(gb, stored.size, 1);
     memcpy(scales, stored.data, stored.size);
     return (tenon_quant){(uint32_t)count, (int32_t)tenon_fb_int(parameters, CHANNEL_AXIS, 4, 0), scales,
                          zero_points};
 }
 
-static tenon_quant tensor_quant(importer *im, fb_table parameters)
+static tenon_quant tensor_quant(builder *gb, fb_table parameters)
 {
     struct {
         float scale;
         int32_t zero_point;
-    } *kept = temporary(im, 1, sizeof *kept);
-    if (!kept)
-        return (tenon_quant){0};
+    } *kept = temporary(gb, 1, sizeof *kept);
     kept->scale = (float)tenon_fb_real(parameters, TENSOR_SCALE, 4, 0);
     kept->zero_point = (int32_t)tenon_fb_int(parameters, TENSOR_ZERO_POINT, 4, 0);
     return (tenon_quant){1, 0, &kept->scale, &kept->zero_point};
 }
 
-static tenon_quant quant_of(importer *im, const xnn_graph *g, const xnn_value *v)
+static tenon_quant quant_of(builder *gb, const xnn_graph *g, const xnn_value *v)
 {
     if (v->quant_kind > PER_GROUP)
-        refuse(im, "a quantisation is of kind %d, which is newer than this importer", v->quant_kind);
+        refuse(gb, "a quantisation is of kind %d, which is newer than this importer", v->quant_kind);
     if (v->quant_kind == PER_CHANNEL)
-        return channel_quant(im, g, v->quant);
-    return v->quant_kind == PER_TENSOR ? tensor_quant(im, v->quant) : (tenon_quant){0};
+        return channel_quant(gb, g, v->quant);
+    return v->quant_kind == PER_TENSOR ? tensor_quant(gb, v->quant) : (tenon_quant){0};
 }
 
-xnn_type xnn_type_of(importer *im, xnn_graph *g, uint32_t id)
+xnn_type xnn_type_of(builder *gb, xnn_graph *g, uint32_t id)
 {
-    const xnn_value *v = value_with_id(im, g, id);
-    if (!v)
-        return (xnn_type){0};
-    scalar_type stored = stored_type(im, v);
-    return (xnn_type){declare(im, stored, TENON_SCALAR_SHAPE).type, quant_of(im, g, v), stored};
+    const xnn_value *v = value_with_id(gb, g, id);
+    scalar_type stored = stored_type(gb, v);
+    return (xnn_type){declare(gb, stored, TENON_SCALAR_SHAPE).type, quant_of(gb, g, v), stored};
 }
 
 /* Two weights to a byte, the first in its low half, each with 8 added. Every row starts a byte. */
@@ -141,14 +135,14 @@ typedef struct nibbles {
     size_t rows, columns;
 } nibbles;
 
-static nibbles nibbles_of(importer *im, tenon_shape shape, bytes packed)
+static nibbles nibbles_of(builder *gb, tenon_shape shape, bytes packed)
 {
     if (shape.rank != 2)
-        refuse(im, "4-bit weights are supported only in matrices");
+        refuse(gb, "4-bit weights are supported only in matrices");
     size_t columns = (size_t)shape.dims[1];
     size_t rows = columns ? (size_t)shape.dims[0] : 0;
-    packed = part_of(im, packed, 0, (uint64_t)rows * ((columns + 1) / 2));
-    spend(im, packed.size >> 10);
+    packed = part_of(gb, packed, 0, (uint64_t)rows * ((columns + 1) / 2));
+    spend(gb, packed.size >> 10);
     return (nibbles){packed.data, rows, columns};
 }
 
@@ -157,35 +151,30 @@ static int8_t nibble_at(const nibbles *n, size_t row, size_t column)
     return (int8_t)((n->data[row * ((n->columns + 1) / 2) + column / 2] >> column % 2 * 4 & 15) - 8);
 }
 
-static value unpacked(importer *im, tenon_shape shape, bytes packed, const tenon_quant *quant)
+static tensor unpacked(builder *gb, tenon_shape shape, bytes packed, const tenon_quant *quant)
 {
-    nibbles n = nibbles_of(im, shape, packed);
-    tenon_tensor_spec spec = tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, NULL, TENON_TYPE_INT8, shape, quant);
+    nibbles n = nibbles_of(gb, shape, packed);
     void *data = NULL;
-    value weights = add_tensor(im, &spec, &data);
-    for (size_t row = 0; data && row < n.rows; row++)
+    tensor weights = new_constant(gb, NULL, TENON_TYPE_INT8, shape, quant, &data);
+    for (size_t row = 0; row < n.rows; row++)
         for (size_t column = 0; column < n.columns; column++)
             ((int8_t *)data)[row * n.columns + column] = nibble_at(&n, row, column);
     return weights;
 }
 
 /* The graph has no scales for groups within a row, so these weights become floats. */
-static value scaled_by_group(importer *im, const xnn_graph *g, const xnn_value *v, tenon_shape shape,
-                             bytes packed)
+static tensor scaled_by_group(builder *gb, const xnn_graph *g, const xnn_value *v, tenon_shape shape,
+                              bytes packed)
 {
-    nibbles n = nibbles_of(im, shape, packed);
+    nibbles n = nibbles_of(gb, shape, packed);
     size_t size = (size_t)tenon_fb_uint(v->quant, GROUP_SIZE, 4, 0);
-    if (datatype_of(v) != QBINT4 || !size || n.columns % size) {
-        malformed(im, "scales for groups of %zu need 4-bit weights whose rows are whole groups", size);
-        return stand_in();
-    }
-    bytes scales = part_of(im, constant_at(im, g, tenon_fb_uint(v->quant, GROUP_BUFFER, 4, 0)), 0,
+    if (datatype_of(v) != QBINT4 || !size || n.columns % size)
+        malformed(gb, "scales for groups of %zu need 4-bit weights whose rows are whole groups", size);
+    bytes scales = part_of(gb, constant_at(gb, g, tenon_fb_uint(v->quant, GROUP_BUFFER, 4, 0)), 0,
                            (uint64_t)n.rows * (n.columns / size) * sizeof(uint16_t));
-    tenon_tensor_spec spec =
-        tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, NULL, TENON_TYPE_FLOAT32, shape, NULL);
     void *data = NULL;
-    value weights = add_tensor(im, &spec, &data);
-    for (size_t row = 0, group = 0; data && row < n.rows; row++) {
+    tensor weights = new_constant(gb, NULL, TENON_TYPE_FLOAT32, shape, NULL, &data);
+    for (size_t row = 0, group = 0; row < n.rows; row++) {
         for (size_t first = 0; first < n.columns; first += size) {
             float scale = bfloat16_at(scales, group++);
             for (size_t column = first; column < first + size; column++)
@@ -195,62 +184,60 @@ static value scaled_by_group(importer *im, const xnn_graph *g, const xnn_value *
     return weights;
 }
 
-static value load_weights(importer *im, const xnn_graph *g, const xnn_value *v, bytes data,
-                          const tenon_quant *quant)
+static tensor load_weights(builder *gb, const xnn_graph *g, const xnn_value *v, bytes data,
+                           const tenon_quant *quant)
 {
     declaration d =
-        declare(im, stored_type(im, v), read_shape(im, tenon_fb_vector_of(v->tensor, XNN_DIMS, 4)));
+        declare(gb, stored_type(gb, v), read_shape(gb, tenon_fb_vector_of(v->table, XNN_DIMS, 4)));
     if (v->quant_kind == PER_GROUP)
-        return scaled_by_group(im, g, v, d.shape, data);
+        return scaled_by_group(gb, g, v, d.shape, data);
     bool is_packed = datatype_of(v) == QCINT4 || datatype_of(v) == QBINT4;
-    return is_packed ? unpacked(im, d.shape, data, quant) : load_constant(im, &d, data, NULL);
+    return is_packed ? unpacked(gb, d.shape, data, quant) : load_constant(gb, &d, data, NULL);
 }
 
-static slot *external_slot(importer *im, const xnn_graph *g, const xnn_value *v)
+static slot *external_slot(builder *gb, const xnn_graph *g, const xnn_value *v)
 {
-    return slot_at(im, tenon_fb_int_at(g->args, tenon_fb_uint(v->tensor, XNN_EXTERNAL_ID, 4, 0)));
+    return slot_at(gb, tenon_fb_int_at(g->args, tenon_fb_uint(v->table, XNN_EXTERNAL_ID, 4, 0)));
 }
 
-static value read_input(importer *im, const xnn_graph *g, const xnn_value *v)
+static tensor read_input(builder *gb, const xnn_graph *g, const xnn_value *v)
 {
-    slot *s = external_slot(im, g, v);
-    value x = to_memory_order(im, &s->declared, read_tensor(im, s));
-    tenon_type type = declare(im, stored_type(im, v), TENON_SCALAR_SHAPE).type;
+    slot *s = external_slot(gb, g, v);
+    tensor x = to_memory_order(gb, &s->declared, read_tensor(gb, s));
+    tenon_type type = declare(gb, stored_type(gb, v), TENON_SCALAR_SHAPE).type;
     if (x->type != type)
-        malformed(im, "an input is %s, but the payload expects %s", tenon_type_name(x->type),
+        malformed(gb, "an input is %s, but the payload expects %s", tenon_type_name(x->type),
                   tenon_type_name(type));
-    return x->shape.rank ? x : unsqueezed(im, x, 0); /* XNNPACK has no scalars */
+    return x->shape.rank ? x : insert_axis(gb, x, 0); /* XNNPACK has no scalars */
 }
 
-value xnn_operand(importer *im, xnn_graph *g, uint32_t id)
+tensor xnn_operand(builder *gb, xnn_graph *g, uint32_t id)
 {
-    xnn_value *v = value_with_id(im, g, id);
-    if (!v || v->current)
-        return v ? v->current : stand_in();
-    uint64_t index = tenon_fb_uint(v->tensor, XNN_CONSTANT, 4, 0);
-    if (!index && !(tenon_fb_uint(v->tensor, XNN_FLAGS, 4, 0) & IS_INPUT))
-        malformed(im, "value %u is read before anything computes it", id);
-    tenon_quant quant = quant_of(im, g, v);
-    value stored = index ? load_weights(im, g, v, constant_at(im, g, index), &quant) : read_input(im, g, v);
-    return v->current = relabelled(im, stored, &quant);
+    xnn_value *v = value_with_id(gb, g, id);
+    if (v->current)
+        return v->current;
+    uint64_t index = tenon_fb_uint(v->table, XNN_CONSTANT, 4, 0);
+    if (!index && !(tenon_fb_uint(v->table, XNN_FLAGS, 4, 0) & IS_INPUT))
+        malformed(gb, "value %u is read before anything computes it", id);
+    tenon_quant quant = quant_of(gb, g, v);
+    tensor stored = index ? load_weights(gb, g, v, constant_at(gb, g, index), &quant) : read_input(gb, g, v);
+    return v->current = with_quant(gb, stored, &quant);
 }
 
-void xnn_define(importer *im, xnn_graph *g, uint32_t id, value x)
+void xnn_define(builder *gb, xnn_graph *g, uint32_t id, tensor x)
 {
-    xnn_value *v = value_with_id(im, g, id);
-    if (v)
-        v->current = x;
+    value_with_id(gb, g, id)->current = x;
 }
 
-void write_xnn_outputs(importer *im, xnn_graph *g)
+void write_xnn_outputs(builder *gb, xnn_graph *g)
 {
-    for (size_t id = 0; id < g->value_count && healthy(im); id++) {
+    for (size_t id = 0; id < g->value_count; id++) {
         const xnn_value *v = &g->values[id];
-        if (!v->tensor.at || !(tenon_fb_uint(v->tensor, XNN_FLAGS, 4, 0) & IS_OUTPUT))
+        if (!v->table.at || !(tenon_fb_uint(v->table, XNN_FLAGS, 4, 0) & IS_OUTPUT))
             continue;
-        slot *s = external_slot(im, g, v);
-        value y = xnn_operand(im, g, (uint32_t)id);
-        y = s->declared.shape.rank ? y : reshaped(im, y, TENON_SCALAR_SHAPE);
-        write_tensor(im, s, from_memory_order(im, &s->declared, y));
+        slot *s = external_slot(gb, g, v);
+        tensor y = xnn_operand(gb, g, (uint32_t)id);
+        y = s->declared.shape.rank ? y : view_as(gb, y, TENON_SCALAR_SHAPE);
+        write_tensor(gb, s, from_memory_order(gb, &s->declared, y));
     }
 }
