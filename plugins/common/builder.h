@@ -21,8 +21,8 @@ typedef const tenon_tensor *tensor;
 typedef struct builder {
     tenon_call *call;
     const tenon_graph *graph;
-    struct importer *importer; /* each importer defines this struct for itself; NULL in a pass */
-    bool exact;                /* for a pass: integer results must stay the same bits */
+    struct importer *importer; /* the state of an importer, which each one defines for itself; or NULL */
+    const struct pass *pass;   /* the same for a pass */
     bool needs_static_shapes;  /* emit() then refuses a result whose shape is not known */
     uint64_t max_work;         /* the limit for spend(); 0 for none */
     /* Flags that a file reader sets instead of failing, or NULL. Once one is set, the next edit or failure
@@ -111,6 +111,15 @@ typedef struct node_def {
 static inline node_def def_of(const tenon_node *node)
 {
     return (node_def){node->op, node->inputs, node->input_count, node->attrs, node->attr_count};
+}
+
+/* Whether the operator has the attribute `rounding`, for a quantised result. */
+static inline bool takes_rounding(tenon_op op)
+{
+    return op == TENON_OP_CONV || op == TENON_OP_DEPTHWISE_CONV || op == TENON_OP_TRANSPOSE_CONV ||
+           op == TENON_OP_FULLY_CONNECTED || op == TENON_OP_MATMUL || op == TENON_OP_ADD ||
+           op == TENON_OP_SUB || op == TENON_OP_MUL || op == TENON_OP_AVERAGE_POOL ||
+           op == TENON_OP_REDUCE_MEAN || op == TENON_OP_QUANTIZE;
 }
 
 /* These give a changed copy. An attribute is added or replaced; it holds numbers, which are copied too. */

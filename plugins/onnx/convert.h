@@ -90,6 +90,8 @@ tensor arrange(builder *gb, tensor weights, weight_layout layout, int32_t groups
 
 /* ops/: shared by the float, fused and quantised forms of an operator, whose attributes they read */
 
+/* For any operator that takes its two inputs as they are. The variant is the tenon_op. */
+tensor convert_binary(builder *gb);
 /* A quantised result rounds ties to even, as it does everywhere in ONNX. */
 tensor emit_stored(builder *gb, const storage *as, node_def node);
 /* To float32, unless it is float64. x may be NULL. */

@@ -171,8 +171,9 @@ static void convert_model(builder *gb)
     add_ports(gb, GRAPH_OUTPUT, add_output);
 }
 
-tenon_status import_model(tenon_call *call, const tenon_source *source, const tenon_graph *graph)
+tenon_status import_model(void *self, tenon_call *call, const tenon_source *source, const tenon_graph *graph)
 {
+    (void)self;
     importer state = {.file = {source->data, source->bytes}};
     return build(&(builder){.call = call, .graph = graph, .importer = &state}, convert_model);
 }

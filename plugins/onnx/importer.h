@@ -188,6 +188,6 @@ tensor convert_custom(builder *gb);
 /* graph.c */
 
 tensor tensor_of(builder *gb, value *named);
-tenon_status import_model(tenon_call *call, const tenon_source *source, const tenon_graph *graph);
+tenon_status import_model(void *self, tenon_call *call, const tenon_source *source, const tenon_graph *graph);
 
 #endif

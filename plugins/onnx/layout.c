@@ -60,7 +60,6 @@ static rearrangement rearrangement_for(builder *gb, tensor weights, weight_layou
     int32_t second = from->dims[1];
     if (layout == LAYOUT_FULLY_CONNECTED)
         return (rearrangement){1, (size_t)first, (size_t)second, TENON_SHAPE(second, first), 1, 0};
-
     int32_t height = from->rank == 4 ? from->dims[2] : 1;
     int32_t width = from->dims[from->rank - 1];
     size_t taps = (size_t)height * (size_t)width;

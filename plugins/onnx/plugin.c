@@ -18,12 +18,6 @@ static int probe(void *self, const tenon_source *source)
     return 0;
 }
 
-static tenon_status import(void *self, tenon_call *call, const tenon_source *source, const tenon_graph *graph)
-{
-    (void)self;
-    return import_model(call, source, graph);
-}
-
 static const char *operator_name(void *self, uint32_t index)
 {
     (void)self;
@@ -38,7 +32,7 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
     const tenon_importer reader = {.size = sizeof reader,
                                    .format = "ONNX",
                                    .probe = probe,
-                                   .import = import,
+                                   .import = import_model,
                                    .operator_name = operator_name};
     return call->host->register_importer(call, &reader);
 }

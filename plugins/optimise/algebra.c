@@ -1,6 +1,6 @@
 #include "algebra.h"
 
-enum { MOST_DEPTH = 6 };
+enum { MAX_DEPTH = 6 };
 
 static bool is_plain_float(const tenon_node *node)
 {
@@ -8,9 +8,9 @@ static bool is_plain_float(const tenon_node *node)
            is_float32(node->inputs[0]) && !tenon_attr_int(node, TENON_ATTR_FLOOR);
 }
 
-const tenon_node *computed_by(const tenon_tensor *tensor, tenon_op op)
+const tenon_node *computed_by(tensor t, tenon_op op)
 {
-    const tenon_node *node = made_by(tensor, op);
+    const tenon_node *node = made_by(t, op);
     return is_plain_float(node) && !is_clamped(node) ? node : NULL;
 }
 
@@ -19,7 +19,7 @@ bool is_about(double value, double expected)
     return fabs(value - expected) <= 5e-5 * fabs(expected);
 }
 
-static bool multiply(polynomial a, polynomial b, polynomial *result)
+static bool polynomial_product(polynomial a, polynomial b, polynomial *result)
 {
     *result = (polynomial){{0}};
     for (int i = 0; i < POLYNOMIAL_TERMS; i++) {
@@ -42,31 +42,31 @@ static bool combine(tenon_op op, polynomial a, polynomial b, polynomial *result)
         for (int i = 0; i < POLYNOMIAL_TERMS; i++)
             result->terms[i] = op == TENON_OP_ADD ? a.terms[i] + b.terms[i] : a.terms[i] - b.terms[i];
         return true;
-    case TENON_OP_MUL: return multiply(a, b, result);
+    case TENON_OP_MUL: return polynomial_product(a, b, result);
     case TENON_OP_DIV:
-        return by_scalar && b.terms[0] != 0 && multiply(a, (polynomial){{1 / b.terms[0]}}, result);
+        return by_scalar && b.terms[0] != 0 && polynomial_product(a, (polynomial){{1 / b.terms[0]}}, result);
     case TENON_OP_POW:
-        return by_scalar && multiply(a, a, result) &&
-               (b.terms[0] == 2 || (b.terms[0] == 3 && multiply(*result, a, result)));
+        return by_scalar && polynomial_product(a, a, result) &&
+               (b.terms[0] == 2 || (b.terms[0] == 3 && polynomial_product(*result, a, result)));
     default: return false;
     }
 }
 
-static bool read_node(const tenon_node *node, const tenon_tensor *x, polynomial *result, int depth);
+static bool read_node(const tenon_node *node, tensor x, polynomial *result, int depth);
 
-static bool read_tensor(const tenon_tensor *tensor, const tenon_tensor *x, polynomial *result, int depth)
+static bool read_tensor(tensor t, tensor x, polynomial *result, int depth)
 {
-    *result = (polynomial){{0, tensor == x}};
-    if (tensor == x || read_scalar(tensor, &result->terms[0]))
+    *result = (polynomial){{0, t == x}};
+    if (t == x || read_scalar(t, &result->terms[0]))
         return true;
-    return tensor->producer && !is_clamped(tensor->producer) && read_node(tensor->producer, x, result, depth);
+    return t->producer && !is_clamped(t->producer) && read_node(t->producer, x, result, depth);
 }
 
-static bool read_node(const tenon_node *node, const tenon_tensor *x, polynomial *result, int depth)
+static bool read_node(const tenon_node *node, tensor x, polynomial *result, int depth)
 {
     polynomial a;
     polynomial b;
-    if (depth == MOST_DEPTH || !is_plain_float(node))
+    if (depth == MAX_DEPTH || !is_plain_float(node))
         return false;
     if (node->op == TENON_OP_CLAMP)
         return read_tensor(node->inputs[0], x, result, depth + 1);
@@ -75,12 +75,12 @@ static bool read_node(const tenon_node *node, const tenon_tensor *x, polynomial 
            combine(node->op, a, b, result);
 }
 
-bool read_polynomial(const tenon_tensor *tensor, const tenon_tensor *x, polynomial *result)
+bool read_polynomial(tensor t, tensor x, polynomial *result)
 {
-    return read_tensor(tensor, x, result, 0);
+    return read_tensor(t, x, result, 0);
 }
 
-bool read_unclamped(const tenon_node *node, const tenon_tensor *x, polynomial *result)
+bool read_unclamped(const tenon_node *node, tensor x, polynomial *result)
 {
     return read_node(node, x, result, 0);
 }
@@ -93,12 +93,12 @@ bool polynomial_is_about(const polynomial *p, double factor, polynomial expected
     return true;
 }
 
-const tenon_tensor *scaled_operand(const tenon_tensor *tensor, double *scale)
+tensor scaled_operand(tensor t, double *scale)
 {
-    const tenon_node *mul = computed_by(tensor, TENON_OP_MUL);
-    const tenon_node *node = mul ? mul : computed_by(tensor, TENON_OP_DIV);
+    const tenon_node *mul = computed_by(t, TENON_OP_MUL);
+    const tenon_node *node = mul ? mul : computed_by(t, TENON_OP_DIV);
     for (uint32_t side = 0; node && side < (mul ? 2U : 1U); side++) {
-        const tenon_tensor *scalar = node->inputs[1 - side];
+        tensor scalar = node->inputs[1 - side];
         double value;
         if (read_scalar(scalar, &value) && isnormal(value) &&
             fits_into(&scalar->shape, &node->inputs[side]->shape)) {
@@ -109,15 +109,15 @@ const tenon_tensor *scaled_operand(const tenon_tensor *tensor, double *scale)
     return NULL;
 }
 
-const tenon_tensor *without_scale(const tenon_tensor *tensor, double *scale)
+tensor without_scale(tensor t, double *scale)
 {
-    for (int depth = 0; depth < MOST_DEPTH && tenon_sole_user(tensor); depth++) {
-        const tenon_tensor *operand = scaled_operand(tensor, scale);
+    for (int depth = 0; depth < MAX_DEPTH && tenon_sole_user(t); depth++) {
+        tensor operand = scaled_operand(t, scale);
         if (!operand)
             break;
-        tensor = operand;
+        t = operand;
     }
-    return tensor;
+    return t;
 }
 
 bool read_product(const tenon_node *node, product *result)
@@ -125,12 +125,12 @@ bool read_product(const tenon_node *node, product *result)
     *result = (product){.coefficient = 1};
     if (node->op != TENON_OP_MUL && node->op != TENON_OP_DIV)
         return false;
-    const tenon_tensor *tensor = scaled_operand(node->outputs[0], &result->coefficient);
-    if (tensor)
-        tensor = without_scale(tensor, &result->coefficient);
-    if (tensor && !tenon_sole_user(tensor))
+    tensor t = scaled_operand(node->outputs[0], &result->coefficient);
+    if (t)
+        t = without_scale(t, &result->coefficient);
+    if (t && !tenon_sole_user(t))
         return false;
-    const tenon_node *mul = computed_by(tensor ? tensor : node->outputs[0], TENON_OP_MUL);
+    const tenon_node *mul = computed_by(t ? t : node->outputs[0], TENON_OP_MUL);
     for (uint32_t i = 0; mul && i < PRODUCT_FACTORS; i++)
         result->factors[i] = without_scale(mul->inputs[i], &result->coefficient);
     return mul != NULL;

@@ -7,7 +7,7 @@
 
 enum { WIDENING = 4 }; /* from 8 bits to float32 */
 
-/* What folding may add in all: many nodes could each make their own copy of one large constant. */
+/* How many bytes folding may add in total, since many nodes could each make a copy of one large constant. */
 static uint64_t growth_allowed(const tenon_graph *graph)
 {
     uint64_t bytes = 0;
@@ -17,7 +17,7 @@ static uint64_t growth_allowed(const tenon_graph *graph)
     return FREE_GROWTH + WIDENING * bytes;
 }
 
-static void fold_within(editor *ed, const tenon_node *node, uint64_t *allowance)
+static void fold_within(builder *gb, const tenon_node *node, uint64_t *allowance)
 {
     uint64_t operands = 0;
     uint64_t freed = 0;
@@ -36,27 +36,27 @@ static void fold_within(editor *ed, const tenon_node *node, uint64_t *allowance)
 
     uint64_t growth = results > freed ? results - freed : 0;
     bool modest = results <= SMALL_RESULT || results <= WIDENING * operands;
-    if (modest && growth <= *allowance && fold_now(ed, node->outputs[0]))
+    if (modest && growth <= *allowance && fold_now(gb, node->outputs[0]))
         *allowance -= growth;
 }
 
-static void fold_all(editor *ed, bool dequantise)
+static void fold_all(builder *gb, bool dequantise)
 {
-    uint64_t allowance = growth_allowed(ed->graph);
-    for (const tenon_node *node = ed->graph->first; node && !ed->failed; node = tenon_next_node(node)) {
+    uint64_t allowance = growth_allowed(gb->graph);
+    for (const tenon_node *node = gb->graph->first; node; node = tenon_next_node(node)) {
         bool held_back = !dequantise && node->op == TENON_OP_DEQUANTIZE && node->inputs[0]->quant.count;
         if (node->op != TENON_OP_CUSTOM && !held_back)
-            fold_within(ed, node, &allowance);
+            fold_within(gb, node, &allowance);
     }
 }
 
 /* Leaves quantised weights as they are, for fold_quantisation(). */
-void fold_constants(editor *ed)
+void fold_constants(builder *gb)
 {
-    fold_all(ed, false);
+    fold_all(gb, false);
 }
 
-void fold_constants_and_dequantise(editor *ed)
+void fold_constants_and_dequantise(builder *gb)
 {
-    fold_all(ed, true);
+    fold_all(gb, true);
 }

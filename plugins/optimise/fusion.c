@@ -1,7 +1,7 @@
-/* Clamps join the node before them, and pads the window operator after them. */
+/* Fuses a clamp into the node before it, and a pad into the convolution or pool after it. */
 #include "optimise.h"
 
-enum { MOST_PAD = 1 << 20 };
+enum { MAX_PAD = 1 << 20 };
 
 static bool takes_clamp(tenon_op op)
 {
@@ -11,53 +11,50 @@ static bool takes_clamp(tenon_op op)
 }
 
 /* The tensor that a node clamps, or NULL if it does something else. */
-static const tenon_tensor *read_clamp(const tenon_node *node, float *least, float *most)
+static tensor read_clamp(const tenon_node *node, float *min, float *max)
 {
-    *least = tenon_attr_float(node, TENON_ATTR_MIN);
-    *most = tenon_attr_float(node, TENON_ATTR_MAX);
+    *min = tenon_attr_float(node, TENON_ATTR_MIN);
+    *max = tenon_attr_float(node, TENON_ATTR_MAX);
     if (node->op == TENON_OP_CLAMP)
         return node->inputs[0];
     if (node->op != TENON_OP_MAXIMUM && node->op != TENON_OP_MINIMUM)
         return NULL;
     for (uint32_t side = 0; side < 2; side++) {
-        const tenon_tensor *x = node->inputs[side];
-        const tenon_tensor *other = node->inputs[1 - side];
+        tensor x = node->inputs[side];
+        tensor other = node->inputs[1 - side];
         double bound;
         if (read_scalar(other, &bound) && !isnan(bound) && fits_into(&other->shape, &x->shape)) {
-            *(node->op == TENON_OP_MAXIMUM ? least : most) = (float)bound;
+            *(node->op == TENON_OP_MAXIMUM ? min : max) = (float)bound;
             return x;
         }
     }
     return NULL;
 }
 
-static bool fuse_activation(editor *ed, const tenon_node *node)
+static bool fuse_activation(builder *gb, const tenon_node *node)
 {
-    float least;
-    float most;
-    const tenon_tensor *x = read_clamp(node, &least, &most);
-    if (!x || !stored_alike(x, node->outputs[0]) || !(is_float32(x) || (x->quant.count && !ed->exact)))
+    float min;
+    float max;
+    tensor x = read_clamp(node, &min, &max);
+    if (!x || !stored_alike(x, node->outputs[0]) || !(is_float32(x) || (x->quant.count && !gb->pass->exact)))
         return false;
-    feed from = feed_of(x);
+    fusion_source from = fusion_source_of(x);
     if (!from.producer || !takes_clamp(from.producer->op))
         return false;
-    draft d;
-    draft_copy(&d, from.producer);
-    draft_clamp(&d, fminf(least, most), most);
-    absorb_user(ed, from, node, &d);
+    absorb_user(gb, from, node, with_clamp(gb, def_of(from.producer), fminf(min, max), max));
     return true;
 }
 
-void fuse_activations(editor *ed)
+void fuse_activations(builder *gb)
 {
-    note_count(ed, "activations fused", sweep_forward(ed, fuse_activation));
+    note_count(gb, "activations fused", sweep_forward(gb, fuse_activation));
 }
 
 /* Top, left, bottom and right, if the pad adds a known constant around an image and does nothing else. */
 static bool read_border(const tenon_node *pad, int32_t amounts[4], double *value)
 {
-    const tenon_tensor *x = pad->inputs[0];
-    const tenon_tensor *stored = tenon_input(pad, 3);
+    tensor x = pad->inputs[0];
+    tensor stored = tenon_input(pad, 3);
     if (tenon_attr_int(pad, TENON_ATTR_BORDER) != TENON_BORDER_CONSTANT || x->shape.rank != 4 ||
         x->quant.count > 1 || !stored_alike(x, pad->outputs[0]) || !tenon_is_constant(pad->inputs[1]) ||
         !tenon_is_constant(pad->inputs[2]) || (stored && !tenon_is_constant(stored)))
@@ -70,7 +67,7 @@ static bool read_border(const tenon_node *pad, int32_t amounts[4], double *value
     tenon_pads_of(pad, before, after);
     for (int i = 0; i < 4; i++) {
         amounts[i] = i < 2 ? before[1 + i] : after[i - 1];
-        if (amounts[i] < 0 || amounts[i] > MOST_PAD)
+        if (amounts[i] < 0 || amounts[i] > MAX_PAD)
             return false;
     }
     return !before[0] && !after[0] && !before[3] && !after[3];
@@ -93,7 +90,7 @@ static bool read_own_pads(const tenon_node *node, int32_t amounts[4])
     return !tenon_attr_int(node, TENON_ATTR_CEIL_MODE) && tenon_elements(node->inputs[0]);
 }
 
-static bool is_at_least(const tenon_tensor *x, double value)
+static bool is_at_least(tensor x, double value)
 {
     const tenon_node *producer = x->producer;
     return value == -INFINITY || (producer && takes_clamp(producer->op) &&
@@ -101,9 +98,9 @@ static bool is_at_least(const tenon_tensor *x, double value)
                                         tenon_attr_float(producer, TENON_ATTR_MAX)) >= value);
 }
 
-/* A pad can never win if it is no larger than any element, and each window holds one of those. */
-static bool max_pool_ignores(const tenon_node *pool, const tenon_tensor *x, double value,
-                             const int32_t total[4])
+/* A max pool ignores its own padding. The explicit pad is the same if its value is no larger than any element
+ * of x, and every window holds at least one such element. */
+static bool max_pool_ignores(const tenon_node *pool, tensor x, double value, const int32_t total[4])
 {
     for (uint32_t i = 0; i < 4; i++)
         if (total[i] >= tenon_attr_int_at(pool, TENON_ATTR_KERNEL, i % 2) ||
@@ -112,7 +109,7 @@ static bool max_pool_ignores(const tenon_node *pool, const tenon_tensor *x, doub
     return is_float32(x) && is_at_least(x, value);
 }
 
-static bool fuse_pad(editor *ed, const tenon_node *node)
+static bool fuse_pad(builder *gb, const tenon_node *node)
 {
     if (tenon_op_family(node->op) != TENON_FAMILY_WINDOW || node->op == TENON_OP_TRANSPOSE_CONV)
         return false;
@@ -126,28 +123,24 @@ static bool fuse_pad(editor *ed, const tenon_node *node)
     for (int i = 0; i < 4; i++) {
         padded |= total[i] != 0;
         total[i] += border[i];
-        if (total[i] > MOST_PAD)
+        if (total[i] > MAX_PAD)
             return false;
     }
-    const tenon_tensor *x = pad->inputs[0];
+    tensor x = pad->inputs[0];
     bool averages = node->op == TENON_OP_AVERAGE_POOL;
     if (node->op == TENON_OP_MAX_POOL ? !max_pool_ignores(node, x, value, total) : value != 0)
         return false;
     if (averages && (!is_float32(x) || (padded && !tenon_attr_int(node, TENON_ATTR_INCLUDE_PADS))))
         return false;
 
-    draft d;
-    draft_copy(&d, node);
-    d.inputs[0] = x;
-    draft_set(&d, TENON_INTS(PADDING, TENON_PADDING_EXPLICIT));
-    draft_set(&d, tenon_make_attr(TENON_ATTR_PADS, total, 4));
-    if (averages)
-        draft_set(&d, TENON_INTS(INCLUDE_PADS, 1));
-    replace_node(ed, node, &d);
+    node_def fused =
+        with_attr(gb, with_input(gb, def_of(node), 0, x), TENON_INTS(PADDING, TENON_PADDING_EXPLICIT));
+    fused = with_attr(gb, fused, ARRAY_ATTR(PADS, total, 4));
+    replace_node(gb, node, averages ? with_attr(gb, fused, TENON_INTS(INCLUDE_PADS, 1)) : fused);
     return true;
 }
 
-void fuse_padding(editor *ed)
+void fuse_padding(builder *gb)
 {
-    note_count(ed, "pads fused", sweep_backward(ed, fuse_pad));
+    note_count(gb, "pads fused", sweep_backward(gb, fuse_pad));
 }

@@ -1,4 +1,4 @@
-/* Nodes that change nothing, and chains of nodes that only relabel their input. */
+/* Removes nodes that change nothing, and shortens chains of reshapes and of casts within one type. */
 #include "optimise.h"
 
 static bool keeps_shape(const tenon_node *node)
@@ -7,7 +7,7 @@ static bool keeps_shape(const tenon_node *node)
     return tenon_shape_is_known(shape) && tenon_shape_equal(shape, &node->inputs[0]->shape);
 }
 
-static bool is_all_zeros(const tenon_tensor *parameter)
+static bool is_all_zeros(tensor parameter)
 {
     if (!tenon_is_constant(parameter))
         return false;
@@ -19,7 +19,7 @@ static bool is_all_zeros(const tenon_tensor *parameter)
 
 static bool steps_forward(const tenon_node *slice)
 {
-    const tenon_tensor *steps = tenon_input(slice, 3);
+    tensor steps = tenon_input(slice, 3);
     if (steps && !tenon_is_constant(steps))
         return false;
     for (size_t i = 0; steps && i < tenon_elements(steps); i++)
@@ -48,46 +48,37 @@ static bool is_relabelling(const tenon_node *node)
 }
 
 /* The tensor that a cast or reshape could read instead of its input, or NULL. */
-static const tenon_tensor *earlier_source(const tenon_node *node)
+static tensor earlier_source(const tenon_node *node)
 {
     const tenon_node *before = node->inputs[0]->producer;
     if (node->op == TENON_OP_CAST)
         return is_relabelling(before) ? before->inputs[0] : NULL;
     if (!is_reshape(node->op) || !before || !is_reshape(before->op))
         return NULL;
-    const tenon_tensor *source = before->inputs[0];
+    tensor source = before->inputs[0];
     bool plain = source->quant.count <= 1 && stored_alike(source, node->inputs[0]);
     return plain && tenon_shape_is_known(&node->outputs[0]->shape) ? source : NULL;
 }
 
-static void shorten_chain(editor *ed, const tenon_node *node, const tenon_tensor *source)
+static void shorten_chain(builder *gb, const tenon_node *node, tensor source)
 {
-    const tenon_shape *shape = &node->outputs[0]->shape;
-    draft d;
     if (node->op == TENON_OP_CAST)
-        draft_new(&d, TENON_OP_CAST, TENON_INPUTS(source));
+        replace_node(gb, node, PLAIN(CAST, source));
     else
-        draft_new(&d, TENON_OP_RESHAPE,
-                  TENON_INPUTS(source, tenon_int32_vector(ed->call, shape->dims, (uint32_t)shape->rank)));
-    replace_node(ed, node, &d);
+        replace_node(gb, node, PLAIN(RESHAPE, source, shape_constant(gb, node->outputs[0]->shape)));
 }
 
-static bool remove_identity(editor *ed, const tenon_node *node)
+bool remove_identity(builder *gb, const tenon_node *node)
 {
     if (node->op == TENON_OP_CUSTOM)
         return false;
-    const tenon_tensor *source = earlier_source(node);
+    tensor source = earlier_source(node);
     if (source) {
-        shorten_chain(ed, node, source);
+        shorten_chain(gb, node, source);
         node = node->outputs[0]->producer;
     }
-    if (ed->failed || !copies_its_input(node) || !stored_alike(node->inputs[0], node->outputs[0]))
+    if (!copies_its_input(node) || !stored_alike(node->inputs[0], node->outputs[0]))
         return source != NULL;
-    bypass_node(ed, node, node->inputs[0]);
+    bypass_node(gb, node, node->inputs[0]);
     return true;
-}
-
-void remove_identities(editor *ed)
-{
-    sweep_forward(ed, remove_identity);
 }

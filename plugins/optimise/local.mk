@@ -9,7 +9,7 @@ plugins_optimise_optimise_la_SOURCES = \
 	plugins/optimise/plugin.c plugins/optimise/products.c plugins/optimise/quantise.c \
 	plugins/optimise/rewrite.c plugins/optimise/transposes.c
 plugins_optimise_optimise_la_LDFLAGS = $(PLUGIN_LDFLAGS)
-plugins_optimise_optimise_la_LIBADD = -lm
+plugins_optimise_optimise_la_LIBADD = plugins/common/libbuilder.la -lm
 
 include tests/optimise/local.mk
 endif

@@ -12,42 +12,32 @@ enum {
     ROUNDS = 1 << 8, /* may change the last bits of a float, or how an integer is rounded */
 };
 
-typedef struct step {
-    const char *name;
-    pass_function *run;
-    unsigned flags;
-} step;
-
-/* Only what leaves weights alone runs for each shape, where it finds what free dimensions had hidden. */
-static const step steps[] = {
-    {"dead", remove_dead_nodes, MODEL | SHAPES},
-    {"constants", fold_constants, MODEL | SHAPES},
-    {"identities", remove_identities, MODEL | SHAPES},
-    {"layer_norm", recognise_layer_norm, MODEL | SHAPES | ROUNDS},
-    {"gelu", recognise_gelu, MODEL | SHAPES | ROUNDS},
-    {"hard_swish", recognise_hard_swish, MODEL | SHAPES | ROUNDS},
-    {"swish", recognise_swish, MODEL | SHAPES | ROUNDS},
-    {"attention", recognise_attention, MODEL | SHAPES | ROUNDS},
-    {"fully_connected", recognise_fully_connected, MODEL},
-    {"transposes", cancel_transposes, MODEL | SHAPES},
-    {"quantise", sink_dequantisation, MODEL | ROUNDS},
-    {"batch_norm", fold_batch_norms, MODEL | ROUNDS},
-    {"activations", fuse_activations, MODEL | SHAPES},
-    {"quantise", fold_quantisation, MODEL | ROUNDS},
-    {"constants", fold_constants_and_dequantise, MODEL | SHAPES},
-    {"activations", fuse_activations, MODEL},
-    {"padding", fuse_padding, MODEL | SHAPES},
-    {"transposes", simplify_transposes, SHAPES},
-    {"identities", remove_identities, SHAPES},
-    {"dead", remove_dead_nodes, MODEL | SHAPES},
+/* MODEL passes run once, and SHAPES passes again for each set of input shapes, where they find patterns that
+ * free dimensions had hidden. A pass that rewrites weights runs only once, so that all shapes share them. */
+static const pass pipeline[] = {
+    {"dead", MODEL | SHAPES, .run = remove_dead_nodes},
+    {"constants", MODEL | SHAPES, .run = fold_constants},
+    {"identities", MODEL | SHAPES, .rewrite = remove_identity},
+    {"layer_norm", MODEL | SHAPES | ROUNDS, .rewrite = recognise_layer_norm},
+    {"gelu", MODEL | SHAPES | ROUNDS, .rewrite = recognise_gelu},
+    {"hard_swish", MODEL | SHAPES | ROUNDS, .rewrite = recognise_hard_swish},
+    {"swish", MODEL | SHAPES | ROUNDS, .rewrite = recognise_swish},
+    {"attention", MODEL | SHAPES | ROUNDS, .rewrite = recognise_attention},
+    {"fully_connected", MODEL, .rewrite = recognise_fully_connected},
+    {"transposes", MODEL | SHAPES, .run = cancel_transposes},
+    {"quantise", MODEL | ROUNDS, .rewrite = sink_dequantize},
+    {"batch_norm", MODEL | ROUNDS, .run = fold_batch_norms},
+    {"activations", MODEL | SHAPES, .run = fuse_activations},
+    {"quantise", MODEL | ROUNDS, .run = fold_quantisation},
+    {"constants", MODEL | SHAPES, .run = fold_constants_and_dequantise},
+    {"activations", MODEL, .run = fuse_activations},
+    {"padding", MODEL | SHAPES, .run = fuse_padding},
+    {"transposes", SHAPES, .run = simplify_transposes},
+    {"identities", SHAPES, .rewrite = remove_identity},
+    {"dead", MODEL | SHAPES, .run = remove_dead_nodes},
 };
 
-enum { STEP_COUNT = sizeof steps / sizeof steps[0] };
-
-typedef struct configured_step {
-    const step *step;
-    bool exact;
-} configured_step;
+enum { PASS_COUNT = COUNT_OF(pipeline) };
 
 static bool quantises_floats(const tenon_graph *graph)
 {
@@ -58,15 +48,20 @@ static bool quantises_floats(const tenon_graph *graph)
     return false;
 }
 
-static tenon_status run_step(void *self, tenon_call *call, const tenon_graph *graph)
+static void edit_graph(builder *gb)
 {
-    const configured_step *configured = self;
-    editor ed = {call, graph, configured->exact, false};
-    /* The last bit of a float can decide which integer it becomes. */
-    if (!(ed.exact && configured->step->flags & ROUNDS && quantises_floats(graph)))
-        configured->step->run(&ed);
-    /* The cause that the host recorded decides the status that the caller sees. */
-    return ed.failed ? TENON_ERROR_MEMORY : TENON_OK;
+    /* The last bit of a float can decide which integer it is quantised to, so `exact` skips these passes. */
+    if (gb->pass->exact && gb->pass->flags & ROUNDS && quantises_floats(gb->graph))
+        return;
+    if (gb->pass->run)
+        gb->pass->run(gb);
+    else
+        sweep_forward(gb, gb->pass->rewrite);
+}
+
+static tenon_status run_pass(void *self, tenon_call *call, const tenon_graph *graph)
+{
+    return build(&(builder){.call = call, .graph = graph, .pass = self}, edit_graph);
 }
 
 static bool is_listed(const tenon_value *list, const char *name)
@@ -79,16 +74,17 @@ static bool is_listed(const tenon_value *list, const char *name)
 
 static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void **state)
 {
-    configured_step *configured = call->host->alloc(call, STEP_COUNT, sizeof *configured);
+    pass *configured = call->host->alloc(call, PASS_COUNT, sizeof *configured);
     if (!configured)
         return TENON_ERROR_MEMORY;
     *state = configured;
     for (tenon_stage stage = TENON_STAGE_MODEL; stage <= TENON_STAGE_SHAPES; stage++) {
-        for (size_t i = 0; i < STEP_COUNT; i++) {
-            configured[i] = (configured_step){&steps[i], setup->exact};
-            tenon_pass pass = {sizeof pass, stage, steps[i].name, &configured[i], run_step};
-            if (steps[i].flags >> stage & 1 && is_listed(setup->values[0], steps[i].name))
-                TENON_TRY(call->host->register_pass(call, &pass));
+        for (size_t i = 0; i < PASS_COUNT; i++) {
+            configured[i] = pipeline[i];
+            configured[i].exact = setup->exact;
+            tenon_pass offer = {sizeof offer, stage, pipeline[i].name, &configured[i], run_pass};
+            if (pipeline[i].flags >> stage & 1 && is_listed(setup->values[0], pipeline[i].name))
+                TENON_TRY(call->host->register_pass(call, &offer));
         }
     }
     return TENON_OK;

@@ -3,47 +3,47 @@
 /* Deeper than any pattern. What is further away is left to the pass for dead nodes. */
 enum { PRUNE_DEPTH = 16 };
 
-uint32_t sweep_forward(editor *ed, rewrite_function *rewrite)
+uint32_t sweep_forward(builder *gb, rewrite_function *rewrite)
 {
     uint32_t count = 0;
-    for (const tenon_node *node = ed->graph->first; node && !ed->failed; node = tenon_next_node(node))
-        count += rewrite(ed, node);
+    for (const tenon_node *node = gb->graph->first; node; node = tenon_next_node(node))
+        count += rewrite(gb, node);
     return count;
 }
 
-uint32_t sweep_backward(editor *ed, rewrite_function *rewrite)
+uint32_t sweep_backward(builder *gb, rewrite_function *rewrite)
 {
     uint32_t count = 0;
     const tenon_node *done = NULL;
-    while (!ed->failed) {
-        const tenon_node *node = done ? done->previous : ed->graph->last;
+    for (;;) {
+        const tenon_node *node = done ? done->previous : gb->graph->last;
         if (!node)
             break;
-        count += rewrite(ed, node);
+        count += rewrite(gb, node);
         done = node->removed ? done : node;
     }
     return count;
 }
 
-void note_count(editor *ed, const char *what, uint32_t count)
+void note_count(builder *gb, const char *what, uint32_t count)
 {
     if (count)
-        tenon_note(ed->call, "%s: %u", what, (unsigned)count);
+        tenon_note(gb->call, "%s: %u", what, (unsigned)count);
 }
 
-bool read_scalar(const tenon_tensor *tensor, double *value)
+bool read_scalar(tensor t, double *value)
 {
-    if (!tenon_is_constant(tensor) || !tenon_type_is_float(tensor->type) || tenon_elements(tensor) != 1)
+    if (!tenon_is_constant(t) || !tenon_type_is_float(t->type) || tenon_elements(t) != 1)
         return false;
-    *value = tenon_constant_real(tensor, 0);
+    *value = tenon_constant_real(t, 0);
     return true;
 }
 
-const tenon_tensor *constant_behind(const tenon_tensor *tensor)
+tensor constant_behind(tensor t)
 {
-    if (made_by(tensor, TENON_OP_DEQUANTIZE))
-        tensor = tensor->producer->inputs[0];
-    return tenon_is_constant(tensor) ? tensor : NULL;
+    if (made_by(t, TENON_OP_DEQUANTIZE))
+        t = t->producer->inputs[0];
+    return tenon_is_constant(t) ? t : NULL;
 }
 
 bool fits_into(const tenon_shape *operand, const tenon_shape *shape)
@@ -58,75 +58,14 @@ bool fits_into(const tenon_shape *operand, const tenon_shape *shape)
     return true;
 }
 
-void draft_new(draft *d, tenon_op op, const tenon_tensor *const *inputs, uint32_t input_count)
+void insert_before(builder *gb, const tenon_node *node)
 {
-    *d = (draft){.op = op};
-    for (uint32_t i = 0; i < input_count && i < DRAFT_INPUTS; i++)
-        draft_input(d, i, inputs[i]);
+    gb->at = tenon_cursor_before(gb->call, node);
 }
 
-void draft_copy(draft *d, const tenon_node *node)
+void take_out(builder *gb, const tenon_node *node)
 {
-    draft_new(d, node->op, node->inputs, node->input_count);
-    for (; d->attr_count < node->attr_count; d->attr_count++)
-        d->attrs[d->attr_count] = node->attrs[d->attr_count];
-}
-
-void draft_input(draft *d, uint32_t index, const tenon_tensor *tensor)
-{
-    d->inputs[index] = tensor;
-    if (index >= d->input_count)
-        d->input_count = index + 1;
-}
-
-static uint32_t slot_of(const draft *d, tenon_attr_key key)
-{
-    uint32_t slot = 0;
-    while (slot < d->attr_count && d->attrs[slot].key != key)
-        slot++;
-    return slot;
-}
-
-void draft_set(draft *d, tenon_attr attr)
-{
-    uint32_t slot = slot_of(d, attr.key);
-    memcpy(d->values[slot], attr.values, attr.count * sizeof d->values[0][0]);
-    d->attrs[slot] = tenon_make_attr(attr.key, d->values[slot], attr.count);
-    d->attr_count += slot == d->attr_count;
-}
-
-static void clamp_bound(draft *d, tenon_attr_key key, float least, float most)
-{
-    uint32_t slot = slot_of(d, key);
-    float before = tenon_attr_default(key);
-    if (slot < d->attr_count)
-        memcpy(&before, d->attrs[slot].values, sizeof before);
-    float after = fminf(fmaxf(before, least), most);
-    if (after != before)
-        draft_set(d, tenon_make_attr(key, &after, 1));
-}
-
-void draft_clamp(draft *d, float least, float most)
-{
-    clamp_bound(d, TENON_ATTR_MIN, least, most);
-    clamp_bound(d, TENON_ATTR_MAX, least, most);
-}
-
-const tenon_tensor *checked(editor *ed, const tenon_tensor *tensor)
-{
-    ed->failed |= !tensor;
-    return tensor;
-}
-
-const tenon_tensor *tensor_like(editor *ed, const tenon_tensor *tensor)
-{
-    return checked(ed, tenon_new_tensor(ed->call, NULL, tensor->type, &tensor->quant));
-}
-
-const tenon_tensor *emit_draft(editor *ed, const tenon_cursor *at, const draft *d, const tenon_tensor *output)
-{
-    return checked(ed,
-                   tenon_emit_into(at, output, d->op, d->inputs, d->input_count, d->attrs, d->attr_count));
+    gb->at = tenon_take_out(gb->call, node);
 }
 
 static bool is_dead(const tenon_node *node)
@@ -137,94 +76,91 @@ static bool is_dead(const tenon_node *node)
     return node->op != TENON_OP_CUSTOM;
 }
 
-static void prune(editor *ed, const tenon_node *removed, int depth)
+static void prune(builder *gb, const tenon_node *removed, int depth)
 {
-    for (uint32_t i = 0; i < removed->input_count && !ed->failed; i++) {
-        const tenon_tensor *input = removed->inputs[i];
-        if (!input || !ed->graph->tensors[input->id] || tenon_use_count(input))
+    for (uint32_t i = 0; i < removed->input_count; i++) {
+        tensor input = removed->inputs[i];
+        if (!input || !gb->graph->tensors[input->id] || tenon_use_count(input))
             continue;
         const tenon_node *producer = input->producer;
         if (tenon_is_constant(input)) {
-            ed->failed |= tenon_delete_constant(ed->call, input) != TENON_OK;
+            require_ok(gb, tenon_delete_constant(gb->call, input));
         } else if (producer && depth < PRUNE_DEPTH && is_dead(producer)) {
-            ed->failed |= ed->call->host->remove_node(ed->call, producer) != TENON_OK;
-            prune(ed, producer, depth + 1);
+            CALL_HOST(gb, remove_node, producer);
+            prune(gb, producer, depth + 1);
         }
     }
 }
 
-void prune_inputs(editor *ed, const tenon_node *removed)
+void prune_inputs(builder *gb, const tenon_node *removed)
 {
-    prune(ed, removed, 0);
+    prune(gb, removed, 0);
 }
 
-static bool remove_if_dead(editor *ed, const tenon_node *node)
+static bool remove_if_dead(builder *gb, const tenon_node *node)
 {
     if (!is_dead(node))
         return false;
-    ed->failed |= ed->call->host->remove_node(ed->call, node) != TENON_OK;
-    prune_inputs(ed, node);
+    CALL_HOST(gb, remove_node, node);
+    prune_inputs(gb, node);
     return true;
 }
 
-void remove_dead_nodes(editor *ed)
+void remove_dead_nodes(builder *gb)
 {
-    sweep_backward(ed, remove_if_dead);
+    sweep_backward(gb, remove_if_dead);
 }
 
-bool fold_now(editor *ed, const tenon_tensor *tensor)
+bool fold_now(builder *gb, tensor t)
 {
-    const tenon_node *node = tensor ? tensor->producer : NULL;
+    const tenon_node *node = t->producer;
     if (!node)
-        return tenon_is_constant(tensor);
+        return tenon_is_constant(t);
     for (uint32_t i = 0; node->op != TENON_OP_SHAPE && i < node->input_count; i++)
         if (node->inputs[i] && !tenon_is_constant(node->inputs[i]))
             return false;
-    if (!ed->call->host->fold(ed->call, tensor))
+    if (!gb->call->host->fold(gb->call, t))
         return false;
-    prune_inputs(ed, node);
+    prune_inputs(gb, node);
     return true;
 }
 
-void replace_node(editor *ed, const tenon_node *node, const draft *d)
+void replace_node(builder *gb, const tenon_node *node, node_def replacement)
 {
-    tenon_cursor at = tenon_take_out(ed->call, node);
-    emit_draft(ed, &at, d, node->outputs[0]);
-    prune_inputs(ed, node);
+    take_out(gb, node);
+    emit_into(gb, node->outputs[0], replacement);
+    prune_inputs(gb, node);
 }
 
-void bypass_node(editor *ed, const tenon_node *node, const tenon_tensor *same)
+void bypass_node(builder *gb, const tenon_node *node, tensor same)
 {
-    ed->failed |= ed->call->host->replace_uses(ed->call, node->outputs[0], same) != TENON_OK;
-    remove_if_dead(ed, node);
+    CALL_HOST(gb, replace_uses, node->outputs[0], same);
+    remove_if_dead(gb, node);
 }
 
-feed feed_of(const tenon_tensor *tensor)
+fusion_source fusion_source_of(tensor t)
 {
-    feed from = {tenon_sole_user(tensor) ? tensor->producer : NULL, NULL};
+    fusion_source from = {tenon_sole_user(t) ? t->producer : NULL, NULL};
     if (from.producer && is_reshape(from.producer->op)) {
-        const tenon_tensor *source = from.producer->inputs[0];
+        tensor source = from.producer->inputs[0];
         from.reshape = from.producer;
-        from.producer = tenon_sole_user(source) && stored_alike(source, tensor) ? source->producer : NULL;
+        from.producer = tenon_sole_user(source) && stored_alike(source, t) ? source->producer : NULL;
     }
     return from;
 }
 
-void absorb_user(editor *ed, feed from, const tenon_node *user, const draft *d)
+void absorb_user(builder *gb, fusion_source from, const tenon_node *user, node_def fused)
 {
-    const tenon_tensor *result = from.reshape ? tensor_like(ed, user->outputs[0]) : user->outputs[0];
-    tenon_take_out(ed->call, user);
-    tenon_cursor at = tenon_take_out(ed->call, from.producer);
-    emit_draft(ed, &at, d, result);
+    tensor result = from.reshape ? tensor_like(gb, user->outputs[0]) : user->outputs[0];
+    take_out(gb, user);
+    take_out(gb, from.producer);
+    emit_into(gb, result, fused);
     if (from.reshape) {
-        draft reshape;
-        draft_copy(&reshape, from.reshape);
-        reshape.inputs[0] = result;
-        at = tenon_take_out(ed->call, from.reshape);
-        emit_draft(ed, &at, &reshape, user->outputs[0]);
+        take_out(gb, from.reshape);
+        emit_into(gb, user->outputs[0], with_input(gb, def_of(from.reshape), 0, result));
     }
-    prune_inputs(ed, user);
-    prune_inputs(ed, from.producer);
+    prune_inputs(gb, user);
+    prune_inputs(gb, from.producer);
 }
 
 permutation permutation_of(const tenon_node *transpose)
@@ -243,18 +179,15 @@ permutation swapping_last_two(int32_t rank)
     return order;
 }
 
-const tenon_tensor *emit_transpose(editor *ed, const tenon_cursor *at, const tenon_tensor *x,
-                                   permutation order)
+tensor emit_transpose(builder *gb, tensor x, permutation order)
 {
-    if (!x)
-        return NULL;
     tenon_quant quant = x->quant;
     for (int32_t i = 0; i < order.rank; i++)
         if (quant.count > 1 && order.of[i] == x->quant.axis)
             quant.axis = i;
-    const tenon_tensor *y = tenon_emit_into(
-        at, tenon_new_tensor(ed->call, NULL, x->type, &quant), TENON_OP_TRANSPOSE, TENON_INPUTS(x),
-        TENON_WITH(tenon_make_attr(TENON_ATTR_PERMUTATION, order.of, (uint32_t)order.rank)));
-    fold_now(ed, y);
-    return checked(ed, y);
+    tensor y =
+        emit_as(gb, x->type, &quant,
+                NODE(TRANSPOSE, TENON_INPUTS(x), TENON_WITH(ARRAY_ATTR(PERMUTATION, order.of, order.rank))));
+    fold_now(gb, y);
+    return y;
 }

@@ -3,34 +3,13 @@
 #include "optimise.h"
 
 typedef struct tensor_notes {
-    permutation awaited; /* by a transpose further on, which nothing in between would mind; or rank 0 */
+    permutation awaited;         /* of a later transpose that layout-free nodes lead to; else rank 0 */
     const tenon_node *transpose; /* the last one seen that reads the tensor */
 } tensor_notes;
 
-typedef struct sinker {
-    editor *ed;
-    tensor_notes *notes; /* by id */
-    uint32_t capacity;
-    tensor_notes spare;
-} sinker;
-
-static tensor_notes *notes_on(sinker *s, const tenon_tensor *tensor)
+static tensor_notes *notes_on(builder *gb, tensor x)
 {
-    if (tensor->id >= s->capacity) {
-        tenon_call *call = s->ed->call;
-        uint32_t capacity = 2 * s->ed->graph->tensor_count;
-        tensor_notes *notes = call->host->alloc_temporary(call, capacity, sizeof *notes);
-        if (!notes) {
-            s->ed->failed = true;
-            return &s->spare;
-        }
-        if (s->notes)
-            memcpy(notes, s->notes, s->capacity * sizeof *notes);
-        call->host->free(call, s->notes);
-        s->notes = notes;
-        s->capacity = capacity;
-    }
-    return &s->notes[tensor->id];
+    return notes_for(gb, x, sizeof(tensor_notes));
 }
 
 static bool same_order(permutation a, permutation b)
@@ -67,9 +46,9 @@ static bool is_pure_transpose(const tenon_node *node)
            node->inputs[0]->quant.count <= 1 && stored_alike(node->inputs[0], node->outputs[0]);
 }
 
-static bool is_transposed_by(const tenon_tensor *tensor, permutation order)
+static bool is_transposed_by(tensor t, permutation order)
 {
-    return is_pure_transpose(tensor->producer) && same_order(permutation_of(tensor->producer), order);
+    return is_pure_transpose(t->producer) && same_order(permutation_of(t->producer), order);
 }
 
 static tenon_attr as_attr(const permutation *order)
@@ -78,36 +57,32 @@ static tenon_attr as_attr(const permutation *order)
 }
 
 /* The result of an earlier transpose that does this, or NULL. */
-static const tenon_tensor *already_transposed(sinker *s, const tenon_tensor *x, permutation order)
+static tensor already_transposed(builder *gb, tensor x, permutation order)
 {
-    const tenon_node *earlier = notes_on(s, x)->transpose;
+    const tenon_node *earlier = notes_on(gb, x)->transpose;
     bool usable = earlier && !earlier->removed && same_order(permutation_of(earlier), order);
     return usable ? earlier->outputs[0] : NULL;
 }
 
 /* Joins a transpose with the one before it, and drops it if it does nothing or repeats another. */
-static void merge_transpose(sinker *s, const tenon_node *node)
+static void merge_transpose(builder *gb, const tenon_node *node)
 {
-    const tenon_tensor *x = node->inputs[0];
-    const tenon_tensor *y = node->outputs[0];
+    tensor x = node->inputs[0];
+    tensor y = node->outputs[0];
     permutation order = permutation_of(node);
     if (is_pure_transpose(x->producer)) {
         for (int32_t i = 0; i < order.rank; i++)
             order.of[i] = tenon_permutation_at(x->producer, order.of[i]);
         x = x->producer->inputs[0];
     }
-    const tenon_tensor *same = keeps_order(order, NULL) ? x : already_transposed(s, x, order);
+    tensor same = keeps_order(order, NULL) ? x : already_transposed(gb, x, order);
     if (same && same != y) {
-        bypass_node(s->ed, node, same);
+        bypass_node(gb, node, same);
         return;
     }
-    if (x != node->inputs[0]) {
-        draft d;
-        draft_new(&d, TENON_OP_TRANSPOSE, TENON_INPUTS(x));
-        draft_set(&d, as_attr(&order));
-        replace_node(s->ed, node, &d);
-    }
-    notes_on(s, x)->transpose = y->producer;
+    if (x != node->inputs[0])
+        replace_node(gb, node, NODE(TRANSPOSE, TENON_INPUTS(x), TENON_WITH(as_attr(&order))));
+    notes_on(gb, x)->transpose = y->producer;
 }
 
 /* How an operator depends on the order of axes. */
@@ -151,7 +126,7 @@ static uint32_t laid_out_inputs(const tenon_node *node)
 }
 
 /* The rank of the layout that a node works in, or 0 if it needs the one that it has. */
-static int32_t free_layout_rank(const editor *ed, const tenon_node *node)
+static int32_t free_layout_rank(const builder *gb, const tenon_node *node)
 {
     layout_use use = layout_use_of(node->op);
     if (use == FIXED_LAYOUT || node->outputs[0]->quant.count > 1)
@@ -159,13 +134,13 @@ static int32_t free_layout_rank(const editor *ed, const tenon_node *node)
     /* Integer kernels that look along an axis may round differently along another. */
     bool computes =
         use != ELEMENTWISE && node->op != TENON_OP_CONCAT && tenon_op_family(node->op) != TENON_FAMILY_MOVE;
-    if (ed->exact && computes && node->inputs[0]->quant.count)
+    if (gb->pass->exact && computes && node->inputs[0]->quant.count)
         return 0;
     if (node->op == TENON_OP_SLICE && !tenon_shape_is_known(&node->inputs[1]->shape))
         return 0;
     int32_t rank = 0;
     for (uint32_t i = 0; i < laid_out_inputs(node); i++) {
-        const tenon_tensor *input = node->inputs[i];
+        tensor input = node->inputs[i];
         if (input && (input->shape.rank < 0 || input->quant.count > 1))
             return 0;
         rank = input && input->shape.rank > rank ? input->shape.rank : rank;
@@ -173,20 +148,20 @@ static int32_t free_layout_rank(const editor *ed, const tenon_node *node)
     return rank;
 }
 
-static void find_awaited_orders(sinker *s)
+static void find_awaited_orders(builder *gb)
 {
-    for (const tenon_node *node = s->ed->graph->last; node; node = node->previous) {
+    for (const tenon_node *node = gb->graph->last; node; node = node->previous) {
         if (is_pure_transpose(node)) {
-            notes_on(s, node->inputs[0])->awaited = permutation_of(node);
+            notes_on(gb, node->inputs[0])->awaited = permutation_of(node);
             continue;
         }
-        int32_t rank = free_layout_rank(s->ed, node);
+        int32_t rank = free_layout_rank(gb, node);
         if (!rank)
             continue;
-        permutation awaited = notes_on(s, node->outputs[0])->awaited;
+        permutation awaited = notes_on(gb, node->outputs[0])->awaited;
         for (uint32_t i = 0; awaited.rank == rank && i < laid_out_inputs(node); i++)
             if (node->inputs[i] && node->inputs[i]->shape.rank == rank)
-                notes_on(s, node->inputs[i])->awaited = awaited;
+                notes_on(gb, node->inputs[i])->awaited = awaited;
     }
 }
 
@@ -198,25 +173,25 @@ static tenon_shape with_rank(const tenon_shape *shape, int32_t rank)
     return result;
 }
 
-static bool worth_sinking(sinker *s, const tenon_node *node, permutation order)
+static bool worth_sinking(builder *gb, const tenon_node *node, permutation order)
 {
     permutation inverse = inverse_of(order);
     uint32_t matching = 0;
     uint32_t shared = 0; /* matching ones that would stay for other users */
     uint32_t added = 0;
     for (uint32_t i = 0; i < laid_out_inputs(node); i++) {
-        const tenon_tensor *input = node->inputs[i];
+        tensor input = node->inputs[i];
         if (!input || constant_behind(input))
             continue;
         tenon_shape shape = with_rank(&input->shape, order.rank);
         if (is_transposed_by(input, order)) {
             matching++;
             shared += !tenon_sole_user(input);
-        } else if (!keeps_order(inverse, &shape) && !already_transposed(s, input, inverse)) {
+        } else if (!keeps_order(inverse, &shape) && !already_transposed(gb, input, inverse)) {
             added++;
         }
     }
-    if (same_order(notes_on(s, node->outputs[0])->awaited, inverse))
+    if (same_order(notes_on(gb, node->outputs[0])->awaited, inverse))
         return added <= matching;
     if (reduces(node))
         return !shared || order.rank > 3;
@@ -227,35 +202,33 @@ static bool worth_sinking(sinker *s, const tenon_node *node, permutation order)
 }
 
 /* The operand as it would be before a transpose by `order`. */
-static const tenon_tensor *untransposed(sinker *s, const tenon_cursor *at, const tenon_tensor *x,
-                                        permutation order)
+static tensor untransposed(builder *gb, tensor x, permutation order)
 {
     if (!x || (tenon_shape_is_known(&x->shape) && tenon_elements(x) == 1))
         return x;
     if (is_transposed_by(x, order))
         return x->producer->inputs[0];
     permutation inverse = inverse_of(order);
-    const tenon_tensor *y = already_transposed(s, x, inverse);
+    tensor y = already_transposed(gb, x, inverse);
     if (y)
         return y;
     if (x->shape.rank < order.rank) {
-        static const int32_t leading[TENON_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
-        tenon_attr axes = tenon_make_attr(TENON_ATTR_AXES, leading, (uint32_t)(order.rank - x->shape.rank));
-        x = checked(s->ed, tenon_emit(at, TENON_OP_UNSQUEEZE, TENON_INPUTS(x), &axes, 1));
-        fold_now(s->ed, x);
+        int_list leading = axis_range(0, order.rank - x->shape.rank);
+        x = emit(gb, NODE(UNSQUEEZE, TENON_INPUTS(x), TENON_WITH(LIST_ATTR(AXES, leading))));
+        fold_now(gb, x);
     }
-    y = emit_transpose(s->ed, at, x, inverse);
-    if (x && y && y->producer)
-        notes_on(s, x)->transpose = y->producer;
+    y = emit_transpose(gb, x, inverse);
+    if (y->producer)
+        notes_on(gb, x)->transpose = y->producer;
     return y;
 }
 
-/* Renames the axes in the draft, and returns them as a mask of the old ones. */
-static uint32_t rename_axes(draft *d, const tenon_node *node, permutation order)
+/* Gives `d` the node's axes as they are before the transpose. Returns the node's own as a mask. */
+static uint32_t rename_axes(builder *gb, node_def *d, const tenon_node *node, permutation order)
 {
     if (layout_use_of(node->op) == NAMES_AXIS) {
         int32_t axis = tenon_axis(node, order.rank);
-        draft_set(d, TENON_INTS(AXIS, order.of[axis]));
+        *d = with_attr(gb, *d, TENON_INTS(AXIS, order.of[axis]));
         return 1U << axis;
     }
     int32_t axes[TENON_MAX_RANK];
@@ -264,7 +237,7 @@ static uint32_t rename_axes(draft *d, const tenon_node *node, permutation order)
         count = (int32_t)tenon_elements(node->inputs[1]);
     for (int32_t i = 0; i < count; i++)
         axes[i] = order.of[axes[i]];
-    draft_set(d, tenon_make_attr(TENON_ATTR_AXES, axes, (uint32_t)count));
+    *d = with_attr(gb, *d, tenon_make_attr(TENON_ATTR_AXES, axes, (uint32_t)count));
     return tenon_axes_mask(node, order.rank);
 }
 
@@ -282,123 +255,107 @@ static permutation without_axes(permutation order, uint32_t dropped)
     return rest;
 }
 
-static void sink(sinker *s, const tenon_node *node, permutation order)
+static void sink(builder *gb, const tenon_node *node, permutation order)
 {
-    editor *ed = s->ed;
-    const tenon_tensor **inputs =
-        ed->call->host->alloc_temporary(ed->call, node->input_count, sizeof *inputs);
-    if (!inputs) {
-        ed->failed = true;
-        return;
-    }
-    tenon_cursor at = tenon_cursor_before(ed->call, node);
-    for (uint32_t i = 0; i < node->input_count; i++)
-        inputs[i] =
-            i < laid_out_inputs(node) ? untransposed(s, &at, node->inputs[i], order) : node->inputs[i];
+    tensor *inputs = temporary(gb, node->input_count, sizeof *inputs);
 
-    draft d;
-    draft_copy(&d, node);
-    uint32_t axes = layout_use_of(node->op) == ELEMENTWISE ? 0 : rename_axes(&d, node, order);
+    insert_before(gb, node);
+    for (uint32_t i = 0; i < node->input_count; i++)
+        inputs[i] = i < laid_out_inputs(node) ? untransposed(gb, node->inputs[i], order) : node->inputs[i];
+
+    node_def d = def_of(node);
+    d.inputs = inputs;
+    uint32_t axes = layout_use_of(node->op) == ELEMENTWISE ? 0 : rename_axes(gb, &d, node, order);
     if (reduces(node) && !tenon_attr_int(node, TENON_ATTR_KEEP_DIMS))
         order = without_axes(order, axes);
 
-    const tenon_tensor *y = node->outputs[0];
-    const tenon_tensor *inner = keeps_order(order, NULL) ? y : tensor_like(ed, y);
-    at = tenon_take_out(ed->call, node);
-    checked(ed, tenon_emit_into(&at, inner, d.op, inputs, node->input_count, d.attrs, d.attr_count));
+    tensor y = node->outputs[0];
+    tensor inner = keeps_order(order, NULL) ? y : tensor_like(gb, y);
+    take_out(gb, node);
+    emit_into(gb, inner, d);
     if (inner != y)
-        checked(ed, tenon_emit_into(&at, y, TENON_OP_TRANSPOSE, TENON_INPUTS(inner),
-                                    TENON_WITH(as_attr(&order))));
-    ed->call->host->free(ed->call, inputs);
-    prune_inputs(ed, node);
+        emit_into(gb, y, NODE(TRANSPOSE, TENON_INPUTS(inner), TENON_WITH(as_attr(&order))));
+    free_temporary(gb, inputs);
+    prune_inputs(gb, node);
 }
 
-/* A shape is read from above a transpose, so that it does not count as a user of the result. */
-static void read_shape_above(editor *ed, const tenon_node *node)
+/* A SHAPE node reads the transpose's input instead, so that it does not keep the transpose alive. */
+static void read_shape_above(builder *gb, const tenon_node *node)
 {
     const tenon_node *transpose = node->inputs[0]->producer;
-    draft d;
-    draft_new(&d, TENON_OP_SHAPE, TENON_INPUTS(transpose->inputs[0]));
-    rename_axes(&d, node, permutation_of(transpose));
-    replace_node(ed, node, &d);
+    node_def d = PLAIN(SHAPE, transpose->inputs[0]);
+    rename_axes(gb, &d, node, permutation_of(transpose));
+    replace_node(gb, node, d);
 }
 
-static void consider_sinking(sinker *s, const tenon_node *node)
+static void consider_sinking(builder *gb, const tenon_node *node)
 {
-    int32_t rank = free_layout_rank(s->ed, node);
+    int32_t rank = free_layout_rank(gb, node);
     for (uint32_t i = 0; rank > 1 && i < laid_out_inputs(node); i++) {
-        const tenon_tensor *input = node->inputs[i];
+        tensor input = node->inputs[i];
         if (!input || input->shape.rank != rank || !is_pure_transpose(input->producer))
             continue;
         permutation order = permutation_of(input->producer);
-        if (worth_sinking(s, node, order))
-            sink(s, node, order);
+        if (worth_sinking(gb, node, order))
+            sink(gb, node, order);
         return;
     }
 }
 
-static void sweep(sinker *s, bool sinking)
+static void sweep(builder *gb, bool sinking)
 {
-    if (s->notes)
-        for (uint32_t i = 0; i < s->capacity; i++)
-            s->notes[i].transpose = NULL;
-    for (const tenon_node *node = s->ed->graph->first; node && !s->ed->failed; node = tenon_next_node(node)) {
+    for (size_t i = 0; i < gb->note_count; i++)
+        ((tensor_notes *)gb->notes)[i].transpose = NULL;
+    for (const tenon_node *node = gb->graph->first; node; node = tenon_next_node(node)) {
         if (is_pure_transpose(node))
-            merge_transpose(s, node);
+            merge_transpose(gb, node);
         else if (node->op == TENON_OP_SHAPE && is_pure_transpose(node->inputs[0]->producer))
-            read_shape_above(s->ed, node);
+            read_shape_above(gb, node);
         else if (sinking)
-            consider_sinking(s, node);
+            consider_sinking(gb, node);
     }
 }
 
-void cancel_transposes(editor *ed)
+void cancel_transposes(builder *gb)
 {
-    sinker s = {.ed = ed};
-    sweep(&s, false);
-    find_awaited_orders(&s);
-    sweep(&s, true);
+    sweep(gb, false);
+    find_awaited_orders(gb);
+    sweep(gb, true);
 }
 
-static bool turn_into_reshape(editor *ed, const tenon_node *node)
+static bool turn_into_reshape(builder *gb, const tenon_node *node)
 {
     if (!is_pure_transpose(node) || !tenon_shape_is_known(&node->outputs[0]->shape) ||
         !keeps_order(permutation_of(node), &node->inputs[0]->shape))
         return false;
-    const tenon_shape *shape = &node->outputs[0]->shape;
-    draft d;
-    draft_new(
-        &d, TENON_OP_RESHAPE,
-        TENON_INPUTS(node->inputs[0], tenon_int32_vector(ed->call, shape->dims, (uint32_t)shape->rank)));
-    replace_node(ed, node, &d);
+    replace_node(gb, node, PLAIN(RESHAPE, node->inputs[0], shape_constant(gb, node->outputs[0]->shape)));
     return true;
 }
 
-static bool absorb_into_matmul(editor *ed, const tenon_node *node)
+static bool absorb_into_matmul(builder *gb, const tenon_node *node)
 {
     if (node->op != TENON_OP_MATMUL || !is_float32(node->outputs[0]))
         return false;
-    draft d;
-    draft_copy(&d, node);
+    node_def d = def_of(node);
     bool changed = false;
     for (uint32_t i = 0; i < 2; i++) {
-        const tenon_tensor *operand = node->inputs[i];
+        tensor operand = node->inputs[i];
         if (operand->shape.rank < 2 || !is_transposed_by(operand, swapping_last_two(operand->shape.rank)))
             continue;
         tenon_attr_key key = i ? TENON_ATTR_TRANSPOSE_B : TENON_ATTR_TRANSPOSE_A;
         int32_t flipped = !tenon_attr_int(node, key);
-        draft_set(&d, tenon_make_attr(key, &flipped, 1));
-        d.inputs[i] = operand->producer->inputs[0];
+        d = with_attr(gb, d, tenon_make_attr(key, &flipped, 1));
+        d = with_input(gb, d, i, operand->producer->inputs[0]);
         changed = true;
     }
     if (changed)
-        replace_node(ed, node, &d);
+        replace_node(gb, node, d);
     return changed;
 }
 
 /* For the transposes that are left when all else is done. */
-void simplify_transposes(editor *ed)
+void simplify_transposes(builder *gb)
 {
-    sweep_forward(ed, absorb_into_matmul);
-    sweep_forward(ed, turn_into_reshape);
+    sweep_forward(gb, absorb_into_matmul);
+    sweep_forward(gb, turn_into_reshape);
 }

@@ -41,7 +41,6 @@ tensor layer_bias(operation *op, size_t index, tensor x, tensor weights)
         return bias;
     uint32_t count = weights->quant.count;
     float *scales = temporary(op->gb, count, sizeof *scales);
-
     bool agrees = bias->quant.count == count;
     for (uint32_t i = 0; i < count; i++) {
         scales[i] = fmaxf(x->quant.scales[0] * weights->quant.scales[i], FLT_MIN);

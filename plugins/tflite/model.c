@@ -85,7 +85,6 @@ static void add_inputs(scope *s, fb_table signature, bool fixed_shapes)
         tenon_tensor_spec spec = spec_of(&d, TENON_TENSOR_INPUT);
         spec.shape = fixed_shapes ? d.shape : d.signature;
         tensor input = s->slots[d.index].parts[0] = add_tensor(gb, &spec, NULL);
-
         short_text port = names[d.index].count ? name_of(names[d.index]) : d.name;
         CALL_HOST(gb, add_input, *port.text ? port.text : input->name, input, NULL);
     }
@@ -99,7 +98,6 @@ static void add_outputs(scope *s, fb_table signature)
     for (size_t i = 0; i < outputs.count; i++) {
         int64_t index = tenon_fb_int_at(outputs, i);
         tensor output = tensor_at(s, index, false);
-
         if (s->slots[index].parts[1])
             refuse(gb, "output '%s' is complex", output->name);
         CALL_HOST(gb, add_output, names[index].count ? name_of(names[index]).text : output->name, output);
@@ -134,7 +132,6 @@ static void convert_model(builder *gb)
         refuse(gb, "the file has schema version %u; only 3 is supported", version);
     if (im->subgraphs.count == 0)
         malformed(gb, "the file has no subgraph");
-
     fb_table signature = choose_signature(gb, im->settings->signature);
     uint64_t subgraph = tenon_fb_uint(signature, SIGNATURE_SUBGRAPH, 4, 0);
     survey_operators(gb, subgraph);
@@ -149,10 +146,9 @@ static void convert_model(builder *gb)
     add_metadata(gb);
 }
 
-tenon_status import_model(tenon_call *call, const tenon_source *source, const tenon_graph *graph,
-                          const settings *chosen)
+tenon_status import_model(void *self, tenon_call *call, const tenon_source *source, const tenon_graph *graph)
 {
-    importer state = {.settings = chosen, .file = {source->data, source->bytes, false}};
+    importer state = {.settings = self, .file = {source->data, source->bytes, false}};
     builder gb = {.call = call,
                   .graph = graph,
                   .importer = &state,

@@ -108,7 +108,6 @@ static void survey_subgraph(builder *gb, survey *found, uint64_t index, int dept
 void survey_operators(builder *gb, uint64_t subgraph)
 {
     survey found = {.visited = temporary(gb, gb->importer->subgraphs.count, sizeof(bool))};
-
     survey_subgraph(gb, &found, subgraph, 0);
     char list[1900] = "";
     for (uint32_t i = 0; i < found.kind_count; i++) {
@@ -185,7 +184,6 @@ void convert_operators(scope *s)
         operation op = {.gb = gb,
                         .scope = s,
                         .builtin = row,
-
                         .table = table,
                         .options = tenon_fb_child(table, OPERATOR_OPTIONS),
                         .inputs = tenon_fb_vector_of(table, OPERATOR_INPUTS, 4),

@@ -21,11 +21,6 @@ static int probe(void *self, const tenon_source *source)
     return tenon_fb_has_identifier(source->data, source->bytes, "TFL3") ? 100 : 0;
 }
 
-static tenon_status import(void *self, tenon_call *call, const tenon_source *source, const tenon_graph *graph)
-{
-    return import_model(call, source, graph, self);
-}
-
 static const char *operator_name(void *self, uint32_t index)
 {
     (void)self;
@@ -40,7 +35,7 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
     chosen->signature = setup->values[OPTION_SIGNATURE]->text;
     chosen->fixed_shapes = setup->values[OPTION_FIXED_SHAPES]->number;
     *state = chosen;
-    tenon_importer offer = {sizeof offer, "TensorFlow Lite", chosen, probe, import, operator_name};
+    tenon_importer offer = {sizeof offer, "TensorFlow Lite", chosen, probe, import_model, operator_name};
     return call->host->register_importer(call, &offer);
 }
 

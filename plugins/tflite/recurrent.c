@@ -65,7 +65,6 @@ static tensor stack_stored(operation *op, size_t first, size_t count, tenon_shap
 {
     size_t rows = (size_t)shape.dims[0];
     float *scales = temporary(op->gb, rows, sizeof *scales);
-
     for (size_t row = 0; row < rows; row++) {
         size_t i = first + row / (rows / count);
         tensor gate = optional(op, i) ? op->in[i] : op->in[i + 1];

@@ -13,7 +13,6 @@ void convert_var_handle(operation *op)
                        NULL};
     if (!im->variables)
         im->variables = temporary(op->gb, MAX_VARIABLES, sizeof(variable));
-
     uint32_t i = 0;
     while (i < im->variable_count && !(same_text(im->variables[i].name, wanted.name) &&
                                        same_text(im->variables[i].container, wanted.container)))
@@ -63,7 +62,6 @@ void convert_assign_variable(operation *op)
     tensor next = operand(op, 1);
     if (!next)
         malformed(op->gb, "it has no value to assign");
-
     if (op->scope->initialises) {
         require_constant(op, 1);
         create_state(op, v, next->type, next->shape, &next->quant, next);

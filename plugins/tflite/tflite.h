@@ -54,7 +54,6 @@ typedef struct operation {
     builder *gb;
     scope *scope;
     const struct builtin *builtin;
-
     fb_table table;
     fb_table options;
     fb_vector inputs;
@@ -85,8 +84,7 @@ enum {
 
 /* model.c */
 
-tenon_status import_model(tenon_call *call, const tenon_source *source, const tenon_graph *graph,
-                          const settings *chosen);
+tenon_status import_model(void *self, tenon_call *call, const tenon_source *source, const tenon_graph *graph);
 /* The caller may free its slots with free_temporary(). */
 scope open_scope(builder *gb, uint64_t subgraph, int depth);
 /* The bytes of a buffer, inside the FlatBuffer or after it. */
@@ -103,7 +101,6 @@ const char *supported_operator_name(uint32_t index);
 
 /* Refuses, all at once, the unsupported operators of a subgraph and of those that it calls. */
 void survey_operators(builder *gb, uint64_t subgraph);
-
 void convert_operators(scope *s);
 fb_vector custom_name_of(builder *gb, fb_table operator_table);
 
@@ -238,7 +235,6 @@ converter convert_rfft, convert_complex_part, convert_complex_abs;
 
 /* custom.c */
 converter convert_custom;
-
 /* Whether the importer or a backend derives the outputs' shapes from the inputs'. */
 bool custom_shapes_follow(builder *gb, fb_vector custom_name);
 const char *known_custom_name(uint32_t index);

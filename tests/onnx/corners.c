@@ -1,4 +1,4 @@
-/* Corners of operators, where a near relative in NumPy or another format gives something else. The expected
+/* Edge cases where an operator differs from its counterpart in NumPy or another format. The expected
  * values are ONNX Runtime's, or the specification's where ONNX Runtime refuses the model. */
 #include "tests/onnx/writer.h"
 
@@ -88,7 +88,7 @@ TEST(an_integer_convolution_pads_with_its_zero_point)
                 (bytes){VALUES(int32_t, 100, 320, 402, 658)}));
 }
 
-/* Queries of zeros weigh all the keys that they see alike. */
+/* With all-zero queries, every key that is not masked gets the same weight. */
 static bool attends(int opset, int mask_type, const char *dims, bytes mask, const char *operands, float mean)
 {
     message graph = {0};

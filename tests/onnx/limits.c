@@ -57,7 +57,7 @@ TEST(too_large_a_file)
     rig_close(&r);
 }
 
-/* A graph of `start`, and then so many copies of `repeated`. */
+/* A graph of `start`, and then many copies of `repeated`. */
 static tenon_failure refusal_of_many(const message *start, const message *repeated, size_t copies)
 {
     enum { MODEL_GRAPH = 7 };

@@ -303,7 +303,7 @@ TEST(foreign_operators_become_custom_nodes)
     rig_close(&r);
 }
 
-/* Whatever a node lacks or has too much of, the answer is a model or a message. */
+/* A node with missing or extra operands either loads or fails with a message. */
 TEST(every_listed_operator_survives_any_operands)
 {
     static const char *const operands[] = {"x", "m", "v", "s", "i", "k", "q", "z", "e", "-"};

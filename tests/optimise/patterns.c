@@ -1,4 +1,4 @@
-/* Operators that exporters spell out. */
+/* Operators that exporters decompose into simpler ones. */
 #include "tests/optimise/trial.h"
 
 #define TOKENS S(2, 3, 8)

@@ -103,8 +103,8 @@ TEST(other_operators_between_pairs)
     CHECK_OPS("dequantize tanh quantize", between_pairs, 8);
 }
 
-/* Many of these results lie between two steps, and rounding those away from zero would show in the float
- * output. */
+/* Many of these results lie between two quantisation levels, and rounding those away from zero would show in
+ * the float output. */
 static value ties(net *n)
 {
     value x = real_input(n, S(1, 8, 8, 1));

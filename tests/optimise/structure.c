@@ -69,7 +69,7 @@ static void unused_custom_node(const tenon_cursor *at, void *argument)
     rig_output(at, rig_input(at, TENON_TYPE_FLOAT32, S(1), NULL));
 }
 
-/* No backend knows it, so the load can only succeed if it has gone. */
+/* No backend supports this node, so the load succeeds only if a pass has removed it. */
 TEST(a_custom_node_is_neither_dead_nor_constant)
 {
     rig r;

@@ -59,7 +59,7 @@ static tenon_session *run(rig *r, trial *given, const char *setting)
     return session;
 }
 
-/* Floats agree closely, and quantised values within a step. */
+/* Floats agree closely, and quantised values within one level. */
 static void compare(const tenon_session *plain, const tenon_session *optimised, uint32_t index)
 {
     value wanted = tenon_session_graph(plain)->outputs[index].tensor;

@@ -1,4 +1,4 @@
-/* Corners of operators, where a near relative in another format gives something else. */
+/* Edge cases where an operator differs from its counterpart in another format. */
 #include "writer.h"
 
 #include <tenon/sdk/quant.h>

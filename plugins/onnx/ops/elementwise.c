@@ -17,7 +17,7 @@ static tensor convert_unary(builder *gb)
     return unary(gb, (tenon_op)variant(gb), input(gb, 0));
 }
 
-static tensor convert_binary(builder *gb)
+tensor convert_binary(builder *gb)
 {
     return binary(gb, (tenon_op)variant(gb), input(gb, 0), input(gb, 1));
 }

@@ -99,7 +99,7 @@ static tensor convert_gemm(builder *gb)
                           bias ? unary(gb, TENON_OP_DEQUANTIZE, bias) : NULL));
 }
 
-static tensor convert_binary(builder *gb)
+static tensor convert_quantised_binary(builder *gb)
 {
     tensor a = quantised_input(gb, 0);
     storage as = result_storage(gb, 6, a);
@@ -190,13 +190,13 @@ const converter qlinear_converters[] = {
     {"QLinearConv", convert_conv, 0, 0},
     {"QLinearMatMul", convert_matmul, 0, 0},
     {"com.microsoft.QGemm", convert_gemm, 0, 0},
-    {"com.microsoft.QLinearAdd", convert_binary, TENON_OP_ADD, 0},
+    {"com.microsoft.QLinearAdd", convert_quantised_binary, TENON_OP_ADD, 0},
     {"com.microsoft.QLinearAveragePool", convert_average_pool, 0, 0},
     {"com.microsoft.QLinearConcat", convert_concat, 0, 0},
     {"com.microsoft.QLinearConv", convert_conv, 0, 0},
     {"com.microsoft.QLinearGlobalAveragePool", convert_global_average_pool, 0, 0},
     {"com.microsoft.QLinearLeakyRelu", convert_leaky_relu, 0, 0},
-    {"com.microsoft.QLinearMul", convert_binary, TENON_OP_MUL, 0},
+    {"com.microsoft.QLinearMul", convert_quantised_binary, TENON_OP_MUL, 0},
     {"com.microsoft.QLinearReduceMean", convert_reduce_mean, 0, 0},
     {"com.microsoft.QLinearSigmoid", convert_sigmoid, 0, 0},
     {"com.microsoft.QLinearSoftmax", convert_softmax, 0, 0},

@@ -12,12 +12,7 @@ typedef struct linear_map {
 
 tensor emit_stored(builder *gb, const storage *as, node_def node)
 {
-    tenon_op op = node.op;
-    bool takes_rounding = op == TENON_OP_CONV || op == TENON_OP_DEPTHWISE_CONV ||
-                          op == TENON_OP_AVERAGE_POOL || op == TENON_OP_FULLY_CONNECTED ||
-                          op == TENON_OP_MATMUL || op == TENON_OP_ADD || op == TENON_OP_MUL ||
-                          op == TENON_OP_REDUCE_MEAN || op == TENON_OP_QUANTIZE;
-    if (as && as->quant.count && takes_rounding)
+    if (as && as->quant.count && takes_rounding(node.op))
         node = with_attr(gb, node, TENON_INTS(ROUNDING, TENON_ROUNDING_HALF_EVEN));
     return as ? emit_as(gb, as->type, &as->quant, node) : emit(gb, node);
 }
@@ -119,8 +114,8 @@ static tensor convert_quantize(builder *gb)
             folds(gb, y);
         return y;
     }
-    tensor steps = unary(gb, TENON_OP_ROUND, divide(gb, x, spread(gb, &map, to_float(gb, map.scale))));
-    tensor shifted = add(gb, steps, spread(gb, &map, to_float(gb, map.zero)));
+    tensor levels = unary(gb, TENON_OP_ROUND, divide(gb, x, spread(gb, &map, to_float(gb, map.scale))));
+    tensor shifted = add(gb, levels, spread(gb, &map, to_float(gb, map.zero)));
     float min = type == TENON_TYPE_UINT8 ? 0 : type == TENON_TYPE_INT8 ? INT8_MIN : INT16_MIN;
     float max = type == TENON_TYPE_UINT8 ? UINT8_MAX : -min - 1;
     return cast(gb, clamp(gb, shifted, min, max), type);
@@ -139,9 +134,9 @@ static tensor convert_dequantize(builder *gb)
         tenon_quant quant = quantisation(gb, map.scale, map.zero, map.axis);
         return unary(gb, TENON_OP_DEQUANTIZE, with_quant(gb, map.x, &quant));
     }
-    tensor steps =
+    tensor levels =
         subtract(gb, to_float(gb, with_quant(gb, map.x, NULL)), spread(gb, &map, to_float(gb, map.zero)));
-    return multiply(gb, steps, spread(gb, &map, map.scale));
+    return multiply(gb, levels, spread(gb, &map, map.scale));
 }
 
 void quantize_dynamically(builder *gb, tensor x, tensor results[3])

@@ -106,11 +106,6 @@ static tensor convert_transpose(builder *gb)
     return order.count ? transpose(gb, x, order.at, order.count) : unary(gb, TENON_OP_TRANSPOSE, x);
 }
 
-static tensor convert_with_shape(builder *gb)
-{
-    return binary(gb, (tenon_op)variant(gb), input(gb, 0), input(gb, 1));
-}
-
 static tensor convert_concat(builder *gb)
 {
     uint32_t count = gb->importer->node->input_count;
@@ -286,7 +281,7 @@ const converter shape_converters[] = {
     {"Constant", convert_constant, 0, ANY_OPSET},
     {"ConstantOfShape", convert_constant_of_shape, 0, 0},
     {"DepthToSpace", convert_depth_to_space, 0, KEEPS_QUANT},
-    {"Expand", convert_with_shape, TENON_OP_EXPAND, KEEPS_QUANT},
+    {"Expand", convert_binary, TENON_OP_EXPAND, KEEPS_QUANT},
     {"Flatten", convert_flatten, 0, KEEPS_QUANT},
     {"Pad", convert_pad, 0, 0},
     {"Range", convert_range, 0, 0},
@@ -297,7 +292,7 @@ const converter shape_converters[] = {
     {"SpaceToDepth", convert_space_to_depth, 0, KEEPS_QUANT},
     {"Split", convert_split, 0, KEEPS_QUANT},
     {"Squeeze", convert_squeeze, 0, KEEPS_QUANT},
-    {"Tile", convert_with_shape, TENON_OP_TILE, KEEPS_QUANT},
+    {"Tile", convert_binary, TENON_OP_TILE, KEEPS_QUANT},
     {"Transpose", convert_transpose, 0, KEEPS_QUANT},
     {"Unsqueeze", convert_unsqueeze, 0, KEEPS_QUANT},
     {0},

@@ -50,7 +50,7 @@ static tensor convert_stft(builder *gb)
         signal = unsqueeze(gb, signal, 2);
     if (window)
         require_rank(gb, window, 1, 1, "the window");
-    int32_t step = positive_input(gb, 1, "frame_step");
+    int32_t hop = positive_input(gb, 1, "frame_step");
     int32_t length =
         optional_input(gb, 3) || !window ? positive_input(gb, 3, "frame_length") : window->shape.dims[0];
     if (length < 1 || length > MAX_FRAME_LENGTH)
@@ -63,7 +63,7 @@ static tensor convert_stft(builder *gb)
         filters = multiply(gb, filters, unsqueeze(gb, window, 1));
     folds(gb, filters);
     tensor frames = emit(gb, NODE(CONV, TENON_INPUTS(to_image(gb, signal, true), filters),
-                                  TENON_WITH(TENON_INTS(STRIDES, 1, step))));
+                                  TENON_WITH(TENON_INTS(STRIDES, 1, hop))));
     return reshape_keeping(gb, from_image(gb, frames, 3, true), VECTOR(gb, 0, 0, bins, 2));
 }
 
