@@ -7,7 +7,7 @@
 
 #include "cpu.h"
 
-enum { SMALLEST_MAPPING = 64 << 10, HUGE_PAGE = 2 << 20 };
+enum { MIN_MAPPING = 64 << 10, HUGE_PAGE = 2 << 20 };
 
 static void *map(size_t bytes, int flags)
 {
@@ -32,7 +32,7 @@ static void *map_huge(size_t bytes)
 static tenon_status allocate(void *self, tenon_call *call, tenon_block *block)
 {
     (void)self;
-    if (block->bytes < SMALLEST_MAPPING)
+    if (block->bytes < MIN_MAPPING)
         block->data = aligned_alloc(TENON_ALIGNMENT, tenon_align(block->bytes));
     else if (block->bytes < HUGE_PAGE)
         block->data = map(block->bytes, MAP_POPULATE);
@@ -48,7 +48,7 @@ static tenon_status allocate(void *self, tenon_call *call, tenon_block *block)
 static tenon_status release(void *self, tenon_call *call, const tenon_block *block)
 {
     (void)self;
-    if (block->bytes < SMALLEST_MAPPING)
+    if (block->bytes < MIN_MAPPING)
         free(block->data);
     else if (munmap(block->data, block->bytes))
         return tenon_fail(call, TENON_ERROR_MEMORY, NULL, "cannot unmap %zu bytes: %s", block->bytes,

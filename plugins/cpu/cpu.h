@@ -24,8 +24,8 @@ struct cpu_plugin {
     const struct cpu_isa *isa;
     bool exact;
     size_t threads;
-    size_t cache_bytes; /* of one core's second level */
-    struct cpu_pool *pool;
+    size_t cache_bytes;          /* of one core's second level */
+    struct cpu_threads *workers; /* NULL with one thread */
 };
 
 extern const tenon_allocator cpu_allocator;
@@ -49,10 +49,10 @@ static inline size_t cpu_max(size_t a, size_t b)
 }
 
 /* Of an operand of a tuned step. Its size as floats, or padded to eight bytes each, cannot overflow. */
-#define CPU_MOST_ELEMENTS (SIZE_MAX / 16)
+#define CPU_MAX_ELEMENTS (SIZE_MAX / 16)
 
 /* Saturates at a size that the host always refuses, and that an operand's size can still be added to. */
-static inline size_t cpu_product(size_t a, size_t b)
+static inline size_t cpu_size_product(size_t a, size_t b)
 {
     const size_t refused = SIZE_MAX / 2 + 1;
     size_t product;

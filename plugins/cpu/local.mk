@@ -7,26 +7,28 @@ plugins_cpu_cpu_la_SOURCES = plugins/cpu/isa.c plugins/cpu/plugin.c
 plugins_cpu_cpu_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 plugins_cpu_cpu_la_LIBADD = $(cpu_libraries) -lm
 
-cpu_libraries = plugins/cpu/libbackend.la plugins/cpu/reference/libreference.la $(cpu_variants)
+cpu_libraries = plugins/cpu/libbackend.la plugins/cpu/reference/libreference.la $(cpu_variants) \
+	plugins/common/libsystem.la
 noinst_LTLIBRARIES += plugins/cpu/libbackend.la $(cpu_variants)
 plugins_cpu_libbackend_la_SOURCES = \
 	plugins/cpu/allocator.c plugins/cpu/cache_size.c plugins/cpu/cpu.h plugins/cpu/compile/builder.c \
 	plugins/cpu/compile/builder.h plugins/cpu/compile/chain.c plugins/cpu/compile/compile.c \
 	plugins/cpu/compile/fusion.c plugins/cpu/compile/join_steps.c plugins/cpu/compile/memory_planner.c \
-	plugins/cpu/exec/execute.c plugins/cpu/exec/program.h plugins/cpu/exec/threads.c plugins/cpu/exec/threads.h \
-	plugins/cpu/kernels/along_axis.h plugins/cpu/kernels/attention.h plugins/cpu/kernels/depthwise_pool.h \
-	plugins/cpu/kernels/elementwise.h plugins/cpu/kernels/encoding.h plugins/cpu/kernels/float_gemm.h \
-	plugins/cpu/kernels/gemm_tiles.h plugins/cpu/kernels/kernels.h plugins/cpu/kernels/neon_depthwise.h \
-	plugins/cpu/kernels/neon_int8_gemm.h plugins/cpu/kernels/transcendental.h plugins/cpu/kernels/winograd.h \
-	plugins/cpu/kernels/winograd_repair.h plugins/cpu/ops/along_axis.c plugins/cpu/ops/binary.c \
-	plugins/cpu/ops/conv.c plugins/cpu/ops/depthwise_pool.c plugins/cpu/ops/dispatch.c \
-	plugins/cpu/ops/epilogue.c plugins/cpu/ops/gemm.h plugins/cpu/ops/gemm_driver.c \
-	plugins/cpu/ops/lookup_table.c plugins/cpu/ops/matmul.c plugins/cpu/ops/movement.c \
-	plugins/cpu/ops/operands.c plugins/cpu/ops/ops.h plugins/cpu/ops/pack.c plugins/cpu/ops/recurrent.c \
-	plugins/cpu/ops/reference_step.c plugins/cpu/ops/resize.c plugins/cpu/ops/strided_copy.c \
-	plugins/cpu/ops/unary.c plugins/cpu/ops/winograd.c plugins/cpu/simd/across_lanes.h plugins/cpu/simd/avx2.h \
-	plugins/cpu/simd/avx512.h plugins/cpu/simd/dot_of_bytes.h plugins/cpu/simd/neon.h \
-	plugins/cpu/simd/partial_bytes.h plugins/cpu/simd/portable.h plugins/cpu/simd/simd.h
+	plugins/cpu/exec/execute.c plugins/cpu/exec/layers.c plugins/cpu/exec/layers.h plugins/cpu/exec/program.h \
+	plugins/cpu/exec/threads.c plugins/cpu/exec/threads.h plugins/cpu/kernels/along_axis.h \
+	plugins/cpu/kernels/attention.h plugins/cpu/kernels/depthwise_pool.h plugins/cpu/kernels/elementwise.h \
+	plugins/cpu/kernels/encoding.h plugins/cpu/kernels/float_gemm.h plugins/cpu/kernels/gemm_tiles.h \
+	plugins/cpu/kernels/kernels.h plugins/cpu/kernels/neon_depthwise.h plugins/cpu/kernels/neon_int8_gemm.h \
+	plugins/cpu/kernels/transcendental.h plugins/cpu/kernels/winograd.h plugins/cpu/kernels/winograd_repair.h \
+	plugins/cpu/ops/along_axis.c plugins/cpu/ops/binary.c plugins/cpu/ops/conv.c \
+	plugins/cpu/ops/depthwise_pool.c plugins/cpu/ops/dispatch.c plugins/cpu/ops/epilogue.c \
+	plugins/cpu/ops/gemm.h plugins/cpu/ops/gemm_driver.c plugins/cpu/ops/lookup_table.c plugins/cpu/ops/matmul.c \
+	plugins/cpu/ops/movement.c plugins/cpu/ops/operands.c plugins/cpu/ops/ops.h plugins/cpu/ops/pack.c \
+	plugins/cpu/ops/recurrent.c plugins/cpu/ops/reference_step.c plugins/cpu/ops/resize.c \
+	plugins/cpu/ops/strided_copy.c plugins/cpu/ops/unary.c plugins/cpu/ops/winograd.c \
+	plugins/cpu/simd/across_lanes.h plugins/cpu/simd/avx2.h plugins/cpu/simd/avx512.h \
+	plugins/cpu/simd/dot_of_bytes.h plugins/cpu/simd/neon.h plugins/cpu/simd/partial_bytes.h \
+	plugins/cpu/simd/portable.h plugins/cpu/simd/simd.h plugins/cpu/simd/x86.h
 
 # The same kernel sources, once for each instruction set.
 cpu_vector_kernels = plugins/cpu/kernels/vector_kernels.c

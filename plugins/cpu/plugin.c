@@ -31,7 +31,7 @@ static bool widens_halves(const tenon_node *node)
 static tenon_status evaluate(void *self, tenon_call *call, const tenon_node *node, void *const *outputs)
 {
     const struct cpu_plugin *plugin = self;
-    TENON_TRY(reference_supports(call, node, plugin->exact));
+    TENON_TRY(reference_supports(call, node));
     if (plugin->isa->kernels && widens_halves(node)) {
         float *floats = outputs[0];
         const uint16_t *halves = node->inputs[0]->data;
@@ -52,9 +52,9 @@ static tenon_status evaluate(void *self, tenon_call *call, const tenon_node *nod
 
 static tenon_status supports(void *self, tenon_call *call, const tenon_graph *graph, const tenon_node *node)
 {
+    (void)self;
     (void)graph;
-    const struct cpu_plugin *plugin = self;
-    return reference_supports(call, node, plugin->exact);
+    return reference_supports(call, node);
 }
 
 static bool knows(void *self, tenon_op op)
@@ -109,7 +109,7 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
     plugin->exact = setup->exact;
     plugin->threads = plugin->isa->kernels ? setup->threads : 1;
     plugin->cache_bytes = choose_cache(setup->values[OPTION_CACHE]->number, plugin->threads);
-    TENON_TRY(cpu_pool_create(call, plugin->threads, &plugin->pool));
+    TENON_TRY(cpu_threads_create(call, plugin->threads, &plugin->workers));
 
     tenon_evaluator evaluator = {.size = sizeof evaluator, .self = plugin, .evaluate = evaluate};
     tenon_backend backend = {.size = sizeof backend,
@@ -130,14 +130,14 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
 static tenon_status close_plugin(tenon_call *call, void *state)
 {
     struct cpu_plugin *plugin = state;
-    cpu_pool_destroy(call, plugin->pool);
+    cpu_threads_destroy(call, plugin->workers);
     call->host->free(call, plugin);
     return TENON_OK;
 }
 
 static tenon_status after_fork(tenon_call *call, void *state)
 {
-    cpu_pool_after_fork(call, ((struct cpu_plugin *)state)->pool);
+    cpu_threads_after_fork(call, ((struct cpu_plugin *)state)->workers);
     return TENON_OK;
 }
 

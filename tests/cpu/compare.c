@@ -5,7 +5,7 @@
 
 #include "plugins/cpu/cpu.h"
 
-enum { MOST_PORTS = 4, MOST_VARIANTS = 12 };
+enum { MAX_PORTS = 4, MAX_VARIANTS = 12 };
 
 int32_t pick(struct draw *draw, int32_t least, int32_t most)
 {
@@ -60,9 +60,9 @@ struct trial {
 
 struct outcome {
     uint32_t count;
-    tenon_type types[MOST_PORTS];
-    size_t elements[MOST_PORTS];
-    void *outputs[MOST_PORTS];
+    tenon_type types[MAX_PORTS];
+    size_t elements[MAX_PORTS];
+    void *outputs[MAX_PORTS];
     bool tuned;
 };
 
@@ -92,8 +92,8 @@ static struct outcome run_trial(rig *r, struct trial trial)
     tenon_session *session = rig_session(r, build_trial, &trial);
     const tenon_graph *graph = tenon_session_graph(session);
     struct outcome outcome = {.count = graph->output_count};
-    void *inputs[MOST_PORTS] = {0};
-    REQUIRE(graph->input_count <= MOST_PORTS && graph->output_count <= MOST_PORTS);
+    void *inputs[MAX_PORTS] = {0};
+    REQUIRE(graph->input_count <= MAX_PORTS && graph->output_count <= MAX_PORTS);
     for (uint32_t i = 0; i < graph->input_count; i++) {
         const tenon_tensor *input = graph->inputs[i].tensor;
         inputs[i] = bind_block(r, session, i, input, true);
@@ -112,7 +112,7 @@ static struct outcome run_trial(rig *r, struct trial trial)
     for (uint32_t i = 0; (note = tenon_session_note(session, i)); i++)
         outcome.tuned |= strstr(note->text, "; 0 of ") != NULL;
     REQUIRE_OK(tenon_session_release(session, &r->why), r->why);
-    for (size_t i = 0; i < MOST_PORTS; i++)
+    for (size_t i = 0; i < MAX_PORTS; i++)
         free(inputs[i]);
     return outcome;
 }
@@ -184,9 +184,9 @@ static bool check_variant(struct variant *variant, struct trial trial, const str
 
 void compare(struct comparison comparison)
 {
-    static struct variant variants[MOST_VARIANTS];
+    static struct variant variants[MAX_VARIANTS];
     size_t count = 0;
-    for (const struct cpu_isa *isa = cpu_isas; isa->name && count < MOST_VARIANTS; isa++)
+    for (const struct cpu_isa *isa = cpu_isas; isa->name && count < MAX_VARIANTS; isa++)
         if (!isa->is_present || isa->is_present())
             open_variant(&variants[count++], isa->name, comparison.exact);
     /* For a longer search than make check has time for. */

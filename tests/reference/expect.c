@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-enum { MOST_OPERANDS = 11 };
+enum { MAX_OPERANDS = 11 };
 
 /* A double cannot hold the largest int64, so 2^63 stands for it. */
 static int64_t to_integer(double value)
@@ -40,8 +40,8 @@ static const tenon_tensor *constant_of(tenon_call *call, const array *given)
 static void build(const tenon_cursor *at, void *argument)
 {
     const example *given = argument;
-    const tenon_tensor *inputs[MOST_OPERANDS];
-    const tenon_tensor *outputs[MOST_OPERANDS];
+    const tenon_tensor *inputs[MAX_OPERANDS];
+    const tenon_tensor *outputs[MAX_OPERANDS];
     uint32_t output_count = given->output_count;
     for (uint32_t i = 0; i < given->input_count; i++)
         inputs[i] = constant_of(at->call, &given->inputs[i]);

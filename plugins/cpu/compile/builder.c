@@ -1,13 +1,5 @@
 #include "builder.h"
 
-enum { FIRST_CHUNK = 1 << 10, LARGEST_CHUNK = 32 << 10, SMALL_ALIGNMENT = 16 };
-
-struct cpu_kept {
-    struct cpu_kept *next;
-    char *free;
-    size_t left, room;
-};
-
 static void *noting_failure(struct cpu_builder *builder, void *memory)
 {
     if (!memory)
@@ -15,7 +7,7 @@ static void *noting_failure(struct cpu_builder *builder, void *memory)
     return memory;
 }
 
-void *cpu_keep(struct cpu_builder *builder, size_t count, size_t size)
+void *cpu_alloc(struct cpu_builder *builder, size_t count, size_t size)
 {
     size_t bytes;
     if (builder->status)
@@ -25,36 +17,19 @@ void *cpu_keep(struct cpu_builder *builder, size_t count, size_t size)
             tenon_fail(builder->call, TENON_ERROR_LIMIT, builder->node, "its tables are too large");
         return NULL;
     }
-    size_t alignment = count > 1 && bytes > TENON_ALIGNMENT ? TENON_ALIGNMENT : SMALL_ALIGNMENT;
-    struct cpu_kept *kept = builder->program->kept;
-    if (!kept || kept->left < bytes + alignment) {
-        size_t room =
-            cpu_max(bytes + alignment, kept ? cpu_min(kept->room, LARGEST_CHUNK / 2) * 2 : FIRST_CHUNK);
-        kept = builder->call->host->alloc(builder->call, 1, sizeof *kept + room);
-        if (!noting_failure(builder, kept))
-            return NULL;
-        *kept = (struct cpu_kept){builder->program->kept, (char *)(kept + 1), room, room};
-        builder->program->kept = kept;
-    }
-    size_t taken = -(uintptr_t)kept->free % alignment + bytes;
-    kept->free += taken;
-    kept->left -= taken;
-    return kept->free - bytes;
+    return noting_failure(builder, arena_alloc(&builder->program->tables, builder->call, count, size));
 }
 
 tenon_status cpu_release(void *self, tenon_call *call, void *executable)
 {
     (void)self;
     struct cpu_program *program = executable;
-    for (struct cpu_kept *kept = program->kept, *next; kept; kept = next) {
-        next = kept->next;
-        call->host->free(call, kept);
-    }
+    arena_free(&program->tables, call);
     call->host->free(call, program);
     return TENON_OK;
 }
 
-void *cpu_temporary(struct cpu_builder *builder, size_t count, size_t size)
+void *cpu_alloc_temporary(struct cpu_builder *builder, size_t count, size_t size)
 {
     if (builder->status)
         return NULL;
@@ -62,7 +37,7 @@ void *cpu_temporary(struct cpu_builder *builder, size_t count, size_t size)
                           builder->call->host->alloc_temporary(builder->call, cpu_max(count, 1), size));
 }
 
-void cpu_drop(struct cpu_builder *builder, void *temporary)
+void cpu_free(struct cpu_builder *builder, void *temporary)
 {
     builder->call->host->free(builder->call, temporary);
 }
@@ -82,7 +57,7 @@ void *cpu_weights(struct cpu_builder *builder, const struct cpu_weight_key *key,
 
 struct cpu_value *cpu_new_value(struct cpu_builder *builder, size_t bytes)
 {
-    struct cpu_value *value = cpu_keep(builder, 1, sizeof *value);
+    struct cpu_value *value = cpu_alloc(builder, 1, sizeof *value);
     if (value)
         value->bytes = bytes;
     return value;
@@ -125,7 +100,7 @@ struct cpu_value *cpu_root(struct cpu_value *value)
     return root;
 }
 
-bool cpu_place_inside(struct cpu_value *part, struct cpu_value *whole, size_t offset)
+bool cpu_alias_into(struct cpu_value *part, struct cpu_value *whole, size_t offset)
 {
     struct cpu_value *root = cpu_root(part);
     if (root->place != CPU_INNER || root->bytes != part->bytes || root == cpu_root(whole))
@@ -137,22 +112,24 @@ bool cpu_place_inside(struct cpu_value *part, struct cpu_value *whole, size_t of
 }
 
 struct cpu_step *cpu_add_step(struct cpu_builder *builder, struct cpu_value *const *inputs,
-                              uint32_t input_count, struct cpu_value *output, size_t data_bytes)
+                              uint32_t input_count, struct cpu_value *output, const void *data,
+                              size_t data_bytes)
 {
     uint32_t output_count = output ? 1 : builder->node->output_count;
-    struct cpu_step *step = cpu_keep(builder, 1, sizeof *step);
-    struct cpu_value **operands = cpu_keep(builder, (size_t)input_count + output_count, sizeof *operands);
-    void *data = cpu_keep(builder, 1, data_bytes);
-    if (!step || !operands || !data)
+    struct cpu_step *step = cpu_alloc(builder, 1, sizeof *step);
+    struct cpu_value **own_inputs = cpu_alloc(builder, input_count, sizeof *own_inputs);
+    struct cpu_value **outputs = cpu_alloc(builder, output_count, sizeof *outputs);
+    void *own_data = cpu_alloc(builder, 1, data_bytes);
+    if (!step || !own_inputs || !outputs || !own_data)
         return NULL;
     *step = (struct cpu_step){.node = builder->node,
                               .node_count = 1,
                               .input_count = input_count,
                               .output_count = output_count,
-                              .inputs = operands,
-                              .outputs = operands + input_count,
+                              .inputs = own_inputs,
+                              .outputs = outputs,
                               .plugin = builder->plugin,
-                              .data = data};
+                              .data = data ? memcpy(own_data, data, data_bytes) : own_data};
     if (inputs)
         memcpy(step->inputs, inputs, input_count * sizeof *inputs);
     for (uint32_t i = 0; i < output_count; i++)
@@ -164,10 +141,10 @@ struct cpu_step *cpu_add_step(struct cpu_builder *builder, struct cpu_value *con
     return step;
 }
 
-struct cpu_step *cpu_add_node_step(struct cpu_builder *builder, size_t data_bytes)
+struct cpu_step *cpu_add_node_step(struct cpu_builder *builder, const void *data, size_t data_bytes)
 {
     const tenon_node *node = builder->node;
-    struct cpu_step *step = cpu_add_step(builder, NULL, node->input_count, NULL, data_bytes);
+    struct cpu_step *step = cpu_add_step(builder, NULL, node->input_count, NULL, data, data_bytes);
     for (uint32_t i = 0; step && i < node->input_count; i++)
         step->inputs[i] = cpu_value_of(builder, node->inputs[i]);
     return step;

@@ -25,20 +25,20 @@ struct cpu_builder {
 };
 
 /* Nodes that run as one, in this order. All but the first are optional; `sum` adds `residual`. */
-struct cpu_group {
+struct cpu_fusion_group {
     const tenon_node *node, *sum, *activation, *quantize;
     const tenon_tensor *residual;
     const tenon_tensor *output; /* the last node's */
 };
 
 /* Adds the steps of a group, or returns false, having done nothing, if it has no kernel for it. */
-typedef bool cpu_build_fn(struct cpu_builder *builder, const struct cpu_group *group);
+typedef bool cpu_build_fn(struct cpu_builder *builder, const struct cpu_fusion_group *group);
 
 /* Zeroed memory that lives as long as the program. An array that is longer than a cache line starts one. */
-void *cpu_keep(struct cpu_builder *builder, size_t count, size_t size);
-/* Zeroed memory that lives until cpu_drop() or the end of the compilation. */
-void *cpu_temporary(struct cpu_builder *builder, size_t count, size_t size);
-void cpu_drop(struct cpu_builder *builder, void *temporary);
+void *cpu_alloc(struct cpu_builder *builder, size_t count, size_t size);
+/* Zeroed memory that lives until cpu_free() or the end of the compilation. */
+void *cpu_alloc_temporary(struct cpu_builder *builder, size_t count, size_t size);
+void cpu_free(struct cpu_builder *builder, void *temporary);
 
 enum cpu_layout {
     CPU_LAYOUT_COPY,
@@ -65,32 +65,34 @@ struct cpu_value *cpu_new_value(struct cpu_builder *builder, size_t bytes);
  * them is walked only once. */
 struct cpu_value *cpu_root(struct cpu_value *value);
 /* Has `part` computed in its place in `whole`, if nothing else has a claim on where it lies. */
-bool cpu_place_inside(struct cpu_value *part, struct cpu_value *whole, size_t offset);
+bool cpu_alias_into(struct cpu_value *part, struct cpu_value *whole, size_t offset);
 
 /* Appends a step, with `data_bytes` of zeroed data. Without `inputs` the caller fills them in; without
  * `output` it writes all the node's. */
 struct cpu_step *cpu_add_step(struct cpu_builder *builder, struct cpu_value *const *inputs,
-                              uint32_t input_count, struct cpu_value *output, size_t data_bytes);
+                              uint32_t input_count, struct cpu_value *output, const void *data,
+                              size_t data_bytes);
 
 /* The same, with the operands of the node. */
-struct cpu_step *cpu_add_node_step(struct cpu_builder *builder, size_t data_bytes);
+struct cpu_step *cpu_add_node_step(struct cpu_builder *builder, const void *data, size_t data_bytes);
 
 /* memory_planner.c */
-void cpu_plan(struct cpu_builder *builder);
+void cpu_plan_memory(struct cpu_builder *builder);
 
 /* chain.c: joins layers into chains, and gives every layer its tasks and every step its workers. */
 void cpu_schedule_layers(struct cpu_builder *builder);
 /* Whether one layer writes all of the value that another reads, and both cut it into the same lines. */
-bool cpu_hands_over(const struct cpu_step *writer, const struct cpu_step *reader);
+bool cpu_lines_match(const struct cpu_step *writer, const struct cpu_step *reader);
 
 /* join_steps.c */
 void cpu_join_steps(struct cpu_program *program);
 
 /* fusion.c: the group that starts at `node`. `taken` marks, by position, the nodes of earlier groups. */
-struct cpu_group cpu_group_from(const struct cpu_builder *builder, const tenon_node *node, const bool *taken);
+struct cpu_fusion_group cpu_fuse_from(const struct cpu_builder *builder, const tenon_node *node,
+                                      const bool *taken);
 
 /* steps/ */
 void cpu_build_reference(struct cpu_builder *builder, const tenon_node *node);
-bool cpu_build_tuned(struct cpu_builder *builder, const struct cpu_group *group);
+bool cpu_build_tuned(struct cpu_builder *builder, const struct cpu_fusion_group *group);
 
 #endif

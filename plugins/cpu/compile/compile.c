@@ -12,7 +12,7 @@ static void bind_ports(struct cpu_builder *builder, const tenon_tensor *const *t
     }
 }
 
-static void build_group(struct cpu_builder *builder, const struct cpu_group *group)
+static void build_group(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_node *nodes[] = {group->node, group->sum, group->activation, group->quantize};
     struct cpu_step **first = builder->last_link;
@@ -23,7 +23,7 @@ static void build_group(struct cpu_builder *builder, const struct cpu_group *gro
         if (!nodes[i])
             continue;
         builder->node = nodes[i];
-        struct cpu_group alone = {.node = nodes[i], .output = nodes[i]->outputs[0]};
+        struct cpu_fusion_group alone = {.node = nodes[i], .output = nodes[i]->outputs[0]};
         if (!tuned && !(builder->kernels && group->output != group->node->outputs[0] &&
                         cpu_build_tuned(builder, &alone)))
             cpu_build_reference(builder, nodes[i]);
@@ -37,12 +37,12 @@ static void build_group(struct cpu_builder *builder, const struct cpu_group *gro
 /* A group runs where its last node stood, when all that it reads has been computed. */
 static void build_steps(struct cpu_builder *builder, const tenon_partition *partition)
 {
-    struct cpu_group *ending = cpu_temporary(builder, partition->node_count, sizeof *ending);
-    bool *taken = cpu_temporary(builder, partition->node_count, sizeof *taken);
+    struct cpu_fusion_group *ending = cpu_alloc_temporary(builder, partition->node_count, sizeof *ending);
+    bool *taken = cpu_alloc_temporary(builder, partition->node_count, sizeof *taken);
     uint32_t base = partition->nodes[0]->id;
     for (uint32_t i = 0; ending && taken && i < partition->node_count && !builder->status; i++) {
         if (!taken[i]) {
-            struct cpu_group group = cpu_group_from(builder, partition->nodes[i], taken);
+            struct cpu_fusion_group group = cpu_fuse_from(builder, partition->nodes[i], taken);
             uint32_t last = group.output->producer->id - base;
             if (group.sum)
                 taken[group.sum->id - base] = true;
@@ -81,7 +81,7 @@ tenon_status cpu_compile(void *self, tenon_call *call, const tenon_partition *pa
                                       plugin->exact ? tenon_last_quantiser(partition->nodes[0]) : 0,
                                   .last_link = &program->steps};
     builder.status = tenon_index_partition(call, partition, &builder.tensors);
-    builder.values = cpu_temporary(&builder, builder.tensors.capacity, sizeof *builder.values);
+    builder.values = cpu_alloc_temporary(&builder, builder.tensors.capacity, sizeof *builder.values);
     bind_ports(&builder, partition->inputs, partition->input_count, CPU_INPUT);
     bind_ports(&builder, partition->outputs, partition->output_count, CPU_OUTPUT);
     build_steps(&builder, partition);
@@ -89,17 +89,17 @@ tenon_status cpu_compile(void *self, tenon_call *call, const tenon_partition *pa
     if (!builder.status)
         cpu_schedule_layers(&builder);
     if (!builder.status)
-        cpu_plan(&builder);
+        cpu_plan_memory(&builder);
     if (!builder.status && program->uses_threads)
-        builder.status = cpu_pool_start(call, plugin->pool);
+        builder.status = cpu_threads_start(call, plugin->workers);
     if (builder.status) {
         cpu_release(self, call, program);
         return builder.status;
     }
-    call->host->need_scratch(call, program->arena_bytes);
+    call->host->need_scratch(call, program->workspace_bytes);
     tenon_note(call,
                "%s kernels; %u of %u nodes on reference kernels; %zu bytes of inner tensors and scratch",
-               plugin->isa->name, builder.reference_nodes, partition->node_count, program->arena_bytes);
+               plugin->isa->name, builder.reference_nodes, partition->node_count, program->workspace_bytes);
     *executable = program;
     return TENON_OK;
 }

@@ -6,7 +6,7 @@ static const tenon_node *sole_user(const struct cpu_builder *builder, const teno
                                    const bool *taken)
 {
     const tenon_partition *partition = builder->program->partition;
-    if (tensor->user_count != 1 || tensor->output_uses)
+    if (!cpu_has_one_reader(tensor))
         return NULL;
     const tenon_node *user = tensor->users[0];
     uint32_t position = user->id - partition->nodes[0]->id;
@@ -26,16 +26,17 @@ static bool is_channel_slope(const tenon_node *node, const tenon_tensor *input)
     return count == 1 || (count == cpu_channels(input) && count == cpu_channels(slope));
 }
 
-static bool takes_quantize(const struct cpu_group *group, const tenon_node *node)
+static bool takes_quantize(const struct cpu_fusion_group *group, const tenon_node *node)
 {
-    return node->op == TENON_OP_QUANTIZE && cpu_has_byte_codec(node->outputs[0]) &&
+    return node->op == TENON_OP_QUANTIZE && cpu_has_byte_encoding(node->outputs[0]) &&
            tenon_attr_int(node, TENON_ATTR_ROUNDING) <= TENON_ROUNDING_HALF_EVEN &&
            (!group->activation || cpu_fits_epilogue(group));
 }
 
-struct cpu_group cpu_group_from(const struct cpu_builder *builder, const tenon_node *node, const bool *taken)
+struct cpu_fusion_group cpu_fuse_from(const struct cpu_builder *builder, const tenon_node *node,
+                                      const bool *taken)
 {
-    struct cpu_group group = {.node = node, .output = node->outputs[0]};
+    struct cpu_fusion_group group = {.node = node, .output = node->outputs[0]};
     bool takes_sum = node->op == TENON_OP_CONV || node->op == TENON_OP_FULLY_CONNECTED;
     bool takes_activation =
         takes_sum || node->op == TENON_OP_DEPTHWISE_CONV || node->op == TENON_OP_TRANSPOSE_CONV;

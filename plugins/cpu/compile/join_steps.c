@@ -3,21 +3,21 @@
 #include "builder.h"
 
 enum {
-    MOST_JOINED = 4,            /* all their tensors are kept at once */
-    MOST_JOINED_WORK = 1 << 19, /* beside more than this, a meeting costs nothing */
+    MAX_JOINED = 4,            /* all their tensors are kept at once */
+    MAX_JOINED_WORK = 1 << 19, /* beside more than this, a meeting costs nothing */
 };
 
 static bool is_small_job(const struct cpu_step *step)
 {
-    return step->workers > 1 && !step->run && step->work < MOST_JOINED_WORK;
+    return step->workers > 1 && !step->run && step->work < MAX_JOINED_WORK;
 }
 
 static bool takes_same_lines(const struct cpu_step *writer, const struct cpu_step *reader)
 {
     const struct cpu_layer *from = &writer->layer, *to = &reader->layer;
-    return from->compute && to->compute && cpu_reads_own_lines(to) && from->parts == 1 && to->parts == 1 &&
+    return from->compute && to->compute && cpu_is_line_for_line(to) && from->parts == 1 && to->parts == 1 &&
            from->line_multiple == to->line_multiple && from->output_lines == to->output_lines &&
-           cpu_hands_over(writer, reader);
+           cpu_lines_match(writer, reader);
 }
 
 static bool can_follow(const struct cpu_step *earlier, const struct cpu_step *step)
@@ -36,7 +36,7 @@ static bool can_join(const struct cpu_step *first, const struct cpu_step *step)
         return false;
     size_t count = 0;
     for (const struct cpu_step *earlier = first; earlier != step; earlier = earlier->next)
-        if (++count == MOST_JOINED || !can_follow(earlier, step))
+        if (++count == MAX_JOINED || !can_follow(earlier, step))
             return false;
     return true;
 }

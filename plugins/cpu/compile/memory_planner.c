@@ -1,7 +1,7 @@
 /* Gives each inner value and piece of scratch its place in the arena. */
 #include "builder.h"
 
-enum { MOST_SLOTS = 32 };
+enum { MAX_SLOTS = 32 };
 
 struct planner {
     tenon_lifetime *lifetimes;
@@ -9,7 +9,7 @@ struct planner {
     size_t count;
 };
 
-static void use(struct planner *planner, struct cpu_value *value, uint32_t time)
+static void extend_lifetime(struct planner *planner, struct cpu_value *value, uint32_t time)
 {
     if (!value)
         return;
@@ -35,14 +35,14 @@ static void size_scratch(struct cpu_builder *builder, struct cpu_step *step)
 }
 
 /* The smallest that is large enough, or else the largest. */
-static tenon_lifetime *free_slot(tenon_lifetime *const *slots, size_t count, const tenon_lifetime *tenant)
+static tenon_lifetime *free_slot(tenon_lifetime *const *slots, size_t count, const tenon_lifetime *wanted)
 {
     tenon_lifetime *best = NULL;
     for (size_t i = 0; i < count; i++) {
         size_t bytes = slots[i]->bytes;
-        if (slots[i]->last < tenant->first &&
-            (!best || (best->bytes < tenant->bytes ? bytes > best->bytes
-                                                   : bytes >= tenant->bytes && bytes < best->bytes)))
+        if (slots[i]->last < wanted->first &&
+            (!best || (best->bytes < wanted->bytes ? bytes > best->bytes
+                                                   : bytes >= wanted->bytes && bytes < best->bytes)))
             best = slots[i];
     }
     return best;
@@ -53,7 +53,7 @@ static tenon_lifetime *free_slot(tenon_lifetime *const *slots, size_t count, con
  * Returns how many lifetimes are left. */
 static size_t gather_in_slots(struct planner *planner, size_t largest)
 {
-    tenon_lifetime *slots[MOST_SLOTS];
+    tenon_lifetime *slots[MAX_SLOTS];
     size_t slot_count = 0, kept = 0;
     for (size_t i = 0; i < planner->count; i++) {
         struct cpu_value *value = planner->values[i];
@@ -67,41 +67,41 @@ static size_t gather_in_slots(struct planner *planner, size_t largest)
         }
         value->lifetime = &planner->lifetimes[kept++];
         *value->lifetime = own;
-        if (is_shared && slot_count < MOST_SLOTS)
+        if (is_shared && slot_count < MAX_SLOTS)
             slots[slot_count++] = value->lifetime;
     }
     return kept;
 }
 
-void cpu_plan(struct cpu_builder *builder)
+void cpu_plan_memory(struct cpu_builder *builder)
 {
     struct cpu_program *program = builder->program;
-    size_t most = 0;
+    size_t max_count = 0;
     for (struct cpu_step *step = program->steps; step; step = step->next) {
         size_scratch(builder, step);
-        most += (size_t)step->input_count + step->output_count + 1;
+        max_count += (size_t)step->input_count + step->output_count + 1;
     }
     cpu_join_steps(program);
-    struct planner planner = {cpu_temporary(builder, most, sizeof *planner.lifetimes),
-                              cpu_temporary(builder, most, sizeof *planner.values), 0};
+    struct planner planner = {cpu_alloc_temporary(builder, max_count, sizeof *planner.lifetimes),
+                              cpu_alloc_temporary(builder, max_count, sizeof *planner.values), 0};
     if (!planner.lifetimes || !planner.values)
         return;
     uint32_t time = 0;
     for (struct cpu_step *step = program->steps; step; time += !step->joins_next, step = step->next) {
         for (uint32_t i = 0; i < step->input_count; i++)
-            use(&planner, step->inputs[i], time);
+            extend_lifetime(&planner, step->inputs[i], time);
         for (uint32_t i = 0; i < step->output_count; i++)
-            use(&planner, step->outputs[i], time);
-        use(&planner, &step->scratch, time);
+            extend_lifetime(&planner, step->outputs[i], time);
+        extend_lifetime(&planner, &step->scratch, time);
     }
     size_t count = gather_in_slots(&planner, builder->plugin->threads * builder->plugin->cache_bytes);
     builder->status =
-        builder->call->host->plan_memory(builder->call, planner.lifetimes, count, &program->arena_bytes);
+        builder->call->host->plan_memory(builder->call, planner.lifetimes, count, &program->workspace_bytes);
     for (size_t i = 0; i < planner.count; i++) {
         struct cpu_value *value = planner.values[i];
         size_t margin = (value->lifetime->bytes - value->bytes) / 2;
         value->offset = value->lifetime->offset + margin - margin % TENON_ALIGNMENT;
         value->lifetime = NULL;
     }
-    program->arena_bytes = cpu_max(program->arena_bytes, TENON_ALIGNMENT);
+    program->workspace_bytes = cpu_max(program->workspace_bytes, TENON_ALIGNMENT);
 }

@@ -1,14 +1,14 @@
 #include "plugins/common/clock.h"
 #include "program.h"
 
-enum { LEAST_WATCHED_WORK = 1 << 24 }; /* some milliseconds */
+enum { MIN_POLLED_WORK = 1 << 24 }; /* some milliseconds */
 
-void cpu_charge(const struct cpu_step *step, const struct cpu_run *run, uint64_t nanoseconds)
+void cpu_record_time(const struct cpu_step *step, const struct cpu_run *run, uint64_t nanoseconds)
 {
     run->call->host->time_nodes(run->call, step->node->id - run->first_node, step->node_count, nanoseconds);
 }
 
-static bool goes_on(const struct cpu_step *step, const struct cpu_run *run)
+static bool runs_joined(const struct cpu_step *step, const struct cpu_run *run)
 {
     return step->joins_next && !run->bindings->profile;
 }
@@ -16,32 +16,32 @@ static bool goes_on(const struct cpu_step *step, const struct cpu_run *run)
 static void run_task(const void *subject, const void *context, size_t task, size_t worker)
 {
     const struct cpu_run *run = context;
-    if (cpu_must_stop(run->watch))
+    if (cpu_must_stop(run->stop))
         return;
     for (const struct cpu_step *step = subject;; step = step->next) {
         step->task(step, run, task, cpu_scratch(run, step, worker));
-        if (!goes_on(step, run))
+        if (!runs_joined(step, run))
             return;
     }
 }
 
 static void run_job(const struct cpu_step *step, const struct cpu_run *run)
 {
-    cpu_pool_run(step->workers > 1 ? run->pool : NULL,
-                 &(struct cpu_job){run_task, step, run, step->tasks, run->watch});
+    cpu_threads_run(step->workers > 1 ? run->threads : NULL,
+                    &(struct cpu_job){run_task, step, run, step->tasks, run->stop});
 }
 
 tenon_status cpu_run_tasks(const struct cpu_step *step, const struct cpu_run *run)
 {
-    if (step->work < LEAST_WATCHED_WORK) {
+    if (step->work < MIN_POLLED_WORK) {
         run_job(step, run);
         return TENON_OK;
     }
-    struct cpu_watch watch = {run->call, pthread_self(), TENON_OK};
-    struct cpu_run watched = *run;
-    watched.watch = &watch;
-    run_job(step, &watched);
-    return watch.status;
+    struct cpu_stop_token stop = {run->call, pthread_self(), TENON_OK};
+    struct cpu_run polled = *run;
+    polled.stop = &stop;
+    run_job(step, &polled);
+    return stop.status;
 }
 
 /* A step's operands and data follow it in memory. In a long program they have left the caches since its last
@@ -62,8 +62,8 @@ static tenon_status run_steps(const struct cpu_program *program, const struct cp
         uint64_t start = timed ? monotonic_ns() : 0;
         TENON_TRY(step->run ? step->run(step, run) : cpu_run_tasks(step, run));
         if (timed)
-            cpu_charge(step, run, monotonic_ns() - start);
-        while (goes_on(step, run))
+            cpu_record_time(step, run, monotonic_ns() - start);
+        while (runs_joined(step, run))
             step = step->next;
     }
     return TENON_OK;
@@ -73,16 +73,16 @@ tenon_status cpu_execute(void *self, tenon_call *call, void *executable, const t
 {
     const struct cpu_plugin *plugin = self;
     const struct cpu_program *program = executable;
-    tenon_span arena;
-    TENON_TRY(call->host->scratch(call, program->arena_bytes, &arena));
-    if (!arena.block->data)
+    tenon_span workspace;
+    TENON_TRY(call->host->scratch(call, program->workspace_bytes, &workspace));
+    if (!workspace.block->data)
         return tenon_fail(call, TENON_ERROR_CONFIG, NULL, CPU_UNREACHABLE_MEMORY);
     struct cpu_run run = {.call = call,
                           .bindings = bindings,
-                          .pool = program->uses_threads ? cpu_pool_acquire(plugin->pool) : NULL,
-                          .arena = tenon_span_data(&arena),
+                          .threads = program->uses_threads ? cpu_threads_acquire(plugin->workers) : NULL,
+                          .workspace = tenon_span_data(&workspace),
                           .first_node = program->partition->nodes[0]->id};
     tenon_status status = run_steps(program, &run);
-    cpu_pool_release(run.pool);
+    cpu_threads_release(run.threads);
     return status;
 }

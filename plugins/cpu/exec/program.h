@@ -4,6 +4,7 @@
 #define CPU_EXEC_PROGRAM_H
 
 #include "../cpu.h"
+#include "plugins/common/arena.h"
 
 #define CPU_UNREACHABLE_MEMORY "the processor cannot reach the memory of the allocator that it was given"
 
@@ -16,18 +17,18 @@ struct cpu_value {
     struct cpu_value *parent; /* of a view */
     const void *data;         /* of a constant */
     uint32_t binding;         /* of an input or output */
-    uint32_t mentions;        /* by steps, counted in the root while planning */
+    uint32_t use_count;       /* by steps, counted in the root while planning */
     tenon_lifetime *lifetime; /* while planning */
     struct cpu_step *writer;
 };
 
 /* The workers read it while the caller writes to the stack around it. */
 struct cpu_run {
-    _Alignas(CPU_APART) tenon_call *call;
+    _Alignas(CPU_FALSE_SHARING_BYTES) tenon_call *call;
     const tenon_bindings *bindings;
-    struct cpu_pool *pool;   /* NULL: run inline */
-    struct cpu_watch *watch; /* during a long step */
-    char *arena;
+    struct cpu_threads *threads; /* NULL: run inline */
+    struct cpu_stop_token *stop; /* during a long step */
+    char *workspace;
     uint32_t first_node; /* the id of the partition's */
     uint64_t *times;     /* while a chain is profiled: one for each of its layers */
 };
@@ -35,31 +36,32 @@ struct cpu_run {
 /* Lines [first, end) of one image for a layer to compute. The input is a whole image or a ring of lines. */
 struct cpu_band {
     const char *input;
-    size_t ring;          /* lines that the input holds */
-    char *output;         /* line `first` */
-    const char *sides[2]; /* whole tensors */
+    size_t ring;           /* lines that the input holds */
+    char *output;          /* line `first` */
+    const char *extras[2]; /* whole tensors */
     size_t image, first, end;
     size_t part, parts; /* a share of the output channels */
     char *scratch;
-    struct cpu_watch *watch; /* for a layer whose work can far exceed its tensors to look at */
+    struct cpu_stop_token *stop; /* for a layer whose work can far exceed its tensors to look at */
 };
 
 /* A step that computes any band of its output lines from a band of its input's, so that it can be shared
  * among threads and chained with others. Results do not depend on how the bands are cut. */
 struct cpu_layer {
     void (*compute)(const struct cpu_step *step, const struct cpu_band *band);
-    /* Optional: has it write pixels so many bytes apart, with room for other channels between them. */
-    void (*spread_pixels)(struct cpu_step *step, size_t pixel_bytes);
+    /* Convolutions only. With `allows_pixel_stride`, a concatenation may raise it to interleave channels. */
+    size_t output_pixel_bytes;
+    bool allows_pixel_stride;
     size_t images, input_lines, output_lines;
     size_t input_line_bytes, output_line_bytes, output_image_bytes;
-    /* Output line y reads `reach` lines from y * stride - before, or else those of its blend. */
-    size_t stride, reach;
+    /* Output line y reads `window_lines` lines from y * stride - before, or else those of its blend. */
+    size_t stride, window_lines;
     ptrdiff_t before;
     const struct cpu_blend *blends;
     size_t band_lines;    /* the fewest that run at full speed */
-    size_t most_lines;    /* that the scratch allows */
+    size_t max_lines;     /* that the scratch allows */
     size_t line_multiple; /* bands start at multiples of this */
-    size_t most_parts;
+    size_t max_parts;
     size_t weight_bytes;
     size_t bands, parts; /* of each image, when it runs alone */
 };
@@ -85,19 +87,19 @@ struct cpu_step {
     size_t workers;
     struct cpu_value scratch;
     bool reports_time;
-    bool is_dropped;         /* a later step does its work too */
-    bool joins_next;         /* its tasks go straight on to the next step's, except in a profile */
-    struct cpu_step *feeder; /* while chaining: the layer that could hand this one its input */
+    bool is_dropped;               /* a later step does its work too */
+    bool joins_next;               /* its tasks go straight on to the next step's, except in a profile */
+    struct cpu_step *chained_from; /* while chaining: the layer that could hand this one its input */
     size_t chain_length;
-    bool feeds;
+    bool is_chained_to_next;
 };
 
 struct cpu_program {
     const tenon_partition *partition;
     struct cpu_step *steps;
-    size_t arena_bytes;
+    size_t workspace_bytes;
     bool uses_threads;
-    struct cpu_kept *kept;
+    struct arena tables; /* holds the steps, the values and all that they point to */
 };
 
 static inline char *cpu_data(const struct cpu_run *run, const struct cpu_value *value)
@@ -111,7 +113,7 @@ static inline char *cpu_data(const struct cpu_run *run, const struct cpu_value *
     case CPU_INPUT: return (char *)tenon_span_data(&run->bindings->inputs[value->binding]) + offset;
     case CPU_OUTPUT: return (char *)tenon_span_data(&run->bindings->outputs[value->binding]) + offset;
     case CPU_CONSTANT: return (char *)value->data + offset;
-    default: return run->arena + value->offset + offset;
+    default: return run->workspace + value->offset + offset;
     }
 }
 
@@ -120,9 +122,9 @@ static inline char *cpu_scratch(const struct cpu_run *run, const struct cpu_step
     return cpu_data(run, &step->scratch) + worker * step->scratch_bytes;
 }
 
-static inline bool cpu_reads_own_lines(const struct cpu_layer *layer)
+static inline bool cpu_is_line_for_line(const struct cpu_layer *layer)
 {
-    return !layer->blends && layer->stride == 1 && layer->reach == 1 && !layer->before;
+    return !layer->blends && layer->stride == 1 && layer->window_lines == 1 && !layer->before;
 }
 
 static inline const char *cpu_band_line(const struct cpu_layer *layer, const struct cpu_band *band,
@@ -133,6 +135,6 @@ static inline const char *cpu_band_line(const struct cpu_layer *layer, const str
 
 /* Runs a step's tasks on as many threads as it was planned for. Fails if the run is stopped. */
 tenon_status cpu_run_tasks(const struct cpu_step *step, const struct cpu_run *run);
-void cpu_charge(const struct cpu_step *step, const struct cpu_run *run, uint64_t nanoseconds);
+void cpu_record_time(const struct cpu_step *step, const struct cpu_run *run, uint64_t nanoseconds);
 
 #endif

@@ -15,7 +15,7 @@ enum {
 /* A worker's share of a job. It is one cache line, because each line that passes between cores costs up to a
  * quarter of a microsecond. Whoever claims a task may read the rest until it has finished that task. */
 struct share {
-    _Alignas(CPU_APART) atomic_size_t unclaimed;
+    _Alignas(CPU_FALSE_SHARING_BYTES) atomic_size_t unclaimed;
     atomic_size_t unfinished;
     size_t end;
     struct cpu_job job;
@@ -23,12 +23,12 @@ struct share {
 
 struct worker {
     struct share share;
-    struct cpu_pool *pool;
+    struct cpu_threads *threads;
     pthread_t thread;
 };
 
-struct cpu_pool {
-    size_t threads;
+struct cpu_threads {
+    size_t count;
     struct worker *workers; /* aligned, after this struct */
     pthread_mutex_t lock;   /* for sleeping, and for `started` */
     pthread_cond_t wake;
@@ -73,13 +73,13 @@ static void spin(unsigned count)
 #endif
 }
 
-bool cpu_watch_look(struct cpu_watch *watch)
+bool cpu_poll_stop(struct cpu_stop_token *stop)
 {
-    tenon_status status = atomic_load_explicit(&watch->status, memory_order_relaxed);
-    if (status == TENON_OK && pthread_equal(pthread_self(), watch->caller)) {
-        status = watch->call->host->poll(watch->call);
+    tenon_status status = atomic_load_explicit(&stop->status, memory_order_relaxed);
+    if (status == TENON_OK && pthread_equal(pthread_self(), stop->caller)) {
+        status = stop->call->host->poll(stop->call);
         if (status != TENON_OK)
-            watch->status = status;
+            stop->status = status;
     }
     return status != TENON_OK;
 }
@@ -99,47 +99,47 @@ static size_t take_tasks(struct share *share, size_t self)
     return tasks;
 }
 
-static void help_others(struct cpu_pool *pool, size_t self)
+static void help_others(struct cpu_threads *threads, size_t self)
 {
-    for (size_t i = 1; i < pool->threads; i++)
-        take_tasks(&pool->workers[(self + i) % pool->threads].share, self);
+    for (size_t i = 1; i < threads->count; i++)
+        take_tasks(&threads->workers[(self + i) % threads->count].share, self);
 }
 
-static void sleep_until_taken(struct cpu_pool *pool)
+static void sleep_until_taken(struct cpu_threads *threads)
 {
-    pthread_mutex_lock(&pool->lock);
-    pool->sleepers++;
-    while (!pool->taken && !pool->stopping)
-        pthread_cond_wait(&pool->wake, &pool->lock);
-    pool->sleepers--;
-    pthread_mutex_unlock(&pool->lock);
+    pthread_mutex_lock(&threads->lock);
+    threads->sleepers++;
+    while (!threads->taken && !threads->stopping)
+        pthread_cond_wait(&threads->wake, &threads->lock);
+    threads->sleepers--;
+    pthread_mutex_unlock(&threads->lock);
 }
 
-static void wake_all(struct cpu_pool *pool)
+static void wake_all(struct cpu_threads *threads)
 {
-    pthread_mutex_lock(&pool->lock);
-    pthread_cond_broadcast(&pool->wake);
-    pthread_mutex_unlock(&pool->lock);
+    pthread_mutex_lock(&threads->lock);
+    pthread_cond_broadcast(&threads->wake);
+    pthread_mutex_unlock(&threads->lock);
 }
 
 static void *work(void *argument)
 {
     struct worker *self = argument;
-    struct cpu_pool *pool = self->pool;
-    size_t index = (size_t)(self - pool->workers);
+    struct cpu_threads *threads = self->threads;
+    size_t index = (size_t)(self - threads->workers);
     unsigned idle = 0;
     flush_denormals();
-    pool->arrived++;
-    while (!pool->stopping) {
+    threads->arrived++;
+    while (!threads->stopping) {
         size_t tasks = take_tasks(&self->share, index);
         if (tasks) {
-            if (tasks > pool->threads)
-                help_others(pool, index);
+            if (tasks > threads->count)
+                help_others(threads, index);
             idle = 0;
-        } else if (++idle < SPINS_PER_YIELD * YIELDS_BEFORE_SLEEP || pool->taken) {
+        } else if (++idle < SPINS_PER_YIELD * YIELDS_BEFORE_SLEEP || threads->taken) {
             spin(idle);
         } else {
-            sleep_until_taken(pool);
+            sleep_until_taken(threads);
             idle = 0;
         }
     }
@@ -147,104 +147,105 @@ static void *work(void *argument)
 }
 
 /* Leaves it with no thread but the caller's, and no job. */
-static void clear(struct cpu_pool *pool)
+static void clear(struct cpu_threads *threads)
 {
-    *pool = (struct cpu_pool){.threads = pool->threads,
-                              .workers = pool->workers,
-                              .lock = PTHREAD_MUTEX_INITIALIZER,
-                              .wake = PTHREAD_COND_INITIALIZER,
-                              .started = 1};
-    memset(pool->workers, 0, pool->threads * sizeof *pool->workers);
+    *threads = (struct cpu_threads){.count = threads->count,
+                                    .workers = threads->workers,
+                                    .lock = PTHREAD_MUTEX_INITIALIZER,
+                                    .wake = PTHREAD_COND_INITIALIZER,
+                                    .started = 1};
+    memset(threads->workers, 0, threads->count * sizeof *threads->workers);
 }
 
-tenon_status cpu_pool_create(tenon_call *call, size_t threads, struct cpu_pool **pool)
+tenon_status cpu_threads_create(tenon_call *call, size_t count, struct cpu_threads **threads)
 {
-    *pool = NULL;
-    if (threads < 2)
+    *threads = NULL;
+    if (count < 2)
         return TENON_OK;
-    struct cpu_pool *made =
-        call->host->alloc(call, 1, sizeof *made + CPU_APART + threads * sizeof(struct worker));
+    struct cpu_threads *made =
+        call->host->alloc(call, 1, sizeof *made + CPU_FALSE_SHARING_BYTES + count * sizeof(struct worker));
     if (!made)
         return TENON_ERROR_MEMORY;
     char *after = (char *)(made + 1);
-    made->workers = (void *)(after + -(uintptr_t)after % CPU_APART);
-    made->threads = threads;
+    made->workers = (void *)(after + -(uintptr_t)after % CPU_FALSE_SHARING_BYTES);
+    made->count = count;
     clear(made);
-    *pool = made;
+    *threads = made;
     return TENON_OK;
 }
 
-tenon_status cpu_pool_start(tenon_call *call, struct cpu_pool *pool)
+tenon_status cpu_threads_start(tenon_call *call, struct cpu_threads *threads)
 {
-    if (!pool)
+    if (!threads)
         return TENON_OK;
     /* The application's signals are not for these threads. */
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_mutex_lock(&pool->lock);
+    pthread_mutex_lock(&threads->lock);
     int error = 0;
-    while (!error && pool->started < pool->threads) {
-        struct worker *worker = &pool->workers[pool->started];
-        worker->pool = pool;
+    while (!error && threads->started < threads->count) {
+        struct worker *worker = &threads->workers[threads->started];
+        worker->threads = threads;
         error = pthread_create(&worker->thread, NULL, work, worker);
-        pool->started += !error;
+        threads->started += !error;
     }
     /* A thread's start-up may use the heap, which must not spill into the first run. */
-    while (pool->arrived + 1 < pool->started)
+    while (threads->arrived + 1 < threads->started)
         sched_yield();
-    pthread_mutex_unlock(&pool->lock);
+    pthread_mutex_unlock(&threads->lock);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error)
-        return tenon_fail(call, TENON_ERROR_MEMORY, NULL, "cannot start %zu threads: %s", pool->threads,
+        return tenon_fail(call, TENON_ERROR_MEMORY, NULL, "cannot start %zu threads: %s", threads->count,
                           strerror(error));
     return TENON_OK;
 }
 
-void cpu_pool_after_fork(tenon_call *call, struct cpu_pool *pool)
+void cpu_threads_after_fork(tenon_call *call, struct cpu_threads *threads)
 {
-    if (!pool)
+    if (!threads)
         return;
-    bool had_workers = pool->started > 1;
-    clear(pool);
-    if (had_workers && cpu_pool_start(call, pool) != TENON_OK)
+    bool had_workers = threads->started > 1;
+    clear(threads);
+    if (had_workers && cpu_threads_start(call, threads) != TENON_OK)
         tenon_report(call, TENON_SEVERITY_WARNING, TENON_ERROR_MEMORY, NULL,
-                     "only %zu of %zu threads could be started after fork()", pool->started, pool->threads);
+                     "only %zu of %zu threads could be started after fork()", threads->started,
+                     threads->count);
 }
 
-void cpu_pool_destroy(tenon_call *call, struct cpu_pool *pool)
+void cpu_threads_destroy(tenon_call *call, struct cpu_threads *threads)
 {
-    if (!pool)
+    if (!threads)
         return;
-    pool->stopping = true;
-    wake_all(pool);
-    for (size_t i = 1; i < pool->started; i++)
-        pthread_join(pool->workers[i].thread, NULL);
-    pthread_cond_destroy(&pool->wake);
-    pthread_mutex_destroy(&pool->lock);
-    call->host->free(call, pool);
+    threads->stopping = true;
+    wake_all(threads);
+    for (size_t i = 1; i < threads->started; i++)
+        pthread_join(threads->workers[i].thread, NULL);
+    pthread_cond_destroy(&threads->wake);
+    pthread_mutex_destroy(&threads->lock);
+    call->host->free(call, threads);
 }
 
-struct cpu_pool *cpu_pool_acquire(struct cpu_pool *pool)
+struct cpu_threads *cpu_threads_acquire(struct cpu_threads *threads)
 {
-    if (!pool || atomic_exchange(&pool->taken, true))
+    if (!threads || atomic_exchange(&threads->taken, true))
         return NULL;
-    if (pool->sleepers)
-        wake_all(pool);
-    return pool;
+    if (threads->sleepers)
+        wake_all(threads);
+    return threads;
 }
 
-void cpu_pool_release(struct cpu_pool *pool)
+void cpu_threads_release(struct cpu_threads *threads)
 {
-    if (pool)
-        pool->taken = false;
+    if (threads)
+        threads->taken = false;
 }
 
-static void share_out(struct cpu_pool *pool, const struct cpu_job *job)
+static void share_out(struct cpu_threads *threads, const struct cpu_job *job)
 {
-    size_t each = job->tasks / pool->threads, extra = job->tasks % pool->threads, end = job->tasks;
-    for (size_t i = pool->threads; i-- > 0;) {
-        struct share *share = &pool->workers[i].share;
+    size_t each = job->tasks / threads->count, extra = job->tasks % threads->count, end = job->tasks;
+    for (size_t i = threads->count; i-- > 0;) {
+        struct share *share = &threads->workers[i].share;
         size_t count = each + (i < extra);
         /* The caller's first task is never on offer. */
         size_t offered = i ? count : count - 1;
@@ -257,23 +258,23 @@ static void share_out(struct cpu_pool *pool, const struct cpu_job *job)
         end -= count;
     }
     job->function(job->subject, job->context, 0, 0);
-    take_tasks(&pool->workers[0].share, 0);
-    help_others(pool, 0);
-    for (size_t i = 0; i < pool->threads; i++) {
-        const struct share *share = &pool->workers[i].share;
+    take_tasks(&threads->workers[0].share, 0);
+    help_others(threads, 0);
+    for (size_t i = 0; i < threads->count; i++) {
+        const struct share *share = &threads->workers[i].share;
         for (unsigned count = 1; atomic_load_explicit(&share->unfinished, memory_order_acquire); count++) {
             if (count % SPINS_PER_YIELD == 0)
-                cpu_must_stop(job->watch);
+                cpu_must_stop(job->stop);
             spin(count);
         }
     }
 }
 
-void cpu_pool_run(struct cpu_pool *pool, const struct cpu_job *job)
+void cpu_threads_run(struct cpu_threads *threads, const struct cpu_job *job)
 {
     unsigned before = flush_denormals();
-    if (pool && job->tasks > 1)
-        share_out(pool, job);
+    if (threads && job->tasks > 1)
+        share_out(threads, job);
     else
         for (size_t task = 0; task < job->tasks; task++)
             job->function(job->subject, job->context, task, 0);

@@ -178,12 +178,13 @@ static void reduce_axis(const struct cpu_reduce *reduce, const void *input, void
 }
 
 /* Each byte is ranked with its position, counted backwards, beneath it. */
-static void byte_arg_max(const uint8_t *input, uint32_t flip, size_t rows, size_t columns, int32_t *output)
+static void byte_arg_max(const uint8_t *input, uint32_t xor_mask, size_t rows, size_t columns,
+                         int32_t *output)
 {
     const size_t lanes = lanes_left(0, columns);
     const vi valid = (vi)(lane_numbers() < (int32_t)lanes), ranks = 0xffff - (vi)lane_numbers();
     const size_t last = columns - lanes;
-    const vi first_marks = ranks | flip << 16, last_marks = first_marks - (uint32_t)last;
+    const vi first_marks = ranks | xor_mask << 16, last_marks = first_marks - (uint32_t)last;
     for (size_t row = 0; row < rows; row++, input += columns) {
         vi best = (vi_load_bytes(input + last, lanes) << 16 ^ last_marks) & valid, marks = first_marks;
         for (size_t at = 0; at < last; at += LANES, marks -= LANES)
@@ -201,17 +202,17 @@ INLINE vi ranks_of(vf values)
                          (vf)((magnitude ^ negative) - negative));
 }
 
-static void float_arg_max(const float *input, uint32_t flip, size_t rows, size_t columns, int32_t *output)
+static void float_arg_max(const float *input, uint32_t xor_mask, size_t rows, size_t columns, int32_t *output)
 {
     const size_t lanes = lanes_left(0, columns);
     const vf least = (vf)vi_splat(0x80000000);
     for (size_t row = 0; row < rows; row++, input += columns) {
         /* Places count down from -1, so that the first is the largest. */
-        vi best = (vi)vf_keep((vf)(ranks_of(vf_load_some(input, lanes)) ^ flip), lanes, least);
+        vi best = (vi)vf_keep((vf)(ranks_of(vf_load_some(input, lanes)) ^ xor_mask), lanes, least);
         vi places = ~(vi)lane_numbers();
         for (size_t next = LANES; next < columns; next += LANES) {
             size_t at = overlapped(next, columns);
-            vi ranks = ranks_of(vf_load(input + at)) ^ flip;
+            vi ranks = ranks_of(vf_load(input + at)) ^ xor_mask;
             places = (vi)vf_select((vsigned)ranks > (vsigned)best, (vf) ~((vi)lane_numbers() + (uint32_t)at),
                                    (vf)places);
             best = vi_max(best, ranks);
@@ -220,13 +221,13 @@ static void float_arg_max(const float *input, uint32_t flip, size_t rows, size_t
     }
 }
 
-static void blend_lines(const struct cpu_codec *codec, const void *low, const void *high, float weight,
+static void blend_lines(const struct cpu_encoding *encoding, const void *low, const void *high, float weight,
                         float *output, size_t count)
 {
-    const struct decoder decoder = decoder_of(codec);
-    const enum cpu_storage storage = codec->storage;
+    const struct decoder decoder = decoder_of(encoding);
+    const enum cpu_storage storage = encoding->storage;
     const size_t size = cpu_storage_size(storage);
-    const vf of_low = vf_splat((1 - weight) * codec->scale), of_high = vf_splat(weight * codec->scale);
+    const vf of_low = vf_splat((1 - weight) * encoding->scale), of_high = vf_splat(weight * encoding->scale);
     FOR_VECTORS(i, lanes, count, {
         vf a = load_centred(storage, &decoder, (const char *)low + i * size, lanes);
         vf b = load_centred(storage, &decoder, (const char *)high + i * size, lanes);
@@ -235,12 +236,12 @@ static void blend_lines(const struct cpu_codec *codec, const void *low, const vo
 }
 
 INLINE void blend_pixels_into(const float *line, const struct cpu_blend *blends, size_t width,
-                              size_t channels, const struct cpu_codec *codec, char *output,
+                              size_t channels, const struct cpu_encoding *encoding, char *output,
                               const enum cpu_storage storage)
 {
-    const struct encoder encoder = encoder_of(codec);
+    const struct encoder encoder = encoder_of(encoding);
     const size_t size = cpu_storage_size(storage), lanes = lanes_left(0, channels);
-    const vf scale = vf_splat(1 / codec->scale);
+    const vf scale = vf_splat(1 / encoding->scale);
     /* Outputs between the same two pixels share their loads. */
     for (size_t first = 0, end; first < width; first = end) {
         const struct cpu_blend pair = blends[first];
@@ -264,14 +265,14 @@ INLINE void blend_pixels_into(const float *line, const struct cpu_blend *blends,
 }
 
 static void blend_pixels(const float *line, const struct cpu_blend *blends, size_t width, size_t channels,
-                         const struct cpu_codec *codec, void *output)
+                         const struct cpu_encoding *encoding, void *output)
 {
-    if (codec->storage == CPU_BYTE)
-        blend_pixels_into(line, blends, width, channels, codec, output, CPU_BYTE);
-    else if (codec->storage == CPU_FLOAT)
-        blend_pixels_into(line, blends, width, channels, codec, output, CPU_FLOAT);
+    if (encoding->storage == CPU_BYTE)
+        blend_pixels_into(line, blends, width, channels, encoding, output, CPU_BYTE);
+    else if (encoding->storage == CPU_FLOAT)
+        blend_pixels_into(line, blends, width, channels, encoding, output, CPU_FLOAT);
     else
-        blend_pixels_into(line, blends, width, channels, codec, output, CPU_WORD);
+        blend_pixels_into(line, blends, width, channels, encoding, output, CPU_WORD);
 }
 
 #endif

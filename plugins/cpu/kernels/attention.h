@@ -22,13 +22,13 @@ static void multiply_by_panel(const float *matrix, size_t rows, size_t depth, co
         for (size_t i = 0; i < gemm.row_count; i++)
             pointers[i] = (const char *)(matrix + (row + i) * depth);
         gemm.output = (char *)(output + row * output_stride);
-        multiply_plainly(&gemm);
+        multiply_without_epilogue(&gemm);
     }
 }
 
 /* Rows of `length` become the columns of a panel, of which those left over are zeros. */
-static void turn_into_panel(const float *rows, size_t stride, size_t count, size_t length, float *panel,
-                            size_t width)
+static void transpose_into_panel(const float *rows, size_t stride, size_t count, size_t length, float *panel,
+                                 size_t width)
 {
     for (size_t i = 0; count < width && i < length; i++)
         vf_store(panel + (i + 1) * width - LANES, vf_splat(0));
@@ -39,8 +39,8 @@ static void add_mask(const struct cpu_attention *head, float *scores, size_t wid
 {
     bool varies = head->mask_query_stride;
     if (varies)
-        turn_into_panel(head->mask, head->mask_query_stride, head->query_count,
-                        head->mask_key_stride ? head->key_count : 1, spare, width);
+        transpose_into_panel(head->mask, head->mask_query_stride, head->query_count,
+                             head->mask_key_stride ? head->key_count : 1, spare, width);
     for (size_t key = 0; key < head->key_count; key++, scores += width) {
         size_t at = key * head->mask_key_stride;
         for (size_t query = 0; query < width; query += LANES)
@@ -51,14 +51,14 @@ static void add_mask(const struct cpu_attention *head, float *scores, size_t wid
 
 /* Turns a vector's column of scores into weights that are not yet normalised, and returns their divisor:
  * the sum, which is at least 1 unless every weight is 0. */
-static vf weigh_scores(float *scores, size_t count, size_t width, float least_peak)
+static vf exponentiate_scores(float *scores, size_t count, size_t width, float min_row_max)
 {
     vf even = vf_load(scores), odd = vf_load(scores + (count - 1) * width), sum = vf_splat(0);
     for (size_t key = 0; key + 1 < count; key += 2) {
         even = vf_max(even, vf_load(scores + key * width));
         odd = vf_max(odd, vf_load(scores + (key + 1) * width));
     }
-    vf largest = vf_max(vf_splat(least_peak), vf_max(even, odd));
+    vf largest = vf_max(vf_splat(min_row_max), vf_max(even, odd));
     for (size_t key = 0; key < count; key++) {
         vf weight = exp_of_negative(vf_load(scores + key * width) - largest);
         vf_store(scores + key * width, weight);
@@ -71,20 +71,21 @@ static void attention(const struct cpu_attention *head)
 {
     size_t width = (head->query_count + LANES - 1) / LANES * LANES;
     float *queries = head->scratch, *scores = queries + head->depth * width;
-    float *mixed = scores + head->key_count * width, shares[PANEL_VECTORS * LANES];
-    turn_into_panel(head->queries, head->depth, head->query_count, head->depth, queries, width);
+    float *outputs = scores + head->key_count * width, inverse_sums[PANEL_VECTORS * LANES];
+    transpose_into_panel(head->queries, head->depth, head->query_count, head->depth, queries, width);
     for (size_t i = 0; i < head->depth * width; i += LANES)
         vf_store(queries + i, vf_load(queries + i) * head->scale);
     multiply_by_panel(head->keys, head->key_count, head->depth, queries, width, scores, width);
     if (head->mask)
-        add_mask(head, scores, width, mixed + head->value_depth * width);
+        add_mask(head, scores, width, outputs + head->value_depth * width);
     for (size_t query = 0; query < width; query += LANES)
-        vf_store(shares + query, 1 / weigh_scores(scores + query, head->key_count, width, head->least_peak));
-    multiply_by_panel(head->values, head->value_depth, head->key_count, scores, width, mixed, width);
+        vf_store(inverse_sums + query,
+                 1 / exponentiate_scores(scores + query, head->key_count, width, head->min_row_max));
+    multiply_by_panel(head->values, head->value_depth, head->key_count, scores, width, outputs, width);
     for (size_t query = 0; query < width; query += LANES)
         for (size_t at = query; at < head->value_depth * width; at += width)
-            vf_store(mixed + at, vf_load(mixed + at) * vf_load(shares + query));
-    cpu_transpose_words(mixed, width * sizeof(float), head->output, head->value_depth * sizeof(float),
+            vf_store(outputs + at, vf_load(outputs + at) * vf_load(inverse_sums + query));
+    cpu_transpose_words(outputs, width * sizeof(float), head->output, head->value_depth * sizeof(float),
                         head->value_depth, head->query_count);
 }
 

@@ -7,11 +7,11 @@
 
 enum { RUN = 8, MAX_FIXED_WIDTH = 7 }; /* a run is the outputs that share their loads */
 
-static __attribute__((noinline)) void store_run_slowly(const struct cpu_epilogue *epilogue, const vf *sums,
-                                                       size_t count, char *output, size_t stride,
-                                                       size_t channel, size_t lanes)
+static __attribute__((noinline)) void store_run_general(const struct cpu_epilogue *epilogue, const vf *sums,
+                                                        size_t count, char *output, size_t stride,
+                                                        size_t channel, size_t lanes)
 {
-    const struct cpu_codec codec = epilogue->output;
+    const struct cpu_encoding encoding = epilogue->output;
     if (epilogue->mantissas) {
         vi whole[RUN], bias = vi_load(epilogue->integer_bias + channel);
         UNROLL
@@ -20,11 +20,11 @@ static __attribute__((noinline)) void store_run_slowly(const struct cpu_epilogue
         store_exactly(epilogue, whole, 1, count, output, stride, channel, lanes);
         return;
     }
-    struct encoder encoder = encoder_of(&codec);
+    struct encoder encoder = encoder_of(&encoding);
     vf scale = epilogue->scales ? vf_load(epilogue->scales + channel) : vf_splat(1);
     for (size_t x = 0; x < count; x++) {
         vf sum = epilogue->slopes ? apply_slope(sums[x], vf_load(epilogue->slopes + channel)) : sums[x];
-        store_encoded(codec.storage, output + x * stride, encode_scaled(&encoder, sum, scale), lanes);
+        store_encoded(encoding.storage, output + x * stride, encode_scaled(&encoder, sum, scale), lanes);
     }
 }
 
@@ -37,7 +37,7 @@ INLINE void store_run(const struct cpu_epilogue *epilogue, struct encoder encode
         UNROLL
         for (size_t x = 0; x < RUN; x++)
             spilled[x] = sums[x];
-        store_run_slowly(epilogue, spilled, count, output, stride, channel, lanes);
+        store_run_general(epilogue, spilled, count, output, stride, channel, lanes);
         return;
     }
     if (storage == CPU_FLOAT) {
@@ -67,7 +67,7 @@ INLINE void store_run(const struct cpu_epilogue *epilogue, struct encoder encode
 #ifdef SIMD_NEON
 #include "neon_depthwise.h"
 #else
-enum { FEWEST_FIXED_CHANNELS = FREE_MASKS ? 1 : LANES };
+enum { MIN_FIXED_CHANNELS = FREE_MASKS ? 1 : LANES };
 
 /* At an edge, `inside` has a bit for each input column that exists. */
 INLINE void add_line(vf *sums, const vf *taps, uintptr_t input, size_t pixel, const struct decoder *decoder,
@@ -101,7 +101,7 @@ INLINE void depthwise_run(const struct cpu_window_line *line, const float *weigh
     const size_t pixel = line->input_pixel_stride;
     const size_t lanes = edge && FREE_MASKS && channels < LANES ? channels : LANES;
     const size_t count = edge && line->output_width - x < RUN ? line->output_width - x : RUN;
-    const struct decoder decoder = decoder_of(line->codec);
+    const struct decoder decoder = decoder_of(line->encoding);
     const struct encoder encoder = encoder_of(&epilogue->output);
     const size_t output_stride = line->output_pixel_stride;
     char *const output = line->output + x * output_stride;
@@ -184,8 +184,8 @@ DEFINE_DEPTHWISE(depthwise_byte_7_1, CPU_BYTE, 7, 1)
 static void depthwise_general(const struct cpu_window_line *line, const float *weights, size_t weight_stride,
                               const struct cpu_epilogue *epilogue)
 {
-    const enum cpu_storage storage = line->codec->storage;
-    const struct decoder decoder = decoder_of(line->codec);
+    const enum cpu_storage storage = line->encoding->storage;
+    const struct decoder decoder = decoder_of(line->encoding);
     const struct encoder encoder = encoder_of(&epilogue->output);
     const size_t size = cpu_storage_size(storage), lanes = lanes_left(0, line->channels);
     for (size_t x = 0; x < line->output_width; x += RUN) {
@@ -228,10 +228,10 @@ static void depthwise(const struct cpu_window_line *line, const float *weights, 
                       [5] = {depthwise_byte_5_1, depthwise_byte_5_2},
                       [7] = {depthwise_byte_7_1}},
     };
-    bool may_be_fixed = line->channels >= FEWEST_FIXED_CHANNELS && line->kernel_width <= MAX_FIXED_WIDTH &&
+    bool may_be_fixed = line->channels >= MIN_FIXED_CHANNELS && line->kernel_width <= MAX_FIXED_WIDTH &&
                         line->stride <= 2 && line->dilation == 1;
     __typeof__(depthwise) *kernel =
-        may_be_fixed ? fixed[line->codec->storage][line->kernel_width][line->stride - 1] : NULL;
+        may_be_fixed ? fixed[line->encoding->storage][line->kernel_width][line->stride - 1] : NULL;
     (kernel ? kernel : depthwise_general)(line, weights, weight_stride, epilogue);
 }
 
@@ -250,15 +250,15 @@ INLINE vf larger(enum cpu_storage storage, vf value, vf largest)
     return largest;
 }
 
-INLINE void pool(const struct cpu_window_line *line, size_t divisor, const struct cpu_codec *output,
+INLINE void pool(const struct cpu_window_line *line, size_t divisor, const struct cpu_encoding *output,
                  const enum cpu_storage storage, const bool is_max, const size_t vectors)
 {
-    const struct decoder decoder = decoder_of(line->codec);
+    const struct decoder decoder = decoder_of(line->encoding);
     const struct encoder encoder = encoder_of(output);
     const size_t size = cpu_storage_size(storage), channels = line->channels;
     const size_t lanes = vectors > 1 ? LANES : lanes_left(0, channels);
     const size_t pixel = line->input_pixel_stride, lines = line->lines;
-    const float ratio = line->codec->scale / output->scale;
+    const float ratio = line->encoding->scale / output->scale;
     for (size_t x = 0; x < line->output_width; x++) {
         ptrdiff_t first = line->first_x + (ptrdiff_t)(x * line->stride),
                   end = first + (ptrdiff_t)line->kernel_width;
@@ -292,7 +292,7 @@ INLINE void pool(const struct cpu_window_line *line, size_t divisor, const struc
     }
 }
 
-INLINE void pool_any(const struct cpu_window_line *line, size_t divisor, const struct cpu_codec *output,
+INLINE void pool_any(const struct cpu_window_line *line, size_t divisor, const struct cpu_encoding *output,
                      const bool is_max)
 {
     if (line->channels <= LANES || output->storage == CPU_WORD)
@@ -303,12 +303,13 @@ INLINE void pool_any(const struct cpu_window_line *line, size_t divisor, const s
         pool(line, divisor, output, CPU_BYTE, is_max, POOL_VECTORS);
 }
 
-static void max_pool(const struct cpu_window_line *line, const struct cpu_codec *output)
+static void max_pool(const struct cpu_window_line *line, const struct cpu_encoding *output)
 {
     pool_any(line, 0, output, true);
 }
 
-static void average_pool(const struct cpu_window_line *line, size_t divisor, const struct cpu_codec *output)
+static void average_pool(const struct cpu_window_line *line, size_t divisor,
+                         const struct cpu_encoding *output)
 {
     pool_any(line, divisor, output, false);
 }

@@ -72,9 +72,9 @@ INLINE void combine_rows(const struct cpu_binary_rows *given, const enum cpu_bin
 
 #define BINARY_CASE(name)                                                                                    \
     case CPU_BINARY_##name:                                                                                  \
-        if (!rows->a_step)                                                                                   \
+        if (!rows->a_column_stride)                                                                          \
             combine_rows(rows, CPU_BINARY_##name, false, true);                                              \
-        else if (!rows->b_step)                                                                              \
+        else if (!rows->b_column_stride)                                                                     \
             combine_rows(rows, CPU_BINARY_##name, true, false);                                              \
         else                                                                                                 \
             combine_rows(rows, CPU_BINARY_##name, true, true);                                               \
@@ -94,10 +94,11 @@ static void binary(const struct cpu_binary_rows *rows)
     }
 }
 
-INLINE vi on_common_scale(const struct cpu_codec *codec, const uint8_t *from, size_t lanes,
+INLINE vi on_common_scale(const struct cpu_encoding *encoding, const uint8_t *from, size_t lanes,
                           uint32_t left_shift, const struct rescaler *by)
 {
-    vi centred = (vi_load_bytes(from, lanes) ^ codec->flip) - ((uint32_t)codec->zero_point + codec->flip);
+    vi centred = (vi_load_bytes(from, lanes) ^ encoding->sign_bit) -
+                 ((uint32_t)encoding->zero_point + encoding->sign_bit);
     return rescale(centred << left_shift, by);
 }
 
@@ -148,12 +149,12 @@ static void look_up(const uint8_t *table, const uint8_t *input, uint8_t *output,
         output[i] = table[input[i]];
 }
 
-static void decode(const struct cpu_codec *codec, const void *input, float *output, size_t count)
+static void dequantise(const struct cpu_encoding *encoding, const void *input, float *output, size_t count)
 {
-    const struct decoder decoder = decoder_of(codec);
-    const enum cpu_storage storage = codec->storage;
+    const struct decoder decoder = decoder_of(encoding);
+    const enum cpu_storage storage = encoding->storage;
     const size_t size = cpu_storage_size(storage);
-    const vf scale = vf_splat(codec->scale);
+    const vf scale = vf_splat(encoding->scale);
     FOR_VECTORS(i, lanes, count,
                 vf_store_some(output + i,
                               load_centred(storage, &decoder, (const char *)input + i * size, lanes) * scale,
@@ -168,21 +169,21 @@ static void from_int32(const int32_t *input, float *output, size_t count)
 
 /* It divides, as the definition does, so that its result is exact. As in the reference kernels, a NaN becomes
  * the zero point with ties to even, and otherwise the least value. */
-static void encode(const struct cpu_codec *codec, bool ties_to_even, const float *input, void *output,
-                   size_t count)
+static void quantise(const struct cpu_encoding *encoding, bool ties_to_even, const float *input, void *output,
+                     size_t count)
 {
-    const enum cpu_storage storage = codec->storage;
+    const enum cpu_storage storage = encoding->storage;
     const size_t size = cpu_storage_size(storage);
-    const float zero = (float)codec->zero_point;
-    const vf scale = vf_splat(codec->scale), min = vf_splat(codec->min - zero),
-             max = vf_splat(codec->max - zero);
-    const vi zero_point = vi_splat((uint32_t)codec->zero_point);
+    const float zero = (float)encoding->zero_point;
+    const vf scale = vf_splat(encoding->scale), min = vf_splat(encoding->min - zero),
+             max = vf_splat(encoding->max - zero);
+    const vi zero_point = vi_splat((uint32_t)encoding->zero_point);
     FOR_VECTORS(i, lanes, count, {
         vf value = vf_load_some(input + i, lanes) / scale;
         vi is_number = (vi)(value == value); // NOLINT(misc-redundant-expression)
         value = ties_to_even ? vf_max(min, (vf)((vi)value & is_number)) : vf_select(value > min, value, min);
         value = vf_min(max, value);
-        vi rounded = ties_to_even ? (vi)(value + CPU_ROUNDER)
+        vi rounded = ties_to_even ? (vi)(value + CPU_MAGIC_BIAS)
                                   : vi_truncate(value + vf_copy_sign(vf_splat(0.49999997f), value));
         store_encoded(storage, (char *)output + i * size, rounded + zero_point, lanes);
     });

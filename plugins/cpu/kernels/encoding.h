@@ -13,10 +13,11 @@ struct decoder {
     vf zero;
 };
 
-INLINE struct decoder decoder_of(const struct cpu_codec *codec)
+INLINE struct decoder decoder_of(const struct cpu_encoding *encoding)
 {
-    struct decoder decoder = {vi_splat(0x4b000000 | codec->flip),
-                              vf_splat(8388608.0f + (float)(codec->zero_point + (int32_t)codec->flip))};
+    struct decoder decoder = {
+        vi_splat(0x4b000000 | encoding->sign_bit),
+        vf_splat(8388608.0f + (float)(encoding->zero_point + (int32_t)encoding->sign_bit))};
     return decoder;
 }
 
@@ -40,11 +41,11 @@ struct encoder {
     vf zero, min, max;
 };
 
-INLINE struct encoder encoder_of(const struct cpu_codec *codec)
+INLINE struct encoder encoder_of(const struct cpu_encoding *encoding)
 {
-    float rounder = codec->storage == CPU_FLOAT ? -0.0f : CPU_ROUNDER;
-    struct encoder encoder = {vf_splat(rounder + (float)codec->zero_point), vf_splat(rounder + codec->min),
-                              vf_splat(rounder + codec->max)};
+    float rounder = encoding->storage == CPU_FLOAT ? -0.0f : CPU_MAGIC_BIAS;
+    struct encoder encoder = {vf_splat(rounder + (float)encoding->zero_point),
+                              vf_splat(rounder + encoding->min), vf_splat(rounder + encoding->max)};
     return encoder;
 }
 
@@ -92,33 +93,34 @@ INLINE vi rescale(vi value, const struct rescaler *by)
     return quotient + ((remainder + by->half - (product >> 31 & by->tie)) >> by->right);
 }
 
-INLINE vi requantise(vi value, const struct rescaler *by, const struct cpu_codec *codec)
+INLINE vi requantise(vi value, const struct rescaler *by, const struct cpu_encoding *encoding)
 {
-    vi zero = vi_splat((uint32_t)codec->zero_point);
-    vi min = vi_splat((uint32_t)(int32_t)codec->min) - zero,
-       max = vi_splat((uint32_t)(int32_t)codec->max) - zero;
+    vi zero = vi_splat((uint32_t)encoding->zero_point);
+    vi min = vi_splat((uint32_t)(int32_t)encoding->min) - zero,
+       max = vi_splat((uint32_t)(int32_t)encoding->max) - zero;
     return vi_min(vi_max(rescale(value, by), min), max) + zero;
 }
 
 /* Requantises `count` vectors of sums for the same columns as TensorFlow Lite does. */
-INLINE void store_exactly(const struct cpu_epilogue *epilogue, const vi *sums, size_t step, size_t count,
-                          char *output, size_t stride, size_t column, size_t lanes)
+INLINE void store_exactly(const struct cpu_epilogue *epilogue, const vi *sums, size_t sums_stride,
+                          size_t count, char *output, size_t stride, size_t column, size_t lanes)
 {
-    const struct cpu_codec codec = epilogue->output;
+    const struct cpu_encoding encoding = epilogue->output;
     vi mantissa = vi_load(epilogue->mantissas + column), shift = vi_load(epilogue->shifts + column);
 #ifdef HAS_HIGH_MUL_ADD
     /* For results that are not negative, the halves of both roundings can be added at once. */
     if (epilogue->rounds_once && lanes == LANES && count % 2 == 0) {
-        vi rest = ~shift, zero = vi_splat((uint32_t)codec.zero_point);
-        vi min = vi_splat((uint32_t)((int32_t)codec.min - codec.zero_point));
-        vi max = vi_splat((uint32_t)((int32_t)codec.max - codec.zero_point));
+        vi rest = ~shift, zero = vi_splat((uint32_t)encoding.zero_point);
+        vi min = vi_splat((uint32_t)((int32_t)encoding.min - encoding.zero_point));
+        vi max = vi_splat((uint32_t)((int32_t)encoding.max - encoding.zero_point));
         vpairs halves = (vpairs)(vi_splat(1) << rest), odd_mantissa = (vpairs)mantissa >> 32;
         vpairs even_half = (halves << 32 >> 1) + (1 << 30), odd_half = (halves >> 32 << 31) + (1 << 30);
         for (size_t i = 0; i < count; i += 2) {
             vi results[2];
             UNROLL
             for (size_t j = 0; j < 2; j++) {
-                vi high = vi_high_mul_add(sums[(i + j) * step], mantissa, odd_mantissa, even_half, odd_half);
+                vi high =
+                    vi_high_mul_add(sums[(i + j) * sums_stride], mantissa, odd_mantissa, even_half, odd_half);
                 results[j] = vi_min(vi_max((vi)((vsigned)high >> (vsigned)rest), min), max) + zero;
             }
             vi_store_bytes_twice(output + i * stride, results[0], output + (i + 1) * stride, results[1]);
@@ -128,7 +130,7 @@ INLINE void store_exactly(const struct cpu_epilogue *epilogue, const vi *sums, s
 #endif
     struct rescaler by = rescaler_of(mantissa, shift);
     for (size_t i = 0; i < count; i++)
-        vi_store_bytes(output + i * stride, requantise(sums[i * step], &by, &codec), lanes);
+        vi_store_bytes(output + i * stride, requantise(sums[i * sums_stride], &by, &encoding), lanes);
 }
 
 INLINE vf apply_slope(vf value, vf slope)

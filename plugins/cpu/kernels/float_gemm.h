@@ -8,13 +8,13 @@ typedef vf sum_vector;
 #define MAX_HEIGHT 8
 #define MIN_HEIGHT 1
 #define PREFETCHES (!LOAD_AHEAD)
-#define STEP_DEPTH 1
+#define K_UNROLL 1
 #define OPERAND_SIZE sizeof(float)
 #define WEIGHT_SIZE sizeof(float)
 #define exchange_halves(sums, height, vectors) (void)0
 
 /* Pointers are to the panel's first column. */
-struct strip {
+struct panel_args {
     const float *bias, *slopes;
     char *output;
     const char *residual;
@@ -23,29 +23,30 @@ struct strip {
     bool clamps;
 };
 
-INLINE struct strip strip_of(const struct cpu_gemm *gemm, size_t column, const size_t vectors)
+INLINE struct panel_args panel_args_of(const struct cpu_gemm *gemm, size_t column, const size_t vectors)
 {
     static const float zeros[PANEL_VECTORS * LANES];
     const struct cpu_epilogue *epilogue = gemm->epilogue;
     bool adds = gemm->residual && column < gemm->residual_columns;
-    return (struct strip){.bias = epilogue->bias ? epilogue->bias + column : zeros,
-                          .slopes = epilogue->slopes ? epilogue->slopes + column : NULL,
-                          .output = gemm->output + column * sizeof(float),
-                          .residual = adds ? gemm->residual + column * sizeof(float) : NULL,
-                          .stride = gemm->output_stride,
-                          .residual_stride = gemm->residual_stride,
-                          .last_lanes = lanes_left(column + (vectors - 1) * LANES, gemm->end_column),
-                          .residual_columns = gemm->residual_columns - column,
-                          .clamps = epilogue->output.min != -INFINITY || epilogue->output.max != INFINITY};
+    return (struct panel_args){.bias = epilogue->bias ? epilogue->bias + column : zeros,
+                               .slopes = epilogue->slopes ? epilogue->slopes + column : NULL,
+                               .output = gemm->output + column * sizeof(float),
+                               .residual = adds ? gemm->residual + column * sizeof(float) : NULL,
+                               .stride = gemm->output_stride,
+                               .residual_stride = gemm->residual_stride,
+                               .last_lanes = lanes_left(column + (vectors - 1) * LANES, gemm->end_column),
+                               .residual_columns = gemm->residual_columns - column,
+                               .clamps =
+                                   epilogue->output.min != -INFINITY || epilogue->output.max != INFINITY};
 }
 
-INLINE void start_sums(const struct strip *strip, vf sums[][PANEL_VECTORS], size_t row, const size_t rows,
+INLINE void start_sums(const struct panel_args *args, vf sums[][PANEL_VECTORS], size_t row, const size_t rows,
                        const size_t vectors)
 {
     (void)row;
     UNROLL
     for (size_t i = 0; i < rows * vectors; i++)
-        sums[i / vectors][i % vectors] = vf_load(strip->bias + i % vectors * LANES);
+        sums[i / vectors][i % vectors] = vf_load(args->bias + i % vectors * LANES);
 }
 
 INLINE float float_at(const void *element)
@@ -75,71 +76,71 @@ INLINE void add_products(vf sums[][PANEL_VECTORS], const char *const *inputs, si
     }
 }
 
-INLINE void add_residual(const struct strip *strip, vf sums[][PANEL_VECTORS], size_t row, const size_t rows,
-                         size_t v, size_t lanes)
+INLINE void add_residual(const struct panel_args *args, vf sums[][PANEL_VECTORS], size_t row,
+                         const size_t rows, size_t v, size_t lanes)
 {
-    const char *residual = strip->residual + row * strip->residual_stride + v * sizeof(vf);
+    const char *residual = args->residual + row * args->residual_stride + v * sizeof(vf);
     UNROLL
-    for (size_t r = 0; r < rows; r++, residual += strip->residual_stride)
+    for (size_t r = 0; r < rows; r++, residual += args->residual_stride)
         sums[r][v] += vf_load_some(residual, lanes);
 }
 
-INLINE void store_rows(const struct strip *strip, vf sums[][PANEL_VECTORS], size_t row, const size_t rows,
+INLINE void store_rows(const struct panel_args *args, vf sums[][PANEL_VECTORS], size_t row, const size_t rows,
                        const size_t vectors, size_t last_lanes)
 {
     UNROLL
     for (size_t r = 0; r < rows; r++) {
-        char *output = strip->output + (row + r) * strip->stride;
+        char *output = args->output + (row + r) * args->stride;
         UNROLL
         for (size_t v = 0; v < vectors; v++)
             vf_store_some(output + v * sizeof(vf), sums[r][v], v + 1 < vectors ? LANES : last_lanes);
     }
 }
 
-INLINE void store_tile(const struct cpu_gemm *gemm, const struct strip *strip, vf sums[][PANEL_VECTORS],
+INLINE void store_tile(const struct cpu_gemm *gemm, const struct panel_args *args, vf sums[][PANEL_VECTORS],
                        size_t row, const size_t rows, const size_t vectors)
 {
-    if (strip->residual) {
+    if (args->residual) {
         UNROLL
         for (size_t v = 0; v < vectors; v++) {
-            if (strip->residual_columns >= (v + 1) * LANES)
-                add_residual(strip, sums, row, rows, v, LANES);
-            else if (strip->residual_columns > v * LANES)
-                add_residual(strip, sums, row, rows, v, strip->residual_columns % LANES);
+            if (args->residual_columns >= (v + 1) * LANES)
+                add_residual(args, sums, row, rows, v, LANES);
+            else if (args->residual_columns > v * LANES)
+                add_residual(args, sums, row, rows, v, args->residual_columns % LANES);
         }
     }
-    if (strip->slopes) {
+    if (args->slopes) {
         UNROLL
         for (size_t i = 0; i < rows * vectors; i++)
             sums[i % rows][i / rows] =
-                apply_slope(sums[i % rows][i / rows], vf_load(strip->slopes + i / rows * LANES));
+                apply_slope(sums[i % rows][i / rows], vf_load(args->slopes + i / rows * LANES));
     }
-    if (strip->clamps) {
+    if (args->clamps) {
         vf min = vf_splat(gemm->epilogue->output.min), max = vf_splat(gemm->epilogue->output.max);
         UNROLL
         for (size_t i = 0; i < rows * vectors; i++)
             sums[i / vectors][i % vectors] = vf_clamp(sums[i / vectors][i % vectors], min, max);
     }
-    if (!FREE_MASKS && strip->last_lanes == LANES)
-        store_rows(strip, sums, row, rows, vectors, LANES);
+    if (!FREE_MASKS && args->last_lanes == LANES)
+        store_rows(args, sums, row, rows, vectors, LANES);
     else
-        store_rows(strip, sums, row, rows, vectors, strip->last_lanes);
+        store_rows(args, sums, row, rows, vectors, args->last_lanes);
 }
 
 #include "gemm_tiles.h"
 
 /* For short sums, setting up an epilogue would take a tenth of the time. */
-static void multiply_plainly(const struct cpu_gemm *gemm)
+static void multiply_without_epilogue(const struct cpu_gemm *gemm)
 {
     static const struct cpu_epilogue nothing = {.output = {.min = -INFINITY, .max = INFINITY}};
     static const float zeros[PANEL_WIDTH];
     size_t column = gemm->first_column;
     for (; column + PANEL_WIDTH <= gemm->end_column; column += PANEL_WIDTH)
         cover_panel(gemm, (const char *)gemm->weights + column * gemm->segments * gemm->depth * WEIGHT_SIZE,
-                    (struct strip){.bias = zeros,
-                                   .output = gemm->output + column * sizeof(float),
-                                   .stride = gemm->output_stride,
-                                   .last_lanes = LANES},
+                    (struct panel_args){.bias = zeros,
+                                        .output = gemm->output + column * sizeof(float),
+                                        .stride = gemm->output_stride,
+                                        .last_lanes = LANES},
                     PANEL_VECTORS);
     if (column < gemm->end_column) {
         struct cpu_gemm rest = *gemm;

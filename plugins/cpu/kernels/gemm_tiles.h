@@ -1,7 +1,6 @@
 /* Covers a matrix product with register tiles. The including file defines the type of a vector of sums,
- * `sum_vector`, STEP_DEPTH, OPERAND_SIZE, WEIGHT_SIZE, MIN_HEIGHT, PREFETCHES, a `struct strip` of what the
- * tiles of one panel share, and
- *   strip_of, start_sums, add_products, exchange_halves, store_tile
+ * `sum_vector`, K_UNROLL, OPERAND_SIZE, WEIGHT_SIZE, MIN_HEIGHT, PREFETCHES, a `struct panel_args` of what
+ * the tiles of one panel share, and panel_args_of, start_sums, add_products, exchange_halves, store_tile
  * which are inlined for each width and for three heights.
  * Every sum takes its terms in the same order, whichever tile it falls in. */
 #ifndef CPU_KERNELS_GEMM_TILES_H
@@ -14,7 +13,7 @@
 enum { PANEL_WIDTH = PANEL_VECTORS * LANES, ROW_PANELS = 8 / PANEL_VECTORS };
 
 /* A panel's first tiles fetch the next panel, which would otherwise come from memory while one tile waits. */
-enum { TILES_TO_PREFETCH = 4, LEAST_DEPTH_TO_PREFETCH = 96 };
+enum { TILES_TO_PREFETCH = 4, MIN_DEPTH_TO_PREFETCH = 96 };
 
 /* With several panels, each has its own rows of `sums`. */
 INLINE void sum_products(const struct cpu_gemm *gemm, sum_vector sums[][PANEL_VECTORS], const char *panel,
@@ -23,7 +22,7 @@ INLINE void sum_products(const struct cpu_gemm *gemm, sum_vector sums[][PANEL_VE
 {
     const size_t height = PADDED(rows), run_bytes = gemm->depth * OPERAND_SIZE;
     const size_t panel_bytes = gemm->segments * gemm->depth * WEIGHT_SIZE * PANEL_WIDTH;
-    const size_t pace = PANEL_WIDTH * WEIGHT_SIZE / OPERAND_SIZE / TILES_TO_PREFETCH;
+    const size_t prefetch_ratio = PANEL_WIDTH * WEIGHT_SIZE / OPERAND_SIZE / TILES_TO_PREFETCH;
     const char *inputs[MAX_HEIGHT];
     UNROLL
     for (size_t r = 0; r < height; r++)
@@ -31,17 +30,17 @@ INLINE void sum_products(const struct cpu_gemm *gemm, sum_vector sums[][PANEL_VE
     const size_t *offset = gemm->offsets, *last = offset + gemm->segments;
     do {
         size_t at = *offset, end = at + run_bytes;
-        ahead -= at * pace;
+        ahead -= at * prefetch_ratio;
         do {
             if (prefetches) // NOLINTNEXTLINE(performance-no-int-to-ptr)
-                __builtin_prefetch((const void *)(ahead + at * pace), 0, 2);
+                __builtin_prefetch((const void *)(ahead + at * prefetch_ratio), 0, 2);
             UNROLL
             for (size_t p = 0; p < panels; p++)
                 add_products(sums + p * height, inputs, at, panel + p * panel_bytes, height, vectors);
-            panel += vectors * LANES * STEP_DEPTH * WEIGHT_SIZE;
-            at += STEP_DEPTH * OPERAND_SIZE;
+            panel += vectors * LANES * K_UNROLL * WEIGHT_SIZE;
+            at += K_UNROLL * OPERAND_SIZE;
         } while (at != end);
-        ahead += end * pace;
+        ahead += end * prefetch_ratio;
     } while (++offset != last);
     /* Without this boundary GCC lets the epilogue's needs spill the sums inside the loop. */
     UNROLL
@@ -49,42 +48,42 @@ INLINE void sum_products(const struct cpu_gemm *gemm, sum_vector sums[][PANEL_VE
         IN_REGISTER(sums[i / vectors][i % vectors]);
 }
 
-INLINE void tile(const struct cpu_gemm *gemm, const struct strip *strip, const char *panel, size_t row,
+INLINE void tile(const struct cpu_gemm *gemm, const struct panel_args *args, const char *panel, size_t row,
                  const size_t rows, const size_t vectors, const bool prefetches)
 {
     sum_vector sums[MAX_HEIGHT][PANEL_VECTORS];
-    start_sums(strip, sums, row, rows, vectors);
+    start_sums(args, sums, row, rows, vectors);
     exchange_halves(sums, PADDED(rows), vectors);
     size_t share = row / rows < TILES_TO_PREFETCH ? row / rows : TILES_TO_PREFETCH - 1;
     size_t share_bytes = gemm->segments * gemm->depth * (WEIGHT_SIZE * PANEL_WIDTH / TILES_TO_PREFETCH);
     sum_products(gemm, sums, panel, (uintptr_t)panel + (TILES_TO_PREFETCH + share) * share_bytes, row, rows,
                  vectors, 1, prefetches);
     exchange_halves(sums, PADDED(rows), vectors);
-    store_tile(gemm, strip, sums, row, rows, vectors);
+    store_tile(gemm, args, sums, row, rows, vectors);
 }
 
 /* The last tile of a height overlaps the one before it, and stores some results again. */
-INLINE void cover_panel(const struct cpu_gemm *gemm, const char *panel, const struct strip strip,
+INLINE void cover_panel(const struct cpu_gemm *gemm, const char *panel, const struct panel_args args,
                         const size_t vectors)
 {
     const size_t count = gemm->row_count, full = FULL_HEIGHT(vectors), half = full / 2;
     size_t row = 0;
-    if (PREFETCHES && vectors == PANEL_VECTORS && gemm->segments * gemm->depth >= LEAST_DEPTH_TO_PREFETCH)
+    if (PREFETCHES && vectors == PANEL_VECTORS && gemm->segments * gemm->depth >= MIN_DEPTH_TO_PREFETCH)
         for (; row + full <= count; row += full)
-            tile(gemm, &strip, panel, row, full, vectors, true);
+            tile(gemm, &args, panel, row, full, vectors, true);
     for (; count >= full && row + half < count; row += full)
-        tile(gemm, &strip, panel, row + full < count ? row : count - full, full, vectors, false);
+        tile(gemm, &args, panel, row + full < count ? row : count - full, full, vectors, false);
     for (; count >= half && row + 1 < count; row += half)
-        tile(gemm, &strip, panel, row + half < count ? row : count - half, half, vectors, false);
+        tile(gemm, &args, panel, row + half < count ? row : count - half, half, vectors, false);
     for (; row < count; row++)
-        tile(gemm, &strip, panel, row, 1, vectors, false);
+        tile(gemm, &args, panel, row, 1, vectors, false);
 }
 
 #define DEFINE_PANEL(vectors)                                                                                \
     static __attribute__((noinline)) void panel_##vectors(const struct cpu_gemm *gemm, const char *panel,    \
                                                           size_t column)                                     \
     {                                                                                                        \
-        cover_panel(gemm, panel, strip_of(gemm, column, vectors), vectors);                                  \
+        cover_panel(gemm, panel, panel_args_of(gemm, column, vectors), vectors);                             \
     }
 
 DEFINE_PANEL(1)
@@ -100,16 +99,16 @@ static __attribute__((noinline)) void single_row(const struct cpu_gemm *gemm, co
     sum_vector sums[MAX_HEIGHT][PANEL_VECTORS];
     UNROLL
     for (size_t p = 0; p < ROW_PANELS; p++) {
-        const struct strip strip = strip_of(gemm, column + p * PANEL_WIDTH, PANEL_VECTORS);
-        start_sums(&strip, sums + p * MIN_HEIGHT, 0, 1, PANEL_VECTORS);
+        const struct panel_args args = panel_args_of(gemm, column + p * PANEL_WIDTH, PANEL_VECTORS);
+        start_sums(&args, sums + p * MIN_HEIGHT, 0, 1, PANEL_VECTORS);
     }
     exchange_halves(sums, ROW_PANELS * MIN_HEIGHT, PANEL_VECTORS);
     sum_products(gemm, sums, panel, 0, 0, 1, PANEL_VECTORS, ROW_PANELS, false);
     exchange_halves(sums, ROW_PANELS * MIN_HEIGHT, PANEL_VECTORS);
     UNROLL
     for (size_t p = 0; p < ROW_PANELS; p++) {
-        const struct strip strip = strip_of(gemm, column + p * PANEL_WIDTH, PANEL_VECTORS);
-        store_tile(gemm, &strip, sums + p * MIN_HEIGHT, 0, 1, PANEL_VECTORS);
+        const struct panel_args args = panel_args_of(gemm, column + p * PANEL_WIDTH, PANEL_VECTORS);
+        store_tile(gemm, &args, sums + p * MIN_HEIGHT, 0, 1, PANEL_VECTORS);
     }
 }
 

@@ -7,21 +7,21 @@ typedef vi sum_vector;
 #define MAX_HEIGHT 8
 #define MIN_HEIGHT (DOT_DEPTH == 8 ? 2 : 1)
 #define PREFETCHES false
-#define STEP_DEPTH DOT_DEPTH
+#define K_UNROLL DOT_DEPTH
 #define OPERAND_SIZE sizeof(dot_operand)
 #define WEIGHT_SIZE 1
 
-static void stage(void *to, const uint8_t *from, size_t count, uint8_t flip)
+static void stage(void *to, const uint8_t *from, size_t count, uint8_t xor_mask)
 {
     dot_operand *operands = to;
     if (count < DOT_STAGE) {
         for (size_t i = 0; i < count; i++)
-            operands[i] = (dot_operand)(from[i] ^ flip);
+            operands[i] = (dot_operand)(from[i] ^ xor_mask);
         return;
     }
     for (size_t i = 0; i + DOT_STAGE < count; i += DOT_STAGE)
-        dot_stage(operands + i, from + i, flip);
-    dot_stage(operands + count - DOT_STAGE, from + count - DOT_STAGE, flip);
+        dot_stage(operands + i, from + i, xor_mask);
+    dot_stage(operands + count - DOT_STAGE, from + count - DOT_STAGE, xor_mask);
 }
 
 static void quantise_rows(const float *from, size_t rows, size_t columns, void *to, float *scales,
@@ -30,27 +30,27 @@ static void quantise_rows(const float *from, size_t rows, size_t columns, void *
     enum { PIECE = 32 * LANES };
     dot_operand *operands = to;
     for (size_t row = 0; row < rows; row++, from += columns, operands += columns) {
-        vf low = vf_splat(0), high = low, poison = low; /* the last is NaN if an element is not finite */
+        vf low = vf_splat(0), high = low, nan_check = low; /* the last is NaN if an element is not finite */
         FOR_VECTORS(i, lanes, columns, {
             vf value = vf_load_some(from + i, lanes);
             low = vf_min(low, value);
             high = vf_max(high, value);
-            poison = vf_fma(value, vf_splat(0), poison);
+            nan_check = vf_fma(value, vf_splat(0), nan_check);
         });
-        float below = vf_largest(-low), step = vf_largest(high) / UINT8_MAX + below / UINT8_MAX;
-        step = step > FLT_MIN ? step : FLT_MIN;
-        const struct encoder encoder = {vf_splat(CPU_ROUNDER + below / step), vf_splat(CPU_ROUNDER),
-                                        vf_splat(CPU_ROUNDER + UINT8_MAX)};
-        scales[row] = step + vf_sum(poison);
+        float below = vf_largest(-low), scale = vf_largest(high) / UINT8_MAX + below / UINT8_MAX;
+        scale = scale > FLT_MIN ? scale : FLT_MIN;
+        const struct encoder encoder = {vf_splat(CPU_MAGIC_BIAS + below / scale), vf_splat(CPU_MAGIC_BIAS),
+                                        vf_splat(CPU_MAGIC_BIAS + UINT8_MAX)};
+        scales[row] = scale + vf_sum(nan_check);
         zero_points[row] = (uint8_t)((vi)encoder.zero)[0] - (DOT_SIGNED ? 128 : 0);
         for (size_t done = 0; done < columns; done += PIECE) {
             uint8_t bytes[PIECE] = {0};
             size_t count = columns - done < PIECE ? columns - done : PIECE;
             FOR_VECTORS(i, lanes, count,
-                        vi_store_bytes(
-                            bytes + i,
-                            encode_scaled(&encoder, vf_load_some(from + done + i, lanes), vf_splat(1 / step)),
-                            LANES));
+                        vi_store_bytes(bytes + i,
+                                       encode_scaled(&encoder, vf_load_some(from + done + i, lanes),
+                                                     vf_splat(1 / scale)),
+                                       LANES));
             stage(operands + done, bytes, count, DOT_SIGNED ? 0x80 : 0);
         }
     }
@@ -68,11 +68,11 @@ INLINE vi dot_load_operands(const dot_operand *from)
 
 static void sum_rows(const struct cpu_gemm *gemm, size_t length, int32_t *sums)
 {
-    enum { TOGETHER = 4, STEP = LANES * (DOT_DEPTH < 4 ? DOT_DEPTH : 4) };
-    int8_t ones[2 * STEP] = {0};
-    memset(ones, 1, STEP);
-    size_t whole = (length - 1) / STEP * STEP;
-    vi all = dot_load_weights(ones), some = dot_load_weights(ones + STEP - (length - whole));
+    enum { TOGETHER = 4, CHUNK = LANES * (DOT_DEPTH < 4 ? DOT_DEPTH : 4) };
+    int8_t ones[2 * CHUNK] = {0};
+    memset(ones, 1, CHUNK);
+    size_t whole = (length - 1) / CHUNK * CHUNK;
+    vi all = dot_load_weights(ones), some = dot_load_weights(ones + CHUNK - (length - whole));
     const size_t count = gemm->row_count, segments = gemm->segments;
     for (size_t first = 0; first < count; first += TOGETHER) {
         vi totals[TOGETHER] = {0};
@@ -84,7 +84,7 @@ static void sum_rows(const struct cpu_gemm *gemm, size_t length, int32_t *sums)
                 operands[r] = row;
                 totals[r] = dot_add(totals[r], dot_load_operands(operands[r] + whole), some);
             }
-            for (size_t i = 0; i < whole; i += STEP) {
+            for (size_t i = 0; i < whole; i += CHUNK) {
                 UNROLL
                 for (size_t r = 0; r < TOGETHER; r++)
                     totals[r] = dot_add(totals[r], dot_load_operands(operands[r] + i), all);
@@ -97,15 +97,15 @@ static void sum_rows(const struct cpu_gemm *gemm, size_t length, int32_t *sums)
 }
 
 /* One vector of columns of a product whose rows were rounded. */
-INLINE void store_rescaled(const struct cpu_gemm *gemm, const vi *sums, size_t step, size_t row, size_t rows,
-                           size_t column, size_t lanes)
+INLINE void store_dequantised(const struct cpu_gemm *gemm, const vi *sums, size_t sums_stride, size_t row,
+                              size_t rows, size_t column, size_t lanes)
 {
     const struct cpu_epilogue *epilogue = gemm->epilogue;
     const vf scale = vf_load(epilogue->scales + column), bias = vf_load(epilogue->bias + column);
     const vf min = vf_splat(epilogue->output.min), max = vf_splat(epilogue->output.max);
     const size_t added =
         gemm->residual && column < gemm->residual_columns ? lanes_left(column, gemm->residual_columns) : 0;
-    for (size_t r = row; r < row + rows; r++, sums += step) {
+    for (size_t r = row; r < row + rows; r++, sums += sums_stride) {
         vf value = vf_fma(vf_from_int(*sums) * scale, vf_splat(gemm->row_scales[r]), bias);
         if (added)
             value += vf_load_some(gemm->residual + r * gemm->residual_stride + column * sizeof(float), added);
@@ -117,17 +117,17 @@ INLINE void store_rescaled(const struct cpu_gemm *gemm, const vi *sums, size_t s
 }
 
 /* Also exact rounding, float results and plain 32-bit sums. */
-static __attribute__((noinline)) void store_slowly(const struct cpu_gemm *gemm, const vi *sums, size_t row,
-                                                   size_t column, size_t rows, size_t vectors)
+static __attribute__((noinline)) void store_general(const struct cpu_gemm *gemm, const vi *sums, size_t row,
+                                                    size_t column, size_t rows, size_t vectors)
 {
     const struct cpu_epilogue *epilogue = gemm->epilogue;
-    const struct cpu_codec codec = epilogue->output;
+    const struct cpu_encoding encoding = epilogue->output;
     size_t stride = gemm->output_stride;
     for (size_t v = 0; v < vectors; v++, column += LANES) {
         size_t lanes = lanes_left(column, gemm->end_column);
-        char *output = gemm->output + row * stride + column * cpu_storage_size(codec.storage);
+        char *output = gemm->output + row * stride + column * cpu_storage_size(encoding.storage);
         if (gemm->row_scales) {
-            store_rescaled(gemm, sums + v, vectors, row, rows, column, lanes);
+            store_dequantised(gemm, sums + v, vectors, row, rows, column, lanes);
             continue;
         }
         if (epilogue->mantissas) {
@@ -139,19 +139,19 @@ static __attribute__((noinline)) void store_slowly(const struct cpu_gemm *gemm, 
                 vf_store_some(output + r * stride, (vf)sums[r * vectors + v], lanes);
             continue;
         }
-        const struct encoder encoder = encoder_of(&codec);
+        const struct encoder encoder = encoder_of(&encoding);
         vf scale = vf_load(epilogue->scales + column);
         for (size_t r = 0; r < rows; r++) {
             vf sum = vf_from_int(sums[r * vectors + v]);
             if (epilogue->slopes)
                 sum = apply_slope(sum, vf_load(epilogue->slopes + column));
-            store_encoded(codec.storage, output + r * stride, encode_scaled(&encoder, sum, scale), lanes);
+            store_encoded(encoding.storage, output + r * stride, encode_scaled(&encoder, sum, scale), lanes);
         }
     }
 }
 
 /* Pointers are to the panel's first column. */
-struct strip {
+struct panel_args {
     const int32_t *bias, *zero_points, *row_sums;
     const float *scales, *slopes;
     char *output;
@@ -160,57 +160,57 @@ struct strip {
     float zero, min, max;
 };
 
-INLINE struct strip strip_of(const struct cpu_gemm *gemm, size_t column, const size_t vectors)
+INLINE struct panel_args panel_args_of(const struct cpu_gemm *gemm, size_t column, const size_t vectors)
 {
     const struct cpu_epilogue *epilogue = gemm->epilogue;
-    const struct cpu_codec *codec = &epilogue->output;
-    return (struct strip){.bias = epilogue->integer_bias + column,
-                          .zero_points =
-                              epilogue->weight_zero_points ? epilogue->weight_zero_points + column : NULL,
-                          .row_sums = gemm->row_sums,
-                          .scales = epilogue->scales ? epilogue->scales + column : NULL,
-                          .slopes = epilogue->slopes ? epilogue->slopes + column : NULL,
-                          .output = gemm->output + column,
-                          .column = column,
-                          .stride = gemm->output_stride,
-                          .last_lanes = lanes_left(column + (vectors - 1) * LANES, gemm->end_column),
-                          .is_plain = codec->storage == CPU_BYTE && epilogue->scales && !epilogue->mantissas,
-                          .zero = CPU_ROUNDER + (float)codec->zero_point,
-                          .min = CPU_ROUNDER + codec->min,
-                          .max = CPU_ROUNDER + codec->max};
+    const struct cpu_encoding *encoding = &epilogue->output;
+    return (struct panel_args){
+        .bias = epilogue->integer_bias + column,
+        .zero_points = epilogue->weight_zero_points ? epilogue->weight_zero_points + column : NULL,
+        .row_sums = gemm->row_sums,
+        .scales = epilogue->scales ? epilogue->scales + column : NULL,
+        .slopes = epilogue->slopes ? epilogue->slopes + column : NULL,
+        .output = gemm->output + column,
+        .column = column,
+        .stride = gemm->output_stride,
+        .last_lanes = lanes_left(column + (vectors - 1) * LANES, gemm->end_column),
+        .is_plain = encoding->storage == CPU_BYTE && epilogue->scales && !epilogue->mantissas,
+        .zero = CPU_MAGIC_BIAS + (float)encoding->zero_point,
+        .min = CPU_MAGIC_BIAS + encoding->min,
+        .max = CPU_MAGIC_BIAS + encoding->max};
 }
 
-INLINE void start_sums(const struct strip *strip, vi sums[][PANEL_VECTORS], size_t row, const size_t rows,
+INLINE void start_sums(const struct panel_args *args, vi sums[][PANEL_VECTORS], size_t row, const size_t rows,
                        const size_t vectors)
 {
     UNROLL
     for (size_t i = 0; i < (rows + rows % MIN_HEIGHT) * vectors; i++)
-        sums[i / vectors][i % vectors] = vi_load(strip->bias + i % vectors * LANES);
-    if (!strip->zero_points)
+        sums[i / vectors][i % vectors] = vi_load(args->bias + i % vectors * LANES);
+    if (!args->zero_points)
         return;
     UNROLL
     for (size_t r = 0; r < rows; r++) {
-        vi row_sum = vi_splat((uint32_t)strip->row_sums[row + r]);
+        vi row_sum = vi_splat((uint32_t)args->row_sums[row + r]);
         UNROLL
         for (size_t v = 0; v < vectors; v++)
-            sums[r][v] -= row_sum * vi_load(strip->zero_points + v * LANES);
+            sums[r][v] -= row_sum * vi_load(args->zero_points + v * LANES);
     }
 }
 
-INLINE void store_bytes(const struct strip *strip, vi sums[][PANEL_VECTORS], size_t row, const size_t rows,
-                        const size_t vectors, const bool sloped, size_t last_lanes)
+INLINE void store_bytes(const struct panel_args *args, vi sums[][PANEL_VECTORS], size_t row,
+                        const size_t rows, const size_t vectors, const bool sloped, size_t last_lanes)
 {
-    const struct encoder encoder = {vf_splat(strip->zero), vf_splat(strip->min), vf_splat(strip->max)};
+    const struct encoder encoder = {vf_splat(args->zero), vf_splat(args->min), vf_splat(args->max)};
     UNROLL
     for (size_t r = 0; r < rows; r++) {
-        char *to = strip->output + (row + r) * strip->stride;
+        char *to = args->output + (row + r) * args->stride;
         vi results[PANEL_VECTORS];
         UNROLL
         for (size_t v = 0; v < vectors; v++) {
             vf sum = vf_from_int(sums[r][v]);
             if (sloped)
-                sum = apply_slope(sum, vf_load(strip->slopes + v * LANES));
-            results[v] = encode_scaled(&encoder, sum, vf_load(strip->scales + v * LANES));
+                sum = apply_slope(sum, vf_load(args->slopes + v * LANES));
+            results[v] = encode_scaled(&encoder, sum, vf_load(args->scales + v * LANES));
         }
         UNROLL
         for (size_t v = 0; v < vectors; v += 2) {
@@ -226,22 +226,22 @@ INLINE void store_bytes(const struct strip *strip, vi sums[][PANEL_VECTORS], siz
     }
 }
 
-INLINE void store_tile(const struct cpu_gemm *gemm, const struct strip *strip, vi sums[][PANEL_VECTORS],
+INLINE void store_tile(const struct cpu_gemm *gemm, const struct panel_args *args, vi sums[][PANEL_VECTORS],
                        size_t row, const size_t rows, const size_t vectors)
 {
-    if (strip->is_plain && (FREE_MASKS || strip->last_lanes == LANES)) {
-        size_t last_lanes = FREE_MASKS ? strip->last_lanes : LANES;
-        if (strip->slopes)
-            store_bytes(strip, sums, row, rows, vectors, true, last_lanes);
+    if (args->is_plain && (FREE_MASKS || args->last_lanes == LANES)) {
+        size_t last_lanes = FREE_MASKS ? args->last_lanes : LANES;
+        if (args->slopes)
+            store_bytes(args, sums, row, rows, vectors, true, last_lanes);
         else
-            store_bytes(strip, sums, row, rows, vectors, false, last_lanes);
+            store_bytes(args, sums, row, rows, vectors, false, last_lanes);
         return;
     }
     vi spilled[ACCUMULATORS];
     UNROLL
     for (size_t i = 0; i < rows * vectors; i++)
         spilled[i] = sums[i / vectors][i % vectors];
-    store_slowly(gemm, spilled, row, strip->column, rows, vectors);
+    store_general(gemm, spilled, row, args->column, rows, vectors);
 }
 
 #ifdef SIMD_NEON

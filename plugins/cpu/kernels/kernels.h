@@ -17,14 +17,14 @@ enum {
 };
 
 /* Added to a float below 2^22, this rounds it to an integer and leaves that in the low bits. */
-#define CPU_ROUNDER 12582912.0f
+#define CPU_MAGIC_BIAS 12582912.0f
 
 enum cpu_storage { CPU_FLOAT, CPU_BYTE, CPU_WORD };
 
 /* How a tensor stores real numbers. For CPU_FLOAT the scale is 1, and the limits are real numbers. */
-struct cpu_codec {
+struct cpu_encoding {
     enum cpu_storage storage;
-    uint32_t flip; /* the sign bit of a signed integer type */
+    uint32_t sign_bit; /* the sign bit of a signed integer type */
     int32_t zero_point;
     float scale;
     float min, max; /* of the stored result, with a fused activation */
@@ -37,7 +37,7 @@ static inline size_t cpu_storage_size(enum cpu_storage storage)
 
 /* What turns the sums of each column into results. */
 struct cpu_epilogue {
-    struct cpu_codec output;
+    struct cpu_encoding output;
     const float *bias;   /* for float sums */
     const float *slopes; /* for negative results; optional */
     /* Quantised results only. */
@@ -79,7 +79,7 @@ struct cpu_window_line {
     char *output;
     size_t output_width, output_pixel_stride;
     size_t channels;
-    const struct cpu_codec *codec; /* of the input */
+    const struct cpu_encoding *encoding; /* of the input */
 };
 
 enum cpu_unary {
@@ -124,7 +124,7 @@ enum cpu_binary {
 struct cpu_binary_rows {
     enum cpu_binary kind;
     const float *a, *b;
-    size_t a_step, b_step, a_stride, b_stride;
+    size_t a_column_stride, b_column_stride, a_stride, b_stride;
     float *output; /* dense */
     size_t rows, columns;
     float min, max;
@@ -132,7 +132,7 @@ struct cpu_binary_rows {
 
 /* The sum of two 8-bit tensors of one type. A negative scale for `b` subtracts it. */
 struct cpu_byte_sum {
-    struct cpu_codec a, b, output;
+    struct cpu_encoding a, b, output;
     bool exact;
     struct tenon_add_scaling scaling;
 };
@@ -143,7 +143,7 @@ enum cpu_reduction { CPU_REDUCE_SUM, CPU_REDUCE_MAX, CPU_REDUCE_MIN };
  * results come from consecutive rows, otherwise from consecutive columns. */
 struct cpu_reduce {
     enum cpu_reduction kind;
-    struct cpu_codec input, output;
+    struct cpu_encoding input, output;
     size_t length, stride;
     float factor;
 };
@@ -178,7 +178,7 @@ struct cpu_attention {
     const float *mask; /* optional, added to the scores */
     size_t mask_query_stride, mask_key_stride;
     float scale;
-    float least_peak; /* of a row of scores; if it is finite, a row of minus infinity weighs 0, not NaN */
+    float min_row_max; /* of a row of scores; if it is finite, a row of minus infinity weighs 0, not NaN */
     float *output;
     float *scratch; /* panel_width * (depth + 2 * key_count + value_depth) floats */
 };
@@ -197,9 +197,10 @@ struct cpu_kernels {
     /* Weights are floats: [line][tap][weight_stride], from the first line inside the image. */
     void (*depthwise)(const struct cpu_window_line *line, const float *weights, size_t weight_stride,
                       const struct cpu_epilogue *epilogue);
-    void (*max_pool)(const struct cpu_window_line *line, const struct cpu_codec *output);
+    void (*max_pool)(const struct cpu_window_line *line, const struct cpu_encoding *output);
     /* A divisor of 0 stands for the number of pixels of each window inside the image. */
-    void (*average_pool)(const struct cpu_window_line *line, size_t divisor, const struct cpu_codec *output);
+    void (*average_pool)(const struct cpu_window_line *line, size_t divisor,
+                         const struct cpu_encoding *output);
     /* Pixels are given in row-major order. `residuals` is optional. */
     void (*winograd_input)(const struct cpu_winograd_tile *tile, const float *const *pixels);
     /* False if a sum may not be finite. The transforms spread such values, so the tile then needs a repair,
@@ -219,10 +220,10 @@ struct cpu_kernels {
     void (*byte_sum)(const struct cpu_byte_sum *sum, const uint8_t *a, const uint8_t *b, uint8_t *output,
                      size_t count);
     void (*look_up)(const uint8_t *table, const uint8_t *input, uint8_t *output, size_t count);
-    void (*decode)(const struct cpu_codec *codec, const void *input, float *output, size_t count);
+    void (*dequantise)(const struct cpu_encoding *encoding, const void *input, float *output, size_t count);
     void (*from_int32)(const int32_t *input, float *output, size_t count);
-    void (*encode)(const struct cpu_codec *codec, bool ties_to_even, const float *input, void *output,
-                   size_t count);
+    void (*quantise)(const struct cpu_encoding *encoding, bool ties_to_even, const float *input, void *output,
+                     size_t count);
 
     void (*softmax)(const float *input, float *output, size_t rows, size_t columns, float beta);
     void (*log_softmax)(const float *input, float *output, size_t rows, size_t columns);
@@ -232,14 +233,16 @@ struct cpu_kernels {
                        size_t columns, float epsilon, bool centres);
     void (*reduce)(const struct cpu_reduce *reduce, const void *input, void *output, size_t count);
     /* The first of a row's largest bytes, for at most 65536 columns. */
-    void (*byte_arg_max)(const uint8_t *input, uint32_t flip, size_t rows, size_t columns, int32_t *output);
-    /* The first of a row's largest floats, or smallest if `flip` is all ones. NaN is larger than all. */
-    void (*float_arg_max)(const float *input, uint32_t flip, size_t rows, size_t columns, int32_t *output);
+    void (*byte_arg_max)(const uint8_t *input, uint32_t xor_mask, size_t rows, size_t columns,
+                         int32_t *output);
+    /* The first of a row's largest floats, or smallest if `xor_mask` is all ones. NaN is larger than all. */
+    void (*float_arg_max)(const float *input, uint32_t xor_mask, size_t rows, size_t columns,
+                          int32_t *output);
     /* A resized line is a blend of two lines into real numbers, then of that line's pixels. */
-    void (*blend_lines)(const struct cpu_codec *codec, const void *low, const void *high, float weight,
+    void (*blend_lines)(const struct cpu_encoding *encoding, const void *low, const void *high, float weight,
                         float *output, size_t count);
     void (*blend_pixels)(const float *line, const struct cpu_blend *blends, size_t width, size_t channels,
-                         const struct cpu_codec *codec, void *output);
+                         const struct cpu_encoding *encoding, void *output);
     /* The gates are the sums for input, forget, cell and output, `count` each. */
     void (*lstm_cell)(const float *gates, float cell_limit, float *cell, float *hidden, size_t count);
 };
@@ -249,7 +252,7 @@ struct cpu_dot_kernels {
     size_t lanes, panel_width, dot_depth;
     size_t operand_size;
     bool signed_operands;
-    void (*stage)(void *to, const uint8_t *from, size_t count, uint8_t flip);
+    void (*stage)(void *to, const uint8_t *from, size_t count, uint8_t xor_mask);
     /* Stages dense rows of floats, each rounded to 8 bits over its own range. A row that is not finite gets a
      * scale of NaN. */
     void (*quantise_rows)(const float *from, size_t rows, size_t columns, void *to, float *scales,

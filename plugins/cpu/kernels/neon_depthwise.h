@@ -6,7 +6,7 @@
 
 #include "encoding.h"
 
-enum { FEWEST_FIXED_CHANNELS = 2 * LANES };
+enum { MIN_FIXED_CHANNELS = 2 * LANES };
 
 // NOLINTBEGIN(performance-no-int-to-ptr)
 
@@ -36,7 +36,7 @@ INLINE void add_line(vf *sums, const vf *taps, uintptr_t input, size_t pixel, co
 }
 
 struct byte_decoder {
-    uint8x8_t flip, zero, stored_zero;
+    uint8x8_t sign_bit, zero, stored_zero;
 };
 
 INLINE void add_byte_line(int32x4_t totals[2][RUN], const float *taps, size_t weight_stride, uintptr_t input,
@@ -58,7 +58,7 @@ INLINE void add_byte_line(int32x4_t totals[2][RUN], const float *taps, size_t we
         }
         UNROLL
         for (size_t i = 0; i < columns; i++)
-            values[i] = (int16x8_t)vsubl_u8(bytes[i] ^ decoder->flip, decoder->zero);
+            values[i] = (int16x8_t)vsubl_u8(bytes[i] ^ decoder->sign_bit, decoder->zero);
         UNROLL
         for (size_t t = 0; t < width; t++) {
             const float *reals = taps + t * weight_stride;
@@ -82,9 +82,9 @@ INLINE void sum_bytes(vf sums[2][RUN], const struct cpu_window_line *line, uintp
                       const float *taps, size_t weight_stride, const float *bias, uint32_t inside,
                       const size_t width, const size_t stride, const bool edge)
 {
-    uint8x8_t flip = vdup_n_u8((uint8_t)line->codec->flip),
-              zero = vdup_n_u8((uint8_t)line->codec->zero_point);
-    const struct byte_decoder decoder = {flip, zero ^ flip, zero};
+    uint8x8_t sign_bit = vdup_n_u8((uint8_t)line->encoding->sign_bit),
+              zero = vdup_n_u8((uint8_t)line->encoding->zero_point);
+    const struct byte_decoder decoder = {sign_bit, zero ^ sign_bit, zero};
     const size_t lines = line->lines, pixel = line->input_pixel_stride;
     int32x4_t totals[2][RUN];
     UNROLL

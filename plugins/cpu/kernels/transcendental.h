@@ -12,7 +12,7 @@ INLINE vf horner(vf sum, vf x, float coefficient)
 /* Returns m, with e^x = m * 2^n and n in the low bits of `*power`. */
 INLINE vf exp_mantissa(vf x, vi *power)
 {
-    vf shifted = horner(x, vf_splat(1.44269504f), CPU_ROUNDER), n = shifted - CPU_ROUNDER;
+    vf shifted = horner(x, vf_splat(1.44269504f), CPU_MAGIC_BIAS), n = shifted - CPU_MAGIC_BIAS;
     vf r = vf_fma(n, vf_splat(-1.42860677e-6f), vf_fma(n, vf_splat(-0.693145752f), x));
     *power = (vi)shifted;
     vf sum = horner(horner(vf_splat(0.00828929059f), r, 0.0418978221f), r, 0.166676521f);
@@ -38,7 +38,7 @@ INLINE vf vf_exp(vf x)
 /* For a power from -126 to 128. */
 INLINE vf power_of_two(vf power)
 {
-    vf shifted = power + (CPU_ROUNDER + 127), r = power - (shifted - (CPU_ROUNDER + 127));
+    vf shifted = power + (CPU_MAGIC_BIAS + 127), r = power - (shifted - (CPU_MAGIC_BIAS + 127));
     vf sum = horner(horner(vf_splat(0.00132630886f), r, 0.00967148789f), r, 0.0555073904f);
     sum = horner(horner(horner(sum, r, 0.240222426f), r, 0.693146973f), r, 1);
     return sum * (vf)((vi)shifted << 23);

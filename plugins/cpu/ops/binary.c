@@ -1,71 +1,40 @@
 /* Functions of two tensors, with broadcasting. */
 #include "ops.h"
 
-enum { SHORTEST_ROW = 64 };
+enum { MIN_FAST_ROW = 64 };
 
-/* The output's axes, merged as far as both operands allow. The last is a row, and there are at least two. */
 struct broadcast {
     struct cpu_binary_rows rows;
-    int32_t rank;
-    size_t dims[TENON_MAX_RANK + 2], strides[2][TENON_MAX_RANK + 2];
-    int banded; /* the operand that comes as the layer's input, or -1 */
+    plain_walk axes; /* the output's, merged as far as both operands allow */
+    int banded;      /* the operand that comes as the layer's input, or -1 */
 };
 
 static void compute_binary(const struct cpu_step *step, const struct cpu_band *band)
 {
     const struct broadcast *data = step->data;
-    const int32_t last = data->rank - 1;
-    const size_t start = cpu_band_offset(step, band) / sizeof(float), columns = data->dims[last];
+    const plain_walk *axes = &data->axes;
+    const size_t start = cpu_band_offset(step, band) / sizeof(float), columns = axes->length;
     const size_t end = start + cpu_band_bytes(step, band) / sizeof(float);
     struct cpu_binary_rows rows = data->rows;
     for (size_t at = start; at < end; at += rows.rows * rows.columns) {
-        size_t offsets[2] = {0, 0}, rest = at;
-        for (int32_t axis = last; rest; axis--) {
-            size_t index = rest % data->dims[axis];
-            rest /= data->dims[axis];
-            offsets[0] += index * data->strides[0][axis];
-            offsets[1] += index * data->strides[1][axis];
+        const size_t column = at % columns, row = at / columns;
+        size_t offsets[2] = {column * rows.a_column_stride, column * rows.b_column_stride};
+        for (size_t axis = 0, rest = row; rest; rest /= axes->dims[axis++]) {
+            offsets[0] += rest % axes->dims[axis] * (size_t)axes->strides[axis][0];
+            offsets[1] += rest % axes->dims[axis] * (size_t)axes->strides[axis][1];
         }
         const float *operands[2];
         for (int i = 0; i < 2; i++)
             operands[i] = i == data->banded ? cpu_floats_in(cpu_band_input(step, band)) + (at - start)
-                                            : cpu_floats_in(band->sides[i]) + offsets[i];
+                                            : cpu_floats_in(band->extras[i]) + offsets[i];
         rows.a = operands[0];
         rows.b = operands[1];
         rows.output = cpu_floats_out(band->output) + (at - start);
-        rows.columns = cpu_min(columns - at % columns, end - at);
-        size_t rows_left = data->dims[last - 1] - at / columns % data->dims[last - 1];
+        rows.columns = cpu_min(columns - column, end - at);
+        size_t rows_left = axes->rank ? axes->dims[0] - row % axes->dims[0] : 1;
         rows.rows = rows.columns < columns ? 1 : cpu_min(rows_left, (end - at) / columns);
         step->plugin->isa->kernels->binary(&rows);
     }
-}
-
-static struct broadcast broadcast_of(const tenon_shape *a, const tenon_shape *b, const tenon_shape *output)
-{
-    size_t strides[2][TENON_MAX_RANK];
-    tenon_broadcast_strides(a, output->rank, strides[0]);
-    tenon_broadcast_strides(b, output->rank, strides[1]);
-    struct broadcast merged = {.rank = 1, .dims = {1}};
-    for (int32_t axis = 0; axis < output->rank; axis++) {
-        size_t size = (size_t)output->dims[axis];
-        int32_t at = merged.rank - 1;
-        if (size == 1)
-            continue;
-        if (!at || merged.strides[0][at] != strides[0][axis] * size ||
-            merged.strides[1][at] != strides[1][axis] * size)
-            merged.dims[at = merged.rank++] = 1;
-        merged.dims[at] *= size;
-        merged.strides[0][at] = strides[0][axis];
-        merged.strides[1][at] = strides[1][axis];
-    }
-    if (merged.rank == 1)
-        merged.dims[merged.rank++] = 1;
-    int32_t last = merged.rank - 1;
-    merged.rows = (struct cpu_binary_rows){.a_step = merged.strides[0][last],
-                                           .b_step = merged.strides[1][last],
-                                           .a_stride = merged.strides[0][last - 1],
-                                           .b_stride = merged.strides[1][last - 1]};
-    return merged;
 }
 
 struct operand {
@@ -77,26 +46,28 @@ struct operand {
 static void add_binary(struct cpu_builder *builder, enum cpu_binary kind, struct operand a, struct operand b,
                        struct cpu_value *output, const tenon_shape *shape)
 {
-    struct broadcast data = broadcast_of(a.shape, b.shape, shape);
+    const plain_walk axes = plain_walk_broadcast(shape, a.shape, b.shape, NULL);
+    struct broadcast data = {.rows = {.kind = kind,
+                                      .a_column_stride = (size_t)axes.stride[0],
+                                      .b_column_stride = (size_t)axes.stride[1],
+                                      .a_stride = (size_t)axes.strides[0][0],
+                                      .b_stride = (size_t)axes.strides[0][1],
+                                      .min = tenon_attr_float(builder->node, TENON_ATTR_MIN),
+                                      .max = tenon_attr_float(builder->node, TENON_ATTR_MAX)},
+                             .axes = axes};
     size_t count = tenon_shape_elements(shape);
     bool a_whole = tenon_shape_elements(a.shape) == count, b_whole = tenon_shape_elements(b.shape) == count;
     data.banded = b_whole && (!a_whole || b.age > a.age) ? 1 : a_whole ? 0 : -1;
-    data.rows.kind = kind;
-    data.rows.min = tenon_attr_float(builder->node, TENON_ATTR_MIN);
-    data.rows.max = tenon_attr_float(builder->node, TENON_ATTR_MAX);
     struct cpu_layer_spec spec = {.compute = compute_binary,
-                                  .sides = {a.value, b.value},
+                                  .extras = {a.value, b.value},
                                   .output = output,
-                                  .from = cpu_lines_of(shape, 1),
-                                  .to = cpu_lines_of(shape, 1),
-                                  .input_size = sizeof(float),
-                                  .output_size = sizeof(float),
+                                  .from = cpu_lines_of(shape, sizeof(float)),
                                   .data = &data,
                                   .data_bytes = sizeof data,
-                                  .work = data.dims[data.rank - 1] < SHORTEST_ROW ? 8 : 5};
+                                  .work = axes.length < MIN_FAST_ROW ? 8 : 5};
     if (data.banded >= 0) {
-        spec.input = spec.sides[data.banded];
-        spec.sides[data.banded] = NULL;
+        spec.input = spec.extras[data.banded];
+        spec.extras[data.banded] = NULL;
     }
     cpu_add_layer(builder, &spec);
 }
@@ -131,7 +102,7 @@ static void compute_byte_sum(const struct cpu_step *step, const struct cpu_band 
 {
     const struct byte_sum *data = step->data;
     const uint8_t *banded = (const uint8_t *)cpu_band_input(step, band);
-    const uint8_t *side = (const uint8_t *)band->sides[0] + cpu_band_offset(step, band);
+    const uint8_t *side = (const uint8_t *)band->extras[0] + cpu_band_offset(step, band);
     step->plugin->isa->kernels->byte_sum(&data->sum, data->b_is_banded ? side : banded,
                                          data->b_is_banded ? banded : side, (uint8_t *)band->output,
                                          cpu_band_bytes(step, band));
@@ -140,26 +111,22 @@ static void compute_byte_sum(const struct cpu_step *step, const struct cpu_band 
 static bool build_byte_sum(struct cpu_builder *builder, const tenon_node *node)
 {
     const tenon_tensor *a = node->inputs[0], *b = node->inputs[1], *output = node->outputs[0];
-    if ((node->op != TENON_OP_ADD && node->op != TENON_OP_SUB) || !cpu_has_byte_codec(a) ||
-        !cpu_has_byte_codec(b) || !cpu_has_byte_codec(output) || a->bytes != output->bytes ||
+    if ((node->op != TENON_OP_ADD && node->op != TENON_OP_SUB) || !cpu_has_byte_encoding(a) ||
+        !cpu_has_byte_encoding(b) || !cpu_has_byte_encoding(output) || a->bytes != output->bytes ||
         b->bytes != output->bytes)
         return false;
-    struct byte_sum data = {
-        {cpu_codec_of(a), cpu_codec_of(b), cpu_result_codec(output, node), .exact = builder->plugin->exact},
-        b->producer && (!a->producer || b->producer->id > a->producer->id)};
+    struct byte_sum data = {{cpu_encoding_of(a), cpu_encoding_of(b), cpu_result_encoding(output, node),
+                             .exact = builder->plugin->exact},
+                            b->producer && (!a->producer || b->producer->id > a->producer->id)};
     data.sum.scaling = tenon_add_scaling_of(data.sum.a.scale, data.sum.b.scale, data.sum.output.scale, false);
     if (node->op == TENON_OP_SUB)
         data.sum.b.scale = -data.sum.b.scale;
-    struct cpu_lines lines = cpu_lines_of(&output->shape, 1);
     cpu_add_layer(builder,
                   &(struct cpu_layer_spec){.compute = compute_byte_sum,
                                            .input = cpu_value_of(builder, data.b_is_banded ? b : a),
-                                           .sides = {cpu_value_of(builder, data.b_is_banded ? a : b)},
+                                           .extras = {cpu_value_of(builder, data.b_is_banded ? a : b)},
                                            .output = cpu_value_of(builder, output),
-                                           .from = lines,
-                                           .to = lines,
-                                           .input_size = 1,
-                                           .output_size = 1,
+                                           .from = cpu_lines_of(&output->shape, 1),
                                            .data = &data,
                                            .data_bytes = sizeof data,
                                            .work = 7});
@@ -189,7 +156,7 @@ static bool is_square(const tenon_node *node)
            tenon_constant_real(power, 0) == 2;
 }
 
-bool cpu_build_binary(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_binary(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_node *node = group->node;
     if (build_byte_sum(builder, node))
@@ -207,7 +174,7 @@ bool cpu_build_binary(struct cpu_builder *builder, const struct cpu_group *group
 }
 
 /* A norm that could not be folded into its producer is a product and a sum with constants. */
-bool cpu_build_batch_norm(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_batch_norm(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_node *node = group->node;
     const tenon_tensor *input = node->inputs[0];
@@ -221,8 +188,8 @@ bool cpu_build_batch_norm(struct cpu_builder *builder, const struct cpu_group *g
     tenon_shape along = {.rank = input->shape.rank - axis};
     for (int32_t i = 0; i < along.rank; i++)
         along.dims[i] = i ? 1 : (int32_t)count;
-    float *factors = cpu_keep(builder, 2 * count, sizeof(float));
-    struct cpu_value *constants = cpu_keep(builder, 2, sizeof *constants);
+    float *factors = cpu_alloc(builder, 2 * count, sizeof(float));
+    struct cpu_value *constants = cpu_alloc(builder, 2, sizeof *constants);
     struct cpu_value *scaled = cpu_new_value(builder, input->bytes);
     if (!factors || !constants)
         return true;

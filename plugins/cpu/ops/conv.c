@@ -1,7 +1,7 @@
 /* Describes convolutions, transposed convolutions and products with a constant to the convolution layer. */
 #include "gemm.h"
 
-enum { MOST_PHASES = 64 };
+enum { MAX_PHASES = 64 };
 
 static struct cpu_conv_spec window_spec(const struct cpu_product *product)
 {
@@ -42,7 +42,7 @@ static void add_with_operands(struct cpu_builder *builder, struct cpu_conv_spec 
     cpu_product_done(builder, &spec->product, spec->output);
 }
 
-bool cpu_build_conv(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_conv(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     struct cpu_product product;
     if (!cpu_product_of(builder, group, group->node->op == TENON_OP_DEPTHWISE_CONV ? 3 : 0, &product))
@@ -57,7 +57,7 @@ bool cpu_build_conv(struct cpu_builder *builder, const struct cpu_group *group)
 struct cpu_conv_spec cpu_pointwise_spec(const struct cpu_product *product, bool weights_by_rows)
 {
     size_t depth = cpu_channels(product->input);
-    struct cpu_lines lines = cpu_lines_of(&product->input->shape, 1);
+    struct cpu_lines lines = cpu_lines_of(&product->input->shape, tenon_type_bytes(product->input->type));
     int32_t height = (int32_t)lines.lines, width = (int32_t)(lines.elements / depth);
     return (struct cpu_conv_spec){.product = *product,
                                   .matrix = {.tensor = product->weights,
@@ -73,7 +73,7 @@ struct cpu_conv_spec cpu_pointwise_spec(const struct cpu_product *product, bool 
 }
 
 /* One zero point for the input, and constant ones for the columns. */
-static bool integer_product_of(const struct cpu_group *group, struct cpu_product *product)
+static bool integer_product_of(const struct cpu_fusion_group *group, struct cpu_product *product)
 {
     const tenon_node *node = group->node;
     const tenon_tensor *weights = node->inputs[1], *a_zero = tenon_input(node, 2),
@@ -84,7 +84,7 @@ static bool integer_product_of(const struct cpu_group *group, struct cpu_product
            (!b_zero || (tenon_is_constant(b_zero) && tenon_elements(b_zero) == cpu_channels(b_zero)));
 }
 
-bool cpu_build_constant_product(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_constant_product(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_node *node = group->node;
     bool by_rows = node->op == TENON_OP_FULLY_CONNECTED || tenon_attr_int(node, TENON_ATTR_TRANSPOSE_B);
@@ -104,7 +104,7 @@ bool cpu_build_constant_product(struct cpu_builder *builder, const struct cpu_gr
  * taps, in reverse order. */
 struct phase {
     tenon_window_axis axis;
-    int32_t last_tap, tap_step;
+    int32_t last_tap, tap_stride;
 };
 
 static struct phase phase_of(const tenon_window_axis *whole, int32_t index)
@@ -118,8 +118,8 @@ static struct phase phase_of(const tenon_window_axis *whole, int32_t index)
         if (distance % whole->stride)
             continue;
         if (phase.axis.kernel++) {
-            phase.tap_step = tap - phase.last_tap;
-            phase.axis.dilation = phase.tap_step * whole->dilation / whole->stride;
+            phase.tap_stride = tap - phase.last_tap;
+            phase.axis.dilation = phase.tap_stride * whole->dilation / whole->stride;
         }
         phase.last_tap = tap;
         phase.axis.before = distance / whole->stride;
@@ -141,18 +141,18 @@ static void add_phase(struct cpu_builder *builder, const struct cpu_conv_spec *w
     const tenon_window *window = &whole->window;
     struct phase y = phase_of(&window->y, row), x = phase_of(&window->x, column);
     struct cpu_conv_spec spec = phase_spec(whole, y, x);
-    size_t *starts = cpu_temporary(builder, spec.matrix.segments, sizeof *starts);
+    size_t *starts = cpu_alloc_temporary(builder, spec.matrix.segments, sizeof *starts);
     spec.output = cpu_new_value(builder, 0);
     if (!starts || !spec.output)
         return;
     for (size_t i = 0; i < spec.matrix.segments; i++) {
-        size_t tap_y = (size_t)y.last_tap - i / (size_t)x.axis.kernel * (size_t)y.tap_step;
-        size_t tap_x = (size_t)x.last_tap - i % (size_t)x.axis.kernel * (size_t)x.tap_step;
+        size_t tap_y = (size_t)y.last_tap - i / (size_t)x.axis.kernel * (size_t)y.tap_stride;
+        size_t tap_x = (size_t)x.last_tap - i % (size_t)x.axis.kernel * (size_t)x.tap_stride;
         starts[i] = (tap_y * (size_t)window->x.kernel + tap_x) * spec.matrix.length;
     }
     spec.matrix.starts = starts;
     spec.matrix.variant =
-        1 + ((uint64_t)starts[0] << 32 | (uint64_t)y.tap_step << 16 | (uint64_t)x.tap_step << 8);
+        1 + ((uint64_t)starts[0] << 32 | (uint64_t)y.tap_stride << 16 | (uint64_t)x.tap_stride << 8);
     size_t pixel =
         spec.product.channels *
         (spec.product.in_bytes ? tenon_type_bytes(spec.product.group->output->type) : sizeof(float));
@@ -163,10 +163,10 @@ static void add_phase(struct cpu_builder *builder, const struct cpu_conv_spec *w
     *spec.output = (struct cpu_value){
         .place = CPU_VIEW, .parent = whole->output, .offset = (size_t)row * line + (size_t)column * pixel};
     cpu_add_conv(builder, &spec);
-    cpu_drop(builder, starts);
+    cpu_free(builder, starts);
 }
 
-bool cpu_build_transpose_conv(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_transpose_conv(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     struct cpu_product product;
     if (!cpu_product_of(builder, group, 0, &product))
@@ -174,7 +174,7 @@ bool cpu_build_transpose_conv(struct cpu_builder *builder, const struct cpu_grou
     struct cpu_conv_spec spec = window_spec(&product);
     const tenon_window *window = &spec.window;
     int64_t phases = (int64_t)window->y.stride * window->x.stride;
-    if (phases > MOST_PHASES || window->y.output < window->y.stride || window->x.output < window->x.stride ||
+    if (phases > MAX_PHASES || window->y.output < window->y.stride || window->x.output < window->x.stride ||
         !weights_fit(&spec))
         return false;
     for (int32_t i = 0; i < phases; i++) {

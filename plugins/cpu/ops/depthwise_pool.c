@@ -2,19 +2,19 @@
 #include "gemm.h"
 
 /* So many products of two bytes add up exactly in a float. */
-enum { MOST_TAPS = 256 };
-enum { READS_IN_A_PIECE = 1 << 22 };
+enum { MAX_TAPS = 256 };
+enum { READS_PER_POLL = 1 << 22 };
 
 struct window {
     tenon_window window;
     size_t channels;
-    struct cpu_codec input;
-    struct cpu_finish finish;
+    struct cpu_encoding input;
+    struct cpu_post_ops post_ops;
     const float *weights; /* NULL for a pool */
     size_t weight_stride;
     bool is_max;
     size_t divisor;
-    size_t piece_width; /* the outputs of a line between two chances to stop */
+    size_t outputs_per_poll; /* the outputs of a line between two chances to stop */
 };
 
 /* With a stride of 1, every dilation-th output reads every dilation-th input, which is an undilated line. */
@@ -23,7 +23,7 @@ static void convolve_line(const struct cpu_kernels *kernels, const struct window
 {
     size_t dilation = line->dilation;
     if (dilation == 1 || line->stride > 1) {
-        kernels->depthwise(line, weights, data->weight_stride, &data->finish.epilogue);
+        kernels->depthwise(line, weights, data->weight_stride, &data->post_ops.epilogue);
         return;
     }
     for (size_t phase = 0; phase < dilation && phase < line->output_width; phase++) {
@@ -38,7 +38,7 @@ static void convolve_line(const struct cpu_kernels *kernels, const struct window
         part.output += phase * line->output_pixel_stride;
         part.output_width = cpu_divide_up(line->output_width - phase, dilation);
         part.output_pixel_stride *= dilation;
-        kernels->depthwise(&part, weights, data->weight_stride, &data->finish.epilogue);
+        kernels->depthwise(&part, weights, data->weight_stride, &data->post_ops.epilogue);
     }
 }
 
@@ -49,25 +49,11 @@ static void compute_line(const struct cpu_kernels *kernels, const struct window 
         convolve_line(kernels, data, line,
                       data->weights + first_tap * line->kernel_width * data->weight_stride);
     else if (data->is_max)
-        kernels->max_pool(line, &data->finish.epilogue.output);
+        kernels->max_pool(line, &data->post_ops.epilogue.output);
     else
-        kernels->average_pool(line, data->divisor, &data->finish.epilogue.output);
-    cpu_apply_after(kernels, &data->finish.after, line->output, line->output_width, line->output_pixel_stride,
-                    0, data->channels);
-}
-
-/* Lists the input lines under a row's windows. Returns the tap of the first. */
-static size_t find_lines(const struct cpu_step *step, const struct cpu_band *band, size_t row,
-                         const char **lines, size_t *count)
-{
-    const tenon_window_axis *y = &((const struct window *)step->data)->window.y;
-    int64_t origin = (int64_t)row * y->stride - y->before;
-    size_t first = origin < 0 ? cpu_divide_up((size_t)-origin, (size_t)y->dilation) : 0, tap = first;
-    for (int64_t source = origin + (int64_t)first * y->dilation; tap < (size_t)y->kernel && source < y->input;
-         tap++, source += y->dilation)
-        lines[tap - first] = cpu_band_line(&step->layer, band, (size_t)source);
-    *count = tap - first;
-    return *count ? first : 0;
+        kernels->average_pool(line, data->divisor, &data->post_ops.epilogue.output);
+    cpu_apply_activation(kernels, &data->post_ops.activation, line->output, line->output_width,
+                         line->output_pixel_stride, 0, data->channels);
 }
 
 static void compute(const struct cpu_step *step, const struct cpu_band *band)
@@ -86,16 +72,21 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
                                    .dilation = (size_t)x->dilation,
                                    .output_pixel_stride = pixel,
                                    .channels = data->channels,
-                                   .codec = &data->input};
+                                   .encoding = &data->input};
     for (size_t row = band->first; row < band->end; row++) {
-        size_t first_tap = find_lines(step, band, row, inputs, &line.lines);
+        const tap_range inside = taps_of(&data->window.y, (int32_t)row, data->window.y.input);
+        line.lines = (size_t)(inside.end - inside.first);
+        size_t first_tap = line.lines ? (size_t)inside.first : 0;
+        for (int64_t tap = inside.first; tap < inside.end; tap++)
+            inputs[tap - inside.first] =
+                cpu_band_line(layer, band, (size_t)(inside.origin + tap * inside.dilation));
         char *output = band->output + (row - band->first) * layer->output_line_bytes;
         for (size_t done = 0; done < (size_t)x->output; done += line.output_width) {
-            if (cpu_must_stop(band->watch))
+            if (cpu_must_stop(band->stop))
                 return;
             line.first_x = (ptrdiff_t)(done * line.stride) - x->before;
             line.output = output + done * pixel;
-            line.output_width = cpu_min(data->piece_width, (size_t)x->output - done);
+            line.output_width = cpu_min(data->outputs_per_poll, (size_t)x->output - done);
             compute_line(kernels, data, &line, first_tap);
         }
     }
@@ -111,10 +102,8 @@ static void add_window(struct cpu_builder *builder, const struct window *data, s
         &(struct cpu_layer_spec){.compute = compute,
                                  .input = input,
                                  .output = output,
-                                 .from = {images, (size_t)y->input, (size_t)x->input * data->channels},
-                                 .to = {images, (size_t)y->output, (size_t)x->output * data->channels},
-                                 .input_size = size,
-                                 .output_size = size,
+                                 .from = {images, (size_t)y->input, (size_t)x->input * data->channels, size},
+                                 .to = {images, (size_t)y->output, (size_t)x->output * data->channels, size},
                                  .data = data,
                                  .data_bytes = sizeof *data,
                                  .work = 1.5 * y->kernel * x->kernel + 4});
@@ -122,8 +111,8 @@ static void add_window(struct cpu_builder *builder, const struct window *data, s
         return;
     cpu_set_window(&step->layer, y);
     size_t lines = cpu_min((size_t)y->kernel, (size_t)y->input);
-    size_t reads = cpu_product(lines * data->channels, (size_t)x->kernel);
-    ((struct window *)step->data)->piece_width = cpu_round_up(cpu_divide_up(READS_IN_A_PIECE, reads), 8);
+    size_t reads = cpu_size_product(lines * data->channels, (size_t)x->kernel);
+    ((struct window *)step->data)->outputs_per_poll = cpu_round_up(cpu_divide_up(READS_PER_POLL, reads), 8);
     step->scratch_bytes = lines * sizeof(char *);
 }
 
@@ -133,24 +122,24 @@ static const float *pack_taps(struct cpu_builder *builder, const struct cpu_prod
 {
     const tenon_tensor *weights = product->weights;
     bool taps_first = product->group->node->op == TENON_OP_DEPTHWISE_CONV;
-    size_t channels = product->channels, tap_step = taps_first ? channels : 1,
-           channel_step = taps_first ? 1 : taps;
+    size_t channels = product->channels, tap_stride = taps_first ? channels : 1,
+           channel_stride = taps_first ? 1 : taps;
     struct cpu_weight_key key = {weights->constant_id, CPU_LAYOUT_TAPS, {product->in_bytes, taps_first}};
     bool fresh;
-    float *packed = cpu_weights(builder, &key, cpu_product(taps, stride * sizeof(float)), &fresh);
+    float *packed = cpu_weights(builder, &key, cpu_size_product(taps, stride * sizeof(float)), &fresh);
     for (size_t tap = 0; fresh && tap < taps; tap++) {
         float *line = packed + tap * stride;
         memset(line + channels, 0, (stride - channels) * sizeof(float));
         if (!product->in_bytes)
-            cpu_read_reals(weights, tap * tap_step, channel_step, channels, line);
+            cpu_read_reals(weights, tap * tap_stride, channel_stride, channels, line);
         for (size_t i = 0; product->in_bytes && i < channels; i++)
-            line[i] = (float)(tenon_constant_int(weights, tap * tap_step + i * channel_step) -
-                              weights->quant.zero_points[weights->quant.count > 1 ? i : 0]);
+            line[i] = (float)(tenon_constant_int(weights, tap * tap_stride + i * channel_stride) -
+                              zero_at(weights, i));
     }
     return packed;
 }
 
-bool cpu_build_depthwise(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_depthwise(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_node *node = group->node;
     bool is_grouped = node->op == TENON_OP_CONV;
@@ -163,19 +152,19 @@ bool cpu_build_depthwise(struct cpu_builder *builder, const struct cpu_group *gr
     /* The kernel stores the type that it loads. */
     product.in_bytes &= cpu_is_byte(group->output->type);
     size_t taps = tenon_elements(product.weights) / channels;
-    if (product.in_bytes && taps > MOST_TAPS)
+    if (product.in_bytes && taps > MAX_TAPS)
         return false;
     struct window data = {.window = tenon_window_of(node),
                           .channels = channels,
-                          .finish = cpu_finish_of(builder, &product),
+                          .post_ops = cpu_post_ops_of(builder, &product),
                           .weight_stride = cpu_round_up(channels, builder->kernels->lanes)};
     data.weights = pack_taps(builder, &product, taps, data.weight_stride);
     if (product.in_bytes) {
         float *bias = cpu_channel_array(builder, channels);
         for (size_t i = 0; bias && !builder->plugin->exact && i < channels; i++)
-            bias[i] = (float)data.finish.integer_bias[i];
-        data.finish.epilogue.bias = bias;
-        data.input = cpu_codec_of(product.input);
+            bias[i] = (float)data.post_ops.integer_bias[i];
+        data.post_ops.epilogue.bias = bias;
+        data.input = cpu_encoding_of(product.input);
     }
     struct cpu_value *input = cpu_product_input(builder, &product),
                      *output = cpu_product_output(builder, &product);
@@ -196,16 +185,16 @@ static bool overhangs(const tenon_window_axis *axis)
            axis->before + axis->input + axis->after;
 }
 
-bool cpu_build_pool(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_pool(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_node *node = group->node;
     const tenon_tensor *input = node->inputs[0], *output = group->output;
-    if (!cpu_has_codec(input) || !cpu_has_codec(output) || input->type != output->type)
+    if (!cpu_has_encoding(input) || !cpu_has_encoding(output) || input->type != output->type)
         return false;
     struct window data = {.window = tenon_window_of(node),
                           .channels = cpu_channels(input),
-                          .input = cpu_codec_of(input),
-                          .finish = {.epilogue = {.output = cpu_result_codec(output, node)}},
+                          .input = cpu_encoding_of(input),
+                          .post_ops = {.epilogue = {.output = cpu_result_encoding(output, node)}},
                           .is_max = node->op == TENON_OP_MAX_POOL};
     bool is_exact = input->type == TENON_TYPE_FLOAT32 ||
                     (data.is_max && tenon_quant_equal(&input->quant, &output->quant));

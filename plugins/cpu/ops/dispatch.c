@@ -51,27 +51,24 @@ static bool has_empty_data(const tenon_node *node)
 static bool has_vast_data(const tenon_node *node)
 {
     for (uint32_t i = 0; i < node->input_count; i++)
-        if (node->inputs[i] && tenon_elements(node->inputs[i]) > CPU_MOST_ELEMENTS)
+        if (node->inputs[i] && tenon_elements(node->inputs[i]) > CPU_MAX_ELEMENTS)
             return true;
-    return tenon_elements(node->outputs[0]) > CPU_MOST_ELEMENTS;
+    return tenon_elements(node->outputs[0]) > CPU_MAX_ELEMENTS;
 }
 
 /* The kernels round only to nearest, with ties away from zero or to even. */
 static bool states_other_rounding(const tenon_node *node)
 {
-    return node->op != TENON_OP_RESIZE &&
-           tenon_attr_int(node, TENON_ATTR_ROUNDING) > TENON_ROUNDING_HALF_EVEN;
+    return states_rounding(node) && tenon_attr_int(node, TENON_ATTR_ROUNDING) > TENON_ROUNDING_HALF_EVEN;
 }
 
-/* The reference kernels then compute in floats, not as TensorFlow Lite does. A resize's rounding is of
- * positions. */
+/* The reference kernels compute such a node in floats and then round, and not as TensorFlow Lite does. */
 static bool rounds_real_result(const tenon_node *node)
 {
-    return node->op != TENON_OP_RESIZE && tenon_attr_find(node, TENON_ATTR_ROUNDING) &&
-           node->outputs[0]->quant.count;
+    return states_rounding(node) && node->outputs[0]->quant.count;
 }
 
-bool cpu_build_tuned(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_tuned(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     if (tenon_node_has_type(group->node, TENON_TYPE_FLOAT64) || has_empty_data(group->node) ||
         has_vast_data(group->node) || states_other_rounding(group->node))

@@ -5,7 +5,7 @@
 
 void *cpu_channel_array(struct cpu_builder *builder, size_t channels)
 {
-    return cpu_keep(builder, channels + CPU_MAX_LANES, sizeof(float));
+    return cpu_alloc(builder, channels + CPU_MAX_LANES, sizeof(float));
 }
 
 static bool has_channel_scales(const tenon_tensor *weights, int32_t axis)
@@ -13,10 +13,10 @@ static bool has_channel_scales(const tenon_tensor *weights, int32_t axis)
     if (!cpu_is_byte(weights->type) || !weights->quant.count ||
         (weights->quant.count > 1 && weights->quant.axis != axis))
         return false;
-    int32_t least = weights->type == TENON_TYPE_INT8 ? INT8_MIN : 0;
+    struct tenon_quant_range range = type_range(weights->type);
     for (uint32_t i = 0; i < weights->quant.count; i++)
-        if (!(weights->quant.scales[i] >= 0) || weights->quant.zero_points[i] < least ||
-            weights->quant.zero_points[i] > least + UINT8_MAX)
+        if (!(weights->quant.scales[i] >= 0) || weights->quant.zero_points[i] < range.min ||
+            weights->quant.zero_points[i] > range.max)
             return false;
     return true;
 }
@@ -29,27 +29,21 @@ static bool is_symmetric(const tenon_tensor *weights)
     return weights->type == TENON_TYPE_INT8;
 }
 
-static float weight_scale(const struct cpu_product *product, size_t channel)
-{
-    return product->weights->quant.scales[product->weights->quant.count > 1 ? channel : 0];
-}
-
 /* An integer bias without a scale of its own is in the units of the sums. */
 static float real_bias(const struct cpu_product *product, size_t channel)
 {
     float bias = tenon_constant_real(product->bias, channel);
     if (tenon_type_is_float(product->bias->type) || product->bias->quant.count)
         return bias;
-    return bias * product->input->quant.scales[0] * weight_scale(product, channel);
+    return bias * product->input->quant.scales[0] * scale_at(product->weights, channel);
 }
 
 static int32_t integer_bias_of(const struct cpu_product *product, size_t channel, bool exact)
 {
     const tenon_tensor *bias = product->bias;
-    double unit = (double)product->input->quant.scales[0] * weight_scale(product, channel);
-    size_t own = bias->quant.count > 1 ? channel : 0;
+    double unit = (double)product->input->quant.scales[0] * scale_at(product->weights, channel);
     bool in_units = !bias->quant.count ||
-                    (fabs(bias->quant.scales[own] - unit) <= 1e-4 * unit && !bias->quant.zero_points[own]);
+                    (fabs(scale_at(bias, channel) - unit) <= 1e-4 * unit && !zero_at(bias, channel));
     if (bias->type == TENON_TYPE_INT32 && (exact || in_units))
         return (int32_t)tenon_constant_int(bias, channel);
     double units = round(real_bias(product, channel) / unit);
@@ -59,14 +53,13 @@ static int32_t integer_bias_of(const struct cpu_product *product, size_t channel
 /* The sum of the sizes of one channel's weights, less their zero point. */
 static int64_t total_weight(const tenon_tensor *weights, int32_t axis, size_t channel)
 {
-    const tenon_shape *shape = &weights->shape;
-    size_t inner = tenon_shape_product(shape, axis + 1, shape->rank),
-           stride = inner * (size_t)shape->dims[axis];
-    int32_t zero = weights->quant.zero_points[weights->quant.count > 1 ? channel : 0];
+    axis_split split = split_at(&weights->shape, axis);
+    int32_t zero = zero_at(weights, channel);
     int64_t total = 0;
-    for (size_t first = channel * inner, end = tenon_elements(weights); first < end; first += stride)
-        for (size_t i = 0; i < inner; i++)
-            total += llabs(tenon_constant_int(weights, first + i) - zero);
+    for (size_t outer = 0; outer < split.outer; outer++)
+        for (size_t i = 0; i < split.inner; i++)
+            total +=
+                llabs(tenon_constant_int(weights, (outer * split.length + channel) * split.inner + i) - zero);
     return total;
 }
 
@@ -85,7 +78,7 @@ static bool sums_fit(const struct cpu_product *product, int32_t axis)
     return true;
 }
 
-bool cpu_product_of(const struct cpu_builder *builder, const struct cpu_group *group, int32_t axis,
+bool cpu_product_of(const struct cpu_builder *builder, const struct cpu_fusion_group *group, int32_t axis,
                     struct cpu_product *product)
 {
     const tenon_node *node = group->node;
@@ -94,14 +87,14 @@ bool cpu_product_of(const struct cpu_builder *builder, const struct cpu_group *g
         (struct cpu_product){group, input, weights, bias, .channels = (size_t)weights->shape.dims[axis]};
     if (!tenon_is_constant(weights) || (bias && !tenon_is_constant(bias)))
         return false;
-    bool has_epilogue = cpu_has_byte_codec(group->output) || group->output->type == TENON_TYPE_FLOAT32;
-    if (cpu_has_byte_codec(input) && has_epilogue && has_channel_scales(weights, axis) &&
+    bool has_epilogue = cpu_has_byte_encoding(group->output) || group->output->type == TENON_TYPE_FLOAT32;
+    if (cpu_has_byte_encoding(input) && has_epilogue && has_channel_scales(weights, axis) &&
         (builder->plugin->exact || sums_fit(product, axis))) {
         product->in_bytes = true;
         return !builder->plugin->exact || !bias || bias->type == TENON_TYPE_INT32;
     }
-    product->may_round_input = !builder->plugin->exact && input->type == TENON_TYPE_FLOAT32 &&
-                               has_channel_scales(weights, axis) && is_symmetric(weights);
+    product->may_quantise_input = !builder->plugin->exact && input->type == TENON_TYPE_FLOAT32 &&
+                                  has_channel_scales(weights, axis) && is_symmetric(weights);
     bool real_weights = tenon_type_is_float(weights->type) || weights->quant.count;
     bool real_bias = !bias || tenon_type_is_float(bias->type) || bias->quant.count ||
                      (input->quant.count == 1 && has_channel_scales(weights, axis));
@@ -132,7 +125,7 @@ const float *cpu_weight_scales(struct cpu_builder *builder, const struct cpu_pro
 {
     float *scales = cpu_channel_array(builder, product->channels);
     for (size_t i = 0; scales && i < product->channels; i++)
-        scales[i] = weight_scale(product, i);
+        scales[i] = scale_at(product->weights, i);
     return scales;
 }
 
@@ -142,14 +135,14 @@ static struct tenon_multiplier exact_multiplier(const struct cpu_product *produc
     bool slides = tenon_op_family(product->group->node->op) == TENON_FAMILY_WINDOW;
     bool by_channel = weights->quant.count > 1 || (slides && weights->type == TENON_TYPE_INT8);
     return (by_channel ? tenon_channel_multiplier : tenon_tensor_multiplier)(
-        product->input->quant.scales[0], weight_scale(product, channel),
+        product->input->quant.scales[0], scale_at(product->weights, channel),
         product->group->output->quant.scales[0]);
 }
 
 static void add_scales(struct cpu_builder *builder, const struct cpu_product *product,
-                       struct cpu_finish *finish)
+                       struct cpu_post_ops *post_ops)
 {
-    struct cpu_epilogue *epilogue = &finish->epilogue;
+    struct cpu_epilogue *epilogue = &post_ops->epilogue;
     bool exact = builder->plugin->exact && epilogue->output.storage == CPU_BYTE;
     int32_t *bias = cpu_channel_array(builder, product->channels);
     float *scales = cpu_channel_array(builder, product->channels);
@@ -159,7 +152,7 @@ static void add_scales(struct cpu_builder *builder, const struct cpu_product *pr
     double ratio = (double)product->input->quant.scales[0] / epilogue->output.scale;
     for (size_t i = 0; bias && scales && i < product->channels; i++) {
         bias[i] = product->bias ? integer_bias_of(product, i, exact) : 0;
-        scales[i] = (float)(ratio * weight_scale(product, i));
+        scales[i] = (float)(ratio * scale_at(product->weights, i));
         if (mantissas && shifts) {
             struct tenon_multiplier multiplier = exact_multiplier(product, i);
             mantissas[i] = multiplier.mantissa;
@@ -167,13 +160,13 @@ static void add_scales(struct cpu_builder *builder, const struct cpu_product *pr
             epilogue->rounds_once &= shifts[i] < 0;
         }
     }
-    epilogue->integer_bias = finish->integer_bias = bias;
+    epilogue->integer_bias = post_ops->integer_bias = bias;
     epilogue->scales = scales;
     epilogue->mantissas = mantissas;
     epilogue->shifts = shifts;
 }
 
-bool cpu_fits_epilogue(const struct cpu_group *group)
+bool cpu_fits_epilogue(const struct cpu_fusion_group *group)
 {
     tenon_op op = group->activation->op;
     return (op == TENON_OP_CLAMP || op == TENON_OP_LEAKY_RELU || op == TENON_OP_PRELU) &&
@@ -190,43 +183,43 @@ static const float *slopes_of(struct cpu_builder *builder, const tenon_node *nod
     return slopes;
 }
 
-struct cpu_finish cpu_finish_of(struct cpu_builder *builder, const struct cpu_product *product)
+struct cpu_post_ops cpu_post_ops_of(struct cpu_builder *builder, const struct cpu_product *product)
 {
     static const tenon_tensor floats = {.type = TENON_TYPE_FLOAT32};
-    const struct cpu_group *group = product->group;
+    const struct cpu_fusion_group *group = product->group;
     const tenon_node *clamping = group->sum ? group->sum : group->node;
-    struct cpu_finish finish = {0};
+    struct cpu_post_ops post_ops = {0};
     if (group->activation && !cpu_fits_epilogue(group))
-        finish.after = cpu_function_of(group->activation);
+        post_ops.activation = cpu_function_of(group->activation);
     else if (group->activation && group->activation->op == TENON_OP_CLAMP)
         clamping = group->activation;
     else if (group->activation)
-        finish.epilogue.slopes = slopes_of(builder, group->activation, product->channels);
-    finish.epilogue.output = cpu_result_codec(product->in_bytes ? group->output : &floats, clamping);
+        post_ops.epilogue.slopes = slopes_of(builder, group->activation, product->channels);
+    post_ops.epilogue.output = cpu_result_encoding(product->in_bytes ? group->output : &floats, clamping);
     if (product->in_bytes) {
-        add_scales(builder, product, &finish);
-        return finish;
+        add_scales(builder, product, &post_ops);
+        return post_ops;
     }
     float *bias = cpu_channel_array(builder, product->channels);
     for (size_t i = 0; bias && product->bias && i < product->channels; i++)
         bias[i] = real_bias(product, i);
-    finish.epilogue.bias = bias;
-    return finish;
+    post_ops.epilogue.bias = bias;
+    return post_ops;
 }
 
-void cpu_apply_after(const struct cpu_kernels *kernels, const struct cpu_function *after, char *output,
-                     size_t rows, size_t stride, size_t first, size_t end)
+void cpu_apply_activation(const struct cpu_kernels *kernels, const struct cpu_function *activation,
+                          char *output, size_t rows, size_t stride, size_t first, size_t end)
 {
-    if (after->kind == CPU_UNARY_NONE)
+    if (activation->kind == CPU_UNARY_NONE)
         return;
     bool dense = (end - first) * sizeof(float) == stride;
     for (size_t row = 0; row < (dense ? 1 : rows); row++) {
         float *results = cpu_floats_out(output + row * stride) + first;
-        kernels->unary(after, results, results, (end - first) * (dense ? rows : 1));
+        kernels->unary(activation, results, results, (end - first) * (dense ? rows : 1));
     }
 }
 
-bool cpu_may_spread(const struct cpu_finish *finish, size_t channels)
+bool cpu_allows_pixel_stride(const struct cpu_post_ops *post_ops, size_t channels)
 {
-    return finish->after.kind == CPU_UNARY_NONE || channels >= CPU_MAX_LANES;
+    return post_ops->activation.kind == CPU_UNARY_NONE || channels >= CPU_MAX_LANES;
 }

@@ -39,33 +39,33 @@ void cpu_fill_panel(float *panel, size_t width, const void *from, size_t columns
 
 /* A group's input, weights and bias, and the arithmetic chosen for them. */
 struct cpu_product {
-    const struct cpu_group *group;
+    const struct cpu_fusion_group *group;
     const tenon_tensor *input, *weights, *bias;
-    size_t channels;      /* of the output */
-    bool in_bytes;        /* otherwise in floats */
-    bool may_round_input; /* in floats, but with int8 weights that a rounded input could meet */
+    size_t channels;         /* of the output */
+    bool in_bytes;           /* otherwise in floats */
+    bool may_quantise_input; /* in floats, but with int8 weights that a rounded input could meet */
 };
 
-struct cpu_finish {
+struct cpu_post_ops {
     struct cpu_epilogue epilogue;
-    struct cpu_function after; /* applied to the stored results */
-    int32_t *integer_bias;     /* the epilogue's, for the builder to add to */
+    struct cpu_function activation; /* applied to the stored results */
+    int32_t *integer_bias;          /* the epilogue's, for the builder to add to */
 };
 
 /* False if there is no tuned arithmetic for these types. `axis` is the weights' along the output channels. */
-bool cpu_product_of(const struct cpu_builder *builder, const struct cpu_group *group, int32_t axis,
+bool cpu_product_of(const struct cpu_builder *builder, const struct cpu_fusion_group *group, int32_t axis,
                     struct cpu_product *product);
 struct cpu_value *cpu_product_input(struct cpu_builder *builder, const struct cpu_product *product);
 struct cpu_value *cpu_product_output(struct cpu_builder *builder, const struct cpu_product *product);
 void cpu_product_done(struct cpu_builder *builder, const struct cpu_product *product,
                       struct cpu_value *output);
-struct cpu_finish cpu_finish_of(struct cpu_builder *builder, const struct cpu_product *product);
+struct cpu_post_ops cpu_post_ops_of(struct cpu_builder *builder, const struct cpu_product *product);
 const float *cpu_weight_scales(struct cpu_builder *builder, const struct cpu_product *product);
 /* Applies `after` to the columns first..end of float rows. */
-void cpu_apply_after(const struct cpu_kernels *kernels, const struct cpu_function *after, char *output,
-                     size_t rows, size_t stride, size_t first, size_t end);
+void cpu_apply_activation(const struct cpu_kernels *kernels, const struct cpu_function *activation,
+                          char *output, size_t rows, size_t stride, size_t first, size_t end);
 /* With room between its rows, `after` takes a call for each, which must be worth it. */
-bool cpu_may_spread(const struct cpu_finish *finish, size_t channels);
+bool cpu_allows_pixel_stride(const struct cpu_post_ops *post_ops, size_t channels);
 /* A zeroed array with an entry for each of `channels`, and padding. */
 void *cpu_channel_array(struct cpu_builder *builder, size_t channels);
 
@@ -92,8 +92,8 @@ struct cpu_conv_spec cpu_pointwise_spec(const struct cpu_product *product, bool 
 bool cpu_add_winograd(struct cpu_builder *builder, const struct cpu_conv_spec *spec);
 
 /* The columns of a band's part: whole panels. */
-static inline void cpu_share_columns(struct cpu_gemm *gemm, const struct cpu_band *band, size_t columns,
-                                     size_t panel_width)
+static inline void cpu_select_columns(struct cpu_gemm *gemm, const struct cpu_band *band, size_t columns,
+                                      size_t panel_width)
 {
     size_t panels = cpu_divide_up(columns, panel_width);
     gemm->first_column = panels * band->part / band->parts * panel_width;

@@ -3,11 +3,11 @@
 #include "gemm.h"
 
 enum {
-    FEWEST_ROWS = 48,
-    LARGEST_STAGE = 64 << 20,
-    MOST_STAGED_FOR_A_PRODUCT = 32,   /* values; with more, the reference kernel is quicker */
-    FEWEST_CHANNELS_TO_ROUND = 64,    /* on both sides; with fewer, rounding costs more than it saves */
-    MOST_CHANNELS_TO_ROUND = 1 << 16, /* so that the sums fit 32 bits */
+    MIN_BAND_PIXELS = 48,
+    MAX_STAGING_BYTES = 64 << 20,
+    MAX_STAGED_PER_MAC = 32,            /* values; with more, the reference kernel is quicker */
+    MIN_CHANNELS_TO_QUANTISE = 64,      /* on both sides; with fewer, rounding costs more than it saves */
+    MAX_CHANNELS_TO_QUANTISE = 1 << 16, /* so that the sums fit 32 bits */
 };
 
 struct conv {
@@ -16,15 +16,15 @@ struct conv {
     size_t segments, length;
     const size_t *offsets;
     struct cpu_packed weights;
-    struct cpu_finish finish;
+    struct cpu_post_ops post_ops;
     size_t block_rows;
-    size_t output_pixel_bytes, residual_channels;
+    size_t residual_channels;
     bool dense_output;
 
     const struct cpu_dot_kernels *dot; /* NULL in floats */
-    bool rounds_input;                 /* from floats to bytes, pixel by pixel */
+    bool quantises_input;              /* from floats to bytes, pixel by pixel */
     size_t operand_size;
-    uint8_t flip;
+    uint8_t xor_mask;
     const int32_t *centred_sums; /* of each column of weights */
 
     /* Without padding to add, a window of one pixel needs no staged lines. */
@@ -34,7 +34,7 @@ struct conv {
     size_t staged_bytes;
 };
 
-static size_t reach_of(const tenon_window_axis *axis, size_t outputs)
+static size_t input_extent(const tenon_window_axis *axis, size_t outputs)
 {
     return (outputs - 1) * (size_t)axis->stride + (size_t)(axis->kernel - 1) * (size_t)axis->dilation + 1;
 }
@@ -42,7 +42,7 @@ static size_t reach_of(const tenon_window_axis *axis, size_t outputs)
 static void stage(const struct conv *conv, char *to, const char *from, size_t count)
 {
     if (conv->dot)
-        conv->dot->stage(to, (const uint8_t *)from, count, conv->flip);
+        conv->dot->stage(to, (const uint8_t *)from, count, conv->xor_mask);
     else
         memcpy(to, from, count * sizeof(float));
 }
@@ -57,11 +57,11 @@ static void stage_lines(const struct cpu_step *step, const struct cpu_band *band
     size_t skipped = cpu_min(x->before < 0 ? (size_t)-x->before : 0, (size_t)x->input);
     size_t copied = cpu_min((size_t)x->input - skipped, width - left);
     size_t input_pixel = conv->channels * (conv->dot ? 1 : sizeof(float));
-    size_t lines = reach_of(&conv->window.y, band->end - band->first);
+    size_t lines = input_extent(&conv->window.y, band->end - band->first);
     for (size_t i = 0; i < lines; i++) {
         char *to = band->scratch + i * conv->staged_line_bytes;
         size_t line = band->first * layer->stride + i - (size_t)layer->before;
-        if (layer->reach < layer->stride && i % layer->stride >= layer->reach)
+        if (layer->window_lines < layer->stride && i % layer->stride >= layer->window_lines)
             continue;
         if (line >= layer->input_lines) {
             memcpy(to, conv->padding, conv->staged_line_bytes);
@@ -75,8 +75,8 @@ static void stage_lines(const struct cpu_step *step, const struct cpu_band *band
 }
 
 /* Points at the windows of `count` pixels, from pixel `first` of the band. */
-static void find_rows(const struct cpu_step *step, const struct cpu_band *band, size_t first, size_t count,
-                      const char **rows)
+static void fill_indirection_buffer(const struct cpu_step *step, const struct cpu_band *band, size_t first,
+                                    size_t count, const char **rows)
 {
     const struct conv *conv = step->data;
     size_t width = (size_t)conv->window.x.output, stride = step->layer.stride;
@@ -118,10 +118,11 @@ static void multiply_group(const struct conv *conv, struct cpu_gemm *gemm, const
 
 static float packed_weight(const struct conv *conv, size_t column, size_t index)
 {
-    size_t step = conv->dot->dot_depth, first = column / conv->dot->panel_width * conv->dot->panel_width;
+    size_t depth = conv->dot->dot_depth, first = column / conv->dot->panel_width * conv->dot->panel_width;
     size_t width = cpu_min(conv->dot->panel_width, cpu_round_up(conv->columns - first, conv->dot->lanes));
-    size_t at = first * conv->weights.depth + (index / step * width + column - first) * step + index % step;
-    return (float)(int8_t)conv->weights.data[at] * conv->finish.epilogue.scales[column];
+    size_t at =
+        first * conv->weights.depth + (index / depth * width + column - first) * depth + index % depth;
+    return (float)(int8_t)conv->weights.data[at] * conv->post_ops.epilogue.scales[column];
 }
 
 /* A row with an infinity or a NaN has no range to be rounded over, and those values decide all its sums. */
@@ -145,7 +146,7 @@ static void multiply_non_finite(const struct conv *conv, const struct cpu_gemm *
 }
 
 /* The kernel takes each row's zero point, times the column's sum of weights, off its sums. */
-static void multiply_rounded(const struct conv *conv, struct cpu_gemm gemm, const float *input, char *staged)
+static void multiply_dynamic(const struct conv *conv, struct cpu_gemm gemm, const float *input, char *staged)
 {
     const char *rows[CPU_MAX_ROWS];
     float scales[CPU_MAX_ROWS];
@@ -188,7 +189,7 @@ static void multiply_groups(const struct conv *conv, struct cpu_gemm gemm, const
 /* The input's zero point, given at run time, goes into a bias in the scratch. */
 static const int32_t *bias_for_zero_point(const struct conv *conv, const struct cpu_band *band)
 {
-    uint8_t operand = (uint8_t)*band->sides[1] ^ conv->flip;
+    uint8_t operand = (uint8_t)*band->extras[1] ^ conv->xor_mask;
     uint32_t zero = (uint32_t)(conv->dot->signed_operands ? (int8_t)operand : operand);
     uint32_t *bias = (uint32_t *)(band->scratch + conv->staged_bytes);
     for (size_t i = 0; i < conv->columns + CPU_MAX_LANES; i++)
@@ -201,18 +202,18 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
     const struct conv *conv = step->data;
     const struct cpu_kernels *kernels = step->plugin->isa->kernels;
     const char *rows[CPU_MAX_ROWS];
-    struct cpu_epilogue epilogue = conv->finish.epilogue;
+    struct cpu_epilogue epilogue = conv->post_ops.epilogue;
     struct cpu_gemm gemm = {.rows = rows,
                             .offsets = conv->offsets,
                             .segments = conv->segments,
                             .depth = conv->weights.depth,
                             .weights = conv->weights.data,
-                            .output_stride = conv->output_pixel_bytes,
+                            .output_stride = step->layer.output_pixel_bytes,
                             .residual_stride = conv->residual_channels * sizeof(float),
                             .residual_columns = cpu_min(conv->residual_channels, conv->columns),
                             .epilogue = &epilogue};
-    cpu_share_columns(&gemm, band, conv->columns, conv->weights.panel_width);
-    if (band->sides[1])
+    cpu_select_columns(&gemm, band, conv->columns, conv->weights.panel_width);
+    if (band->extras[1])
         epilogue.integer_bias = bias_for_zero_point(conv, band);
     if (conv->stages_lines)
         stage_lines(step, band);
@@ -220,27 +221,30 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
     size_t first_pixel = (band->image * step->layer.output_lines + band->first) * width;
     size_t block =
         cpu_round_up(cpu_divide_up(pixels, cpu_divide_up(pixels, conv->block_rows)), CPU_ROW_MULTIPLE);
-    for (size_t done = 0; done < pixels && !cpu_must_stop(band->watch); done += gemm.row_count) {
-        size_t offset = done * conv->output_pixel_bytes;
+    for (size_t done = 0; done < pixels && !cpu_must_stop(band->stop); done += gemm.row_count) {
+        size_t offset = done * step->layer.output_pixel_bytes;
         gemm.row_count = cpu_min(block, pixels - done);
         if (!conv->dense_output) {
             gemm.row_count = cpu_min(gemm.row_count, width - done % width);
-            offset = done / width * step->layer.output_line_bytes + done % width * conv->output_pixel_bytes;
+            offset =
+                done / width * step->layer.output_line_bytes + done % width * step->layer.output_pixel_bytes;
         }
         gemm.output = band->output + offset;
-        gemm.residual = band->sides[0] ? band->sides[0] + (first_pixel + done) * gemm.residual_stride : NULL;
-        if (conv->rounds_input) {
-            multiply_rounded(conv, gemm, cpu_floats_in(cpu_band_input(step, band)) + done * conv->channels,
+        gemm.residual =
+            band->extras[0] ? band->extras[0] + (first_pixel + done) * gemm.residual_stride : NULL;
+        if (conv->quantises_input) {
+            multiply_dynamic(conv, gemm, cpu_floats_in(cpu_band_input(step, band)) + done * conv->channels,
                              band->scratch);
         } else {
-            find_rows(step, band, done, gemm.row_count, rows);
+            fill_indirection_buffer(step, band, done, gemm.row_count, rows);
             if (conv->groups == 1)
                 multiply_group(conv, &gemm, kernels);
             else
                 multiply_groups(conv, gemm, kernels);
         }
-        cpu_apply_after(kernels, &conv->finish.after, gemm.output, gemm.row_count, gemm.output_stride,
-                        gemm.first_column, gemm.end_column + (conv->groups - 1) * conv->columns);
+        cpu_apply_activation(kernels, &conv->post_ops.activation, gemm.output, gemm.row_count,
+                             gemm.output_stride, gemm.first_column,
+                             gemm.end_column + (conv->groups - 1) * conv->columns);
     }
 }
 
@@ -256,7 +260,7 @@ static struct cpu_matrix lay_out_segments(struct cpu_builder *builder, const str
         matrix.length *= taps;
         taps = 1;
     }
-    size_t *offsets = cpu_keep(builder, matrix.groups * matrix.segments, sizeof *offsets);
+    size_t *offsets = cpu_alloc(builder, matrix.groups * matrix.segments, sizeof *offsets);
     for (size_t i = 0; offsets && i < matrix.groups * matrix.segments; i++) {
         size_t segment = i % matrix.segments;
         size_t element = segment % taps * (size_t)window->x.dilation * spec->channels +
@@ -272,11 +276,10 @@ static struct cpu_matrix lay_out_segments(struct cpu_builder *builder, const str
 
 static int32_t weight_zero_point(const struct cpu_product *product, size_t column)
 {
-    const tenon_quant *quant = &product->weights->quant;
     const tenon_node *node = product->group->node;
     int32_t zero = 0;
     if (node->op != TENON_OP_MATMUL_INTEGER)
-        zero = quant->zero_points[quant->count > 1 ? column : 0];
+        zero = zero_at(product->weights, column);
     else if (tenon_input(node, 3))
         zero = (int32_t)tenon_constant_int(node->inputs[3], column % tenon_elements(node->inputs[3]));
     return product->weights->type == TENON_TYPE_UINT8 ? zero - 128 : zero;
@@ -286,27 +289,27 @@ static int32_t weight_zero_point(const struct cpu_product *product, size_t colum
 static void prepare_bytes(struct cpu_builder *builder, const struct cpu_product *product,
                           const struct cpu_matrix *matrix, struct conv *conv)
 {
-    struct cpu_codec input = cpu_codec_of(product->input);
+    struct cpu_encoding input = cpu_encoding_of(product->input);
     int32_t *bias = NULL;
     if (product->group->node->op == TENON_OP_MATMUL_INTEGER) {
-        conv->finish.epilogue.integer_bias = bias = cpu_channel_array(builder, product->channels);
+        conv->post_ops.epilogue.integer_bias = bias = cpu_channel_array(builder, product->channels);
         input.zero_point = 0;
     } else {
-        conv->finish = cpu_finish_of(builder, product);
-        bias = conv->finish.integer_bias;
+        conv->post_ops = cpu_post_ops_of(builder, product);
+        bias = conv->post_ops.integer_bias;
     }
     conv->weights = cpu_pack_bytes(builder, matrix);
-    conv->flip = (uint8_t)(input.flip ^ (conv->dot->signed_operands ? 0x80 : 0));
-    int32_t zero = input.zero_point + (int32_t)input.flip - (conv->dot->signed_operands ? 128 : 0);
+    conv->xor_mask = (uint8_t)(input.sign_bit ^ (conv->dot->signed_operands ? 0x80 : 0));
+    int32_t zero = input.zero_point + (int32_t)input.sign_bit - (conv->dot->signed_operands ? 128 : 0);
     int32_t *zero_points = cpu_channel_array(builder, product->channels);
     int32_t *centred_sums = cpu_channel_array(builder, product->channels);
-    char *padding = cpu_keep(builder, 1, conv->staged_line_bytes);
+    char *padding = cpu_alloc(builder, 1, conv->staged_line_bytes);
     if (!bias || !conv->weights.sums || !zero_points || !centred_sums || !padding)
         return;
     for (size_t i = 0; i < product->channels; i++) {
         zero_points[i] = weight_zero_point(product, i);
         if (zero_points[i])
-            conv->finish.epilogue.weight_zero_points = zero_points;
+            conv->post_ops.epilogue.weight_zero_points = zero_points;
         centred_sums[i] = (int32_t)((uint32_t)conv->weights.sums[i] -
                                     (uint32_t)zero_points[i] * (uint32_t)(matrix->segments * matrix->length));
         bias[i] = (int32_t)((uint32_t)bias[i] - (uint32_t)zero * (uint32_t)centred_sums[i]);
@@ -316,56 +319,58 @@ static void prepare_bytes(struct cpu_builder *builder, const struct cpu_product 
     memset(zeros, input.zero_point, sizeof zeros);
     for (size_t i = 0, count = conv->staged_line_bytes / conv->operand_size; i < count; i += sizeof zeros)
         conv->dot->stage(padding + i * conv->operand_size, zeros, cpu_min(sizeof zeros, count - i),
-                         conv->flip);
+                         conv->xor_mask);
     conv->padding = padding;
 }
 
-static void prepare_rounding(struct cpu_builder *builder, const struct cpu_product *product,
-                             const struct cpu_matrix *matrix, struct conv *conv)
+static void prepare_dynamic(struct cpu_builder *builder, const struct cpu_product *product,
+                            const struct cpu_matrix *matrix, struct conv *conv)
 {
-    conv->finish = cpu_finish_of(builder, product);
+    conv->post_ops = cpu_post_ops_of(builder, product);
     conv->weights = cpu_pack_bytes(builder, matrix);
     int32_t *sums = cpu_channel_array(builder, product->channels);
     if (sums && conv->weights.sums)
         memcpy(sums, conv->weights.sums, product->channels * sizeof *sums);
-    conv->finish.epilogue.weight_zero_points = sums;
-    conv->finish.epilogue.integer_bias = cpu_channel_array(builder, product->channels);
-    conv->finish.epilogue.scales = cpu_weight_scales(builder, product);
+    conv->post_ops.epilogue.weight_zero_points = sums;
+    conv->post_ops.epilogue.integer_bias = cpu_channel_array(builder, product->channels);
+    conv->post_ops.epilogue.scales = cpu_weight_scales(builder, product);
 }
 
 static bool is_one_pixel(const tenon_window_axis *axis)
 {
     return axis->kernel == 1 && !axis->before &&
-           reach_of(axis, (size_t)axis->output) <= (size_t)axis->input &&
+           input_extent(axis, (size_t)axis->output) <= (size_t)axis->input &&
            (axis->stride > 1 || axis->output == axis->input);
 }
 
-static bool gains_by_rounding(const struct cpu_conv_spec *spec)
+static bool should_quantise_input(const struct cpu_conv_spec *spec)
 {
     const tenon_window *window = &spec->window;
-    return spec->product.may_round_input && is_one_pixel(&window->y) && is_one_pixel(&window->x) &&
+    return spec->product.may_quantise_input && is_one_pixel(&window->y) && is_one_pixel(&window->x) &&
            window->y.stride == 1 && window->x.stride == 1 && spec->matrix.groups == 1 &&
-           cpu_min(spec->channels, spec->matrix.columns) >= FEWEST_CHANNELS_TO_ROUND &&
-           spec->channels <= MOST_CHANNELS_TO_ROUND;
+           cpu_min(spec->channels, spec->matrix.columns) >= MIN_CHANNELS_TO_QUANTISE &&
+           spec->channels <= MAX_CHANNELS_TO_QUANTISE;
 }
 
 /* How many values are staged for each one of the output, in the smallest band. Strides and dilations can make
  * them far more than the windows read. */
-static double staged_for_a_result(const struct cpu_conv_spec *spec)
+static double staged_per_output(const struct cpu_conv_spec *spec)
 {
     const tenon_window_axis *x = &spec->window.x, *y = &spec->window.y;
-    size_t width = (size_t)x->output, lines = cpu_min(cpu_divide_up(FEWEST_ROWS, width), (size_t)y->output);
-    double staged_lines = fmin((double)reach_of(y, lines), (double)lines * (double)reach_of(y, 1));
-    return staged_lines * (double)reach_of(x, width) * (double)spec->channels /
+    size_t width = (size_t)x->output,
+           lines = cpu_min(cpu_divide_up(MIN_BAND_PIXELS, width), (size_t)y->output);
+    double staged_lines = fmin((double)input_extent(y, lines), (double)lines * (double)input_extent(y, 1));
+    return staged_lines * (double)input_extent(x, width) * (double)spec->channels /
            ((double)(lines * width) * (double)spec->product.channels);
 }
 
 bool cpu_conv_fits(const struct cpu_conv_spec *spec)
 {
-    size_t line = cpu_product(reach_of(&spec->window.x, (size_t)spec->window.x.output), spec->channels);
+    size_t line =
+        cpu_size_product(input_extent(&spec->window.x, (size_t)spec->window.x.output), spec->channels);
     double products = (double)(spec->matrix.segments * spec->matrix.length);
-    return cpu_product(line, reach_of(&spec->window.y, 1)) <= LARGEST_STAGE / sizeof(float) &&
-           staged_for_a_result(spec) <= MOST_STAGED_FOR_A_PRODUCT * products;
+    return cpu_size_product(line, input_extent(&spec->window.y, 1)) <= MAX_STAGING_BYTES / sizeof(float) &&
+           staged_per_output(spec) <= MAX_STAGED_PER_MAC * products;
 }
 
 static void size_bands(const struct cpu_builder *builder, struct cpu_step *step, struct conv *conv)
@@ -375,26 +380,21 @@ static void size_bands(const struct cpu_builder *builder, struct cpu_step *step,
     size_t row_bytes = conv->channels * conv->operand_size;
     conv->block_rows = row_bytes * CPU_MAX_ROWS <= cache / 2 ? CPU_MAX_ROWS : CPU_MAX_ROWS / 2;
     cpu_set_window(layer, &conv->window.y);
-    layer->band_lines = cpu_min(cpu_divide_up(FEWEST_ROWS, width), layer->output_lines);
+    layer->band_lines = cpu_min(cpu_divide_up(MIN_BAND_PIXELS, width), layer->output_lines);
     layer->weight_bytes = conv->groups * conv->weights.group_bytes;
-    layer->most_parts = conv->groups > 1 ? 1 : cpu_divide_up(conv->columns, conv->weights.panel_width);
+    layer->max_parts = conv->groups > 1 ? 1 : cpu_divide_up(conv->columns, conv->weights.panel_width);
     if (conv->stages_lines) {
         size_t fitting = cache / 4 / conv->staged_line_bytes / layer->stride;
         layer->band_lines =
-            cpu_min(layer->band_lines, LARGEST_STAGE / conv->staged_line_bytes / layer->stride + 1);
-        layer->most_lines = cpu_min(cpu_max(fitting, layer->band_lines), layer->output_lines);
-        conv->staged_bytes = reach_of(&conv->window.y, layer->most_lines) * conv->staged_line_bytes;
+            cpu_min(layer->band_lines, MAX_STAGING_BYTES / conv->staged_line_bytes / layer->stride + 1);
+        layer->max_lines = cpu_min(cpu_max(fitting, layer->band_lines), layer->output_lines);
+        conv->staged_bytes = input_extent(&conv->window.y, layer->max_lines) * conv->staged_line_bytes;
     } else if (conv->dot) {
         conv->staged_bytes = cpu_min(conv->block_rows, width * layer->output_lines) * row_bytes;
     }
     conv->staged_bytes = tenon_align(conv->staged_bytes + CPU_STAGE_SLACK);
     step->scratch_bytes =
         conv->staged_bytes + (step->inputs[2] ? (conv->columns + CPU_MAX_LANES) * sizeof(int32_t) : 0);
-}
-
-static void spread_pixels(struct cpu_step *step, size_t pixel_bytes)
-{
-    ((struct conv *)step->data)->output_pixel_bytes = pixel_bytes;
 }
 
 void cpu_add_conv(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
@@ -407,52 +407,53 @@ void cpu_add_conv(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
                         .groups = spec->matrix.groups,
                         .columns = spec->matrix.columns,
                         .dense_output = !spec->output_pixel_bytes,
-                        .rounds_input = gains_by_rounding(spec)};
-    conv.dot = product->in_bytes || conv.rounds_input ? builder->plugin->isa->dot : NULL;
+                        .quantises_input = should_quantise_input(spec)};
+    conv.dot = product->in_bytes || conv.quantises_input ? builder->plugin->isa->dot : NULL;
     conv.operand_size = conv.dot ? conv.dot->operand_size : sizeof(float);
     conv.stages_lines = !is_one_pixel(&window->y) || !is_one_pixel(&window->x) ||
                         (conv.dot && (window->y.stride > 1 || window->x.stride > 1));
     if (conv.stages_lines)
         conv.staged_line_bytes =
-            reach_of(&window->x, (size_t)window->x.output) * conv.channels * conv.operand_size;
+            input_extent(&window->x, (size_t)window->x.output) * conv.channels * conv.operand_size;
     struct cpu_matrix matrix = lay_out_segments(builder, spec, &conv);
     if (product->in_bytes) {
         prepare_bytes(builder, product, &matrix, &conv);
-    } else if (conv.rounds_input) {
-        prepare_rounding(builder, product, &matrix, &conv);
+    } else if (conv.quantises_input) {
+        prepare_dynamic(builder, product, &matrix, &conv);
     } else {
-        conv.finish = cpu_finish_of(builder, product);
+        conv.post_ops = cpu_post_ops_of(builder, product);
         conv.weights = cpu_pack_floats(builder, &matrix);
-        conv.padding = cpu_keep(builder, 1, conv.staged_line_bytes);
+        conv.padding = cpu_alloc(builder, 1, conv.staged_line_bytes);
     }
     struct cpu_value *residual = cpu_value_of(builder, product->group->residual);
     conv.residual_channels = product->channels;
     if (residual && conv.groups == 1)
-        residual = cpu_without_added_channels(product->group->residual, residual, &conv.residual_channels);
-    size_t output_size = cpu_storage_size(conv.finish.epilogue.output.storage);
-    conv.output_pixel_bytes = conv.dense_output ? product->channels * output_size : spec->output_pixel_bytes;
+        residual = cpu_skip_channel_pad(product->group->residual, residual, &conv.residual_channels);
+    size_t input_size = product->in_bytes ? 1 : sizeof(float);
+    size_t output_size = cpu_storage_size(conv.post_ops.epilogue.output.storage);
     double products = (double)(matrix.segments * matrix.length) / (conv.dot ? 2 : 1);
     struct cpu_step *step = cpu_add_layer(
-        builder,
-        &(struct cpu_layer_spec){
-            .compute = compute,
-            .input = spec->input,
-            .sides = {residual, node->op == TENON_OP_MATMUL_INTEGER
-                                    ? cpu_value_of(builder, tenon_input(node, 2))
-                                    : NULL},
-            .output = spec->output,
-            .from = {spec->images, (size_t)window->y.input, (size_t)window->x.input * spec->channels},
-            .to = {spec->images, (size_t)window->y.output, (size_t)window->x.output * product->channels},
-            .input_size = product->in_bytes ? 1 : sizeof(float),
-            .output_size = output_size,
-            .data = &conv,
-            .data_bytes = sizeof conv,
-            .work = fmax(products + 6, conv.stages_lines ? staged_for_a_result(spec) : 0)});
+        builder, &(struct cpu_layer_spec){
+                     .compute = compute,
+                     .input = spec->input,
+                     .extras = {residual, node->op == TENON_OP_MATMUL_INTEGER
+                                              ? cpu_value_of(builder, tenon_input(node, 2))
+                                              : NULL},
+                     .output = spec->output,
+                     .from = {spec->images, (size_t)window->y.input, (size_t)window->x.input * spec->channels,
+                              input_size},
+                     .to = {spec->images, (size_t)window->y.output,
+                            (size_t)window->x.output * product->channels, output_size},
+                     .data = &conv,
+                     .data_bytes = sizeof conv,
+                     .work = fmax(products + 6, conv.stages_lines ? staged_per_output(spec) : 0)});
     if (!step)
         return;
     if (conv.dense_output) {
-        step->layer.spread_pixels = cpu_may_spread(&conv.finish, product->channels) ? spread_pixels : NULL;
+        step->layer.output_pixel_bytes = product->channels * output_size;
+        step->layer.allows_pixel_stride = cpu_allows_pixel_stride(&conv.post_ops, product->channels);
     } else {
+        step->layer.output_pixel_bytes = spec->output_pixel_bytes;
         step->layer.output_line_bytes = spec->output_line_bytes;
         step->layer.output_image_bytes = spec->output_image_bytes;
     }

@@ -1,5 +1,4 @@
 /* Anything from one byte to another, by a table. */
-#include "../reference/reference.h"
 #include "ops.h"
 
 enum { TABLE_SIZE = 256 };
@@ -36,13 +35,13 @@ static bool fill_table(struct cpu_builder *builder, const tenon_node *node, uint
     tenon_node line = *node;
     line.inputs = operands;
     line.outputs = operands + node->input_count;
-    char *scratch = cpu_temporary(builder, 1, reference_scratch(&line) + TENON_ALIGNMENT);
+    char *scratch = cpu_alloc_temporary(builder, 1, reference_scratch(&line) + TENON_ALIGNMENT);
     if (!scratch)
         return true;
     reference_task task = {builder->call, &line, inputs, (void *[]){table->entries},
                            .scratch = scratch + -(uintptr_t)scratch % TENON_ALIGNMENT};
     bool every_byte_is_valid = reference_run(&task) == TENON_OK;
-    cpu_drop(builder, scratch);
+    cpu_free(builder, scratch);
     return every_byte_is_valid;
 }
 
@@ -53,7 +52,7 @@ static bool extend_table(struct cpu_builder *builder, const tenon_tensor *input,
     struct cpu_value *between = cpu_value_of(builder, input);
     struct cpu_step *writer = between ? between->writer : NULL;
     if (!writer || writer->layer.compute != compute_table || between->place != CPU_INNER ||
-        input->user_count != 1 || input->output_uses)
+        !cpu_has_one_reader(input))
         return false;
     struct table *first = writer->data;
     for (size_t i = 0; i < TABLE_SIZE; i++)
@@ -68,20 +67,16 @@ static void add_table(struct cpu_builder *builder, const tenon_tensor *input, co
 {
     if (!output || extend_table(builder, input, table, output))
         return;
-    struct cpu_lines lines = cpu_lines_of(&input->shape, 1);
     cpu_add_layer(builder, &(struct cpu_layer_spec){.compute = compute_table,
                                                     .input = cpu_value_of(builder, input),
                                                     .output = output,
-                                                    .from = lines,
-                                                    .to = lines,
-                                                    .input_size = 1,
-                                                    .output_size = 1,
+                                                    .from = cpu_lines_of(&input->shape, 1),
                                                     .data = table,
                                                     .data_bytes = sizeof *table,
                                                     .work = 8});
 }
 
-bool cpu_build_table(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_table(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_node *node = group->node;
     uint32_t varying = node->input_count == 2 && tenon_is_constant(node->inputs[0]);

@@ -37,19 +37,19 @@ static bool move(struct cpu_builder *builder, const tenon_node *node, const stru
         output->place = CPU_VIEW;
         output->parent = input;
         output->offset = copy->from_offset * copy->element_size;
-    } else if (!is_contiguous(copy) || input->bytes != output->bytes || !cpu_place_inside(input, output, 0)) {
+    } else if (!is_contiguous(copy) || input->bytes != output->bytes || !cpu_alias_into(input, output, 0)) {
         cpu_add_copy(builder, input, output, copy);
     }
     return true;
 }
 
-bool cpu_build_view(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_view(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     struct cpu_copy copy = copy_of(group->output);
     return move(builder, group->node, &copy);
 }
 
-bool cpu_build_transpose(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_transpose(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     struct cpu_copy copy = copy_of(group->output);
     ptrdiff_t strides[TENON_MAX_RANK];
@@ -59,7 +59,7 @@ bool cpu_build_transpose(struct cpu_builder *builder, const struct cpu_group *gr
     return move(builder, group->node, &copy);
 }
 
-bool cpu_build_slice(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_slice(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     struct cpu_copy copy = copy_of(group->output);
     tenon_slice_axis axes[TENON_MAX_RANK] = {0};
@@ -73,7 +73,7 @@ bool cpu_build_slice(struct cpu_builder *builder, const struct cpu_group *group)
 }
 
 /* Tile and expand: each output axis is so many repeats of the input's. */
-bool cpu_build_repeat(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_repeat(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_shape *input = &group->node->inputs[0]->shape;
     struct cpu_copy dense = copy_of(group->output), copy = {.element_size = dense.element_size};
@@ -116,12 +116,11 @@ static void compute_pad(const struct cpu_step *step, const struct cpu_band *band
     }
 }
 
-struct cpu_value *cpu_without_added_channels(const tenon_tensor *tensor, struct cpu_value *value,
-                                             size_t *channels)
+struct cpu_value *cpu_skip_channel_pad(const tenon_tensor *tensor, struct cpu_value *value, size_t *channels)
 {
     struct cpu_step *step = value->writer;
-    if (!step || step->layer.compute != compute_pad || value->place != CPU_INNER || tensor->user_count != 1 ||
-        tensor->output_uses)
+    if (!step || step->layer.compute != compute_pad || value->place != CPU_INNER ||
+        !cpu_has_one_reader(tensor))
         return value;
     const struct pad *pad = step->data;
     if (pad->filler || pad->front || step->layer.input_lines != step->layer.output_lines ||
@@ -134,7 +133,7 @@ struct cpu_value *cpu_without_added_channels(const tenon_tensor *tensor, struct 
 }
 
 /* The byte that the padding repeats, or -1. */
-static int filler_of(const tenon_node *node)
+static int padding_byte(const tenon_node *node)
 {
     const tenon_tensor *output = node->outputs[0], *value = tenon_input(node, 3);
     if (value && !tenon_is_constant(value))
@@ -151,7 +150,7 @@ static int filler_of(const tenon_node *node)
 }
 
 /* Constant padding of the last three axes. */
-bool cpu_build_pad(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_pad(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_node *node = group->node;
     const tenon_shape *from = &node->inputs[0]->shape, *to = &group->output->shape;
@@ -171,20 +170,18 @@ bool cpu_build_pad(struct cpu_builder *builder, const struct cpu_group *group)
     }
     size_t size = tenon_type_bytes(group->output->type);
     struct pad pad = {sizes[1],        sizes[2] * size,  leads[1] * padded[2] * size,
-                      leads[2] * size, padded[2] * size, filler_of(node)};
+                      leads[2] * size, padded[2] * size, padding_byte(node)};
     if (tenon_attr_int(node, TENON_ATTR_BORDER) != TENON_BORDER_CONSTANT || pad.filler < 0)
         return false;
-    struct cpu_step *step =
-        cpu_add_layer(builder, &(struct cpu_layer_spec){.compute = compute_pad,
-                                                        .input = cpu_value_of(builder, node->inputs[0]),
-                                                        .output = cpu_value_of(builder, group->output),
-                                                        .from = {images, sizes[0], sizes[1] * sizes[2]},
-                                                        .to = {images, padded[0], padded[1] * padded[2]},
-                                                        .input_size = size,
-                                                        .output_size = size,
-                                                        .data = &pad,
-                                                        .data_bytes = sizeof pad,
-                                                        .work = (double)size});
+    struct cpu_step *step = cpu_add_layer(
+        builder, &(struct cpu_layer_spec){.compute = compute_pad,
+                                          .input = cpu_value_of(builder, node->inputs[0]),
+                                          .output = cpu_value_of(builder, group->output),
+                                          .from = {images, sizes[0], sizes[1] * sizes[2], size},
+                                          .to = {images, padded[0], padded[1] * padded[2], size},
+                                          .data = &pad,
+                                          .data_bytes = sizeof pad,
+                                          .work = (double)size});
     if (step)
         step->layer.before = (ptrdiff_t)leads[0];
     return true;
@@ -195,24 +192,24 @@ static bool write_channels_inside(const tenon_tensor *input, struct cpu_value *p
                                   const tenon_tensor *output, struct cpu_value *whole, size_t offset)
 {
     struct cpu_step *writer = part->writer;
-    if (!writer || !writer->layer.spread_pixels || input->user_count != 1 || input->output_uses ||
-        !cpu_place_inside(part, whole, offset))
+    if (!writer || !writer->layer.allows_pixel_stride || !cpu_has_one_reader(input) ||
+        !cpu_alias_into(part, whole, offset))
         return false;
     struct cpu_layer *layer = &writer->layer;
-    layer->spread_pixels(writer, cpu_channels(output) * tenon_type_bytes(output->type));
+    layer->output_pixel_bytes = cpu_channels(output) * tenon_type_bytes(output->type);
     layer->output_line_bytes = layer->output_line_bytes / cpu_channels(input) * cpu_channels(output);
     layer->output_image_bytes = layer->output_lines * layer->output_line_bytes;
     return true;
 }
 
 /* Inputs that are whole slabs of the output are computed in their place. */
-bool cpu_build_concat(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_concat(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_node *node = group->node;
     const tenon_tensor *output = group->output;
     for (uint32_t i = 0; i < node->input_count; i++) {
         const tenon_tensor *input = node->inputs[i];
-        bool has_table = cpu_has_byte_codec(input) && cpu_has_byte_codec(output);
+        bool has_table = cpu_has_byte_encoding(input) && cpu_has_byte_encoding(output);
         if (input->type != output->type || !(has_table || tenon_quant_equal(&input->quant, &output->quant)))
             return false;
     }
@@ -231,7 +228,7 @@ bool cpu_build_concat(struct cpu_builder *builder, const struct cpu_group *group
         if (!part)
             break;
         size_t start = offset * copy.element_size;
-        bool is_placed = slabs ? cpu_place_inside(part, whole, start)
+        bool is_placed = slabs ? cpu_alias_into(part, whole, start)
                                : axis + 1 == output->shape.rank &&
                                      write_channels_inside(input, part, output, whole, start);
         if (!is_placed)

@@ -3,6 +3,8 @@
 #define CPU_OPS_OPS_H
 
 #include "../compile/builder.h"
+#include "../reference/operands.h"
+#include "../reference/reference.h"
 
 cpu_build_fn cpu_build_conv, cpu_build_transpose_conv, cpu_build_depthwise, cpu_build_pool;
 cpu_build_fn cpu_build_constant_product, cpu_build_matmul, cpu_build_attention, cpu_build_recurrent;
@@ -36,37 +38,45 @@ static inline bool cpu_is_byte(tenon_type type)
     return type == TENON_TYPE_INT8 || type == TENON_TYPE_UINT8;
 }
 
+/* Whether one node reads it, once, and it is no output of the graph. */
+static inline bool cpu_has_one_reader(const tenon_tensor *tensor)
+{
+    return tensor->user_count == 1 && !tensor->output_uses;
+}
+
 bool cpu_clamps(const tenon_node *node);
 /* Whether it is float32, or has one sound quantisation in 8 or 16 bits. */
-bool cpu_has_codec(const tenon_tensor *tensor);
-bool cpu_has_byte_codec(const tenon_tensor *tensor);
-struct cpu_codec cpu_codec_of(const tenon_tensor *tensor);
+bool cpu_has_encoding(const tenon_tensor *tensor);
+bool cpu_has_byte_encoding(const tenon_tensor *tensor);
+struct cpu_encoding cpu_encoding_of(const tenon_tensor *tensor);
 /* The same, with the clamp of `node`. */
-struct cpu_codec cpu_result_codec(const tenon_tensor *tensor, const tenon_node *node);
+struct cpu_encoding cpu_result_encoding(const tenon_tensor *tensor, const tenon_node *node);
 /* The real values of a constant's elements first, first + stride, and so on. */
 void cpu_read_reals(const tenon_tensor *constant, size_t first, size_t stride, size_t count, float *reals);
 
 /* A quantised operator that has no kernel of its own runs as a float one between conversions, unless results
  * must be exact. The first function says whether a tensor may be treated so; NULL may. */
 bool cpu_can_be_float(const struct cpu_builder *builder, const tenon_tensor *tensor);
+bool cpu_operands_can_be_float(const struct cpu_builder *builder, const tenon_node *node);
 struct cpu_value *cpu_float_input(struct cpu_builder *builder, const tenon_tensor *tensor);
 struct cpu_value *cpu_float_output(struct cpu_builder *builder, const tenon_tensor *tensor);
 /* After the steps that write a value from cpu_float_output(). */
 void cpu_finish_output(struct cpu_builder *builder, const tenon_tensor *tensor, struct cpu_value *floats);
 
-/* A tensor cut into lines that keep its last `whole_axes` together. */
+/* A layer's view of a tensor. */
 struct cpu_lines {
-    size_t images, lines, elements; /* the last, in one line */
+    size_t images, lines, elements; /* lines of one image, and elements of one line */
+    size_t element_size;
 };
 
-struct cpu_lines cpu_lines_of(const tenon_shape *shape, int32_t whole_axes);
+/* A tensor of rank 4 is taken as NHWC. Any other is one image, whose lines run along the last axis. */
+struct cpu_lines cpu_lines_of(const tenon_shape *shape, size_t element_size);
 
 struct cpu_layer_spec {
     void (*compute)(const struct cpu_step *step, const struct cpu_band *band);
-    struct cpu_value *input, *sides[2], *output;
-    struct cpu_lines from, to;
-    size_t input_size, output_size; /* of an element */
-    const void *data;               /* copied */
+    struct cpu_value *input, *extras[2], *output;
+    struct cpu_lines from, to; /* without `to`, the output is like the input */
+    const void *data;          /* copied */
     size_t data_bytes;
     double work; /* for each output element; a vector operation counts 1 / lanes */
 };
@@ -94,15 +104,15 @@ static inline size_t cpu_band_bytes(const struct cpu_step *step, const struct cp
 
 /* epilogue.c: whether the group's activation is a slope or a clamp that the kernels apply before they store.
  */
-bool cpu_fits_epilogue(const struct cpu_group *group);
+bool cpu_fits_epilogue(const struct cpu_fusion_group *group);
 
 /* unary.c */
 
 /* CPU_UNARY_NONE if the node is not a float function with a kernel. */
 struct cpu_function cpu_function_of(const tenon_node *node);
-void cpu_add_decode(struct cpu_builder *builder, const tenon_tensor *tensor, struct cpu_value *floats);
-void cpu_add_encode(struct cpu_builder *builder, struct cpu_value *floats, const tenon_tensor *tensor,
-                    bool ties_to_even);
+void cpu_add_dequantise(struct cpu_builder *builder, const tenon_tensor *tensor, struct cpu_value *floats);
+void cpu_add_quantise(struct cpu_builder *builder, struct cpu_value *floats, const tenon_tensor *tensor,
+                      bool ties_to_even);
 
 /* binary.c: floats in the shape of the node's output, times a gain and plus a bias. One may be NULL. */
 void cpu_add_affine(struct cpu_builder *builder, struct cpu_value *input, const tenon_tensor *gain,
@@ -113,8 +123,7 @@ struct cpu_value *cpu_requantise_part(struct cpu_builder *builder, const tenon_t
 
 /* movement.c: if the only thing that was done to make `value` is to add channels of zeros at the end, and the
  * caller is its only reader, that step is dropped. Returns the value to read, and sets its `channels`. */
-struct cpu_value *cpu_without_added_channels(const tenon_tensor *tensor, struct cpu_value *value,
-                                             size_t *channels);
+struct cpu_value *cpu_skip_channel_pad(const tenon_tensor *tensor, struct cpu_value *value, size_t *channels);
 
 /* strided_copy.c */
 
@@ -129,7 +138,8 @@ struct cpu_copy {
 void cpu_add_copy(struct cpu_builder *builder, struct cpu_value *input, struct cpu_value *output,
                   const struct cpu_copy *copy);
 /* From [outer][rows][columns] to [outer][columns][rows], in a new value if `output` is NULL. */
-struct cpu_value *cpu_add_swap(struct cpu_builder *builder, struct cpu_value *input, struct cpu_value *output,
-                               size_t outer, size_t rows, size_t columns, size_t element_size);
+struct cpu_value *cpu_add_transpose(struct cpu_builder *builder, struct cpu_value *input,
+                                    struct cpu_value *output, size_t outer, size_t rows, size_t columns,
+                                    size_t element_size);
 
 #endif

@@ -53,11 +53,11 @@ struct cpu_packed cpu_pack_floats(struct cpu_builder *builder, const struct cpu_
 {
     size_t lanes = builder->kernels->lanes, panel_width = builder->kernels->panel_width;
     size_t column_bytes = matrix->segments * matrix->length * sizeof(float);
-    size_t group_bytes = cpu_product(cpu_round_up(matrix->columns, lanes), column_bytes);
+    size_t group_bytes = cpu_size_product(cpu_round_up(matrix->columns, lanes), column_bytes);
     struct cpu_weight_key key = key_of(matrix, CPU_LAYOUT_FLOAT_PANELS);
     bool fresh;
-    char *data = cpu_weights(builder, &key, cpu_product(group_bytes, matrix->groups), &fresh);
-    float *rows = fresh ? cpu_temporary(builder, matrix->length, panel_width * sizeof(float)) : NULL;
+    char *data = cpu_weights(builder, &key, cpu_size_product(group_bytes, matrix->groups), &fresh);
+    float *rows = fresh ? cpu_alloc_temporary(builder, matrix->length, panel_width * sizeof(float)) : NULL;
     for (size_t group = 0; rows && group < matrix->groups; group++) {
         for (size_t first = 0; first < matrix->columns; first += panel_width) {
             size_t columns = cpu_min(panel_width, matrix->columns - first);
@@ -65,7 +65,7 @@ struct cpu_packed cpu_pack_floats(struct cpu_builder *builder, const struct cpu_
                              rows, cpu_floats_out(data + group * group_bytes + first * column_bytes));
         }
     }
-    cpu_drop(builder, rows);
+    cpu_free(builder, rows);
     return (struct cpu_packed){data, group_bytes, panel_width, matrix->length, NULL};
 }
 
@@ -77,15 +77,15 @@ struct cpu_packed cpu_pack_winograd(struct cpu_builder *builder, const struct cp
     size_t stride = cpu_round_up(matrix->columns, lanes) * depth + CPU_MAX_LANES;
     struct cpu_weight_key key = key_of(matrix, CPU_LAYOUT_WINOGRAD);
     bool fresh;
-    float *data = cpu_weights(builder, &key,
-                              cpu_product(stride, ((size + 2) * (size + 2) + 1) * sizeof(float)), &fresh);
-    float *taps = fresh ? cpu_temporary(builder, (9 + 1) * depth, panel_width * sizeof(float)) : NULL;
+    float *data = cpu_weights(
+        builder, &key, cpu_size_product(stride, ((size + 2) * (size + 2) + 1) * sizeof(float)), &fresh);
+    float *taps = fresh ? cpu_alloc_temporary(builder, (9 + 1) * depth, panel_width * sizeof(float)) : NULL;
     for (size_t first = 0; taps && first < matrix->columns; first += panel_width) {
         size_t columns = cpu_min(panel_width, matrix->columns - first), width = cpu_round_up(columns, lanes);
         pack_float_panel(matrix, first, columns, width, taps + 9 * depth * panel_width, taps);
         builder->kernels->winograd_weights(size, taps, depth * width, data + first * depth, stride);
     }
-    cpu_drop(builder, taps);
+    cpu_free(builder, taps);
     return (struct cpu_packed){(const char *)data, stride * sizeof(float), panel_width, depth, NULL};
 }
 
@@ -94,14 +94,14 @@ static uint32_t read_bytes(const struct cpu_matrix *matrix, size_t start, int8_t
 {
     typedef uint64_t word;
     const word odd_bytes = 0x00ff00ff00ff00ff, signs = 0x8080808080808080;
-    const word flips = matrix->tensor->type == TENON_TYPE_UINT8 ? signs : 0;
+    const word xor_mask = matrix->tensor->type == TENON_TYPE_UINT8 ? signs : 0;
     const uint8_t *from = (const uint8_t *)matrix->tensor->data + start;
     size_t i = 0, length = matrix->length, stride = matrix->element_stride;
     uint32_t sum = 0;
     for (; stride == 1 && i + sizeof(word) <= length; i += sizeof(word)) {
         word eight;
         memcpy(&eight, from + i, sizeof eight);
-        eight ^= flips;
+        eight ^= xor_mask;
         memcpy(bytes + i, &eight, sizeof eight);
         /* Adds them as unsigned numbers in pairs, then the pairs by one multiplication. */
         eight ^= signs;
@@ -109,52 +109,52 @@ static uint32_t read_bytes(const struct cpu_matrix *matrix, size_t start, int8_t
             (uint32_t)(((eight & odd_bytes) + (eight >> 8 & odd_bytes)) * 0x0001000100010001 >> 48) - 8 * 128;
     }
     for (; i < length; i++) {
-        bytes[i] = (int8_t)(from[i * stride] ^ (uint8_t)flips);
+        bytes[i] = (int8_t)(from[i * stride] ^ (uint8_t)xor_mask);
         sum += (uint32_t)bytes[i];
     }
     return sum;
 }
 
-static void scatter(int8_t *to, size_t stride, const int8_t *from, size_t depth, size_t step)
+static void scatter(int8_t *to, size_t stride, const int8_t *from, size_t depth, size_t dot_depth)
 {
-    if (step == 2)
+    if (dot_depth == 2)
         for (size_t i = 0; i < depth; i += 2, to += stride)
             memcpy(to, from + i, 2);
-    else if (step == 4)
+    else if (dot_depth == 4)
         for (size_t i = 0; i < depth; i += 4, to += stride)
             memcpy(to, from + i, 4);
     else
-        for (size_t i = 0; i < depth; i += step, to += stride)
-            memcpy(to, from + i, step);
+        for (size_t i = 0; i < depth; i += dot_depth, to += stride)
+            memcpy(to, from + i, dot_depth);
 }
 
 struct cpu_packed cpu_pack_bytes(struct cpu_builder *builder, const struct cpu_matrix *matrix)
 {
     const struct cpu_dot_kernels *dot = builder->plugin->isa->dot;
-    size_t step = dot->dot_depth, depth = cpu_round_up(matrix->length, step),
+    size_t dot_depth = dot->dot_depth, depth = cpu_round_up(matrix->length, dot_depth),
            column_bytes = matrix->segments * depth;
-    size_t group_bytes = cpu_product(cpu_round_up(matrix->columns, dot->lanes), column_bytes);
+    size_t group_bytes = cpu_size_product(cpu_round_up(matrix->columns, dot->lanes), column_bytes);
     size_t all_columns = matrix->groups * matrix->columns;
-    size_t panel_bytes = tenon_align(cpu_product(group_bytes, matrix->groups));
+    size_t panel_bytes = tenon_align(cpu_size_product(group_bytes, matrix->groups));
     struct cpu_weight_key key = key_of(matrix, CPU_LAYOUT_BYTE_PANELS);
     bool fresh;
     char *data = cpu_weights(builder, &key, panel_bytes + all_columns * sizeof(int32_t), &fresh);
     int32_t *sums = data ? (int32_t *)(data + panel_bytes) : NULL;
-    int8_t *bytes = fresh && sums ? cpu_temporary(builder, depth, 1) : NULL;
+    int8_t *bytes = fresh && sums ? cpu_alloc_temporary(builder, depth, 1) : NULL;
     if (bytes && matrix->columns % dot->lanes)
         memset(data, 0, panel_bytes);
     for (size_t column = 0; bytes && column < all_columns; column++) {
         size_t own = column % matrix->columns, first = own / dot->panel_width * dot->panel_width;
         size_t width = cpu_min(dot->panel_width, cpu_round_up(matrix->columns - first, dot->lanes));
         int8_t *to = (int8_t *)data + column / matrix->columns * group_bytes + first * column_bytes +
-                     (own - first) * step;
+                     (own - first) * dot_depth;
         uint32_t sum = 0;
         for (size_t segment = 0; segment < matrix->segments; segment++, to += depth * width) {
             sum += read_bytes(matrix, segment_start(matrix, column, segment), bytes);
-            scatter(to, width * step, bytes, depth, step);
+            scatter(to, width * dot_depth, bytes, depth, dot_depth);
         }
         sums[column] = (int32_t)sum;
     }
-    cpu_drop(builder, bytes);
+    cpu_free(builder, bytes);
     return (struct cpu_packed){data, group_bytes, dot->panel_width, depth, sums};
 }

@@ -1,16 +1,12 @@
 /* LSTM, GRU and the plain recurrent cell. The inputs of all time steps are multiplied at once; a task then
  * takes a few rows of the batch through time. The integer LSTM runs in float, and rounds its hidden values.
  */
-#include "../reference/reference.h"
 #include "gemm.h"
 
-enum { X, WEIGHTS, RECURRENT, BIAS, HIDDEN, LENGTHS };
-enum { CELL = LENGTHS + 1, PEEPHOLE, NORM, PROJECTION, PROJECTION_BIAS };
-enum { RECURRENT_BIAS = LENGTHS + 1 };
-enum { MOST_ROWS = 12, LSTM_GATES = 4 };
+enum { MAX_ROWS = 12, LSTM_GATES = 4 };
 
 /* The integer LSTM's gates are 16 bits on this scale. */
-static const float gate_step = 0x1p-12f, gate_limit = 8;
+static const float gate_scale = 0x1p-12f, gate_limit = 8;
 
 /* Some rows of a constant, as a layer. */
 struct product {
@@ -35,14 +31,14 @@ struct recurrence {
     struct product first, second; /* the latter a projection, or the candidate of a GRU that resets first */
     struct cpu_function activations[2];
     float cell_limit;
-    struct cpu_codec hidden, cell, rounding;
+    struct cpu_encoding hidden, cell, rounding;
 };
 
 /* Adds the first `added` of each row's `inputs` to the results. */
 static void multiply(const struct recurrence *layer, const struct rows *rows, const struct product *product,
                      const float *from, size_t first_gate, size_t added)
 {
-    const char *pointers[MOST_ROWS];
+    const char *pointers[MAX_ROWS];
     for (size_t i = 0; i < rows->count; i++)
         pointers[i] = (const char *)(from + i * product->weights.depth);
     rows->kernels->gemm(
@@ -137,23 +133,24 @@ static void advance_rnn(const struct recurrence *layer, const struct rows *rows)
 }
 
 /* These two take elements first..first + count of a tensor. An absent one is zeros. */
-static void load(const struct rows *rows, const struct cpu_codec *codec, const char *tensor, size_t first,
-                 size_t count, float *reals)
+static void load(const struct rows *rows, const struct cpu_encoding *encoding, const char *tensor,
+                 size_t first, size_t count, float *reals)
 {
     if (tensor)
-        rows->kernels->decode(codec, tensor + first * cpu_storage_size(codec->storage), reals, count);
+        rows->kernels->dequantise(encoding, tensor + first * cpu_storage_size(encoding->storage), reals,
+                                  count);
     else
         memset(reals, 0, count * sizeof *reals);
 }
 
-static void store(const struct rows *rows, const struct cpu_codec *codec, char *tensor, size_t first,
+static void store(const struct rows *rows, const struct cpu_encoding *encoding, char *tensor, size_t first,
                   size_t count, const float *reals)
 {
-    char *to = tensor + first * cpu_storage_size(codec->storage);
-    if (codec->storage == CPU_FLOAT)
+    char *to = tensor + first * cpu_storage_size(encoding->storage);
+    if (encoding->storage == CPU_FLOAT)
         memcpy(to, reals, count * sizeof *reals);
     else
-        rows->kernels->encode(codec, false, reals, to, count);
+        rows->kernels->quantise(encoding, false, reals, to, count);
 }
 
 static void run_rows(const struct cpu_step *step, const struct cpu_run *run, size_t task, char *scratch)
@@ -169,7 +166,7 @@ static void run_rows(const struct cpu_step *step, const struct cpu_run *run, siz
     load(&rows, &layer->hidden, cpu_data(run, step->inputs[1]), first * size, rows.count * size, rows.hidden);
     load(&rows, &layer->cell, cpu_data(run, step->inputs[2]), first * units, rows.count * units, rows.cell);
     char *output = cpu_data(run, step->outputs[0]);
-    for (size_t i = 0; i < layer->times && !cpu_must_stop(run->watch); i++) {
+    for (size_t i = 0; i < layer->times && !cpu_must_stop(run->stop); i++) {
         size_t row = (layer->reverse ? layer->times - 1 - i : i) * layer->batch + first;
         rows.inputs = cpu_floats_in(cpu_data(run, step->inputs[0])) + row * layer->width;
         layer->advance(layer, &rows);
@@ -182,14 +179,6 @@ static void run_rows(const struct cpu_step *step, const struct cpu_run *run, siz
     if (step->output_count > 2)
         store(&rows, &layer->cell, cpu_data(run, step->outputs[2]), first * units, rows.count * units,
               rows.cell);
-}
-
-static tenon_activation activation_at(const tenon_node *node, uint32_t place)
-{
-    const tenon_attr *given = tenon_attr_find(node, TENON_ATTR_ACTIVATIONS);
-    if (given && place < given->count)
-        return tenon_attr_int_at(node, TENON_ATTR_ACTIVATIONS, place);
-    return place || node->op == TENON_OP_RNN ? TENON_ACTIVATION_TANH : TENON_ACTIVATION_SIGMOID;
 }
 
 static struct cpu_function function_of(tenon_activation activation)
@@ -205,36 +194,36 @@ static struct cpu_function function_of(tenon_activation activation)
 
 static bool is_usual_lstm(const tenon_node *node)
 {
-    return !tenon_input(node, PEEPHOLE) && !tenon_input(node, NORM) &&
+    return !tenon_input(node, LSTM_PEEPHOLE) && !tenon_input(node, LSTM_NORM) &&
            activation_at(node, 0) == TENON_ACTIVATION_SIGMOID &&
            activation_at(node, 1) == TENON_ACTIVATION_TANH && activation_at(node, 2) == TENON_ACTIVATION_TANH;
 }
 
 static bool is_state(const tenon_node *node, uint32_t input)
 {
-    return input == X || input == HIDDEN || (input == CELL && node->op == TENON_OP_LSTM);
+    return input == RNN_X || input == RNN_HIDDEN || (input == LSTM_CELL && node->op == TENON_OP_LSTM);
 }
 
-static struct cpu_codec rounding_of(const tenon_node *node)
+static struct cpu_encoding rounding_of(const tenon_node *node)
 {
-    struct cpu_codec codec = cpu_codec_of(node->outputs[0]);
-    if (codec.storage != CPU_FLOAT) {
-        codec.scale = tenon_attr_float_at(node, TENON_ATTR_INNER_SCALES, LSTM_GATES);
-        codec.zero_point = tenon_attr_int(node, TENON_ATTR_INNER_ZERO_POINT);
+    struct cpu_encoding encoding = cpu_encoding_of(node->outputs[0]);
+    if (encoding.storage != CPU_FLOAT) {
+        encoding.scale = tenon_attr_float_at(node, TENON_ATTR_INNER_SCALES, LSTM_GATES);
+        encoding.zero_point = tenon_attr_int(node, TENON_ATTR_INNER_ZERO_POINT);
     }
-    return codec;
+    return encoding;
 }
 
 static bool takes_integers(const struct cpu_builder *builder, const tenon_node *node)
 {
-    if (builder->plugin->exact || node->op != TENON_OP_LSTM || !quantized_takes(node) ||
-        tenon_input(node, PROJECTION))
+    if (builder->plugin->exact || node->op != TENON_OP_LSTM || !quantized_kernel_for(node) ||
+        tenon_input(node, LSTM_PROJECTION))
         return false;
     for (uint32_t gate = 0; gate < LSTM_GATES; gate++)
-        if (tenon_attr_float_at(node, TENON_ATTR_INNER_SCALES, gate) != gate_step)
+        if (tenon_attr_float_at(node, TENON_ATTR_INNER_SCALES, gate) != gate_scale)
             return false;
-    return cpu_has_codec(node->inputs[X]) && cpu_has_codec(node->inputs[HIDDEN]) &&
-           cpu_has_codec(node->inputs[CELL]) && rounding_of(node).scale > 0;
+    return cpu_has_encoding(node->inputs[RNN_X]) && cpu_has_encoding(node->inputs[RNN_HIDDEN]) &&
+           cpu_has_encoding(node->inputs[LSTM_CELL]) && rounding_of(node).scale > 0;
 }
 
 static bool takes_floats(const tenon_node *node)
@@ -256,8 +245,8 @@ static bool has_kernel(const struct cpu_builder *builder, const tenon_node *node
     for (uint32_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] && !is_state(node, i) && !tenon_is_constant(node->inputs[i]))
             return false;
-    return node->inputs[X] && tenon_elements(node->inputs[X]) <= INT32_MAX && !tenon_input(node, LENGTHS) &&
-           tenon_attr_float(node, TENON_ATTR_GATE_CLIP) == INFINITY &&
+    return node->inputs[RNN_X] && tenon_elements(node->inputs[RNN_X]) <= INT32_MAX &&
+           !tenon_input(node, RNN_LENGTHS) && tenon_attr_float(node, TENON_ATTR_GATE_CLIP) == INFINITY &&
            (node->op != TENON_OP_LSTM || is_usual_lstm(node)) &&
            (takes_floats(node) || takes_integers(builder, node));
 }
@@ -287,20 +276,20 @@ static void prepare_lstm(struct cpu_builder *builder, const tenon_node *node, st
 {
     layer->advance = advance_lstm;
     layer->units = layer->width / LSTM_GATES;
-    layer->first = product_of(builder, node->inputs[RECURRENT], NULL, 0, layer->width);
-    layer->cell = cpu_codec_of(node->outputs[2]);
+    layer->first = product_of(builder, node->inputs[RNN_RECURRENT], NULL, 0, layer->width);
+    layer->cell = cpu_encoding_of(node->outputs[2]);
     layer->cell_limit =
         fminf(tenon_attr_float(node, TENON_ATTR_CELL_CLIP), layer->cell.max * layer->cell.scale);
-    if (!tenon_input(node, PROJECTION))
+    if (!tenon_input(node, LSTM_PROJECTION))
         return;
-    layer->second =
-        product_of(builder, node->inputs[PROJECTION], tenon_input(node, PROJECTION_BIAS), 0, layer->size);
-    layer->second.epilogue.output = cpu_result_codec(node->outputs[0], node);
+    layer->second = product_of(builder, node->inputs[LSTM_PROJECTION],
+                               tenon_input(node, LSTM_PROJECTION_BIAS), 0, layer->size);
+    layer->second.epilogue.output = cpu_result_encoding(node->outputs[0], node);
 }
 
 static void prepare_gru(struct cpu_builder *builder, const tenon_node *node, struct recurrence *layer)
 {
-    const tenon_tensor *weights = node->inputs[RECURRENT], *bias = tenon_input(node, RECURRENT_BIAS);
+    const tenon_tensor *weights = node->inputs[RNN_RECURRENT], *bias = tenon_input(node, GRU_RECURRENT_BIAS);
     size_t split = tenon_attr_int(node, TENON_ATTR_RESET_AFTER) ? layer->width : 2 * layer->units;
     layer->advance = advance_gru;
     layer->first = product_of(builder, weights, bias, 0, split);
@@ -311,7 +300,7 @@ static void prepare_gru(struct cpu_builder *builder, const tenon_node *node, str
 /* The integer LSTM has its bias in the units of the sums, and saturates this part of each gate. */
 static struct cpu_value *add_input_product(struct cpu_builder *builder, const tenon_node *node, size_t width)
 {
-    const tenon_tensor *x = node->inputs[X], *bias = tenon_input(node, BIAS);
+    const tenon_tensor *x = node->inputs[RNN_X], *bias = tenon_input(node, RNN_BIAS);
     const bool in_integers = x->type != TENON_TYPE_FLOAT32;
     const tenon_attr limits[] = {{TENON_ATTR_MIN, 1, &(float){-gate_limit}},
                                  {TENON_ATTR_MAX, 1, &gate_limit}};
@@ -323,53 +312,52 @@ static struct cpu_value *add_input_product(struct cpu_builder *builder, const te
         unscaled.quant.count = 0;
         bias = &unscaled;
     }
-    struct cpu_product product = {&(struct cpu_group){.node = &layer}, x, node->inputs[WEIGHTS], bias,
-                                  .channels = width};
+    struct cpu_product product = {&(struct cpu_fusion_group){.node = &layer}, x, node->inputs[RNN_WEIGHTS],
+                                  bias, .channels = width};
     struct cpu_conv_spec spec = cpu_pointwise_spec(&product, true);
     spec.input = cpu_float_input(builder, x);
     spec.output =
-        cpu_new_value(builder, cpu_product(tenon_shape_product(&x->shape, 0, 2), width * sizeof(float)));
+        cpu_new_value(builder, cpu_size_product(tenon_shape_product(&x->shape, 0, 2), width * sizeof(float)));
     cpu_add_conv(builder, &spec);
     return spec.output;
 }
 
-bool cpu_build_recurrent(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_recurrent(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_node *node = group->node;
     if (!has_kernel(builder, node))
         return false;
-    const tenon_shape *shape = &node->inputs[X]->shape;
+    const tenon_shape *shape = &node->inputs[RNN_X]->shape;
     struct recurrence layer = {
         .advance = advance_rnn,
         .times = (size_t)shape->dims[0],
         .batch = (size_t)shape->dims[1],
-        .task_rows = cpu_min(cpu_divide_up((size_t)shape->dims[1], builder->plugin->threads), MOST_ROWS),
-        .units = cpu_channels(node->inputs[RECURRENT]),
-        .width = (size_t)node->inputs[WEIGHTS]->shape.dims[0],
-        .size = cpu_channels(node->inputs[RECURRENT]),
+        .task_rows = cpu_min(cpu_divide_up((size_t)shape->dims[1], builder->plugin->threads), MAX_ROWS),
+        .units = cpu_channels(node->inputs[RNN_RECURRENT]),
+        .width = (size_t)node->inputs[RNN_WEIGHTS]->shape.dims[0],
+        .size = cpu_channels(node->inputs[RNN_RECURRENT]),
         .reverse = tenon_attr_int(node, TENON_ATTR_REVERSE),
         .activations = {function_of(activation_at(node, 0)), function_of(activation_at(node, 1))},
-        .hidden = cpu_codec_of(node->outputs[0]),
+        .hidden = cpu_encoding_of(node->outputs[0]),
         .rounding = rounding_of(node)};
     if (node->op == TENON_OP_LSTM)
         prepare_lstm(builder, node, &layer);
     else if (node->op == TENON_OP_GRU)
         prepare_gru(builder, node, &layer);
     else
-        layer.first = product_of(builder, node->inputs[RECURRENT], NULL, 0, layer.width);
+        layer.first = product_of(builder, node->inputs[RNN_RECURRENT], NULL, 0, layer.width);
 
     struct cpu_value *inputs[3] = {add_input_product(builder, node, layer.width)};
-    inputs[1] = cpu_value_of(builder, tenon_input(node, HIDDEN));
-    inputs[2] = node->op == TENON_OP_LSTM ? cpu_value_of(builder, tenon_input(node, CELL)) : NULL;
-    struct cpu_step *step = cpu_add_step(builder, inputs, 3, NULL, sizeof layer);
+    inputs[1] = cpu_value_of(builder, tenon_input(node, RNN_HIDDEN));
+    inputs[2] = node->op == TENON_OP_LSTM ? cpu_value_of(builder, tenon_input(node, LSTM_CELL)) : NULL;
+    struct cpu_step *step = cpu_add_step(builder, inputs, 3, NULL, &layer, sizeof layer);
     if (!step)
         return true;
-    memcpy(step->data, &layer, sizeof layer);
     step->task = run_rows;
     step->tasks = cpu_divide_up(layer.batch, layer.task_rows);
     step->work =
         (double)layer.width * (double)tenon_elements(node->outputs[0]) / (double)builder->kernels->lanes;
-    step->scratch_bytes = cpu_product(layer.size + 2 * layer.units + cpu_max(layer.width, layer.size),
-                                      layer.task_rows * sizeof(float));
+    step->scratch_bytes = cpu_size_product(layer.size + 2 * layer.units + cpu_max(layer.width, layer.size),
+                                           layer.task_rows * sizeof(float));
     return true;
 }

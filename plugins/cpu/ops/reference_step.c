@@ -22,7 +22,7 @@ static tenon_status run_reference(const struct cpu_step *step, const struct cpu_
 
 void cpu_build_reference(struct cpu_builder *builder, const tenon_node *node)
 {
-    struct cpu_step *step = cpu_add_node_step(builder, 0);
+    struct cpu_step *step = cpu_add_node_step(builder, NULL, 0);
     if (!step)
         return;
     step->run = run_reference;

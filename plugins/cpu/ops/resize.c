@@ -1,9 +1,8 @@
 /* Nearest and linear resizing of two neighbouring axes. */
-#include "../reference/reference.h"
 #include "ops.h"
 
 struct resize {
-    struct cpu_codec codec;
+    struct cpu_encoding encoding;
     const struct cpu_blend *columns;
     size_t width, channels; /* the output's */
 };
@@ -30,18 +29,18 @@ static void compute_linear(const struct cpu_step *step, const struct cpu_band *b
     const struct resize *resize = step->data;
     const struct cpu_kernels *kernels = step->plugin->isa->kernels;
     const struct cpu_layer *layer = &step->layer;
-    size_t count = layer->input_line_bytes / cpu_storage_size(resize->codec.storage);
+    size_t count = layer->input_line_bytes / cpu_storage_size(resize->encoding.storage);
     for (size_t y = band->first; y < band->end; y++) {
         const struct cpu_blend *blend = &layer->blends[y];
         const char *low = cpu_band_line(layer, band, blend->low);
         /* A weight of 0 would make a NaN of an infinity. */
         if (blend->low == blend->high)
-            kernels->decode(&resize->codec, low, cpu_floats_out(band->scratch), count);
+            kernels->dequantise(&resize->encoding, low, cpu_floats_out(band->scratch), count);
         else
-            kernels->blend_lines(&resize->codec, low, cpu_band_line(layer, band, blend->high), blend->weight,
-                                 cpu_floats_out(band->scratch), count);
+            kernels->blend_lines(&resize->encoding, low, cpu_band_line(layer, band, blend->high),
+                                 blend->weight, cpu_floats_out(band->scratch), count);
         kernels->blend_pixels(cpu_floats_in(band->scratch), resize->columns, resize->width, resize->channels,
-                              &resize->codec, band->output + (y - band->first) * layer->output_line_bytes);
+                              &resize->encoding, band->output + (y - band->first) * layer->output_line_bytes);
     }
 }
 
@@ -50,30 +49,21 @@ static bool is_resized(const tenon_resize_axis *axis)
     return axis->input != axis->output || axis->scale != 1;
 }
 
-/* TensorFlow Lite steps through signed tensors in 1024ths, and the error adds up along a line. */
-static float position_in_1024ths(const tenon_resize_axis *axis, tenon_origin origin, int32_t index)
-{
-    int64_t corners = origin == TENON_ORIGIN_ALIGN_CORNERS && axis->output > 1,
-            steps = axis->output - corners;
-    int64_t step = (1024 * (axis->input - corners) + steps / 2) / steps;
-    int64_t position = index * step + (origin == TENON_ORIGIN_HALF_PIXEL ? step / 2 - 512 : 0);
-    return (float)position / 1024;
-}
-
 static const struct cpu_blend *blends_of(struct cpu_builder *builder, const tenon_resize_axis *axis,
                                          bool linear)
 {
     const tenon_node *node = builder->node;
-    struct cpu_blend *blends = cpu_keep(builder, (size_t)axis->output, sizeof *blends);
+    struct cpu_blend *blends = cpu_alloc(builder, (size_t)axis->output, sizeof *blends);
     uint32_t last = (uint32_t)axis->input - 1;
     tenon_origin origin = tenon_attr_int(node, TENON_ATTR_ORIGIN);
-    bool in_1024ths = linear && cpu_codec_of(node->inputs[0]).flip && quantized_takes(node);
+    bool in_1024ths = linear && cpu_encoding_of(node->inputs[0]).sign_bit && quantized_kernel_for(node);
     for (int32_t i = 0; blends && i < axis->output; i++) {
         if (!is_resized(axis)) {
             blends[i] = (struct cpu_blend){(uint32_t)i, (uint32_t)i, 0};
             continue;
         }
-        float position = (in_1024ths ? position_in_1024ths : tenon_resize_position)(axis, origin, i);
+        float position = in_1024ths ? (float)position_in_1024ths(axis->input, axis->output, origin, i) / 1024
+                                    : tenon_resize_position(axis, origin, i);
         if (!linear)
             position = tenon_round(position, tenon_attr_int(node, TENON_ATTR_ROUNDING));
         position = fminf(fmaxf(position, 0), (float)last);
@@ -98,7 +88,7 @@ static int32_t first_axis(const tenon_resize_axis *axes, int32_t rank)
     return -1;
 }
 
-bool cpu_build_resize(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_resize(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_node *node = group->node;
     const tenon_tensor *input = node->inputs[0], *output = group->output;
@@ -106,30 +96,28 @@ bool cpu_build_resize(struct cpu_builder *builder, const struct cpu_group *group
     tenon_resize_axis axes[TENON_MAX_RANK] = {0};
     tenon_resize_of(node, axes);
     int32_t first = first_axis(axes, rank);
-    if (first < 0 || filter == TENON_FILTER_CUBIC || !cpu_has_codec(input) ||
+    if (first < 0 || filter == TENON_FILTER_CUBIC || !cpu_has_encoding(input) ||
         !cpu_can_be_float(builder, input) || input->type != output->type ||
         !tenon_quant_equal(&input->quant, &output->quant))
         return false;
     bool linear = filter == TENON_FILTER_LINEAR;
     const tenon_resize_axis *y = &axes[first], *x = &axes[first + 1];
     size_t images = tenon_shape_product(&input->shape, 0, first), size = tenon_type_bytes(input->type);
-    struct resize resize = {cpu_codec_of(input), blends_of(builder, x, linear), (size_t)x->output,
+    struct resize resize = {cpu_encoding_of(input), blends_of(builder, x, linear), (size_t)x->output,
                             tenon_shape_product(&input->shape, first + 2, rank)};
     struct cpu_step *step = cpu_add_layer(
         builder,
         &(struct cpu_layer_spec){.compute = linear ? compute_linear : compute_nearest,
                                  .input = cpu_value_of(builder, input),
                                  .output = cpu_value_of(builder, output),
-                                 .from = {images, (size_t)y->input, (size_t)x->input * resize.channels},
-                                 .to = {images, (size_t)y->output, resize.width * resize.channels},
-                                 .input_size = size,
-                                 .output_size = size,
+                                 .from = {images, (size_t)y->input, (size_t)x->input * resize.channels, size},
+                                 .to = {images, (size_t)y->output, resize.width * resize.channels, size},
                                  .data = &resize,
                                  .data_bytes = sizeof resize,
                                  .work = linear ? 8 : 3});
     if (!step)
         return true;
     step->layer.blends = blends_of(builder, y, linear);
-    step->scratch_bytes = linear ? cpu_product((size_t)x->input * resize.channels, sizeof(float)) : 0;
+    step->scratch_bytes = linear ? cpu_size_product((size_t)x->input * resize.channels, sizeof(float)) : 0;
     return true;
 }

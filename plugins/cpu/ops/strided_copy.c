@@ -50,10 +50,10 @@ void cpu_transpose_words(const void *from, size_t from_stride, void *to, size_t 
                 memcpy(target + column * to_stride + 4 * row, source + row * from_stride + 4 * column, 4);
         return;
     }
-    for (size_t strip = 0; strip < rows; strip += 16) {
+    for (size_t top = 0; top < rows; top += 16) {
         for (size_t next = 0; next < columns; next += 4) {
             size_t column = cpu_min(next, columns - 4);
-            for (size_t i = strip; i < cpu_min(strip + 16, rows); i += 4) {
+            for (size_t i = top; i < cpu_min(top + 16, rows); i += 4) {
                 size_t row = cpu_min(i, rows - 4);
                 transpose_four(source + row * from_stride + 4 * column, from_stride,
                                target + column * to_stride + 4 * row, to_stride, 4);
@@ -68,7 +68,7 @@ struct axis {
 };
 
 /* Runs of contiguous bytes, along two inner axes and any outer ones. */
-struct plan {
+struct copy_loops {
     struct axis shorter, longer;
     size_t outer_rank, run;
     size_t from_offset, to_offset;
@@ -93,111 +93,112 @@ static void copy_runs(const char *from, char *to, struct axis axis, size_t count
     }
 }
 
-static void copy_block(const struct plan *plan, const char *from, char *to, size_t count)
+static void copy_block(const struct copy_loops *loops, const char *from, char *to, size_t count)
 {
-    struct axis a = plan->shorter, b = plan->longer;
-    if (plan->run == 4 && a.size >= 3 && a.to == 4 && b.from == 4 && a.from > 0) {
+    struct axis a = loops->shorter, b = loops->longer;
+    if (loops->run == 4 && a.size >= 3 && a.to == 4 && b.from == 4 && a.from > 0) {
         cpu_transpose_words(from, (size_t)a.from, to, (size_t)b.to, a.size, count);
-    } else if (plan->run == 4 && a.size >= 4 && a.from == 4 && b.to == 4 && b.from > 0) {
+    } else if (loops->run == 4 && a.size >= 4 && a.from == 4 && b.to == 4 && b.from > 0) {
         cpu_transpose_words(from, (size_t)b.from, to, (size_t)a.to, count, a.size);
     } else {
         for (size_t i = 0; i < a.size; i++)
-            copy_runs(from + (ptrdiff_t)i * a.from, to + (ptrdiff_t)i * a.to, b, count, plan->run);
+            copy_runs(from + (ptrdiff_t)i * a.from, to + (ptrdiff_t)i * a.to, b, count, loops->run);
     }
 }
 
 static void copy_task(const struct cpu_step *step, const struct cpu_run *run, size_t task, char *scratch)
 {
     (void)scratch;
-    const struct plan *plan = step->data;
-    const char *input = cpu_data(run, step->inputs[0]) + plan->from_offset;
-    char *output = cpu_data(run, step->outputs[0]) + plan->to_offset;
-    size_t end = cpu_min((task + 1) * plan->units_per_task, plan->units);
-    for (size_t unit = task * plan->units_per_task; unit < end; unit++) {
-        size_t first = unit % plan->blocks * BLOCK, rest = unit / plan->blocks;
-        ptrdiff_t from = (ptrdiff_t)first * plan->longer.from, to = (ptrdiff_t)first * plan->longer.to;
-        for (size_t i = plan->outer_rank; i-- > 0; rest /= plan->outer[i].size) {
-            from += (ptrdiff_t)(rest % plan->outer[i].size) * plan->outer[i].from;
-            to += (ptrdiff_t)(rest % plan->outer[i].size) * plan->outer[i].to;
+    const struct copy_loops *loops = step->data;
+    const char *input = cpu_data(run, step->inputs[0]) + loops->from_offset;
+    char *output = cpu_data(run, step->outputs[0]) + loops->to_offset;
+    size_t end = cpu_min((task + 1) * loops->units_per_task, loops->units);
+    for (size_t unit = task * loops->units_per_task; unit < end; unit++) {
+        size_t first = unit % loops->blocks * BLOCK, rest = unit / loops->blocks;
+        ptrdiff_t from = (ptrdiff_t)first * loops->longer.from, to = (ptrdiff_t)first * loops->longer.to;
+        for (size_t i = loops->outer_rank; i-- > 0; rest /= loops->outer[i].size) {
+            from += (ptrdiff_t)(rest % loops->outer[i].size) * loops->outer[i].from;
+            to += (ptrdiff_t)(rest % loops->outer[i].size) * loops->outer[i].to;
         }
-        copy_block(plan, input + from, output + to, cpu_min(BLOCK, plan->longer.size - first));
+        copy_block(loops, input + from, output + to, cpu_min(BLOCK, loops->longer.size - first));
     }
 }
 
-static struct axis take_axis(struct plan *plan, size_t index)
+static struct axis take_axis(struct copy_loops *loops, size_t index)
 {
-    struct axis axis = plan->outer[index];
-    plan->outer_rank--;
-    memmove(&plan->outer[index], &plan->outer[index + 1], (plan->outer_rank - index) * sizeof axis);
+    struct axis axis = loops->outer[index];
+    loops->outer_rank--;
+    memmove(&loops->outer[index], &loops->outer[index + 1], (loops->outer_rank - index) * sizeof axis);
     return axis;
 }
 
-static void merge_axes(struct plan *plan, const struct cpu_copy *copy)
+static void merge_axes(struct copy_loops *loops, const struct cpu_copy *copy)
 {
     ptrdiff_t size = (ptrdiff_t)copy->element_size;
     for (int32_t i = 0; i < copy->rank; i++) {
         struct axis axis = {copy->dims[i], copy->from[i] * size, copy->to[i] * size};
         if (axis.size == 1)
             continue;
-        if (plan->outer_rank) {
-            const struct axis *above = &plan->outer[plan->outer_rank - 1];
+        if (loops->outer_rank) {
+            const struct axis *above = &loops->outer[loops->outer_rank - 1];
             if (above->from == axis.from * (ptrdiff_t)axis.size &&
                 above->to == axis.to * (ptrdiff_t)axis.size)
-                axis.size *= take_axis(plan, plan->outer_rank - 1).size;
+                axis.size *= take_axis(loops, loops->outer_rank - 1).size;
         }
-        plan->outer[plan->outer_rank++] = axis;
+        loops->outer[loops->outer_rank++] = axis;
     }
-    plan->run = copy->element_size;
-    size_t last = plan->outer_rank - 1;
-    if (plan->outer_rank && plan->outer[last].from == size && plan->outer[last].to == size)
-        plan->run *= take_axis(plan, last).size;
+    loops->run = copy->element_size;
+    size_t last = loops->outer_rank - 1;
+    if (loops->outer_rank && loops->outer[last].from == size && loops->outer[last].to == size)
+        loops->run *= take_axis(loops, last).size;
 }
 
 /* The inner axes are the output's last and, if runs are short, the one along which the input is closest. */
-static void choose_inner_axes(struct plan *plan)
+static void choose_inner_axes(struct copy_loops *loops)
 {
     struct axis one = {.size = 1}, written = one, read = one;
-    if (plan->outer_rank)
-        written = take_axis(plan, plan->outer_rank - 1);
-    if (plan->outer_rank && plan->run < TENON_ALIGNMENT) {
+    if (loops->outer_rank)
+        written = take_axis(loops, loops->outer_rank - 1);
+    if (loops->outer_rank && loops->run < TENON_ALIGNMENT) {
         size_t closest = 0;
-        for (size_t i = 1; i < plan->outer_rank; i++)
-            if (labs(plan->outer[i].from) <= labs(plan->outer[closest].from))
+        for (size_t i = 1; i < loops->outer_rank; i++)
+            if (labs(loops->outer[i].from) <= labs(loops->outer[closest].from))
                 closest = i;
-        read = take_axis(plan, closest);
+        read = take_axis(loops, closest);
     }
-    plan->longer = read.size > written.size ? read : written;
-    plan->shorter = read.size > written.size ? written : read;
+    loops->longer = read.size > written.size ? read : written;
+    loops->shorter = read.size > written.size ? written : read;
 }
 
 void cpu_add_copy(struct cpu_builder *builder, struct cpu_value *input, struct cpu_value *output,
                   const struct cpu_copy *copy)
 {
     struct axis outer[2 * TENON_MAX_RANK] = {0};
-    struct plan draft = {.from_offset = copy->from_offset * copy->element_size,
-                         .to_offset = copy->to_offset * copy->element_size,
-                         .outer = outer};
+    struct copy_loops draft = {.from_offset = copy->from_offset * copy->element_size,
+                               .to_offset = copy->to_offset * copy->element_size,
+                               .outer = outer};
     merge_axes(&draft, copy);
     choose_inner_axes(&draft);
     size_t outer_bytes = draft.outer_rank * sizeof *outer;
-    struct cpu_step *step = cpu_add_step(builder, &input, 1, output, sizeof draft + outer_bytes);
+    struct cpu_step *step = cpu_add_step(builder, &input, 1, output, NULL, sizeof draft + outer_bytes);
     if (!step)
         return;
-    struct plan *plan = step->data;
-    *plan = draft;
-    plan->outer = memcpy(plan + 1, outer, outer_bytes);
-    plan->units = plan->blocks = cpu_divide_up(plan->longer.size, BLOCK);
-    for (size_t i = 0; i < plan->outer_rank; i++)
-        plan->units *= plan->outer[i].size;
-    size_t unit_runs = cpu_min(plan->longer.size, BLOCK) * plan->shorter.size;
-    plan->units_per_task = cpu_divide_up(TASK_BYTES, cpu_max(unit_runs * plan->run, 1));
-    step->tasks = cpu_divide_up(plan->units, plan->units_per_task);
-    step->work = (double)plan->units * (double)unit_runs * (1 + (double)plan->run / 16);
+    struct copy_loops *loops = step->data;
+    *loops = draft;
+    loops->outer = memcpy(loops + 1, outer, outer_bytes);
+    loops->units = loops->blocks = cpu_divide_up(loops->longer.size, BLOCK);
+    for (size_t i = 0; i < loops->outer_rank; i++)
+        loops->units *= loops->outer[i].size;
+    size_t unit_runs = cpu_min(loops->longer.size, BLOCK) * loops->shorter.size;
+    loops->units_per_task = cpu_divide_up(TASK_BYTES, cpu_max(unit_runs * loops->run, 1));
+    step->tasks = cpu_divide_up(loops->units, loops->units_per_task);
+    step->work = (double)loops->units * (double)unit_runs * (1 + (double)loops->run / 16);
     step->task = copy_task;
 }
 
-struct cpu_value *cpu_add_swap(struct cpu_builder *builder, struct cpu_value *input, struct cpu_value *output,
-                               size_t outer, size_t rows, size_t columns, size_t element_size)
+struct cpu_value *cpu_add_transpose(struct cpu_builder *builder, struct cpu_value *input,
+                                    struct cpu_value *output, size_t outer, size_t rows, size_t columns,
+                                    size_t element_size)
 {
     ptrdiff_t plane = (ptrdiff_t)(rows * columns);
     if (!output)

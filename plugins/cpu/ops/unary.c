@@ -2,15 +2,9 @@
 #include "ops.h"
 
 struct conversion {
-    struct cpu_codec codec;
+    struct cpu_encoding encoding;
     bool ties_to_even;
 };
-
-static void add_map(struct cpu_builder *builder, const tenon_shape *shape, struct cpu_layer_spec spec)
-{
-    spec.from = spec.to = cpu_lines_of(shape, 1);
-    cpu_add_layer(builder, &spec);
-}
 
 struct cpu_function cpu_function_of(const tenon_node *node)
 {
@@ -55,7 +49,7 @@ static void compute_unary(const struct cpu_step *step, const struct cpu_band *ba
                                       cpu_band_bytes(step, band) / sizeof(float));
 }
 
-bool cpu_build_unary(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_unary(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_tensor *input = group->node->inputs[0];
     struct cpu_function function = cpu_function_of(group->node);
@@ -64,23 +58,22 @@ bool cpu_build_unary(struct cpu_builder *builder, const struct cpu_group *group)
         return false;
     struct cpu_value *floats = cpu_float_input(builder, input),
                      *output = cpu_float_output(builder, group->output);
-    add_map(builder, &input->shape,
-            (struct cpu_layer_spec){.compute = compute_unary,
-                                    .input = floats,
-                                    .output = output,
-                                    .input_size = sizeof(float),
-                                    .output_size = sizeof(float),
-                                    .data = &function,
-                                    .data_bytes = sizeof function,
-                                    .work = function.kind >= CPU_UNARY_SIGMOID ? 16 : 4});
+    cpu_add_layer(builder, &(struct cpu_layer_spec){.compute = compute_unary,
+                                                    .input = floats,
+                                                    .output = output,
+                                                    .from = cpu_lines_of(&input->shape, sizeof(float)),
+                                                    .data = &function,
+                                                    .data_bytes = sizeof function,
+                                                    .work = function.kind >= CPU_UNARY_SIGMOID ? 16 : 4});
     cpu_finish_output(builder, group->output, output);
     return true;
 }
 
-static void compute_decode(const struct cpu_step *step, const struct cpu_band *band)
+static void compute_dequantise(const struct cpu_step *step, const struct cpu_band *band)
 {
-    step->plugin->isa->kernels->decode(step->data, cpu_band_input(step, band), cpu_floats_out(band->output),
-                                       cpu_band_bytes(step, band) / sizeof(float));
+    step->plugin->isa->kernels->dequantise(step->data, cpu_band_input(step, band),
+                                           cpu_floats_out(band->output),
+                                           cpu_band_bytes(step, band) / sizeof(float));
 }
 
 static void compute_from_int32(const struct cpu_step *step, const struct cpu_band *band)
@@ -90,50 +83,50 @@ static void compute_from_int32(const struct cpu_step *step, const struct cpu_ban
                                            cpu_band_bytes(step, band) / sizeof(float));
 }
 
-static void compute_encode(const struct cpu_step *step, const struct cpu_band *band)
+static void compute_quantise(const struct cpu_step *step, const struct cpu_band *band)
 {
     const struct conversion *conversion = step->data;
-    step->plugin->isa->kernels->encode(
-        &conversion->codec, conversion->ties_to_even, cpu_floats_in(cpu_band_input(step, band)), band->output,
-        cpu_band_bytes(step, band) / cpu_storage_size(conversion->codec.storage));
+    step->plugin->isa->kernels->quantise(
+        &conversion->encoding, conversion->ties_to_even, cpu_floats_in(cpu_band_input(step, band)),
+        band->output, cpu_band_bytes(step, band) / cpu_storage_size(conversion->encoding.storage));
 }
 
-static void add_to_float(struct cpu_builder *builder, const tenon_tensor *tensor, struct cpu_codec codec,
-                         struct cpu_value *floats)
+static void add_to_float(struct cpu_builder *builder, const tenon_tensor *tensor,
+                         struct cpu_encoding encoding, struct cpu_value *floats)
 {
-    add_map(builder, &tensor->shape,
-            (struct cpu_layer_spec){.compute = tensor->type == TENON_TYPE_INT32 ? compute_from_int32
-                                                                                : compute_decode,
-                                    .input = cpu_value_of(builder, tensor),
-                                    .output = floats,
-                                    .input_size = tenon_type_bytes(tensor->type),
-                                    .output_size = sizeof(float),
-                                    .data = &codec,
-                                    .data_bytes = sizeof codec,
-                                    .work = 4});
+    cpu_add_layer(builder,
+                  &(struct cpu_layer_spec){
+                      .compute = tensor->type == TENON_TYPE_INT32 ? compute_from_int32 : compute_dequantise,
+                      .input = cpu_value_of(builder, tensor),
+                      .output = floats,
+                      .from = cpu_lines_of(&tensor->shape, tenon_type_bytes(tensor->type)),
+                      .to = cpu_lines_of(&tensor->shape, sizeof(float)),
+                      .data = &encoding,
+                      .data_bytes = sizeof encoding,
+                      .work = 4});
 }
 
-void cpu_add_decode(struct cpu_builder *builder, const tenon_tensor *tensor, struct cpu_value *floats)
+void cpu_add_dequantise(struct cpu_builder *builder, const tenon_tensor *tensor, struct cpu_value *floats)
 {
-    add_to_float(builder, tensor, cpu_codec_of(tensor), floats);
+    add_to_float(builder, tensor, cpu_encoding_of(tensor), floats);
 }
 
-void cpu_add_encode(struct cpu_builder *builder, struct cpu_value *floats, const tenon_tensor *tensor,
-                    bool ties_to_even)
+void cpu_add_quantise(struct cpu_builder *builder, struct cpu_value *floats, const tenon_tensor *tensor,
+                      bool ties_to_even)
 {
-    struct conversion conversion = {cpu_codec_of(tensor), ties_to_even};
-    add_map(builder, &tensor->shape,
-            (struct cpu_layer_spec){.compute = compute_encode,
-                                    .input = floats,
-                                    .output = cpu_value_of(builder, tensor),
-                                    .input_size = sizeof(float),
-                                    .output_size = tenon_type_bytes(tensor->type),
-                                    .data = &conversion,
-                                    .data_bytes = sizeof conversion,
-                                    .work = 10});
+    struct conversion conversion = {cpu_encoding_of(tensor), ties_to_even};
+    cpu_add_layer(builder,
+                  &(struct cpu_layer_spec){.compute = compute_quantise,
+                                           .input = floats,
+                                           .output = cpu_value_of(builder, tensor),
+                                           .from = cpu_lines_of(&tensor->shape, sizeof(float)),
+                                           .to = cpu_lines_of(&tensor->shape, tenon_type_bytes(tensor->type)),
+                                           .data = &conversion,
+                                           .data_bytes = sizeof conversion,
+                                           .work = 10});
 }
 
-static bool build_cast(struct cpu_builder *builder, const struct cpu_group *group)
+static bool build_cast(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_tensor *input = group->node->inputs[0];
     if (input->type == group->output->type)
@@ -141,29 +134,29 @@ static bool build_cast(struct cpu_builder *builder, const struct cpu_group *grou
     if (group->output->type != TENON_TYPE_FLOAT32 ||
         (!cpu_is_byte(input->type) && input->type != TENON_TYPE_INT16 && input->type != TENON_TYPE_INT32))
         return false;
-    struct cpu_codec stored = cpu_codec_of(input);
+    struct cpu_encoding stored = cpu_encoding_of(input);
     stored.scale = 1;
     stored.zero_point = 0;
     add_to_float(builder, input, stored, cpu_value_of(builder, group->output));
     return true;
 }
 
-bool cpu_build_convert(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_convert(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_node *node = group->node;
     const tenon_tensor *input = node->inputs[0], *output = group->output;
     if (node->op == TENON_OP_CAST)
         return build_cast(builder, group);
-    if (!cpu_has_codec(input) || !cpu_has_codec(output) || input->type == output->type)
+    if (!cpu_has_encoding(input) || !cpu_has_encoding(output) || input->type == output->type)
         return false;
     if (output->type == TENON_TYPE_FLOAT32) {
-        cpu_add_decode(builder, input, cpu_value_of(builder, output));
+        cpu_add_dequantise(builder, input, cpu_value_of(builder, output));
         return true;
     }
     int32_t rounding = tenon_attr_int(node, TENON_ATTR_ROUNDING);
     if (rounding > TENON_ROUNDING_HALF_EVEN || !cpu_can_be_float(builder, input))
         return false;
-    cpu_add_encode(builder, cpu_float_input(builder, input), output, rounding == TENON_ROUNDING_HALF_EVEN);
+    cpu_add_quantise(builder, cpu_float_input(builder, input), output, rounding == TENON_ROUNDING_HALF_EVEN);
     return true;
 }
 
@@ -171,7 +164,7 @@ static tenon_status run_dynamic_quantize(const struct cpu_step *step, const stru
 {
     const struct cpu_kernels *kernels = step->plugin->isa->kernels;
     const float *input = cpu_floats_in(cpu_data(run, step->inputs[0]));
-    const struct cpu_codec floats = {.storage = CPU_FLOAT, .scale = 1, .min = -INFINITY, .max = INFINITY};
+    const struct cpu_encoding floats = {.storage = CPU_FLOAT, .scale = 1, .min = -INFINITY, .max = INFINITY};
     size_t count = step->outputs[0]->bytes;
     float low, high;
     kernels->reduce(&(struct cpu_reduce){CPU_REDUCE_MIN, floats, floats, count, sizeof(float), 1}, input,
@@ -187,19 +180,20 @@ static tenon_status run_dynamic_quantize(const struct cpu_step *step, const stru
     high = fmaxf(high, 0);
     float scale = high > low ? (high - low) / UINT8_MAX : 1;
     uint8_t zero = (uint8_t)nearbyintf(fminf(fmaxf(-low / scale, 0), UINT8_MAX));
-    struct cpu_codec codec = {.storage = CPU_BYTE, .zero_point = zero, .scale = scale, .max = UINT8_MAX};
-    kernels->encode(&codec, true, input, cpu_data(run, step->outputs[0]), count);
+    struct cpu_encoding encoding = {
+        .storage = CPU_BYTE, .zero_point = zero, .scale = scale, .max = UINT8_MAX};
+    kernels->quantise(&encoding, true, input, cpu_data(run, step->outputs[0]), count);
     memcpy(cpu_data(run, step->outputs[1]), &scale, sizeof scale);
     memcpy(cpu_data(run, step->outputs[2]), &zero, sizeof zero);
     return TENON_OK;
 }
 
-bool cpu_build_dynamic_quantize(struct cpu_builder *builder, const struct cpu_group *group)
+bool cpu_build_dynamic_quantize(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_node *node = group->node;
     if (node->inputs[0]->type != TENON_TYPE_FLOAT32)
         return false;
-    struct cpu_step *step = cpu_add_node_step(builder, 0);
+    struct cpu_step *step = cpu_add_node_step(builder, NULL, 0);
     if (step)
         step->run = run_dynamic_quantize;
     return true;

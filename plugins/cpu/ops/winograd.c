@@ -4,9 +4,9 @@
 #include "gemm.h"
 
 enum {
-    FEWEST_CHANNELS = 8,
-    MOST_WEIGHTS_FOR_LARGE_TILES = 128 * 128, /* their packing is four times the size of the weights */
-    MOST_WEIGHTS = 256 * 256, /* beyond this, reading the larger packing costs what it saves */
+    MIN_CHANNELS = 8,
+    MAX_WEIGHTS_FOR_LARGE_TILES = 128 * 128, /* their packing is four times the size of the weights */
+    MAX_WEIGHTS = 256 * 256,                 /* beyond this, reading the larger packing costs what it saves */
     MAX_POSITIONS = 36,
     TILE_MULTIPLE = CPU_ROW_MULTIPLE / 2,
 };
@@ -14,12 +14,11 @@ enum {
 struct winograd {
     tenon_window_axis x;
     size_t size, channels, columns;
-    size_t output_pixel; /* floats from one to the next */
     size_t padded_channels, padded_columns;
     size_t block;                       /* tiles */
     size_t input_stride, output_stride; /* floats between positions */
     struct cpu_packed weights;
-    struct cpu_finish finish;
+    struct cpu_post_ops post_ops;
     const float *zeros;
 };
 
@@ -61,22 +60,22 @@ static void transform_output(const struct cpu_step *step, const struct cpu_band 
 {
     const struct winograd *conv = step->data;
     const struct cpu_kernels *kernels = step->plugin->isa->kernels;
-    const float *residual = cpu_floats_in(band->sides[0]);
+    const float *residual = cpu_floats_in(band->extras[0]);
     const float *residuals[MAX_POSITIONS];
     float *pixels[MAX_POSITIONS];
     const size_t first = gemm->first_column, width = (size_t)conv->x.output, size = conv->size;
+    const size_t pixel_floats = step->layer.output_pixel_bytes / sizeof(float);
     for (size_t y = top, i = 0; y < top + size; y++, i += size) {
         size_t inside = y < band->end ? width - left : 0;
         size_t in_band = (y - band->first) * width + left;
         size_t in_tensor = (band->image * step->layer.output_lines + y) * width + left;
         for (size_t x = 0; x < size; x++)
-            pixels[i + x] = x < inside
-                                ? cpu_floats_out(band->output) + (in_band + x) * conv->output_pixel + first
-                                : spare;
+            pixels[i + x] =
+                x < inside ? cpu_floats_out(band->output) + (in_band + x) * pixel_floats + first : spare;
         for (size_t x = 0; residual && x < size; x++)
             residuals[i + x] = x < inside ? residual + (in_tensor + x) * conv->columns + first : conv->zeros;
     }
-    struct cpu_epilogue epilogue = conv->finish.epilogue;
+    struct cpu_epilogue epilogue = conv->post_ops.epilogue;
     epilogue.bias += first;
     epilogue.slopes = epilogue.slopes ? epilogue.slopes + first : NULL;
     struct cpu_winograd_tile tile = {size, gemm->end_column - first, transformed + first,
@@ -125,8 +124,8 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
     size_t block =
         cpu_min(cpu_round_up(cpu_divide_up(tiles, cpu_divide_up(tiles, conv->block)), 6), conv->block);
     struct cpu_gemm gemm = {0};
-    cpu_share_columns(&gemm, band, conv->columns, conv->weights.panel_width);
-    for (size_t first = 0; first < tiles && !cpu_must_stop(band->watch); first += block) {
+    cpu_select_columns(&gemm, band, conv->columns, conv->weights.panel_width);
+    for (size_t first = 0; first < tiles && !cpu_must_stop(band->stop); first += block) {
         size_t count = cpu_min(block, tiles - first);
         for (size_t i = 0; i < count; i++)
             transform_input(step, band, band->first + (first + i) / across * size,
@@ -136,9 +135,9 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
             transform_output(step, band, &gemm, band->first + (first + i) / across * size,
                              (first + i) % across * size, outputs + i * conv->padded_columns, spare);
     }
-    cpu_apply_after(step->plugin->isa->kernels, &conv->finish.after, band->output,
-                    (band->end - band->first) * (size_t)conv->x.output, conv->output_pixel * sizeof(float),
-                    gemm.first_column, gemm.end_column);
+    cpu_apply_activation(step->plugin->isa->kernels, &conv->post_ops.activation, band->output,
+                         (band->end - band->first) * (size_t)conv->x.output, step->layer.output_pixel_bytes,
+                         gemm.first_column, gemm.end_column);
 }
 
 /* As many tiles as keep the transformed values in cache, but more if each block must fetch the weights anew.
@@ -157,14 +156,9 @@ static size_t position_stride(size_t floats)
     return (cpu_divide_up(floats, CPU_MAX_LANES) | 1) * CPU_MAX_LANES;
 }
 
-static bool is_plain_three(const tenon_window_axis *axis)
+static bool is_3_with_stride_1(const tenon_window_axis *axis)
 {
     return axis->kernel == 3 && axis->stride == 1 && axis->dilation == 1;
-}
-
-static void spread_pixels(struct cpu_step *step, size_t pixel_bytes)
-{
-    ((struct winograd *)step->data)->output_pixel = pixel_bytes / sizeof(float);
 }
 
 bool cpu_add_winograd(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
@@ -172,17 +166,16 @@ bool cpu_add_winograd(struct cpu_builder *builder, const struct cpu_conv_spec *s
     const tenon_window *window = &spec->window;
     size_t columns = spec->matrix.columns, weights = spec->channels * columns,
            lanes = builder->kernels->lanes;
-    if (spec->product.in_bytes || spec->matrix.groups > 1 || !is_plain_three(&window->y) ||
-        !is_plain_three(&window->x) || spec->channels < FEWEST_CHANNELS || weights > MOST_WEIGHTS)
+    if (spec->product.in_bytes || spec->matrix.groups > 1 || !is_3_with_stride_1(&window->y) ||
+        !is_3_with_stride_1(&window->x) || spec->channels < MIN_CHANNELS || weights > MAX_WEIGHTS)
         return false;
     struct winograd conv = {.x = window->x,
-                            .size = weights <= MOST_WEIGHTS_FOR_LARGE_TILES ? 4 : 2,
+                            .size = weights <= MAX_WEIGHTS_FOR_LARGE_TILES ? 4 : 2,
                             .channels = spec->channels,
                             .columns = columns,
-                            .output_pixel = columns,
                             .padded_channels = cpu_round_up(spec->channels, lanes),
                             .padded_columns = cpu_round_up(columns, lanes),
-                            .finish = cpu_finish_of(builder, &spec->product),
+                            .post_ops = cpu_post_ops_of(builder, &spec->product),
                             .zeros = cpu_channel_array(builder, cpu_max(spec->channels, columns))};
     conv.weights = cpu_pack_winograd(builder, &spec->matrix, conv.size);
     size_t across = cpu_divide_up((size_t)window->x.output, conv.size);
@@ -191,28 +184,27 @@ bool cpu_add_winograd(struct cpu_builder *builder, const struct cpu_conv_spec *s
     conv.input_stride = position_stride(conv.block * conv.padded_channels);
     conv.output_stride = position_stride(conv.block * conv.padded_columns);
     struct cpu_step *step = cpu_add_layer(
-        builder,
-        &(struct cpu_layer_spec){
-            .compute = compute,
-            .input = spec->input,
-            .sides = {cpu_value_of(builder, spec->product.group->residual)},
-            .output = spec->output,
-            .from = {spec->images, (size_t)window->y.input, (size_t)window->x.input * spec->channels},
-            .to = {spec->images, (size_t)window->y.output, (size_t)window->x.output * columns},
-            .input_size = sizeof(float),
-            .output_size = sizeof(float),
-            .data = &conv,
-            .data_bytes = sizeof conv,
-            .work = 4.0 * (double)(spec->channels + 8)});
+        builder, &(struct cpu_layer_spec){.compute = compute,
+                                          .input = spec->input,
+                                          .extras = {cpu_value_of(builder, spec->product.group->residual)},
+                                          .output = spec->output,
+                                          .from = {spec->images, (size_t)window->y.input,
+                                                   (size_t)window->x.input * spec->channels, sizeof(float)},
+                                          .to = {spec->images, (size_t)window->y.output,
+                                                 (size_t)window->x.output * columns, sizeof(float)},
+                                          .data = &conv,
+                                          .data_bytes = sizeof conv,
+                                          .work = 4.0 * (double)(spec->channels + 8)});
     if (!step)
         return true;
     struct cpu_layer *layer = &step->layer;
     cpu_set_window(layer, &window->y);
-    layer->spread_pixels = cpu_may_spread(&conv.finish, columns) ? spread_pixels : NULL;
+    layer->output_pixel_bytes = columns * sizeof(float);
+    layer->allows_pixel_stride = cpu_allows_pixel_stride(&conv.post_ops, columns);
     layer->line_multiple = conv.size;
     layer->band_lines = cpu_divide_up(cpu_min(conv.block, CPU_ROW_MULTIPLE), across) * conv.size;
-    layer->most_lines = down * conv.size;
-    layer->most_parts = cpu_divide_up(columns, conv.weights.panel_width);
+    layer->max_lines = down * conv.size;
+    layer->max_parts = cpu_divide_up(columns, conv.weights.panel_width);
     layer->weight_bytes = positions_of(&conv) * conv.weights.group_bytes;
     step->scratch_bytes =
         (positions_of(&conv) * (conv.input_stride + conv.output_stride) + conv.padded_columns) *

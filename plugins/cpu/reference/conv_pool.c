@@ -1,24 +1,6 @@
 /* Convolutions and pools. */
 #include "kernels.h"
 
-/* The taps first..end-1 of one window that fall inside the image; tap k is at origin + k * dilation. */
-typedef struct taps {
-    int64_t origin, dilation, first, end;
-} taps;
-
-/* How many of a window's taps lie before `position`. */
-static int64_t taps_before(const tenon_window_axis *axis, int64_t origin, int64_t position)
-{
-    int64_t count = position <= origin ? 0 : (position - origin + axis->dilation - 1) / axis->dilation;
-    return count < axis->kernel ? count : axis->kernel;
-}
-
-static taps taps_of(const tenon_window_axis *axis, int32_t index, int32_t size)
-{
-    int64_t origin = (int64_t)index * axis->stride - axis->before;
-    return (taps){origin, axis->dilation, taps_before(axis, origin, 0), taps_before(axis, origin, size)};
-}
-
 /* One window. `pixel` numbers it in the image that has one pixel for each window: the output or, for a
  * transposed convolution, the input. Its taps fall on the other image. */
 typedef struct placement {
@@ -26,7 +8,7 @@ typedef struct placement {
     size_t pixel;
     size_t other_start; /* the first pixel of this batch item in the other image */
     size_t other_width;
-    taps rows, columns;
+    tap_range rows, columns;
 } placement;
 
 static size_t tapped_pixel(const placement *at, int64_t row, int64_t column)
@@ -51,8 +33,8 @@ static void each_window(const plain_job *job, const tenon_shape *windows, const 
                 at.columns = taps_of(&window.x, column, other->dims[2]);
                 uint64_t inside =
                     (uint64_t)(at.rows.end - at.rows.first) * (uint64_t)(at.columns.end - at.columns.first);
-                if (!reference_goes_on(job->pace,
-                                       inside * tap_work + (uint64_t)(at.rows.end - at.rows.first)))
+                if (!reference_may_continue(job->poller,
+                                            inside * tap_work + (uint64_t)(at.rows.end - at.rows.first)))
                     return;
                 visit(job, &at);
             }
@@ -127,7 +109,7 @@ tenon_status plain_transpose_conv(const plain_job *job)
     return convolve(job, plain_input_shape(job, 0), plain_output_shape(job));
 }
 
-static int64_t divisor_along(const tenon_window_axis *axis, const taps *inside, bool count_pads)
+static int64_t divisor_along(const tenon_window_axis *axis, const tap_range *inside, bool count_pads)
 {
     if (count_pads)
         return taps_before(axis, inside->origin, (int64_t)axis->input + axis->after);

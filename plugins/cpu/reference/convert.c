@@ -1,6 +1,4 @@
 /* Between storage types and the kernels' number domains, and the operators that do nothing else. */
-#include <tenon/sdk/quant.h>
-
 #include "kernels.h"
 
 enum { CHUNK = 256 };
@@ -53,13 +51,9 @@ static void load_run(real *to, const tenon_tensor *tensor, size_t channel, const
 
 static int64_t saturate(int64_t value, tenon_type type)
 {
-    switch (type) {
-    case TENON_TYPE_INT8: return tenon_clamp(value, INT8_MIN, INT8_MAX);
-    case TENON_TYPE_UINT8: return tenon_clamp(value, 0, UINT8_MAX);
-    case TENON_TYPE_INT16: return tenon_clamp(value, INT16_MIN, INT16_MAX);
-    case TENON_TYPE_INT32: return tenon_clamp(value, INT32_MIN, INT32_MAX);
-    default: return value;
-    }
+    if (type == TENON_TYPE_INT64 || type == TENON_TYPE_BOOL)
+        return value;
+    return tenon_clamp(value, type_range(type).min, type_range(type).max);
 }
 
 static void store_floats(void *to, tenon_type type, const real *from, size_t first, size_t end)
@@ -86,31 +80,31 @@ static void store_run(void *to, const tenon_tensor *tensor, size_t channel, cons
     int64_t zero = tensor->quant.count ? tensor->quant.zero_points[channel] : 0;
     for (size_t i = first; i < end; i++) {
         /* The clamp leaves room to add the zero point. */
-        real steps = plain_clamp(tenon_round((float)from[i] / scale, rounding), -0x1p62F, 0x1p62F);
-        plain_store_integer(to, type, i, saturate(plain_truncate(steps) + zero, type));
+        real units = plain_clamp(tenon_round((float)from[i] / scale, rounding), -0x1p62F, 0x1p62F);
+        plain_store_integer(to, type, i, saturate(plain_truncate(units) + zero, type));
     }
 }
 
-static plain_split channels_of(const tenon_tensor *tensor)
+static axis_split channels_of(const tenon_tensor *tensor)
 {
     if (tensor->quant.count > 1)
-        return plain_split_at(&tensor->shape, tensor->quant.axis);
-    return (plain_split){1, 1, tenon_elements(tensor)};
+        return split_at(&tensor->shape, tensor->quant.axis);
+    return (axis_split){1, 1, tenon_elements(tensor)};
 }
 
 void plain_load_reals(real *to, const tenon_tensor *tensor, const void *from)
 {
-    plain_split split = channels_of(tensor);
+    axis_split split = channels_of(tensor);
     for (size_t outer = 0, at = 0; outer < split.outer; outer++)
-        for (size_t channel = 0; channel < split.size; channel++, at += split.inner)
+        for (size_t channel = 0; channel < split.length; channel++, at += split.inner)
             load_run(to, tensor, channel, from, at, at + split.inner);
 }
 
 void plain_store_reals(void *to, const tenon_tensor *tensor, const real *from, tenon_rounding rounding)
 {
-    plain_split split = channels_of(tensor);
+    axis_split split = channels_of(tensor);
     for (size_t outer = 0, at = 0; outer < split.outer; outer++)
-        for (size_t channel = 0; channel < split.size; channel++, at += split.inner)
+        for (size_t channel = 0; channel < split.length; channel++, at += split.inner)
             store_run(to, tensor, channel, from, at, at + split.inner, rounding);
 }
 
@@ -181,14 +175,14 @@ tenon_status plain_dynamic_quantize(const plain_job *job)
 {
     const real *x = job->inputs[0];
     tenon_tensor y = *job->node->outputs[0];
-    real least = 0;
-    real most = 0;
+    real min = 0;
+    real max = 0;
     for (size_t i = 0, count = tenon_elements(&y); i < count; i++) {
-        least = x[i] < least ? x[i] : least;
-        most = x[i] > most ? x[i] : most;
+        min = x[i] < min ? x[i] : min;
+        max = x[i] > max ? x[i] : max;
     }
-    float scale = most > least ? (float)(most - least) / UINT8_MAX : 1;
-    int32_t zero = (int32_t)saturate(plain_truncate(nearbyint(-least / scale)), TENON_TYPE_UINT8);
+    float scale = max > min ? (float)(max - min) / UINT8_MAX : 1;
+    int32_t zero = (int32_t)saturate(plain_truncate(nearbyint(-min / scale)), TENON_TYPE_UINT8);
 
     y.quant = (tenon_quant){1, 0, &scale, &zero};
     plain_store_reals(job->outputs[0], &y, x, TENON_ROUNDING_HALF_EVEN);

@@ -40,7 +40,7 @@ uint64_t plain_detect_boxes_scratch(const tenon_node *node)
 
 static void decode(const detector *d)
 {
-    size_t stride = plain_dim_from_end(plain_input_shape(d->job, 0), 1);
+    size_t stride = dim_from_end(plain_input_shape(d->job, 0), 1);
     double scales[4];
     for (uint32_t i = 0; i < 4; i++)
         scales[i] = tenon_attr_float_at(d->job->node, TENON_ATTR_BOX_SCALES, i);
@@ -73,7 +73,7 @@ static float score_of(const detector *d, size_t anchor, size_t label)
 
 /* Fills `kept` with the best anchors that overlap no better one, each by its best score among some classes.
  */
-static size_t suppress(const detector *d, size_t first_label, size_t end_label, size_t most)
+static size_t suppress(const detector *d, size_t first_label, size_t end_label, size_t max)
 {
     float least_score = tenon_attr_float_at(d->job->node, TENON_ATTR_THRESHOLDS, 0);
     float most_overlap = tenon_attr_float_at(d->job->node, TENON_ATTR_THRESHOLDS, 1);
@@ -88,7 +88,7 @@ static size_t suppress(const detector *d, size_t first_label, size_t end_label, 
     plain_rank(d->heap, waiting);
 
     size_t count = 0;
-    while (waiting && count < most && reference_goes_on(d->job->pace, count)) {
+    while (waiting && count < max && reference_may_continue(d->job->poller, count)) {
         size_t anchor = plain_take_best(d->heap, &waiting);
         bool overlaps = false;
         for (size_t i = 0; i < count && !overlaps; i++)
@@ -124,7 +124,8 @@ static size_t detect_by_best_score(const detector *d)
 static size_t detect_in_each_class(const detector *d)
 {
     size_t waiting = 0;
-    for (size_t label = 0; label < d->classes && reference_goes_on(d->job->pace, d->anchors); label++) {
+    for (size_t label = 0; label < d->classes && reference_may_continue(d->job->poller, d->anchors);
+         label++) {
         size_t kept = suppress(d, label, label + 1, limit_at(d->job->node, 2));
         for (size_t i = 0; i < kept; i++)
             d->found[waiting++] =
@@ -145,7 +146,7 @@ tenon_status plain_detect_boxes(const plain_job *job)
     detector d = {.job = job,
                   .anchors = (size_t)plain_input_shape(job, 0)->dims[1],
                   .classes = (size_t)tenon_attr_int(job->node, TENON_ATTR_CLASSES),
-                  .score_stride = plain_dim_from_end(plain_input_shape(job, 1), 1),
+                  .score_stride = dim_from_end(plain_input_shape(job, 1), 1),
                   .heap = job->scratch};
     for (uint32_t i = 0; i < job->node->output_count; i++)
         memset(job->outputs[i], 0, tenon_elements(job->node->outputs[i]) * sizeof(float));

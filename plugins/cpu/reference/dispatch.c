@@ -1,7 +1,6 @@
 /* Picks a node's kernel and number domain, and converts its operands to and from that domain. */
 #include "kernels.h"
 
-enum { MOST_INPUTS = 11, MOST_OUTPUTS = 4 }; /* of any operator but concat */
 enum { STORED = PLAIN_STORED, FLOATS = PLAIN_FLOATS, NUMBERS = PLAIN_INTEGERS | PLAIN_FLOATS };
 
 #define OPERAND(index) (1U << (index))
@@ -204,28 +203,6 @@ static size_t scratch(const tenon_node *node)
     return (size_t)scratch_of(node, &kernel);
 }
 
-/* The SDK's geometry reads parameters from tensors, whose own bytes may be gone by now. */
-typedef struct stand_in {
-    tenon_node node;
-    tenon_tensor tensors[MOST_INPUTS];
-    const tenon_tensor *inputs[MOST_INPUTS];
-} stand_in;
-
-static const tenon_node *with_data(stand_in *copy, const reference_task *task)
-{
-    copy->node = *task->node;
-    copy->node.inputs = copy->inputs;
-    for (uint32_t i = 0; i < task->node->input_count; i++) {
-        copy->inputs[i] = NULL;
-        if (!task->node->inputs[i])
-            continue;
-        copy->tensors[i] = *task->node->inputs[i];
-        copy->tensors[i].data = task->inputs[i];
-        copy->inputs[i] = &copy->tensors[i];
-    }
-    return &copy->node;
-}
-
 /* Takes room for a converted operand from the front of the job's scratch; NULL if it needs none. */
 static void *room_for(plain_job *job, const tenon_tensor *tensor)
 {
@@ -252,7 +229,7 @@ static const void *widen(plain_job *job, const tenon_tensor *tensor, const void 
 static void narrow(const plain_job *job, uint32_t index, void *data)
 {
     const tenon_tensor *tensor = job->node->outputs[index];
-    tenon_rounding rounding = plain_states_rounding(job->node)
+    tenon_rounding rounding = states_rounding(job->node)
                                   ? (tenon_rounding)tenon_attr_int(job->node, TENON_ATTR_ROUNDING)
                                   : TENON_ROUNDING_HALF_EVEN;
     if (job->domain == PLAIN_FLOATS)
@@ -264,11 +241,10 @@ static void narrow(const plain_job *job, uint32_t index, void *data)
 static tenon_status run_converted(plain_job job, const entry *kernel, const reference_task *task)
 {
     const tenon_node *node = task->node;
-    const void *inputs[MOST_INPUTS];
-    void *outputs[MOST_OUTPUTS];
-    void *rooms[MOST_OUTPUTS];
+    const void *inputs[REFERENCE_MAX_INPUTS];
+    void *outputs[REFERENCE_MAX_OUTPUTS];
+    void *rooms[REFERENCE_MAX_OUTPUTS];
     int64_t nothing = 0; /* for empty operands, which may come without memory */
-    stand_in copy;
 
     for (uint32_t i = 0; i < node->input_count; i++)
         inputs[i] = widen(&job, number_input(node, kernel, i), task->inputs[i] ? task->inputs[i] : &nothing);
@@ -277,13 +253,12 @@ static tenon_status run_converted(plain_job job, const entry *kernel, const refe
         rooms[i] = room_for(&job, number_output(node, kernel, i));
         outputs[i] = rooms[i] ? rooms[i] : task->outputs[i] ? task->outputs[i] : &nothing;
     }
-    job.node = with_data(&copy, task);
     job.inputs = inputs;
     job.outputs = outputs;
     job.scratch = job.scratch ? job.scratch : &nothing;
 
     TENON_TRY(kernel->run(&job));
-    for (uint32_t i = 0; job.pace->status == TENON_OK && i < output_count; i++)
+    for (uint32_t i = 0; job.poller->status == TENON_OK && i < output_count; i++)
         if (rooms[i])
             narrow(&job, i, task->outputs[i]);
     return TENON_OK;
@@ -299,8 +274,8 @@ static tenon_status run(const reference_task *task)
     size_t width = domain == PLAIN_STORED   ? tenon_type_bytes(node->outputs[0]->type)
                    : domain == PLAIN_FLOATS ? sizeof(real)
                                             : sizeof(int64_t);
-    plain_job job = {task->call,   node,          node,          domain,    width,
-                     task->inputs, task->outputs, task->scratch, task->pace};
+    plain_job job = {task->call,   task->graph_node, node,          domain,      width,
+                     task->inputs, task->outputs,    task->scratch, task->poller};
     return node->op == TENON_OP_CONCAT ? plain_concat(&job) : run_converted(job, &kernel, task);
 }
 

@@ -3,20 +3,20 @@
 
 void plain_clamp_output(const plain_job *job)
 {
-    real least = tenon_attr_float(job->node, TENON_ATTR_MIN);
-    real most = tenon_attr_float(job->node, TENON_ATTR_MAX);
+    real min = tenon_attr_float(job->node, TENON_ATTR_MIN);
+    real max = tenon_attr_float(job->node, TENON_ATTR_MAX);
     size_t count = tenon_elements(job->node->outputs[0]);
-    if (least == -INFINITY && most == INFINITY)
+    if (min == -INFINITY && max == INFINITY)
         return;
     if (job->domain == PLAIN_FLOATS) {
         real *y = job->outputs[0];
         for (size_t i = 0; i < count; i++)
-            y[i] = plain_clamp(y[i], least, most);
+            y[i] = plain_clamp(y[i], min, max);
         return;
     }
     int64_t *y = job->outputs[0];
-    int64_t low = plain_truncate(ceil(least));
-    int64_t high = plain_truncate(floor(most));
+    int64_t low = plain_truncate(ceil(min));
+    int64_t high = plain_truncate(floor(max));
     for (size_t i = 0; i < count; i++) {
         int64_t raised = y[i] < low ? low : y[i];
         y[i] = raised > high ? high : raised;
@@ -58,8 +58,8 @@ static int64_t integer_power(int64_t base, int64_t exponent)
 /* Ends a row function: sets each y from its a and b. */
 #define EACH_PAIR(expression)                                                                                \
     for (size_t i = 0; i < walk->length; i++) {                                                              \
-        a = left[walk->at[0] + (ptrdiff_t)i * walk->step[0]];                                                \
-        b = right[walk->at[1] + (ptrdiff_t)i * walk->step[1]];                                               \
+        a = left[walk->at[0] + (ptrdiff_t)i * walk->stride[0]];                                              \
+        b = right[walk->at[1] + (ptrdiff_t)i * walk->stride[1]];                                             \
         y[walk->dense + i] = (expression);                                                                   \
     }                                                                                                        \
     return
@@ -122,7 +122,7 @@ static tenon_status check_divisors(const plain_job *job)
     const int64_t *divisors = job->inputs[1];
     for (size_t i = 0, count = tenon_elements(job->node->inputs[1]); i < count; i++)
         if (divisors[i] == 0)
-            return tenon_fail(job->call, TENON_ERROR_DATA, job->culprit,
+            return tenon_fail(job->call, TENON_ERROR_DATA, job->graph_node,
                               "integer division by zero: element %zu of the divisor", i);
     return TENON_OK;
 }
@@ -232,8 +232,8 @@ tenon_status plain_select(const plain_job *job)
                                            plain_input_shape(job, 1), plain_input_shape(job, 2));
     for (; walk.dense < walk.total; plain_walk_next(&walk)) {
         for (size_t i = 0; i < walk.length; i++, y += job->width) {
-            int chosen = condition[walk.at[0] + (ptrdiff_t)i * walk.step[0]] ? 1 : 2;
-            size_t at = (size_t)(walk.at[chosen] + (ptrdiff_t)i * walk.step[chosen]);
+            int chosen = condition[walk.at[0] + (ptrdiff_t)i * walk.stride[0]] ? 1 : 2;
+            size_t at = (size_t)(walk.at[chosen] + (ptrdiff_t)i * walk.stride[chosen]);
             plain_move(y, (const char *)job->inputs[chosen] + at * job->width, job->width);
         }
     }
@@ -245,14 +245,14 @@ tenon_status plain_range(const plain_job *job)
     size_t count = tenon_elements(job->node->outputs[0]);
     if (job->domain == PLAIN_FLOATS) {
         double start = *(const real *)job->inputs[0];
-        double step = *(const real *)job->inputs[2];
+        double delta = *(const real *)job->inputs[2];
         for (size_t i = 0; i < count; i++)
-            ((real *)job->outputs[0])[i] = (real)(start + (double)i * step);
+            ((real *)job->outputs[0])[i] = (real)(start + (double)i * delta);
     } else {
         int64_t start = *(const int64_t *)job->inputs[0];
-        int64_t step = *(const int64_t *)job->inputs[2];
+        int64_t delta = *(const int64_t *)job->inputs[2];
         for (size_t i = 0; i < count; i++)
-            ((int64_t *)job->outputs[0])[i] = plain_add(start, plain_multiply((int64_t)i, step));
+            ((int64_t *)job->outputs[0])[i] = plain_add(start, plain_multiply((int64_t)i, delta));
     }
     return TENON_OK;
 }

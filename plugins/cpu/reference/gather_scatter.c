@@ -9,7 +9,7 @@ static tenon_status read_index(const plain_job *job, size_t at, int32_t axis, si
     int64_t size = plain_input_shape(job, 0)->dims[axis];
     int64_t index = tenon_load_int(job->inputs[1], job->node->inputs[1]->type, at);
     if (index < -size || index >= size)
-        return tenon_fail(job->call, TENON_ERROR_DATA, job->culprit,
+        return tenon_fail(job->call, TENON_ERROR_DATA, job->graph_node,
                           "index %" PRId64 " is out of range for axis %" PRId32 ", which has %" PRId64
                           " elements",
                           index, axis, size);
@@ -23,7 +23,7 @@ tenon_status plain_gather(const plain_job *job)
     const tenon_shape *indices = plain_input_shape(job, 1);
     int32_t axis = tenon_axis(job->node, shape->rank);
     int32_t batch_dims = tenon_attr_int(job->node, TENON_ATTR_BATCH_DIMS);
-    plain_split split = plain_split_at(shape, axis);
+    axis_split split = split_at(shape, axis);
     size_t outers_per_batch = tenon_shape_product(shape, batch_dims, axis);
     size_t count = tenon_shape_product(indices, batch_dims, indices->rank);
     size_t bytes = split.inner * job->width;
@@ -34,30 +34,10 @@ tenon_status plain_gather(const plain_job *job)
         for (size_t i = 0; i < count; i++, y += bytes) {
             size_t position;
             TENON_TRY(read_index(job, first + i, axis, &position));
-            plain_move(y, (const char *)job->inputs[0] + (outer * split.size + position) * bytes, bytes);
+            plain_move(y, (const char *)job->inputs[0] + (outer * split.length + position) * bytes, bytes);
         }
     }
     return TENON_OK;
-}
-
-static real combine_reals(tenon_combine combine, real old, real update)
-{
-    switch (combine) {
-    case TENON_COMBINE_ADD: return old + update;
-    case TENON_COMBINE_MUL: return old * update;
-    case TENON_COMBINE_MAX: return plain_larger(old, update);
-    default: return plain_smaller(old, update);
-    }
-}
-
-static int64_t combine_integers(tenon_combine combine, int64_t old, int64_t update)
-{
-    switch (combine) {
-    case TENON_COMBINE_ADD: return plain_add(old, update);
-    case TENON_COMBINE_MUL: return plain_multiply(old, update);
-    case TENON_COMBINE_MAX: return old > update ? old : update;
-    default: return old < update ? old : update;
-    }
 }
 
 static bool scatters(const plain_job *job)
@@ -84,9 +64,10 @@ static void transfer(const plain_job *job, size_t addressed, size_t dense, size_
     tenon_combine combine = (tenon_combine)tenon_attr_int(job->node, TENON_ATTR_COMBINE);
     for (size_t i = 0; i < count; i++) {
         if (job->domain == PLAIN_FLOATS)
-            ((real *)y)[i] = combine_reals(combine, ((real *)y)[i], ((const real *)updates)[i]);
+            ((real *)y)[i] = (real)plain_combine_reals(combine, ((real *)y)[i], ((const real *)updates)[i]);
         else
-            ((int64_t *)y)[i] = combine_integers(combine, ((int64_t *)y)[i], ((const int64_t *)updates)[i]);
+            ((int64_t *)y)[i] =
+                plain_combine_integers(combine, ((int64_t *)y)[i], ((const int64_t *)updates)[i]);
     }
 }
 
@@ -105,7 +86,7 @@ tenon_status plain_index_elements(const plain_job *job)
         for (size_t i = 0; i < walk.length; i++) {
             size_t position;
             TENON_TRY(read_index(job, walk.dense + i, axis, &position));
-            transfer(job, (size_t)walk.at[0] + i * (size_t)walk.step[0] + position * axis_stride,
+            transfer(job, (size_t)walk.at[0] + i * (size_t)walk.stride[0] + position * axis_stride,
                      walk.dense + i, 1);
         }
     }

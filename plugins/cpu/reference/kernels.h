@@ -3,9 +3,7 @@
 #ifndef CPU_REFERENCE_KERNELS_H
 #define CPU_REFERENCE_KERNELS_H
 
-#include <tenon/plugin.h>
-#include <tenon/sdk/geometry.h>
-
+#include "operands.h"
 #include "real.h"
 #include "reference.h"
 
@@ -18,14 +16,14 @@ typedef enum plain_domain {
 /* A kernel is only called if some output has elements. Parameters can be read through the node. */
 typedef struct plain_job {
     tenon_call *call;
-    const tenon_node *culprit; /* the graph's own node, for failures */
+    const tenon_node *graph_node; /* the graph's own node, for failures */
     const tenon_node *node;
     plain_domain domain;
     size_t width; /* of an element in the domain */
     const void *const *inputs;
     void *const *outputs;
     void *scratch;
-    reference_pace *pace;
+    reference_poller *poller;
 } plain_job;
 
 typedef tenon_status plain_kernel(const plain_job *job);
@@ -63,11 +61,6 @@ static inline bool plain_has_results(const tenon_node *node)
     return false;
 }
 
-static inline bool plain_states_rounding(const tenon_node *node)
-{
-    return node->op != TENON_OP_RESIZE && tenon_attr_find(node, TENON_ATTR_ROUNDING);
-}
-
 static inline const void *plain_optional(const plain_job *job, uint32_t index)
 {
     return tenon_input(job->node, index) ? job->inputs[index] : NULL;
@@ -83,29 +76,6 @@ static inline const tenon_shape *plain_output_shape(const plain_job *job)
     return &job->node->outputs[0]->shape;
 }
 
-/* Counted from the last axis, which is 1. */
-static inline size_t plain_dim_from_end(const tenon_shape *shape, int32_t place)
-{
-    return (size_t)shape->dims[shape->rank - place];
-}
-
-/* A tensor as [outer, size, inner] around one axis. */
-typedef struct plain_split {
-    size_t outer, size, inner;
-} plain_split;
-
-static inline plain_split plain_split_at(const tenon_shape *shape, int32_t axis)
-{
-    return (plain_split){tenon_shape_product(shape, 0, axis), (size_t)shape->dims[axis],
-                         tenon_shape_product(shape, axis + 1, shape->rank)};
-}
-
-static inline plain_split plain_split_at_axis(const tenon_node *node)
-{
-    const tenon_shape *shape = &node->inputs[0]->shape;
-    return plain_split_at(shape, tenon_axis(node, shape->rank));
-}
-
 /* memcpy() with the common sizes inlined. */
 static inline void plain_move(void *to, const void *from, size_t bytes)
 {
@@ -118,11 +88,11 @@ static inline void plain_move(void *to, const void *from, size_t bytes)
     }
 }
 
-/* NaN stays, and `most` wins over `least`. */
-static inline real plain_clamp(real value, real least, real most)
+/* NaN stays, and `max` wins over `min`. */
+static inline real plain_clamp(real value, real min, real max)
 {
-    value = value < least ? least : value;
-    return value > most ? most : value;
+    value = value < min ? min : value;
+    return value > max ? max : value;
 }
 
 /* Unlike fmax() and fmin(), these pass NaN on. */
@@ -156,6 +126,27 @@ static inline int64_t plain_multiply(int64_t a, int64_t b)
     return (int64_t)((uint64_t)a * (uint64_t)b);
 }
 
+/* How reductions and scatters take in one more value. */
+static inline double plain_combine_reals(tenon_combine combine, double old, real update)
+{
+    switch (combine) {
+    case TENON_COMBINE_ADD: return old + update;
+    case TENON_COMBINE_MUL: return old * update;
+    case TENON_COMBINE_MAX: return plain_larger((real)old, update);
+    default: return plain_smaller((real)old, update);
+    }
+}
+
+static inline int64_t plain_combine_integers(tenon_combine combine, int64_t old, int64_t update)
+{
+    switch (combine) {
+    case TENON_COMBINE_ADD: return plain_add(old, update);
+    case TENON_COMBINE_MUL: return plain_multiply(old, update);
+    case TENON_COMBINE_MAX: return old > update ? old : update;
+    default: return old < update ? old : update;
+    }
+}
+
 /* convert.c */
 
 void plain_load_reals(real *to, const tenon_tensor *tensor, const void *from);
@@ -171,35 +162,6 @@ void plain_requantise(void *to, const tenon_tensor *target, const void *from, co
 
 /* elementwise.c: applies the node's `min` and `max` to its first output. */
 void plain_clamp_output(const plain_job *job);
-
-/* walk.c: visits a dense tensor row by row, and keeps the matching place in others that have any strides.
- * Axes that all of them can treat as one are joined, so rows are as long as they can be. */
-
-enum { PLAIN_WALKED = 3 };
-
-typedef struct plain_walk {
-    size_t dense;  /* the first element of this row */
-    size_t total;  /* the walk is over when `dense` gets here */
-    size_t length; /* of a row */
-    ptrdiff_t at[PLAIN_WALKED];
-    ptrdiff_t step[PLAIN_WALKED]; /* along a row */
-    int32_t rank;                 /* of the axes outside the row, innermost first */
-    size_t dims[TENON_MAX_RANK];
-    size_t index[TENON_MAX_RANK];
-    ptrdiff_t strides[TENON_MAX_RANK][PLAIN_WALKED];
-} plain_walk;
-
-typedef struct plain_strides {
-    ptrdiff_t of[TENON_MAX_RANK];
-} plain_strides;
-
-/* Of a dense tensor broadcast to `rank` axes; all 0 for NULL. */
-plain_strides plain_strides_of(const tenon_shape *shape, int32_t rank);
-plain_walk plain_walk_strided(const tenon_shape *dense, const plain_strides *others, int count);
-/* Any of the others may be NULL. */
-plain_walk plain_walk_broadcast(const tenon_shape *dense, const tenon_shape *a, const tenon_shape *b,
-                                const tenon_shape *c);
-void plain_walk_next(plain_walk *walk);
 
 /* movement.c */
 
@@ -220,7 +182,7 @@ void plain_start_from_bias(const plain_job *job);
 tenon_shape plain_reduced_shape(const tenon_node *node);
 
 /* normalise.c; x and y may be the same. */
-void plain_softmax(real *y, const real *x, size_t count, size_t step, real beta);
+void plain_softmax(real *y, const real *x, size_t count, size_t stride, real beta);
 
 /* top_k.c: a heap that yields the largest key first, and among equals the lowest index. */
 

@@ -57,8 +57,8 @@ static void add_scaled_integers(int64_t *y, int64_t factor, const int64_t *row, 
 }
 
 /* y [count] += x [depth] by matrix [depth, count]. */
-static void add_mixture(plain_domain domain, void *y, const void *x, const void *matrix, size_t count,
-                        size_t depth)
+static void add_vector_times_matrix(plain_domain domain, void *y, const void *x, const void *matrix,
+                                    size_t count, size_t depth)
 {
     for (size_t k = 0; k < depth; k++) {
         if (domain == PLAIN_FLOATS)
@@ -80,7 +80,7 @@ static void scale_plain_bias(const tenon_node *node, real *bias, size_t count)
 void plain_start_from_bias(const plain_job *job)
 {
     const void *bias = plain_optional(job, 2);
-    size_t channels = plain_dim_from_end(plain_output_shape(job), 1);
+    size_t channels = dim_from_end(plain_output_shape(job), 1);
     size_t row = channels * job->width;
     size_t bytes = tenon_elements(job->node->outputs[0]) * job->width;
     char *y = job->outputs[0];
@@ -96,11 +96,11 @@ void plain_start_from_bias(const plain_job *job)
 
 tenon_status plain_fully_connected(const plain_job *job)
 {
-    size_t units = plain_dim_from_end(plain_input_shape(job, 1), 2);
-    size_t depth = plain_dim_from_end(plain_input_shape(job, 1), 1);
+    size_t units = dim_from_end(plain_input_shape(job, 1), 2);
+    size_t depth = dim_from_end(plain_input_shape(job, 1), 1);
     size_t rows = tenon_elements(job->node->outputs[0]) / units;
     plain_start_from_bias(job);
-    for (size_t r = 0; r < rows && reference_goes_on(job->pace, units * depth); r++)
+    for (size_t r = 0; r < rows && reference_may_continue(job->poller, units * depth); r++)
         plain_add_dots(job->domain, (char *)job->outputs[0] + r * units * job->width,
                        (const char *)job->inputs[0] + r * depth * job->width, job->inputs[1], units, depth,
                        depth);
@@ -108,21 +108,9 @@ tenon_status plain_fully_connected(const plain_job *job)
     return TENON_OK;
 }
 
-/* The first element of the operand's matrix that goes with one of the result's. */
-static size_t matrix_start(const tenon_shape *operand, const tenon_shape *result, size_t matrix)
-{
-    plain_strides strides = plain_strides_of(operand, result->rank);
-    size_t start = 0;
-    for (int32_t axis = result->rank - 3; axis >= 0; axis--) {
-        start += matrix % (size_t)result->dims[axis] * (size_t)strides.of[axis];
-        matrix /= (size_t)result->dims[axis];
-    }
-    return start;
-}
-
 static size_t depth_of(const tenon_node *node)
 {
-    return plain_dim_from_end(&node->inputs[0]->shape, tenon_attr_int(node, TENON_ATTR_TRANSPOSE_A) ? 2 : 1);
+    return dim_from_end(&node->inputs[0]->shape, tenon_attr_int(node, TENON_ATTR_TRANSPOSE_A) ? 2 : 1);
 }
 
 uint64_t plain_matmul_scratch(const tenon_node *node)
@@ -134,12 +122,13 @@ static void multiply_matrices(const plain_job *job, const char *a, const char *b
 {
     bool transpose_a = tenon_attr_int(job->node, TENON_ATTR_TRANSPOSE_A);
     bool transpose_b = tenon_attr_int(job->node, TENON_ATTR_TRANSPOSE_B);
-    size_t rows = plain_dim_from_end(plain_output_shape(job), 2);
-    size_t columns = plain_dim_from_end(plain_output_shape(job), 1);
+    size_t rows = dim_from_end(plain_output_shape(job), 2);
+    size_t columns = dim_from_end(plain_output_shape(job), 1);
     size_t depth = depth_of(job->node);
     size_t width = job->width;
 
-    for (size_t r = 0; r < rows && reference_goes_on(job->pace, columns * depth); r++, y += columns * width) {
+    for (size_t r = 0; r < rows && reference_may_continue(job->poller, columns * depth);
+         r++, y += columns * width) {
         for (size_t k = 0; transpose_a && k < depth; k++)
             plain_move((char *)job->scratch + k * width, a + (k * rows + r) * width, width);
         const void *row = transpose_a ? job->scratch : a + r * depth * width;
@@ -147,7 +136,7 @@ static void multiply_matrices(const plain_job *job, const char *a, const char *b
         if (transpose_b)
             plain_add_dots(job->domain, y, row, b, columns, depth, depth);
         else
-            add_mixture(job->domain, y, row, b, columns, depth);
+            add_vector_times_matrix(job->domain, y, row, b, columns, depth);
     }
 }
 
@@ -156,8 +145,7 @@ tenon_status plain_matmul(const plain_job *job)
     const tenon_shape *shape = plain_output_shape(job);
     size_t size = tenon_shape_product(shape, shape->rank - 2, shape->rank);
     for (size_t matrix = 0; matrix < tenon_shape_product(shape, 0, shape->rank - 2); matrix++) {
-        size_t a = matrix_start(plain_input_shape(job, 0), shape, matrix);
-        size_t b = matrix_start(plain_input_shape(job, 1), shape, matrix);
+        size_t a = matrix_start(job->node, 0, matrix), b = matrix_start(job->node, 1, matrix);
         multiply_matrices(job, (const char *)job->inputs[0] + a * job->width,
                           (const char *)job->inputs[1] + b * job->width,
                           (char *)job->outputs[0] + matrix * size * job->width);
@@ -180,7 +168,7 @@ static void centre(const plain_job *job, uint32_t index, int64_t *centred)
     plain_walk walk = plain_walk_broadcast(&operand->shape, plain_input_shape(job, 2 + index), NULL, NULL);
     for (; walk.dense < walk.total; plain_walk_next(&walk))
         for (size_t i = 0; i < walk.length; i++)
-            centred[walk.dense + i] -= zeros[walk.at[0] + (ptrdiff_t)i * walk.step[0]];
+            centred[walk.dense + i] -= zeros[walk.at[0] + (ptrdiff_t)i * walk.stride[0]];
 }
 
 tenon_status plain_matmul_integer(const plain_job *job)
@@ -197,30 +185,30 @@ tenon_status plain_matmul_integer(const plain_job *job)
 
 uint64_t plain_attention_scratch(const tenon_node *node)
 {
-    return (uint64_t)plain_dim_from_end(&node->inputs[1]->shape, 2) * sizeof(real);
+    return (uint64_t)dim_from_end(&node->inputs[1]->shape, 2) * sizeof(real);
 }
 
 static void attend(const plain_job *job, const real *const operands[4], real *y)
 {
     const tenon_shape *shape = plain_output_shape(job);
-    size_t depth = plain_dim_from_end(plain_input_shape(job, 0), 1);
-    size_t keys = plain_dim_from_end(plain_input_shape(job, 1), 2);
-    size_t columns = plain_dim_from_end(shape, 1);
+    size_t depth = dim_from_end(plain_input_shape(job, 0), 1);
+    size_t keys = dim_from_end(plain_input_shape(job, 1), 2);
+    size_t columns = dim_from_end(shape, 1);
     const real *mask = operands[3];
     plain_strides strides = plain_strides_of(mask ? plain_input_shape(job, 3) : NULL, shape->rank);
-    size_t query_step = (size_t)strides.of[shape->rank - 2];
-    size_t key_step = (size_t)strides.of[shape->rank - 1];
+    size_t query_stride = (size_t)strides.of[shape->rank - 2];
+    size_t key_stride = (size_t)strides.of[shape->rank - 1];
     real scale = tenon_attr_float(job->node, TENON_ATTR_SCALE);
     real *scores = job->scratch;
 
-    for (size_t query = 0; query < plain_dim_from_end(shape, 2); query++, y += columns) {
-        if (!reference_goes_on(job->pace, (uint64_t)keys * (depth + columns + 1)))
+    for (size_t query = 0; query < dim_from_end(shape, 2); query++, y += columns) {
+        if (!reference_may_continue(job->poller, (uint64_t)keys * (depth + columns + 1)))
             return;
         bool weighs_nothing = job->node->op == TENON_OP_SAFE_ATTENTION;
         for (size_t key = 0; key < keys; key++) {
             scores[key] = scale * dot(operands[0] + query * depth, operands[1] + key * depth, depth);
             if (mask)
-                scores[key] += mask[query * query_step + key * key_step];
+                scores[key] += mask[query * query_stride + key * key_stride];
             weighs_nothing = weighs_nothing && scores[key] == -INFINITY;
         }
         if (weighs_nothing)
@@ -228,7 +216,7 @@ static void attend(const plain_job *job, const real *const operands[4], real *y)
         else
             plain_softmax(scores, scores, keys, 1, 1);
         memset(y, 0, columns * sizeof *y);
-        add_mixture(PLAIN_FLOATS, y, scores, operands[2], columns, keys);
+        add_vector_times_matrix(PLAIN_FLOATS, y, scores, operands[2], columns, keys);
     }
 }
 
@@ -240,8 +228,7 @@ tenon_status plain_attention(const plain_job *job)
         const real *operands[4] = {NULL};
         for (uint32_t i = 0; i < 4; i++)
             if (i < 3 || tenon_input(job->node, i))
-                operands[i] =
-                    (const real *)job->inputs[i] + matrix_start(plain_input_shape(job, i), shape, matrix);
+                operands[i] = (const real *)job->inputs[i] + matrix_start(job->node, i, matrix);
         attend(job, operands, (real *)job->outputs[0] + matrix * size);
     }
     return TENON_OK;

@@ -9,23 +9,23 @@ tenon_status plain_copy(const plain_job *job)
     return TENON_OK;
 }
 
-static inline void gather_fixed(char *to, const char *from, size_t count, ptrdiff_t step, size_t width)
+static inline void gather_fixed(char *to, const char *from, size_t count, ptrdiff_t stride, size_t width)
 {
     for (size_t i = 0; i < count; i++)
-        memcpy(to + i * width, from + (ptrdiff_t)i * step * (ptrdiff_t)width, width);
+        memcpy(to + i * width, from + (ptrdiff_t)i * stride * (ptrdiff_t)width, width);
 }
 
-static void gather_row(char *to, const char *from, size_t count, ptrdiff_t step, size_t width)
+static void gather_row(char *to, const char *from, size_t count, ptrdiff_t stride, size_t width)
 {
-    if (step == 1) {
+    if (stride == 1) {
         memcpy(to, from, count * width);
         return;
     }
     switch (width) {
-    case 1: gather_fixed(to, from, count, step, 1); break;
-    case 2: gather_fixed(to, from, count, step, 2); break;
-    case 4: gather_fixed(to, from, count, step, 4); break;
-    default: gather_fixed(to, from, count, step, 8);
+    case 1: gather_fixed(to, from, count, stride, 1); break;
+    case 2: gather_fixed(to, from, count, stride, 2); break;
+    case 4: gather_fixed(to, from, count, stride, 4); break;
+    default: gather_fixed(to, from, count, stride, 8);
     }
 }
 
@@ -34,7 +34,7 @@ static void copy_strided(const plain_job *job, const char *from, const plain_str
     plain_walk walk = plain_walk_strided(plain_output_shape(job), strides, 1);
     for (; walk.dense < walk.total; plain_walk_next(&walk))
         gather_row((char *)job->outputs[0] + walk.dense * job->width,
-                   from + walk.at[0] * (ptrdiff_t)job->width, walk.length, walk.step[0], job->width);
+                   from + walk.at[0] * (ptrdiff_t)job->width, walk.length, walk.stride[0], job->width);
 }
 
 /* A transpose whose rows run across the input. The walk's axis `along` is the one that is contiguous there;
@@ -60,7 +60,7 @@ static void transpose_in_tiles(const plain_job *job, plain_walk walk, int32_t al
                 size_t count = walk.length - left < TILE ? walk.length - left : TILE;
                 for (size_t row = top; row < rows && row < top + TILE; row++)
                     gather_row(to + (row * row_stride + left) * width,
-                               from + (row + left * (size_t)walk.step[0]) * width, count, walk.step[0],
+                               from + (row + left * (size_t)walk.stride[0]) * width, count, walk.stride[0],
                                width);
             }
         }
@@ -129,18 +129,18 @@ uint64_t plain_maps_scratch(const tenon_node *node)
     return tenon_shape_elements(shape) ? count * sizeof(int32_t) : 0;
 }
 
-static void copy_axis(const mapping *plan, int32_t axis, char *to, const char *from)
+static void copy_axis(const mapping *mapped, int32_t axis, char *to, const char *from)
 {
-    const int32_t *map = plan->maps[axis];
-    size_t bytes = plan->to_bytes[axis];
-    size_t size = (size_t)plan->to->dims[axis];
+    const int32_t *map = mapped->maps[axis];
+    size_t bytes = mapped->to_bytes[axis];
+    size_t size = (size_t)mapped->to->dims[axis];
     for (size_t i = 0, run; i < size; i += run) {
         run = 1;
         if (map[i] < 0) {
-            for (size_t at = 0; at < bytes; at += plan->width)
-                plain_move(to + i * bytes + at, plan->fill, plan->width);
-        } else if (axis < plan->last) {
-            copy_axis(plan, axis + 1, to + i * bytes, from + (size_t)map[i] * plan->from_bytes[axis]);
+            for (size_t at = 0; at < bytes; at += mapped->width)
+                plain_move(to + i * bytes + at, mapped->fill, mapped->width);
+        } else if (axis < mapped->last) {
+            copy_axis(mapped, axis + 1, to + i * bytes, from + (size_t)map[i] * mapped->from_bytes[axis]);
         } else {
             while (i + run < size && map[i + run] == map[i] + (int64_t)run)
                 run++;
@@ -151,27 +151,27 @@ static void copy_axis(const mapping *plan, int32_t axis, char *to, const char *f
 
 void plain_copy_mapped(const plain_job *job, plain_index_map *map, const void *context, const void *fill)
 {
-    mapping plan = {.from = plain_input_shape(job, 0),
-                    .to = plain_output_shape(job),
-                    .last = -1,
-                    .fill = fill,
-                    .width = job->width};
-    int32_t rank = plan.to->rank;
+    mapping mapped = {.from = plain_input_shape(job, 0),
+                      .to = plain_output_shape(job),
+                      .last = -1,
+                      .fill = fill,
+                      .width = job->width};
+    int32_t rank = mapped.to->rank;
     int32_t *table = job->scratch;
-    for (int32_t axis = 0; axis < rank; table += plan.to->dims[axis++]) {
-        plan.maps[axis] = table;
-        plan.from_bytes[axis] = tenon_shape_product(plan.from, axis + 1, rank) * job->width;
-        plan.to_bytes[axis] = tenon_shape_product(plan.to, axis + 1, rank) * job->width;
-        for (int32_t i = 0; i < plan.to->dims[axis]; i++) {
+    for (int32_t axis = 0; axis < rank; table += mapped.to->dims[axis++]) {
+        mapped.maps[axis] = table;
+        mapped.from_bytes[axis] = tenon_shape_product(mapped.from, axis + 1, rank) * job->width;
+        mapped.to_bytes[axis] = tenon_shape_product(mapped.to, axis + 1, rank) * job->width;
+        for (int32_t i = 0; i < mapped.to->dims[axis]; i++) {
             table[i] = map(context, axis, i);
-            if (table[i] != i || plan.to->dims[axis] != plan.from->dims[axis])
-                plan.last = axis;
+            if (table[i] != i || mapped.to->dims[axis] != mapped.from->dims[axis])
+                mapped.last = axis;
         }
     }
-    if (plan.last < 0)
+    if (mapped.last < 0)
         plain_copy(job);
     else
-        copy_axis(&plan, 0, job->outputs[0], job->inputs[0]);
+        copy_axis(&mapped, 0, job->outputs[0], job->inputs[0]);
 }
 
 static int64_t modulo(int64_t value, int64_t period)
@@ -245,7 +245,7 @@ tenon_status plain_concat(const plain_job *job)
 {
     const tenon_tensor *y = job->node->outputs[0];
     int32_t axis = tenon_axis(job->node, y->shape.rank);
-    plain_split split = plain_split_at(&y->shape, axis);
+    axis_split split = split_at(&y->shape, axis);
     size_t start = 0;
     for (uint32_t i = 0; i < job->node->input_count; i++) {
         const tenon_tensor *x = job->node->inputs[i];
@@ -253,7 +253,7 @@ tenon_status plain_concat(const plain_job *job)
         size_t count = (size_t)x->shape.dims[axis] * split.inner;
         size_t bytes = count * job->width;
         for (size_t outer = 0; count && outer < split.outer; outer++) {
-            char *to = (char *)job->outputs[0] + (outer * split.size * split.inner + start) * job->width;
+            char *to = (char *)job->outputs[0] + (outer * split.length * split.inner + start) * job->width;
             const char *from = (const char *)job->inputs[i] + outer * bytes;
             if (same)
                 plain_move(to, from, bytes);

@@ -4,23 +4,23 @@
 
 #include <tenon/plugin.h>
 
-enum { REFERENCE_WORK_FOR_A_POLL = 1 << 18 };
+enum { REFERENCE_WORK_PER_POLL = 1 << 18 };
 
-typedef struct reference_pace {
+typedef struct reference_poller {
     tenon_call *call;
     uint64_t work;       /* since the last poll */
     tenon_status status; /* of the first poll that failed, which reference_run() returns */
-} reference_pace;
+} reference_poller;
 
 /* Counts the elements that a part of the kernel visits. If this is false, it leaves its work unfinished. */
-static inline bool reference_goes_on(reference_pace *pace, uint64_t work)
+static inline bool reference_may_continue(reference_poller *poller, uint64_t work)
 {
-    pace->work += work + 1;
-    if (pace->work >= REFERENCE_WORK_FOR_A_POLL && pace->status == TENON_OK) {
-        pace->work = 0;
-        pace->status = pace->call->host->poll(pace->call);
+    poller->work += work + 1;
+    if (poller->work >= REFERENCE_WORK_PER_POLL && poller->status == TENON_OK) {
+        poller->work = 0;
+        poller->status = poller->call->host->poll(poller->call);
     }
-    return pace->status == TENON_OK;
+    return poller->status == TENON_OK;
 }
 
 #endif

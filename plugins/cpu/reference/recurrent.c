@@ -1,10 +1,6 @@
 /* LSTM, GRU and the plain recurrent cell. */
 #include "kernels.h"
 
-enum { X, WEIGHTS, RECURRENT, BIAS, H, LENGTHS };
-enum { LSTM_C = LENGTHS + 1, LSTM_PEEPHOLE, LSTM_NORM, LSTM_PROJECTION, LSTM_PROJECTION_BIAS };
-enum { GRU_RECURRENT_BIAS = LENGTHS + 1 };
-
 typedef struct cell {
     const plain_job *job;
     size_t depth;  /* of x */
@@ -16,13 +12,7 @@ typedef struct cell {
 
 uint64_t plain_recurrent_scratch(const tenon_node *node)
 {
-    return 2 * (uint64_t)node->inputs[WEIGHTS]->shape.dims[0] * sizeof(real);
-}
-
-static tenon_activation activation_at(const cell *c, uint32_t place, tenon_activation usual)
-{
-    const tenon_attr *attr = tenon_attr_find(c->job->node, TENON_ATTR_ACTIVATIONS);
-    return attr && place < attr->count ? (tenon_activation)((const int32_t *)attr->values)[place] : usual;
+    return 2 * (uint64_t)node->inputs[RNN_WEIGHTS]->shape.dims[0] * sizeof(real);
 }
 
 static real activate(tenon_activation activation, real x)
@@ -46,7 +36,7 @@ static void add_part(const cell *c, real *values, uint32_t input, size_t gate)
 
 static void add_recurrence(const cell *c, real *values, size_t gate, const real *h)
 {
-    const real *rows = (const real *)c->job->inputs[RECURRENT] + gate * c->units * c->hidden;
+    const real *rows = (const real *)c->job->inputs[RNN_RECURRENT] + gate * c->units * c->hidden;
     plain_add_dots(PLAIN_FLOATS, values, h, rows, c->units, c->hidden, c->hidden);
 }
 
@@ -54,7 +44,7 @@ static void add_recurrence(const cell *c, real *values, size_t gate, const real 
 static real *start_gate(const cell *c, size_t gate, const real *x)
 {
     real *values = c->gates + gate * c->units;
-    const real *rows = (const real *)c->job->inputs[WEIGHTS] + gate * c->units * c->depth;
+    const real *rows = (const real *)c->job->inputs[RNN_WEIGHTS] + gate * c->units * c->depth;
     memset(values, 0, c->units * sizeof *values);
     plain_add_dots(PLAIN_FLOATS, values, x, rows, c->units, c->depth, c->depth);
     return values;
@@ -64,7 +54,7 @@ static const real *finish_gate(const cell *c, size_t gate, tenon_activation acti
 {
     real *values = c->gates + gate * c->units;
     real clip = tenon_attr_float(c->job->node, TENON_ATTR_GATE_CLIP);
-    add_part(c, values, BIAS, gate);
+    add_part(c, values, RNN_BIAS, gate);
     for (size_t i = 0; i < c->units; i++)
         values[i] = activate(activation, plain_clamp(values[i], -clip, clip));
     return values;
@@ -95,21 +85,19 @@ static const real *lstm_gate(const cell *c, size_t gate, const real *x, const re
         values[i] += peephole[(gate == GATE_O ? 2 : gate) * c->units + i] * state[i];
     if (norm)
         normalise_gate(values, norm + gate * c->units, c->units);
-    return finish_gate(c, gate,
-                       gate == GATE_G ? activation_at(c, 1, TENON_ACTIVATION_TANH)
-                                      : activation_at(c, 0, TENON_ACTIVATION_SIGMOID));
+    return finish_gate(c, gate, activation_at(c->job->node, gate == GATE_G ? 1 : 0));
 }
 
 static void project(const cell *c, const real *values, real *h)
 {
     const real *bias = plain_optional(c->job, LSTM_PROJECTION_BIAS);
-    real least = tenon_attr_float(c->job->node, TENON_ATTR_MIN);
-    real most = tenon_attr_float(c->job->node, TENON_ATTR_MAX);
+    real min = tenon_attr_float(c->job->node, TENON_ATTR_MIN);
+    real max = tenon_attr_float(c->job->node, TENON_ATTR_MAX);
     for (size_t i = 0; i < c->hidden; i++)
         h[i] = bias ? bias[i] : 0;
     plain_add_dots(PLAIN_FLOATS, h, values, c->job->inputs[LSTM_PROJECTION], c->hidden, c->units, c->units);
     for (size_t i = 0; i < c->hidden; i++)
-        h[i] = plain_clamp(h[i], least, most);
+        h[i] = plain_clamp(h[i], min, max);
 }
 
 static void lstm_step(const cell *c, const real *x, real *h, real *state)
@@ -122,7 +110,7 @@ static void lstm_step(const cell *c, const real *x, real *h, real *state)
         state[i] = plain_clamp(forget[i] * state[i] + input[i] * candidate[i], -clip, clip);
 
     const real *output = lstm_gate(c, GATE_O, x, h, state);
-    tenon_activation activation = activation_at(c, 2, TENON_ACTIVATION_TANH);
+    tenon_activation activation = activation_at(c->job->node, 2);
     bool projects = tenon_input(c->job->node, LSTM_PROJECTION);
     real *result = projects ? c->spare : h;
     for (size_t i = 0; i < c->units; i++)
@@ -144,7 +132,7 @@ static const real *gru_gate(const cell *c, size_t gate, const real *x, const rea
 
 static const real *gru_candidate(const cell *c, const real *x, const real *h, const real *reset)
 {
-    tenon_activation activation = activation_at(c, 1, TENON_ACTIVATION_TANH);
+    tenon_activation activation = activation_at(c->job->node, 1);
     if (!tenon_attr_int(c->job->node, TENON_ATTR_RESET_AFTER)) {
         for (size_t i = 0; i < c->units; i++)
             c->spare[i] = reset[i] * h[i];
@@ -161,7 +149,7 @@ static const real *gru_candidate(const cell *c, const real *x, const real *h, co
 
 static void gru_step(const cell *c, const real *x, real *h)
 {
-    tenon_activation activation = activation_at(c, 0, TENON_ACTIVATION_SIGMOID);
+    tenon_activation activation = activation_at(c->job->node, 0);
     const real *update = gru_gate(c, GATE_Z, x, h, activation);
     const real *candidate = gru_candidate(c, x, h, gru_gate(c, GATE_R, x, h, activation));
     for (size_t i = 0; i < c->units; i++)
@@ -171,7 +159,7 @@ static void gru_step(const cell *c, const real *x, real *h)
 static void rnn_step(const cell *c, const real *x, real *h)
 {
     add_recurrence(c, start_gate(c, 0, x), 0, h);
-    memcpy(h, finish_gate(c, 0, activation_at(c, 0, TENON_ACTIVATION_TANH)), c->units * sizeof *h);
+    memcpy(h, finish_gate(c, 0, activation_at(c->job->node, 0)), c->units * sizeof *h);
 }
 
 /* The last-state outputs hold the state all along. */
@@ -187,14 +175,14 @@ static void start_state(const plain_job *job, uint32_t output, const real *first
 static void run_sequence(const cell *c, size_t item, size_t length)
 {
     const plain_job *job = c->job;
-    size_t batch = (size_t)plain_input_shape(job, X)->dims[1];
+    size_t batch = (size_t)plain_input_shape(job, RNN_X)->dims[1];
     bool reverse = tenon_attr_int(job->node, TENON_ATTR_REVERSE);
     real *h = (real *)job->outputs[1] + item * c->hidden;
-    uint64_t work =
-        (uint64_t)tenon_elements(job->node->inputs[WEIGHTS]) + tenon_elements(job->node->inputs[RECURRENT]);
-    for (size_t step = 0; step < length && reference_goes_on(job->pace, work); step++) {
+    uint64_t work = (uint64_t)tenon_elements(job->node->inputs[RNN_WEIGHTS]) +
+                    tenon_elements(job->node->inputs[RNN_RECURRENT]);
+    for (size_t step = 0; step < length && reference_may_continue(job->poller, work); step++) {
         size_t row = (reverse ? length - 1 - step : step) * batch + item;
-        const real *x = (const real *)job->inputs[X] + row * c->depth;
+        const real *x = (const real *)job->inputs[RNN_X] + row * c->depth;
         if (job->node->op == TENON_OP_LSTM)
             lstm_step(c, x, h, (real *)job->outputs[2] + item * c->units);
         else if (job->node->op == TENON_OP_GRU)
@@ -208,26 +196,27 @@ static void run_sequence(const cell *c, size_t item, size_t length)
 tenon_status plain_recurrent(const plain_job *job)
 {
     tenon_op op = job->node->op;
-    const tenon_shape *shape = plain_input_shape(job, X);
-    const tenon_tensor *lengths = tenon_input(job->node, LENGTHS);
-    size_t rows = (size_t)plain_input_shape(job, WEIGHTS)->dims[0];
+    const tenon_shape *shape = plain_input_shape(job, RNN_X);
+    const tenon_tensor *lengths = tenon_input(job->node, RNN_LENGTHS);
+    size_t rows = (size_t)plain_input_shape(job, RNN_WEIGHTS)->dims[0];
     cell c = {.job = job,
               .depth = (size_t)shape->dims[2],
               .units = rows / (op == TENON_OP_LSTM  ? 4
                                : op == TENON_OP_GRU ? 3
                                                     : 1),
-              .hidden = (size_t)plain_input_shape(job, RECURRENT)->dims[1],
+              .hidden = (size_t)plain_input_shape(job, RNN_RECURRENT)->dims[1],
               .gates = job->scratch,
               .spare = (real *)job->scratch + rows};
 
     start_state(job, 0, NULL);
-    start_state(job, 1, plain_optional(job, H));
+    start_state(job, 1, plain_optional(job, RNN_HIDDEN));
     if (op == TENON_OP_LSTM)
-        start_state(job, 2, plain_optional(job, LSTM_C));
+        start_state(job, 2, plain_optional(job, LSTM_CELL));
     for (size_t item = 0; item < (size_t)shape->dims[1]; item++) {
-        int64_t length = lengths ? tenon_load_int(job->inputs[LENGTHS], lengths->type, item) : shape->dims[0];
+        int64_t length =
+            lengths ? tenon_load_int(job->inputs[RNN_LENGTHS], lengths->type, item) : shape->dims[0];
         if (length < 0 || length > shape->dims[0])
-            return tenon_fail(job->call, TENON_ERROR_DATA, job->culprit,
+            return tenon_fail(job->call, TENON_ERROR_DATA, job->graph_node,
                               "sequence %zu has length %lld, but there are %d steps", item, (long long)length,
                               (int)shape->dims[0]);
         run_sequence(&c, item, (size_t)length);

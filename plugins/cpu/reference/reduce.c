@@ -16,13 +16,13 @@ tenon_shape plain_reduced_shape(const tenon_node *node)
     return shape;
 }
 
-static double combine_reals(tenon_op op, double total, real x)
+static tenon_combine combine_of(tenon_op op)
 {
     switch (op) {
-    case TENON_OP_REDUCE_PRODUCT: return total * x;
-    case TENON_OP_REDUCE_MAX: return plain_larger((real)total, x);
-    case TENON_OP_REDUCE_MIN: return plain_smaller((real)total, x);
-    default: return total + x;
+    case TENON_OP_REDUCE_PRODUCT: return TENON_COMBINE_MUL;
+    case TENON_OP_REDUCE_MAX: return TENON_COMBINE_MAX;
+    case TENON_OP_REDUCE_MIN: return TENON_COMBINE_MIN;
+    default: return TENON_COMBINE_ADD;
     }
 }
 
@@ -41,34 +41,21 @@ static void reduce_reals(const plain_job *job, plain_walk walk, size_t count)
         totals[i] = start;
     for (; walk.dense < walk.total; plain_walk_next(&walk)) {
         double *total = totals + walk.at[0];
-        for (size_t i = 0; i < walk.length; i++, total += walk.step[0])
-            *total = combine_reals(op, *total, x[walk.dense + i]);
+        for (size_t i = 0; i < walk.length; i++, total += walk.stride[0])
+            *total = plain_combine_reals(combine_of(op), *total, x[walk.dense + i]);
     }
     for (size_t i = 0; i < count; i++)
         y[i] = divisor ? (real)(totals[i] / (double)divisor) : NAN;
 }
 
-static int64_t combine_integers(tenon_op op, int64_t total, int64_t x)
-{
-    switch (op) {
-    case TENON_OP_REDUCE_PRODUCT: return plain_multiply(total, x);
-    case TENON_OP_REDUCE_MAX: return x > total ? x : total;
-    case TENON_OP_REDUCE_MIN: return x < total ? x : total;
-    default: return plain_add(total, x);
-    }
-}
-
 /* What reducing no elements gives. */
 static int64_t integer_identity(tenon_op op, tenon_type type)
 {
-    static const int64_t largest[TENON_TYPE_COUNT] = {
-        [TENON_TYPE_BOOL] = 1,          [TENON_TYPE_INT8] = INT8_MAX,   [TENON_TYPE_UINT8] = UINT8_MAX,
-        [TENON_TYPE_INT16] = INT16_MAX, [TENON_TYPE_INT32] = INT32_MAX, [TENON_TYPE_INT64] = INT64_MAX};
-    bool is_unsigned = type == TENON_TYPE_BOOL || type == TENON_TYPE_UINT8;
-    int64_t most = largest[type];
     if (op == TENON_OP_REDUCE_MAX)
-        return is_unsigned ? 0 : -most - 1;
-    return op == TENON_OP_REDUCE_MIN ? most : op == TENON_OP_REDUCE_PRODUCT;
+        return type == TENON_TYPE_INT64 ? INT64_MIN : type_range(type).min;
+    if (op == TENON_OP_REDUCE_MIN)
+        return type == TENON_TYPE_INT64 ? INT64_MAX : type_range(type).max;
+    return op == TENON_OP_REDUCE_PRODUCT;
 }
 
 static void reduce_integers(const plain_job *job, plain_walk walk, size_t count)
@@ -83,8 +70,8 @@ static void reduce_integers(const plain_job *job, plain_walk walk, size_t count)
         y[i] = start;
     for (; walk.dense < walk.total; plain_walk_next(&walk)) {
         int64_t *total = y + walk.at[0];
-        for (size_t i = 0; i < walk.length; i++, total += walk.step[0])
-            *total = combine_integers(op, *total, x[walk.dense + i]);
+        for (size_t i = 0; i < walk.length; i++, total += walk.stride[0])
+            *total = plain_combine_integers(combine_of(op), *total, x[walk.dense + i]);
     }
     for (size_t i = 0; divisor > 1 && i < count; i++)
         y[i] /= divisor;
@@ -116,15 +103,15 @@ static void add_row(const plain_job *job, size_t to, size_t before, size_t added
 
 tenon_status plain_cumsum(const plain_job *job)
 {
-    plain_split split = plain_split_at_axis(job->node);
+    axis_split split = split_at_axis(job->node);
     bool exclusive = tenon_attr_int(job->node, TENON_ATTR_EXCLUSIVE);
     bool reverse = tenon_attr_int(job->node, TENON_ATTR_REVERSE);
     memset(job->outputs[0], 0, tenon_elements(job->node->outputs[0]) * job->width);
     for (size_t outer = 0; outer < split.outer; outer++) {
         size_t before = 0;
-        for (size_t step = 0; step < split.size; step++) {
-            size_t at = (outer * split.size + (reverse ? split.size - 1 - step : step)) * split.inner;
-            if (step > 0)
+        for (size_t index = 0; index < split.length; index++) {
+            size_t at = (outer * split.length + (reverse ? split.length - 1 - index : index)) * split.inner;
+            if (index > 0)
                 add_row(job, at, before, exclusive ? before : at, split.inner);
             else if (!exclusive)
                 add_row(job, at, at, at, split.inner);

@@ -5,27 +5,34 @@
 
 #include "polling.h"
 
+enum { REFERENCE_MAX_INPUTS = 11, REFERENCE_MAX_OUTPUTS = 4 }; /* of any operator but concat */
+
 typedef struct reference_task {
     tenon_call *call; /* for tenon_fail() */
     const tenon_node *node;
-    const void *const
-        *inputs;          /* one for each of the node's, constants and parameters too; aligned for its type */
-    void *const *outputs; /* overlap nothing */
-    void *scratch;        /* reference_scratch() bytes, at TENON_ALIGNMENT */
-    reference_pace *pace; /* set by reference_run() */
+    const void *const *inputs; /* all the node's, constants too; each aligned for its type */
+    void *const *outputs;      /* overlap nothing */
+    void *scratch;             /* reference_scratch() bytes, at TENON_ALIGNMENT */
+    /* Set by reference_run(), which hands the kernel a copy of the node. */
+    const tenon_node *graph_node;
+    reference_poller *poller;
 } reference_task;
 
-/* TENON_OK, or tenon_decline() with the reason. With `exact` it declines a quantised node that TensorFlow
- * Lite defines and that it would round differently. */
-tenon_status reference_supports(tenon_call *call, const tenon_node *node, bool exact);
+/* TENON_OK, or tenon_decline() with the reason. */
+tenon_status reference_supports(tenon_call *call, const tenon_node *node);
 size_t reference_scratch(const tenon_node *node);
 /* Fails only on bad data, such as an index out of range, or if the run is stopped. */
 tenon_status reference_run(const reference_task *task);
 
 /* quantized/: integer kernels that equal TensorFlow Lite's reference kernels bit for bit. The functions above
  * use them for each node that they take. */
-bool quantized_takes(const tenon_node *node);
-size_t quantized_scratch(const tenon_node *node);
-tenon_status quantized_run(const reference_task *task);
+typedef struct quantized_kernel {
+    bool (*takes)(const tenon_node *node);
+    void (*run)(const reference_task *task);
+    size_t (*scratch)(const tenon_node *node); /* optional */
+} quantized_kernel;
+
+/* NULL if none takes the node. */
+const quantized_kernel *quantized_kernel_for(const tenon_node *node);
 
 #endif

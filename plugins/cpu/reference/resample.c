@@ -1,13 +1,13 @@
 /* Resizing and grid sampling. */
 #include "kernels.h"
 
-enum { MOST_TAPS = 4 };
+enum { MAX_TAPS = 4 };
 
 /* Neighbouring elements along one axis, and their weights. */
 typedef struct stencil {
     int64_t first;
     int count;
-    real weights[MOST_TAPS];
+    real weights[MAX_TAPS];
 } stencil;
 
 /* Keys' cubic convolution kernel, for a distance of up to 2. */
@@ -125,10 +125,10 @@ static void filter_axis(const resizing *resize, int32_t axis, const tenon_shape 
     real a = tenon_attr_float(resize->node, TENON_ATTR_CUBIC_A);
     bool exclude_outside = tenon_attr_int(resize->node, TENON_ATTR_EXCLUDE_OUTSIDE);
     double scale = unrounded_scale(resize, along);
-    plain_split split = plain_split_at(shape, axis);
+    axis_split split = split_at(shape, axis);
     memset(y, 0, split.outer * (size_t)along->output * split.inner * sizeof *y);
 
-    for (size_t outer = 0; outer < split.outer; outer++, x += split.size * split.inner) {
+    for (size_t outer = 0; outer < split.outer; outer++, x += split.length * split.inner) {
         for (int32_t index = 0; index < along->output; index++, y += split.inner) {
             stencil taps = stencil_at(position_of(resize, along, scale, index), filter, a);
             if (exclude_outside)

@@ -51,43 +51,42 @@ static int64_t key_at(const plain_job *job, size_t at, bool smallest)
 
 tenon_status plain_arg_max(const plain_job *job)
 {
-    plain_split split = plain_split_at_axis(job->node);
+    axis_split split = split_at_axis(job->node);
     bool smallest = tenon_attr_int(job->node, TENON_ATTR_SMALLEST);
     bool last = tenon_attr_int(job->node, TENON_ATTR_LAST);
-    for (size_t outer = 0, result = 0; outer < split.outer; outer++) {
-        for (size_t inner = 0; inner < split.inner; inner++, result++) {
-            plain_ranked best = {INT64_MIN, 0};
-            for (size_t i = 0; i < split.size; i++) {
-                int64_t key = key_at(job, (outer * split.size + i) * split.inner + inner, smallest);
-                if (key > best.key || (last && key == best.key))
-                    best = (plain_ranked){key, i};
-            }
-            plain_store_integer(job->outputs[0], job->node->outputs[0]->type, result, (int64_t)best.index);
+    for (size_t line = 0; line < split.outer * split.inner; line++) {
+        size_t first = line_element(&split, line, 0);
+        plain_ranked best = {INT64_MIN, 0};
+        for (size_t i = 0; i < split.length; i++) {
+            int64_t key = key_at(job, first + i * split.inner, smallest);
+            if (key > best.key || (last && key == best.key))
+                best = (plain_ranked){key, i};
         }
+        plain_store_integer(job->outputs[0], job->node->outputs[0]->type, line, (int64_t)best.index);
     }
     return TENON_OK;
 }
 
 uint64_t plain_top_k_scratch(const tenon_node *node)
 {
-    return (uint64_t)plain_split_at_axis(node).size * sizeof(plain_ranked);
+    return (uint64_t)split_at_axis(node).length * sizeof(plain_ranked);
 }
 
 tenon_status plain_top_k(const plain_job *job)
 {
-    plain_split split = plain_split_at_axis(job->node);
+    axis_split split = split_at_axis(job->node);
     size_t k = (size_t)tenon_constant_int(job->node->inputs[1], 0);
     bool smallest = tenon_attr_int(job->node, TENON_ATTR_SMALLEST);
     plain_ranked *heap = job->scratch;
     for (size_t outer = 0; outer < split.outer; outer++) {
         for (size_t inner = 0; inner < split.inner; inner++) {
-            size_t first = outer * split.size * split.inner + inner;
-            size_t count = split.size;
+            size_t first = outer * split.length * split.inner + inner;
+            size_t count = split.length;
             for (size_t i = 0; i < count; i++)
                 heap[i] = (plain_ranked){key_at(job, first + i * split.inner, smallest), i};
             plain_rank(heap, count);
             for (size_t i = 0; i < k; i++) {
-                if (!reference_goes_on(job->pace, i ? 1 : count))
+                if (!reference_may_continue(job->poller, i ? 1 : count))
                     return TENON_OK;
                 size_t best = plain_take_best(heap, &count);
                 size_t to = (outer * k + i) * split.inner + inner;

@@ -41,7 +41,7 @@ plain_walk plain_walk_strided(const tenon_shape *dense, const plain_strides *oth
     if (walk.rank > 0) {
         size_t outside = (size_t)--walk.rank;
         walk.length = walk.dims[0];
-        memcpy(walk.step, walk.strides[0], sizeof walk.step);
+        memcpy(walk.stride, walk.strides[0], sizeof walk.stride);
         memmove(walk.dims, walk.dims + 1, outside * sizeof walk.dims[0]);
         memmove(walk.strides, walk.strides + 1, outside * sizeof walk.strides[0]);
     }

@@ -9,35 +9,9 @@
 #define ACCUMULATORS 12
 #define PANEL_VECTORS 2
 
-INLINE vf vf_fma(vf a, vf b, vf sum)
-{
-    return _mm256_fmadd_ps(a, b, sum);
-}
-
-INLINE vf vf_min(vf a, vf b)
-{
-    return _mm256_min_ps(a, b);
-}
-
-INLINE vf vf_max(vf a, vf b)
-{
-    return _mm256_max_ps(a, b);
-}
-
-INLINE vf vf_sqrt(vf a)
-{
-    return _mm256_sqrt_ps(a);
-}
-
-INLINE vi vi_min(vi a, vi b)
-{
-    return (vi)_mm256_min_epi32((__m256i)a, (__m256i)b);
-}
-
-INLINE vi vi_max(vi a, vi b)
-{
-    return (vi)_mm256_max_epi32((__m256i)a, (__m256i)b);
-}
+#define X86(name) _mm256_##name
+typedef __m256i x86_integers;
+#include "x86.h"
 
 #define FOLD_LANES(type, value, combine)                                                                     \
     (value) = combine((value), (type)_mm256_permute2f128_ps((vf)(value), (vf)(value), 1));                   \
@@ -80,7 +54,7 @@ INLINE vi vi_load_bytes(const void *from, size_t count)
 {
     if (count == LANES)
         return (vi)_mm256_cvtepu8_epi32(_mm_loadl_epi64(from));
-    return (vi)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)load_short_word(from, count)));
+    return (vi)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)load_partial_bytes(from, count)));
 }
 
 /* Bytes 0 of all lanes, then bytes 2. */
@@ -96,7 +70,7 @@ INLINE void vi_store_bytes(void *to, vi value, size_t count)
     if (count == LANES)
         _mm_storeu_si64(to, bytes);
     else
-        store_short_word(to, (uint64_t)_mm_cvtsi128_si64(bytes), count);
+        store_partial_bytes(to, (uint64_t)_mm_cvtsi128_si64(bytes), count);
 }
 
 INLINE void vi_store_bytes_twice(void *first_to, vi first, void *second_to, vi second)
@@ -158,15 +132,11 @@ INLINE vi dot_add(vi sum, vi inputs, vi weights)
 #endif
 }
 #else
-/* Products of 16-bit operands: the byte multiplier of AVX2 saturates. */
-typedef int16_t dot_operand;
-#define DOT_DEPTH 2
-#define DOT_SIGNED false
-#define DOT_STAGE 16
 
-INLINE void dot_stage(dot_operand *to, const uint8_t *from, uint8_t flip)
+INLINE void dot_stage(dot_operand *to, const uint8_t *from, uint8_t xor_mask)
 {
-    vf_store(to, (vf)_mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)from) ^ _mm_set1_epi8((char)flip)));
+    vf_store(to,
+             (vf)_mm256_cvtepu8_epi16(_mm_loadu_si128((const void *)from) ^ _mm_set1_epi8((char)xor_mask)));
 }
 
 INLINE vi dot_load_weights(const int8_t *from)
@@ -179,16 +149,6 @@ INLINE vi dot_splat(const void *from)
     float pair;
     memcpy(&pair, from, sizeof pair);
     return (vi)_mm256_set1_ps(pair);
-}
-
-INLINE vi dot_add(vi sum, vi inputs, vi weights)
-{
-    /* As one unit: with all sixteen registers in use, any reordering by the compiler spills. */
-    vi products;
-    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-            : "+x"(sum), "=&x"(products)
-            : "x"(inputs), "x"(weights));
-    return sum;
 }
 #endif
 

@@ -9,35 +9,9 @@
 #define ACCUMULATORS 24
 #define PANEL_VECTORS 4
 
-INLINE vf vf_fma(vf a, vf b, vf sum)
-{
-    return _mm512_fmadd_ps(a, b, sum);
-}
-
-INLINE vf vf_min(vf a, vf b)
-{
-    return _mm512_min_ps(a, b);
-}
-
-INLINE vf vf_max(vf a, vf b)
-{
-    return _mm512_max_ps(a, b);
-}
-
-INLINE vf vf_sqrt(vf a)
-{
-    return _mm512_sqrt_ps(a);
-}
-
-INLINE vi vi_min(vi a, vi b)
-{
-    return (vi)_mm512_min_epi32((__m512i)a, (__m512i)b);
-}
-
-INLINE vi vi_max(vi a, vi b)
-{
-    return (vi)_mm512_max_epi32((__m512i)a, (__m512i)b);
-}
+#define X86(name) _mm512_##name
+typedef __m512i x86_integers;
+#include "x86.h"
 
 #define FOLD_LANES(type, value, combine)                                                                     \
     (value) = combine((value), (type)_mm512_shuffle_f32x4((vf)(value), (vf)(value), 0x4e));                  \
@@ -139,15 +113,11 @@ INLINE vi dot_add(vi sum, vi inputs, vi weights)
 #endif
 }
 #else
-typedef int16_t dot_operand;
-#define DOT_DEPTH 2
-#define DOT_SIGNED false
-#define DOT_STAGE 32
 
-INLINE void dot_stage(dot_operand *to, const uint8_t *from, uint8_t flip)
+INLINE void dot_stage(dot_operand *to, const uint8_t *from, uint8_t xor_mask)
 {
     __m512i words = _mm512_cvtepu8_epi16(_mm256_loadu_si256((const void *)from));
-    vf_store(to, (vf)((vi)words ^ flip * 0x00010001u));
+    vf_store(to, (vf)((vi)words ^ xor_mask * 0x00010001u));
 }
 
 INLINE vi dot_load_weights(const int8_t *from)
@@ -160,20 +130,6 @@ INLINE vi dot_splat(const void *from)
     uint32_t pair;
     memcpy(&pair, from, sizeof pair);
     return vi_splat(pair);
-}
-
-INLINE vi dot_add(vi sum, vi inputs, vi weights)
-{
-#ifdef SIMD_EMULATED
-    return sum + (vi)_mm512_madd_epi16((__m512i)inputs, (__m512i)weights);
-#else
-    /* As one unit, so that the compiler does not hoist the products and spill. */
-    vi products;
-    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-            : "+v"(sum), "=&v"(products)
-            : "v"(inputs), "v"(weights));
-    return sum;
-#endif
 }
 #endif
 

@@ -14,9 +14,9 @@ typedef uint8_t dot_operand;
 #endif
 #define DOT_STAGE (4 * LANES)
 
-INLINE void dot_stage(dot_operand *to, const uint8_t *from, uint8_t flip)
+INLINE void dot_stage(dot_operand *to, const uint8_t *from, uint8_t xor_mask)
 {
-    vf_store(to, (vf)(vi_load(from) ^ flip * 0x01010101u));
+    vf_store(to, (vf)(vi_load(from) ^ xor_mask * 0x01010101u));
 }
 
 #if DOT_DEPTH >= 4

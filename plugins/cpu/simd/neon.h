@@ -84,13 +84,14 @@ INLINE void vf_store_some(void *to, vf value, size_t count)
 INLINE vi vi_load_bytes(const void *from, size_t count)
 {
     const vi spread = {0xffffff00, 0xffffff01, 0xffffff02, 0xffffff03};
-    return (vi)vqtbl1q_u8((uint8x16_t)vi_splat((uint32_t)load_short_word(from, count)), (uint8x16_t)spread);
+    return (vi)vqtbl1q_u8((uint8x16_t)vi_splat((uint32_t)load_partial_bytes(from, count)),
+                          (uint8x16_t)spread);
 }
 
 INLINE void vi_store_bytes(void *to, vi value, size_t count)
 {
     vi bytes = (vi)vqtbl1q_u8((uint8x16_t)value, (uint8x16_t)vi_splat(0x0c080400));
-    store_short_word(to, bytes[0], count);
+    store_partial_bytes(to, bytes[0], count);
 }
 
 INLINE void vi_store_bytes_twice(void *first_to, vi first, void *second_to, vi second)

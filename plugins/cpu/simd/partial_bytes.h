@@ -2,7 +2,7 @@
 #ifndef CPU_SIMD_PARTIAL_BYTES_H
 #define CPU_SIMD_PARTIAL_BYTES_H
 
-INLINE uint64_t load_short_word(const void *from, size_t count)
+INLINE uint64_t load_partial_bytes(const void *from, size_t count)
 {
     const uint8_t *bytes = from;
     if (count >= 4) {
@@ -15,7 +15,7 @@ INLINE uint64_t load_short_word(const void *from, size_t count)
            (uint64_t)bytes[count - 1] << (8 * ((count - 1) % 4));
 }
 
-INLINE void store_short_word(void *to, uint64_t word, size_t count)
+INLINE void store_partial_bytes(void *to, uint64_t word, size_t count)
 {
     uint8_t *bytes = to;
     if (count >= 4) {

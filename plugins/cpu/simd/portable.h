@@ -109,10 +109,10 @@ typedef int16_t dot_operand;
 #define DOT_SIGNED false
 #define DOT_STAGE 8
 
-INLINE void dot_stage(dot_operand *to, const uint8_t *from, uint8_t flip)
+INLINE void dot_stage(dot_operand *to, const uint8_t *from, uint8_t xor_mask)
 {
     for (size_t i = 0; i < DOT_STAGE; i++)
-        to[i] = from[i] ^ flip;
+        to[i] = from[i] ^ xor_mask;
 }
 
 INLINE vi dot_load_weights(const int8_t *from)

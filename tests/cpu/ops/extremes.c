@@ -186,7 +186,7 @@ TEST(a_long_node_stops_at_the_first_poll_that_fails)
 }
 
 struct meeting {
-    struct cpu_watch watch;
+    struct cpu_stop_token stop;
     atomic_bool begun;
 };
 
@@ -198,7 +198,7 @@ static void outlast_caller(const void *subject, const void *context, size_t task
     struct meeting *meeting = *(struct meeting *const *)subject;
     if (task)
         meeting->begun = true;
-    while (task ? !cpu_must_stop(&meeting->watch) : !meeting->begun)
+    while (task ? !cpu_must_stop(&meeting->stop) : !meeting->begun)
         sched_yield();
 }
 
@@ -211,14 +211,14 @@ static tenon_status refuse_poll(tenon_call *call)
 static tenon_status open_and_meet(tenon_call *call, const tenon_setup *setup, void **state)
 {
     TENON_TRY(tenon_plugin_entry(TENON_ABI_VERSION, TENON_ABI_VERSION)->open(call, setup, state));
-    struct cpu_pool *pool = ((struct cpu_plugin *)*state)->pool;
+    struct cpu_threads *threads = ((struct cpu_plugin *)*state)->workers;
     tenon_call stopped = {.host = &(tenon_host){.poll = refuse_poll}};
     struct meeting meeting = {{&stopped, pthread_self(), TENON_OK}, false}, *subject = &meeting;
-    REQUIRE(pool && cpu_pool_start(call, pool) == TENON_OK);
-    cpu_pool_run(cpu_pool_acquire(pool),
-                 &(struct cpu_job){outlast_caller, &subject, NULL, 2, &meeting.watch});
-    cpu_pool_release(pool);
-    CHECK(meeting.watch.status == TENON_ERROR_CANCELLED);
+    REQUIRE(threads && cpu_threads_start(call, threads) == TENON_OK);
+    cpu_threads_run(cpu_threads_acquire(threads),
+                    &(struct cpu_job){outlast_caller, &subject, NULL, 2, &meeting.stop});
+    cpu_threads_release(threads);
+    CHECK(meeting.stop.status == TENON_ERROR_CANCELLED);
     return TENON_OK;
 }
 
@@ -239,10 +239,10 @@ TEST(the_caller_polls_while_it_waits_for_a_worker)
 
 TEST(a_size_that_overflows_stays_too_large_to_allocate)
 {
-    size_t size = cpu_product(SIZE_MAX / 3, 4);
-    CHECK(size > SIZE_MAX / 2 && cpu_product(size, 2) == size);
-    CHECK(tenon_align(size) + CPU_MOST_ELEMENTS * sizeof(float) > size);
-    CHECK(cpu_product(SIZE_MAX / 8, 3) == SIZE_MAX / 8 * 3);
+    size_t size = cpu_size_product(SIZE_MAX / 3, 4);
+    CHECK(size > SIZE_MAX / 2 && cpu_size_product(size, 2) == size);
+    CHECK(tenon_align(size) + CPU_MAX_ELEMENTS * sizeof(float) > size);
+    CHECK(cpu_size_product(SIZE_MAX / 8, 3) == SIZE_MAX / 8 * 3);
 }
 
 struct result {

@@ -1,7 +1,7 @@
 /* Convolutions and matrix products, alone and in chains. */
 #include "tests/cpu/compare.h"
 
-enum { MOST_CHANNELS = 256 };
+enum { MAX_CHANNELS = 256 };
 
 struct weights {
     const tenon_tensor *weights, *bias;
@@ -15,7 +15,7 @@ static struct weights draw_weights(struct draw *draw, const tenon_tensor *x, ten
     size_t depth = tenon_shape_elements(&shape) / (size_t)channels;
     struct weights made = {.range = sqrtf((float)depth)};
     bool has_bias = pick(draw, 0, 3);
-    REQUIRE(x && channels <= MOST_CHANNELS);
+    REQUIRE(x && channels <= MAX_CHANNELS);
     if (!x->quant.count) {
         tenon_type type = pick(draw, 0, 3) ? TENON_TYPE_FLOAT32 : TENON_TYPE_FLOAT16;
         made.weights = rig_random_constant(draw->at, type, shape, NULL, &draw->seed);
@@ -25,8 +25,8 @@ static struct weights draw_weights(struct draw *draw, const tenon_tensor *x, ten
         return made;
     }
     bool legacy = x->type == TENON_TYPE_UINT8;
-    float scales[MOST_CHANNELS], bias_scales[MOST_CHANNELS];
-    int32_t zero_points[MOST_CHANNELS] = {legacy ? pick(draw, 100, 150) : 0};
+    float scales[MAX_CHANNELS], bias_scales[MAX_CHANNELS];
+    int32_t zero_points[MAX_CHANNELS] = {legacy ? pick(draw, 100, 150) : 0};
     tenon_quant quant = {legacy || !pick(draw, 0, 3) ? 1 : (uint32_t)channels, axis, scales, zero_points};
     for (uint32_t i = 0; i < quant.count; i++) {
         scales[i] = (1 + random_float(&draw->seed) / 2) / 128;
@@ -197,8 +197,8 @@ static void fully_connected(struct draw *draw)
 /* Symmetric, with a scale for each row, in which they cover about +-range. */
 static const tenon_tensor *draw_byte_rows(struct draw *draw, int32_t rows, int32_t columns, float range)
 {
-    float scales[MOST_CHANNELS];
-    REQUIRE(rows <= MOST_CHANNELS);
+    float scales[MAX_CHANNELS];
+    REQUIRE(rows <= MAX_CHANNELS);
     for (int32_t i = 0; i < rows; i++)
         scales[i] = range * (1 + random_float(&draw->seed) / 2) / 128;
     return rig_random_constant(draw->at, TENON_TYPE_INT8, TENON_SHAPE(rows, columns),

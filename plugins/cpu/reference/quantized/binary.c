@@ -120,23 +120,17 @@ static int32_t combine(tenon_op op, const arithmetic *how, int32_t a, int32_t b)
 static void run_binary(const reference_task *task)
 {
     const tenon_node *node = task->node;
-    const tenon_shape *out = &node->outputs[0]->shape;
-    size_t a_strides[TENON_MAX_RANK] = {0};
-    size_t b_strides[TENON_MAX_RANK] = {0};
-    tenon_broadcast_strides(&node->inputs[0]->shape, out->rank, a_strides);
-    tenon_broadcast_strides(&node->inputs[1]->shape, out->rank, b_strides);
     arithmetic how = arithmetic_of(node);
     source a = source_of(task, 0);
     source b = source_of(task, 1);
     sink y = sink_of(task);
 
-    int32_t last = out->rank ? out->rank - 1 : 0;
-    size_t width = out->rank ? (size_t)out->dims[last] : 1;
-    for (size_t row = 0, rows = tenon_shape_product(out, 0, last); row < rows; row++) {
-        size_t a_at = strided_offset(row, out, last, a_strides);
-        size_t b_at = strided_offset(row, out, last, b_strides);
-        for (size_t i = 0; i < width; i++, a_at += a_strides[last], b_at += b_strides[last])
-            put_centred(&y, row * width + i, combine(node->op, &how, centred(&a, a_at), centred(&b, b_at)));
+    plain_walk walk = plain_walk_broadcast(&node->outputs[0]->shape, &node->inputs[0]->shape,
+                                           &node->inputs[1]->shape, NULL);
+    for (; walk.dense < walk.total; plain_walk_next(&walk)) {
+        size_t a_at = (size_t)walk.at[0], b_at = (size_t)walk.at[1];
+        for (size_t i = 0; i < walk.length; i++, a_at += walk.stride[0], b_at += walk.stride[1])
+            put_centred(&y, walk.dense + i, combine(node->op, &how, centred(&a, a_at), centred(&b, b_at)));
     }
 }
 

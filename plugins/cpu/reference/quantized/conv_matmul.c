@@ -114,19 +114,6 @@ static int64_t tap_position(const tenon_window_axis *axis, bool transposed, int6
     return position >= 0 && position < axis->input ? position : -1;
 }
 
-/* The graph's copy of a transposed convolution's size may be gone by now; the task's is not. */
-static tenon_window running_window(const reference_task *task)
-{
-    if (!tenon_input(task->node, 3))
-        return tenon_window_of(task->node);
-    tenon_node node = *task->node;
-    tenon_tensor size = *node.inputs[3];
-    const tenon_tensor *inputs[] = {node.inputs[0], node.inputs[1], node.inputs[2], &size};
-    size.data = task->inputs[3];
-    node.inputs = inputs;
-    return tenon_window_of(&node);
-}
-
 typedef struct convolution {
     layer layer;
     tenon_window window;
@@ -164,10 +151,8 @@ static void run_convolution(const reference_task *task)
     const tenon_tensor *weights = node->inputs[1];
     const tenon_shape *out = &node->outputs[0]->shape;
     bool depthwise = node->op == TENON_OP_DEPTHWISE_CONV;
-    if (!tenon_shape_elements(out))
-        return;
     convolution c = {.layer = layer_of(task),
-                     .window = running_window(task),
+                     .window = tenon_window_of(node),
                      .transposed = node->op == TENON_OP_TRANSPOSE_CONV,
                      .depth = (size_t)node->inputs[0]->shape.dims[3],
                      .group_depth = depthwise ? 1 : (size_t)weights->shape.dims[3],
@@ -181,7 +166,7 @@ static void run_convolution(const reference_task *task)
         for (int32_t y = 0; y < out->dims[1]; y++)
             for (int32_t x = 0; x < out->dims[2]; x++, pixel++)
                 for (size_t channel = 0; channel < c.layer.channels; channel++) {
-                    if (!reference_goes_on(task->pace, work))
+                    if (!reference_may_continue(task->poller, work))
                         return;
                     c.layer.weights.zero = zero_at(weights, channel);
                     put_sum(&c.layer, pixel, channel, window_sum(&c, image, y, x, channel));
@@ -195,7 +180,7 @@ static void run_fully_connected(const reference_task *task)
     layer l = layer_of(task);
     size_t depth = (size_t)weights->shape.dims[1];
     size_t rows = tenon_shape_product(out, 0, out->rank - 1);
-    for (size_t row = 0; row < rows && reference_goes_on(task->pace, l.channels * depth); row++)
+    for (size_t row = 0; row < rows && reference_may_continue(task->poller, l.channels * depth); row++)
         for (size_t channel = 0; channel < l.channels; channel++) {
             l.weights.zero = zero_at(weights, channel);
             put_sum(&l, row, channel, dot(&l.x, row * depth, &l.weights, channel * depth, depth));
@@ -207,42 +192,29 @@ static bool takes_matmul(const tenon_node *node)
     return is_quantized(node->inputs[0]) && is_quantized(node->inputs[1]) && is_quantized(node->outputs[0]);
 }
 
-/* Where an operand's rows or columns start, for each element of the result. Returns the step along them. */
-static size_t matmul_strides(const tenon_shape *shape, int32_t rank, bool sum_over_last, int32_t kept_axis,
-                             size_t strides[TENON_MAX_RANK])
-{
-    size_t width = (size_t)shape->dims[shape->rank - 1];
-    tenon_broadcast_strides(shape, rank, strides);
-    strides[rank - 2] = strides[rank - 1] = 0;
-    strides[kept_axis] = sum_over_last ? width : 1;
-    return sum_over_last ? 1 : width;
-}
-
 static void run_matmul(const reference_task *task)
 {
     const tenon_node *node = task->node;
-    const tenon_shape *a_shape = &node->inputs[0]->shape;
     const tenon_shape *out = &node->outputs[0]->shape;
     bool transpose_a = tenon_attr_int(node, TENON_ATTR_TRANSPOSE_A);
     bool transpose_b = tenon_attr_int(node, TENON_ATTR_TRANSPOSE_B);
-    size_t a_strides[TENON_MAX_RANK] = {0};
-    size_t b_strides[TENON_MAX_RANK] = {0};
-    size_t a_step = matmul_strides(a_shape, out->rank, !transpose_a, out->rank - 2, a_strides);
-    size_t b_step = matmul_strides(&node->inputs[1]->shape, out->rank, transpose_b, out->rank - 1, b_strides);
-    size_t depth = (size_t)a_shape->dims[a_shape->rank - 1 - transpose_a];
+    size_t rows = dim_from_end(out, 2), columns = dim_from_end(out, 1);
+    size_t depth = dim_from_end(&node->inputs[0]->shape, transpose_a ? 2 : 1);
+    size_t a_stride = transpose_a ? rows : 1, b_stride = transpose_b ? 1 : columns; /* along the sum */
     struct tenon_multiplier by = tenon_tensor_multiplier(scale_of(node->inputs[0]), scale_of(node->inputs[1]),
                                                          scale_of(node->outputs[0]));
     source a = source_of(task, 0);
     source b = source_of(task, 1);
     sink y = sink_of(task);
 
-    for (size_t i = 0, count = tenon_shape_elements(out); i < count && reference_goes_on(task->pace, depth);
-         i++) {
-        size_t a_at = strided_offset(i, out, out->rank, a_strides);
-        size_t b_at = strided_offset(i, out, out->rank, b_strides);
+    for (size_t i = 0, count = tenon_shape_elements(out);
+         i < count && reference_may_continue(task->poller, depth); i++) {
+        size_t matrix = i / columns / rows, row = i / columns % rows, column = i % columns;
+        size_t a_at = matrix_start(node, 0, matrix) + row * (transpose_a ? 1 : depth);
+        size_t b_at = matrix_start(node, 1, matrix) + column * (transpose_b ? depth : 1);
         int64_t sum = 0;
         for (size_t k = 0; k < depth; k++)
-            sum += (int64_t)centred(&a, a_at + k * a_step) * centred(&b, b_at + k * b_step);
+            sum += (int64_t)centred(&a, a_at + k * a_stride) * centred(&b, b_at + k * b_stride);
         put_centred(&y, i, rescale_sum(sum, by, is_wide(node->inputs[0])));
     }
 }

@@ -86,7 +86,7 @@ static int64_t two_over_one_plus(int64_t x, int bits)
     int64_t one = INT64_C(1) << (bits - 3);
     int64_t d = half_sum(x, largest(bits));
     int64_t y = constant(1515870810, bits) + multiply(d, constant(-1010580540, bits), bits);
-    for (int step = 0; step < 3; step++)
+    for (int iteration = 0; iteration < 3; iteration++)
         y = wrap(y + shift(multiply(y, one - multiply(d, y, bits), bits), 2, bits), bits);
     return y;
 }
@@ -152,7 +152,7 @@ struct tenon_multiplier fixed_inverse_sqrt(int32_t x)
     /* Five Newton steps in Q3, from 1. */
     int64_t half_x = shift(x >> 1, -1, 32);
     int64_t y = 1 << 28;
-    for (int step = 0; step < 5; step++) {
+    for (int iteration = 0; iteration < 5; iteration++) {
         int64_t y3 = shift(multiply(multiply(y, y, 32), y, 32), 6, 32);
         y = shift(multiply(3 << 27, y, 32) - multiply(half_x, y3, 32), 3, 32);
     }

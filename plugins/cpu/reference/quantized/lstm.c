@@ -2,7 +2,6 @@
 #include "fixed_point.h"
 #include "quantized.h"
 
-enum { X, WEIGHTS, RECURRENT, BIAS, H, LENGTHS, C, PEEPHOLE, NORM, PROJECTION, PROJECTION_BIAS };
 enum { INPUT_GATE, FORGET_GATE, CELL_GATE, OUTPUT_GATE, GATES };
 
 /* Absent, or of this type with one scale or one for each row. */
@@ -17,30 +16,30 @@ static bool is_weight(const tenon_node *node, uint32_t index, tenon_type type)
 
 static bool takes_lstm(const tenon_node *node)
 {
-    const tenon_tensor *h = tenon_input(node, H);
-    const tenon_tensor *c = tenon_input(node, C);
+    const tenon_tensor *h = tenon_input(node, RNN_HIDDEN);
+    const tenon_tensor *c = tenon_input(node, LSTM_CELL);
     int exponent;
-    return is_quantized(node->inputs[X]) && node->inputs[X]->type == TENON_TYPE_INT8 && is_quantized(h) &&
-           h->type == TENON_TYPE_INT8 && is_quantized(c) && is_wide(c) &&
+    return is_quantized(node->inputs[RNN_X]) && node->inputs[RNN_X]->type == TENON_TYPE_INT8 &&
+           is_quantized(h) && h->type == TENON_TYPE_INT8 && is_quantized(c) && is_wide(c) &&
            is_power_of_two(scale_of(c), &exponent) && exponent >= -15 && exponent <= -9 &&
            same_encoding(node->outputs[0], h) && same_encoding(node->outputs[1], h) &&
-           same_encoding(node->outputs[2], c) && is_weight(node, WEIGHTS, TENON_TYPE_INT8) &&
-           is_weight(node, RECURRENT, TENON_TYPE_INT8) && is_weight(node, BIAS, TENON_TYPE_INT32) &&
-           is_weight(node, PEEPHOLE, TENON_TYPE_INT16) && is_weight(node, NORM, TENON_TYPE_INT16) &&
-           is_weight(node, PROJECTION, TENON_TYPE_INT8) &&
-           is_weight(node, PROJECTION_BIAS, TENON_TYPE_INT32) &&
-           tenon_attr_find(node, TENON_ATTR_INNER_SCALES) && !tenon_input(node, LENGTHS) &&
+           same_encoding(node->outputs[2], c) && is_weight(node, RNN_WEIGHTS, TENON_TYPE_INT8) &&
+           is_weight(node, RNN_RECURRENT, TENON_TYPE_INT8) && is_weight(node, RNN_BIAS, TENON_TYPE_INT32) &&
+           is_weight(node, LSTM_PEEPHOLE, TENON_TYPE_INT16) && is_weight(node, LSTM_NORM, TENON_TYPE_INT16) &&
+           is_weight(node, LSTM_PROJECTION, TENON_TYPE_INT8) &&
+           is_weight(node, LSTM_PROJECTION_BIAS, TENON_TYPE_INT32) &&
+           tenon_attr_find(node, TENON_ATTR_INNER_SCALES) && !tenon_input(node, RNN_LENGTHS) &&
            !tenon_attr_find(node, TENON_ATTR_ACTIVATIONS) && !tenon_attr_find(node, TENON_ATTR_GATE_CLIP);
 }
 
 static size_t lstm_scratch(const tenon_node *node)
 {
-    return (size_t)node->inputs[C]->shape.dims[1] * (GATES * sizeof(int16_t) + sizeof(int8_t));
+    return (size_t)node->inputs[LSTM_CELL]->shape.dims[1] * (GATES * sizeof(int16_t) + sizeof(int8_t));
 }
 
 typedef struct lstm {
     const tenon_node *node;
-    source in[PROJECTION_BIAS + 1];
+    source in[LSTM_PROJECTION_BIAS + 1];
     size_t width; /* of the input */
     size_t cells;
     size_t size; /* of the output */
@@ -92,7 +91,7 @@ static void normalize_gate(const lstm *l, size_t first_row, int16_t *gate)
         sum += gate[i];
         squares += gate[i] * gate[i];
     }
-    float scale = scale_at(l->node->inputs[NORM], first_row);
+    float scale = scale_at(l->node->inputs[LSTM_NORM], first_row);
     int64_t mean = sum * 1024 / count;
     int32_t variance = (int32_t)((squares * ((1 << 20) / count) - mean * mean) / (1 << 20));
     struct tenon_multiplier by_deviation =
@@ -100,8 +99,8 @@ static void normalize_gate(const lstm *l, size_t first_row, int16_t *gate)
     struct tenon_multiplier to_gate = tenon_multiplier_of(ldexp(scale, 12));
     for (size_t i = 0; i < l->cells; i++) {
         int64_t value = tenon_rescale((int32_t)(1024 * gate[i] - mean), by_deviation);
-        value =
-            (int32_t)(value * stored(&l->in[NORM], first_row + i) + optional(&l->in[BIAS], first_row + i));
+        value = (int32_t)(value * stored(&l->in[LSTM_NORM], first_row + i) +
+                          optional(&l->in[RNN_BIAS], first_row + i));
         gate[i] = saturate16(tenon_rescale(tenon_rounded_average(value, 1024), to_gate));
     }
 }
@@ -114,20 +113,20 @@ static const int16_t *compute_gate(const lstm *l, uint32_t which, const int8_t *
     float scale = inner_scale(l, which);
     for (size_t i = 0; i < l->cells; i++) {
         size_t row = which * l->cells + i;
-        int32_t bias = l->in[NORM].data ? 0 : optional(&l->in[BIAS], row);
-        int64_t sum =
-            saturate16(row_product(l, WEIGHTS, row, x, l->in[X].zero, scale_of(tensors[X]), bias, scale));
-        sum = saturate16(sum +
-                         row_product(l, RECURRENT, row, h, l->in[H].zero, scale_of(tensors[H]), 0, scale));
-        if (l->in[PEEPHOLE].data && which != CELL_GATE) {
+        int32_t bias = l->in[LSTM_NORM].data ? 0 : optional(&l->in[RNN_BIAS], row);
+        int64_t sum = saturate16(
+            row_product(l, RNN_WEIGHTS, row, x, l->in[RNN_X].zero, scale_of(tensors[RNN_X]), bias, scale));
+        sum = saturate16(sum + row_product(l, RNN_RECURRENT, row, h, l->in[RNN_HIDDEN].zero,
+                                           scale_of(tensors[RNN_HIDDEN]), 0, scale));
+        if (l->in[LSTM_PEEPHOLE].data && which != CELL_GATE) {
             size_t at = which == OUTPUT_GATE ? row - l->cells : row;
-            struct tenon_multiplier by =
-                tenon_mul_multiplier(ldexpf(1, l->cell_exponent), scale_at(tensors[PEEPHOLE], at), scale);
-            sum += tenon_rescale(stored(&l->in[PEEPHOLE], at) * c[i], by);
+            struct tenon_multiplier by = tenon_mul_multiplier(ldexpf(1, l->cell_exponent),
+                                                              scale_at(tensors[LSTM_PEEPHOLE], at), scale);
+            sum += tenon_rescale(stored(&l->in[LSTM_PEEPHOLE], at) * c[i], by);
         }
         gate[i] = saturate16(sum);
     }
-    if (l->in[NORM].data)
+    if (l->in[LSTM_NORM].data)
         normalize_gate(l, which * l->cells, gate);
     for (size_t i = 0; i < l->cells; i++)
         gate[i] = which == CELL_GATE ? fixed_tanh16(gate[i], 3) : fixed_sigmoid16(gate[i]);
@@ -135,10 +134,10 @@ static const int16_t *compute_gate(const lstm *l, uint32_t which, const int8_t *
 }
 
 /* A clip in stored steps, rounded toward zero. One that comes to nothing does not apply. */
-static int32_t clip(int32_t value, float bound, float scale, int32_t most)
+static int32_t clip(int32_t value, float bound, float scale, int32_t max)
 {
-    int32_t steps = (int32_t)fmaxf(fminf(bound / scale, (float)most), 0);
-    return isinf(bound) || steps == 0 ? value : tenon_clamp(value, -steps, steps);
+    int32_t units = (int32_t)fmaxf(fminf(bound / scale, (float)max), 0);
+    return isinf(bound) || units == 0 ? value : tenon_clamp(value, -units, units);
 }
 
 static void update_cells(const lstm *l, const int8_t *x, const int8_t *h, int16_t *c)
@@ -152,14 +151,14 @@ static void update_cells(const lstm *l, const int8_t *x, const int8_t *h, int16_
         int32_t admitted = (input ? input[i] : INT16_MAX - forget[i]) * candidate[i];
         int32_t sum = (int16_t)tenon_rounding_shift(forget[i] * c[i], 15) +
                       (int16_t)tenon_rounding_shift(admitted, 30 + l->cell_exponent);
-        c[i] = (int16_t)clip(saturate16(sum), bound, scale_of(l->node->inputs[C]), INT16_MAX);
+        c[i] = (int16_t)clip(saturate16(sum), bound, scale_of(l->node->inputs[LSTM_CELL]), INT16_MAX);
     }
 }
 
 static void update_output(const lstm *l, const int8_t *x, int8_t *h, const int16_t *c)
 {
     const int16_t *output = compute_gate(l, OUTPUT_GATE, x, h, c);
-    bool projects = l->in[PROJECTION].data;
+    bool projects = l->in[LSTM_PROJECTION].data;
     int32_t zero = tenon_attr_int(l->node, TENON_ATTR_INNER_ZERO_POINT);
     float scale = inner_scale(l, GATES);
     struct tenon_multiplier by = tenon_multiplier_of(0x1p-30F / scale);
@@ -167,42 +166,42 @@ static void update_output(const lstm *l, const int8_t *x, int8_t *h, const int16
         int64_t value = tenon_rescale(output[i] * fixed_tanh16(c[i], 15 + l->cell_exponent), by);
         (projects ? l->hidden : h)[i] = saturate8(value + zero);
     }
-    float h_scale = scale_of(l->node->inputs[H]);
+    float h_scale = scale_of(l->node->inputs[RNN_HIDDEN]);
     for (size_t i = 0; projects && i < l->size; i++) {
-        int32_t bias = optional(&l->in[PROJECTION_BIAS], i);
-        int64_t value = row_product(l, PROJECTION, i, l->hidden, zero, scale, bias, h_scale);
-        h[i] = (int8_t)clip(saturate8(value + l->in[H].zero), tenon_attr_float(l->node, TENON_ATTR_MAX),
-                            h_scale, INT8_MAX);
+        int32_t bias = optional(&l->in[LSTM_PROJECTION_BIAS], i);
+        int64_t value = row_product(l, LSTM_PROJECTION, i, l->hidden, zero, scale, bias, h_scale);
+        h[i] = (int8_t)clip(saturate8(value + l->in[RNN_HIDDEN].zero),
+                            tenon_attr_float(l->node, TENON_ATTR_MAX), h_scale, INT8_MAX);
     }
 }
 
 static void run_lstm(const reference_task *task)
 {
     const tenon_node *node = task->node;
-    const tenon_shape *shape = &node->inputs[X]->shape;
+    const tenon_shape *shape = &node->inputs[RNN_X]->shape;
     lstm l = {.node = node,
               .width = (size_t)shape->dims[2],
-              .cells = (size_t)node->inputs[C]->shape.dims[1],
-              .size = (size_t)node->inputs[H]->shape.dims[1],
+              .cells = (size_t)node->inputs[LSTM_CELL]->shape.dims[1],
+              .size = (size_t)node->inputs[RNN_HIDDEN]->shape.dims[1],
               .gates = task->scratch};
     if (!node->outputs[1]->bytes || !node->outputs[2]->bytes)
         return;
     l.hidden = (int8_t *)(l.gates + GATES * l.cells);
-    is_power_of_two(scale_of(node->inputs[C]), &l.cell_exponent);
-    for (uint32_t i = 0; i <= PROJECTION_BIAS; i++)
+    is_power_of_two(scale_of(node->inputs[LSTM_CELL]), &l.cell_exponent);
+    for (uint32_t i = 0; i <= LSTM_PROJECTION_BIAS; i++)
         l.in[i] = source_of(task, i);
-    memcpy(task->outputs[1], task->inputs[H], node->outputs[1]->bytes);
-    memcpy(task->outputs[2], task->inputs[C], node->outputs[2]->bytes);
+    memcpy(task->outputs[1], task->inputs[RNN_HIDDEN], node->outputs[1]->bytes);
+    memcpy(task->outputs[2], task->inputs[LSTM_CELL], node->outputs[2]->bytes);
 
     size_t steps = (size_t)shape->dims[0];
     size_t batch = (size_t)shape->dims[1];
     for (size_t step = 0; step < steps; step++)
         for (size_t member = 0; member < batch; member++) {
-            if (!reference_goes_on(task->pace, (uint64_t)GATES * l.cells * (l.width + l.size)))
+            if (!reference_may_continue(task->poller, (uint64_t)GATES * l.cells * (l.width + l.size)))
                 return;
             size_t row =
                 (tenon_attr_int(node, TENON_ATTR_REVERSE) ? steps - 1 - step : step) * batch + member;
-            const int8_t *x = (const int8_t *)task->inputs[X] + row * l.width;
+            const int8_t *x = (const int8_t *)task->inputs[RNN_X] + row * l.width;
             int8_t *h = (int8_t *)task->outputs[1] + member * l.size;
             int16_t *c = (int16_t *)task->outputs[2] + member * l.cells;
             update_cells(&l, x, h, c);

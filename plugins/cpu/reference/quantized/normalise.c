@@ -3,7 +3,7 @@
 #include "quantized.h"
 
 /* What one step of the input does to the exponent. */
-static double exponent_step(const tenon_node *node)
+static double exponent_scale(const tenon_node *node)
 {
     return (double)tenon_attr_float(node, TENON_ATTR_BETA) * scale_of(node->inputs[0]);
 }
@@ -12,26 +12,26 @@ static bool takes_softmax(const tenon_node *node)
 {
     const tenon_tensor *x = node->inputs[0];
     const tenon_tensor *y = node->outputs[0];
-    if (!is_quantized(x) || !is_quantized(y) || !(exponent_step(node) > 0x1p-26))
+    if (!is_quantized(x) || !is_quantized(y) || !(exponent_scale(node) > 0x1p-26))
         return false;
     struct tenon_quant_range range = type_range(y->type);
-    size_t length = lines_of(node).length;
+    size_t length = split_at_axis(node).length;
     /* The lengths are those at which a line's sum still fits its word. */
     if (node->op == TENON_OP_LOG_SOFTMAX)
         return !is_wide(x) && x->type == y->type && has_encoding(y, 1.0F / 16, range.max) && length < 4096;
     if (is_wide(x))
-        return is_wide(y) && has_encoding(y, 1.0F / 32768, 0) && length <= 65536 && exponent_step(node) < 1;
+        return is_wide(y) && has_encoding(y, 1.0F / 32768, 0) && length <= 65536 && exponent_scale(node) < 1;
     return has_encoding(y, is_wide(y) ? 1.0F / 65536 : 1.0F / 256, range.min);
 }
 
 typedef struct softmax {
     source x;
     sink y;
-    lines lines;
+    axis_split lines;
     struct tenon_multiplier to_exponent;
-    int32_t least_difference; /* 8 bits: anything further below the line's largest counts as 0 */
-    table16 exp;              /* 16 bits: over -10..0 */
-    table16 reciprocal;       /* 16 bits: 1 / (1 + x) over 0..1 */
+    int32_t min_difference; /* 8 bits: anything further below the line's largest counts as 0 */
+    table16 exp;            /* 16 bits: over -10..0 */
+    table16 reciprocal;     /* 16 bits: 1 / (1 + x) over 0..1 */
 } softmax;
 
 static int32_t line_largest(const softmax *s, size_t line)
@@ -47,7 +47,7 @@ static int32_t line_largest(const softmax *s, size_t line)
 /* Q0. */
 static int32_t exp8(const softmax *s, int32_t difference)
 {
-    return difference >= s->least_difference ? fixed_exp(tenon_rescale(difference, s->to_exponent), 5) : 0;
+    return difference >= s->min_difference ? fixed_exp(tenon_rescale(difference, s->to_exponent), 5) : 0;
 }
 
 /* Q12. */
@@ -84,7 +84,7 @@ static void log_softmax8(const softmax *s, size_t line)
         size_t at = line_element(&s->lines, line, i);
         int32_t difference = stored(&s->x, at) - largest;
         int64_t result = INT32_MIN;
-        if (difference >= s->least_difference && difference > overflowing)
+        if (difference >= s->min_difference && difference > overflowing)
             result = (int64_t)tenon_rescale(difference, s->to_exponent) - log_sum;
         put_centred(&s->y, at, tenon_rounding_shift(tenon_clamp(result, INT32_MIN, INT32_MAX), 22));
     }
@@ -95,15 +95,15 @@ static double one_over_one_plus(double x)
     return 1 / (1 + x);
 }
 
-static void tabulate(table16 *table, double (*function)(double), double least, double most)
+static void tabulate(table16 *table, double (*function)(double), double min, double max)
 {
-    double step = (most - least) / 512;
+    double spacing = (max - min) / 512;
     for (int i = 0; i < 512; i++) {
-        double x = least + i * step;
-        table->knots[i] = table16_knot(32768 * function(x), 32768 * function(x + step / 2),
-                                       32768 * function(x + step), false);
+        double x = min + i * spacing;
+        table->knots[i] = table16_knot(32768 * function(x), 32768 * function(x + spacing / 2),
+                                       32768 * function(x + spacing), false);
     }
-    table->knots[512] = (int16_t)fmin(round(32768 * function(most)), INT16_MAX);
+    table->knots[512] = (int16_t)fmin(round(32768 * function(max)), INT16_MAX);
 }
 
 static int32_t exp16(const softmax *s, int32_t difference)
@@ -133,18 +133,18 @@ static void softmax16(const softmax *s, size_t line)
 static void run_softmax(const reference_task *task)
 {
     const tenon_node *node = task->node;
-    softmax s = {.x = source_of(task, 0), .y = sink_of(task), .lines = lines_of(node)};
+    softmax s = {.x = source_of(task, 0), .y = sink_of(task), .lines = split_at_axis(node)};
     void (*run_line)(const softmax *, size_t) = softmax16;
     if (is_wide(node->inputs[0])) {
-        s.to_exponent = tenon_multiplier_of((float)exponent_step(node) / (10.0 / 65535));
+        s.to_exponent = tenon_multiplier_of((float)exponent_scale(node) / (10.0 / 65535));
         tabulate(&s.exp, exp, -10, 0);
         tabulate(&s.reciprocal, one_over_one_plus, 0, 1);
     } else {
-        s.to_exponent = tenon_multiplier_of(ldexp(exponent_step(node), 26));
-        s.least_difference = -((31 << 26) >> s.to_exponent.shift);
+        s.to_exponent = tenon_multiplier_of(ldexp(exponent_scale(node), 26));
+        s.min_difference = -((31 << 26) >> s.to_exponent.shift);
         run_line = node->op == TENON_OP_SOFTMAX ? softmax8 : log_softmax8;
     }
-    for (size_t line = 0; line < s.lines.count; line++)
+    for (size_t line = 0; line < s.lines.outer * s.lines.inner; line++)
         run_line(&s, line);
 }
 
@@ -153,16 +153,16 @@ static bool takes_l2_normalize(const tenon_node *node)
     const tenon_tensor *x = node->inputs[0];
     const tenon_tensor *y = node->outputs[0];
     return is_quantized(x) && is_quantized(y) && !is_wide(x) && x->type == y->type &&
-           has_encoding(y, 1.0F / 128, type_range(y->type).min + 128) && lines_of(node).length <= 32768 &&
-           tenon_attr_float(node, TENON_ATTR_EPSILON) <= scale_of(x);
+           has_encoding(y, 1.0F / 128, type_range(y->type).min + 128) &&
+           split_at_axis(node).length <= 32768 && tenon_attr_float(node, TENON_ATTR_EPSILON) <= scale_of(x);
 }
 
 static void run_l2_normalize(const reference_task *task)
 {
-    lines all = lines_of(task->node);
+    axis_split all = split_at_axis(task->node);
     source x = source_of(task, 0);
     sink y = sink_of(task);
-    for (size_t line = 0; line < all.count; line++) {
+    for (size_t line = 0; line < all.outer * all.inner; line++) {
         int32_t squares = 0;
         for (size_t i = 0; i < all.length; i++) {
             int32_t value = centred(&x, line_element(&all, line, i));

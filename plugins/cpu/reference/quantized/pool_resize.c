@@ -11,21 +11,6 @@ static bool takes_pool(const tenon_node *node)
     return keeps_encoding(node) && !tenon_attr_int(node, TENON_ATTR_INCLUDE_PADS);
 }
 
-/* The input positions under a window: first, first + dilation, ... below end. */
-typedef struct extent {
-    int64_t first;
-    int64_t end;
-} extent;
-
-static extent extent_of(const tenon_window_axis *axis, int64_t output)
-{
-    int64_t first = output * axis->stride - axis->before;
-    int64_t end = first + (int64_t)axis->kernel * axis->dilation;
-    if (first < 0)
-        first = (first % axis->dilation + axis->dilation) % axis->dilation;
-    return (extent){first, end < axis->input ? end : axis->input};
-}
-
 static void run_pool(const reference_task *task)
 {
     const tenon_shape *out = &task->node->outputs[0]->shape;
@@ -37,19 +22,20 @@ static void run_pool(const reference_task *task)
     for (size_t i = 0, total = tenon_shape_elements(out); i < total; i++) {
         size_t pixel = i / depth;
         size_t image = pixel / out->dims[2] / out->dims[1];
-        extent rows = extent_of(&window.y, (int64_t)(pixel / out->dims[2] % out->dims[1]));
-        extent columns = extent_of(&window.x, (int64_t)(pixel % out->dims[2]));
+        tap_range rows = taps_of(&window.y, (int32_t)(pixel / out->dims[2] % out->dims[1]), window.y.input);
+        tap_range columns = taps_of(&window.x, (int32_t)(pixel % out->dims[2]), window.x.input);
         int64_t sum = 0;
         int64_t count = 0;
         int32_t largest = INT32_MIN;
-        for (int64_t row = rows.first; row < rows.end; row += window.y.dilation)
-            for (int64_t column = columns.first; column < columns.end; column += window.x.dilation, count++) {
-                size_t at = (image * window.y.input + row) * window.x.input + column;
+        for (int64_t ky = rows.first; ky < rows.end; ky++)
+            for (int64_t kx = columns.first; kx < columns.end; kx++, count++) {
+                size_t row = image * window.y.input + (size_t)(rows.origin + ky * rows.dilation);
+                size_t at = row * window.x.input + (size_t)(columns.origin + kx * columns.dilation);
                 int32_t value = stored(&x, at * depth + i % depth);
                 sum += value;
                 largest = value > largest ? value : largest;
             }
-        if (!reference_goes_on(task->pace, (uint64_t)count))
+        if (!reference_may_continue(task->poller, (uint64_t)count))
             return;
         if (task->node->op == TENON_OP_MAX_POOL)
             put_stored(&y, i, largest);
@@ -82,19 +68,16 @@ static blend blend_of(const tenon_node *node, int32_t axis, int64_t index)
     int32_t origin = tenon_attr_int(node, TENON_ATTR_ORIGIN);
     int32_t last = node->inputs[0]->shape.dims[axis] - 1;
     int64_t output = node->outputs[0]->shape.dims[axis];
-    int64_t corners = origin == TENON_ORIGIN_ALIGN_CORNERS && output > 1;
-    int64_t from = last + 1 - corners;
-    int64_t to = output - corners;
-    bool half_pixel = origin == TENON_ORIGIN_HALF_PIXEL;
 
     if (node->inputs[0]->type == TENON_TYPE_UINT8) {
-        float step = (float)from / (float)to;
-        float position = half_pixel ? ((float)index + 0.5F) * step - 0.5F : (float)index * step;
+        int64_t corners = origin == TENON_ORIGIN_ALIGN_CORNERS && output > 1;
+        float spacing = (float)(last + 1 - corners) / (float)(output - corners);
+        float position = origin == TENON_ORIGIN_HALF_PIXEL ? ((float)index + 0.5F) * spacing - 0.5F
+                                                           : (float)index * spacing;
         int64_t low = tenon_clamp((int64_t)floorf(position), 0, last);
         return (blend){low, tenon_clamp((int64_t)ceilf(position), 0, last), position - (float)low, 0};
     }
-    int64_t step = (1024 * from + to / 2) / to;
-    int64_t position = index * step + (half_pixel ? step / 2 - 512 : 0);
+    int64_t position = position_in_1024ths(last + 1, output, origin, index);
     int64_t low = tenon_clamp(position / 1024, 0, last);
     return (blend){low, tenon_clamp((position + 1023) / 1024, 0, last), 0, position - 1024 * low};
 }

@@ -28,25 +28,10 @@ static const quantized_kernel *kernel_for(tenon_op op)
     }
 }
 
-bool quantized_takes(const tenon_node *node)
+const quantized_kernel *quantized_kernel_for(const tenon_node *node)
 {
     const quantized_kernel *kernel = kernel_for(node->op);
-    return kernel && kernel->takes(node);
-}
-
-size_t quantized_scratch(const tenon_node *node)
-{
-    const quantized_kernel *kernel = kernel_for(node->op);
-    return kernel && kernel->scratch ? kernel->scratch(node) : 0;
-}
-
-tenon_status quantized_run(const reference_task *task)
-{
-    const quantized_kernel *kernel = kernel_for(task->node->op);
-    if (!kernel)
-        return tenon_fail(task->call, TENON_ERROR_UNSUPPORTED, task->node, "it has no quantised kernel");
-    kernel->run(task);
-    return TENON_OK;
+    return kernel && kernel->takes(node) ? kernel : NULL;
 }
 
 sink sink_of(const reference_task *task)
@@ -74,25 +59,6 @@ void put_stored(const sink *to, size_t index, int64_t value)
         ((int16_t *)to->data)[index] = (int16_t)clamped;
     else
         ((uint8_t *)to->data)[index] = (uint8_t)clamped;
-}
-
-size_t strided_offset(size_t index, const tenon_shape *shape, int32_t rank, const size_t *strides)
-{
-    size_t offset = 0;
-    for (int32_t axis = rank - 1; axis >= 0; axis--) {
-        offset += index % (size_t)shape->dims[axis] * strides[axis];
-        index /= (size_t)shape->dims[axis];
-    }
-    return offset;
-}
-
-lines lines_of(const tenon_node *node)
-{
-    const tenon_shape *shape = &node->inputs[0]->shape;
-    int32_t axis = tenon_axis(node, shape->rank);
-    size_t length = (size_t)shape->dims[axis];
-    return (lines){length ? tenon_shape_elements(shape) / length : 0, length,
-                   tenon_shape_product(shape, axis + 1, shape->rank)};
 }
 
 int16_t table16_knot(double value, double middle, double next, bool in_float)

@@ -2,16 +2,8 @@
 #ifndef TENON_QUANTIZED_H
 #define TENON_QUANTIZED_H
 
-#include <tenon/sdk/geometry.h>
-#include <tenon/sdk/quant.h>
-
+#include "../operands.h"
 #include "../reference.h"
-
-typedef struct quantized_kernel {
-    bool (*takes)(const tenon_node *node);
-    void (*run)(const reference_task *task);
-    size_t (*scratch)(const tenon_node *node); /* optional */
-} quantized_kernel;
 
 extern const quantized_kernel quantized_convolution, quantized_fully_connected, quantized_matmul,
     quantized_pool, quantized_binary, quantized_unary, quantized_convert, quantized_concat, quantized_reduce,
@@ -35,16 +27,6 @@ static inline bool same_encoding(const tenon_tensor *a, const tenon_tensor *b)
     return a->type == b->type && tenon_quant_equal(&a->quant, &b->quant);
 }
 
-static inline float scale_at(const tenon_tensor *tensor, size_t channel)
-{
-    return tensor->quant.scales[tensor->quant.count > 1 ? channel : 0];
-}
-
-static inline int32_t zero_at(const tenon_tensor *tensor, size_t channel)
-{
-    return tensor->quant.zero_points[tensor->quant.count > 1 ? channel : 0];
-}
-
 static inline float scale_of(const tenon_tensor *tensor)
 {
     return tensor->quant.scales[0];
@@ -65,17 +47,6 @@ static inline bool is_power_of_two(float scale, int *exponent)
 {
     *exponent = (int)lroundf(log2f(scale));
     return fabsf(log2f(scale) - (float)*exponent) < 1e-3F;
-}
-
-static inline struct tenon_quant_range type_range(tenon_type type)
-{
-    switch (type) {
-    case TENON_TYPE_INT8: return (struct tenon_quant_range){INT8_MIN, INT8_MAX};
-    case TENON_TYPE_UINT8: return (struct tenon_quant_range){0, UINT8_MAX};
-    case TENON_TYPE_INT16: return (struct tenon_quant_range){INT16_MIN, INT16_MAX};
-    case TENON_TYPE_BOOL: return (struct tenon_quant_range){0, 1};
-    default: return (struct tenon_quant_range){INT32_MIN, INT32_MAX};
-    }
 }
 
 /* An input of a running node. */
@@ -118,23 +89,6 @@ void put_stored(const sink *to, size_t index, int64_t value);
 static inline void put_centred(const sink *to, size_t index, int32_t value)
 {
     put_stored(to, index, (int64_t)value + to->zero);
-}
-
-/* The offset of element `index` of the first `rank` axes of `shape`, in a tensor with these strides. */
-size_t strided_offset(size_t index, const tenon_shape *shape, int32_t rank, const size_t *strides);
-
-/* The lines of a tensor along a node's `axis`. */
-typedef struct lines {
-    size_t count;
-    size_t length;
-    size_t stride;
-} lines;
-
-lines lines_of(const tenon_node *node);
-
-static inline size_t line_element(const lines *all, size_t line, size_t position)
-{
-    return (line / all->stride * all->length + position) * all->stride + line % all->stride;
 }
 
 /* A function of int16 values as 512 straight pieces. */

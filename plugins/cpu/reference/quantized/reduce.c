@@ -28,7 +28,12 @@ static subspace subspace_of(const tenon_shape *shape, uint32_t mask)
 
 static size_t offset_in(const subspace *part, size_t index)
 {
-    return strided_offset(index, &part->shape, part->shape.rank, part->strides);
+    size_t offset = 0;
+    for (int32_t axis = part->shape.rank - 1; axis >= 0; axis--) {
+        offset += index % (size_t)part->shape.dims[axis] * part->strides[axis];
+        index /= (size_t)part->shape.dims[axis];
+    }
+    return offset;
 }
 
 static struct tenon_multiplier multiplier_of(const tenon_node *node, size_t count)

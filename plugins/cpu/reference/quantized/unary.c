@@ -99,26 +99,26 @@ static int32_t evaluate(const tenon_node *node, int32_t x)
     case TENON_OP_RSQRT: return rsqrt8(x, x_scale, y_scale);
     default: break;
     }
-    float steps = real_function(node, x_scale * (float)x) * (1 / y_scale);
-    return tenon_quantise(steps, 1, 0, type_range(TENON_TYPE_INT16));
+    float units = real_function(node, x_scale * (float)x) * (1 / y_scale);
+    return tenon_quantise(units, 1, 0, type_range(TENON_TYPE_INT16));
 }
 
 static void tabulate16(const tenon_node *node, table16 *table)
 {
     float x_scale = scale_of(node->inputs[0]);
     float y_scale = scale_of(node->outputs[0]);
-    float least = x_scale * INT16_MIN;
-    float most = x_scale * INT16_MAX;
-    float step = (most - least) / 512;
-    float to_steps = 65536 / (y_scale * INT16_MAX - y_scale * INT16_MIN);
+    float min = x_scale * INT16_MIN;
+    float max = x_scale * INT16_MAX;
+    float spacing = (max - min) / 512;
+    float to_units = 65536 / (y_scale * INT16_MAX - y_scale * INT16_MIN);
     for (int i = 0; i < 512; i++) {
-        float x = least + (float)i * step;
+        float x = min + (float)i * spacing;
         table->knots[i] =
-            table16_knot(real_function(node, x) * to_steps, real_function(node, x + step / 2) * to_steps,
-                         real_function(node, least + (float)(i + 1) * step) * to_steps, true);
+            table16_knot(real_function(node, x) * to_units, real_function(node, x + spacing / 2) * to_units,
+                         real_function(node, min + (float)(i + 1) * spacing) * to_units, true);
     }
     table->knots[512] =
-        (int16_t)tenon_quantise(real_function(node, most) * to_steps, 1, 0, type_range(TENON_TYPE_INT16));
+        (int16_t)tenon_quantise(real_function(node, max) * to_units, 1, 0, type_range(TENON_TYPE_INT16));
 }
 
 /* The int16 sigmoid and tanh share 256 knots of the sigmoid, 1/24 apart. */
@@ -129,7 +129,7 @@ typedef struct sigmoid16 {
     bool is_tanh;
 } sigmoid16;
 
-static double sigmoid_steps(double knot)
+static double sigmoid_units(double knot)
 {
     return 65536 / (1 + exp(-knot / 24));
 }
@@ -139,7 +139,7 @@ static void prepare_sigmoid16(const tenon_node *node, sigmoid16 *s)
     /* Each knot is raised by half of what a chord around it would sag. */
     for (int i = 0; i < 255; i++)
         s->knots[i] =
-            (int32_t)lround(1.5 * sigmoid_steps(i) - (sigmoid_steps(i - 0.5) + sigmoid_steps(i + 0.5)) / 4);
+            (int32_t)lround(1.5 * sigmoid_units(i) - (sigmoid_units(i - 0.5) + sigmoid_units(i + 0.5)) / 4);
     s->knots[255] = UINT16_MAX;
     s->is_tanh = node->op == TENON_OP_TANH;
     s->shift = 0;
@@ -180,11 +180,11 @@ static void run_unary(const reference_task *task)
 
     if (!is_wide(node->inputs[0])) {
         int32_t results[256];
-        int32_t least = type_range(x.type).min;
+        int32_t min = type_range(x.type).min;
         for (int32_t i = 0; i < 256; i++)
-            results[i] = evaluate(node, least + i - x.zero);
+            results[i] = evaluate(node, min + i - x.zero);
         for (size_t i = 0; i < count; i++)
-            put_centred(&y, i, results[(uint8_t)(stored(&x, i) - least)]);
+            put_centred(&y, i, results[(uint8_t)(stored(&x, i) - min)]);
     } else if (node->op == TENON_OP_SIGMOID || node->op == TENON_OP_TANH) {
         sigmoid16 sigmoid;
         prepare_sigmoid16(node, &sigmoid);
