@@ -7,7 +7,7 @@
 
 #include "cpu.h"
 
-enum { MIN_MAPPING = 64 << 10, HUGE_PAGE = 2 << 20 };
+enum { MIN_MAPPING = 64 << 10, HUGE_PAGE = 2 << 20 }; /* the first is an estimate */
 
 static void *map(size_t bytes, int flags)
 {

@@ -1,4 +1,13 @@
-/* What the parts of the plugin share. */
+/* What the parts of the plugin share.
+ *
+ *   compile/    turns a partition into a program: fusion, scheduling, memory planning
+ *   ops/        lowers each operator to steps; dispatch.c lists them
+ *   exec/       runs a program on the worker threads
+ *   kernels/    the microkernels that steps call, written once over simd/
+ *   reference/  a plain kernel for every operator, used where ops/ has none
+ *
+ * A threshold marked "estimate" affects only speed, unless it says otherwise, and no measurement of it is
+ * on record. The plugin has been timed on one machine only: two cores of an AMD Zen 3, with AVX2. */
 #ifndef CPU_H
 #define CPU_H
 
@@ -16,7 +25,7 @@ struct cpu_isa {
     const struct cpu_dot_kernels *dot;
 };
 
-/* Those that this build has, from the slowest to the fastest, ended by one without a name. */
+/* The instruction sets of this build, from the slowest to the fastest. The last entry has no name. */
 extern const struct cpu_isa cpu_isas[];
 extern const char cpu_isa_choices[];
 
@@ -24,7 +33,7 @@ struct cpu_plugin {
     const struct cpu_isa *isa;
     bool exact;
     size_t threads;
-    size_t cache_bytes;          /* of one core's second level */
+    size_t cache_bytes;          /* of one core's L2 cache */
     struct cpu_threads *workers; /* NULL with one thread */
 };
 
@@ -48,10 +57,11 @@ static inline size_t cpu_max(size_t a, size_t b)
     return a > b ? a : b;
 }
 
-/* Of an operand of a tuned step. Its size as floats, or padded to eight bytes each, cannot overflow. */
+/* The limit on a tuned step's operand, so that its size cannot overflow even at eight bytes an element. */
 #define CPU_MAX_ELEMENTS (SIZE_MAX / 16)
 
-/* Saturates at a size that the host always refuses, and that an operand's size can still be added to. */
+/* a * b. On overflow it gives a size that the host refuses to allocate, and that is still small enough for
+ * an operand's size to be added without wrapping. */
 static inline size_t cpu_size_product(size_t a, size_t b)
 {
     const size_t refused = SIZE_MAX / 2 + 1;

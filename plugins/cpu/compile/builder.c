@@ -1,3 +1,4 @@
+/* Memory, values and steps for a program that is being built. */
 #include "builder.h"
 
 static void *noting_failure(struct cpu_builder *builder, void *memory)

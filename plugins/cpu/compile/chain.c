@@ -1,20 +1,35 @@
-/* Runs layers. A lone one is cut into bands for the threads. Layers that feed one another through large
- * tensors form a chain, which passes a few lines at a time through rings, so that those tensors never exist.
- */
+/* Schedules layers: cuts each into tasks for the threads, and links layers into chains (depth-first
+ * tiling).
+ *
+ * Run one after another, layers would write each large tensor to memory and read it back. A chain passes a
+ * few lines at a time through ring buffers that stay in the cache, so its inner tensors are never stored:
+ *
+ *   input --> conv --> [ring] --> depthwise --> [ring] --> conv --> output
+ *
+ * Each task of a chain computes one horizontal piece of the output, with rings of its own. Windows
+ * overlap, so the inner lines near a cut between two pieces are computed twice.
+ *
+ * First we find paths: layers in which each is the only reader of a large tensor from the one before. A
+ * path becomes a chain if its rings and weights are small enough and little is computed twice. Otherwise
+ * it is split, and both halves are tried again. exec/layers.c runs the result. */
 #include "../exec/layers.h"
 #include "builder.h"
 
+/* All are estimates. Work is counted as in cpu_step. */
 enum {
-    MAX_PATH = 32,
-    TASKS_PER_WORKER = 4,
-    /* These are in the units of a step's work. */
+    MAX_PATH = 32,        /* layers */
+    TASKS_PER_WORKER = 4, /* at most; extra tasks balance the load, but move data between cores */
+    WORK_PER_EXTRA_TASK = 1 << 18,
     MIN_PARALLEL_WORK = 16000, /* about three microseconds */
     MIN_PARALLEL_WORK_ON_SPLIT_INPUT = 3000,
-    WORK_PER_EXTRA_TASK = 1 << 18, /* a spare one evens out the loads, but takes its data along */
-    BYTES_PER_WORK = 5,            /* from memory, or from the cache of another core */
+    BYTES_PER_WORK = 5,          /* read from memory or another core's cache in the time of one operation */
+    CACHE_FRACTION_TO_CHAIN = 4, /* a tensor is large if it exceeds a quarter of the cache */
 };
+/* The fraction of a chain's work that may be done twice: to use all threads, and only to balance them. */
+static const double max_recompute = 0.1, max_recompute_for_balance = 0.03;
 
-/* A step whose input lies in the caches of several cores is better left there, even if it is small. */
+/* If several threads wrote the input, it is spread over their caches. Using the same threads again is then
+ * cheaper than gathering it, even for a small step. */
 static size_t workers_for(const struct cpu_step *step)
 {
     const struct cpu_step *writer =
@@ -25,14 +40,14 @@ static size_t workers_for(const struct cpu_step *step)
                : step->plugin->threads;
 }
 
-/* The largest share, when so many units are divided among the workers. */
+/* The busiest worker's fraction of so many equal units. */
 static double largest_share(size_t units, size_t workers)
 {
     return (double)cpu_divide_up(units, workers) / (double)units;
 }
 
-/* Threads that share the output channels each read only their part of the weights. But they fetch most of the
- * input from each other's caches, as the next layer will this one's output. */
+/* Whether to divide a layer among threads by output channels and not by lines. Each thread then reads only
+ * a part of the weights, and the load may be more even, but input and output cross between the caches. */
 static bool should_split_channels(const struct cpu_step *step, size_t workers)
 {
     const struct cpu_layer *layer = &step->layer;
@@ -65,7 +80,8 @@ static size_t tensor_bytes(const struct cpu_step *step)
     return step->layer.output_lines * step->layer.output_line_bytes;
 }
 
-/* Room for what one band of the reader needs, when the writer has run up to a band ahead. */
+/* The size of the ring between two layers: what one band of the reader needs, plus what the writer
+ * computes beyond that to finish its own band. */
 static size_t ring_lines(const struct cpu_layer *writer, const struct cpu_layer *reader)
 {
     size_t lines = 1;
@@ -78,7 +94,7 @@ static size_t ring_lines(const struct cpu_layer *writer, const struct cpu_layer 
     return cpu_round_up(lines, writer->band_lines);
 }
 
-/* The share of the work that is done twice for each cut through the output. */
+/* The fraction of a chain's work that one cut through its output makes it do twice. */
 static double recompute_fraction(struct cpu_step *const *steps, size_t count)
 {
     const struct cpu_layer *last = &steps[count - 1]->layer;
@@ -114,7 +130,7 @@ static bool is_good_chain(struct cpu_step *const *steps, size_t count, size_t sm
     size_t cuts = cuts_needed(steps[0]);
     return count <= MAX_CHAIN && (footprint <= cache || smallest_tensor >= 2 * footprint) &&
            cuts < line_units(&steps[count - 1]->layer) &&
-           recompute_fraction(steps, count) * (double)cuts < 0.1;
+           recompute_fraction(steps, count) * (double)cuts < max_recompute;
 }
 
 static void append(struct cpu_builder *builder, struct cpu_step *step)
@@ -145,13 +161,13 @@ static void add_chain(struct cpu_builder *builder, struct cpu_step *const *steps
         step->work += steps[i]->work;
     }
     chain->length = count;
-    /* More pieces than workers even out their loads, where cuts are cheap. */
+    /* More pieces than workers balance the load, so double them while little is recomputed. */
     size_t fewest = cuts_needed(last) + 1;
     double cut = recompute_fraction(steps, count);
     chain->pieces = fewest;
     while (fewest > 1 && chain->pieces < fewest * TASKS_PER_WORKER &&
            chain->pieces * 2 * last->layer.band_lines <= last->layer.output_lines &&
-           cut * (double)chain->pieces * 2 < 0.03)
+           cut * (double)chain->pieces * 2 < max_recompute_for_balance)
         chain->pieces *= 2;
     step->tasks = last->layer.images * chain->pieces;
     step->workers = step->tasks > 1 ? workers_for(step) : 1;
@@ -162,7 +178,7 @@ static void add_chain(struct cpu_builder *builder, struct cpu_step *const *steps
     step->reports_time = true;
 }
 
-/* A path that is too much for one chain is cut at its smallest tensor. */
+/* A path that is no good as one chain is split at its smallest tensor, which is the cheapest to store. */
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than MAX_PATH
 static void schedule_path(struct cpu_builder *builder, struct cpu_step *const *steps, size_t count)
 {
@@ -204,6 +220,8 @@ bool cpu_lines_match(const struct cpu_step *writer, const struct cpu_step *reade
            from->images * tensor_bytes(writer) == cpu_root(reader->inputs[0])->bytes;
 }
 
+/* The layer that could pass this one its input through a ring of at most half the tensor, or NULL. Two
+ * uses mean that the tensor has one writer and one reader. */
 static struct cpu_step *chainable_producer(const struct cpu_step *step)
 {
     if (!step->layer.compute || !step->inputs[0])
@@ -213,14 +231,14 @@ static struct cpu_step *chainable_producer(const struct cpu_step *step)
     if (tensor->place != CPU_INNER || tensor->use_count != 2 || !writer || !writer->layer.compute ||
         writer->chain_length >= MAX_PATH)
         return NULL;
-    bool is_large = tensor->bytes > step->plugin->cache_bytes / 4;
+    bool is_large = tensor->bytes > step->plugin->cache_bytes / CACHE_FRACTION_TO_CHAIN;
     return is_large && cpu_lines_match(writer, step) &&
                    2 * ring_lines(&writer->layer, &step->layer) <= writer->layer.output_lines
                ? writer
                : NULL;
 }
 
-/* A path runs where its last layer stood. */
+/* Rebuilds the list of steps. A path takes the place of its last layer, where all its inputs are ready. */
 void cpu_schedule_layers(struct cpu_builder *builder)
 {
     struct cpu_program *program = builder->program;

@@ -1,3 +1,4 @@
+/* Compiles a partition: fuses nodes, builds their steps, schedules them and plans their memory. */
 #include "builder.h"
 
 static void bind_ports(struct cpu_builder *builder, const tenon_tensor *const *tensors, uint32_t count,
@@ -12,6 +13,7 @@ static void bind_ports(struct cpu_builder *builder, const tenon_tensor *const *t
     }
 }
 
+/* Tries a tuned step for the whole group, then for each node alone, then the reference kernel. */
 static void build_group(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_node *nodes[] = {group->node, group->sum, group->activation, group->quantize};
@@ -34,7 +36,7 @@ static void build_group(struct cpu_builder *builder, const struct cpu_fusion_gro
         step->node_count = consecutive;
 }
 
-/* A group runs where its last node stood, when all that it reads has been computed. */
+/* A fusion group takes the place of its last node, where all its inputs are ready. */
 static void build_steps(struct cpu_builder *builder, const tenon_partition *partition)
 {
     struct cpu_fusion_group *ending = cpu_alloc_temporary(builder, partition->node_count, sizeof *ending);

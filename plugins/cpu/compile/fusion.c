@@ -1,7 +1,8 @@
-/* Finds the nodes that a convolution or fully connected layer with a float output can apply to its own
- * results. */
+/* Operator fusion: finds the residual add, activation and quantize that a convolution or fully connected
+ * node with a float output can apply in its epilogue. */
 #include "../ops/ops.h"
 
+/* The only reader of the tensor, if it is in this partition, is not yet fused, and keeps the shape. */
 static const tenon_node *sole_user(const struct cpu_builder *builder, const tenon_tensor *tensor,
                                    const bool *taken)
 {

@@ -1,10 +1,14 @@
-/* Joins neighbouring steps into one job for the threads, where each task needs only what the same task of the
- * earlier steps wrote. The threads then have no need to meet between them. */
+/* Removes the barrier between small steps. Normally all threads finish a step before any starts the next,
+ * and for a step of a few microseconds that wait is much of the cost. If task i of a step reads only what
+ * task i of the steps before it wrote, one thread can run those tasks back to back:
+ *
+ *   apart    thread 0:  A0 | B0 | C0 |      joined    A0 B0 C0 |
+ *            thread 1:  A1 | B1 | C1 |                A1 B1 C1 |      (| is a barrier) */
 #include "builder.h"
 
 enum {
-    MAX_JOINED = 4,            /* all their tensors are kept at once */
-    MAX_JOINED_WORK = 1 << 19, /* beside more than this, a meeting costs nothing */
+    MAX_JOINED = 4,            /* steps; estimate. All their tensors are live at once */
+    MAX_JOINED_WORK = 1 << 19, /* estimate. For a longer step, the cost of a barrier is negligible */
 };
 
 static bool is_small_job(const struct cpu_step *step)
@@ -12,6 +16,7 @@ static bool is_small_job(const struct cpu_step *step)
     return step->workers > 1 && !step->run && step->work < MAX_JOINED_WORK;
 }
 
+/* Whether each task of the reader needs just the lines that the same task of the writer computes. */
 static bool takes_same_lines(const struct cpu_step *writer, const struct cpu_step *reader)
 {
     const struct cpu_layer *from = &writer->layer, *to = &reader->layer;
@@ -20,6 +25,7 @@ static bool takes_same_lines(const struct cpu_step *writer, const struct cpu_ste
            cpu_lines_match(writer, reader);
 }
 
+/* Whether `step` can start without a barrier after `earlier`. */
 static bool can_follow(const struct cpu_step *earlier, const struct cpu_step *step)
 {
     for (uint32_t i = 0; i < step->input_count; i++)

@@ -1,7 +1,8 @@
-/* Gives each inner value and piece of scratch its place in the arena. */
+/* Gives each inner value, and each step's scratch, an offset in the workspace. Values whose lifetimes do
+ * not overlap may share memory; the host's planner does the packing. */
 #include "builder.h"
 
-enum { MAX_SLOTS = 32 };
+enum { MAX_SLOTS = 32 }; /* estimate; see gather_in_slots() */
 
 struct planner {
     tenon_lifetime *lifetimes;
@@ -34,7 +35,7 @@ static void size_scratch(struct cpu_builder *builder, struct cpu_step *step)
             tenon_fail(builder->call, TENON_ERROR_LIMIT, step->node, "its scratch is too large");
 }
 
-/* The smallest that is large enough, or else the largest. */
+/* Of the slots that are free by then: the smallest that is large enough, or else the largest. Or NULL. */
 static tenon_lifetime *free_slot(tenon_lifetime *const *slots, size_t count, const tenon_lifetime *wanted)
 {
     tenon_lifetime *best = NULL;
@@ -48,9 +49,10 @@ static tenon_lifetime *free_slot(tenon_lifetime *const *slots, size_t count, con
     return best;
 }
 
-/* A line that another core has in its cache is slow to write. So values that the threads write in shares take
- * turns in a few slots, each in the middle of its slot, where a thread finds mostly its own lines again.
- * Returns how many lifetimes are left. */
+/* Writing to a cache line that another core holds is slow. So values that several threads write, and that
+ * fit their caches, reuse a few slots. Each is centred in its slot: with two threads, each then writes the
+ * same half of the slot whatever the size of the value. A slot has one lifetime for all its values.
+ * Returns the number of lifetimes after this merging. */
 static size_t gather_in_slots(struct planner *planner, size_t largest)
 {
     tenon_lifetime *slots[MAX_SLOTS];
@@ -86,6 +88,7 @@ void cpu_plan_memory(struct cpu_builder *builder)
                               cpu_alloc_temporary(builder, max_count, sizeof *planner.values), 0};
     if (!planner.lifetimes || !planner.values)
         return;
+    /* Joined steps overlap, so they count as one moment. */
     uint32_t time = 0;
     for (struct cpu_step *step = program->steps; step; time += !step->joins_next, step = step->next) {
         for (uint32_t i = 0; i < step->input_count; i++)

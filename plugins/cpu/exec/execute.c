@@ -1,13 +1,15 @@
+/* Runs a program's steps in order, and polls for cancellation between them. */
 #include "plugins/common/clock.h"
 #include "program.h"
 
-enum { MIN_POLLED_WORK = 1 << 24 }; /* some milliseconds */
+enum { MIN_POLLED_WORK = 1 << 24 }; /* estimate: a few milliseconds. Longer steps poll inside too */
 
 void cpu_record_time(const struct cpu_step *step, const struct cpu_run *run, uint64_t nanoseconds)
 {
     run->call->host->time_nodes(run->call, step->node->id - run->first_node, step->node_count, nanoseconds);
 }
 
+/* A profile times each step, so it runs joined steps apart. */
 static bool runs_joined(const struct cpu_step *step, const struct cpu_run *run)
 {
     return step->joins_next && !run->bindings->profile;
@@ -44,8 +46,8 @@ tenon_status cpu_run_tasks(const struct cpu_step *step, const struct cpu_run *ru
     return stop.status;
 }
 
-/* A step's operands and data follow it in memory. In a long program they have left the caches since its last
- * run, and would be waited for one by one. */
+/* A step's operands and data follow it in memory. A long program has pushed them out of the cache since
+ * the last run, and without this each of those cache lines would be a separate miss. */
 static void prefetch_step(const struct cpu_step *step)
 {
     for (size_t at = 0; at < 2 * sizeof *step; at += TENON_ALIGNMENT)

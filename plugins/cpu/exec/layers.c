@@ -3,9 +3,9 @@
 
 #include "plugins/common/clock.h"
 
-enum { MAX_PREFETCHED = 16 << 10 };
+enum { MAX_PREFETCHED = 16 << 10 }; /* bytes; estimate */
 
-/* A band of whole tensors. */
+/* A band whose input and output are whole tensors, not ring buffers. The caller sets its lines. */
 static struct cpu_band band_of(const struct cpu_step *step, const struct cpu_run *run, size_t image,
                                char *scratch)
 {
@@ -29,7 +29,8 @@ static void prefetch(const char *first, size_t bytes)
         __builtin_prefetch(first + at, 0, 2);
 }
 
-/* The lines at a band's edges were written by other threads. A window would wait for each piece in turn. */
+/* A window also reads lines just outside the band, which other threads wrote. Prefetching them overlaps
+ * the cache misses. */
 static void prefetch_edges(const struct cpu_layer *layer, const struct cpu_band *band)
 {
     struct range read = lines_read(layer, (struct range){band->first, band->end});
@@ -60,10 +61,12 @@ void cpu_run_band(const struct cpu_step *step, const struct cpu_run *run, size_t
 struct progress {
     const struct chain *chain;
     struct cpu_band bands[MAX_CHAIN];
-    struct range left[MAX_CHAIN];
-    uint64_t *times; /* NULL unless profiling */
+    struct range left[MAX_CHAIN]; /* the lines that each layer has yet to compute */
+    uint64_t *times;              /* NULL unless profiling */
 };
 
+/* Computes the wanted lines of layer `index`, a band at a time, first pulling each band's input from the
+ * layer before. */
 // NOLINTNEXTLINE(misc-no-recursion): no deeper than the chain is long
 static void produce(struct progress *progress, size_t index, struct range wanted)
 {
@@ -76,7 +79,7 @@ static void produce(struct progress *progress, size_t index, struct range wanted
         band.first = left->first;
         band.end = cpu_min((band.first / layer->band_lines + 1) * layer->band_lines, left->end);
         if (index) {
-            /* Such a layer takes its input as one run, which must not wrap. */
+            /* A line-for-line layer reads its band as contiguous memory, so end it where the ring wraps. */
             if (cpu_is_line_for_line(layer))
                 band.end = cpu_min(band.end, (band.first / band.ring + 1) * band.ring);
             produce(progress, index - 1, lines_read(layer, (struct range){band.first, band.end}));
@@ -114,7 +117,7 @@ void cpu_run_piece(const struct cpu_step *step, const struct cpu_run *run, size_
     produce(&progress, chain->length - 1, progress.left[chain->length - 1]);
 }
 
-/* In a profile, the whole time is divided among the layers as the first piece's was. */
+/* A profile times the layers in task 0 only, and divides the whole time among them in that proportion. */
 tenon_status cpu_run_chain(const struct cpu_step *step, const struct cpu_run *run)
 {
     if (!run->bindings->profile)

@@ -4,18 +4,19 @@
 
 #include "program.h"
 
-enum { MAX_CHAIN = 8 };
+enum { MAX_CHAIN = 8 }; /* layers; estimate */
 
+/* One layer of a chain. */
 struct stage {
     const struct cpu_step *step;
-    size_t ring, offset; /* of its output, unless it is the last */
+    size_t ring, offset; /* its output's ring buffer: lines, and place in the scratch. The last has none */
 };
 
 struct chain {
     struct stage stages[MAX_CHAIN];
     size_t length;
-    size_t pieces;     /* of each image */
-    size_t ring_bytes; /* the stages' own scratch follows */
+    size_t pieces;     /* how many tasks each image is cut into */
+    size_t ring_bytes; /* of all ring buffers; the layers' own scratch follows them */
 };
 
 struct range {
@@ -27,6 +28,7 @@ static inline size_t clamp_line(ptrdiff_t line, size_t lines)
     return line < 0 ? 0 : cpu_min((size_t)line, lines);
 }
 
+/* The input lines that these output lines depend on. */
 static inline struct range lines_read(const struct cpu_layer *layer, struct range written)
 {
     if (written.first >= written.end)
@@ -49,6 +51,7 @@ static inline size_t line_units(const struct cpu_layer *layer)
     return cpu_divide_up(layer->output_lines, layer->line_multiple);
 }
 
+/* Band `index`, when the output lines are cut into `count` nearly equal ones. */
 static inline struct range nth_band(const struct cpu_layer *layer, size_t index, size_t count)
 {
     uint64_t units = line_units(layer);

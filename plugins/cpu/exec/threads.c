@@ -8,12 +8,14 @@
 #endif
 
 enum {
+    /* Estimates. */
     SPINS_PER_YIELD = 256,
     YIELDS_BEFORE_SLEEP = 16, /* about 0.1 ms, which bridges the gap between back-to-back runs */
 };
 
-/* A worker's share of a job. It is one cache line, because each line that passes between cores costs up to a
- * quarter of a microsecond. Whoever claims a task may read the rest until it has finished that task. */
+/* A worker's share of a job. It fits one cache line, because moving a line between cores took up to 0.25
+ * microseconds on the machine that was timed. A thread that claims a task may read `end` and `job` until
+ * it has finished that task. */
 struct share {
     _Alignas(CPU_FALSE_SHARING_BYTES) atomic_size_t unclaimed;
     atomic_size_t unfinished;
@@ -42,7 +44,7 @@ struct cpu_threads {
 static unsigned flush_denormals(void)
 {
     unsigned before = _mm_getcsr();
-    _mm_setcsr(before | 0x8040);
+    _mm_setcsr(before | 0x8040); /* flush-to-zero and denormals-are-zero */
     return before;
 }
 
@@ -84,7 +86,7 @@ bool cpu_poll_stop(struct cpu_stop_token *stop)
     return status != TENON_OK;
 }
 
-/* Returns the number of tasks in the whole job, or 0 if none was left to claim. */
+/* Runs tasks of a share until none is unclaimed. Returns the size of their job, or 0 if it ran none. */
 static size_t take_tasks(struct share *share, size_t self)
 {
     size_t tasks = 0, left = atomic_load_explicit(&share->unclaimed, memory_order_relaxed);
@@ -146,7 +148,7 @@ static void *work(void *argument)
     return NULL;
 }
 
-/* Leaves it with no thread but the caller's, and no job. */
+/* Resets it to no started workers and no job. */
 static void clear(struct cpu_threads *threads)
 {
     *threads = (struct cpu_threads){.count = threads->count,
@@ -178,7 +180,7 @@ tenon_status cpu_threads_start(tenon_call *call, struct cpu_threads *threads)
 {
     if (!threads)
         return TENON_OK;
-    /* The application's signals are not for these threads. */
+    /* The new threads inherit a full signal mask, so the application's handlers never run on them. */
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -190,7 +192,7 @@ tenon_status cpu_threads_start(tenon_call *call, struct cpu_threads *threads)
         error = pthread_create(&worker->thread, NULL, work, worker);
         threads->started += !error;
     }
-    /* A thread's start-up may use the heap, which must not spill into the first run. */
+    /* A thread's start-up may allocate. Wait for it here, since a run must not allocate. */
     while (threads->arrived + 1 < threads->started)
         sched_yield();
     pthread_mutex_unlock(&threads->lock);
@@ -247,7 +249,7 @@ static void share_out(struct cpu_threads *threads, const struct cpu_job *job)
     for (size_t i = threads->count; i-- > 0;) {
         struct share *share = &threads->workers[i].share;
         size_t count = each + (i < extra);
-        /* The caller's first task is never on offer. */
+        /* The caller runs task 0 itself, so that one cannot be claimed. */
         size_t offered = i ? count : count - 1;
         if (offered) {
             share->job = *job;

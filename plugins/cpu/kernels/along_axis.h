@@ -40,7 +40,7 @@ static void log_softmax(const float *input, float *output, size_t rows, size_t c
     }
 }
 
-/* Sums start afresh after this many terms, which bounds their rounding error. */
+/* Long sums are added in blocks of REDUCE_BLOCK terms, which limits their rounding error. */
 enum { REDUCE_BLOCK = 256, REDUCE_VECTORS = 4 };
 
 /* The sum of the deviations from `centre`, or of their squares. */
@@ -123,7 +123,7 @@ INLINE void reduce_rows(const struct cpu_reduce *reduce, const char *input, char
             });
             total = accumulate(is_sum, total, part);
         }
-        /* A NaN in any lane outweighs the rest. */
+        /* A NaN in any lane makes the result NaN. */
         float nan_or_zero = is_sum ? 0 : vf_sum(vf_select(total != total, total, vf_splat(0))); // NOLINT
         total = vf_splat(is_sum ? vf_sum(total) : vf_largest(total) + nan_or_zero);
         store_encoded(storage, output + row * size, encode_scaled(&with.encoder, total, with.scale), 1);
@@ -177,7 +177,8 @@ static void reduce_axis(const struct cpu_reduce *reduce, const void *input, void
         reduce_columns(reduce, input, output, count, false);
 }
 
-/* Each byte is ranked with its position, counted backwards, beneath it. */
+/* Each lane holds value << 16 | (0xffff - index), so one integer maximum finds the largest value and,
+ * among equals, the first. */
 static void byte_arg_max(const uint8_t *input, uint32_t xor_mask, size_t rows, size_t columns,
                          int32_t *output)
 {
@@ -193,7 +194,7 @@ static void byte_arg_max(const uint8_t *input, uint32_t xor_mask, size_t rows, s
     }
 }
 
-/* Integers in the order of the floats, with the two zeros equal. */
+/* Maps floats to integers that compare in the same order, with -0 equal to 0 and NaN largest. */
 INLINE vi ranks_of(vf values)
 {
     // cppcheck-suppress shiftTooManyBitsSigned ; GCC and Clang extend the sign
@@ -205,10 +206,10 @@ INLINE vi ranks_of(vf values)
 static void float_arg_max(const float *input, uint32_t xor_mask, size_t rows, size_t columns, int32_t *output)
 {
     const size_t lanes = lanes_left(0, columns);
-    const vf least = (vf)vi_splat(0x80000000);
+    const vf lowest = (vf)vi_splat(0x80000000);
     for (size_t row = 0; row < rows; row++, input += columns) {
-        /* Places count down from -1, so that the first is the largest. */
-        vi best = (vi)vf_keep((vf)(ranks_of(vf_load_some(input, lanes)) ^ xor_mask), lanes, least);
+        /* Indices are stored inverted, so that a maximum picks the first. */
+        vi best = (vi)vf_keep((vf)(ranks_of(vf_load_some(input, lanes)) ^ xor_mask), lanes, lowest);
         vi places = ~(vi)lane_numbers();
         for (size_t next = LANES; next < columns; next += LANES) {
             size_t at = overlapped(next, columns);
@@ -217,7 +218,7 @@ static void float_arg_max(const float *input, uint32_t xor_mask, size_t rows, si
                                    (vf)places);
             best = vi_max(best, ranks);
         }
-        output[row] = ~vi_largest((vi)vf_select((vsigned)best == vi_largest(best), (vf)places, least));
+        output[row] = ~vi_largest((vi)vf_select((vsigned)best == vi_largest(best), (vf)places, lowest));
     }
 }
 

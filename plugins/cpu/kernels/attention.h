@@ -1,5 +1,12 @@
-/* Attention with the queries along the lanes. The scores then come out in the layout of a weight panel, the
- * softmax needs nothing across lanes, and a narrow head wastes none. */
+/* Attention for one head and one panel of queries. All is computed transposed, with one query in each
+ * lane:
+ *
+ *   scores^T [key][query]   = keys [key][depth]     x queries^T [depth][query]
+ *   output^T [value][query] = values^T [value][key] x exp(scores^T - column maximum) / column sum
+ *
+ * The first product thus comes out as the packed right operand of the second. The softmax runs down the
+ * columns and needs no operation across lanes, and a head narrower than a vector wastes no lanes. Only one
+ * panel's scores exist at a time. */
 #ifndef CPU_KERNELS_ATTENTION_H
 #define CPU_KERNELS_ATTENTION_H
 
@@ -26,7 +33,7 @@ static void multiply_by_panel(const float *matrix, size_t rows, size_t depth, co
     }
 }
 
-/* Rows of `length` become the columns of a panel, of which those left over are zeros. */
+/* Transposes `count` rows of `length` into the columns of a panel. Any columns left over are zeros. */
 static void transpose_into_panel(const float *rows, size_t stride, size_t count, size_t length, float *panel,
                                  size_t width)
 {
@@ -49,8 +56,8 @@ static void add_mask(const struct cpu_attention *head, float *scores, size_t wid
     }
 }
 
-/* Turns a vector's column of scores into weights that are not yet normalised, and returns their divisor:
- * the sum, which is at least 1 unless every weight is 0. */
+/* Replaces one vector of columns by exp(score - maximum), and returns the sums to divide by. The maximum
+ * itself adds 1, so raising a sum to 1 changes only a fully masked column, whose sum is 0. */
 static vf exponentiate_scores(float *scores, size_t count, size_t width, float min_row_max)
 {
     vf even = vf_load(scores), odd = vf_load(scores + (count - 1) * width), sum = vf_splat(0);

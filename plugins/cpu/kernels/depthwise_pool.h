@@ -1,11 +1,15 @@
-/* Depthwise convolution and pooling. Except on Arm, quantised operands are multiplied as floats, which is
- * exact while the sums stay below 2^24, and quicker than any integer multiply that cannot pair two taps. */
+/* Depthwise convolution and pooling, with channels along the lanes. A run of RUN neighbouring outputs is
+ * computed together, so that each input pixel is loaded once for all the windows that cover it.
+ *
+ * Except on Arm, 8-bit operands are multiplied as floats. That is exact while the sums stay below 2^24,
+ * and the fast integer instructions need pairs of products for one sum side by side, which this layout
+ * lacks. */
 #ifndef CPU_KERNELS_DEPTHWISE_POOL_H
 #define CPU_KERNELS_DEPTHWISE_POOL_H
 
 #include "encoding.h"
 
-enum { RUN = 8, MAX_FIXED_WIDTH = 7 }; /* a run is the outputs that share their loads */
+enum { RUN = 8, MAX_FIXED_WIDTH = 7 }; /* kernels up to this width have unrolled forms */
 
 static __attribute__((noinline)) void store_run_general(const struct cpu_epilogue *epilogue, const vf *sums,
                                                         size_t count, char *output, size_t stride,
@@ -105,7 +109,7 @@ INLINE void depthwise_run(const struct cpu_window_line *line, const float *weigh
     const struct encoder encoder = encoder_of(&epilogue->output);
     const size_t output_stride = line->output_pixel_stride;
     char *const output = line->output + x * output_stride;
-    /* An address that may lie before the image is kept as a number. */
+    /* With padding this may point before the image, which C allows for an integer but not for a pointer. */
     const uintptr_t origin = line->input_offset + ((size_t)line->first_x + x * stride) * pixel;
 #ifdef SIMD_NEON
     for (size_t next = 0; storage == CPU_BYTE && next < channels; next += 2 * LANES) {
@@ -157,6 +161,7 @@ INLINE void depthwise_run(const struct cpu_window_line *line, const float *weigh
         }                                                                                                    \
     }
 
+/* A bit for each input column of the run at x that lies inside the image. */
 static uint32_t columns_inside(const struct cpu_window_line *line, size_t x)
 {
     ptrdiff_t first = line->first_x + (ptrdiff_t)(x * line->stride),
@@ -237,7 +242,8 @@ static void depthwise(const struct cpu_window_line *line, const float *weights, 
 
 enum { POOL_VECTORS = 4 };
 
-/* Keeps a NaN in either operand, as Arm's instruction does by itself. A lane of ones is a NaN. */
+/* A maximum that keeps a NaN in either operand. Arm's does so itself. Elsewhere, OR in the comparison's
+ * mask: all bits set is a NaN. */
 INLINE vf larger(enum cpu_storage storage, vf value, vf largest)
 {
     largest = vf_max(value, largest);

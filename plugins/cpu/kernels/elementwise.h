@@ -167,8 +167,8 @@ static void from_int32(const int32_t *input, float *output, size_t count)
                 vf_store_some(output + i, vf_from_int((vi)vf_load_some(input + i, lanes)), lanes));
 }
 
-/* It divides, as the definition does, so that its result is exact. As in the reference kernels, a NaN becomes
- * the zero point with ties to even, and otherwise the least value. */
+/* Divides by the scale, since multiplying by its reciprocal could round differently. As in the reference
+ * kernels, a NaN becomes the zero point with ties to even, and otherwise the lowest value. */
 static void quantise(const struct cpu_encoding *encoding, bool ties_to_even, const float *input, void *output,
                      size_t count)
 {

@@ -7,7 +7,8 @@
 
 typedef uint16_t vwords __attribute__((vector_size(2 * LANES)));
 
-/* A small integer under the exponent of 2^23 reads as that float plus itself. */
+/* Converts integers to float without a conversion instruction: n in the low bits of the float 2^23
+ * (0x4b000000) reads as 2^23 + n. One subtraction then removes both 2^23 and the zero point. */
 struct decoder {
     vi bits;
     vf zero;
@@ -49,7 +50,8 @@ INLINE struct encoder encoder_of(const struct cpu_encoding *encoding)
     return encoder;
 }
 
-/* A float result, or an integer one in the low bits. */
+/* value * scale + zero point, clamped. For integer storage, the magic bias leaves it rounded in the low
+ * bits. */
 INLINE vi encode_scaled(const struct encoder *encoder, vf value, vf scale)
 {
     return (vi)vf_clamp(vf_fma(value, scale, encoder->zero), encoder->min, encoder->max);
@@ -108,7 +110,8 @@ INLINE void store_exactly(const struct cpu_epilogue *epilogue, const vi *sums, s
     const struct cpu_encoding encoding = epilogue->output;
     vi mantissa = vi_load(epilogue->mantissas + column), shift = vi_load(epilogue->shifts + column);
 #ifdef HAS_HIGH_MUL_ADD
-    /* For results that are not negative, the halves of both roundings can be added at once. */
+    /* TensorFlow Lite rounds twice, after the multiply and after the shift. When negative results are
+     * clamped away, both rounding offsets can go into one addition. */
     if (epilogue->rounds_once && lanes == LANES && count % 2 == 0) {
         vi rest = ~shift, zero = vi_splat((uint32_t)encoding.zero_point);
         vi min = vi_splat((uint32_t)((int32_t)encoding.min - encoding.zero_point));

@@ -1,4 +1,4 @@
-/* The float matrix product, which also serves convolutions through its segments. */
+/* The float GEMM: the parts that gemm_tiles.h needs. */
 #ifndef CPU_KERNELS_FLOAT_GEMM_H
 #define CPU_KERNELS_FLOAT_GEMM_H
 
@@ -13,7 +13,7 @@ typedef vf sum_vector;
 #define WEIGHT_SIZE sizeof(float)
 #define exchange_halves(sums, height, vectors) (void)0
 
-/* Pointers are to the panel's first column. */
+/* What all tiles of one panel share. Pointers are to the panel's first column. */
 struct panel_args {
     const float *bias, *slopes;
     char *output;
@@ -129,7 +129,7 @@ INLINE void store_tile(const struct cpu_gemm *gemm, const struct panel_args *arg
 
 #include "gemm_tiles.h"
 
-/* For short sums, setting up an epilogue would take a tenth of the time. */
+/* Winograd and attention have short sums, for which setting up an epilogue would take a tenth of the time. */
 static void multiply_without_epilogue(const struct cpu_gemm *gemm)
 {
     static const struct cpu_epilogue nothing = {.output = {.min = -INFINITY, .max = INFINITY}};

@@ -1,21 +1,35 @@
-/* Covers a matrix product with register tiles. The including file defines the type of a vector of sums,
- * `sum_vector`, K_UNROLL, OPERAND_SIZE, WEIGHT_SIZE, MIN_HEIGHT, PREFETCHES, a `struct panel_args` of what
- * the tiles of one panel share, and panel_args_of, start_sums, add_products, exchange_halves, store_tile
- * which are inlined for each width and for three heights.
- * Every sum takes its terms in the same order, whichever tile it falls in. */
+/* The loops of the GEMM microkernel, shared by the float and 8-bit products. The output is cut into tiles
+ * whose sums all fit in vector registers (6 rows by 2 vectors with AVX2). Each iteration along the depth
+ * loads one row of a weight panel, broadcasts one operand from each input row, and adds all their
+ * products:
+ *
+ *                       panel: [w w]     <- one vector each
+ *   rows[0] -> x               [s s]
+ *   rows[1] -> x               [s s]     s += x * w
+ *   ...                        ...
+ *
+ * The tiles of one panel run from top to bottom, so the panel stays in the cache. Tiles have full height,
+ * half height or one row. Every sum adds its terms in the same order, so the tiling does not affect
+ * results.
+ *
+ * The including file defines sum_vector, K_UNROLL (the depth of an iteration), OPERAND_SIZE, WEIGHT_SIZE,
+ * MIN_HEIGHT, MAX_HEIGHT, PREFETCHES, struct panel_args, and the functions panel_args_of(), start_sums(),
+ * add_products(), exchange_halves() and store_tile(), which are inlined for each shape of tile. */
 #ifndef CPU_KERNELS_GEMM_TILES_H
 #define CPU_KERNELS_GEMM_TILES_H
 
 #define FULL_HEIGHT(vectors) (ACCUMULATORS / (vectors) < MAX_HEIGHT ? ACCUMULATORS / (vectors) : MAX_HEIGHT)
 #define PADDED(rows) (((rows) + MIN_HEIGHT - 1) / MIN_HEIGHT * MIN_HEIGHT)
 
-/* A single row takes several panels at once, so that enough sums are under way. */
+/* A single row takes several panels at once, since eight independent sums hide the latency of an addition. */
 enum { PANEL_WIDTH = PANEL_VECTORS * LANES, ROW_PANELS = 8 / PANEL_VECTORS };
 
-/* A panel's first tiles fetch the next panel, which would otherwise come from memory while one tile waits. */
+/* The first tiles of a panel each prefetch a part of the next panel. Otherwise its first tile would wait
+ * for all of it to come from memory. Both numbers are estimates. */
 enum { TILES_TO_PREFETCH = 4, MIN_DEPTH_TO_PREFETCH = 96 };
 
-/* With several panels, each has its own rows of `sums`. */
+/* The inner loop. `ahead` is where prefetching starts. With several panels, each has its own rows of
+ * `sums`. */
 INLINE void sum_products(const struct cpu_gemm *gemm, sum_vector sums[][PANEL_VECTORS], const char *panel,
                          uintptr_t ahead, size_t row, const size_t rows, const size_t vectors,
                          const size_t panels, const bool prefetches)
@@ -42,7 +56,7 @@ INLINE void sum_products(const struct cpu_gemm *gemm, sum_vector sums[][PANEL_VE
         } while (at != end);
         ahead += end * prefetch_ratio;
     } while (++offset != last);
-    /* Without this boundary GCC lets the epilogue's needs spill the sums inside the loop. */
+    /* Without this, GCC frees registers for the epilogue by spilling sums inside the loop. */
     UNROLL
     for (size_t i = 0; i < panels * height * vectors; i++)
         IN_REGISTER(sums[i / vectors][i % vectors]);
@@ -62,7 +76,8 @@ INLINE void tile(const struct cpu_gemm *gemm, const struct panel_args *args, con
     store_tile(gemm, args, sums, row, rows, vectors);
 }
 
-/* The last tile of a height overlaps the one before it, and stores some results again. */
+/* Where the rows do not divide evenly, the last tile overlaps the one before and stores some results
+ * twice. */
 INLINE void cover_panel(const struct cpu_gemm *gemm, const char *panel, const struct panel_args args,
                         const size_t vectors)
 {

@@ -1,4 +1,5 @@
-/* The 8-bit matrix product, compiled once for each instruction set. */
+/* The 8-bit GEMM: staging, and the parts that gemm_tiles.h needs. It is compiled once for each instruction
+ * set. */
 #include <float.h>
 
 #include "encoding.h"
@@ -30,7 +31,7 @@ static void quantise_rows(const float *from, size_t rows, size_t columns, void *
     enum { PIECE = 32 * LANES };
     dot_operand *operands = to;
     for (size_t row = 0; row < rows; row++, from += columns, operands += columns) {
-        vf low = vf_splat(0), high = low, nan_check = low; /* the last is NaN if an element is not finite */
+        vf low = vf_splat(0), high = low, nan_check = low; /* x * 0 is NaN unless x is finite */
         FOR_VECTORS(i, lanes, columns, {
             vf value = vf_load_some(from + i, lanes);
             low = vf_min(low, value);
@@ -66,6 +67,7 @@ INLINE vi dot_load_operands(const dot_operand *from)
     return vi_load(from);
 }
 
+/* Sums each row as a dot product with ones. */
 static void sum_rows(const struct cpu_gemm *gemm, size_t length, int32_t *sums)
 {
     enum { TOGETHER = 4, CHUNK = LANES * (DOT_DEPTH < 4 ? DOT_DEPTH : 4) };
@@ -96,7 +98,7 @@ static void sum_rows(const struct cpu_gemm *gemm, size_t length, int32_t *sums)
     }
 }
 
-/* One vector of columns of a product whose rows were rounded. */
+/* After dynamic quantisation: turns one vector of columns back into floats. */
 INLINE void store_dequantised(const struct cpu_gemm *gemm, const vi *sums, size_t sums_stride, size_t row,
                               size_t rows, size_t column, size_t lanes)
 {
@@ -116,7 +118,7 @@ INLINE void store_dequantised(const struct cpu_gemm *gemm, const vi *sums, size_
     }
 }
 
-/* Also exact rounding, float results and plain 32-bit sums. */
+/* The epilogue for all but the common case: partial vectors, exact rounding, float results and raw sums. */
 static __attribute__((noinline)) void store_general(const struct cpu_gemm *gemm, const vi *sums, size_t row,
                                                     size_t column, size_t rows, size_t vectors)
 {
@@ -150,13 +152,13 @@ static __attribute__((noinline)) void store_general(const struct cpu_gemm *gemm,
     }
 }
 
-/* Pointers are to the panel's first column. */
+/* What all tiles of one panel share. Pointers are to the panel's first column. */
 struct panel_args {
     const int32_t *bias, *zero_points, *row_sums;
     const float *scales, *slopes;
     char *output;
     size_t column, stride, last_lanes;
-    bool is_plain; /* its results are bytes, scaled in float */
+    bool is_plain; /* the common case: 8-bit results, requantised in float */
     float zero, min, max;
 };
 

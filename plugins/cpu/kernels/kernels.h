@@ -16,7 +16,7 @@ enum {
     CPU_MAX_ROWS = 96,     /* in one call of a matrix kernel */
 };
 
-/* Added to a float below 2^22, this rounds it to an integer and leaves that in the low bits. */
+/* 1.5 * 2^23. Adding it to a float of magnitude below 2^22 rounds that to an integer, in the low bits. */
 #define CPU_MAGIC_BIAS 12582912.0f
 
 enum cpu_storage { CPU_FLOAT, CPU_BYTE, CPU_WORD };
@@ -24,7 +24,7 @@ enum cpu_storage { CPU_FLOAT, CPU_BYTE, CPU_WORD };
 /* How a tensor stores real numbers. For CPU_FLOAT the scale is 1, and the limits are real numbers. */
 struct cpu_encoding {
     enum cpu_storage storage;
-    uint32_t sign_bit; /* the sign bit of a signed integer type */
+    uint32_t sign_bit; /* 0 if unsigned. An XOR with it makes a signed value unsigned */
     int32_t zero_point;
     float scale;
     float min, max; /* of the stored result, with a fused activation */
@@ -35,7 +35,7 @@ static inline size_t cpu_storage_size(enum cpu_storage storage)
     return storage == CPU_FLOAT ? 4 : storage == CPU_WORD ? 2 : 1;
 }
 
-/* What turns the sums of each column into results. */
+/* The epilogue turns the sums of a product into stored results. Arrays have an entry for each column. */
 struct cpu_epilogue {
     struct cpu_encoding output;
     const float *bias;   /* for float sums */
@@ -43,34 +43,34 @@ struct cpu_epilogue {
     /* Quantised results only. */
     const int32_t *integer_bias;
     const float *scales;               /* from sums to stored units; NULL to store int32 sums */
-    const int32_t *mantissas, *shifts; /* exact rounding, if present */
-    bool rounds_once; /* every shift is to the right, and negative results are clamped away */
+    const int32_t *mantissas, *shifts; /* with `exact`: TensorFlow Lite's fixed-point multipliers */
+    bool rounds_once; /* its two roundings can be merged: shifts are to the right, and results not negative */
     const int32_t *weight_zero_points; /* optional: multiplied by each row's sum and subtracted */
 };
 
-/* A product with packed weights. A row of the left matrix is `segments` runs of `depth` elements, which lie
- * at `offsets` from the row's pointer: one run for a matrix, one for each kernel line or tap of a
- * convolution. Weights are panels of `panel_width` columns, the last as few whole vectors as will do, each
- * stored as [segment][depth / dot_depth][column][dot_depth]. */
+/* A product with packed weights. `rows` is an indirection buffer: a row of the left matrix is `segments`
+ * runs of `depth` elements, at `offsets` from its pointer. A plain matrix has one run; a convolution has
+ * one for each kernel row or tap. The weights are panels of `panel_width` columns, each stored as
+ * [segment][depth / dot_depth][column][dot_depth]. The last panel is padded only to whole vectors. */
 struct cpu_gemm {
     const char *const *rows;
     size_t row_count;
     const size_t *offsets;
     size_t segments, depth;
     const void *weights;
-    size_t first_column, end_column; /* the first starts a panel */
+    size_t first_column, end_column; /* first_column is the start of a panel */
     char *output;                    /* column 0 of row 0, as is the residual */
     size_t output_stride;
     const char *residual; /* optional, for a float left matrix only: added before the activation */
     size_t residual_stride, residual_columns; /* later columns have no residual */
     const int32_t *row_sums;                  /* with weight_zero_points */
-    const float *row_scales;                  /* of a float left matrix that quantise_rows() has rounded */
+    const float *row_scales;                  /* with dynamic quantisation: from quantise_rows() */
     const struct cpu_epilogue *epilogue;
 };
 
 /* One line of a sliding window over an image with interleaved channels. */
 struct cpu_window_line {
-    const char *const *inputs; /* the image's lines under the kernel's, without those in the padding */
+    const char *const *inputs; /* the input lines that the window covers, without padding lines */
     size_t lines;
     size_t input_offset; /* of pixel 0 in each */
     size_t input_pixel_stride;
@@ -97,7 +97,7 @@ enum cpu_unary {
     CPU_UNARY_EXP,
     CPU_UNARY_LOG,
     CPU_UNARY_SOFTPLUS,
-    CPU_UNARY_ELU, /* the first parameter is its depth */
+    CPU_UNARY_ELU, /* the first parameter is alpha */
     CPU_UNARY_SQRT,
     CPU_UNARY_RSQRT,
     CPU_UNARY_ABS,
@@ -120,7 +120,7 @@ enum cpu_binary {
     CPU_BINARY_PRELU,
 };
 
-/* Rows of floats. Strides count elements, and a step of 0 repeats one value along the row. */
+/* Rows of floats. Strides count elements. A column stride is 1, or 0 to broadcast along the row. */
 struct cpu_binary_rows {
     enum cpu_binary kind;
     const float *a, *b;
@@ -178,7 +178,7 @@ struct cpu_attention {
     const float *mask; /* optional, added to the scores */
     size_t mask_query_stride, mask_key_stride;
     float scale;
-    float min_row_max; /* of a row of scores; if it is finite, a row of minus infinity weighs 0, not NaN */
+    float min_row_max; /* a floor for the softmax's maximum. If finite, a fully masked row gives 0, not NaN */
     float *output;
     float *scratch; /* panel_width * (depth + 2 * key_count + value_depth) floats */
 };
@@ -203,8 +203,8 @@ struct cpu_kernels {
                          const struct cpu_encoding *output);
     /* Pixels are given in row-major order. `residuals` is optional. */
     void (*winograd_input)(const struct cpu_winograd_tile *tile, const float *const *pixels);
-    /* False if a sum may not be finite. The transforms spread such values, so the tile then needs a repair,
-     * which replaces each of those sums by a direct convolution's. */
+    /* False if a sum may be infinite or NaN. The transforms spread such a value over the whole tile, so
+     * winograd_repair() must then recompute those sums directly. */
     bool (*winograd_output)(const struct cpu_winograd_tile *tile, const struct cpu_epilogue *epilogue,
                             const float *const *residuals, float *const *pixels);
     void (*winograd_repair)(const struct cpu_winograd_tile *tile, const struct cpu_winograd_source *source,
@@ -232,13 +232,13 @@ struct cpu_kernels {
     void (*layer_norm)(const float *input, const float *gain, const float *bias, float *output, size_t rows,
                        size_t columns, float epsilon, bool centres);
     void (*reduce)(const struct cpu_reduce *reduce, const void *input, void *output, size_t count);
-    /* The first of a row's largest bytes, for at most 65536 columns. */
+    /* The index of the first maximum of each row, comparing byte ^ xor_mask. At most 65536 columns. */
     void (*byte_arg_max)(const uint8_t *input, uint32_t xor_mask, size_t rows, size_t columns,
                          int32_t *output);
     /* The first of a row's largest floats, or smallest if `xor_mask` is all ones. NaN is larger than all. */
     void (*float_arg_max)(const float *input, uint32_t xor_mask, size_t rows, size_t columns,
                           int32_t *output);
-    /* A resized line is a blend of two lines into real numbers, then of that line's pixels. */
+    /* Bilinear resizing: interpolate between two lines into floats, then between the pixels of that line. */
     void (*blend_lines)(const struct cpu_encoding *encoding, const void *low, const void *high, float weight,
                         float *output, size_t count);
     void (*blend_pixels)(const float *line, const struct cpu_blend *blends, size_t width, size_t channels,
@@ -247,22 +247,23 @@ struct cpu_kernels {
     void (*lstm_cell)(const float *gates, float cell_limit, float *cell, float *hidden, size_t count);
 };
 
-/* The 8-bit matrix product. Its left operand is staged: copied into the form that the multiplier takes. */
+/* The 8-bit GEMM, built on an instruction that sums `dot_depth` products in each lane. Its left operand is
+ * first staged: copied into the width and signedness that the instruction takes. */
 struct cpu_dot_kernels {
     size_t lanes, panel_width, dot_depth;
     size_t operand_size;
     bool signed_operands;
     void (*stage)(void *to, const uint8_t *from, size_t count, uint8_t xor_mask);
-    /* Stages dense rows of floats, each rounded to 8 bits over its own range. A row that is not finite gets a
-     * scale of NaN. */
+    /* Dynamic quantisation: stages dense rows of floats, each with its own scale and zero point. A row
+     * that is not finite gets a scale of NaN. */
     void (*quantise_rows)(const float *from, size_t rows, size_t columns, void *to, float *scales,
                           int32_t *zero_points);
-    /* Of the first `length` operands of each segment. `sums` has room for CPU_MAX_ROWS. */
+    /* Sums the first `length` operands of all segments of each row. `sums` has room for CPU_MAX_ROWS. */
     void (*sum_rows)(const struct cpu_gemm *gemm, size_t length, int32_t *sums);
     void (*gemm)(const struct cpu_gemm *gemm);
 };
 
-/* Staged operands are followed by this many readable bytes, which zero weights or masks cancel. */
+/* Kernels may read this many bytes past the staged operands, and multiply them by zero. */
 enum { CPU_STAGE_SLACK = 64 };
 
 #endif

@@ -1,11 +1,11 @@
-/* One step of the 8-bit matrix product on Arm. The order of the instructions matters on the small cores. */
+/* The inner iteration of the 8-bit GEMM on Arm. Instructions are ordered for in-order cores (A53, A55). */
 #ifndef CPU_KERNELS_NEON_INT8_GEMM_H
 #define CPU_KERNELS_NEON_INT8_GEMM_H
 
 #include "../simd/simd.h"
 
 #ifdef SIMD_I8MM
-/* The instruction keeps two rows by two columns in a register. This goes to that layout, and back. */
+/* smmla keeps a 2x2 block of sums in a register. This converts rows to that layout, and also back. */
 INLINE void exchange_halves(vi sums[][PANEL_VECTORS], const size_t height, const size_t vectors)
 {
     UNROLL
@@ -88,7 +88,7 @@ INLINE void load_weights(vi *weights, const char *panel, const size_t vectors)
             v + 1 < vectors ? vi_load(panel + 8 * v) : dot_load_weights((const int8_t *)panel + 8 * v);
 }
 
-/* As one unit, so that each product has time to arrive. */
+/* One asm block, so that the compiler cannot move an addition next to the multiply that it waits for. */
 INLINE void add_row(vi *sums, operand_group group, const vi *weights, const size_t vectors)
 {
     vi a, b, c, d;

@@ -1,4 +1,4 @@
-/* Transcendental functions, to within a few units in the last place of 1. */
+/* Transcendental functions. Their error is a few units in the last place of 1.0. */
 #ifndef CPU_KERNELS_TRANSCENDENTAL_H
 #define CPU_KERNELS_TRANSCENDENTAL_H
 

@@ -7,7 +7,7 @@
 
 enum { MAX_SPAN = 6 };
 
-/* A tap's bits in a word of signs, once that is shifted right by twice the tap's number. */
+/* winograd_weights() also stores the signs of the nine taps, in two bits each, for winograd_repair.h. */
 enum { TAP_IS_POSITIVE = 1, TAP_IS_NEGATIVE = 2 };
 
 INLINE vf plus_times(vf a, float factor, vf b)

@@ -1,5 +1,5 @@
-/* A direct convolution for the sums of a Winograd tile that are not finite. It works the taps out of their
- * transform, so that no copy of them is kept. */
+/* Recomputes by direct convolution those sums of a Winograd tile that are not finite. It recovers the 3x3
+ * taps by inverting their transform, so that no second copy of the weights is kept. */
 #ifndef CPU_KERNELS_WINOGRAD_REPAIR_H
 #define CPU_KERNELS_WINOGRAD_REPAIR_H
 
@@ -16,8 +16,8 @@ INLINE void restore_weights(size_t size, const vf *t, vf *g)
     g[2] = t[3];
 }
 
-/* The transform has rounded them. Their signs are kept exactly, since those and the zeros decide what an
- * infinity becomes. */
+/* The recovered taps have rounding errors. Their signs and zeros are restored from the stored sign bits,
+ * since those decide whether an infinite input gives +inf, -inf or NaN. */
 INLINE void restore_taps(size_t size, const float *weights, size_t stride, vf *taps)
 {
     const size_t span = size + 2, places[] = {0, 1, 2, span - 1};

@@ -1,7 +1,8 @@
 /* Operators along an axis: softmax, layer norm, reductions and arg max. */
 #include "ops.h"
 
-enum { REDUCE_TASK = 16384 /* elements */, REDUCE_COLUMNS = 4 * CPU_MAX_LANES, INDEX_BLOCK = 256 };
+/* Estimates: the elements and the columns of one task of a reduction, and the indices of one arg max call. */
+enum { REDUCE_TASK = 16384, REDUCE_COLUMNS = 4 * CPU_MAX_LANES, INDEX_BLOCK = 256 };
 
 struct rows {
     size_t columns;
@@ -11,7 +12,7 @@ struct rows {
     size_t index_size;
 };
 
-/* False if an axis that is kept lies between two that are not. */
+/* Splits around all the reduced axes as one. False if a kept axis lies between two reduced ones. */
 static bool split_at_axes(const tenon_node *node, axis_split *split)
 {
     const tenon_shape *shape = &node->inputs[0]->shape;
@@ -29,7 +30,7 @@ static bool split_at_axes(const tenon_node *node, axis_split *split)
     return true;
 }
 
-/* The tensor's own lines if they hold whole rows, so that the layer can join a chain. */
+/* Keeps the tensor's usual lines if each holds whole rows, so that the layer can be chained. */
 static struct cpu_lines lines_of_rows(const tenon_shape *shape, axis_split split, size_t element_size)
 {
     struct cpu_lines lines = cpu_lines_of(shape, element_size);
@@ -55,7 +56,7 @@ static void compute_float_rows(const struct cpu_step *step, const struct cpu_ban
     }
 }
 
-/* An axis other than the last is moved there and back. */
+/* The kernels work along the last axis. Any other is transposed there and back. */
 static void add_float_rows(struct cpu_builder *builder, const tenon_node *node, axis_split split,
                            struct cpu_layer_spec spec)
 {

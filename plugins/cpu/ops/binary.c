@@ -1,7 +1,7 @@
 /* Functions of two tensors, with broadcasting. */
 #include "ops.h"
 
-enum { MIN_FAST_ROW = 64 };
+enum { MIN_FAST_ROW = 64 }; /* estimate: shorter rows cost more for each element */
 
 struct broadcast {
     struct cpu_binary_rows rows;
@@ -40,7 +40,7 @@ static void compute_binary(const struct cpu_step *step, const struct cpu_band *b
 struct operand {
     struct cpu_value *value;
     const tenon_shape *shape;
-    uint32_t age; /* the later operand is the likelier to be still in a chain */
+    uint32_t age; /* the order of computing. The later one becomes the layer's input, to allow a chain */
 };
 
 static void add_binary(struct cpu_builder *builder, enum cpu_binary kind, struct operand a, struct operand b,
@@ -102,9 +102,9 @@ static void compute_byte_sum(const struct cpu_step *step, const struct cpu_band 
 {
     const struct byte_sum *data = step->data;
     const uint8_t *banded = (const uint8_t *)cpu_band_input(step, band);
-    const uint8_t *side = (const uint8_t *)band->extras[0] + cpu_band_offset(step, band);
-    step->plugin->isa->kernels->byte_sum(&data->sum, data->b_is_banded ? side : banded,
-                                         data->b_is_banded ? banded : side, (uint8_t *)band->output,
+    const uint8_t *extra = (const uint8_t *)band->extras[0] + cpu_band_offset(step, band);
+    step->plugin->isa->kernels->byte_sum(&data->sum, data->b_is_banded ? extra : banded,
+                                         data->b_is_banded ? banded : extra, (uint8_t *)band->output,
                                          cpu_band_bytes(step, band));
 }
 
@@ -173,7 +173,7 @@ bool cpu_build_binary(struct cpu_builder *builder, const struct cpu_fusion_group
     return true;
 }
 
-/* A norm that could not be folded into its producer is a product and a sum with constants. */
+/* A batch norm that was not folded into a convolution runs as a multiply and an add with constants. */
 bool cpu_build_batch_norm(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_node *node = group->node;

@@ -1,7 +1,8 @@
-/* Describes convolutions, transposed convolutions and products with a constant to the convolution layer. */
+/* Lowers convolutions, transposed convolutions and products with a constant to the GEMM driver or
+ * Winograd. */
 #include "gemm.h"
 
-enum { MAX_PHASES = 64 };
+enum { MAX_PHASES = 64 }; /* estimate; each phase of a transposed convolution is a step */
 
 static struct cpu_conv_spec window_spec(const struct cpu_product *product)
 {
@@ -23,8 +24,8 @@ static struct cpu_conv_spec window_spec(const struct cpu_product *product)
     return spec;
 }
 
-/* The kernels multiply padding by the weights, which makes a NaN of one that is not finite. The limit also
- * leaves Winograd's transform of them some room. */
+/* The kernels multiply the zeros of the padding too, and 0 times an infinite weight is NaN. The limit is
+ * below the largest float so that Winograd's transform of the weights cannot overflow. */
 static bool weights_fit(const struct cpu_conv_spec *spec)
 {
     const tenon_window_axis *x = &spec->window.x, *y = &spec->window.y;
@@ -72,7 +73,8 @@ struct cpu_conv_spec cpu_pointwise_spec(const struct cpu_product *product, bool 
                                   .channels = depth};
 }
 
-/* One zero point for the input, and constant ones for the columns. */
+/* Takes a matmul_integer with constant weights, one zero point for the input, and constant ones for the
+ * columns. */
 static bool integer_product_of(const struct cpu_fusion_group *group, struct cpu_product *product)
 {
     const tenon_node *node = group->node;
@@ -100,8 +102,8 @@ bool cpu_build_constant_product(struct cpu_builder *builder, const struct cpu_fu
     return true;
 }
 
-/* The outputs phase, phase + stride, ... of a transposed convolution are an ordinary one with some of its
- * taps, in reverse order. */
+/* A transposed convolution with stride s splits into s phases along each axis. Phase p has the outputs p,
+ * p + s, p + 2s and so on, and is an ordinary convolution with a subset of the taps, in reverse order. */
 struct phase {
     tenon_window_axis axis;
     int32_t last_tap, tap_stride;

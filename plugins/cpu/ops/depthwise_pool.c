@@ -1,9 +1,9 @@
 /* Depthwise convolution and pooling, a line at a time. */
 #include "gemm.h"
 
-/* So many products of two bytes add up exactly in a float. */
+/* 8-bit products are summed in float, which is exact below 2^24: 256 * 255 * 255 is just under that. */
 enum { MAX_TAPS = 256 };
-enum { READS_PER_POLL = 1 << 22 };
+enum { READS_PER_POLL = 1 << 22 }; /* estimate */
 
 struct window {
     tenon_window window;
@@ -14,10 +14,11 @@ struct window {
     size_t weight_stride;
     bool is_max;
     size_t divisor;
-    size_t outputs_per_poll; /* the outputs of a line between two chances to stop */
+    size_t outputs_per_poll; /* outputs between two checks for cancellation */
 };
 
-/* With a stride of 1, every dilation-th output reads every dilation-th input, which is an undilated line. */
+/* A dilated line with stride 1 splits into `dilation` interleaved lines without dilation, which the fast
+ * kernels can take. */
 static void convolve_line(const struct cpu_kernels *kernels, const struct window *data,
                           const struct cpu_window_line *line, const float *weights)
 {
@@ -116,7 +117,8 @@ static void add_window(struct cpu_builder *builder, const struct window *data, s
     step->scratch_bytes = lines * sizeof(char *);
 }
 
-/* Real weights for float sums; for sums of bytes, stored ones less their zero point. */
+/* Packs weights as floats, [tap][channel]: real values, or for 8-bit arithmetic stored ones less their
+ * zero point. */
 static const float *pack_taps(struct cpu_builder *builder, const struct cpu_product *product, size_t taps,
                               size_t stride)
 {
@@ -149,7 +151,7 @@ bool cpu_build_depthwise(struct cpu_builder *builder, const struct cpu_fusion_gr
         (is_grouped && (size_t)tenon_attr_int(node, TENON_ATTR_GROUPS) != channels) ||
         !cpu_product_of(builder, group, is_grouped ? 0 : 3, &product))
         return false;
-    /* The kernel stores the type that it loads. */
+    /* The kernel has one type for input and output, so 8 bits in and float out runs in float. */
     product.in_bytes &= cpu_is_byte(group->output->type);
     size_t taps = tenon_elements(product.weights) / channels;
     if (product.in_bytes && taps > MAX_TAPS)

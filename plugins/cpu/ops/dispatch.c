@@ -1,4 +1,5 @@
-/* Which builders are tried for each operator. */
+/* Picks the tuned lowering of an operator. Each is tried in turn; if all decline, the reference kernel
+ * runs. */
 #include "ops.h"
 
 static cpu_build_fn *const builders[TENON_OP_COUNT][2] = {

@@ -1,4 +1,5 @@
-/* Chooses the arithmetic of a product with constant weights, and works out what follows its sums. */
+/* Chooses float or 8-bit arithmetic for a product with constant weights, and prepares its epilogue: bias,
+ * activation and requantisation. */
 #include <stdlib.h>
 
 #include "gemm.h"
@@ -29,7 +30,7 @@ static bool is_symmetric(const tenon_tensor *weights)
     return weights->type == TENON_TYPE_INT8;
 }
 
-/* An integer bias without a scale of its own is in the units of the sums. */
+/* An integer bias without a scale of its own has that of the sums: the input's times the weights'. */
 static float real_bias(const struct cpu_product *product, size_t channel)
 {
     float bias = tenon_constant_real(product->bias, channel);
@@ -50,7 +51,7 @@ static int32_t integer_bias_of(const struct cpu_product *product, size_t channel
     return units > INT32_MIN ? (int32_t)fmin(units, INT32_MAX) : INT32_MIN;
 }
 
-/* The sum of the sizes of one channel's weights, less their zero point. */
+/* The sum of |weight - zero point| over one channel. */
 static int64_t total_weight(const tenon_tensor *weights, int32_t axis, size_t channel)
 {
     axis_split split = split_at(&weights->shape, axis);

@@ -1,33 +1,34 @@
-/* Products with constant weights: packing, epilogues, and the convolution layer that runs them all. */
+/* Matrix products (GEMM) with constant weights: packing, epilogues, and the driver that runs them. */
 #ifndef CPU_OPS_GEMM_H
 #define CPU_OPS_GEMM_H
 
 #include "ops.h"
 
-/* A constant seen as a matrix. Element i of segment s of column c of all the groups' columns is at
- * c * column_stride + (starts ? starts[s] : s * length * element_stride) + i * element_stride. */
+/* Constant weights seen as a matrix with one column for each output channel. A column is `segments` runs
+ * of `length` elements. Element i of segment s of column c, counted across all groups, is at
+ *   c * column_stride + (starts ? starts[s] : s * length * element_stride) + i * element_stride */
 struct cpu_matrix {
     const tenon_tensor *tensor;
     size_t groups, columns; /* columns in one group */
     size_t column_stride, element_stride;
     size_t segments, length;
     const size_t *starts;
-    uint64_t variant; /* tells one list of starts from another */
+    uint64_t variant; /* identifies `starts` in the key of the weight cache */
 };
 
 struct cpu_packed {
     const char *data;
     size_t group_bytes, panel_width;
     size_t depth;        /* `length`, padded */
-    const int32_t *sums; /* of each column of bytes, as they are packed */
+    const int32_t *sums; /* 8-bit only: the sum of each column's packed weights */
 };
 
 /* pack.c */
 struct cpu_packed cpu_pack_floats(struct cpu_builder *builder, const struct cpu_matrix *matrix);
-/* Unsigned weights are packed less 128. */
+/* uint8 weights are packed as int8, by subtracting 128. */
 struct cpu_packed cpu_pack_bytes(struct cpu_builder *builder, const struct cpu_matrix *matrix);
-/* One packed matrix for each position of a tile, and one of signs, `group_bytes` apart. The matrix has a
- * segment for each tap. */
+/* For a matrix with one segment for each of the nine taps. Gives one packed matrix for each position of a
+ * Winograd tile, and a last one with the taps' signs, all `group_bytes` apart. */
 struct cpu_packed cpu_pack_winograd(struct cpu_builder *builder, const struct cpu_matrix *matrix,
                                     size_t size);
 /* Fills a panel of `width` columns, the first `columns` from `from` and the rest with zeros. Strides count
@@ -42,14 +43,15 @@ struct cpu_product {
     const struct cpu_fusion_group *group;
     const tenon_tensor *input, *weights, *bias;
     size_t channels;         /* of the output */
-    bool in_bytes;           /* otherwise in floats */
-    bool may_quantise_input; /* in floats, but with int8 weights that a rounded input could meet */
+    bool in_bytes;           /* 8-bit arithmetic; otherwise float */
+    bool may_quantise_input; /* a float input and int8 weights, fit for dynamic quantisation */
 };
 
+/* All that is done to the sums of a product. */
 struct cpu_post_ops {
     struct cpu_epilogue epilogue;
-    struct cpu_function activation; /* applied to the stored results */
-    int32_t *integer_bias;          /* the epilogue's, for the builder to add to */
+    struct cpu_function activation; /* one that does not fit the epilogue: a second pass */
+    int32_t *integer_bias;          /* the epilogue's array, writable */
 };
 
 /* False if there is no tuned arithmetic for these types. `axis` is the weights' along the output channels. */
@@ -61,10 +63,11 @@ void cpu_product_done(struct cpu_builder *builder, const struct cpu_product *pro
                       struct cpu_value *output);
 struct cpu_post_ops cpu_post_ops_of(struct cpu_builder *builder, const struct cpu_product *product);
 const float *cpu_weight_scales(struct cpu_builder *builder, const struct cpu_product *product);
-/* Applies `after` to the columns first..end of float rows. */
+/* Applies the activation, in place, to columns [first, end) of float rows. */
 void cpu_apply_activation(const struct cpu_kernels *kernels, const struct cpu_function *activation,
                           char *output, size_t rows, size_t stride, size_t first, size_t end);
-/* With room between its rows, `after` takes a call for each, which must be worth it. */
+/* Whether the output may have gaps between its pixels. A separate activation then takes one call for each
+ * pixel, which is too slow with few channels. */
 bool cpu_allows_pixel_stride(const struct cpu_post_ops *post_ops, size_t channels);
 /* A zeroed array with an entry for each of `channels`, and padding. */
 void *cpu_channel_array(struct cpu_builder *builder, size_t channels);
@@ -73,25 +76,25 @@ void *cpu_channel_array(struct cpu_builder *builder, size_t channels);
 
 struct cpu_conv_spec {
     struct cpu_product product;
-    struct cpu_matrix matrix; /* `segments` and `length` are for one segment to a tap */
+    struct cpu_matrix matrix; /* with one segment for each tap */
     tenon_window window;
     size_t images, channels; /* of the input */
     struct cpu_value *input, *output;
-    /* For a transposed convolution, which writes every few pixels; otherwise 0. */
+    /* Output strides for one phase of a transposed convolution; otherwise 0. */
     size_t output_pixel_bytes, output_line_bytes, output_image_bytes;
 };
 
-/* False if its padded input would be out of all proportion. */
+/* False if the padded copy of the input would be too large, or cost more than the product. */
 bool cpu_conv_fits(const struct cpu_conv_spec *spec);
 void cpu_add_conv(struct cpu_builder *builder, const struct cpu_conv_spec *spec);
 
-/* conv.c: a spec whose window is one pixel, for an input of any rank. */
+/* conv.c: a fully connected layer as a 1x1 convolution, for an input of any rank. */
 struct cpu_conv_spec cpu_pointwise_spec(const struct cpu_product *product, bool weights_by_rows);
 
 /* winograd.c: false if a direct convolution is better. */
 bool cpu_add_winograd(struct cpu_builder *builder, const struct cpu_conv_spec *spec);
 
-/* The columns of a band's part: whole panels. */
+/* Limits the GEMM to the band's slice of the output channels, in whole panels. */
 static inline void cpu_select_columns(struct cpu_gemm *gemm, const struct cpu_band *band, size_t columns,
                                       size_t panel_width)
 {

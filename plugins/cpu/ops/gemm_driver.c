@@ -1,12 +1,29 @@
-/* The layer that runs convolutions and fully connected nodes as matrix products with one row for each output
- * pixel. Rows are not gathered: the kernel reads each window in place, from a padded copy of the band. */
+/* The GEMM driver: the layer that runs convolutions and fully connected nodes as a matrix product, with
+ * one row for each output pixel and one column for each output channel.
+ *
+ * There is no im2col. The band's input lines are staged: copied once into scratch, with their padding, and
+ * in the form that the multiplier takes. An indirection buffer then holds one pointer for each output
+ * pixel, to the corner of its window. The window is a few contiguous segments at fixed offsets from that
+ * pointer:
+ *
+ *   staged lines    0 0 0 0 0 0 0
+ *                   0 . a a a . 0     rows[pixel] + offsets[0]
+ *                   0 . b b b . 0     rows[pixel] + offsets[1]
+ *                   0 . c c c . 0     rows[pixel] + offsets[2]
+ *
+ * A float 1x1 convolution needs no copy and points into its input. The arithmetic is float, 8-bit, or
+ * dynamic: float rows quantised to 8 bits as they come, for int8 weights. kernels/gemm_tiles.h does the
+ * multiplying. */
 #include "gemm.h"
 
 enum {
-    MIN_BAND_PIXELS = 48,
-    MAX_STAGING_BYTES = 64 << 20,
-    MAX_STAGED_PER_MAC = 32,            /* values; with more, the reference kernel is quicker */
-    MIN_CHANNELS_TO_QUANTISE = 64,      /* on both sides; with fewer, rounding costs more than it saves */
+    MIN_BAND_PIXELS = 48,         /* estimate: enough rows to pay for reading the weights */
+    MAX_STAGING_BYTES = 64 << 20, /* an arbitrary bound on the scratch */
+    MAX_STAGED_PER_MAC = 32,      /* estimate: copying more values per multiply-add loses to the reference */
+    STAGING_CACHE_FRACTION = 4,   /* estimate: staged lines may fill a quarter of the cache */
+    /* An estimate, for inputs and outputs alike, which affects results: with fewer channels, dynamic
+     * quantisation costs more than it saves. */
+    MIN_CHANNELS_TO_QUANTISE = 64,
     MAX_CHANNELS_TO_QUANTISE = 1 << 16, /* so that the sums fit 32 bits */
 };
 
@@ -21,19 +38,20 @@ struct conv {
     size_t residual_channels;
     bool dense_output;
 
-    const struct cpu_dot_kernels *dot; /* NULL in floats */
-    bool quantises_input;              /* from floats to bytes, pixel by pixel */
+    const struct cpu_dot_kernels *dot; /* NULL for float arithmetic */
+    bool quantises_input;              /* dynamic quantisation, with a scale for each pixel */
     size_t operand_size;
-    uint8_t xor_mask;
-    const int32_t *centred_sums; /* of each column of weights */
+    uint8_t xor_mask;            /* converts between int8 and uint8 while staging */
+    const int32_t *centred_sums; /* for each column, the sum of (weight - its zero point) */
 
-    /* Without padding to add, a window of one pixel needs no staged lines. */
+    /* False for a 1x1 window without padding, unless it is 8-bit and strided. */
     bool stages_lines;
     size_t staged_line_bytes;
     const char *padding; /* a staged line of real zeros */
     size_t staged_bytes;
 };
 
+/* How many input positions, padding included, so many consecutive outputs span. */
 static size_t input_extent(const tenon_window_axis *axis, size_t outputs)
 {
     return (outputs - 1) * (size_t)axis->stride + (size_t)(axis->kernel - 1) * (size_t)axis->dilation + 1;
@@ -74,7 +92,8 @@ static void stage_lines(const struct cpu_step *step, const struct cpu_band *band
     }
 }
 
-/* Points at the windows of `count` pixels, from pixel `first` of the band. */
+/* Points `rows` at the windows of `count` pixels, from pixel `first` of the band. An 8-bit 1x1 convolution
+ * is staged here, one block of rows at a time. */
 static void fill_indirection_buffer(const struct cpu_step *step, const struct cpu_band *band, size_t first,
                                     size_t count, const char **rows)
 {
@@ -125,7 +144,8 @@ static float packed_weight(const struct conv *conv, size_t column, size_t index)
     return (float)(int8_t)conv->weights.data[at] * conv->post_ops.epilogue.scales[column];
 }
 
-/* A row with an infinity or a NaN has no range to be rounded over, and those values decide all its sums. */
+/* A row with an infinity or a NaN cannot be quantised. Those values alone decide its results, so the
+ * finite ones are left out of the sums. */
 static void multiply_non_finite(const struct conv *conv, const struct cpu_gemm *gemm, size_t row,
                                 const float *input)
 {
@@ -145,7 +165,8 @@ static void multiply_non_finite(const struct conv *conv, const struct cpu_gemm *
     }
 }
 
-/* The kernel takes each row's zero point, times the column's sum of weights, off its sums. */
+/* Dynamic quantisation. The kernel subtracts row_sums[row] * weight_zero_points[column] from each sum.
+ * Here the two arrays swap roles: they hold the rows' zero points and the columns' sums of weights. */
 static void multiply_dynamic(const struct conv *conv, struct cpu_gemm gemm, const float *input, char *staged)
 {
     const char *rows[CPU_MAX_ROWS];
@@ -186,7 +207,7 @@ static void multiply_groups(const struct conv *conv, struct cpu_gemm gemm, const
     }
 }
 
-/* The input's zero point, given at run time, goes into a bias in the scratch. */
+/* matmul_integer gets the input's zero point at run time. This folds it into a bias in the scratch. */
 static const int32_t *bias_for_zero_point(const struct conv *conv, const struct cpu_band *band)
 {
     uint8_t operand = (uint8_t)*band->extras[1] ^ conv->xor_mask;
@@ -248,7 +269,8 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
     }
 }
 
-/* The taps of a kernel line are one segment if they lie side by side in both the input and the weights. */
+/* Computes the offsets of the segments. The taps of one kernel row merge into one segment if they are
+ * contiguous in both the input and the weights. */
 static struct cpu_matrix lay_out_segments(struct cpu_builder *builder, const struct cpu_conv_spec *spec,
                                           struct conv *conv)
 {
@@ -285,7 +307,8 @@ static int32_t weight_zero_point(const struct cpu_product *product, size_t colum
     return product->weights->type == TENON_TYPE_UINT8 ? zero - 128 : zero;
 }
 
-/* The kernel sums operands times packed weights. The terms for the two zero points go into its epilogue. */
+/* The kernel sums x * w, but we need the sum of (x - zx) * (w - zw). The term zx * sum(w - zw) is constant
+ * and goes into the bias. The kernel subtracts zw * sum(x) itself, if any zw is not 0. */
 static void prepare_bytes(struct cpu_builder *builder, const struct cpu_product *product,
                           const struct cpu_matrix *matrix, struct conv *conv)
 {
@@ -352,8 +375,8 @@ static bool should_quantise_input(const struct cpu_conv_spec *spec)
            spec->channels <= MAX_CHANNELS_TO_QUANTISE;
 }
 
-/* How many values are staged for each one of the output, in the smallest band. Strides and dilations can make
- * them far more than the windows read. */
+/* How many values are staged for each output value, in the smallest band. With large strides or dilations
+ * most of them are never read. */
 static double staged_per_output(const struct cpu_conv_spec *spec)
 {
     const tenon_window_axis *x = &spec->window.x, *y = &spec->window.y;
@@ -384,7 +407,7 @@ static void size_bands(const struct cpu_builder *builder, struct cpu_step *step,
     layer->weight_bytes = conv->groups * conv->weights.group_bytes;
     layer->max_parts = conv->groups > 1 ? 1 : cpu_divide_up(conv->columns, conv->weights.panel_width);
     if (conv->stages_lines) {
-        size_t fitting = cache / 4 / conv->staged_line_bytes / layer->stride;
+        size_t fitting = cache / STAGING_CACHE_FRACTION / conv->staged_line_bytes / layer->stride;
         layer->band_lines =
             cpu_min(layer->band_lines, MAX_STAGING_BYTES / conv->staged_line_bytes / layer->stride + 1);
         layer->max_lines = cpu_min(cpu_max(fitting, layer->band_lines), layer->output_lines);

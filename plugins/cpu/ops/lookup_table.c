@@ -1,4 +1,4 @@
-/* Anything from one byte to another, by a table. */
+/* Any function from one 8-bit value to another, by a lookup table. */
 #include "ops.h"
 
 enum { TABLE_SIZE = 256 };
@@ -13,7 +13,8 @@ static void compute_table(const struct cpu_step *step, const struct cpu_band *ba
                                         (uint8_t *)band->output, cpu_band_bytes(step, band));
 }
 
-/* Runs the reference kernel on every byte, so the table is exact. Operands but `varying` have one element. */
+/* Runs the reference kernel on all 256 values of input `varying`, so the table is exact. Any other input
+ * is a scalar. Returns false if the kernel fails on some value. */
 static bool fill_table(struct cpu_builder *builder, const tenon_node *node, uint32_t varying,
                        struct table *table)
 {
@@ -45,7 +46,7 @@ static bool fill_table(struct cpu_builder *builder, const tenon_node *node, uint
     return every_byte_is_valid;
 }
 
-/* If the input comes from a table and goes nowhere else, that table does the work of both. */
+/* If the input comes from another table and has no other reader, composes the two into that one. */
 static bool extend_table(struct cpu_builder *builder, const tenon_tensor *input, const struct table *table,
                          struct cpu_value *output)
 {

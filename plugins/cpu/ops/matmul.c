@@ -1,9 +1,9 @@
-/* Products of computed tensors: matrix products and attention. */
+/* Products of two computed tensors, where nothing can be packed in advance: matmul and attention. */
 #include <float.h>
 
 #include "gemm.h"
 
-enum { ROWS_PER_TASK = 4 * CPU_MAX_ROWS, MAX_OPERANDS = 4 };
+enum { ROWS_PER_TASK = 4 * CPU_MAX_ROWS, MAX_OPERANDS = 4 }; /* the rows are an estimate */
 
 static const float *batch_operand(const struct cpu_step *step, const struct cpu_run *run, uint32_t input,
                                   size_t batch)
@@ -31,7 +31,7 @@ struct matmul {
     size_t panels, row_blocks;
 };
 
-/* Packs one panel of the right operand, and passes a block of rows over it. */
+/* Packs one panel of the right operand, and multiplies a block of rows by it. */
 static void matmul_task(const struct cpu_step *step, const struct cpu_run *run, size_t task, char *scratch)
 {
     const struct matmul *data = step->data;

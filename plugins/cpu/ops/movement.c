@@ -72,7 +72,8 @@ bool cpu_build_slice(struct cpu_builder *builder, const struct cpu_fusion_group 
     return move(builder, group->node, &copy);
 }
 
-/* Tile and expand: each output axis is so many repeats of the input's. */
+/* Tile and expand. Each output axis is split into the repeats, with an input stride of 0, and the input
+ * axis. */
 bool cpu_build_repeat(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_shape *input = &group->node->inputs[0]->shape;
@@ -88,7 +89,7 @@ bool cpu_build_repeat(struct cpu_builder *builder, const struct cpu_fusion_group
     return move(builder, group->node, &copy);
 }
 
-/* One line of an image with its pads, or a line of padding. */
+/* The layout of one padded line. */
 struct pad {
     size_t width, pixel_bytes; /* of the input */
     size_t left, front;        /* bytes before the first pixel, and before the channels of each */
@@ -132,7 +133,7 @@ struct cpu_value *cpu_skip_channel_pad(const tenon_tensor *tensor, struct cpu_va
     return step->inputs[0];
 }
 
-/* The byte that the padding repeats, or -1. */
+/* The byte to memset() the padding with, or -1 if the value is not one repeated byte. */
 static int padding_byte(const tenon_node *node)
 {
     const tenon_tensor *output = node->outputs[0], *value = tenon_input(node, 3);
@@ -187,7 +188,8 @@ bool cpu_build_pad(struct cpu_builder *builder, const struct cpu_fusion_group *g
     return true;
 }
 
-/* Has the layer that makes some channels of `whole`, for no other reader, write them in their place. */
+/* For a concat along the channels: has the convolution that computes `part` write straight into its
+ * channels of `whole`. Returns false if it cannot. */
 static bool write_channels_inside(const tenon_tensor *input, struct cpu_value *part,
                                   const tenon_tensor *output, struct cpu_value *whole, size_t offset)
 {
@@ -202,7 +204,7 @@ static bool write_channels_inside(const tenon_tensor *input, struct cpu_value *p
     return true;
 }
 
-/* Inputs that are whole slabs of the output are computed in their place. */
+/* An input that is one contiguous range of the output is computed in place there, with no copy. */
 bool cpu_build_concat(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_node *node = group->node;

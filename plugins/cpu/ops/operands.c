@@ -1,6 +1,7 @@
+/* Encodings of operands, conversions to and from float, and adding layers. */
 #include "ops.h"
 
-enum { MIN_BAND_BYTES = 4096 /* bytes that are worth a call */ };
+enum { MIN_BAND_BYTES = 4096 /* estimate: enough to pay for a call */ };
 
 bool cpu_clamps(const tenon_node *node)
 {

@@ -1,4 +1,4 @@
-/* What the builders of tuned steps share. */
+/* What the lowerings of operators share. To add one, write a cpu_build_fn and list it in dispatch.c. */
 #ifndef CPU_OPS_OPS_H
 #define CPU_OPS_OPS_H
 
@@ -17,7 +17,7 @@ cpu_build_fn cpu_build_view, cpu_build_transpose, cpu_build_slice, cpu_build_rep
 
 /* operands.c */
 
-/* Tensors and scratch travel as bytes, aligned for their type. */
+/* Tensors and scratch are passed as char pointers, which are aligned for the real type. */
 static inline const float *cpu_floats_in(const void *bytes)
 {
     return bytes;
@@ -45,22 +45,23 @@ static inline bool cpu_has_one_reader(const tenon_tensor *tensor)
 }
 
 bool cpu_clamps(const tenon_node *node);
-/* Whether it is float32, or has one sound quantisation in 8 or 16 bits. */
+/* Whether the kernels can load and store it: float32, or 8 or 16 bits with one valid scale and zero point. */
 bool cpu_has_encoding(const tenon_tensor *tensor);
 bool cpu_has_byte_encoding(const tenon_tensor *tensor);
 struct cpu_encoding cpu_encoding_of(const tenon_tensor *tensor);
-/* The same, with the clamp of `node`. */
+/* The same, with the node's fused `min` and `max`. */
 struct cpu_encoding cpu_result_encoding(const tenon_tensor *tensor, const tenon_node *node);
 /* The real values of a constant's elements first, first + stride, and so on. */
 void cpu_read_reals(const tenon_tensor *constant, size_t first, size_t stride, size_t count, float *reals);
 
-/* A quantised operator that has no kernel of its own runs as a float one between conversions, unless results
- * must be exact. The first function says whether a tensor may be treated so; NULL may. */
+/* Unless `exact` is set, a quantised operator with no integer kernel runs as dequantise, float kernel,
+ * quantise. These say whether that is allowed (it is for NULL), and give the float values to read and
+ * write. */
 bool cpu_can_be_float(const struct cpu_builder *builder, const tenon_tensor *tensor);
 bool cpu_operands_can_be_float(const struct cpu_builder *builder, const tenon_node *node);
 struct cpu_value *cpu_float_input(struct cpu_builder *builder, const tenon_tensor *tensor);
 struct cpu_value *cpu_float_output(struct cpu_builder *builder, const tenon_tensor *tensor);
-/* After the steps that write a value from cpu_float_output(). */
+/* Adds the quantising step, if one is needed, after those that write a value from cpu_float_output(). */
 void cpu_finish_output(struct cpu_builder *builder, const tenon_tensor *tensor, struct cpu_value *floats);
 
 /* A layer's view of a tensor. */
@@ -78,12 +79,12 @@ struct cpu_layer_spec {
     struct cpu_lines from, to; /* without `to`, the output is like the input */
     const void *data;          /* copied */
     size_t data_bytes;
-    double work; /* for each output element; a vector operation counts 1 / lanes */
+    double work; /* vector operations for each vector of output elements; an estimate */
 };
 
-/* A layer whose lines each read the same line of the input, until the caller says otherwise. */
+/* Adds a line-for-line layer. The caller may then change its geometry. */
 struct cpu_step *cpu_add_layer(struct cpu_builder *builder, const struct cpu_layer_spec *spec);
-/* Makes it a window over the lines. */
+/* Makes each output line read a sliding window of input lines. */
 void cpu_set_window(struct cpu_layer *layer, const tenon_window_axis *axis);
 
 static inline const char *cpu_band_input(const struct cpu_step *step, const struct cpu_band *band)
@@ -91,7 +92,7 @@ static inline const char *cpu_band_input(const struct cpu_step *step, const stru
     return cpu_band_line(&step->layer, band, band->first);
 }
 
-/* Where the band starts in a side that is laid out like the output. */
+/* The byte offset of the band in an extra input that is laid out like the output. */
 static inline size_t cpu_band_offset(const struct cpu_step *step, const struct cpu_band *band)
 {
     return band->image * step->layer.output_image_bytes + band->first * step->layer.output_line_bytes;
@@ -102,8 +103,7 @@ static inline size_t cpu_band_bytes(const struct cpu_step *step, const struct cp
     return (band->end - band->first) * step->layer.output_line_bytes;
 }
 
-/* epilogue.c: whether the group's activation is a slope or a clamp that the kernels apply before they store.
- */
+/* epilogue.c: whether the group's activation is a slope or a clamp, which kernels apply in registers. */
 bool cpu_fits_epilogue(const struct cpu_fusion_group *group);
 
 /* unary.c */
@@ -114,15 +114,17 @@ void cpu_add_dequantise(struct cpu_builder *builder, const tenon_tensor *tensor,
 void cpu_add_quantise(struct cpu_builder *builder, struct cpu_value *floats, const tenon_tensor *tensor,
                       bool ties_to_even);
 
-/* binary.c: floats in the shape of the node's output, times a gain and plus a bias. One may be NULL. */
+/* binary.c: adds steps for input * gain + bias, in the shape of the node's output. One of them may be
+ * NULL. */
 void cpu_add_affine(struct cpu_builder *builder, struct cpu_value *input, const tenon_tensor *gain,
                     const tenon_tensor *bias, struct cpu_value *output);
 
-/* lookup_table.c: an 8-bit input of the concatenation being built, in the quantisation of its output. */
+/* lookup_table.c: requantises an 8-bit input of the current concat node to the encoding of its output. */
 struct cpu_value *cpu_requantise_part(struct cpu_builder *builder, const tenon_tensor *part);
 
-/* movement.c: if the only thing that was done to make `value` is to add channels of zeros at the end, and the
- * caller is its only reader, that step is dropped. Returns the value to read, and sets its `channels`. */
+/* movement.c: if `value` comes from a pad that only appends channels of zeros, and has no other reader,
+ * drops that step, sets `channels` to the unpadded count and returns the pad's input. Otherwise returns
+ * `value`. */
 struct cpu_value *cpu_skip_channel_pad(const tenon_tensor *tensor, struct cpu_value *value, size_t *channels);
 
 /* strided_copy.c */

@@ -30,7 +30,7 @@ void cpu_fill_panel(float *panel, size_t width, const void *from, size_t columns
     cpu_transpose_words(from, column_stride * sizeof(float), panel, width * sizeof(float), columns, depth);
 }
 
-/* `rows` has room for a panel's worth of one segment. */
+/* `rows` is scratch for one segment of each column of the panel. */
 static void pack_float_panel(const struct cpu_matrix *matrix, size_t first, size_t columns, size_t width,
                              float *rows, float *panel)
 {
@@ -73,7 +73,7 @@ struct cpu_packed cpu_pack_winograd(struct cpu_builder *builder, const struct cp
 {
     size_t lanes = builder->kernels->lanes, panel_width = builder->kernels->panel_width,
            depth = matrix->length;
-    /* One more cache line keeps the positions out of each other's cache sets. */
+    /* An extra cache line in the stride keeps the positions from mapping to the same cache sets. */
     size_t stride = cpu_round_up(matrix->columns, lanes) * depth + CPU_MAX_LANES;
     struct cpu_weight_key key = key_of(matrix, CPU_LAYOUT_WINOGRAD);
     bool fresh;
@@ -103,7 +103,7 @@ static uint32_t read_bytes(const struct cpu_matrix *matrix, size_t start, int8_t
         memcpy(&eight, from + i, sizeof eight);
         eight ^= xor_mask;
         memcpy(bytes + i, &eight, sizeof eight);
-        /* Adds them as unsigned numbers in pairs, then the pairs by one multiplication. */
+        /* Sums eight bytes in a word: offset by 128, added in pairs, and the four pairs by one multiply. */
         eight ^= signs;
         sum +=
             (uint32_t)(((eight & odd_bytes) + (eight >> 8 & odd_bytes)) * 0x0001000100010001 >> 48) - 8 * 128;

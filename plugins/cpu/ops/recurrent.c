@@ -1,14 +1,14 @@
-/* LSTM, GRU and the plain recurrent cell. The inputs of all time steps are multiplied at once; a task then
- * takes a few rows of the batch through time. The integer LSTM runs in float, and rounds its hidden values.
- */
+/* LSTM, GRU and the plain RNN. One GEMM multiplies the inputs of all time steps by their weights. Each
+ * task then takes a few rows of the batch through the time steps. The int8 LSTM runs in float, and
+ * requantises its hidden state after each time step. */
 #include "gemm.h"
 
-enum { MAX_ROWS = 12, LSTM_GATES = 4 };
+enum { MAX_ROWS = 12, LSTM_GATES = 4 }; /* the rows of a task are an estimate */
 
 /* The integer LSTM's gates are 16 bits on this scale. */
 static const float gate_scale = 0x1p-12f, gate_limit = 8;
 
-/* Some rows of a constant, as a layer. */
+/* Packed weights and a bias, for some of the gates. */
 struct product {
     struct cpu_packed weights;
     size_t columns;
@@ -28,13 +28,15 @@ struct recurrence {
     size_t times, batch, task_rows;
     size_t units, width, size; /* of one gate, of all gates, and of the hidden state */
     bool reverse;
-    struct product first, second; /* the latter a projection, or the candidate of a GRU that resets first */
+    struct product first,
+        second; /* `second`: an LSTM's projection, or a GRU's candidate if reset comes first */
     struct cpu_function activations[2];
     float cell_limit;
     struct cpu_encoding hidden, cell, rounding;
 };
 
-/* Adds the first `added` of each row's `inputs` to the results. */
+/* Multiplies `from` by the weights, into the gates from `first_gate` on. The first `added` columns also
+ * get the precomputed input products. */
 static void multiply(const struct recurrence *layer, const struct rows *rows, const struct product *product,
                      const float *from, size_t first_gate, size_t added)
 {
@@ -94,7 +96,7 @@ static void blend_state(const struct recurrence *layer, const struct rows *rows,
         combine(rows, CPU_BINARY_ADD, hidden, candidate, hidden, layer->units);
         return;
     }
-    /* The shorter form would take an infinite candidate from itself. */
+    /* An unbounded activation can give an infinite candidate, which (h - c) * z + c would turn into NaN. */
     for (size_t i = 0; i < layer->units; i++)
         hidden[i] = isinf(candidate[i]) ? (1 - update[i]) * candidate[i] + update[i] * hidden[i]
                                         : (hidden[i] - candidate[i]) * update[i] + candidate[i];
@@ -297,7 +299,8 @@ static void prepare_gru(struct cpu_builder *builder, const tenon_node *node, str
         layer->second = product_of(builder, weights, bias, split, layer->width);
 }
 
-/* The integer LSTM has its bias in the units of the sums, and saturates this part of each gate. */
+/* Adds the GEMM of the inputs. In the int8 LSTM the bias has the scale of the sums, and the result
+ * saturates as a 16-bit gate does. */
 static struct cpu_value *add_input_product(struct cpu_builder *builder, const tenon_node *node, size_t width)
 {
     const tenon_tensor *x = node->inputs[RNN_X], *bias = tenon_input(node, RNN_BIAS);

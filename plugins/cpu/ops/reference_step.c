@@ -1,4 +1,4 @@
-/* A node on its reference kernel. */
+/* The step that runs a node on its reference kernel. */
 #include "../compile/builder.h"
 #include "../reference/reference.h"
 

@@ -3,7 +3,8 @@
 
 #include "ops.h"
 
-enum { BLOCK = 256 /* of the longer inner axis */, TASK_BYTES = 32 << 10 };
+/* Estimates: elements of the longer inner axis that are copied together, and the size of a task. */
+enum { BLOCK = 256, TASK_BYTES = 32 << 10 };
 
 typedef uint32_t four_words __attribute__((vector_size(16)));
 
@@ -13,7 +14,8 @@ typedef uint32_t four_words __attribute__((vector_size(16)));
 #define PICK(x, y, ...) __builtin_shuffle(x, y, (four_words){__VA_ARGS__})
 #endif
 
-/* With three rows, each store also spoils the word after its own three. */
+/* Transposes 4 columns of 3 or 4 rows. With 3, each store also overwrites the next word, so the caller
+ * must write that one later. */
 static inline void transpose_four(const char *from, size_t from_stride, char *to, size_t to_stride,
                                   size_t rows)
 {
@@ -34,8 +36,8 @@ static inline void transpose_four(const char *from, size_t from_stride, char *to
     memcpy(to + 3 * to_stride, &d, sizeof d);
 }
 
-/* Blocks of four by four, of which the last overlap; strips of 16 rows, which fill the cache lines written.
- */
+/* Works in 4x4 blocks; at an edge the last block overlaps the one before. Taking 16 rows at a time fills
+ * whole cache lines of the output. */
 void cpu_transpose_words(const void *from, size_t from_stride, void *to, size_t to_stride, size_t rows,
                          size_t columns)
 {
@@ -67,7 +69,7 @@ struct axis {
     ptrdiff_t from, to; /* bytes */
 };
 
-/* Runs of contiguous bytes, along two inner axes and any outer ones. */
+/* The loop nest of a copy: outer axes, two inner axes, and innermost `run` contiguous bytes. */
 struct copy_loops {
     struct axis shorter, longer;
     size_t outer_rank, run;
@@ -153,7 +155,8 @@ static void merge_axes(struct copy_loops *loops, const struct cpu_copy *copy)
         loops->run *= take_axis(loops, last).size;
 }
 
-/* The inner axes are the output's last and, if runs are short, the one along which the input is closest. */
+/* The inner axes are the output's last and, if runs are shorter than a cache line, the one with the
+ * smallest input stride. Reads and writes are then both local. */
 static void choose_inner_axes(struct copy_loops *loops)
 {
     struct axis one = {.size = 1}, written = one, read = one;

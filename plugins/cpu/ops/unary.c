@@ -16,7 +16,7 @@ struct cpu_function cpu_function_of(const tenon_node *node)
     case TENON_OP_HARD_SIGMOID:
         return (struct cpu_function){CPU_UNARY_HARD_SIGMOID, alpha, tenon_attr_float(node, TENON_ATTR_BETA)};
     case TENON_OP_LEAKY_RELU:
-        /* The kernel gives a positive value the slope times 0. */
+        /* The kernel computes slope * min(x, 0) + max(x, 0), which an infinite slope makes NaN. */
         return (struct cpu_function){.kind = isfinite(alpha) ? CPU_UNARY_LEAKY : CPU_UNARY_NONE,
                                      .first = alpha};
     case TENON_OP_GELU:
@@ -171,7 +171,7 @@ static tenon_status run_dynamic_quantize(const struct cpu_step *step, const stru
                     &low, 1);
     kernels->reduce(&(struct cpu_reduce){CPU_REDUCE_MAX, floats, floats, count, sizeof(float), 1}, input,
                     &high, 1);
-    /* A NaN has no part in the range, but outweighs the rest in a reduction. */
+    /* The range must ignore NaN, but the reductions return it. fminf() and fmaxf() skip it. */
     for (size_t i = 0, end = isnan(low) ? count : 0; i < end; i++) {
         low = fminf(low, input[i]);
         high = fmaxf(high, input[i]);

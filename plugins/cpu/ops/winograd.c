@@ -1,12 +1,22 @@
-/* Float 3x3 convolutions by Winograd's method: a block of tiles is transformed, multiplied position by
- * position, and transformed back. The tile size depends on the weights alone, so that all shapes share one
- * packing. */
+/* Float 3x3 convolutions by Winograd's method, F(2x2, 3x3) or F(4x4, 3x3). A tile of n x n outputs reads
+ * (n + 2) x (n + 2) inputs. After a linear transform of the inputs and the weights, the convolution is one
+ * multiplication for each of those (n + 2)^2 positions: 36 where the direct form has 144, for n = 4.
+ * Summed over the input channels, each position is a GEMM with one row for each tile:
+ *
+ *   block of tiles --transform--> [position][tile][channel]
+ *                  --one GEMM for each position--> [position][tile][column] --inverse transform--> output
+ *
+ * The tile size depends only on the weights, so that all input shapes share one packing. The transforms
+ * are in kernels/winograd.h. */
 #include "gemm.h"
 
+/* The thresholds are estimates. The first three also affect rounding. Weights are counted for one tap. */
 enum {
     MIN_CHANNELS = 8,
-    MAX_WEIGHTS_FOR_LARGE_TILES = 128 * 128, /* their packing is four times the size of the weights */
+    MAX_WEIGHTS_FOR_LARGE_TILES = 128 * 128, /* 4x4 tiles make the packed weights four times as large */
     MAX_WEIGHTS = 256 * 256,                 /* beyond this, reading the larger packing costs what it saves */
+    MIN_TILES_FOR_LARGE_WEIGHTS = 24,        /* in a block, if the weights exceed half the cache */
+    MIN_TILES_FOR_HUGE_WEIGHTS = 60,         /* if they exceed four times the cache */
     MAX_POSITIONS = 36,
     TILE_MULTIPLE = CPU_ROW_MULTIPLE / 2,
 };
@@ -15,7 +25,7 @@ struct winograd {
     tenon_window_axis x;
     size_t size, channels, columns;
     size_t padded_channels, padded_columns;
-    size_t block;                       /* tiles */
+    size_t block;                       /* tiles that are transformed and multiplied together */
     size_t input_stride, output_stride; /* floats between positions */
     struct cpu_packed weights;
     struct cpu_post_ops post_ops;
@@ -53,7 +63,7 @@ static void transform_input(const struct cpu_step *step, const struct cpu_band *
     step->plugin->isa->kernels->winograd_input(&tile, pixels);
 }
 
-/* Pixels outside the output go to `spare`. */
+/* Pixels of a tile that lie outside the output are written to `spare` and ignored. */
 static void transform_output(const struct cpu_step *step, const struct cpu_band *band,
                              const struct cpu_gemm *gemm, size_t top, size_t left, float *transformed,
                              float *spare)
@@ -140,13 +150,15 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
                          gemm.first_column, gemm.end_column);
 }
 
-/* As many tiles as keep the transformed values in cache, but more if each block must fetch the weights anew.
- */
+/* As many tiles as fill a third of the cache once transformed. If the weights do not stay in the cache,
+ * each block reads them from memory, so blocks are made larger. */
 static size_t tiles_in_a_block(const struct winograd *conv, size_t cache)
 {
     size_t tile_bytes = positions_of(conv) * (conv->padded_channels + conv->padded_columns) * sizeof(float);
     size_t weight_bytes = positions_of(conv) * conv->weights.group_bytes;
-    size_t fewest = weight_bytes > 4 * cache ? 60 : weight_bytes > cache / 2 ? 24 : TILE_MULTIPLE;
+    size_t fewest = weight_bytes > 4 * cache   ? MIN_TILES_FOR_HUGE_WEIGHTS
+                    : weight_bytes > cache / 2 ? MIN_TILES_FOR_LARGE_WEIGHTS
+                                               : TILE_MULTIPLE;
     return cpu_min(cpu_max(cache / 3 / tile_bytes / TILE_MULTIPLE * TILE_MULTIPLE, fewest), CPU_MAX_ROWS);
 }
 

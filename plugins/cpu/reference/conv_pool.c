@@ -1,8 +1,8 @@
 /* Convolutions and pools. */
 #include "kernels.h"
 
-/* One window. `pixel` numbers it in the image that has one pixel for each window: the output or, for a
- * transposed convolution, the input. Its taps fall on the other image. */
+/* One window. In a convolution or pool, `pixel` is its output pixel and the "other" image, which its taps
+ * cover, is the input. In a transposed convolution the two are swapped. */
 typedef struct placement {
     const tenon_window *window;
     size_t pixel;

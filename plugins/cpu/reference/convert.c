@@ -120,7 +120,8 @@ void plain_requantise(void *to, const tenon_tensor *target, const void *from, co
     }
 }
 
-/* The formats leave a float that does not fit undefined. Their runtimes go through 32 bits and then wrap. */
+/* The model formats leave an out-of-range cast undefined. Like their runtimes, saturate to 32 bits, then
+ * wrap. */
 static int64_t cast_to_integer(real value, tenon_type type)
 {
     if (type == TENON_TYPE_BOOL)

@@ -1,4 +1,4 @@
-/* Box decoding and non-maximum suppression, as single-shot detectors end with. */
+/* Box decoding and non-maximum suppression: the last stage of an SSD detector. */
 #include "kernels.h"
 
 typedef struct box {
@@ -71,8 +71,8 @@ static float score_of(const detector *d, size_t anchor, size_t label)
     return d->scores[anchor * d->score_stride + label];
 }
 
-/* Fills `kept` with the best anchors that overlap no better one, each by its best score among some classes.
- */
+/* Non-maximum suppression: fills `kept` with the best anchors that overlap no better one. An anchor's
+ * score is its highest among the labels [first_label, end_label). */
 static size_t suppress(const detector *d, size_t first_label, size_t end_label, size_t max)
 {
     float least_score = tenon_attr_float_at(d->job->node, TENON_ATTR_THRESHOLDS, 0);

@@ -55,7 +55,7 @@ static int64_t integer_power(int64_t base, int64_t exponent)
     return result;
 }
 
-/* Ends a row function: sets each y from its a and b. */
+/* The body of a row function: computes each y from a and b, then returns. */
 #define EACH_PAIR(expression)                                                                                \
     for (size_t i = 0; i < walk->length; i++) {                                                              \
         a = left[walk->at[0] + (ptrdiff_t)i * walk->stride[0]];                                              \
@@ -155,7 +155,7 @@ static real gelu(real x, bool approximate)
     return 0.5F * x * erfc(-x * (real)M_SQRT1_2);
 }
 
-/* Ends a function: sets each y from its x. */
+/* The body of a unary function: computes each y from x, then returns. */
 #define EACH(expression)                                                                                     \
     for (size_t i = 0; i < count; i++) {                                                                     \
         x = input[i];                                                                                        \
@@ -210,7 +210,8 @@ static void map_integers(tenon_op op, const int64_t *input, int64_t *y, size_t c
     }
 }
 
-/* A clamp, and any rounding of integers, maps each element to itself here. */
+/* For a clamp, and for rounding an integer, the function is the identity; `min` and `max` are applied
+ * afterwards. */
 tenon_status plain_unary(const plain_job *job)
 {
     size_t count = tenon_elements(job->node->outputs[0]);

@@ -45,8 +45,8 @@ static bool scatters(const plain_job *job)
     return job->node->op == TENON_OP_SCATTER_ELEMENTS || job->node->op == TENON_OP_SCATTER_ND;
 }
 
-/* Moves elements between a place that the indices address and the next one in the dense side: a gather's
- * output, or a scatter's updates. */
+/* Gathers `count` elements from `addressed` in x to `dense` in the output, or scatters them from `dense`
+ * in the updates to `addressed` in the output. */
 static void transfer(const plain_job *job, size_t addressed, size_t dense, size_t count)
 {
     size_t width = job->width;

@@ -44,7 +44,8 @@ plain_scratch plain_matmul_scratch, plain_matmul_integer_scratch, plain_attentio
 plain_scratch plain_reduce_scratch, plain_top_k_scratch, plain_layer_norm_scratch;
 plain_scratch plain_maps_scratch, plain_resize_scratch, plain_recurrent_scratch, plain_detect_boxes_scratch;
 
-/* dispatch.c, for each width: as reference.h's functions, but `run` needs a node with results. */
+/* dispatch.c, built for float and for double. These are like the functions of reference.h, but `run` needs
+ * a node whose outputs are not all empty. */
 typedef struct plain_kernels {
     tenon_status (*supports)(tenon_call *call, const tenon_node *node);
     size_t (*scratch)(const tenon_node *node);
@@ -88,7 +89,7 @@ static inline void plain_move(void *to, const void *from, size_t bytes)
     }
 }
 
-/* NaN stays, and `max` wins over `min`. */
+/* NaN stays NaN. If min > max, the result is max. */
 static inline real plain_clamp(real value, real min, real max)
 {
     value = value < min ? min : value;

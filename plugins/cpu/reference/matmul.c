@@ -68,7 +68,7 @@ static void add_vector_times_matrix(plain_domain domain, void *y, const void *x,
     }
 }
 
-/* Under quantised operands, a bias without scales of its own counts in steps of their product. */
+/* With quantised operands, a bias without scales of its own has the input's scale times the weights'. */
 static void scale_plain_bias(const tenon_node *node, real *bias, size_t count)
 {
     const tenon_quant *x = &node->inputs[0]->quant;

@@ -1,4 +1,4 @@
-/* Operators that copy elements from places known in advance. */
+/* Operators that only move elements, to places that do not depend on the data. */
 #include "kernels.h"
 
 enum { TILE = 32 };
@@ -113,7 +113,7 @@ tenon_status plain_expand(const plain_job *job)
 typedef struct mapping {
     const tenon_shape *from, *to;
     const int32_t *maps[TENON_MAX_RANK];
-    size_t from_bytes[TENON_MAX_RANK]; /* of one step along the axis */
+    size_t from_bytes[TENON_MAX_RANK]; /* the stride of each axis */
     size_t to_bytes[TENON_MAX_RANK];
     int32_t last; /* the axes after this one are copied as they are */
     const void *fill;

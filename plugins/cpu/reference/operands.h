@@ -116,8 +116,9 @@ static inline tenon_activation activation_at(const tenon_node *node, uint32_t pl
     return place || node->op == TENON_OP_RNN ? TENON_ACTIVATION_TANH : TENON_ACTIVATION_SIGMOID;
 }
 
-/* walk.c: visits a dense tensor row by row, and keeps the matching place in others that have any strides.
- * Axes that all of them can treat as one are joined, so rows are as long as they can be. */
+/* walk.c: iterates over a dense tensor row by row, and tracks the matching offset in up to three others
+ * with any strides, as broadcasting needs. Axes that are contiguous in all of them are merged, to lengthen
+ * the rows. */
 
 enum { PLAIN_WALKED = 3 };
 

@@ -4,7 +4,7 @@
 
 #include <tenon/plugin.h>
 
-enum { REFERENCE_WORK_PER_POLL = 1 << 18 };
+enum { REFERENCE_WORK_PER_POLL = 1 << 18 }; /* estimate */
 
 typedef struct reference_poller {
     tenon_call *call;
@@ -12,7 +12,7 @@ typedef struct reference_poller {
     tenon_status status; /* of the first poll that failed, which reference_run() returns */
 } reference_poller;
 
-/* Counts the elements that a part of the kernel visits. If this is false, it leaves its work unfinished. */
+/* Adds `work` elements to the count, and polls when enough have passed. On false the kernel must return. */
 static inline bool reference_may_continue(reference_poller *poller, uint64_t work)
 {
     poller->work += work + 1;

@@ -19,7 +19,8 @@ typedef double real;
 #define load_real tenon_load_double
 #define real_to_half tenon_double_to_half
 
-/* What those files export. One that is missing here is defined twice, which the linker reports. */
+/* The double build renames what those files export. If a name is missing here, the linker reports a
+ * duplicate. */
 #define plain_add_dots REAL_NAME(plain_add_dots)
 #define plain_along_axis REAL_NAME(plain_along_axis)
 #define plain_arg_max REAL_NAME(plain_arg_max)

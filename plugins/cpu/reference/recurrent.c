@@ -6,7 +6,7 @@ typedef struct cell {
     size_t depth;  /* of x */
     size_t units;  /* of each gate */
     size_t hidden; /* of h */
-    real *gates;   /* all of them, for one step */
+    real *gates;   /* all of them, for one time step */
     real *spare;   /* as large as the gates */
 } cell;
 
@@ -162,7 +162,7 @@ static void rnn_step(const cell *c, const real *x, real *h)
     memcpy(h, finish_gate(c, 0, activation_at(c->job->node, 0)), c->units * sizeof *h);
 }
 
-/* The last-state outputs hold the state all along. */
+/* The outputs for the final state also hold the running state. This sets its initial value. */
 static void start_state(const plain_job *job, uint32_t output, const real *first)
 {
     size_t bytes = tenon_elements(job->node->outputs[output]) * sizeof(real);

@@ -26,7 +26,8 @@ size_t reference_scratch(const tenon_node *node)
     return plain_kernels_for(node)->scratch(node);
 }
 
-/* The SDK's geometry reads parameters from tensors, whose own bytes may be gone by now. */
+/* The SDK's geometry functions read parameters from a tensor's `data`, which the graph may have released.
+ * So kernels get a copy of the node whose tensors point at the task's inputs. */
 typedef struct stand_in {
     tenon_node node;
     tenon_tensor tensors[REFERENCE_MAX_INPUTS];

@@ -1,5 +1,6 @@
-/* Plain kernels for every operator: the definition that tuned kernels and other backends are checked against.
- * They keep no state, allocate nothing and never read a tensor's `data`, so they run after its release. */
+/* Plain kernels for every operator: the definition that tuned kernels and other backends are checked
+ * against. They keep no state and allocate nothing. They read operands through the task, so the graph's
+ * constants may have been released. */
 #ifndef CPU_REFERENCE_H
 #define CPU_REFERENCE_H
 

@@ -18,7 +18,8 @@ static real cubic_weight(real distance, real a)
     return ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a;
 }
 
-/* Far outside any tensor, and small enough to do sums with. */
+/* Converts to an integer, limited to a range that exceeds any tensor but cannot overflow in index
+ * arithmetic. */
 static int64_t to_index(real whole)
 {
     return plain_truncate(plain_clamp(whole, -0x1p40F, 0x1p40F));
@@ -228,7 +229,7 @@ tenon_status plain_grid_sample(const plain_job *job)
     sampling how = {(tenon_filter)tenon_attr_int(job->node, TENON_ATTR_FILTER),
                     (tenon_border)tenon_attr_int(job->node, TENON_ATTR_BORDER),
                     tenon_attr_int(job->node, TENON_ATTR_ORIGIN) == TENON_ORIGIN_ALIGN_CORNERS};
-    /* The mirror stands where the grid ends: on the outer pixels' centres, or on their edges. */
+    /* Reflection is about the outer pixels' centres with aligned corners, and otherwise about their edges. */
     if (how.border == TENON_BORDER_REFLECT && !how.aligned)
         how.border = TENON_BORDER_SYMMETRIC;
 

@@ -1,4 +1,4 @@
-/* Operators that order elements. The C library's sort is of no use: it may allocate, and is not stable. */
+/* Arg max and top k. qsort() is not used, since it may allocate and is not stable. */
 #include "kernels.h"
 
 int64_t plain_key_of(double value)

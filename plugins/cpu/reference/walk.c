@@ -11,7 +11,7 @@ plain_strides plain_strides_of(const tenon_shape *shape, int32_t rank)
     return result;
 }
 
-/* Whether an axis carries on where the walk's outermost one ends, in every tensor. */
+/* Whether an axis can merge with the walk's outermost one, being contiguous with it in every tensor. */
 static bool continues(const plain_walk *walk, const plain_strides *others, int count, int32_t axis)
 {
     if (walk->rank == 0)

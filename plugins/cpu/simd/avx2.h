@@ -57,7 +57,7 @@ INLINE vi vi_load_bytes(const void *from, size_t count)
     return (vi)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((int64_t)load_partial_bytes(from, count)));
 }
 
-/* Bytes 0 of all lanes, then bytes 2. */
+/* Byte 0 of each lane, followed by byte 2 of each lane. */
 INLINE __m128i gather_even_bytes(__m256i value)
 {
     __m256i halves = _mm256_shuffle_epi8(value, _mm256_set1_epi64x(0x0e0a06020c080400));
@@ -96,7 +96,8 @@ INLINE vi vi_doubling_high_mul(vi a, vi b)
     return (vi)_mm256_blend_epi32(even, odd, 0xaa);
 }
 
-/* The high words of a * b + c in 64 bits, with the odd lanes' b and both kinds of c spread out beforehand. */
+/* The high 32 bits of a * b + c, for a 64-bit c. Even and odd lanes are multiplied apart, so the caller
+ * passes the odd lanes of b, and c for each kind, already in 64-bit lanes. */
 #define HAS_HIGH_MUL_ADD
 INLINE vi vi_high_mul_add(vi a, vi b, vpairs odd_b, vpairs even_c, vpairs odd_c)
 {
@@ -105,7 +106,8 @@ INLINE vi vi_high_mul_add(vi a, vi b, vpairs odd_b, vpairs even_c, vpairs odd_c)
     return (vi)_mm256_blend_epi32((__m256i)(even >> 32), (__m256i)odd, 0xaa);
 }
 
-/* Sixteen entries at a time: an index outside them saturates to one with its top bit set, which selects 0. */
+/* A shuffle looks up 16 entries at a time. Adding 0x70 with saturation sets the top bit of any other
+ * index, for which the shuffle gives 0. */
 INLINE vi look_up_vector(const uint8_t *table, vi bytes)
 {
     __m256i index = (__m256i)bytes, result = _mm256_setzero_si256();

@@ -25,7 +25,7 @@ INLINE __mmask16 first_lanes(size_t count)
     return (__mmask16)((1u << count) - 1);
 }
 
-/* Only a count that is known when compiling is worth a branch: masks cost nothing. */
+/* Masked accesses are as fast as plain ones, so use a plain one only if the count is a constant. */
 #define IS_WHOLE(count) (__builtin_constant_p(count) && (count) == LANES)
 
 INLINE vf vf_load_some(const void *from, size_t count)

@@ -148,7 +148,8 @@ INLINE size_t lanes_left(size_t at, size_t end)
     return end - at < LANES ? end - at : LANES;
 }
 
-/* The last vector of channels overlaps the one before it, so only a narrow image needs partial vectors. */
+/* Where the vector for `channel` starts. The last is moved back to overlap the one before, so partial
+ * vectors are needed only with fewer than LANES channels. */
 INLINE size_t overlapped(size_t channel, size_t channels)
 {
     return channel + LANES <= channels || channels < LANES ? channel : channels - LANES;

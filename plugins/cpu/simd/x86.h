@@ -45,7 +45,7 @@ INLINE vi dot_add(vi sum, vi inputs, vi weights)
 #ifdef SIMD_EMULATED
     return sum + (vi)X86(madd_epi16)((x86_integers)inputs, (x86_integers)weights);
 #else
-    /* As one unit, so that the compiler does not hoist the products and spill. */
+    /* One asm block: otherwise the compiler hoists the multiplies and runs out of registers. */
     vi products;
     __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
             : "+v"(sum), "=&v"(products)

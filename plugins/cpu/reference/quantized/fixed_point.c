@@ -1,6 +1,6 @@
 #include "fixed_point.h"
 
-/* Values travel as int64_t. `bits` is the width of the word that they stand for, 16 or 32. */
+/* Values are held in int64_t. `bits` is the width of the word that they stand for, 16 or 32. */
 
 static int64_t largest(int bits)
 {

@@ -133,7 +133,8 @@ static const int16_t *compute_gate(const lstm *l, uint32_t which, const int8_t *
     return gate;
 }
 
-/* A clip in stored steps, rounded toward zero. One that comes to nothing does not apply. */
+/* Clips to +-bound, converted to stored units and rounded toward zero. A bound that becomes 0 means no
+ * clip. */
 static int32_t clip(int32_t value, float bound, float scale, int32_t max)
 {
     int32_t units = (int32_t)fmaxf(fminf(bound / scale, (float)max), 0);

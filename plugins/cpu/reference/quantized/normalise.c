@@ -2,7 +2,7 @@
 #include "fixed_point.h"
 #include "quantized.h"
 
-/* What one step of the input does to the exponent. */
+/* The change in the exponent for one stored unit of the input. */
 static double exponent_scale(const tenon_node *node)
 {
     return (double)tenon_attr_float(node, TENON_ATTR_BETA) * scale_of(node->inputs[0]);
@@ -16,7 +16,7 @@ static bool takes_softmax(const tenon_node *node)
         return false;
     struct tenon_quant_range range = type_range(y->type);
     size_t length = split_at_axis(node).length;
-    /* The lengths are those at which a line's sum still fits its word. */
+    /* The limits on the length keep the sum of a line from overflowing. */
     if (node->op == TENON_OP_LOG_SOFTMAX)
         return !is_wide(x) && x->type == y->type && has_encoding(y, 1.0F / 16, range.max) && length < 4096;
     if (is_wide(x))
@@ -44,13 +44,13 @@ static int32_t line_largest(const softmax *s, size_t line)
     return largest;
 }
 
-/* Q0. */
+/* e^difference in Q0 (see fixed_point.h). */
 static int32_t exp8(const softmax *s, int32_t difference)
 {
     return difference >= s->min_difference ? fixed_exp(tenon_rescale(difference, s->to_exponent), 5) : 0;
 }
 
-/* Q12. */
+/* The result is in Q12. */
 static int32_t sum_of_exps8(const softmax *s, size_t line, int32_t largest)
 {
     int64_t sum = 0;

@@ -37,7 +37,8 @@ static inline int32_t zero_of(const tenon_tensor *tensor)
     return tensor->quant.zero_points[0];
 }
 
-/* For outputs whose encoding the arithmetic fixes. Files round such scales. */
+/* For operators that require a fixed output encoding. The scale has a tolerance, since model files round
+ * it. */
 static inline bool has_encoding(const tenon_tensor *tensor, float scale, int32_t zero_point)
 {
     return fabsf(scale_of(tensor) - scale) <= 1e-3F * scale && zero_of(tensor) == zero_point;
@@ -91,12 +92,13 @@ static inline void put_centred(const sink *to, size_t index, int32_t value)
     put_stored(to, index, (int64_t)value + to->zero);
 }
 
-/* A function of int16 values as 512 straight pieces. */
+/* A piecewise linear function of int16 values, with 512 pieces. */
 typedef struct table16 {
     int16_t knots[513];
 } table16;
 
-/* A knot, lowered by half of what its piece would miss the middle by. All three are in output steps. */
+/* A table entry, shifted by half the interpolation error at the middle of its piece. The arguments are the
+ * function at the start, middle and end of the piece, in output units. */
 int16_t table16_knot(double value, double middle, double next, bool in_float);
 int32_t table16_lookup(const table16 *table, int32_t value);
 

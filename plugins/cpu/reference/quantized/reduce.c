@@ -73,7 +73,7 @@ static void run_reduce(const reference_task *task)
         int64_t total = centred(&x, first);
         for (size_t k = 1; k < count; k++)
             total = accumulate(node->op, total, centred(&x, first + offset_in(&reduced, k)), by);
-        /* TensorFlow Lite's 32-bit sum would overflow where the wide form takes over. */
+        /* A sum beyond 32 bits, which would overflow in TensorFlow Lite, is rescaled in 64. */
         bool wide = node->op == TENON_OP_REDUCE_PRODUCT || total != (int32_t)total;
         put_centred(&y, i, wide ? tenon_rescale_wide(total, by) : tenon_rescale((int32_t)total, by));
     }

@@ -136,7 +136,7 @@ static double sigmoid_units(double knot)
 
 static void prepare_sigmoid16(const tenon_node *node, sigmoid16 *s)
 {
-    /* Each knot is raised by half of what a chord around it would sag. */
+    /* Each entry is raised by half the error of linear interpolation around it. */
     for (int i = 0; i < 255; i++)
         s->knots[i] =
             (int32_t)lround(1.5 * sigmoid_units(i) - (sigmoid_units(i - 0.5) + sigmoid_units(i + 0.5)) / 4);
