@@ -18,8 +18,8 @@ struct comparison {
     tenon_type type;
     int cases;
     bool exact;
-    int steps;         /* that a quantised result may be off by */
-    float share;       /* of the largest value, that a result may be off by if the kernel rounds inside */
+    int steps;         /* the tolerance of a quantised result, in stored units */
+    float share;       /* the tolerance of a kernel that rounds inside, as a fraction of the largest value */
     bool on_reference; /* nodes may be left to the reference kernels */
     bool poisoned;     /* float inputs hold a few NaNs and infinities */
 };

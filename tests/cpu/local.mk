@@ -2,8 +2,8 @@ if BUILD_CPU
 check_PROGRAMS += tests/cpu/kernels
 tests_cpu_kernels_SOURCES = \
 	tests/cpu/cache_size.c tests/cpu/compare.c tests/cpu/compare.h tests/cpu/exec/backend.c \
-	tests/cpu/ops/extremes.c tests/cpu/ops/gemm.c tests/cpu/ops/operators.c tests/cpu/simd/emulation.h \
-	plugins/cpu/isa.c plugins/cpu/plugin.c
+	tests/cpu/exec/stopping.c tests/cpu/ops/extremes.c tests/cpu/ops/gemm.c tests/cpu/ops/operators.c \
+	tests/cpu/simd/emulation.h tests/cpu/single.c tests/cpu/single.h plugins/cpu/isa.c plugins/cpu/plugin.c
 tests_cpu_kernels_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_cpu_kernels_LDADD = $(cpu_libraries) $(cpu_emulated_variants) $(TEST_LDADD)
 EXTRA_tests_cpu_kernels_DEPENDENCIES = tests/libsupport.la libtenon.la

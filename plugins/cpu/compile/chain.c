@@ -1,5 +1,4 @@
-/* Schedules layers: cuts each into tasks for the threads, and links layers into chains (depth-first
- * tiling).
+/* Cuts layers into tasks for the threads, and links them into chains (depth-first tiling).
  *
  * Run one after another, layers would write each large tensor to memory and read it back. A chain passes a
  * few lines at a time through ring buffers that stay in the cache, so its inner tensors are never stored:

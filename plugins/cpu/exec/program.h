@@ -35,8 +35,7 @@ struct cpu_run {
     uint64_t *times;     /* while a chain is profiled: one for each of its layers */
 };
 
-/* A band is the output lines [first, end) of one image: the piece of work that a layer computes in one
- * call. */
+/* A band is the output lines [first, end) of one image, which a layer computes in one call. */
 struct cpu_band {
     const char *input;
     size_t ring;           /* lines in the input's ring buffer; SIZE_MAX for a whole image */

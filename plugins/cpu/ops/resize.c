@@ -44,11 +44,6 @@ static void compute_linear(const struct cpu_step *step, const struct cpu_band *b
     }
 }
 
-static bool is_resized(const tenon_resize_axis *axis)
-{
-    return axis->input != axis->output || axis->scale != 1;
-}
-
 static const struct cpu_blend *blends_of(struct cpu_builder *builder, const tenon_resize_axis *axis,
                                          bool linear)
 {

@@ -67,6 +67,11 @@ static inline tap_range taps_of(const tenon_window_axis *axis, int32_t index, in
     return (tap_range){origin, axis->dilation, taps_before(axis, origin, 0), taps_before(axis, origin, size)};
 }
 
+static inline bool is_resized(const tenon_resize_axis *axis)
+{
+    return axis->input != axis->output || axis->scale != 1;
+}
+
 /* The source position of a resized index, as TensorFlow Lite computes it for signed tensors: it rounds the
  * spacing to 1024ths, so the error grows along the axis. */
 static inline int64_t position_in_1024ths(int64_t input, int64_t output, tenon_origin origin, int64_t index)

@@ -29,6 +29,7 @@ static tenon_combine combine_of(tenon_op op)
 static void reduce_reals(const plain_job *job, plain_walk walk, size_t count)
 {
     tenon_op op = job->node->op;
+    tenon_combine combine = combine_of(op);
     const real *x = job->inputs[0];
     real *y = job->outputs[0];
     double *totals = job->scratch;
@@ -42,7 +43,7 @@ static void reduce_reals(const plain_job *job, plain_walk walk, size_t count)
     for (; walk.dense < walk.total; plain_walk_next(&walk)) {
         double *total = totals + walk.at[0];
         for (size_t i = 0; i < walk.length; i++, total += walk.stride[0])
-            *total = plain_combine_reals(combine_of(op), *total, x[walk.dense + i]);
+            *total = plain_combine_reals(combine, *total, x[walk.dense + i]);
     }
     for (size_t i = 0; i < count; i++)
         y[i] = divisor ? (real)(totals[i] / (double)divisor) : NAN;
@@ -61,6 +62,7 @@ static int64_t integer_identity(tenon_op op, tenon_type type)
 static void reduce_integers(const plain_job *job, plain_walk walk, size_t count)
 {
     tenon_op op = job->node->op;
+    tenon_combine combine = combine_of(op);
     const int64_t *x = job->inputs[0];
     int64_t *y = job->outputs[0];
     int64_t start = integer_identity(op, job->node->outputs[0]->type);
@@ -71,7 +73,7 @@ static void reduce_integers(const plain_job *job, plain_walk walk, size_t count)
     for (; walk.dense < walk.total; plain_walk_next(&walk)) {
         int64_t *total = y + walk.at[0];
         for (size_t i = 0; i < walk.length; i++, total += walk.stride[0])
-            *total = plain_combine_integers(combine_of(op), *total, x[walk.dense + i]);
+            *total = plain_combine_integers(combine, *total, x[walk.dense + i]);
     }
     for (size_t i = 0; divisor > 1 && i < count; i++)
         y[i] /= divisor;

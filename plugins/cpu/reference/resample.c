@@ -18,8 +18,7 @@ static real cubic_weight(real distance, real a)
     return ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a;
 }
 
-/* Converts to an integer, limited to a range that exceeds any tensor but cannot overflow in index
- * arithmetic. */
+/* The limit exceeds the size of any tensor, and keeps index arithmetic from overflowing. */
 static int64_t to_index(real whole)
 {
     return plain_truncate(plain_clamp(whole, -0x1p40F, 0x1p40F));
@@ -65,16 +64,11 @@ typedef struct resizing {
     tenon_resize_axis axes[TENON_MAX_RANK];
 } resizing;
 
-static bool is_unchanged(const tenon_resize_axis *axis)
-{
-    return axis->input == axis->output && axis->scale == 1;
-}
-
 static int32_t nearest_index(const void *context, int32_t axis, int32_t index)
 {
     const resizing *resize = context;
     const tenon_resize_axis *along = &resize->axes[axis];
-    if (is_unchanged(along))
+    if (!is_resized(along))
         return index;
     real position = tenon_round(tenon_resize_position(along, resize->origin, index), resize->rounding);
     return plain_border_index(to_index(position), along->input, TENON_BORDER_EDGE);
@@ -166,7 +160,7 @@ static void filter_axes(const plain_job *job, const resizing *resize)
     for (int grows = 0; grows <= 1; grows++) {
         for (int32_t axis = 0; axis < shape.rank; axis++) {
             const tenon_resize_axis *along = &resize->axes[axis];
-            if (is_unchanged(along) || (along->output > along->input) != grows)
+            if (!is_resized(along) || (along->output > along->input) != grows)
                 continue;
             real *y = stages[x == stages[0]];
             filter_axis(resize, axis, &shape, x, y);

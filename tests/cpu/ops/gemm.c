@@ -75,7 +75,7 @@ static const tenon_tensor *draw_image(struct draw *draw, struct window window, i
                                         (window.width - 1) * window.dilation + pick(draw, 1, 20), channels));
 }
 
-/* Half of them have channels added, which the product can do itself if they are zeros at the end. */
+/* Half of the residuals come from a pad of the channels, which is fused if it only appends zeros. */
 static const tenon_tensor *draw_residual(struct draw *draw, tenon_shape shape)
 {
     int32_t *channels = &shape.dims[shape.rank - 1];
@@ -221,7 +221,7 @@ static void dynamic_range(struct draw *draw)
                                                         TENON_INPUTS(x, weights, bias), TENON_PLAIN)));
 }
 
-/* Small layers with branches, which threads run without meeting wherever that is safe. */
+/* Small layers with branches, which threads run without a barrier wherever that is safe. */
 static void blocks(struct draw *draw)
 {
     const struct window one = {1, 1, 1, 1, 1}, three = {3, 3, 1, 1, 1};
@@ -567,7 +567,7 @@ TEST(weights_that_are_not_finite_meet_no_padding)
     compare((struct comparison){non_finite_slopes, TENON_TYPE_FLOAT32, 4, .on_reference = true});
 }
 
-/* Scales in simple ratios that floats do not hold, so that many results are all but ties. */
+/* Scales in simple ratios that floats do not hold, so that many results are nearly ties. */
 static void stated_rounding(struct draw *draw)
 {
     static const tenon_op ops[] = {TENON_OP_CONV,
