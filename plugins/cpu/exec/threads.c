@@ -1,8 +1,10 @@
 #include "threads.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
@@ -27,7 +29,10 @@ struct worker {
     struct share share;
     struct cpu_threads *threads;
     pthread_t thread;
+    char *stack; /* NULL until it has started once */
 };
+
+enum { STACK_BYTES = 8 << 20, STACK_GUARD_BYTES = 64 << 10 };
 
 struct cpu_threads {
     size_t count;
@@ -156,7 +161,8 @@ static void clear(struct cpu_threads *threads)
                                     .lock = PTHREAD_MUTEX_INITIALIZER,
                                     .wake = PTHREAD_COND_INITIALIZER,
                                     .started = 1};
-    memset(threads->workers, 0, threads->count * sizeof *threads->workers);
+    for (size_t i = 0; i < threads->count; i++)
+        threads->workers[i] = (struct worker){.threads = threads, .stack = threads->workers[i].stack};
 }
 
 tenon_status cpu_threads_create(tenon_call *call, size_t count, struct cpu_threads **threads)
@@ -176,6 +182,27 @@ tenon_status cpu_threads_create(tenon_call *call, size_t count, struct cpu_threa
     return TENON_OK;
 }
 
+/* A worker has a stack of its own. In the child of a fork(), the C library would hand it that of one of the
+ * parent's threads, which a graphics driver may still try to join when the process exits. Returns an errno
+ * value. */
+static int start_worker(struct worker *worker)
+{
+    if (!worker->stack) {
+        void *stack =
+            mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+        if (stack == MAP_FAILED)
+            return errno;
+        mprotect(stack, STACK_GUARD_BYTES, PROT_NONE);
+        worker->stack = stack;
+    }
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, worker->stack + STACK_GUARD_BYTES, STACK_BYTES - STACK_GUARD_BYTES);
+    int error = pthread_create(&worker->thread, &attributes, work, worker);
+    pthread_attr_destroy(&attributes);
+    return error;
+}
+
 tenon_status cpu_threads_start(tenon_call *call, struct cpu_threads *threads)
 {
     if (!threads)
@@ -187,9 +214,7 @@ tenon_status cpu_threads_start(tenon_call *call, struct cpu_threads *threads)
     pthread_mutex_lock(&threads->lock);
     int error = 0;
     while (!error && threads->started < threads->count) {
-        struct worker *worker = &threads->workers[threads->started];
-        worker->threads = threads;
-        error = pthread_create(&worker->thread, NULL, work, worker);
+        error = start_worker(&threads->workers[threads->started]);
         threads->started += !error;
     }
     /* A thread's start-up may allocate. Wait for it here, since a run must not allocate. */
@@ -223,6 +248,8 @@ void cpu_threads_destroy(tenon_call *call, struct cpu_threads *threads)
     wake_all(threads);
     for (size_t i = 1; i < threads->started; i++)
         pthread_join(threads->workers[i].thread, NULL);
+    for (size_t i = 1; i < threads->count && threads->workers[i].stack; i++)
+        munmap(threads->workers[i].stack, STACK_BYTES);
     pthread_cond_destroy(&threads->wake);
     pthread_mutex_destroy(&threads->lock);
     call->host->free(call, threads);
