@@ -14,7 +14,7 @@ enum {
 typedef struct place {
     const char *file; /* NULL for an override */
     uint32_t line;    /* 0: the file as a whole */
-    tenon_failure *why;
+    call *call;
 } place;
 
 TENON_PRINTF(3, 4) void place_record(const place *at, tenon_status status, const char *format, ...);
@@ -22,10 +22,6 @@ TENON_PRINTF(3, 4) void place_record(const place *at, tenon_status status, const
 #define FAIL_AT(at, status, ...) (place_record(at, status, __VA_ARGS__), (status))
 #define MISTAKE_AT(at, ...) FAIL_AT(at, TENON_ERROR_CONFIG, __VA_ARGS__)
 #define NO_MEMORY_AT(at) FAIL_AT(at, TENON_ERROR_MEMORY, "out of memory while reading the settings")
-
-/* Zeroed memory, and a terminated copy, that last until settings_free(). NULL if there is no memory. */
-void *settings_alloc(settings *all, size_t bytes);
-char *settings_copy(settings *all, const char *text, size_t length);
 
 /* These find or add a section or key. They copy the texts, except at->file, which must last. */
 tenon_status settings_open_section(settings *all, const place *at, section_kind kind, const char *name,

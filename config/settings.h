@@ -1,9 +1,9 @@
 /* The settings model that the INI and YAML readers fill, and the typed reading of its values.
- * Functions that fail set why->status and why->message ("FILE:LINE: cause") and nothing else. */
+ * Functions that fail record "FILE:LINE: cause" in the call. */
 #ifndef TENON_CONFIG_SETTINGS_H
 #define TENON_CONFIG_SETTINGS_H
 
-#include <tenon/plugin.h>
+#include "core/base/arena.h"
 
 typedef struct setting {
     struct setting *next;
@@ -25,10 +25,10 @@ typedef struct section {
     setting *settings; /* may be empty */
 } section;
 
-/* Starts zeroed, and owns all that these functions return. */
+/* Starts zeroed, and its memory holds all that these functions return. */
 typedef struct settings {
     section *sections;
-    struct settings_chunk *memory;
+    arena memory;
 } settings;
 
 typedef struct settings_sources {
@@ -39,8 +39,7 @@ typedef struct settings_sources {
     uint32_t override_count;
 } settings_sources;
 
-tenon_status settings_read(settings *all, const settings_sources *sources, tenon_failure *why);
-void settings_free(settings *all);
+tenon_status settings_read(settings *all, const settings_sources *sources, call *c);
 
 /* `name` is ignored for the runtime. These two give NULL if there is none, and accept a NULL section. */
 const section *settings_section(const settings *all, section_kind kind, const char *name);
@@ -50,10 +49,9 @@ const setting *section_setting(const section *within, const char *key);
 bool option_takes_key(const tenon_option *option, const char *key);
 /* Fills one value for each option, from the section (which may be NULL) or else from its default. */
 tenon_status section_values(settings *all, const section *within, const tenon_option *options, uint32_t count,
-                            tenon_value *values, tenon_failure *why);
+                            tenon_value *values, call *c);
 /* Fails on a key of the section (which may be NULL) that is not among the options, naming the nearest that
  * is. */
-tenon_status section_check_keys(const section *within, const tenon_option *options, uint32_t count,
-                                tenon_failure *why);
+tenon_status section_check_keys(const section *within, const tenon_option *options, uint32_t count, call *c);
 
 #endif

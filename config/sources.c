@@ -30,9 +30,9 @@ static tenon_status read_stream(settings *all, const place *at, FILE *stream, ch
     return settings_read_ini(all, *at, text, bytes);
 }
 
-static tenon_status read_file(settings *all, const char *path, tenon_failure *why)
+static tenon_status read_file(settings *all, const char *path, call *c)
 {
-    place at = {settings_copy(all, path, strlen(path)), 0, why};
+    place at = {arena_copy(c, &all->memory, path, strlen(path)), 0, c};
     if (!at.file)
         return NO_MEMORY_AT(&at);
     FILE *stream = fopen(path, "re");
@@ -45,24 +45,23 @@ static tenon_status read_file(settings *all, const char *path, tenon_failure *wh
     return status;
 }
 
-static const char *join(settings *all, const char *first, const char *between, const char *last)
+static const char *join(call *c, settings *all, const char *first, const char *between, const char *last)
 {
-    char *path = settings_alloc(all, strlen(first) + strlen(between) + strlen(last) + 1);
+    char *path = arena_alloc(c, &all->memory, 1, strlen(first) + strlen(between) + strlen(last) + 1);
     if (path)
         stpcpy(stpcpy(stpcpy(path, first), between), last);
     return path;
 }
 
-static tenon_status read_if_present(settings *all, const char *directory, const char *name,
-                                    tenon_failure *why)
+static tenon_status read_if_present(settings *all, const char *directory, const char *name, call *c)
 {
-    place at = {join(all, directory, "/", name), 0, why};
+    place at = {join(c, all, directory, "/", name), 0, c};
     struct stat status;
     if (!at.file)
         return NO_MEMORY_AT(&at);
     if (stat(at.file, &status) != 0)
         return errno == ENOENT ? TENON_OK : cannot_read(&at, errno);
-    return S_ISREG(status.st_mode) ? read_file(all, at.file, why) : TENON_OK;
+    return S_ISREG(status.st_mode) ? read_file(all, at.file, c) : TENON_OK;
 }
 
 /* Editors and package managers leave old copies beside the files that they change. */
@@ -82,9 +81,9 @@ static int by_name(const struct dirent **a, const struct dirent **b)
 }
 
 /* Reads the files in the folder, if there is one, whose path is `stem` followed by `ending`. */
-static tenon_status read_snippets(settings *all, const char *stem, const char *ending, tenon_failure *why)
+static tenon_status read_snippets(settings *all, const char *stem, const char *ending, call *c)
 {
-    place at = {join(all, stem, "", ending), 0, why};
+    place at = {join(c, all, stem, "", ending), 0, c};
     if (!at.file)
         return NO_MEMORY_AT(&at);
     struct dirent **entries;
@@ -94,32 +93,32 @@ static tenon_status read_snippets(settings *all, const char *stem, const char *e
     tenon_status status = TENON_OK;
     for (int i = 0; i < count; i++) {
         if (status == TENON_OK)
-            status = read_if_present(all, at.file, entries[i]->d_name, why);
+            status = read_if_present(all, at.file, entries[i]->d_name, c);
         free(entries[i]);
     }
     free(entries);
     return status;
 }
 
-static tenon_status read_defaults(settings *all, const char *file, tenon_failure *why)
+static tenon_status read_defaults(settings *all, const char *file, call *c)
 {
-    TENON_TRY(read_file(all, file, why));
-    return read_snippets(all, file, ".d", why);
+    TENON_TRY(read_file(all, file, c));
+    return read_snippets(all, file, ".d", c);
 }
 
-static tenon_status read_system(settings *all, const char *directory, tenon_failure *why)
+static tenon_status read_system(settings *all, const char *directory, call *c)
 {
-    TENON_TRY(read_if_present(all, directory, "tenon.ini", why));
-    TENON_TRY(read_if_present(all, directory, "tenon.yaml", why));
-    TENON_TRY(read_if_present(all, directory, "tenon.yml", why));
-    return read_snippets(all, directory, "/conf.d", why);
+    TENON_TRY(read_if_present(all, directory, "tenon.ini", c));
+    TENON_TRY(read_if_present(all, directory, "tenon.yaml", c));
+    TENON_TRY(read_if_present(all, directory, "tenon.yml", c));
+    return read_snippets(all, directory, "/conf.d", c);
 }
 
 /* Besides "PLUGIN.KEY", takes the sections' full names: "plugin.NAME.KEY" and "model.NAME.KEY". */
-static tenon_status apply_override(settings *all, const char *override, tenon_failure *why)
+static tenon_status apply_override(settings *all, const char *override, call *c)
 {
-    place at = {NULL, 0, why};
-    char *value = settings_copy(all, override, strlen(override));
+    place at = {NULL, 0, c};
+    char *value = arena_copy(c, &all->memory, override, strlen(override));
     if (!value)
         return NO_MEMORY_AT(&at);
     char *name = word_trim(strsep(&value, "="));
@@ -140,15 +139,15 @@ static tenon_status apply_override(settings *all, const char *override, tenon_fa
     return settings_put(all, &at, within, key, word_unquote(word_trim(value)));
 }
 
-tenon_status settings_read(settings *all, const settings_sources *sources, tenon_failure *why)
+tenon_status settings_read(settings *all, const settings_sources *sources, call *c)
 {
     if (sources->defaults_file && *sources->defaults_file)
-        TENON_TRY(read_defaults(all, sources->defaults_file, why));
+        TENON_TRY(read_defaults(all, sources->defaults_file, c));
     if (sources->config_file && *sources->config_file)
-        TENON_TRY(read_file(all, sources->config_file, why));
+        TENON_TRY(read_file(all, sources->config_file, c));
     if (!sources->config_file && sources->system_directory)
-        TENON_TRY(read_system(all, sources->system_directory, why));
+        TENON_TRY(read_system(all, sources->system_directory, c));
     for (uint32_t i = 0; i < sources->override_count; i++)
-        TENON_TRY(apply_override(all, sources->overrides[i], why));
+        TENON_TRY(apply_override(all, sources->overrides[i], c));
     return TENON_OK;
 }

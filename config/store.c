@@ -1,57 +1,20 @@
-/* The settings model: sections, their keys, and the memory that holds them. */
+/* The settings model: sections and their keys. */
 #include "config/reader.h"
 
 #include <stdio.h>
-#include <stdlib.h>
-
-struct settings_chunk {
-    struct settings_chunk *next;
-    max_align_t data[];
-};
 
 void place_record(const place *at, tenon_status status, const char *format, ...)
 {
-    char *message = at->why->message;
-    size_t capacity = sizeof at->why->message;
-    int used = 0;
-    if (at->file && at->line)
-        used = snprintf(message, capacity, "%.1024s:%u: ", at->file, at->line);
-    else if (at->file)
-        used = snprintf(message, capacity, "%.1024s: ", at->file);
+    char cause[sizeof at->call->failure.message];
     va_list args;
     va_start(args, format);
-    vsnprintf(message + used, capacity - (size_t)used, format, args);
+    vsnprintf(cause, sizeof cause, format, args);
     va_end(args);
-    for (; *message; message++)
-        if ((unsigned char)*message < ' ' || *message == 0x7f)
-            *message = '?';
-    at->why->status = status;
-}
-
-void *settings_alloc(settings *all, size_t bytes)
-{
-    struct settings_chunk *chunk = calloc(1, sizeof *chunk + bytes);
-    if (!chunk)
-        return NULL;
-    chunk->next = all->memory;
-    all->memory = chunk;
-    return chunk->data;
-}
-
-char *settings_copy(settings *all, const char *text, size_t length)
-{
-    char *copy = settings_alloc(all, length + 1);
-    return copy ? memcpy(copy, text, length) : NULL;
-}
-
-void settings_free(settings *all)
-{
-    while (all->memory) {
-        struct settings_chunk *chunk = all->memory;
-        all->memory = chunk->next;
-        free(chunk);
-    }
-    all->sections = NULL;
+    if (at->file && at->line)
+        call_fail(at->call, status, NULL, "%.1024s:%u: %s", at->file, at->line, cause);
+    else
+        call_fail(at->call, status, NULL, "%.1024s%s%s", at->file ? at->file : "", at->file ? ": " : "",
+                  cause);
 }
 
 static bool is_section(const section *candidate, section_kind kind, const char *name)
@@ -99,8 +62,8 @@ tenon_status settings_open_section(settings *all, const place *at, section_kind 
         if (count++ == SETTINGS_MAX_ENTRIES)
             return MISTAKE_AT(at, "there are more than %d sections", SETTINGS_MAX_ENTRIES);
     if (!*link) {
-        section *added = settings_alloc(all, sizeof *added);
-        char *copy = settings_copy(all, name, strlen(name));
+        section *added = arena_alloc(at->call, &all->memory, 1, sizeof *added);
+        char *copy = arena_copy(at->call, &all->memory, name, strlen(name));
         if (!added || !copy)
             return NO_MEMORY_AT(at);
         if (kind == SECTION_PLUGIN)
@@ -113,10 +76,10 @@ tenon_status settings_open_section(settings *all, const place *at, section_kind 
 }
 
 /* Checks the plugins' names in a list while its line is known, and puts them in lower case. */
-static tenon_status check_plugin_names(settings *all, const place *at, char *list)
+static tenon_status check_plugin_names(settings *all, const place *at, char *names)
 {
-    word_lower(list);
-    char *rest = settings_copy(all, list, strlen(list));
+    word_lower(names);
+    char *rest = arena_copy(at->call, &all->memory, names, strlen(names));
     if (!rest)
         return NO_MEMORY_AT(at);
     for (char *item; (item = strtok_r(rest, ",[]", &rest));) {
@@ -130,10 +93,10 @@ static tenon_status check_plugin_names(settings *all, const place *at, char *lis
 }
 
 /* Appends the names that `joined` lacks, with those of `earlier` in the place of "...". */
-static tenon_status join_names(settings *all, const place *at, const char *list, const char *earlier,
+static tenon_status join_names(settings *all, const place *at, const char *names, const char *earlier,
                                char *joined)
 {
-    char *rest = settings_copy(all, list, strlen(list));
+    char *rest = arena_copy(at->call, &all->memory, names, strlen(names));
     if (!rest)
         return NO_MEMORY_AT(at);
     char *item, padded[SETTINGS_MAX_NAME_BYTES + sizeof " ,"];
@@ -153,18 +116,19 @@ static tenon_status join_names(settings *all, const place *at, const char *list,
 }
 
 /* "..." stands for the backends so far: the section's own, or else the runtime's. */
-static tenon_status extend_backends(settings *all, const place *at, const section *within, char **list)
+static tenon_status extend_backends(settings *all, const place *at, const section *within, char **names)
 {
     const setting *earlier = section_setting(within, "backends");
     earlier = earlier ? earlier : section_setting(settings_section(all, SECTION_RUNTIME, ""), "backends");
     const char *before = earlier ? earlier->value : "";
-    char *joined = settings_alloc(all, 2 * (strlen(*list) + strlen(before)) + sizeof " , ,");
+    char *joined =
+        arena_alloc(at->call, &all->memory, 1, 2 * (strlen(*names) + strlen(before)) + sizeof " , ,");
     if (!joined)
         return NO_MEMORY_AT(at);
-    TENON_TRY(join_names(all, at, *list, before, joined));
+    TENON_TRY(join_names(all, at, *names, before, joined));
     if (*joined)
         *strrchr(joined, ',') = '\0';
-    *list = word_trim(joined);
+    *names = word_trim(joined);
     return TENON_OK;
 }
 
@@ -176,9 +140,9 @@ tenon_status settings_put(settings *all, const place *at, section *within, const
     for (uint32_t count = 1; *link && !word_equal((*link)->key, key); link = &(*link)->next)
         if (count++ == SETTINGS_MAX_ENTRIES)
             return MISTAKE_AT(at, "the section has more than %d keys", SETTINGS_MAX_ENTRIES);
-    setting *entry = *link ? *link : settings_alloc(all, sizeof *entry);
-    char *key_copy = settings_copy(all, key, strlen(key));
-    char *value_copy = settings_copy(all, value, strlen(value));
+    setting *entry = *link ? *link : arena_alloc(at->call, &all->memory, 1, sizeof *entry);
+    char *key_copy = arena_copy(at->call, &all->memory, key, strlen(key));
+    char *value_copy = arena_copy(at->call, &all->memory, value, strlen(value));
     if (!entry || !key_copy || !value_copy)
         return NO_MEMORY_AT(at);
     word_lower(key_copy);

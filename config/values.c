@@ -101,7 +101,7 @@ static tenon_status read_int(const option_reader *r, tenon_value *value)
 static tenon_status read_choice(const option_reader *r, const char **text, int64_t *index)
 {
     const char *choices = r->option->choices ? r->option->choices : "";
-    char *rest = settings_copy(r->all, choices, strlen(choices));
+    char *rest = arena_copy(r->at.call, &r->all->memory, choices, strlen(choices));
     if (!rest)
         return NO_MEMORY_AT(&r->at);
     const char *nearest = "";
@@ -126,8 +126,8 @@ static tenon_status read_list(const option_reader *r, tenon_value *value)
     if (capacity > SETTINGS_MAX_ENTRIES)
         return MISTAKE_AT(&r->at, "%s has more than %d items", r->name, SETTINGS_MAX_ENTRIES);
     size_t bracket = length >= 2 && value->text[0] == '[' && value->text[length - 1] == ']';
-    char *rest = settings_copy(r->all, value->text + bracket, length - 2 * bracket);
-    const char **items = settings_alloc(r->all, capacity * sizeof *items);
+    char *rest = arena_copy(r->at.call, &r->all->memory, value->text + bracket, length - 2 * bracket);
+    const char **items = arena_alloc(r->at.call, &r->all->memory, 1, capacity * sizeof *items);
     if (!rest || !items)
         return NO_MEMORY_AT(&r->at);
     value->items = items;
@@ -160,7 +160,7 @@ static tenon_status read_path(const option_reader *r, tenon_value *value)
     const char *slash = strrchr(file, '/');
     int folder_length = slash ? (int)(slash - file) + 1 : 0;
     size_t bytes = strlen(working) + 1 + (size_t)folder_length + strlen(value->text) + 1;
-    char *path = settings_alloc(r->all, bytes);
+    char *path = arena_alloc(r->at.call, &r->all->memory, 1, bytes);
     if (!path)
         return NO_MEMORY_AT(&r->at);
     snprintf(path, bytes, "%s%s%.*s%s", working, *working ? "/" : "", folder_length, file, value->text);
@@ -212,7 +212,7 @@ bool option_takes_key(const tenon_option *option, const char *key)
 static tenon_status keep_origin(const option_reader *r, const setting *given, tenon_value *value)
 {
     size_t bytes = given->file ? strlen(given->file) + sizeof ":4294967295" : 0;
-    char *origin = bytes ? settings_alloc(r->all, bytes) : NULL;
+    char *origin = bytes ? arena_alloc(r->at.call, &r->all->memory, 1, bytes) : NULL;
     if (bytes && !origin)
         return NO_MEMORY_AT(&r->at);
     if (origin)
@@ -228,7 +228,7 @@ static tenon_status read_setting(option_reader r, const section *within, const s
     const char *default_value = r.option->default_value ? r.option->default_value : "";
     *value = (tenon_value){.size = sizeof *value, .text = "", .origin = "default", .label = ""};
     if (given) {
-        r.at = (place){given->file, given->line, r.at.why};
+        r.at = (place){given->file, given->line, r.at.call};
         snprintf(r.name, sizeof r.name, "%s.%s", section_title(within), given->key);
         value->text = given->value;
         TENON_TRY(keep_origin(&r, given, value));
@@ -246,15 +246,16 @@ static tenon_status read_members(option_reader r, const section *within, tenon_v
         count += option_takes_key(r.option, given->key);
     if (!count)
         return TENON_OK;
-    const tenon_value **members = settings_alloc(r.all, count * sizeof *members);
+    const tenon_value **members = arena_alloc(r.at.call, &r.all->memory, 1, count * sizeof *members);
     if (!members)
         return NO_MEMORY_AT(&r.at);
     family->members = members;
     for (const setting *given = within->settings; given; given = given->next) {
         if (!option_takes_key(r.option, given->key))
             continue;
-        tenon_value *member = settings_alloc(r.all, sizeof *member);
-        char *label = settings_copy(r.all, given->key, (size_t)(after_label(given->key) - given->key));
+        tenon_value *member = arena_alloc(r.at.call, &r.all->memory, 1, sizeof *member);
+        char *label =
+            arena_copy(r.at.call, &r.all->memory, given->key, (size_t)(after_label(given->key) - given->key));
         if (!member || !label)
             return NO_MEMORY_AT(&r.at);
         TENON_TRY(read_setting(r, within, given, member));
@@ -265,11 +266,11 @@ static tenon_status read_members(option_reader r, const section *within, tenon_v
 }
 
 tenon_status section_values(settings *all, const section *within, const tenon_option *options, uint32_t count,
-                            tenon_value *values, tenon_failure *why)
+                            tenon_value *values, call *c)
 {
     for (uint32_t i = 0; i < count; i++) {
         const setting *given = is_family(&options[i]) ? NULL : section_setting(within, options[i].name);
-        option_reader r = {.all = all, .at = {.why = why}, .option = &options[i]};
+        option_reader r = {.all = all, .at = {.call = c}, .option = &options[i]};
         TENON_TRY(read_setting(r, within, given, &values[i]));
         if (is_family(&options[i]))
             TENON_TRY(read_members(r, within, &values[i]));
@@ -284,7 +285,7 @@ static size_t key_distance(const char *key, const tenon_option *option)
 }
 
 static tenon_status report_unknown_key(const section *within, const setting *given,
-                                       const tenon_option *options, uint32_t count, tenon_failure *why)
+                                       const tenon_option *options, uint32_t count, call *c)
 {
     char known[768] = "";
     const tenon_option *nearest = options;
@@ -294,22 +295,21 @@ static tenon_status report_unknown_key(const section *within, const setting *giv
         if (key_distance(given->key, &options[i]) < key_distance(given->key, nearest))
             nearest = &options[i];
     }
-    place at = {given->file, given->line, why};
+    place at = {given->file, given->line, c};
     if (!count)
         return MISTAKE_AT(&at, "unknown key '%.100s': %s has none", given->key, section_title(within));
     return MISTAKE_AT(&at, "unknown key '%.100s' for %s; did you mean '%s'? The keys are %s", given->key,
                       section_title(within), nearest->name, known);
 }
 
-tenon_status section_check_keys(const section *within, const tenon_option *options, uint32_t count,
-                                tenon_failure *why)
+tenon_status section_check_keys(const section *within, const tenon_option *options, uint32_t count, call *c)
 {
     for (const setting *given = within ? within->settings : NULL; given; given = given->next) {
         uint32_t i = 0;
         while (i < count && !option_takes_key(&options[i], given->key))
             i++;
         if (i == count)
-            return report_unknown_key(within, given, options, count, why);
+            return report_unknown_key(within, given, options, count, c);
     }
     return TENON_OK;
 }

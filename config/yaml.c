@@ -28,7 +28,7 @@ typedef struct node {
 
 typedef struct yaml_file {
     settings *all;
-    settings scratch; /* holds the tree */
+    arena scratch; /* holds the tree */
     place at;
     const char *text;
     yaml_parser_t parser;
@@ -73,7 +73,7 @@ static tenon_status advance(yaml_file *file)
 
 static tenon_status keep_text(yaml_file *file, const yaml_char_t *text, const char **copy)
 {
-    *copy = settings_copy(&file->scratch, (const char *)text, strlen((const char *)text));
+    *copy = arena_copy(file->at.call, &file->scratch, (const char *)text, strlen((const char *)text));
     return *copy ? TENON_OK : NO_MEMORY_AT(&file->at);
 }
 
@@ -115,16 +115,16 @@ static tenon_status parse_scalar(yaml_file *file, node *entry)
 }
 
 /* A setting holds a list as one text, with commas between the items. */
-static tenon_status join_items(yaml_file *file, node *list, const node *items)
+static tenon_status join_items(yaml_file *file, node *sequence, const node *items)
 {
     size_t bytes = 1;
     for (const node *item = items; item; item = item->next)
         bytes += strlen(item->text) + 2;
-    char *end = settings_alloc(&file->scratch, bytes);
+    char *end = arena_alloc(file->at.call, &file->scratch, 1, bytes);
     if (!end)
         return NO_MEMORY_AT(&file->at);
-    list->text = end;
-    list->form = items ? FORM_LIST : FORM_NOTHING;
+    sequence->text = end;
+    sequence->form = items ? FORM_LIST : FORM_NOTHING;
     for (const node *item = items; item; item = item->next)
         end = stpcpy(stpcpy(end, item->text), item->next ? ", " : "");
     return TENON_OK;
@@ -143,7 +143,7 @@ static tenon_status parse_list(yaml_file *file, node *entry)
             return MISTAKE_AT(&file->at, "the list has more than %d items", SETTINGS_MAX_ENTRIES);
         if (strchr((const char *)file->event.data.scalar.value, ','))
             return MISTAKE_AT(&file->at, "an item of '%.100s' holds a comma", entry->key);
-        *link = settings_alloc(&file->scratch, sizeof **link);
+        *link = arena_alloc(file->at.call, &file->scratch, 1, sizeof **link);
         TENON_TRY(*link ? parse_scalar(file, *link) : NO_MEMORY_AT(&file->at));
     }
 }
@@ -162,8 +162,9 @@ static tenon_status parse_key(yaml_file *file, node *parent, node **added)
     for (; *link; link = &(*link)->next)
         if (word_equal((*link)->key, key))
             return MISTAKE_AT(&file->at, "'%.100s' is already given on line %u", key, (*link)->line);
-    node *name = settings_alloc(&file->scratch, sizeof *name); /* an alias may refer to the key itself */
-    *added = *link = settings_alloc(&file->scratch, sizeof **link);
+    node *name = arena_alloc(file->at.call, &file->scratch, 1,
+                             sizeof *name); /* an alias may refer to the key itself */
+    *added = *link = arena_alloc(file->at.call, &file->scratch, 1, sizeof **link);
     TENON_TRY(name && *link ? parse_scalar(file, name) : NO_MEMORY_AT(&file->at));
     **link = (node){.key = name->text, .line = file->at.line};
     parent->form = FORM_MAPPING;
@@ -201,7 +202,7 @@ static tenon_status parse_file(yaml_file *file, node *root)
         if (file->event.type == YAML_STREAM_END_EVENT)
             return TENON_OK;
         place start = file->at;
-        node *later = first ? root : settings_alloc(&file->scratch, sizeof *later);
+        node *later = first ? root : arena_alloc(file->at.call, &file->scratch, 1, sizeof *later);
         if (!later)
             return NO_MEMORY_AT(&start);
         *later = (node){.key = "the file", .line = start.line};
@@ -235,7 +236,7 @@ static tenon_status put_keys(yaml_file *file, const node *mapping, section *with
         }
         if (strlen(label) > MAX_LABEL_BYTES)
             return MISTAKE_AT(&file->at, "'%.100s...' is longer than %d bytes", label, MAX_LABEL_BYTES);
-        char *key = settings_alloc(&file->scratch, strlen(label) + strlen(child->key) + 2);
+        char *key = arena_alloc(file->at.call, &file->scratch, 1, strlen(label) + strlen(child->key) + 2);
         if (!key)
             return NO_MEMORY_AT(&file->at);
         stpcpy(stpcpy(stpcpy(key, label), *label ? "." : ""), child->key);
@@ -320,6 +321,6 @@ tenon_status settings_read_yaml(settings *all, place at, const char *text, size_
     yaml_parser_delete(&file.parser);
     if (status == TENON_OK)
         status = put_file(&file, &root, bytes);
-    settings_free(&file.scratch);
+    arena_free(&file.scratch);
     return status;
 }

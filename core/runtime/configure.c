@@ -38,12 +38,6 @@ static const tenon_option model_options[MODEL_KEYS] = {
     FALLBACK_OPTION,
 };
 
-/* The settings' functions give only a status and a message. */
-static tenon_status pass_on(call *c, tenon_status status, const tenon_failure *why)
-{
-    return status == TENON_OK ? status : FAIL(c, status, NULL, "%s", why->message);
-}
-
 /* `given` is NULL for a default. */
 static tenon_status put_in_force(call *c, tenon_runtime *runtime, const char *title, const char *name,
                                  const tenon_value *value, const setting *given)
@@ -81,8 +75,7 @@ static tenon_status read_values(call *c, tenon_runtime *runtime, section_kind ki
 {
     static const char *const prefixes[] = {"runtime", "plugin.", "model."};
     const section *within = settings_section(&runtime->settings, kind, name);
-    tenon_failure why;
-    TENON_TRY(pass_on(c, section_values(&runtime->settings, within, options, count, values, &why), &why));
+    TENON_TRY(section_values(&runtime->settings, within, options, count, values, c));
 
     size_t capacity = strlen(name) + sizeof "runtime";
     char *title = arena_alloc(c, &runtime->host.memory, 1, capacity);
@@ -102,8 +95,7 @@ static tenon_status check_keys(call *c, tenon_runtime *runtime, section_kind kin
                                const tenon_option *options, uint32_t count)
 {
     const section *within = settings_section(&runtime->settings, kind, name);
-    tenon_failure why;
-    return pass_on(c, section_check_keys(within, options, count, &why), &why);
+    return section_check_keys(within, options, count, c);
 }
 
 static tenon_status list_plugin(call *c, tenon_runtime *runtime, const char *name,
@@ -166,8 +158,7 @@ tenon_status configure_runtime(call *c, tenon_runtime *runtime, const tenon_runt
                                 .system_directory = config ? NULL : SYSTEM_DIRECTORY,
                                 .overrides = options->overrides,
                                 .override_count = options->override_count};
-    tenon_failure why;
-    TENON_TRY(pass_on(c, settings_read(&runtime->settings, &sources, &why), &why));
+    TENON_TRY(settings_read(&runtime->settings, &sources, c));
     TENON_TRY(check_keys(c, runtime, SECTION_RUNTIME, "", runtime_options, RUNTIME_KEYS));
     TENON_TRY(read_values(c, runtime, SECTION_RUNTIME, "", runtime_options, RUNTIME_KEYS, runtime->values));
 

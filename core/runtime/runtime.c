@@ -114,7 +114,7 @@ void runtime_drop(call *c, tenon_runtime *runtime)
     c->listener = NULL;
     host_destroy(&runtime->host);
     fork_unwatch(runtime);
-    settings_free(&runtime->settings);
+    arena_free(&runtime->settings.memory);
     free(runtime);
 }
 

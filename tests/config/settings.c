@@ -6,7 +6,7 @@
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
-static tenon_failure why;
+static call c;
 
 static const char *save(const char *name, const char *text)
 {
@@ -18,7 +18,7 @@ static const char *summarise(settings_sources sources)
 {
     static char text[8192];
     settings all = {0};
-    tenon_status status = settings_read(&all, &sources, &why);
+    tenon_status status = settings_read(&all, &sources, &c);
     FILE *out = fmemopen(text, sizeof text, "w");
     REQUIRE(out);
     text[0] = '\0';
@@ -28,8 +28,8 @@ static const char *summarise(settings_sources sources)
             fprintf(out, "%s=%s|", entry->key, entry->value);
     }
     fclose(out);
-    settings_free(&all);
-    return status == TENON_OK ? text : why.message;
+    arena_free(&all.memory);
+    return status == TENON_OK ? text : c.failure.message;
 }
 
 static const char *summarise_text(const char *name, const char *text)
@@ -158,7 +158,7 @@ TEST(mistakes_get_file_line_and_cause)
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         CHECK_CONTAINS(summarise_text(cases[i][0], cases[i][1]), cases[i][2]);
-        CHECK(why.status == TENON_ERROR_CONFIG);
+        CHECK(c.failure.status == TENON_ERROR_CONFIG);
     }
 }
 
@@ -222,10 +222,10 @@ static tenon_status read_line(settings *all, const char *line, tenon_value *valu
 {
     char text[256];
     snprintf(text, sizeof text, "[plugin.p]\n%s\n", line);
-    REQUIRE_OK(settings_read(all, &(settings_sources){.config_file = save("in/a.ini", text)}, &why), why);
+    REQUIRE_OK(settings_read(all, &(settings_sources){.config_file = save("in/a.ini", text)}, &c), c.failure);
     const section *within = settings_section(all, SECTION_PLUGIN, "p");
-    TENON_TRY(section_check_keys(within, options, COUNT(options), &why));
-    return section_values(all, within, options, COUNT(options), values, &why);
+    TENON_TRY(section_check_keys(within, options, COUNT(options), &c));
+    return section_values(all, within, options, COUNT(options), values, &c);
 }
 
 TEST(numbers_are_read_by_their_type)
@@ -259,9 +259,9 @@ TEST(numbers_are_read_by_their_type)
     for (size_t i = 0; i < COUNT(cases); i++) {
         settings all = {0};
         tenon_value values[COUNT(options)];
-        REQUIRE_OK(read_line(&all, cases[i].line, values), why);
+        REQUIRE_OK(read_line(&all, cases[i].line, values), c.failure);
         CHECK(values[cases[i].option].number == cases[i].number);
-        settings_free(&all);
+        arena_free(&all.memory);
     }
 }
 
@@ -271,16 +271,16 @@ TEST(lists_and_paths)
     tenon_value values[COUNT(options)];
     settings all = {0};
     for (size_t i = 0; i < COUNT(lists); i++) {
-        REQUIRE_OK(read_line(&all, lists[i], values), why);
+        REQUIRE_OK(read_line(&all, lists[i], values), c.failure);
         REQUIRE(values[5].item_count == 2);
         CHECK(strcmp(values[5].items[0], "c") == 0 && strcmp(values[5].items[1], "a") == 0);
     }
-    REQUIRE_OK(read_line(&all, "passes =\npath = models/m.onnx", values), why);
+    REQUIRE_OK(read_line(&all, "passes =\npath = models/m.onnx", values), c.failure);
     CHECK(values[5].item_count == 0);
     CHECK_CONTAINS(values[6].text, "/in/models/m.onnx");
-    REQUIRE_OK(read_line(&all, "path = /m.onnx", values), why);
+    REQUIRE_OK(read_line(&all, "path = /m.onnx", values), c.failure);
     check_same(values[6].text, "/m.onnx");
-    settings_free(&all);
+    arena_free(&all.memory);
 }
 
 TEST(bad_keys_and_values_are_named)
@@ -306,8 +306,8 @@ TEST(bad_keys_and_values_are_named)
         settings all = {0};
         tenon_value values[COUNT(options)];
         CHECK(read_line(&all, cases[i][0], values) == TENON_ERROR_CONFIG);
-        CHECK_CONTAINS(why.message, cases[i][1]);
-        settings_free(&all);
+        CHECK_CONTAINS(c.failure.message, cases[i][1]);
+        arena_free(&all.memory);
     }
 }
 
@@ -325,8 +325,9 @@ TEST(damaged_files_are_read_or_refused_with_a_line)
         for (int edits = random_between(&seed, 1, 3); edits--;)
             text[random_between(&seed, 0, length - 1)] = marks[random_next(&seed) % (sizeof marks - 1)];
         const char *path = save(samples[round % 2][0], text);
-        if (summarise((settings_sources){.config_file = path}) == why.message)
-            CHECK(why.status == TENON_ERROR_CONFIG && strtol(why.message + strlen(path) + 1, NULL, 10) > 0);
+        if (summarise((settings_sources){.config_file = path}) == c.failure.message)
+            CHECK(c.failure.status == TENON_ERROR_CONFIG &&
+                  strtol(c.failure.message + strlen(path) + 1, NULL, 10) > 0);
     }
 }
 

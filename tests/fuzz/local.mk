@@ -3,7 +3,7 @@ if BUILD_CPU
 fuzz_sources = tests/fuzz/fuzz.c tests/fuzz/fuzz.h tests/fuzz/model.c \
 	tests/fuzz/npy.c tools/io/npy.c tools/io/output.c tests/fuzz/settings.c $(config_sources) \
 	tests/fuzz/bundle.c tools/io/bundle.c tools/commands/replay_settings.c
-fuzz_libraries = libtenon.la $(CUNIT_LIBS) $(CONFIG_READERS_LIBS) $(TOOL_LIBS) -lm
+fuzz_libraries = core/libhost.la libtenon.la $(CUNIT_LIBS) $(CONFIG_READERS_LIBS) $(TOOL_LIBS) -lm
 # Overrides for the runtimes of model.c, as C strings, each with a comma after it.
 fuzz_settings =
 

@@ -20,14 +20,14 @@ static void read_as_every_type(settings *all, const section *within, const setti
                                .least = -1000,
                                .most = 1000};
         tenon_value value;
-        tenon_failure why = {0};
-        if (section_values(all, within, &option, 1, &value, &why) != TENON_OK) {
-            EXPECT(why.message[0]);
+        call c = {0};
+        if (section_values(all, within, &option, 1, &value, &c) != TENON_OK) {
+            EXPECT(c.failure.message[0]);
             continue;
         }
         option.name = "*.size";
         tenon_value family;
-        EXPECT(section_values(all, within, &option, 1, &family, &why) == TENON_OK || why.message[0]);
+        EXPECT(section_values(all, within, &option, 1, &family, &c) == TENON_OK || c.failure.message[0]);
         EXPECT(value.text && value.number >= (type == TENON_OPTION_INT ? option.least : 0));
         for (uint32_t i = 0; i < value.item_count; i++)
             EXPECT(!strchr(value.items[i], ','));
@@ -40,9 +40,9 @@ static void use(settings *all)
                                          {.size = sizeof *known, .name = "*.size"}};
     int tried = 0;
     for (const section *within = all->sections; within; within = within->next) {
-        tenon_failure why = {0};
+        call c = {0};
         EXPECT(settings_section(all, within->kind, within->name) == within);
-        EXPECT(section_check_keys(within, known, 2, &why) == TENON_OK || why.message[0]);
+        EXPECT(section_check_keys(within, known, 2, &c) == TENON_OK || c.failure.message[0]);
         for (const setting *given = within->settings; given; given = given->next) {
             EXPECT(section_setting(within, given->key) == given);
             if (tried++ < MOST_VALUES_TRIED)
@@ -57,19 +57,19 @@ static bool read_as(enum spelling spelling, const uint8_t *data, size_t bytes)
     EXPECT(text);
     memcpy(text, data, bytes);
     settings all = {0};
-    tenon_failure why = {0};
-    place at = {"folder/file", 0, &why};
+    call c = {0};
+    place at = {"folder/file", 0, &c};
     settings_sources sources = {.overrides = (const char *[]){text}, .override_count = 1};
     tenon_status status = spelling == INI    ? settings_read_ini(&all, at, text, bytes)
                           : spelling == YAML ? settings_read_yaml(&all, at, text, bytes)
-                                             : settings_read(&all, &sources, &why);
+                                             : settings_read(&all, &sources, &c);
     free(text);
     if (status == TENON_OK)
         use(&all);
     else
-        EXPECT(why.status == status &&
-               (spelling == OVERRIDE || strncmp(why.message, "folder/file:", 12) == 0));
-    settings_free(&all);
+        EXPECT(c.failure.status == status &&
+               (spelling == OVERRIDE || strncmp(c.failure.message, "folder/file:", 12) == 0));
+    arena_free(&all.memory);
     return status == TENON_OK;
 }
 
