@@ -8,7 +8,8 @@ tools_tenon_SOURCES = \
 	tools/commands/replay.c tools/commands/replay.h tools/commands/replay_settings.c \
 	tools/commands/run.c tools/commands/verify.c tools/io/bundle.c tools/io/npy.c tools/io/npy.h \
 	tools/io/orientation.c tools/io/orientation.h tools/io/output.c tools/io/output.h tools/io/picture.c \
-	tools/io/picture.h tools/io/stb_resize.h
+	tools/io/picture.h tools/io/stb_resize.h \
+	tools/io/bundle.h tools/io/values.h
 tools_tenon_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir) $(TOOL_CFLAGS) $(EXIF_CFLAGS)
 tools_tenon_LDADD = libtenon.la $(TOOL_LIBS) $(EXIF_LIBS) -lm
 

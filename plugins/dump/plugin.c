@@ -6,18 +6,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <syslog.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "plugins/common/clock.h"
 #include "plugins/common/descriptors.h"
+#include "plugins/common/entry.h"
 #include "plugins/common/locks.h"
+#include "plugins/common/options.h"
 
 enum { OPTION_DIRECTORY, OPTION_INPUTS, OPTION_BUNDLES, OPTION_BYTES, OPTION_INTERVAL, OPTION_SYSLOG };
 enum { MOST_KINDS = 16, LEAST_BYTES = 64 << 10, RESERVE_BYTES = 512 << 10 };
-
-#define OPTION(kind, key, value, text)                                                                       \
-    .size = sizeof(tenon_option), .type = TENON_OPTION_##kind, .name = (key), .default_value = (value),      \
-    .help = (text)
 
 static const tenon_option options[] = {
     [OPTION_DIRECTORY] = {OPTION(PATH, "directory", "", "Where failures leave bundles; empty for nowhere")},
@@ -88,9 +86,7 @@ static void key_of(const tenon_failure *failure, const tenon_scene *scene, uint8
 /* Lets each kind through once in an interval, and no more than MOST_KINDS of them. */
 static bool admit(dump *self, incident *what, bool is_error)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    uint64_t now = (uint64_t)time.tv_sec * 1000000000U + (uint64_t)time.tv_nsec;
+    uint64_t now = monotonic_ns();
     kind fresh = {.quiet_until = now + self->interval_ns};
     key_of(what->failure, what->scene, fresh.key);
 
@@ -252,18 +248,5 @@ static tenon_status after_fork(tenon_call *call, void *state)
     return TENON_OK;
 }
 
-const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
-{
-    (void)oldest_abi, (void)newest_abi;
-    static const tenon_plugin plugin = {.size = sizeof plugin,
-                                        .abi_version = TENON_ABI_VERSION,
-                                        .name = "dump",
-                                        .version = PACKAGE_VERSION,
-                                        .summary = "Saves failures for tenon replay, and logs them",
-                                        .options = options,
-                                        .option_count = sizeof options / sizeof *options,
-                                        .open = open_plugin,
-                                        .close = close_plugin,
-                                        .after_fork = after_fork};
-    return &plugin;
-}
+DEFINE_PLUGIN("dump", options, .summary = "Saves failures for tenon replay, and logs them",
+              .open = open_plugin, .close = close_plugin, .after_fork = after_fork)

@@ -64,8 +64,9 @@ static void list_device(tenon_call *call, const char *path, bool even_if_absent)
     }
 }
 
-tenon_status ethosu_backend_list_devices(struct ethosu_backend *backend, tenon_call *call)
+tenon_status ethosu_backend_list_devices(void *self, tenon_call *call)
 {
+    const struct ethosu_backend *backend = self;
     struct ethosu_name path;
 
     if (is_set_to(backend, "auto"))

@@ -24,7 +24,7 @@ static inline bool ethosu_backend_simulates(const struct ethosu_backend *backend
     return !backend->device.driver;
 }
 
-tenon_status ethosu_backend_list_devices(struct ethosu_backend *backend, tenon_call *call);
+tenon_status ethosu_backend_list_devices(void *self, tenon_call *call);
 tenon_allocator ethosu_backend_allocator(struct ethosu_backend *backend);
 
 /* A block as the device sees it, or an empty buffer for NULL. Fails if the device cannot reach it. */

@@ -1,7 +1,5 @@
 #include "operator.h"
 
-#include <endian.h>
-
 enum { PAYLOAD, CONSTANTS, SCRATCH, FAST_SCRATCH, FIRST_INPUT };
 enum { FIRST_STREAM_INPUT = CONSTANTS + 1 };
 
@@ -50,11 +48,7 @@ const tenon_tensor *ethosu_operator_operand(const tenon_node *node, size_t index
 
 static int32_t plan_entry(const tenon_metadata *plan, size_t index)
 {
-    uint32_t entry;
-    if (index >= plan->bytes / sizeof entry)
-        return -1;
-    memcpy(&entry, (const char *)plan->data + index * sizeof entry, sizeof entry);
-    return (int32_t)le32toh(entry);
+    return index < plan->bytes / 4 ? (int32_t)ethosu_read32((const char *)plan->data + 4 * index) : -1;
 }
 
 static const tenon_metadata *find_plan(const tenon_graph *graph)

@@ -1,9 +1,9 @@
 #include "partition.h"
 #include "operator.h"
+#include "plugins/common/clock.h"
 
 #include <stdio.h>
 #include <tenon/sdk/tensor_index.h>
-#include <time.h>
 
 /* Where an operand is while no stream runs. */
 struct home {
@@ -220,13 +220,6 @@ static tenon_status run_stage(tenon_call *call, const struct stage *stage, struc
     return TENON_OK;
 }
 
-static uint64_t now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * UINT64_C(1000000000) + time.tv_nsec;
-}
-
 tenon_status ethosu_execute(void *self, tenon_call *call, void *instance, const tenon_bindings *bindings)
 {
     struct instance *running = instance;
@@ -240,10 +233,10 @@ tenon_status ethosu_execute(void *self, tenon_call *call, void *instance, const 
         frame.between = (char *)tenon_span_data(&frame.scratch) + executable->work_bytes;
     }
     for (uint32_t i = 0; i < executable->count; i++) {
-        uint64_t start = bindings->profile ? now() : 0;
+        uint64_t start = bindings->profile ? monotonic_ns() : 0;
         TENON_TRY(run_stage(call, &executable->stages[i], &running->runners[i], &frame));
         if (bindings->profile)
-            call->host->time_nodes(call, i, 1, now() - start);
+            call->host->time_nodes(call, i, 1, monotonic_ns() - start);
     }
     return TENON_OK;
 }

@@ -1,7 +1,9 @@
 #include "backend.h"
 #include "operator.h"
 #include "partition.h"
+#include "plugins/common/entry.h"
 #include "plugins/common/locks.h"
+#include "plugins/common/options.h"
 
 static bool has_npu_operator(const tenon_graph *graph)
 {
@@ -22,17 +24,6 @@ static tenon_status supports(void *self, tenon_call *call, const tenon_graph *gr
                    "not compiled for an Ethos-U; to use one, compile a quantised .tflite file with Vela, "
                    "as in: vela --accelerator-config ethos-u65-256 MODEL.tflite");
     return tenon_decline(call, "not compiled by Vela");
-}
-
-static tenon_status list_devices(void *self, tenon_call *call)
-{
-    return ethosu_backend_list_devices(self, call);
-}
-
-static bool knows(void *self, tenon_op op)
-{
-    (void)self;
-    return op == TENON_OP_CUSTOM;
 }
 
 static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void **state)
@@ -59,8 +50,8 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
         .prepare = ethosu_prepare,
         .release_instance = ethosu_release_instance,
         .execute = ethosu_execute,
-        .list_devices = list_devices,
-        .knows = knows,
+        .list_devices = ethosu_backend_list_devices,
+        .knows = knows_only_custom,
     };
     TENON_TRY(call->host->register_allocator(call, &allocator));
     return call->host->register_backend(call, &backend);
@@ -88,29 +79,10 @@ static tenon_status after_fork(tenon_call *call, void *state)
     return TENON_OK;
 }
 
-static const tenon_option options[] = {{
-    .size = sizeof(tenon_option),
-    .type = TENON_OPTION_TEXT,
-    .name = "device",
-    .default_value = "auto",
-    .help = "auto (the first NPU, else the simulator as a fallback), simulator, or the path of a device node",
-}};
+static const tenon_option options[] = {{OPTION(
+    TEXT, "device", "auto",
+    "auto (the first NPU, else the simulator as a fallback), simulator, or the path of a device node")}};
 
-const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
-{
-    static const tenon_plugin plugin = {
-        .size = sizeof plugin,
-        .abi_version = TENON_ABI_VERSION,
-        .name = "ethosu",
-        .version = PACKAGE_VERSION,
-        .summary = "Runs models that Vela compiled, on an Arm Ethos-U or on a bit-exact simulator",
-        .options = options,
-        .option_count = sizeof options / sizeof options[0],
-        .open = open_plugin,
-        .close = close_plugin,
-        .after_fork = after_fork,
-    };
-    (void)oldest_abi;
-    (void)newest_abi;
-    return &plugin;
-}
+DEFINE_PLUGIN("ethosu", options,
+              .summary = "Runs models that Vela compiled, on an Arm Ethos-U or on a bit-exact simulator",
+              .open = open_plugin, .close = close_plugin, .after_fork = after_fork)

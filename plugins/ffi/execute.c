@@ -1,8 +1,8 @@
 /* Makes the calls. Sessions share a program, so all that a call may change is on the stack. */
 #include <inttypes.h>
-#include <time.h>
 
 #include "backend.h"
+#include "plugins/common/clock.h"
 
 typedef struct run {
     const program *program;
@@ -96,13 +96,6 @@ static tenon_status call_function(backend *self, tenon_call *call, const run *r,
     return called->result ? take_result(call, r, s, read_result(called->result, result)) : TENON_OK;
 }
 
-static uint64_t now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * 1000000000U + (uint64_t)time.tv_nsec;
-}
-
 tenon_status execute(void *self, tenon_call *call, void *instance, const tenon_bindings *bindings)
 {
     const program *all = instance;
@@ -114,10 +107,10 @@ tenon_status execute(void *self, tenon_call *call, void *instance, const tenon_b
             return tenon_fail(call, TENON_ERROR_CONFIG, NULL, "the host cannot reach the allocator's memory");
     }
     for (uint32_t i = 0; i < all->step_count; i++) {
-        uint64_t start = bindings->profile ? now() : 0;
+        uint64_t start = bindings->profile ? monotonic_ns() : 0;
         TENON_TRY(call_function(self, call, &r, &all->steps[i]));
         if (bindings->profile)
-            call->host->time_nodes(call, i, 1, now() - start);
+            call->host->time_nodes(call, i, 1, monotonic_ns() - start);
         TENON_TRY(call->host->poll(call));
     }
     return TENON_OK;

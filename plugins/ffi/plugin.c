@@ -1,24 +1,23 @@
 /* The ffi plugin: reads the functions from the configuration. No library is opened until a model needs it. */
 #include "backend.h"
+#include "plugins/common/entry.h"
 #include "plugins/common/locks.h"
+#include "plugins/common/options.h"
 
 enum { OPTION_OPERATOR = PART_COUNT, OPTION_LIBRARY, OPTION_SERIAL, OPTION_UNUSED, OPTION_COUNT };
 
-#define FAMILY(kind, key, text)                                                                              \
-    {                                                                                                        \
-        .size = sizeof(tenon_option), .type = TENON_OPTION_##kind, .name = "*." key, .default_value = "",    \
-        .help = (text)                                                                                       \
-    }
-
 static const tenon_option options[OPTION_COUNT] = {
-    [PART_ATTRIBUTES] = FAMILY(TEXT, "attributes", "Such as: float alpha = 1, int axis"),
-    [PART_INPUTS] = FAMILY(TEXT, "inputs", "Such as: float32 a[m, k], float32 b[k, n]"),
-    [PART_OUTPUTS] = FAMILY(TEXT, "outputs", "Such as: float32 c[m, n]"),
-    [PART_FUNCTION] = FAMILY(TEXT, "function", "Such as: void multiply(a, b, c, int m, int k, int n)"),
-    [OPTION_OPERATOR] = FAMILY(TEXT, "operator", "The custom operator's name, if it is not the label"),
-    [OPTION_LIBRARY] = FAMILY(LIBRARY, "library", "The shared library that has the function"),
-    [OPTION_SERIAL] = FAMILY(BOOL, "serial", "The function is not thread-safe"),
-    [OPTION_UNUSED] = FAMILY(LIST, "unused", "Attributes that a node may have and the function does without"),
+    [PART_ATTRIBUTES] = {OPTION(TEXT, "*.attributes", "", "Such as: float alpha = 1, int axis")},
+    [PART_INPUTS] = {OPTION(TEXT, "*.inputs", "", "Such as: float32 a[m, k], float32 b[k, n]")},
+    [PART_OUTPUTS] = {OPTION(TEXT, "*.outputs", "", "Such as: float32 c[m, n]")},
+    [PART_FUNCTION] = {OPTION(TEXT, "*.function", "",
+                              "Such as: void multiply(a, b, c, int m, int k, int n)")},
+    [OPTION_OPERATOR] = {OPTION(TEXT, "*.operator", "",
+                                "The custom operator's name, if it is not the label")},
+    [OPTION_LIBRARY] = {OPTION(LIBRARY, "*.library", "", "The shared library that has the function")},
+    [OPTION_SERIAL] = {OPTION(BOOL, "*.serial", "", "The function is not thread-safe")},
+    [OPTION_UNUSED] = {OPTION(LIST, "*.unused", "",
+                              "Attributes that a node may have and the function does without")},
 };
 
 static const tenon_value *member_of(const tenon_value *family, const char *label)
@@ -71,12 +70,6 @@ static tenon_status check_labels(tenon_call *call, const tenon_value *const *val
     return TENON_OK;
 }
 
-static bool knows(void *self, tenon_op op)
-{
-    (void)self;
-    return op == TENON_OP_CUSTOM;
-}
-
 static tenon_status destroy(void *state, tenon_call *call)
 {
     backend *self = state;
@@ -115,24 +108,12 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
                              .release_executable = release_executable,
                              .execute = execute,
                              .list_devices = list_devices,
-                             .knows = knows,
+                             .knows = knows_only_custom,
                              .destroy = destroy,
                              .claims_custom = claims_custom,
                              .infer = infer};
     return call->host->register_backend(call, &offered);
 }
 
-const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
-{
-    (void)oldest_abi, (void)newest_abi;
-    static const tenon_plugin plugin = {.size = sizeof plugin,
-                                        .abi_version = TENON_ABI_VERSION,
-                                        .name = "ffi",
-                                        .version = PACKAGE_VERSION,
-                                        .summary = "Runs custom operators with plain C functions",
-                                        .options = options,
-                                        .option_count = OPTION_COUNT,
-                                        .open = open_plugin,
-                                        .after_fork = after_fork};
-    return &plugin;
-}
+DEFINE_PLUGIN("ffi", options, .summary = "Runs custom operators with plain C functions", .open = open_plugin,
+              .after_fork = after_fork)

@@ -1,5 +1,7 @@
 /* The plugin's options and entry. */
+#include "plugins/common/entry.h"
 #include "plugins/common/locks.h"
+#include "plugins/common/options.h"
 #include "plugins/vulkan/lower/program.h"
 
 enum {
@@ -11,33 +13,29 @@ enum {
     OPTION_TILE,
     OPTION_LIMITS,
     OPTION_VALIDATE,
-    OPTION_LOADER,
-    OPTION_COUNT
+    OPTION_LOADER
 };
 
 enum { LEAST_STAGING = 4 << 10, MOST_STAGING = 256 << 20 };
 
-#define OPTION(kind, ...)                                                                                    \
-    {                                                                                                        \
-        .size = sizeof(tenon_option), .type = TENON_OPTION_##kind, .name = __VA_ARGS__                       \
-    }
-
-static const tenon_option options[OPTION_COUNT] = {
-    [OPTION_DEVICE] = OPTION(TEXT, "device", "auto", "auto, software, an index, or part of a device's name"),
-    [OPTION_PRECISION] =
-        OPTION(CHOICE, "precision", "fp32", "How float weights and activations are stored", "fp32 fp16"),
-    [OPTION_CACHE] = OPTION(PATH, "cache", "", "A file or folder for the pipeline cache; empty for none"),
-    [OPTION_STAGING] = OPTION(BYTES, "staging", "2MiB", "The buffer through which weights are uploaded"),
-    [OPTION_READS] =
-        OPTION(CHOICE, "reads", "auto", "The kind of buffer that kernels read", "auto storage texel"),
-    [OPTION_TILE] =
-        OPTION(CHOICE, "tile", "auto", "Pixels by channels that one invocation of a convolution computes",
-               "auto 2x4 4x4 8x4 2x8 4x8 8x8"),
-    [OPTION_LIMITS] = OPTION(CHOICE, "limits", "device", "minimum uses only what every Vulkan 1.1 device has",
-                             "device minimum"),
-    [OPTION_VALIDATE] =
-        OPTION(BOOL, "validate", "false", "Load the validation layer, and fail on whatever it reports"),
-    [OPTION_LOADER] = OPTION(TEXT, "loader", "libvulkan.so.1", "The Vulkan loader, as dlopen takes it"),
+static const tenon_option options[] = {
+    [OPTION_DEVICE] = {OPTION(TEXT, "device", "auto",
+                              "auto, software, an index, or part of a device's name")},
+    [OPTION_PRECISION] = {OPTION(CHOICE, "precision", "fp32", "How float weights and activations are stored"),
+                          .choices = "fp32 fp16"},
+    [OPTION_CACHE] = {OPTION(PATH, "cache", "", "A file or folder for the pipeline cache; empty for none")},
+    [OPTION_STAGING] = {OPTION(BYTES, "staging", "2MiB", "The buffer through which weights are uploaded")},
+    [OPTION_READS] = {OPTION(CHOICE, "reads", "auto", "The kind of buffer that kernels read"),
+                      .choices = "auto storage texel"},
+    [OPTION_TILE] = {OPTION(CHOICE, "tile", "auto",
+                            "Pixels by channels that one invocation of a convolution computes"),
+                     .choices = "auto 2x4 4x4 8x4 2x8 4x8 8x8"},
+    [OPTION_LIMITS] = {OPTION(CHOICE, "limits", "device",
+                              "minimum uses only what every Vulkan 1.1 device has"),
+                       .choices = "device minimum"},
+    [OPTION_VALIDATE] = {OPTION(BOOL, "validate", "false",
+                                "Load the validation layer, and fail on whatever it reports")},
+    [OPTION_LOADER] = {OPTION(TEXT, "loader", "libvulkan.so.1", "The Vulkan loader, as dlopen takes it")},
 };
 
 static settings settings_of(const tenon_setup *setup)
@@ -105,18 +103,5 @@ static tenon_status after_fork(tenon_call *call, void *state)
     return TENON_OK;
 }
 
-const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
-{
-    (void)oldest_abi, (void)newest_abi;
-    static const tenon_plugin plugin = {.size = sizeof plugin,
-                                        .abi_version = TENON_ABI_VERSION,
-                                        .name = "vulkan",
-                                        .version = PACKAGE_VERSION,
-                                        .summary = "Runs networks on a GPU through Vulkan 1.1 compute",
-                                        .options = options,
-                                        .option_count = OPTION_COUNT,
-                                        .open = open_plugin,
-                                        .close = close_plugin,
-                                        .after_fork = after_fork};
-    return &plugin;
-}
+DEFINE_PLUGIN("vulkan", options, .summary = "Runs networks on a GPU through Vulkan 1.1 compute",
+              .open = open_plugin, .close = close_plugin, .after_fork = after_fork)

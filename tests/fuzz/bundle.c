@@ -9,17 +9,18 @@ static void choose_settings(const bundle *saved)
 {
     const arguments untrusting = {0};
     const job local = {.given = &untrusting, .runtime = fuzz_runtime()};
-    json_t *overrides = json_array(), *differences = json_array();
-    replay_choose_backends(saved, overrides);
-    replay_choose_options(saved, &local, overrides, differences);
+    word_list overrides = {0};
+    json_t *differences = json_array();
+    replay_choose_backends(saved, &overrides);
+    replay_choose_options(saved, &local, &overrides, differences);
     replay_compare_versions(saved, local.runtime, differences);
-    for (size_t i = 0; i < json_array_size(overrides); i++) {
-        const char *word = json_string_value(json_array_get(overrides, i));
+    for (uint32_t i = 0; i < overrides.count; i++) {
+        const char *word = overrides.words[i];
         size_t key_length = strcspn(word, "=");
         EXPECT(!memmem(word, key_length, "library", 7));
         EXPECT(!memmem(word, key_length, "directory", 9) || !word[key_length + 1]);
     }
-    json_decref(overrides);
+    free_words(&overrides);
     json_decref(differences);
 }
 

@@ -31,8 +31,9 @@ typedef struct flag {
 static const flag flags[] = {
     {"input", 'i', "[NAME=]FILE...", TAKES_INPUTS, FLAG_WORDS, AT(inputs),
      ".npy, PNG or JPEG files, by name or in the model's order"},
-    {"mean", 0, "M[,M,M]", TAKES_INPUTS, FLAG_CHANNELS, AT(mean), "a picture's values are (pixel - M) / S,"},
-    {"std", 0, "S[,S,S]", TAKES_INPUTS, FLAG_CHANNELS, AT(deviation),
+    {"mean", 0, "M[,M,M]", TAKES_INPUTS, FLAG_CHANNELS, AT(scaling.mean),
+     "a picture's values are (pixel - M) / S,"},
+    {"std", 0, "S[,S,S]", TAKES_INPUTS, FLAG_CHANNELS, AT(scaling.deviation),
      "with pixels in 0..255, or in 0..1 if S is below 1"},
     {"shape", 0, "[NAME=]1x3x224x224", TAKES_SHAPES, FLAG_WORDS, AT(shapes),
      "fix an input's free dimensions"},
@@ -124,11 +125,10 @@ static bool read_share(const flag *each, const char *text, float *share)
 static bool store(const flag *each, const char *text, arguments *given)
 {
     void *member = (char *)given + each->offset;
-    word_list *list = member;
     switch (each->kind) {
     case FLAG_SWITCH: *(bool *)member = true; break;
     case FLAG_TEXT: *(const char **)member = text; break;
-    case FLAG_WORDS: list->words[list->count++] = text; break;
+    case FLAG_WORDS: ADD_WORD(member, "%s", text); break;
     case FLAG_CHANNELS: return read_channels(each, text, member);
     case FLAG_RUNS: return read_count(each, text, 1, MOST_RUNS, member);
     case FLAG_SHARE: return read_share(each, text, member);
@@ -158,7 +158,8 @@ static bool read_words(const command *chosen, int argc, char **argv, arguments *
     struct option options[COUNT_OF(flags) + 1] = {{0}};
     for (size_t i = 0; i < COUNT_OF(flags); i++)
         options[i] = (struct option){flags[i].name, flags[i].value != NULL, NULL, FIRST_CODE + (int)i};
-    bool listing_inputs = false, ends_in_bare_input = false;
+    bool listing_inputs = false;
+    const char *last_bare_input = NULL;
     /* The leading '-' yields words that are not options in their place, with code 1. */
     for (int code; (code = getopt_long(argc, argv, "-:i:o:c:h", options, NULL)) != -1;) {
         const flag *found = flag_of(code == 1 && listing_inputs ? 'i' : code);
@@ -174,44 +175,37 @@ static bool read_words(const command *chosen, int argc, char **argv, arguments *
             return false;
         listing_inputs = found && found->letter == 'i';
         if (listing_inputs)
-            ends_in_bare_input = code == 1;
+            last_bare_input = code == 1 ? optarg : NULL;
     }
     for (; optind < argc; optind++)
         if (!take_operand(chosen, argv[optind], given))
             return false;
     /* As in "-i cat.png model.onnx". */
-    if (!given->operand && ends_in_bare_input)
-        given->operand = given->inputs.words[--given->inputs.count];
+    if (!given->operand && last_bare_input) {
+        given->operand = last_bare_input;
+        free((char *)given->inputs.words[--given->inputs.count]);
+    }
     return true;
 }
 
 bool arguments_parse(const command *chosen, int argc, char **argv, arguments *given)
 {
     *given = (arguments){.seed = 1};
-    given->sets.words = must_allocate((size_t)argc, sizeof(char *));
-    given->inputs.words = must_allocate((size_t)argc, sizeof(char *));
-    given->shapes.words = must_allocate((size_t)argc, sizeof(char *));
-    given->samples.words = must_allocate((size_t)argc, sizeof(char *));
-    given->ops.words = must_allocate((size_t)argc, sizeof(char *));
-    given->checks.words = must_allocate((size_t)argc, sizeof(char *));
     if (!read_words(chosen, argc, argv, given))
         return false;
     if (!given->help && !given->operand && *chosen->operand && *chosen->operand != '[')
         return REFUSE("%s needs a %s", chosen->name, chosen->operand);
     if (given->json && (given->dot || given->operators))
         return REFUSE("--json cannot go with --%s", given->dot ? "dot" : "operators");
-    for (int i = 0; i < given->deviation.count; i++)
-        if (given->deviation.values[i] <= 0)
+    for (int i = 0; i < given->scaling.deviation.count; i++)
+        if (given->scaling.deviation.values[i] <= 0)
             return REFUSE("--std must be above 0");
     return true;
 }
 
 void arguments_free(arguments *given)
 {
-    free(given->sets.words);
-    free(given->inputs.words);
-    free(given->shapes.words);
-    free(given->samples.words);
-    free(given->checks.words);
-    free(given->ops.words);
+    for (const flag *each = flags; each < flags + COUNT_OF(flags); each++)
+        if (each->kind == FLAG_WORDS)
+            free_words((void *)((char *)given + each->offset));
 }

@@ -3,8 +3,7 @@
 #define TOOLS_COMMAND_H
 
 #include "tools/io/output.h"
-
-enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
+#include "tools/io/picture.h"
 
 /* Which of the options that not all commands take. */
 enum {
@@ -18,16 +17,6 @@ enum {
     TAKES_BUNDLE = 1 << 7,
     TAKES_CONFORM = 1 << 8,
 };
-
-typedef struct word_list {
-    const char **words;
-    uint32_t count;
-} word_list;
-
-typedef struct channel_numbers {
-    float values[4];
-    int count; /* 0: not given */
-} channel_numbers;
 
 typedef struct arguments {
     const char *operand; /* the model, or the file to check */
@@ -45,8 +34,7 @@ typedef struct arguments {
     word_list samples;
     word_list checks;
     word_list ops;
-    channel_numbers mean;
-    channel_numbers deviation;
+    pixel_scaling scaling;
     uint32_t runs; /* 0: not given */
     uint32_t seed;
     uint32_t cases; /* these three are 0 if not given */

@@ -95,9 +95,8 @@ void add_placement(json_t *report, const tenon_session *session)
     json_t *list = add_list(report, "placement");
     const tenon_partition_info *each;
     for (uint32_t i = 0; (each = tenon_session_partition(session, i)); i++)
-        json_array_append_new(list, json_pack("{so sI sI}", "backend", text_value(each->backend), "nodes",
-                                              (json_int_t)each->partition->node_count, "macs",
-                                              (json_int_t)each->macs));
+        ADD_ITEM(list, "{so sI sI}", "backend", text_value(each->backend), "nodes",
+                 (json_int_t)each->partition->node_count, "macs", (json_int_t)each->macs);
 }
 
 void add_memory(json_t *report, const tenon_session *session)
@@ -113,20 +112,17 @@ void add_memory(json_t *report, const tenon_session *session)
 short_text spell_described(const json_t *tensor)
 {
     short_text spelled;
-    size_t capacity = sizeof spelled.text;
-    int used = snprintf(spelled.text, capacity, "%s[", text_at(tensor, "type"));
     const json_t *size;
-    /* Eight names of this length fit. */
+    WRITE(spelled.text, "%s[", text_at(tensor, "type"));
+    /* Names are cut to 40 bytes so that TENON_MAX_RANK of them fit. */
     FOR_EACH (size, tensor, "shape") {
         const char *comma = size_index ? "," : "";
         if (json_is_integer(size))
-            used += snprintf(spelled.text + used, capacity - used, "%s%lld", comma, json_integer_value(size));
+            APPEND(spelled.text, "%s%lld", comma, json_integer_value(size));
         else
-            used += snprintf(spelled.text + used, capacity - used, "%s%.40s", comma,
-                             json_is_string(size) ? json_string_value(size) : "?");
+            APPEND(spelled.text, "%s%.40s", comma, json_is_string(size) ? json_string_value(size) : "?");
     }
-    snprintf(spelled.text + used, capacity - used, "%s]",
-             json_is_null(json_object_get(tensor, "shape")) ? "..." : "");
+    APPEND(spelled.text, "%s]", json_is_null(json_object_get(tensor, "shape")) ? "..." : "");
     return spelled;
 }
 

@@ -2,10 +2,10 @@
 
 #include "tools/io/npy.h"
 #include "tools/io/picture.h"
+#include "tools/io/values.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <tenon/sdk/values.h>
 #include <unistd.h>
 
 typedef struct input {
@@ -21,9 +21,8 @@ static void complain_listing_inputs(const tenon_graph *graph, char *cause)
     char list[1024] = "";
     for (uint32_t i = 0; i < graph->input_count; i++) {
         const tenon_port *port = &graph->inputs[i];
-        size_t used = strlen(list);
-        snprintf(list + used, sizeof list - used, "%s'%s' %s", i ? ", " : "", port->name,
-                 spell_tensor(port->tensor->type, &port->tensor->shape).text);
+        APPEND(list, "%s'%s' %s", i ? ", " : "", port->name,
+               spell_tensor(port->tensor->type, &port->tensor->shape).text);
     }
     complain("%s; the model takes %s", cause, graph->input_count ? list : "no inputs");
     free(cause);
@@ -138,7 +137,7 @@ static bool open_file(input *source, const tenon_port *port, tenon_shape *shape)
     source->file = fopen(source->path, "rbe");
     int first = source->file ? getc(source->file) : EOF;
     if (!source->file || ferror(source->file))
-        return REFUSE("cannot read %s: %s", source->path, strerror(errno));
+        return REFUSE_READ(source->path);
     if (first == EOF)
         return REFUSE("%s is empty", source->path);
     ungetc(first, source->file);
@@ -214,17 +213,14 @@ static void fill_seeded(void *data, const tenon_tensor *tensor, unsigned short s
 {
     for (size_t i = 0, count = tenon_elements(tensor); i < count; i++) {
         int32_t bits = (int32_t)jrand48(state);
-        float real = (float)bits / 2147483648.0F;
-        switch (tensor->type) {
-        case TENON_TYPE_FLOAT32: ((float *)data)[i] = real; break;
-        case TENON_TYPE_FLOAT64: ((double *)data)[i] = real; break;
-        case TENON_TYPE_FLOAT16: ((uint16_t *)data)[i] = tenon_float_to_half(real); break;
-        case TENON_TYPE_INT16: ((int16_t *)data)[i] = (int16_t)(bits >> 16); break;
-        case TENON_TYPE_INT32: ((int32_t *)data)[i] = bits < 0; break;
-        case TENON_TYPE_INT64: ((int64_t *)data)[i] = bits < 0; break;
-        case TENON_TYPE_BOOL: ((uint8_t *)data)[i] = bits < 0; break;
-        default: ((uint8_t *)data)[i] = (uint8_t)(bits >> 24);
-        }
+        double value = bits < 0;
+        if (tenon_type_is_any_float(tensor->type))
+            value = (float)bits / 2147483648.0F;
+        else if (tensor->type == TENON_TYPE_INT16 || tensor->type == TENON_TYPE_INT8)
+            value = bits >> (tensor->type == TENON_TYPE_INT16 ? 16 : 24);
+        else if (tensor->type == TENON_TYPE_UINT8)
+            value = (uint32_t)bits >> 24;
+        store_number(data, tensor->type, i, value);
     }
 }
 
@@ -240,7 +236,7 @@ int inputs_fill(job *work)
         if (!source->path)
             fill_seeded(data, tensor, state);
         else if (source->is_picture
-                     ? !picture_read(source->file, source->path, work->given, tensor, data)
+                     ? !picture_read(source->file, source->path, &work->given->scaling, tensor, data)
                      : !npy_read_data(source->file, source->path, &source->array, tensor->type, data))
             return EXIT_FAILED;
     }

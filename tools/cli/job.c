@@ -1,18 +1,9 @@
 #include "tools/cli/job.h"
 
+#include "plugins/common/clock.h"
 #include "tools/cli/inputs.h"
 
 #include <stdlib.h>
-#include <time.h>
-
-enum { MOST_FLAG_OVERRIDES = 7 };
-
-uint64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
-}
 
 static void hear(void *self, const tenon_failure *failure, const tenon_scene *scene)
 {
@@ -25,16 +16,16 @@ static void hear(void *self, const tenon_failure *failure, const tenon_scene *sc
 static void add_override(word_list *overrides, const char *section, const char *key, const char *value)
 {
     if (value)
-        overrides->words[overrides->count++] = must_format("%s.%s=%s", section, key, value);
+        ADD_WORD(overrides, "%s.%s=%s", section, key, value);
 }
 
 /* The flags also win over the keys of `model_section`, unless that is NULL. */
 static int create_runtime(job *work, const char *model_section)
 {
     const arguments *given = work->given;
-    word_list overrides = {must_allocate(given->sets.count + MOST_FLAG_OVERRIDES, sizeof(char *)), 0};
+    word_list overrides = {0};
     for (uint32_t i = 0; i < given->sets.count; i++)
-        overrides.words[overrides.count++] = must_format("%s", given->sets.words[i]);
+        ADD_WORD(&overrides, "%s", given->sets.words[i]);
     add_override(&overrides, "runtime", "backends", given->backends);
     add_override(&overrides, "runtime", "fallback", given->fallback);
     add_override(&overrides, "runtime", "threads", given->threads);
@@ -44,7 +35,7 @@ static int create_runtime(job *work, const char *model_section)
         add_override(&overrides, model_section, "fallback", given->fallback);
     }
     if (work->extra_override)
-        overrides.words[overrides.count++] = must_format("%s", work->extra_override);
+        ADD_WORD(&overrides, "%s", work->extra_override);
 
     tenon_hook hook = {.size = sizeof hook, .self = work, .hear = hear};
     tenon_runtime_options options = {.size = sizeof options,
@@ -54,11 +45,9 @@ static int create_runtime(job *work, const char *model_section)
                                      .hooks = work->hook ? work->hook : &hook,
                                      .hook_count = 1};
     tenon_failure why;
-    work->started_ns = now_ns();
+    work->started_ns = monotonic_ns();
     tenon_status status = tenon_runtime_create(&options, &work->runtime, &why);
-    while (overrides.count)
-        free((char *)overrides.words[--overrides.count]);
-    free(overrides.words);
+    free_words(&overrides);
     if (status == TENON_OK)
         return EXIT_DONE;
     complain_of(&why); /* in case it failed before it had the hook */
@@ -77,6 +66,19 @@ const char *job_setting(const job *work, const char *section, const char *key)
         if (strcasecmp(each->section, section) == 0 && (!key || strcmp(each->key, key) == 0))
             return each->value;
     return NULL;
+}
+
+long long process_status(const char *field)
+{
+    FILE *file = fopen("/proc/self/status", "re");
+    long long number = 0;
+    char line[256];
+    while (file && fgets(line, sizeof line, file))
+        if (strncmp(line, field, strlen(field)) == 0)
+            number = strtoll(line + strlen(field), NULL, 10);
+    if (file)
+        fclose(file);
+    return number;
 }
 
 /* The hook has printed the cause. */
@@ -108,7 +110,7 @@ int job_load_model(job *work)
 int job_create_session(job *work, const tenon_shape *shapes)
 {
     tenon_status status = tenon_session_create(work->model, shapes, &work->session, NULL);
-    work->load_ms = (double)(now_ns() - work->started_ns) / 1e6;
+    work->load_ms = (double)(monotonic_ns() - work->started_ns) / 1e6;
     return exit_status_of(status);
 }
 
@@ -128,10 +130,10 @@ int job_prepare(job *work, bool may_seed)
 
 int job_run(const job *work, double *milliseconds)
 {
-    uint64_t start = now_ns();
+    uint64_t start = monotonic_ns();
     tenon_status status = tenon_session_run(work->session, NULL);
     if (milliseconds)
-        *milliseconds = (double)(now_ns() - start) / 1e6;
+        *milliseconds = (double)(monotonic_ns() - start) / 1e6;
     return exit_status_of(status);
 }
 

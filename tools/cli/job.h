@@ -29,8 +29,6 @@ typedef struct job {
     double load_ms;
 } job;
 
-uint64_t now_ns(void);
-
 int job_open_runtime(job *work);
 /* Opens the runtime too. */
 int job_load_model(job *work);
@@ -44,5 +42,18 @@ int job_finish(job *work, int status);
 
 /* The value in force, or NULL. With a NULL key, of the section's first key. */
 const char *job_setting(const job *work, const char *section, const char *key);
+
+/* NULL if no plugin of that name is configured. */
+static inline const tenon_plugin_info *find_plugin(const tenon_runtime *runtime, const char *name)
+{
+    const tenon_plugin_info *each;
+    for (uint32_t i = 0; (each = tenon_runtime_plugin(runtime, i)); i++)
+        if (strcmp(each->name, name) == 0)
+            break;
+    return each;
+}
+
+/* The number after a field of /proc/self/status, such as "Threads:", or 0. Sizes are in KiB. */
+long long process_status(const char *field);
 
 #endif

@@ -41,20 +41,6 @@ static int time_runs(const job *work, uint32_t runs, json_t *report)
     return status;
 }
 
-/* getrusage() would count the process that started this one too. */
-static json_t *peak_resident_bytes(void)
-{
-    FILE *file = fopen("/proc/self/status", "re");
-    long long kibibytes = 0;
-    char line[256];
-    while (file && fgets(line, sizeof line, file))
-        if (strncmp(line, "VmHWM:", 6) == 0)
-            kibibytes = strtoll(line + 6, NULL, 10);
-    if (file)
-        fclose(file);
-    return kibibytes ? json_integer(kibibytes * 1024) : json_null();
-}
-
 /* Nodes that ran as one are named after the first, with all their operators. */
 static json_t *describe_step(const tenon_session *session, const tenon_timing *timing)
 {
@@ -63,11 +49,8 @@ static json_t *describe_step(const tenon_session *session, const tenon_timing *t
     uint64_t macs = 0;
     for (uint32_t i = 0;
          i < timing->node_count && (each = tenon_session_node(session, timing->first_node + i)); i++) {
-        size_t used = strlen(operators);
-        snprintf(operators + used, sizeof operators - used, "%s%s", i == 0 || i > 3 ? "" : "+",
-                 i < 3    ? tenon_op_name(each->node->op)
-                 : i == 3 ? "..."
-                          : "");
+        if (i <= 3)
+            APPEND(operators, "%s%s", i ? "+" : "", i < 3 ? tenon_op_name(each->node->op) : "...");
         macs += each->macs;
     }
     const tenon_tensor *result = first->node->output_count ? first->node->outputs[0] : NULL;
@@ -80,8 +63,8 @@ static json_t *describe_step(const tenon_session *session, const tenon_timing *t
 
 static void add_event(json_t *events, const char *name, double start_us, double duration_us, json_t *details)
 {
-    json_array_append_new(events, json_pack("{ss ss si si sf sf so}", "name", name, "ph", "X", "pid", 1,
-                                            "tid", 1, "ts", start_us, "dur", duration_us, "args", details));
+    ADD_ITEM(events, "{ss ss si si sf sf so}", "name", name, "ph", "X", "pid", 1, "tid", 1, "ts", start_us,
+             "dur", duration_us, "args", details);
 }
 
 /* Backends report durations only, so the trace lays a run's steps end to end. */
@@ -154,7 +137,8 @@ static int measure(job *work, json_t *report)
         runs = (uint32_t)fmin(fmax(DEFAULT_TOTAL_MS / first_ms, LEAST_DEFAULT_RUNS), MOST_DEFAULT_RUNS);
     STEP(time_runs(work, runs, report));
     add_memory(report, work->session);
-    add(report, "peak_resident_bytes", peak_resident_bytes());
+    long long peak_kib = process_status("VmHWM:"); /* getrusage() would count the parent process too */
+    add(report, "peak_resident_bytes", peak_kib ? json_integer(peak_kib * 1024) : json_null());
     if (!work->given->profile && !work->given->trace_file)
         return EXIT_DONE;
     return profile(work, runs < MOST_PROFILED_RUNS ? runs : MOST_PROFILED_RUNS, report);

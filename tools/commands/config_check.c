@@ -20,10 +20,9 @@ static int check(job *work, json_t *report)
     const tenon_setting_info *each;
     for (uint32_t i = 0; (each = tenon_runtime_setting(work->runtime, i)); i++) {
         check_model_file(each);
-        json_array_append_new(settings,
-                              json_pack("{so so so so sI}", "section", text_value(each->section), "key",
-                                        text_value(each->key), "value", text_value(each->value), "origin",
-                                        text_value(each->origin), "line", (json_int_t)each->line));
+        ADD_ITEM(settings, "{so so so so sI}", "section", text_value(each->section), "key",
+                 text_value(each->key), "value", text_value(each->value), "origin", text_value(each->origin),
+                 "line", (json_int_t)each->line);
     }
     const tenon_plugin_info *plugin;
     for (uint32_t i = 0; (plugin = tenon_runtime_plugin(work->runtime, i)); i++)

@@ -33,8 +33,8 @@ static void add_notes(json_t *report, const tenon_session *session)
     json_t *notes = add_list(report, "notes");
     const tenon_note_info *note;
     for (uint32_t i = 0; (note = tenon_session_note(session, i)); i++)
-        json_array_append_new(notes, json_pack("{ss so so}", "phase", tenon_phase_name(note->phase), "source",
-                                               text_value(note->source), "text", text_value(note->text)));
+        ADD_ITEM(notes, "{ss so so}", "phase", tenon_phase_name(note->phase), "source",
+                 text_value(note->source), "text", text_value(note->text));
 }
 
 static int examine(job *work, json_t *report)

@@ -2,11 +2,6 @@
 #include "tools/cli/job.h"
 #include "tools/commands/operators.h"
 
-static void append_line(void *list, const char *line)
-{
-    json_array_append_new(list, text_value(line));
-}
-
 static json_t *describe_option(const tenon_option *option, const tenon_value *value)
 {
     static const char *const types[] = {"text", "bool",  "int",      "choice", "list",
@@ -36,8 +31,8 @@ static json_t *describe_plugin(tenon_runtime *runtime, const tenon_plugin_info *
     json_t *devices = add_list(described, "devices");
     /* A backend without its device is still listed, and the hook has said why. */
     if (info->backend)
-        tenon_runtime_list_devices(runtime, info->name, append_line, devices, NULL);
-    tenon_runtime_list_allocators(runtime, info->name, append_line, add_list(described, "allocators"));
+        tenon_runtime_list_devices(runtime, info->name, add_text, devices, NULL);
+    tenon_runtime_list_allocators(runtime, info->name, add_text, add_list(described, "allocators"));
     return described;
 }
 

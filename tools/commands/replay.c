@@ -3,8 +3,6 @@
 
 #include "tools/cli/inputs.h"
 
-#include <stdlib.h>
-
 typedef struct replay {
     const arguments *given;
     bundle saved;
@@ -55,11 +53,6 @@ static void hear(void *self, const tenon_failure *failure, const tenon_scene *sc
     json_decref(described);
 }
 
-static void differs(replay *r, const char *text)
-{
-    json_array_append_new(r->differences, json_string(text));
-}
-
 static bool find_model(replay *r)
 {
     const json_t *model = r->saved.model;
@@ -67,7 +60,7 @@ static bool find_model(replay *r)
         r->given->model_file ? r->given->model_file : json_string_value(json_object_get(model, "path"));
     if (!json_object_get(model, "sha256")) {
         if (r->model_path)
-            differs(r, "the model is not checked, since the bundle has no hash");
+            add_text(r->differences, "the model is not checked, since the bundle has no hash");
         return true;
     }
     if (!r->model_path)
@@ -81,12 +74,12 @@ static int fill_inputs(replay *r, job *work)
     bool saved = true_at(r->saved.record, "inputs_saved");
     add(r->report, "inputs", json_string(saved ? "saved" : "seeded"));
     if (graph->update_count)
-        differs(r, "the model's state starts from its first value, since bundles hold none");
+        add_text(r->differences, "the model's state starts from its first value, since bundles hold none");
     if (!saved) {
-        differs(r,
-                json_object_get(r->saved.record, "left_out_because")
-                    ? "the bundle lacked room and holds no inputs, so seeded ones are used"
-                    : "the bundle holds no inputs, so seeded ones are used; dump.inputs = true saves them");
+        add_text(r->differences,
+                 json_object_get(r->saved.record, "left_out_because")
+                     ? "the bundle lacked room and holds no inputs, so seeded ones are used"
+                     : "the bundle holds no inputs, so seeded ones are used; dump.inputs = true saves them");
         return inputs_fill(work);
     }
     for (uint32_t i = 0; i < graph->input_count; i++)
@@ -111,7 +104,8 @@ static int run_model(replay *r, job *work)
     }
     bool failed_to_start = strcmp(text_at(r->saved.failure, "phase"), "compile") == 0;
     if (!r->saved.inputs && !failed_to_start && inputs_unsettled(work)) {
-        differs(r, "the model is loaded but not run, since the bundle does not fix its free dimensions");
+        add_text(r->differences,
+                 "the model is loaded but not run, since the bundle does not fix its free dimensions");
         return EXIT_DONE;
     }
     STEP(job_create_session(work, r->saved.inputs ? r->saved.shapes : NULL));
@@ -121,17 +115,14 @@ static int run_model(replay *r, job *work)
 }
 
 /* First opens this machine's plugins only to learn their options, and then again with the bundle's. */
-static int live(replay *r, json_t *overrides)
+static int live(replay *r, word_list *overrides)
 {
-    const word_list *own = &r->given->sets;
     arguments given = *r->given;
-    given.sets = (word_list){must_allocate(json_array_size(overrides) + own->count, sizeof(char *)), 0};
-    while (given.sets.count < json_array_size(overrides)) {
-        given.sets.words[given.sets.count] = json_string_value(json_array_get(overrides, given.sets.count));
-        given.sets.count++;
-    }
-    for (uint32_t i = 0; i < own->count; i++)
-        given.sets.words[given.sets.count++] = own->words[i];
+    given.sets = (word_list){0};
+    for (uint32_t i = 0; i < overrides->count; i++)
+        ADD_WORD(&given.sets, "%s", overrides->words[i]);
+    for (uint32_t i = 0; i < r->given->sets.count; i++)
+        ADD_WORD(&given.sets, "%s", r->given->sets.words[i]);
 
     job work = {.given = &given, .hook = &(tenon_hook){.size = sizeof(tenon_hook), .self = r, .hear = hear}};
     int status = job_open_runtime(&work);
@@ -142,7 +133,7 @@ static int live(replay *r, json_t *overrides)
         status = r->model_path ? run_model(r, &work) : EXIT_DONE;
     }
     job_finish(&work, status);
-    free(given.sets.words);
+    free_words(&given.sets);
     return status;
 }
 
@@ -151,16 +142,16 @@ static int attempt(replay *r)
     if (!bundle_open(&r->saved, r->given->operand) || !find_model(r))
         return EXIT_USAGE;
     if (strcmp(text_at(r->saved.failure, "phase"), "configure") == 0 && !r->given->config_file)
-        differs(r,
-                "a bundle does not hold a wrong setting; give its file with -c, or the setting with --set");
-    json_t *overrides = json_array();
-    replay_choose_backends(&r->saved, overrides);
+        add_text(r->differences,
+                 "a bundle does not hold a wrong setting; give its file with -c, or the setting with --set");
+    word_list overrides = {0};
+    replay_choose_backends(&r->saved, &overrides);
     r->surveying = true;
-    int status = live(r, overrides);
+    int status = live(r, &overrides);
     r->surveying = false;
     if (status == EXIT_DONE)
-        status = live(r, overrides);
-    json_decref(overrides);
+        status = live(r, &overrides);
+    free_words(&overrides);
 
     for (size_t i = 0; i < json_array_size(r->differences); i++)
         caution("%s", json_string_value(json_array_get(r->differences, i)));

@@ -7,9 +7,9 @@
 
 static const char plugin_prefix[] = "plugin.";
 
-static void append_text(json_t *list, char *text)
+static void add_difference(json_t *list, char *text)
 {
-    json_array_append_new(list, text_value(text));
+    add_text(list, text);
     free(text);
 }
 
@@ -22,13 +22,13 @@ static const json_t *find_setting(const bundle *saved, const char *section, cons
     return NULL;
 }
 
-static void silence_dump(json_t *overrides, const char *name)
+static void silence_dump(word_list *overrides, const char *name)
 {
-    append_text(overrides, must_format("plugin.%s.directory=", name));
-    append_text(overrides, must_format("plugin.%s.syslog=false", name));
+    ADD_WORD(overrides, "plugin.%s.directory=", name);
+    ADD_WORD(overrides, "plugin.%s.syslog=false", name);
 }
 
-void replay_choose_backends(const bundle *saved, json_t *overrides)
+void replay_choose_backends(const bundle *saved, word_list *overrides)
 {
     static const char *const keys[] = {"backends", "fallback", "threads", "exact"};
     char *model_section = must_format("model.%s", text_at(saved->model, "name"));
@@ -36,19 +36,10 @@ void replay_choose_backends(const bundle *saved, json_t *overrides)
         const json_t *setting = find_setting(saved, model_section, keys[i]);
         setting = setting ? setting : find_setting(saved, "runtime", keys[i]);
         if (setting)
-            append_text(overrides, must_format("runtime.%s=%s", keys[i], text_at(setting, "value")));
+            ADD_WORD(overrides, "runtime.%s=%s", keys[i], text_at(setting, "value"));
     }
     free(model_section);
     silence_dump(overrides, "dump");
-}
-
-static const tenon_plugin_info *local_plugin(const tenon_runtime *runtime, const char *name)
-{
-    const tenon_plugin_info *each;
-    for (uint32_t i = 0; (each = tenon_runtime_plugin(runtime, i)); i++)
-        if (strcmp(each->name, name) == 0)
-            break;
-    return each;
 }
 
 static const tenon_setting_info *local_setting(const tenon_runtime *runtime, const json_t *setting)
@@ -99,12 +90,12 @@ static const char *library_of(const bundle *saved, const char *name)
     return "";
 }
 
-static void choose_option(const bundle *saved, const job *local, const json_t *setting, json_t *overrides,
+static void choose_option(const bundle *saved, const job *local, const json_t *setting, word_list *overrides,
                           json_t *differences)
 {
     const char *name = text_at(setting, "section") + strlen(plugin_prefix);
     const char *key = text_at(setting, "key"), *value = text_at(setting, "value");
-    const tenon_plugin_info *plugin = local_plugin(local->runtime, name);
+    const tenon_plugin_info *plugin = find_plugin(local->runtime, name);
     const tenon_setting_info *here = local_setting(local->runtime, setting);
     /* A default belongs to its release. */
     bool both_default =
@@ -115,14 +106,15 @@ static void choose_option(const bundle *saved, const job *local, const json_t *s
     if (*value && strcmp(key, "library") == 0)
         value = library_of(saved, name);
     if (local->given->trust || (plugin && is_harmless(plugin, key)))
-        append_text(overrides, must_format("plugin.%s.%s=%s", name, key, value));
+        ADD_WORD(overrides, "plugin.%s.%s=%s", name, key, value);
     else
-        append_text(differences,
-                    must_format("%s.%s=%s is not taken from the bundle; give it with --set, or use --trust",
-                                name, key, value));
+        add_difference(
+            differences,
+            must_format("%s.%s=%s is not taken from the bundle; give it with --set, or use --trust", name,
+                        key, value));
 }
 
-void replay_choose_options(const bundle *saved, const job *local, json_t *overrides, json_t *differences)
+void replay_choose_options(const bundle *saved, const job *local, word_list *overrides, json_t *differences)
 {
     const json_t *setting;
     FOR_EACH (setting, saved->record, "settings")
@@ -137,7 +129,7 @@ void replay_choose_options(const bundle *saved, const job *local, json_t *overri
 static void compare_version(json_t *differences, const char *name, const char *then, const char *now)
 {
     if (strcmp(then, now) != 0)
-        append_text(differences, must_format("%s was %s, and is %s here", name, then, now));
+        add_difference(differences, must_format("%s was %s, and is %s here", name, then, now));
 }
 
 void replay_compare_versions(const bundle *saved, const tenon_runtime *runtime, json_t *differences)
@@ -146,7 +138,7 @@ void replay_compare_versions(const bundle *saved, const tenon_runtime *runtime, 
     compare_version(differences, "Tenon", text_at(saved->record, "tenon"), tenon_version());
     const json_t *then;
     FOR_EACH (then, saved->record, "plugins") {
-        const tenon_plugin_info *now = local_plugin(runtime, text_at(then, "name"));
+        const tenon_plugin_info *now = find_plugin(runtime, text_at(then, "name"));
         /* While plugins load, a bundle has no versions for the later ones. */
         if (json_object_get(then, "version"))
             compare_version(differences, text_at(then, "name"), text_at(then, "version"),

@@ -30,7 +30,7 @@ static bool read_labels(const char *path, json_t *labels)
 {
     FILE *file = fopen(path, "re");
     if (!file)
-        return REFUSE("cannot read %s: %s", path, strerror(errno));
+        return REFUSE_READ(path);
     char *text = must_allocate(MOST_LABEL_BYTES + 2, 1);
     size_t bytes = fread(text, 1, MOST_LABEL_BYTES + 1, file);
     const char *fault = ferror(file)               ? strerror(errno)
@@ -79,9 +79,8 @@ static void add_top_classes(json_t *top, const tenon_tensor *tensor, const void 
                                                      real_element(tensor, data, first + best)))
                 best = i;
         taken[best] = true;
-        json_array_append_new(top, json_pack("{sI sI sO so}", "row", (json_int_t)row, "class",
-                                             (json_int_t)best, "label", json_array_get(labels, best), "score",
-                                             real_value(real_element(tensor, data, first + best))));
+        ADD_ITEM(top, "{sI sI sO so}", "row", (json_int_t)row, "class", (json_int_t)best, "label",
+                 json_array_get(labels, best), "score", real_value(real_element(tensor, data, first + best)));
     }
     free(taken);
 }
@@ -176,10 +175,8 @@ static void print_values(const json_t *output)
     char line[FIRST_VALUES * 32 + 1] = "";
     int digits = printed_digits(output);
     const json_t *value;
-    FOR_EACH (value, output, "first_values") {
-        size_t used = strlen(line);
-        snprintf(line + used, sizeof line - used, " %.*g", digits, real_of(value));
-    }
+    FOR_EACH (value, output, "first_values")
+        APPEND(line, " %.*g", digits, real_of(value));
     if (integer_at(output, "elements") <= FIRST_VALUES)
         print_line(" %s", line);
     else

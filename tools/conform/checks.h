@@ -8,16 +8,16 @@
 void check_descriptor(void);
 void check_open(void);
 
-/* results.c */
-void check_guards(void);
-void check_operators(void);
-void check_exact(void);
-void check_networks(void);
-void check_samples(void);
-void check_threads(void);
-void check_passes(void);
-void check_evaluator(void);
-void check_isolator(void);
+/* results.c. Most checks run a set of models and compare the results with the reference kernels'. */
+enum { OPERATORS = 1, FOLDED = 2, NETWORKS = 4, FEW_NETWORKS = 8, SAMPLES = 16 };
+typedef struct case_set {
+    unsigned models;
+    unsigned manner;       /* WITH_ flags */
+    const char *if_unused; /* why the check is skipped if the plugin had a part in none of them */
+    trial_options options;
+    bool heeds_exact; /* --exact applies */
+} case_set;
+void check_cases(const case_set *set);
 
 /* offers.c */
 void check_probe(void);

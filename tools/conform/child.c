@@ -9,24 +9,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "tools/cli/job.h"
+#include "plugins/common/clock.h"
 #include "tools/conform/guarded.h"
 
 shared_state *shared;
-
-TENON_PRINTF(3, 0) static void append_list(char *text, size_t capacity, const char *format, va_list args)
-{
-    size_t used = strnlen(text, capacity - 1);
-    vsnprintf(text + used, capacity - used, format, args);
-}
-
-void append_text(char *text, size_t capacity, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    append_list(text, capacity, format, args);
-    va_end(args);
-}
 
 void doing(const char *format, ...)
 {
@@ -43,7 +29,7 @@ void finding(const char *format, ...)
     finding_text found = {"", ""};
     va_list args;
     va_start(args, format);
-    append_list(found.message, sizeof found.message, format, args);
+    vsnprintf(found.message, sizeof found.message, format, args);
     va_end(args);
     const char *injection = shared->check.injection, *circumstance = shared->check.circumstance;
     WRITE(found.circumstance, "%.159s%s%.500s", injection, *injection && *circumstance ? "; " : "",
@@ -73,7 +59,7 @@ static void on_crash(int signal, siginfo_t *info, void *context)
     _exit(EXIT_FAILED);
 }
 
-_Noreturn static void be_child(void (*check)(void), const sigset_t *mask)
+_Noreturn static void be_child(void (*check)(const void *), const void *argument, const sigset_t *mask)
 {
     static char stack[1 << 16];
     static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
@@ -85,7 +71,7 @@ _Noreturn static void be_child(void (*check)(void), const sigset_t *mask)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     /* What a plugin prints must not get into the report. */
     dup2(STDERR_FILENO, STDOUT_FILENO);
-    check();
+    check(argument);
     fflush(stdout);
     shared->check.finished = true;
     _exit(EXIT_DONE);
@@ -106,10 +92,10 @@ static bool wait_for(pid_t child, const sigset_t *ended, uint32_t seconds, int *
 {
     enum { MOST_EXTENSIONS = 9 };
     unsigned beats = 0, extensions = 0;
-    uint64_t limit = (uint64_t)seconds * 1000000000U, since = now_ns(), used_before = 0;
+    uint64_t limit = (uint64_t)seconds * 1000000000U, since = monotonic_ns(), used_before = 0;
     while (waitpid(child, status, WNOHANG) == 0) {
         bool has_moved = beats != shared->check.beats;
-        if (has_moved || now_ns() - since > limit) {
+        if (has_moved || monotonic_ns() - since > limit) {
             uint64_t used = processor_ns(child) - used_before;
             extensions = has_moved ? 0 : extensions + 1;
             if (!has_moved && (used < limit / 500 || used > limit / 2 || extensions > MOST_EXTENSIONS)) {
@@ -118,7 +104,7 @@ static bool wait_for(pid_t child, const sigset_t *ended, uint32_t seconds, int *
                 return false;
             }
             beats = shared->check.beats;
-            since = now_ns();
+            since = monotonic_ns();
             used_before += used;
         }
         sigtimedwait(ended, NULL, &(struct timespec){.tv_nsec = 100000000});
@@ -144,7 +130,7 @@ static void explain_end(int status, bool hung, uint32_t seconds)
                 place);
 }
 
-bool child_run(void (*check)(void), uint32_t seconds, bool *hung)
+bool child_run(void (*check)(const void *), const void *argument, uint32_t seconds, bool *hung)
 {
     sigset_t ended, before;
     sigemptyset(&ended);
@@ -165,7 +151,7 @@ bool child_run(void (*check)(void), uint32_t seconds, bool *hung)
         shared->check.signal = shared->check.entry[0] = shared->check.touched[0] = 0;
     }
     if (child == 0)
-        be_child(check, &before);
+        be_child(check, argument, &before);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return child > 0;
 }

@@ -62,16 +62,12 @@ extern shared_state *shared;
 /* These two return false, with errno set, if the system refuses. */
 bool child_setup(void);
 /* `hung` is set if no call into the plugin began or ended for that many seconds. */
-bool child_run(void (*check)(void), uint32_t seconds, bool *hung);
+bool child_run(void (*check)(const void *), const void *argument, uint32_t seconds, bool *hung);
 
 /* In the child. A finding says what is wrong and what to change; the same one is kept once. */
 TENON_PRINTF(1, 2) void finding(const char *format, ...);
 /* What the check is doing, for findings and crashes. */
 TENON_PRINTF(1, 2) void doing(const char *format, ...);
-TENON_PRINTF(3, 4) void append_text(char *text, size_t capacity, const char *format, ...);
-
-#define APPEND(array, ...) append_text(array, sizeof(array), __VA_ARGS__)
-#define WRITE(array, ...) ((array)[0] = '\0', APPEND(array, __VA_ARGS__))
 #define SKIP(...) WRITE(shared->check.skipped, __VA_ARGS__)
 #define SUMMARISE(...) APPEND(shared->check.summary, __VA_ARGS__)
 

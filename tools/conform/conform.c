@@ -8,31 +8,57 @@
 
 enum { USUAL_CASES = 4, USUAL_SECONDS = 30, FIRST_CHECKS = 2 };
 
+#define TOOK_NOTHING                                                                                         \
+    "it took no node of a generated model or a sample; give one that it runs with --sample FILE"
+#define TOOK_NO_GENERATED "it took no generated node"
+#define CASES(which, ...)                                                                                    \
+    NULL, &(const case_set)                                                                                  \
+    {                                                                                                        \
+        .models = which, __VA_ARGS__                                                                         \
+    }
+
 static const struct check {
     const char *name;
     unsigned concerns; /* plugins that offer one of these; 0: all */
     bool needs_device;
-    void (*run)(void);
+    void (*run)(void); /* or NULL, for check_cases() on `cases` */
+    const case_set *cases;
 } checks[] = {
-    {"descriptor", 0, false, check_descriptor},
-    {"open", 0, false, check_open},
-    {"guards", OFFERS_backend, true, check_guards},
-    {"operators", OFFERS_backend, true, check_operators},
-    {"exact", OFFERS_backend, true, check_exact},
-    {"networks", OFFERS_backend, true, check_networks},
-    {"threads", OFFERS_backend, true, check_threads},
-    {"passes", OFFERS_pass, false, check_passes},
-    {"samples", OFFERS_backend | OFFERS_pass, true, check_samples},
-    {"evaluator", OFFERS_evaluator, false, check_evaluator},
-    {"probe", OFFERS_importer, false, check_probe},
-    {"importer", OFFERS_importer, false, check_importer},
-    {"allocators", OFFERS_allocator, true, check_allocators},
-    {"hooks", OFFERS_hook, false, check_hooks},
-    {"isolator", OFFERS_isolator, false, check_isolator},
-    {"failures", 0, false, check_failures},
-    {"leaks", 0, false, check_leaks},
-    {"reopen", 0, false, check_reopen},
+    {"descriptor", 0, false, check_descriptor, NULL},
+    {"open", 0, false, check_open, NULL},
+    {"guards", OFFERS_backend, true,
+     CASES(OPERATORS | NETWORKS | SAMPLES, WITH_GUARDS, TOOK_NOTHING, {.guarded = true},
+           .heeds_exact = true)},
+    {"operators", OFFERS_backend, true, CASES(OPERATORS, 0, TOOK_NO_GENERATED)},
+    {"exact", OFFERS_backend, true,
+     CASES(OPERATORS | NETWORKS, 0, TOOK_NO_GENERATED " with `exact` set", {.exact = true})},
+    {"networks", OFFERS_backend, true, CASES(NETWORKS, 0, TOOK_NO_GENERATED)},
+    {"threads", OFFERS_backend, true, CASES(FEW_NETWORKS | SAMPLES, WITH_THREADS, TOOK_NOTHING)},
+    {"passes", OFFERS_pass, false,
+     CASES(OPERATORS | NETWORKS, WITH_PASSES,
+           "it changed no generated model; give one that it rewrites with --sample FILE")},
+    {"samples", OFFERS_backend | OFFERS_pass, true,
+     CASES(SAMPLES, WITH_PASSES, "it had no part in any sample", .heeds_exact = true)},
+    {"evaluator", OFFERS_evaluator, false, CASES(FOLDED, 0, "it computed no generated node")},
+    {"probe", OFFERS_importer, false, check_probe, NULL},
+    {"importer", OFFERS_importer, false, check_importer, NULL},
+    {"allocators", OFFERS_allocator, true, check_allocators, NULL},
+    {"hooks", OFFERS_hook, false, check_hooks, NULL},
+    {"isolator", OFFERS_isolator, false,
+     CASES(FEW_NETWORKS | SAMPLES, WITH_GUARDS | WITH_ANY_PLACEMENT, "nothing ran", {.isolates = true})},
+    {"failures", 0, false, check_failures, NULL},
+    {"leaks", 0, false, check_leaks, NULL},
+    {"reopen", 0, false, check_reopen, NULL},
 };
+
+static void run_in_child(const void *argument)
+{
+    const struct check *check = argument;
+    if (check->run)
+        check->run();
+    else
+        check_cases(check->cases);
+}
 
 /* The installed defaults say where the shipped plugins are, and which of them read models. */
 static int survey(void)
@@ -73,7 +99,7 @@ static bool are_sound(const arguments *given)
         return REFUSE("conform chooses the backends and the fallback policy itself");
     for (uint32_t i = 0; i < given->samples.count; i++)
         if (access(given->samples.words[i], R_OK) != 0)
-            return REFUSE("cannot read %s: %s", given->samples.words[i], strerror(errno));
+            return REFUSE_READ(given->samples.words[i]);
     for (uint32_t i = 0; i < given->ops.count; i++) {
         int op = TENON_OP_CUSTOM + 1;
         while (op < TENON_OP_COUNT && strcmp(tenon_op_name((tenon_op)op), given->ops.words[i]) != 0)
@@ -125,9 +151,8 @@ static json_t *describe_outcome(const char *name)
                   "cases", describe_cases());
     json_t *findings = add_list(described, "findings");
     for (uint32_t i = 0; i < shared->check.finding_count && i < MOST_FINDINGS; i++)
-        json_array_append_new(findings,
-                              json_pack("{so so}", "message", SHARED_TEXT(shared->check.findings[i].message),
-                                        "case", SHARED_TEXT(shared->check.findings[i].circumstance)));
+        ADD_ITEM(findings, "{so so}", "message", SHARED_TEXT(shared->check.findings[i].message), "case",
+                 SHARED_TEXT(shared->check.findings[i].circumstance));
     return described;
 }
 
@@ -143,7 +168,7 @@ static void describe_plugin(json_t *report)
             json_array_append_new(offers, json_string(kinds[i]));
     shared->plugin.devices[sizeof shared->plugin.devices - 1] = '\0';
     for (char *rest = shared->plugin.devices, *line; (line = strtok_r(rest, "\n", &rest));)
-        json_array_append_new(devices, text_value(line));
+        add_text(devices, line);
 }
 
 static const char *reason_to_skip(const struct check *next, bool hung)
@@ -169,7 +194,7 @@ static int run_checks(const arguments *given, json_t *list)
         if (reason) {
             memset(&shared->check, 0, sizeof shared->check);
             SKIP("%s", reason);
-        } else if (!child_run(each->run, given->timeout, &hung)) {
+        } else if (!child_run(run_in_child, each, given->timeout, &hung)) {
             complain("cannot start a process: %s", strerror(errno));
             return EXIT_FAILED;
         }

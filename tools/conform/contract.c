@@ -13,8 +13,7 @@ static const tenon_plugin *ask(tenon_plugin_entry_fn *entry, uint32_t oldest, ui
     shared->check.entry[0] = '\0';
     if (!given)
         finding("tenon_plugin_entry returned NULL. Return a descriptor even if no version fits, so that the "
-                "host can "
-                "name both");
+                "host can name both");
     return given && is_plausible_size("tenon_plugin", given->size, offsetof(tenon_plugin, close),
                                       sizeof *given)
                ? given
@@ -25,8 +24,7 @@ static bool negotiates(tenon_plugin_entry_fn *entry, const tenon_plugin *today)
 {
     if (today->abi_version < 1 || today->abi_version > TENON_ABI_VERSION) {
         finding("it needs ABI version %u, but this Tenon has versions 1 to %d. Set `abi_version` to "
-                "TENON_ABI_VERSION, "
-                "with the headers of the oldest Tenon that it is for",
+                "TENON_ABI_VERSION, with the headers of the oldest Tenon that it is for",
                 today->abi_version, TENON_ABI_VERSION);
         return false;
     }

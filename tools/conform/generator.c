@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "tools/io/values.h"
+
 enum { MOST_CHANNELS = 256 };
 
 const tenon_type specimen_types[SPECIMEN_TYPES] = {TENON_TYPE_FLOAT32, TENON_TYPE_INT8,    TENON_TYPE_UINT8,
@@ -56,37 +58,10 @@ tenon_shape part_of(maker *m, tenon_shape whole)
 
 /* Operands */
 
-static range stored_range(tenon_type type)
-{
-    return type == TENON_TYPE_UINT8   ? (range){0, UINT8_MAX}
-           : type == TENON_TYPE_INT8  ? (range){INT8_MIN, INT8_MAX}
-           : type == TENON_TYPE_INT16 ? (range){INT16_MIN, INT16_MAX}
-                                      : (range){-1e9F, 1e9F};
-}
-
 void store_element(void *data, tenon_type type, size_t index, double value)
 {
-    union {
-        float f32;
-        double f64;
-        int64_t i64;
-        int32_t i32;
-        uint16_t u16;
-        uint8_t u8;
-    } element;
-    int64_t whole = llround(fmin(fmax(value, stored_range(type).low), stored_range(type).high));
-    switch (type) {
-    case TENON_TYPE_FLOAT32: element.f32 = (float)value; break;
-    case TENON_TYPE_FLOAT64: element.f64 = value; break;
-    case TENON_TYPE_FLOAT16: element.u16 = tenon_float_to_half((float)value); break;
-    case TENON_TYPE_INT64: element.i64 = whole; break;
-    case TENON_TYPE_INT32: element.i32 = (int32_t)whole; break;
-    case TENON_TYPE_INT16: element.u16 = (uint16_t)whole; break;
-    case TENON_TYPE_BOOL: element.u8 = value > 0; break;
-    default: element.u8 = (uint8_t)whole;
-    }
-    if (data)
-        memcpy((char *)data + index * tenon_type_bytes(type), &element, tenon_type_bytes(type));
+    if (data) /* else the model has outgrown its room, and will be refused */
+        store_number(data, type, index, value);
 }
 
 const tenon_tensor *put(maker *m, const tenon_tensor *operand)
@@ -163,7 +138,7 @@ static encoding encoding_for(maker *m, tenon_type type, range values)
     if (type == TENON_TYPE_INT16)
         return (encoding){fmaxf(-low, high) / INT16_MAX, 0};
     float scale = (high - low) / UINT8_MAX;
-    return (encoding){scale, (int32_t)lrintf(stored_range(type).low - low / scale)};
+    return (encoding){scale, (int32_t)lrintf((type == TENON_TYPE_UINT8 ? 0.0F : INT8_MIN) - low / scale)};
 }
 
 const tenon_tensor *put_numbers(maker *m, origin from, tenon_shape shape, range values)
@@ -224,7 +199,7 @@ void put_weights(maker *m, tenon_shape shape, int32_t channel_axis, bool may_hav
 
 /* Attributes */
 
-static void set_attr(maker *m, tenon_attr_key key, const void *values, int32_t count)
+void set_attr(maker *m, tenon_attr_key key, const void *values, int32_t count)
 {
     uint32_t index = 0;
     while (index < m->node.attr_count && m->node.attrs[index].key != key)
@@ -232,16 +207,6 @@ static void set_attr(maker *m, tenon_attr_key key, const void *values, int32_t c
     m->node.attr_count += index == m->node.attr_count;
     memcpy(&m->node.values[index], values, (size_t)count * sizeof(int32_t));
     m->node.attrs[index] = (tenon_attr){key, (uint32_t)count, &m->node.values[index]};
-}
-
-void set_ints(maker *m, tenon_attr_key key, const int32_t *values, int32_t count)
-{
-    set_attr(m, key, values, count);
-}
-
-void set_floats(maker *m, tenon_attr_key key, const float *values, int32_t count)
-{
-    set_attr(m, key, values, count);
 }
 
 static bool has_word(const char *list, const char *word)
@@ -264,7 +229,7 @@ static void vary_attribute(maker *m, tenon_attr_key key, bool is_choice, int32_t
     case TENON_ATTR_BETA:
     case TENON_ATTR_SCALE:
     case TENON_ATTR_CELL_CLIP:
-    case TENON_ATTR_GATE_CLIP: set_floats(m, key, &share, 1); break;
+    case TENON_ATTR_GATE_CLIP: set_attr(m, key, &share, 1); break;
     case TENON_ATTR_STRIDES: SET_INTS(m, STRIDES, first, second == 3 ? 1 : first); break;
     case TENON_ATTR_DILATIONS: SET_INTS(m, DILATIONS, 1 + first / 3, 1 + second / 3); break;
     case TENON_ATTR_WINDOW: SET_INTS(m, WINDOW, first + second); break;
@@ -274,7 +239,7 @@ static void vary_attribute(maker *m, tenon_attr_key key, bool is_choice, int32_t
         /* fall through */
     default:
         if (is_choice)
-            set_ints(m, key, &(int32_t){between(m, 0, last_choice)}, 1);
+            set_attr(m, key, &(int32_t){between(m, 0, last_choice)}, 1);
     }
 }
 

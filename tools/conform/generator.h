@@ -68,10 +68,10 @@ void put_list(maker *m, const int32_t *numbers, int32_t count);
 void put_weights(maker *m, tenon_shape shape, int32_t channel_axis, bool may_have_bias);
 void store_element(void *data, tenon_type type, size_t index, double value);
 
-void set_ints(maker *m, tenon_attr_key key, const int32_t *values, int32_t count);
-void set_floats(maker *m, tenon_attr_key key, const float *values, int32_t count);
-#define SET_INTS(m, key, ...) set_ints(m, TENON_ATTR_##key, TENON_LIST(int32_t, __VA_ARGS__))
-#define SET_FLOATS(m, key, ...) set_floats(m, TENON_ATTR_##key, TENON_LIST(float, __VA_ARGS__))
+/* `values` are int32_t or float, as the attribute's type is. */
+void set_attr(maker *m, tenon_attr_key key, const void *values, int32_t count);
+#define SET_INTS(m, key, ...) set_attr(m, TENON_ATTR_##key, TENON_LIST(int32_t, __VA_ARGS__))
+#define SET_FLOATS(m, key, ...) set_attr(m, TENON_ATTR_##key, TENON_LIST(float, __VA_ARGS__))
 /* A tensor for the node to compute, quantised to hold `values` if its type is. */
 const tenon_tensor *new_result(maker *m, tenon_type type, range values);
 

@@ -8,7 +8,7 @@
 #include "tools/conform/child.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static fence *fences;
+static LIST_HEAD(, fence) fences;
 
 static size_t page_bytes(void)
 {
@@ -31,8 +31,7 @@ fence *fence_new(size_t bytes, size_t alignment, size_t slack, const char *what)
     memset(made->start, GUARD_BYTE, (size_t)(made->data - made->start));
     memset(made->data + bytes, GUARD_BYTE, (size_t)(made->end - made->data) - bytes);
     pthread_mutex_lock(&lock);
-    made->next = fences;
-    fences = made;
+    LIST_INSERT_HEAD(&fences, made, link);
     pthread_mutex_unlock(&lock);
     return made;
 }
@@ -42,10 +41,7 @@ void fence_free(fence *freed)
     if (!freed)
         return;
     pthread_mutex_lock(&lock);
-    fence **link = &fences;
-    while (*link != freed)
-        link = &(*link)->next;
-    *link = freed->next;
+    LIST_REMOVE(freed, link);
     pthread_mutex_unlock(&lock);
     munmap(freed->start - page_bytes(), (size_t)(freed->end - freed->start) + 2 * page_bytes());
     free(freed);
@@ -80,7 +76,7 @@ bool fence_is_intact(const fence *checked)
 void fence_explain(const void *address, char *text, size_t capacity)
 {
     uintptr_t at = (uintptr_t)address;
-    for (const fence *each = fences; each; each = each->next) {
+    for (const fence *each = LIST_FIRST(&fences); each; each = LIST_NEXT(each, link)) {
         if (at < (uintptr_t)each->start - page_bytes() || at >= (uintptr_t)each->end + page_bytes())
             continue;
         if (each->sealed)

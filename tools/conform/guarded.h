@@ -2,12 +2,13 @@
 #ifndef TOOLS_CONFORM_FENCE_H
 #define TOOLS_CONFORM_FENCE_H
 
+#include <sys/queue.h>
 #include <tenon/plugin.h>
 
 enum { GUARD_BYTE = 0xa5, GUARD_BYTES = 256 };
 
 typedef struct fence {
-    struct fence *next;
+    LIST_ENTRY(fence) link;
     char *data;
     size_t bytes;
     char *start; /* of what can be touched */

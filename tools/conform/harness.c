@@ -1,7 +1,6 @@
 #include "tools/conform/harness.h"
 
 #include <dlfcn.h>
-#include <stdlib.h>
 
 #include "tools/conform/guarded.h"
 #include "tools/conform/test_case.h"
@@ -62,8 +61,7 @@ tenon_plugin_entry_fn *open_library(void **library)
     shared->check.entry[0] = '\0';
     if (!*library) {
         finding("it cannot be loaded: %s. A plugin links all that it needs, and reaches Tenon only through "
-                "the host "
-                "table",
+                "the host table",
                 dlerror());
         return NULL;
     }
@@ -97,21 +95,16 @@ static void hear(void *self, const tenon_failure *failure, const tenon_scene *sc
                 t->watch.last_failed);
 }
 
-#define OVERRIDE(list, ...) ((list)->words[(list)->count++] = must_format(__VA_ARGS__))
-
 static word_list common_overrides(bool reads_samples, const char *except)
 {
-    enum { MOST_OWN = 12 };
-    word_list list = {
-        must_allocate(MOST_OWN + json_array_size(terms.importers) + terms.given->sets.count, sizeof(char *)),
-        0};
-    OVERRIDE(&list, "runtime.plugin_directory=\"%s\"", terms.directory);
-    OVERRIDE(&list, "runtime.fallback=allow");
+    word_list list = {0};
+    ADD_WORD(&list, "runtime.plugin_directory=\"%s\"", terms.directory);
+    ADD_WORD(&list, "runtime.fallback=allow");
     for (size_t i = 0; reads_samples && terms.given->samples.count && i < json_array_size(terms.importers);
          i++) {
         const char *name = json_string_value(json_array_get(terms.importers, i));
         if (strcmp(name, except) != 0)
-            OVERRIDE(&list, "%s.isolation=none", name);
+            ADD_WORD(&list, "%s.isolation=none", name);
     }
     return list;
 }
@@ -126,9 +119,7 @@ static tenon_runtime *create_runtime(tenon_runtime_options options, word_list ov
     options.overrides = overrides.words;
     options.override_count = overrides.count;
     tenon_runtime_create(&options, &runtime, why);
-    while (overrides.count)
-        free((char *)overrides.words[--overrides.count]);
-    free(overrides.words);
+    free_words(&overrides);
     return runtime;
 }
 
@@ -139,22 +130,22 @@ static word_list overrides_for(const trial_options *options)
     unsigned offers = shared->plugin.offers;
     bool is_cpu = strcmp(name, "cpu") == 0;
     word_list list = common_overrides(!(offers & OFFERS_importer), name);
-    OVERRIDE(&list, "runtime.threads=%s", given->threads ? given->threads : "2");
-    OVERRIDE(&list, "runtime.exact=%s", options->exact ? "true" : "false");
+    ADD_WORD(&list, "runtime.threads=%s", given->threads ? given->threads : "2");
+    ADD_WORD(&list, "runtime.exact=%s", options->exact ? "true" : "false");
     if (options->guarded)
-        OVERRIDE(&list, "%s.allocator=" HELPER, name);
+        ADD_WORD(&list, "%s.allocator=" HELPER, name);
     if (!is_cpu && !options->idle)
-        OVERRIDE(&list, "cpu.isa=reference");
+        ADD_WORD(&list, "cpu.isa=reference");
     if (options->isolates)
-        OVERRIDE(&list, "cpu.isolation=process");
+        ADD_WORD(&list, "cpu.isolation=process");
     for (uint32_t i = 0; i < given->sets.count; i++)
-        OVERRIDE(&list, "%s", given->sets.words[i]);
+        ADD_WORD(&list, "%s", given->sets.words[i]);
     if (options->idle)
-        OVERRIDE(&list, "runtime.backends=" HELPER);
+        ADD_WORD(&list, "runtime.backends=" HELPER);
     else if (offers & OFFERS_backend && !is_cpu)
-        OVERRIDE(&list, "runtime.backends=%s,cpu", name);
+        ADD_WORD(&list, "runtime.backends=%s,cpu", name);
     else
-        OVERRIDE(&list, "runtime.backends=cpu");
+        ADD_WORD(&list, "runtime.backends=cpu");
     return list;
 }
 
@@ -229,16 +220,15 @@ tenon_runtime *reference_runtime(void)
     static tenon_runtime *runtime;
     if (!runtime) {
         word_list overrides = common_overrides(true, "");
-        OVERRIDE(&overrides, "runtime.backends=cpu");
-        OVERRIDE(&overrides, "cpu.isa=reference");
+        ADD_WORD(&overrides, "runtime.backends=cpu");
+        ADD_WORD(&overrides, "cpu.isa=reference");
         tenon_builtin helper = {HELPER, helper_entry};
         runtime =
             create_runtime((tenon_runtime_options){.builtins = &helper, .builtin_count = 1}, overrides, NULL);
     }
-    const tenon_plugin_info *each;
-    for (uint32_t i = 0; runtime && (each = tenon_runtime_plugin(runtime, i)); i++)
-        if (strcmp(each->name, "cpu") == 0 && !each->failure)
-            return runtime;
+    const tenon_plugin_info *cpu = runtime ? find_plugin(runtime, "cpu") : NULL;
+    if (cpu && !cpu->failure)
+        return runtime;
     SKIP("the reference kernels are in the cpu plugin, which did not load from %s", terms.directory);
     return NULL;
 }

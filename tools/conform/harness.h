@@ -2,7 +2,7 @@
 #ifndef TOOLS_CONFORM_TRIAL_H
 #define TOOLS_CONFORM_TRIAL_H
 
-#include "tools/cli/command.h"
+#include "tools/cli/job.h"
 #include "tools/conform/child.h"
 #include "tools/conform/monitor.h"
 

@@ -4,6 +4,7 @@
 #include <link.h>
 #include <malloc.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "tools/conform/checks.h"
 
@@ -123,10 +124,10 @@ static void say_what_was_left_out(void)
 
 /* What the ledger does not see */
 
-static size_t entries_of(const char *folder)
+static size_t open_files(void)
 {
     size_t count = 0;
-    DIR *listing = opendir(folder);
+    DIR *listing = opendir("/proc/self/fd");
     while (listing && readdir(listing))
         count++;
     if (listing)
@@ -134,14 +135,9 @@ static size_t entries_of(const char *folder)
     return count;
 }
 
-static size_t open_files(void)
-{
-    return entries_of("/proc/self/fd");
-}
-
 static size_t threads(void)
 {
-    return entries_of("/proc/self/task");
+    return (size_t)process_status("Threads:");
 }
 
 /* malloc counts what it caches for a thread as in use, so that cache is filled first. */
@@ -164,12 +160,7 @@ static size_t mapped_pages(void)
 #ifdef __SANITIZE_ADDRESS__
     return 0; /* it keeps freed memory, so the count always grows */
 #endif
-    char line[64] = "";
-    FILE *file = fopen("/proc/self/statm", "re");
-    size_t pages = file && fgets(line, sizeof line, file) ? strtoul(line, NULL, 10) : 0;
-    if (file)
-        fclose(file);
-    return pages;
+    return (size_t)(process_status("VmSize:") * 1024 / sysconf(_SC_PAGESIZE));
 }
 
 static const struct gauge {

@@ -30,10 +30,10 @@ static watch *watch_of(const proxy_call *call)
 static void forbid_while_executing(tenon_call *call, const char *function)
 {
     if (strcmp(proxy_call_of(call)->entry, "backend.execute") == 0)
-        finding("`backend.execute` called %s(), but a run allocates nothing. Declare the memory with "
-                "need_scratch() "
-                "in `compile` and take it with scratch(), or use session_memory() in `prepare`",
-                function);
+        finding(
+            "`backend.execute` called %s(), but a run allocates nothing. Declare the memory with "
+            "need_scratch() in `compile` and take it with scratch(), or use session_memory() in `prepare`",
+            function);
 }
 
 static void *allocate(tenon_call *call, size_t count, size_t each, bool is_temporary)
@@ -195,8 +195,7 @@ static void leaving(proxy_call *call, tenon_status status)
     if (status == TENON_ERROR_UNSUPPORTED && !call->gave_cause &&
         strcmp(call->entry, "backend.supports") == 0)
         finding("`backend.supports` declined a node without a reason, which users need. Return "
-                "tenon_decline(call, "
-                "\"why\")");
+                "tenon_decline(call, \"why\")");
     running.depth--;
     show_running();
 }
@@ -229,8 +228,7 @@ bool watch_stop(watch *w)
     proxy_stop(&w->proxy);
     if (entry && w->opened)
         finding("it leaks: %zu bytes that `%s` allocated were never freed. Give them to the host's free(), "
-                "also when "
-                "the call fails",
+                "also when the call fails",
                 bytes, entry);
     return entry && w->opened;
 }

@@ -19,7 +19,7 @@ static int32_t choose_axes(maker *m, int32_t rank, int32_t axes[TENON_MAX_RANK])
             axes[count++] = axis;
         }
     }
-    set_ints(m, TENON_ATTR_AXES, spelled, count);
+    set_attr(m, TENON_ATTR_AXES, spelled, count);
     return count;
 }
 
@@ -63,7 +63,7 @@ static void window(maker *m)
     for (int i = 0; i < 4; i++)
         pads[i] = between(m, 0, (i % 2 ? width : height) - 1);
     if (!pads_by_itself(m))
-        set_ints(m, TENON_ATTR_PADS, pads, 4);
+        set_attr(m, TENON_ATTR_PADS, pads, 4);
     put_image(m, inner * groups);
     if (op == TENON_OP_MAX_POOL || op == TENON_OP_AVERAGE_POOL) {
         SET_INTS(m, KERNEL, height, width);
@@ -211,7 +211,7 @@ static void relabel(maker *m)
     for (int32_t i = 0; m->node.op == TENON_OP_SQUEEZE && i < count; i++)
         x.dims[axes[i]] = 1;
     if (m->node.op == TENON_OP_UNSQUEEZE)
-        set_ints(m, TENON_ATTR_AXES, axes, count);
+        set_attr(m, TENON_ATTR_AXES, axes, count);
     put_numbers(m, INPUT, x, USUAL);
     if (m->node.op == TENON_OP_RESHAPE) {
         y.rank = between(m, 1, x.rank);
@@ -230,7 +230,7 @@ static void transpose(maker *m)
         order[other] = i;
     }
     if (!one_in(m, 6))
-        set_ints(m, TENON_ATTR_PERMUTATION, order, x.rank);
+        set_attr(m, TENON_ATTR_PERMUTATION, order, x.rank);
 }
 
 static void slice_or_pad(maker *m)

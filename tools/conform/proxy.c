@@ -95,36 +95,30 @@ static tenon_block *owned_by(tenon_block *block, const void *own)
     return block;
 }
 
+/* A body for each kind of entry in proxy_tables.h. `c` is the proxy's call, and `outer` its public face. */
+#define BEGIN(name, inner)                                                                                   \
+    proxy_call c = call_for(from->proxy, inner, name);                                                       \
+    __attribute__((unused)) tenon_call *outer = &c.public;
 #define ENTRY_STATUS(name, result, invocation)                                                               \
-    proxy_call c = call_for(from->proxy, call, name);                                                        \
-    tenon_call *outer = &c.public;                                                                           \
+    BEGIN(name, call)                                                                                        \
     TENON_TRY(inject(&c, PROXY_PLUGIN_CALLS, name));                                                         \
     enter(&c);                                                                                               \
     return leave(&c, invocation);
 #define ENTRY_EDITS(name, result, invocation) ENTRY_STATUS(name, result, (c.editing = true, invocation))
 #define ENTRY_RELEASE(name, result, invocation)                                                              \
-    proxy_call c = call_for(from->proxy, call, name);                                                        \
-    tenon_call *outer = &c.public;                                                                           \
+    BEGIN(name, call)                                                                                        \
     enter(&c);                                                                                               \
     TENON_TRY(leave(&c, invocation));                                                                        \
     return inject(&c, PROXY_PLUGIN_CALLS, name);
-#define ENTRY_SURE(name, result, invocation)                                                                 \
-    proxy_call c = call_for(from->proxy, call, name);                                                        \
-    tenon_call *outer = &c.public;                                                                           \
+#define ENTRY_INFALLIBLE(name, inner, statement)                                                             \
+    BEGIN(name, inner)                                                                                       \
     enter(&c);                                                                                               \
-    invocation;                                                                                              \
+    statement;                                                                                               \
     leave(&c, TENON_OK);
+#define ENTRY_SURE(name, result, invocation) ENTRY_INFALLIBLE(name, call, invocation)
+#define ENTRY_NOTICE(name, result, invocation) ENTRY_INFALLIBLE(name, NULL, invocation)
 #define ENTRY_ANSWER(name, result, invocation)                                                               \
-    proxy_call c = call_for(from->proxy, NULL, name);                                                        \
-    enter(&c);                                                                                               \
-    result answer = invocation;                                                                              \
-    leave(&c, TENON_OK);                                                                                     \
-    return answer;
-#define ENTRY_NOTICE(name, result, invocation)                                                               \
-    proxy_call c = call_for(from->proxy, NULL, name);                                                        \
-    enter(&c);                                                                                               \
-    invocation;                                                                                              \
-    leave(&c, TENON_OK);
+    ENTRY_INFALLIBLE(name, NULL, result answer = invocation) return answer;
 
 #define DEFINE_ENTRY(what, name, kind, result, parameters, arguments)                                        \
     static result what##_##name parameters                                                                   \

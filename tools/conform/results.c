@@ -104,74 +104,23 @@ static void name_untested_claims(const trial *t)
     }
 }
 
-enum { OPERATORS = 1, FOLDED = 2, NETWORKS = 4, FEW_NETWORKS = 8, SAMPLES = 16 };
-
-static void run_specimens(unsigned which, trial_options options, unsigned manner, const char *if_nothing)
+void check_cases(const case_set *set)
 {
     trial t;
+    trial_options options = set->options;
+    options.exact |= set->heeds_exact && terms.given->exact;
     if (!reference_runtime() || !trial_must_open(&t, options))
         return;
-    if (which & (OPERATORS | FOLDED))
-        try_operators(&t, which & FOLDED, manner);
-    if (which & (NETWORKS | FEW_NETWORKS))
-        try_networks(&t, terms.given->cases * (which & NETWORKS ? NETWORKS_FOR_A_CASE : 3), manner);
-    summarise(which & SAMPLES ? try_samples(&t, manner) : 0, if_nothing);
-    if (which == OPERATORS && !*shared->check.skipped)
+    if (set->models & (OPERATORS | FOLDED))
+        try_operators(&t, set->models & FOLDED, set->manner);
+    if (set->models & (NETWORKS | FEW_NETWORKS))
+        try_networks(&t, terms.given->cases * (set->models & NETWORKS ? NETWORKS_FOR_A_CASE : 3),
+                     set->manner);
+    bool lacks_samples = set->models == SAMPLES && !terms.given->samples.count;
+    summarise(set->models & SAMPLES ? try_samples(&t, set->manner) : 0,
+              lacks_samples ? "no --sample FILE was given" : set->if_unused);
+    if (set->models == OPERATORS && !*shared->check.skipped)
         name_untested_claims(&t);
     doing("closing it");
     trial_close(&t);
-}
-
-#define TOOK_NOTHING                                                                                         \
-    "it took no node of a generated model or a sample; give one that it runs with --sample FILE"
-#define TOOK_NO_GENERATED "it took no generated node"
-
-void check_guards(void)
-{
-    run_specimens(OPERATORS | NETWORKS | SAMPLES,
-                  (trial_options){.guarded = true, .exact = terms.given->exact}, WITH_GUARDS, TOOK_NOTHING);
-}
-
-void check_operators(void)
-{
-    run_specimens(OPERATORS, (trial_options){0}, 0, TOOK_NO_GENERATED);
-}
-
-void check_exact(void)
-{
-    run_specimens(OPERATORS | NETWORKS, (trial_options){.exact = true}, 0,
-                  TOOK_NO_GENERATED " with `exact` set");
-}
-
-void check_networks(void)
-{
-    run_specimens(NETWORKS, (trial_options){0}, 0, TOOK_NO_GENERATED);
-}
-
-void check_samples(void)
-{
-    run_specimens(SAMPLES, (trial_options){.exact = terms.given->exact}, WITH_PASSES,
-                  terms.given->samples.count ? "it had no part in any sample" : "no --sample FILE was given");
-}
-
-void check_threads(void)
-{
-    run_specimens(FEW_NETWORKS | SAMPLES, (trial_options){0}, WITH_THREADS, TOOK_NOTHING);
-}
-
-void check_passes(void)
-{
-    run_specimens(OPERATORS | NETWORKS, (trial_options){0}, WITH_PASSES,
-                  "it changed no generated model; give one that it rewrites with --sample FILE");
-}
-
-void check_evaluator(void)
-{
-    run_specimens(FOLDED, (trial_options){0}, 0, "it computed no generated node");
-}
-
-void check_isolator(void)
-{
-    run_specimens(FEW_NETWORKS | SAMPLES, (trial_options){.isolates = true}, WITH_GUARDS | WITH_ANY_PLACEMENT,
-                  "nothing ran");
 }

@@ -1,5 +1,5 @@
 /* Reads a bundle. It may come from anywhere, so it is checked like any outside input. */
-#include "tools/commands/replay.h"
+#include "tools/io/bundle.h"
 #include "tools/io/npy.h"
 
 #include <errno.h>
@@ -119,8 +119,7 @@ static bool read_record(bundle *saved, const char *path)
     if (done) {
         char *text = must_allocate((size_t)bytes, 1);
         size_t got = fread(text, 1, (size_t)bytes, file);
-        done = ferror(file) ? REFUSE("cannot read %s: %s", path, strerror(errno))
-                            : bundle_parse(saved, path, text, got);
+        done = ferror(file) ? REFUSE_READ(path) : bundle_parse(saved, path, text, got);
         free(text);
     }
     fclose(file);
@@ -158,7 +157,7 @@ static bool hash_file(FILE *file, const char *path, char digits[HASH_DIGITS + 1]
     sha256_digest(&hash, sizeof digest, digest);
     base16_encode_update(digits, sizeof digest, digest);
     digits[HASH_DIGITS] = '\0';
-    return !ferror(file) || REFUSE("cannot read %s: %s", path, strerror(errno));
+    return !ferror(file) || REFUSE_READ(path);
 }
 
 bool bundle_check_model(const bundle *saved, const char *path)

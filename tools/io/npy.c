@@ -1,10 +1,11 @@
 #include "tools/io/npy.h"
 
+#include "tools/io/values.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <tenon/sdk/npy.h>
-#include <tenon/sdk/values.h>
 
 enum { MAGIC_BYTES = 6, MOST_HEADER_BYTES = 65535 };
 
@@ -78,8 +79,7 @@ static bool read_exactly(FILE *file, const char *path, void *data, size_t bytes)
 {
     if (fread(data, 1, bytes, file) == bytes)
         return true;
-    return ferror(file) ? REFUSE("cannot read %s: %s", path, strerror(errno))
-                        : REFUSE("%s is cut short", path);
+    return ferror(file) ? REFUSE_READ(path) : REFUSE("%s is cut short", path);
 }
 
 static bool read_header_length(FILE *file, const char *path, size_t *length)
@@ -146,18 +146,14 @@ static void store_element(const npy_header *header, const uint8_t *stored, tenon
     size_t bytes = header->element_bytes;
     for (size_t i = 0; i < bytes; i++)
         element[i] = stored[header->swapped ? bytes - 1 - i : i];
-    double wide;
-    memcpy(&wide, element, sizeof wide);
+
     if (type == TENON_TYPE_BOOL)
         ((uint8_t *)data)[index] = element[0] != 0;
     else if (bytes == tenon_type_bytes(type))
         memcpy((char *)data + index * bytes, element, bytes);
-    else if (type == TENON_TYPE_FLOAT64)
-        ((double *)data)[index] = tenon_load_float(element, TENON_TYPE_FLOAT32, 0);
-    else if (type == TENON_TYPE_FLOAT32)
-        ((float *)data)[index] = (float)wide;
     else
-        ((uint16_t *)data)[index] = tenon_double_to_half(wide);
+        store_number(data, type, index,
+                     tenon_load_double(element, bytes == 8 ? TENON_TYPE_FLOAT64 : TENON_TYPE_FLOAT32, 0));
 }
 
 /* In Fortran order the first axis changes fastest. */

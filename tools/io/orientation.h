@@ -2,7 +2,7 @@
 #ifndef TOOLS_ORIENTATION_H
 #define TOOLS_ORIENTATION_H
 
-#include "tools/cli/command.h"
+#include "tools/io/output.h"
 
 /* What makes the stored pixels upright: the flips, then the transposition. */
 typedef struct orientation {

@@ -1,4 +1,4 @@
-#include "tools/cli/command.h"
+#include "tools/io/output.h"
 
 #include <stdlib.h>
 
@@ -37,21 +37,40 @@ void output_finish(void)
     printed_messages = latest_error = NULL;
 }
 
-TENON_PRINTF(1, 0) static char *format_list(const char *format, va_list args)
+char *must_format(const char *format, ...)
 {
     char *text;
+    va_list args;
+    va_start(args, format);
     if (vasprintf(&text, format, args) < 0)
         out_of_memory();
+    va_end(args);
     return text;
 }
 
-char *must_format(const char *format, ...)
+void append_text(char *text, size_t capacity, const char *format, ...)
 {
+    size_t used = strnlen(text, capacity - 1);
     va_list args;
     va_start(args, format);
-    char *text = format_list(format, args);
+    vsnprintf(text + used, capacity - used, format, args);
     va_end(args);
-    return text;
+}
+
+void take_word(word_list *list, const char *allocated)
+{
+    const char **grown = reallocarray(list->words, list->count + 1, sizeof *grown);
+    if (!grown)
+        out_of_memory();
+    list->words = grown;
+    list->words[list->count++] = allocated;
+}
+
+void free_words(word_list *list)
+{
+    while (list->count)
+        free((char *)list->words[--list->count]);
+    free(list->words);
 }
 
 /* The bytes of the UTF-8 character here, or 0 if there is none. */
@@ -93,12 +112,8 @@ char *printable(const char *text)
     return copy;
 }
 
-void print_line(const char *format, ...)
+void print_allocated_line(char *text)
 {
-    va_list args;
-    va_start(args, format);
-    char *text = format_list(format, args);
-    va_end(args);
     size_t length = strlen(text);
     while (length && text[length - 1] == ' ')
         text[--length] = '\0';
@@ -108,8 +123,7 @@ void print_line(const char *format, ...)
     free(text);
 }
 
-/* Frees the text. */
-static void print_message(tenon_severity severity, char *text)
+void print_message(tenon_severity severity, char *text)
 {
     char *line = printable(text);
     if (!json_object_get(printed_messages, line))
@@ -121,22 +135,6 @@ static void print_message(tenon_severity severity, char *text)
     }
     free(line);
     free(text);
-}
-
-void complain(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    print_message(TENON_SEVERITY_ERROR, format_list(format, args));
-    va_end(args);
-}
-
-void caution(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    print_message(TENON_SEVERITY_WARNING, format_list(format, args));
-    va_end(args);
 }
 
 void complain_of(const tenon_failure *failure)
@@ -189,6 +187,11 @@ json_t *add_list(json_t *object, const char *key)
     json_t *list = json_array();
     add(object, key, list);
     return list;
+}
+
+void add_text(void *list, const char *text)
+{
+    json_array_append_new(list, text_value(text));
 }
 
 const char *text_at(const json_t *object, const char *key)

@@ -8,23 +8,43 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
+enum { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
+
 void output_start(void);
 void output_finish(void);
 __attribute__((returns_nonnull)) void *must_allocate(size_t count, size_t bytes); /* zeroed */
 TENON_PRINTF(1, 2) __attribute__((returns_nonnull)) char *must_format(const char *format, ...);
 
+/* Adds to the text in an array, or replaces it, as far as it fits. */
+TENON_PRINTF(3, 4) void append_text(char *text, size_t capacity, const char *format, ...);
+#define APPEND(array, ...) append_text(array, sizeof(array), __VA_ARGS__)
+#define WRITE(array, ...) ((array)[0] = '\0', APPEND(array, __VA_ARGS__))
+
+/* A list that owns its texts. All zeros is an empty one. */
+typedef struct word_list {
+    const char **words;
+    uint32_t count;
+} word_list;
+void take_word(word_list *list, const char *allocated);
+void free_words(word_list *list);
+#define ADD_WORD(list, ...) take_word(list, must_format(__VA_ARGS__))
+
 /* A copy, to be freed, in which whatever could steer a terminal or is not UTF-8 is spelled \xNN. */
 char *printable(const char *text);
 
-/* One printable line on standard output, or on standard error. A message is never printed twice. */
-TENON_PRINTF(1, 2) void print_line(const char *format, ...);
-TENON_PRINTF(1, 2) void complain(const char *format, ...);
-TENON_PRINTF(1, 2) void caution(const char *format, ...);
+/* One printable line on standard output, or a message, which is never printed twice, on standard error. The
+ * functions free the text. */
+void print_allocated_line(char *text);
+void print_message(tenon_severity severity, char *text);
+#define print_line(...) print_allocated_line(must_format(__VA_ARGS__))
+#define complain(...) print_message(TENON_SEVERITY_ERROR, must_format(__VA_ARGS__))
+#define caution(...) print_message(TENON_SEVERITY_WARNING, must_format(__VA_ARGS__))
 void complain_of(const tenon_failure *failure);
 /* The latest message that was not a warning, or NULL. */
 const json_t *last_error(void);
 
 #define REFUSE(...) (complain(__VA_ARGS__), false)
+#define REFUSE_READ(path) REFUSE("cannot read %s: %s", path, strerror(errno))
 
 /* Like json_string() and json_real(), but they never fail: a number that is not finite becomes null. */
 json_t *text_value(const char *text);
@@ -32,6 +52,9 @@ json_t *real_value(double number);
 /* The value is taken over. add_list() returns the new list, which the object owns. */
 void add(json_t *object, const char *key, json_t *value);
 json_t *add_list(json_t *object, const char *key);
+/* Appends what json_pack() makes of the other arguments. */
+#define ADD_ITEM(list, ...) json_array_append_new(list, json_pack(__VA_ARGS__))
+void add_text(void *list, const char *text); /* a tenon_line_fn */
 
 /* Members of a report. Absent ones read as "", 0 and false. */
 const char *text_at(const json_t *object, const char *key);

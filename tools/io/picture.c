@@ -2,10 +2,10 @@
 
 #include "tools/io/orientation.h"
 #include "tools/io/stb_resize.h"
+#include "tools/io/values.h"
 
 #include <stb_image.h>
 #include <stdlib.h>
-#include <tenon/sdk/values.h>
 
 enum { MOST_PIXELS = 1 << 27, BRIGHTEST = 255 };
 
@@ -86,7 +86,7 @@ static float for_channel(const channel_numbers *numbers, int channel, float othe
 }
 
 /* What to store for a pixel's value from 0 to 255, before rounding. */
-static float stored_value(const arguments *given, const tenon_tensor *tensor, size_t index, int channel,
+static float stored_value(const pixel_scaling *given, const tenon_tensor *tensor, size_t index, int channel,
                           float pixel)
 {
     float real = pixel / BRIGHTEST;
@@ -105,25 +105,6 @@ static float stored_value(const arguments *given, const tenon_tensor *tensor, si
         return real;
     size_t scale = tenon_quant_channel(tensor, index);
     return real / tensor->quant.scales[scale] + (float)tensor->quant.zero_points[scale];
-}
-
-static int32_t round_into(float value, double least, double most)
-{
-    return (int32_t)fmin(fmax(roundf(value), least), most);
-}
-
-static void store(void *data, tenon_type type, size_t index, float value)
-{
-    switch (type) {
-    case TENON_TYPE_FLOAT32: ((float *)data)[index] = value; break;
-    case TENON_TYPE_FLOAT64: ((double *)data)[index] = value; break;
-    case TENON_TYPE_FLOAT16: ((uint16_t *)data)[index] = tenon_float_to_half(value); break;
-    case TENON_TYPE_INT8: ((int8_t *)data)[index] = (int8_t)round_into(value, INT8_MIN, INT8_MAX); break;
-    case TENON_TYPE_INT16: ((int16_t *)data)[index] = (int16_t)round_into(value, INT16_MIN, INT16_MAX); break;
-    case TENON_TYPE_INT32: ((int32_t *)data)[index] = round_into(value, INT32_MIN, INT32_MAX); break;
-    case TENON_TYPE_INT64: ((int64_t *)data)[index] = round_into(value, INT32_MIN, INT32_MAX); break;
-    default: ((uint8_t *)data)[index] = (uint8_t)round_into(value, 0, UINT8_MAX);
-    }
 }
 
 static size_t pixel_bytes(const picture *p)
@@ -215,7 +196,7 @@ static bool check_count(const char *flag, const channel_numbers *numbers, int ch
                   plural(channels));
 }
 
-bool picture_read(FILE *file, const char *path, const arguments *given, const tenon_tensor *tensor,
+bool picture_read(FILE *file, const char *path, const pixel_scaling *given, const tenon_tensor *tensor,
                   void *data)
 {
     layout axes;
@@ -233,8 +214,8 @@ bool picture_read(FILE *file, const char *path, const arguments *given, const te
     for (size_t position = 0; position < area; position++) {
         for (int channel = 0; channel < channels; channel++, next++) {
             size_t index = axes.channels < axes.height ? (size_t)channel * area + position : next;
-            store(data, tensor->type, index,
-                  stored_value(given, tensor, index, channel, sample_of(&fitted, next)));
+            store_number(data, tensor->type, index,
+                         stored_value(given, tensor, index, channel, sample_of(&fitted, next)));
         }
     }
     free(fitted.samples);

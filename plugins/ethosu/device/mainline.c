@@ -6,6 +6,7 @@
  * job without its receipt has failed.
  */
 #include "device.h"
+#include "plugins/common/clock.h"
 #include "system.h"
 
 #include <errno.h>
@@ -13,7 +14,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <time.h>
 
 struct version_request {
     int major, minor, patch;
@@ -205,12 +205,8 @@ static bool start(struct ethosu_job *job, const struct ethosu_buffer *fast, stru
 /* Only buffers that a job writes carry its fence, and it always writes the side buffer. */
 static enum ethosu_progress wait_for(struct ethosu_job *job, int milliseconds, struct ethosu_error *error)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    struct wait_request request = {
-        .handle = job->side.handle,
-        .deadline = now.tv_sec * INT64_C(1000000000) + now.tv_nsec + milliseconds * INT64_C(1000000),
-    };
+    struct wait_request request = {.handle = job->side.handle,
+                                   .deadline = (int64_t)monotonic_ns() + milliseconds * INT64_C(1000000)};
     if (ethosu_ioctl(job->upload->device->fd, WAIT_FOR_BUFFER, &request) == 0)
         return ETHOSU_FINISHED;
     if (errno == ETIME)

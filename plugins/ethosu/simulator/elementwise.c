@@ -1,30 +1,5 @@
 #include "internal.h"
 
-struct workspace {
-    int32_t *first, *second;
-    int64_t *values;
-};
-
-static uint64_t lay_out(const struct ethosu_operation *operation, uint8_t *memory, struct workspace *space)
-{
-    struct ethosu_carver carver = {.base = memory};
-    space->first = ethosu_carve(&carver, ethosu_map_elements(&operation->input), sizeof(int32_t));
-    space->second = ethosu_carve(&carver, ethosu_map_elements(&operation->operands.second), sizeof(int32_t));
-    space->values = ethosu_carve(&carver, operation->output.depth, sizeof(int64_t));
-    return carver.used;
-}
-
-uint64_t ethosu_elementwise_work_bytes(const struct ethosu_operation *operation)
-{
-    struct workspace space;
-    return lay_out(operation, NULL, &space);
-}
-
-static int64_t limit(int64_t value, int64_t most)
-{
-    return value < 0 ? 0 : value > most ? most : value;
-}
-
 /* Brings the operands of an addition or subtraction to a common scale. */
 static void align_operands(const struct ethosu_operation *operation, int64_t *a, int64_t *b)
 {
@@ -36,7 +11,7 @@ static void align_operands(const struct ethosu_operation *operation, int64_t *a,
         return;
     }
     unsigned headroom = operation->input.element_size == 1 ? 20 : 15;
-    struct ethosu_scale scale = {operands->a.multiplier, limit(operands->a.shift + headroom, 63)};
+    struct ethosu_scale scale = {operands->a.multiplier, ethosu_clamp(operands->a.shift + headroom, 0, 63)};
     int64_t *scaled = operands->scaling == ETHOSU_SCALE_A ? a : b, *other = scaled == a ? b : a;
     *scaled = ethosu_rescale(*scaled * (1 << headroom), scale, operands->rounding);
     *other *= 1 << (headroom - 1);
@@ -63,8 +38,9 @@ static int64_t apply_binary(const struct ethosu_operation *operation, int64_t a,
     case ETHOSU_MINIMUM: return a < b ? a : b;
     case ETHOSU_MAXIMUM: return a > b ? a : b;
     case ETHOSU_SHIFT_RIGHT:
-        return ethosu_rescale(a, (struct ethosu_scale){1, limit(b, 63)}, operation->rounding);
-    case ETHOSU_SHIFT_LEFT: return a * (INT64_C(1) << limit(b, 31)); /* then saturated, as every output is */
+        return ethosu_rescale(a, (struct ethosu_scale){1, ethosu_clamp(b, 0, 63)}, operation->rounding);
+    case ETHOSU_SHIFT_LEFT:
+        return a * (INT64_C(1) << ethosu_clamp(b, 0, 31)); /* then saturated, as every output is */
     default:
         align_operands(operation, &a, &b);
         return scaled(operation, operation->kind == ETHOSU_ADD ? (uint64_t)a + b : (uint64_t)a - b);
@@ -77,9 +53,10 @@ static const int32_t *pixel_of(const struct ethosu_map *map, const int32_t *valu
     return values + ((map->height > 1 ? y : 0) * map->width + (map->width > 1 ? x : 0)) * map->depth;
 }
 
-static void compute_pixel(const struct ethosu_operation *operation, const struct workspace *space, uint32_t y,
-                          uint32_t x)
+void ethosu_elementwise_pixel(const struct ethosu_task *task, const struct ethosu_inputs *space, uint32_t y,
+                              uint32_t x)
 {
+    const struct ethosu_operation *operation = task->operation;
     const struct ethosu_map *input = &operation->input, *other = &operation->operands.second;
     const int32_t *first = pixel_of(input, space->first, y, x),
                   *second = pixel_of(other, space->second, y, x);
@@ -94,26 +71,5 @@ static void compute_pixel(const struct ethosu_operation *operation, const struct
             space->values[i] = apply_unary(operation, a);
         }
     }
-}
-
-bool ethosu_run_elementwise(struct ethosu_task *task)
-{
-    const struct ethosu_operation *operation = task->operation;
-    struct workspace space;
-
-    lay_out(operation, task->work, &space);
-    ethosu_load_map(task, &operation->input, space.first);
-    if (operation->operands.is_scalar)
-        space.second[0] = operation->operands.scalar;
-    else
-        ethosu_load_map(task, &operation->operands.second, space.second); /* empty for a unary operation */
-    for (uint32_t y = 0; y < operation->output.height; y++) {
-        for (uint32_t x = 0; x < operation->output.width; x++) {
-            if (ethosu_task_expired(task, operation->output.depth))
-                return false;
-            compute_pixel(operation, &space, y, x);
-            ethosu_store_pixel(task, y, x, space.values);
-        }
-    }
-    return true;
+    ethosu_store_pixel(task, y, x, space->values);
 }

@@ -118,16 +118,19 @@ void ethosu_store_pixel(const struct ethosu_task *task, uint32_t y, uint32_t x, 
 /* The same, after the channels' or the operation's scale. */
 void ethosu_scale_and_store_pixel(const struct ethosu_task *task, uint32_t y, uint32_t x, int64_t *values);
 
-/* convolution.c, pooling.c, elementwise.c. They read all input first, since maps may overlap. */
-
+/* convolution.c. The run returns false if the watch expired. */
 uint64_t ethosu_convolution_work_bytes(const struct ethosu_operation *operation);
-uint64_t ethosu_pooling_work_bytes(const struct ethosu_operation *operation);
-uint64_t ethosu_elementwise_work_bytes(const struct ethosu_operation *operation);
-
-/* False if the watch expired. */
 bool ethosu_run_convolution(struct ethosu_task *task, const struct ethosu_filter_key *key);
-bool ethosu_run_pooling(struct ethosu_task *task);
-bool ethosu_run_elementwise(struct ethosu_task *task);
+
+/* pooling.c and elementwise.c. Each computes and stores one pixel, from inputs that were loaded whole. */
+struct ethosu_inputs {
+    int32_t *first, *second; /* [height][width][depth] */
+    int64_t *values;         /* room for one pixel's results */
+};
+void ethosu_pool_pixel(const struct ethosu_task *task, const struct ethosu_inputs *space, uint32_t y,
+                       uint32_t x);
+void ethosu_elementwise_pixel(const struct ethosu_task *task, const struct ethosu_inputs *space, uint32_t y,
+                              uint32_t x);
 
 enum { ETHOSU_EFFORT_BETWEEN_POLLS = 1 << 20 };
 

@@ -33,13 +33,6 @@ static uint16_t read16(const uint8_t *bytes)
     return le16toh(value);
 }
 
-static uint32_t read32(const uint8_t *bytes)
-{
-    uint32_t value;
-    memcpy(&value, bytes, sizeof value);
-    return le32toh(value);
-}
-
 static inline void read_run(const struct ethosu_map *map, const uint8_t *restrict bytes, size_t count,
                             int32_t *restrict values)
 {
@@ -53,7 +46,7 @@ static inline void read_run(const struct ethosu_map *map, const uint8_t *restric
             values[i] = (read16(bytes + 2 * i) ^ sign) - sign;
     else
         for (size_t i = 0; i < count; i++)
-            values[i] = (int32_t)read32(bytes + 4 * i);
+            values[i] = (int32_t)ethosu_read32(bytes + 4 * i);
 }
 
 static void write_run(const struct ethosu_map *map, uint8_t *restrict bytes, size_t count,
@@ -100,12 +93,6 @@ static int32_t look_up(const struct ethosu_task *task, size_t index)
     return base + ((slope * (int32_t)(index & 127) + 64) >> 7);
 }
 
-static int64_t clamp(int64_t value, int64_t low, int64_t high)
-{
-    value = value < low ? low : value;
-    return value > high ? high : value;
-}
-
 void ethosu_store_pixel(const struct ethosu_task *task, uint32_t y, uint32_t x, int64_t *values)
 {
     const struct ethosu_map *map = &task->operation->output;
@@ -115,7 +102,7 @@ void ethosu_store_pixel(const struct ethosu_task *task, uint32_t y, uint32_t x, 
     size_t depth = map->depth;
 
     for (size_t i = 0; i < depth; i++)
-        values[i] = clamp(values[i], low, high) + zero;
+        values[i] = ethosu_clamp(values[i], low, high) + zero;
     if (activation->table_bits)
         for (size_t i = 0; i < depth; i++)
             values[i] = look_up(task, values[i] - activation->range_low);
@@ -141,7 +128,8 @@ static void scale_to_bytes(const struct ethosu_task *task, uint8_t *pixel, const
         count = run_length(map, first);
         for (size_t i = 0; i < count; i++)
             bytes[i] =
-                (uint8_t)(clamp(scale_channel(sums[first + i], &channels[first + i]), low, high) + zero);
+                (uint8_t)(ethosu_clamp(scale_channel(sums[first + i], &channels[first + i]), low, high) +
+                          zero);
     }
 }
 

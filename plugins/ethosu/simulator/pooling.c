@@ -1,24 +1,5 @@
 #include "internal.h"
 
-struct workspace {
-    int32_t *input;
-    int64_t *values;
-};
-
-static uint64_t lay_out(const struct ethosu_operation *operation, uint8_t *memory, struct workspace *space)
-{
-    struct ethosu_carver carver = {.base = memory};
-    space->input = ethosu_carve(&carver, ethosu_map_elements(&operation->input), sizeof(int32_t));
-    space->values = ethosu_carve(&carver, operation->input.depth, sizeof(int64_t));
-    return carver.used;
-}
-
-uint64_t ethosu_pooling_work_bytes(const struct ethosu_operation *operation)
-{
-    struct workspace space;
-    return lay_out(operation, NULL, &space);
-}
-
 /* `pixel` is NULL for a zero that upscaling inserted. */
 static void accumulate(const struct ethosu_operation *operation, const int32_t *pixel, int64_t *values)
 {
@@ -32,7 +13,7 @@ static void accumulate(const struct ethosu_operation *operation, const int32_t *
 }
 
 /* Returns how many of the window's positions are not padding. */
-static int64_t gather(const struct ethosu_operation *operation, const struct workspace *space, uint32_t y,
+static int64_t gather(const struct ethosu_operation *operation, const struct ethosu_inputs *space, uint32_t y,
                       uint32_t x)
 {
     const struct ethosu_map *input = &operation->input;
@@ -47,7 +28,7 @@ static int64_t gather(const struct ethosu_operation *operation, const struct wor
             if (column == ETHOSU_PADDING)
                 continue;
             bool stored = row >= 0 && column >= 0;
-            accumulate(operation, stored ? space->input + (row * input->width + column) * input->depth : NULL,
+            accumulate(operation, stored ? space->first + (row * input->width + column) * input->depth : NULL,
                        space->values);
             count++;
         }
@@ -55,7 +36,8 @@ static int64_t gather(const struct ethosu_operation *operation, const struct wor
     return count;
 }
 
-static void pool_pixel(const struct ethosu_task *task, const struct workspace *space, uint32_t y, uint32_t x)
+void ethosu_pool_pixel(const struct ethosu_task *task, const struct ethosu_inputs *space, uint32_t y,
+                       uint32_t x)
 {
     const struct ethosu_operation *operation = task->operation;
     int64_t count = gather(operation, space, y, x), *values = space->values;
@@ -71,22 +53,4 @@ static void pool_pixel(const struct ethosu_task *task, const struct workspace *s
         ethosu_store_pixel(task, y, x, values);
     else
         ethosu_scale_and_store_pixel(task, y, x, values);
-}
-
-bool ethosu_run_pooling(struct ethosu_task *task)
-{
-    const struct ethosu_operation *operation = task->operation;
-    struct workspace space;
-
-    lay_out(operation, task->work, &space);
-    ethosu_load_map(task, &operation->input, space.input);
-    for (uint32_t y = 0; y < operation->output.height; y++) {
-        for (uint32_t x = 0; x < operation->output.width; x++) {
-            if (ethosu_task_expired(task,
-                                    (uint64_t)operation->y.taps * operation->x.taps * operation->input.depth))
-                return false;
-            pool_pixel(task, &space, y, x);
-        }
-    }
-    return true;
 }

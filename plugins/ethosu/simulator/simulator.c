@@ -3,6 +3,7 @@
  * reused, so planning follows each transfer to learn which constants an operation really reads.
  */
 #include "internal.h"
+#include "plugins/common/table.h"
 
 #include <string.h>
 
@@ -115,12 +116,7 @@ static bool describe_filter(const struct planner *planner, const struct ethosu_o
 
 static struct ethosu_filter **find_filter(const struct planner *planner, const struct ethosu_filter_key *key)
 {
-    const uint8_t *bytes = (const uint8_t *)key;
-    uint32_t hash = 2166136261U; /* FNV-1a */
-    for (size_t i = 0; i < sizeof *key; i++)
-        hash = (hash ^ bytes[i]) * 16777619U;
-
-    size_t at = hash % planner->table_size;
+    size_t at = hash_bytes(key, sizeof *key, 0) % planner->table_size;
     while (planner->table[at] && memcmp(&planner->table[at]->key, key, sizeof *key) != 0)
         at = (at + 1) % planner->table_size;
     return &planner->table[at];
@@ -155,6 +151,17 @@ static bool plan_filter(struct planner *planner, struct ethosu_step *step, struc
                     "weights", error);
 }
 
+/* The working memory of a pooling or elementwise operation. Returns its size. */
+static uint64_t lay_out_inputs(const struct ethosu_operation *operation, uint8_t *memory,
+                               struct ethosu_inputs *space)
+{
+    struct ethosu_carver carver = {.base = memory};
+    space->first = ethosu_carve(&carver, ethosu_map_elements(&operation->input), sizeof(int32_t));
+    space->second = ethosu_carve(&carver, ethosu_map_elements(&operation->operands.second), sizeof(int32_t));
+    space->values = ethosu_carve(&carver, operation->input.depth, sizeof(int64_t));
+    return carver.used;
+}
+
 static bool plan_step(struct planner *planner, struct ethosu_step *step, struct ethosu_error *error)
 {
     const struct ethosu_operation *operation = &step->operation;
@@ -169,9 +176,8 @@ static bool plan_step(struct planner *planner, struct ethosu_step *step, struct 
         return false;
     follow_output(planner, &operation->output);
 
-    uint64_t work = kind <= ETHOSU_DEPTHWISE    ? ethosu_convolution_work_bytes(operation)
-                    : kind <= ETHOSU_REDUCE_SUM ? ethosu_pooling_work_bytes(operation)
-                                                : ethosu_elementwise_work_bytes(operation);
+    uint64_t work = kind <= ETHOSU_DEPTHWISE ? ethosu_convolution_work_bytes(operation)
+                                             : lay_out_inputs(operation, NULL, &(struct ethosu_inputs){0});
     return raise_to(&simulation->run_work_bytes, simulation->shram_size + work, "working memory", error);
 }
 
@@ -233,6 +239,29 @@ bool ethosu_simulation_unpack(const struct ethosu_simulation *simulation, const 
     return true;
 }
 
+static bool run_pooling_or_elementwise(struct ethosu_task *task)
+{
+    const struct ethosu_operation *operation = task->operation;
+    bool pools = operation->kind <= ETHOSU_REDUCE_SUM;
+    uint64_t cost = (pools ? (uint64_t)operation->y.taps * operation->x.taps : 1) * operation->input.depth;
+    struct ethosu_inputs space;
+
+    lay_out_inputs(operation, task->work, &space);
+    ethosu_load_map(task, &operation->input, space.first);
+    if (operation->operands.is_scalar)
+        space.second[0] = operation->operands.scalar;
+    else
+        ethosu_load_map(task, &operation->operands.second, space.second); /* empty unless it is binary */
+    for (uint32_t y = 0; y < operation->output.height; y++) {
+        for (uint32_t x = 0; x < operation->output.width; x++) {
+            if (ethosu_task_expired(task, cost))
+                return false;
+            (pools ? ethosu_pool_pixel : ethosu_elementwise_pixel)(task, &space, y, x);
+        }
+    }
+    return true;
+}
+
 static bool run_step(const struct ethosu_step *step, const void *unpacked, struct ethosu_task *task)
 {
     const struct ethosu_operation *operation = &step->operation;
@@ -240,10 +269,8 @@ static bool run_step(const struct ethosu_step *step, const void *unpacked, struc
 
     task->operation = operation;
     task->channels = step->filter ? (const void *)((const uint8_t *)unpacked + step->filter->offset) : NULL;
-    if (operation->kind >= ETHOSU_MULTIPLY)
-        return ethosu_run_elementwise(task);
     if (operation->kind >= ETHOSU_MAX_POOL)
-        return ethosu_run_pooling(task);
+        return run_pooling_or_elementwise(task);
     if (step->filter)
         return ethosu_run_convolution(task, &step->filter->key);
     if (source->size)

@@ -23,27 +23,13 @@ struct map_registers {
     int size_bit; /* where the precision keeps the element size */
 };
 
-static const struct map_registers input_registers = {"input",
-                                                     ETHOSU_IFM_PRECISION,
-                                                     ETHOSU_IFM_ZERO_POINT,
-                                                     ETHOSU_IFM_TILES,
-                                                     ETHOSU_IFM_REGION,
-                                                     ETHOSU_IFM_BASES,
-                                                     2};
-static const struct map_registers second_registers = {"second input",
-                                                      ETHOSU_IFM2_PRECISION,
-                                                      ETHOSU_IFM2_ZERO_POINT,
-                                                      ETHOSU_IFM2_TILES,
-                                                      ETHOSU_IFM2_REGION,
-                                                      ETHOSU_IFM2_BASES,
-                                                      2};
-static const struct map_registers output_registers = {"output",
-                                                      ETHOSU_OFM_PRECISION,
-                                                      ETHOSU_OFM_ZERO_POINT,
-                                                      ETHOSU_OFM_TILES,
-                                                      ETHOSU_OFM_REGION,
-                                                      ETHOSU_OFM_BASES,
-                                                      1};
+/* Arm calls the feature maps IFM (input), IFM2 (second input) and OFM (output). */
+#define REGISTERS_OF(map)                                                                                    \
+    ETHOSU_##map##_PRECISION, ETHOSU_##map##_ZERO_POINT, ETHOSU_##map##_TILES, ETHOSU_##map##_REGION,        \
+        ETHOSU_##map##_BASES
+static const struct map_registers input_registers = {"input", REGISTERS_OF(IFM), 2};
+static const struct map_registers second_registers = {"second input", REGISTERS_OF(IFM2), 2};
+static const struct map_registers output_registers = {"output", REGISTERS_OF(OFM), 1};
 
 static const char *const region_names[] = {"constants", "scratch",  "fast scratch",
                                            "region 3",  "region 4", "region 5",
@@ -206,11 +192,6 @@ static bool decode_rounding(uint64_t precision, enum ethosu_rounding *rounding, 
     return *rounding <= ETHOSU_ROUND_NATURAL || ETHOSU_FAIL(error, ETHOSU_INVALID, "unknown rounding mode 3");
 }
 
-static int32_t clamp(int32_t value, int32_t low, int32_t high)
-{
-    return value < low ? low : value > high ? high : value;
-}
-
 static bool decode_table(struct ethosu_decoder *decoder, struct ethosu_operation *operation,
                          unsigned function, unsigned bits, struct ethosu_error *error)
 {
@@ -251,8 +232,9 @@ static bool decode_activation(struct ethosu_decoder *decoder, struct ethosu_oper
         int32_t low = is_signed ? -(1 << (bits - 1)) : 0, high = low + (1 << bits) - 1;
         activation->range_low = low;
         activation->zero_point = output->zero_point;
-        activation->low = clamp(get_value(decoder, ETHOSU_ACTIVATION_MIN, output), low, high);
-        activation->high = clamp(get_value(decoder, ETHOSU_ACTIVATION_MAX, output), low, high);
+        activation->low = (int32_t)ethosu_clamp(get_value(decoder, ETHOSU_ACTIVATION_MIN, output), low, high);
+        activation->high =
+            (int32_t)ethosu_clamp(get_value(decoder, ETHOSU_ACTIVATION_MAX, output), low, high);
     }
     return !function || decode_table(decoder, operation, function, bits, error);
 }

@@ -129,6 +129,12 @@ bool ethosu_operation_is_padded(const struct ethosu_operation *operation);
 /* The bytes that one tile reaches, as [*low, *high). False if the map does not use that tile. */
 bool ethosu_map_tile_bounds(const struct ethosu_map *map, unsigned tile, int64_t *low, int64_t *high);
 
+static inline int64_t ethosu_clamp(int64_t value, int64_t low, int64_t high)
+{
+    value = value < low ? low : value;
+    return value > high ? high : value;
+}
+
 static inline uint64_t ethosu_map_elements(const struct ethosu_map *map)
 {
     return (uint64_t)map->height * map->width * map->depth;

@@ -1,22 +1,12 @@
 #include "stream.h"
 
-#include <endian.h>
-#include <string.h>
-
 enum { ACTION_CONFIG = 1, ACTION_COMMANDS = 2, ACTION_PADDING = 5 };
-
-static uint32_t word_at(const uint8_t *bytes)
-{
-    uint32_t word;
-    memcpy(&word, bytes, sizeof word);
-    return le32toh(word);
-}
 
 static bool read_command(const uint8_t *commands, size_t size, size_t *cursor, struct ethosu_command *command)
 {
     if (size - *cursor < 4)
         return false;
-    uint32_t first = word_at(commands + *cursor);
+    uint32_t first = ethosu_read32(commands + *cursor);
     size_t length = first & ETHOSU_WIDE ? 8 : 4;
     if (size - *cursor < length)
         return false;
@@ -24,7 +14,7 @@ static bool read_command(const uint8_t *commands, size_t size, size_t *cursor, s
         .offset = *cursor,
         .code = first & 0xFFFF,
         .parameter = first >> 16,
-        .word = length == 8 ? word_at(commands + *cursor + 4) : 0,
+        .word = length == 8 ? ethosu_read32(commands + *cursor + 4) : 0,
     };
     *cursor += length;
     return true;
@@ -88,10 +78,11 @@ bool ethosu_stream_parse(struct ethosu_stream *stream, const void *payload, size
     if (!check_magic(bytes, size, error))
         return false;
     for (size_t at = 4; size - at >= 4; at += 4) {
-        uint32_t action = word_at(bytes + at), kind = action & 0xFF;
+        uint32_t action = ethosu_read32(bytes + at), kind = action & 0xFF;
         size_t left = size - at - 4;
         if (kind == ACTION_CONFIG && left >= 8) {
-            stream->target = ethosu_target_from_words(word_at(bytes + at + 4), word_at(bytes + at + 8));
+            stream->target =
+                ethosu_target_from_words(ethosu_read32(bytes + at + 4), ethosu_read32(bytes + at + 8));
             has_target = true;
             at += 8;
         } else if (kind == ACTION_COMMANDS && has_target) {
@@ -121,7 +112,7 @@ size_t ethosu_stream_operations(const struct ethosu_stream *stream)
     return n->convolutions + n->depthwise + n->poolings + n->elementwise + n->resizes + n->transfers;
 }
 
-void ethosu_snippet_word(struct ethosu_snippet *snippet, uint32_t word)
+static void put_word(struct ethosu_snippet *snippet, uint32_t word)
 {
     word = htole32(word);
     memcpy(snippet->bytes + snippet->size, &word, sizeof word);
@@ -130,13 +121,13 @@ void ethosu_snippet_word(struct ethosu_snippet *snippet, uint32_t word)
 
 void ethosu_snippet_command(struct ethosu_snippet *snippet, uint16_t code, uint16_t parameter)
 {
-    ethosu_snippet_word(snippet, (uint32_t)parameter << 16 | code);
+    put_word(snippet, (uint32_t)parameter << 16 | code);
 }
 
 void ethosu_snippet_wide(struct ethosu_snippet *snippet, uint16_t code, uint32_t word)
 {
-    ethosu_snippet_word(snippet, code);
-    ethosu_snippet_word(snippet, word);
+    put_word(snippet, code);
+    put_word(snippet, word);
 }
 
 void ethosu_snippet_copy(struct ethosu_snippet *snippet, unsigned source_region, uint32_t source,
@@ -156,11 +147,11 @@ void ethosu_snippet_wrap(struct ethosu_snippet *payload, uint32_t config, uint32
 {
     memcpy(payload->bytes, "COP1", 4);
     payload->size = 4;
-    ethosu_snippet_word(payload, ACTION_CONFIG);
-    ethosu_snippet_word(payload, config);
-    ethosu_snippet_word(payload, id);
+    put_word(payload, ACTION_CONFIG);
+    put_word(payload, config);
+    put_word(payload, id);
     while ((payload->size + 4) % ETHOSU_ALIGNMENT)
-        ethosu_snippet_word(payload, ACTION_PADDING);
+        put_word(payload, ACTION_PADDING);
     ethosu_snippet_command(payload, ACTION_COMMANDS, commands->size / 4);
     memcpy(payload->bytes + payload->size, commands->bytes, commands->size);
     payload->size += commands->size;

@@ -5,10 +5,20 @@
 #include "codes.h"
 #include "target.h"
 
+#include <endian.h>
 #include <stddef.h>
+#include <string.h>
 
 /* A stream addresses memory as a region and an offset. Vela uses the first three. */
 enum { ETHOSU_CONSTANTS, ETHOSU_SCRATCH, ETHOSU_FAST_SCRATCH, ETHOSU_VELA_REGIONS, ETHOSU_REGIONS = 8 };
+
+/* A little-endian word at any alignment. */
+static inline uint32_t ethosu_read32(const void *bytes)
+{
+    uint32_t word;
+    memcpy(&word, bytes, sizeof word);
+    return le32toh(word);
+}
 
 struct ethosu_command {
     size_t offset; /* in bytes from the first command, as the NPU's QREAD register counts */
@@ -46,7 +56,6 @@ struct ethosu_snippet {
     size_t size;
 };
 
-void ethosu_snippet_word(struct ethosu_snippet *snippet, uint32_t word);
 void ethosu_snippet_command(struct ethosu_snippet *snippet, uint16_t code, uint16_t parameter);
 void ethosu_snippet_wide(struct ethosu_snippet *snippet, uint16_t code, uint32_t word);
 

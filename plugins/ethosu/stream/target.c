@@ -31,11 +31,6 @@ struct ethosu_name ethosu_target_name(const struct ethosu_target *target)
     return spell(target, "Ethos-U");
 }
 
-struct ethosu_name ethosu_target_option(const struct ethosu_target *target)
-{
-    return spell(target, "ethos-u");
-}
-
 uint32_t ethosu_target_shram(const struct ethosu_target *target)
 {
     static const struct {
@@ -54,7 +49,7 @@ bool ethosu_target_check(const struct ethosu_target *model, const struct ethosu_
                          struct ethosu_error *error)
 {
     struct ethosu_name wanted = ethosu_target_name(model), found = ethosu_target_name(device);
-    struct ethosu_name option = ethosu_target_option(device);
+    struct ethosu_name option = spell(device, "ethos-u"); /* for Vela's --accelerator-config */
 
     if (model->product != device->product || model->macs != device->macs)
         return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED,

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "plugins/common/descriptors.h"
+#include "plugins/common/table.h"
 #include "plugins/vulkan/device/gpu.h"
 
 enum { MOST_CACHE_BYTES = 256 << 20 };
@@ -22,15 +23,6 @@ typedef struct cache_file {
     uint8_t data[];
 } cache_file;
 
-/* FNV-1a. */
-static uint64_t checksum(const uint8_t *data, size_t bytes)
-{
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (size_t i = 0; i < bytes; i++)
-        hash = (hash ^ data[i]) * UINT64_C(0x100000001b3);
-    return hash;
-}
-
 static void fill_header(const gpu *g, const uint8_t *data, size_t bytes, cache_file *header)
 {
     *header = (cache_file){.magic = "TenonVkCache",
@@ -38,7 +30,7 @@ static void fill_header(const gpu *g, const uint8_t *data, size_t bytes, cache_f
                            .device = g->properties.deviceID,
                            .driver = g->properties.driverVersion,
                            .bytes = bytes,
-                           .checksum = checksum(data, bytes)};
+                           .checksum = hash_bytes(data, bytes, 0)};
     memcpy(header->uuid, g->properties.pipelineCacheUUID, VK_UUID_SIZE);
 }
 

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/param.h>
+#include <sys/queue.h>
 #include <tenon/plugin.h>
 
 #include "plugins/vulkan/device/functions.h"
@@ -70,7 +71,7 @@ typedef struct heap {
     struct gpu *gpu;
     bool host_visible;
     pthread_mutex_t lock;
-    struct chunk *chunks;
+    LIST_HEAD(, chunk) chunks;
 } heap;
 
 typedef struct gpu {
@@ -190,6 +191,9 @@ bool reach_span(gpu *g, const tenon_span *span, region *where, allocation *impor
 /* The same for a whole block that the core allocated for the backend, which is of no use otherwise. */
 tenon_status reach_block(gpu *g, tenon_call *call, const tenon_block *block, region *where,
                          allocation *import);
+/* Allocates *block from `vulkan.host` unless it is set already, and finds its region. */
+tenon_status allocate_visible(gpu *g, tenon_call *call, size_t bytes, const tenon_block **block,
+                              region *where);
 void free_allocation(gpu *g, allocation *a);
 
 /* queue.c */

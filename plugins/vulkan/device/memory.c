@@ -19,7 +19,7 @@ typedef struct piece {
 } piece;
 
 typedef struct chunk {
-    struct chunk *next;
+    LIST_ENTRY(chunk) link;
     allocation allocation;
     size_t bytes;
     piece *pieces;
@@ -100,7 +100,7 @@ static bool place_piece(chunk *c, piece *p)
 static tenon_status find_room(heap *h, tenon_call *call, piece *p)
 {
     size_t total = 0;
-    for (chunk *c = h->chunks; c; c = c->next) {
+    for (chunk *c = LIST_FIRST(&h->chunks); c; c = LIST_NEXT(c, link)) {
         if (place_piece(c, p))
             return TENON_OK;
         total += c->bytes;
@@ -119,8 +119,7 @@ static tenon_status find_room(heap *h, tenon_call *call, piece *p)
         call->host->free(call, c);
         return status;
     }
-    c->next = h->chunks;
-    h->chunks = c;
+    LIST_INSERT_HEAD(&h->chunks, c, link);
     *p = (piece){.chunk = c, .bytes = p->bytes};
     c->pieces = p;
     return TENON_OK;
@@ -179,10 +178,7 @@ static tenon_status free_block(void *self, tenon_call *call, const tenon_block *
         link = &(*link)->next;
     *link = p->next;
     if (!c->pieces) {
-        chunk **place = &h->chunks;
-        while (*place != c)
-            place = &(*place)->next;
-        *place = c->next;
+        LIST_REMOVE(c, link);
         free_allocation(h->gpu, &c->allocation);
         call->host->free(call, c);
     }
@@ -194,7 +190,7 @@ static tenon_status free_block(void *self, tenon_call *call, const tenon_block *
 tenon_status register_heaps(gpu *g, tenon_call *call)
 {
     for (int visible = 0; visible < 2; visible++) {
-        g->heaps[visible] = (heap){g, visible, PTHREAD_MUTEX_INITIALIZER, NULL};
+        g->heaps[visible] = (heap){g, visible, PTHREAD_MUTEX_INITIALIZER, {NULL}};
         tenon_allocator allocator = {.size = sizeof allocator,
                                      .flags = visible ? TENON_ALLOCATOR_HOST_VISIBLE : 0,
                                      .name = visible ? "host" : "device",
@@ -297,4 +293,13 @@ tenon_status reach_block(gpu *g, tenon_call *call, const tenon_block *block, reg
         return tenon_fail(call, TENON_ERROR_DEVICE, NULL,
                           "the device cannot import the memory of the allocator that `allocator` names");
     return TENON_OK;
+}
+
+tenon_status allocate_visible(gpu *g, tenon_call *call, size_t bytes, const tenon_block **block,
+                              region *where)
+{
+    allocation none = {0};
+    if (!*block)
+        TENON_TRY(call->host->allocate_block(call, ".host", bytes, block));
+    return reach_block(g, call, *block, where, &none);
 }

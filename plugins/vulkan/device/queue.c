@@ -134,11 +134,7 @@ tenon_status flush_uploads(gpu *g, tenon_call *call, uploader *u)
 tenon_status upload(gpu *g, tenon_call *call, uploader *u, const rows *data, region to)
 {
     size_t capacity = g->settings.staging_bytes / QUAD_BYTES * QUAD_BYTES;
-    if (!u->staging) {
-        allocation none = {0};
-        TENON_TRY(call->host->allocate_block(call, ".host", capacity, &u->staging));
-        TENON_TRY(reach_block(g, call, u->staging, &u->region, &none));
-    }
+    TENON_TRY(allocate_visible(g, call, capacity, &u->staging, &u->region));
     for (size_t done = 0; done < data->count;) {
         if (capacity - u->used < data->bytes)
             TENON_TRY(flush_uploads(g, call, u));

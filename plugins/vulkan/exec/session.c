@@ -19,15 +19,6 @@ static void free_session(session *s, tenon_call *call)
     call->host->free(call, s);
 }
 
-static tenon_status allocate_visible(gpu *g, tenon_call *call, size_t bytes, const tenon_block **block,
-                                     region *where)
-{
-    allocation none = {0};
-    if (!*block)
-        TENON_TRY(call->host->allocate_block(call, ".host", bytes, block));
-    return reach_block(g, call, *block, where, &none);
-}
-
 static tenon_status fill_session(session *s, tenon_call *call)
 {
     const plan *p = s->plan;

@@ -135,10 +135,8 @@ void lower_resize(builder *b);
 /* For attention, which is made of other kernels. Each launch has its other parameters and its result set. */
 void emit_elementwise(builder *b, launch *l, const tenon_shape *shape, const operand *inputs, int count);
 void emit_rows(builder *b, launch *l, operand x, int32_t first_axis, int32_t end_axis);
-/* Whether a product's right operand is one constant matrix, which lower_conv() takes. */
-bool has_constant_matrix(const tenon_node *node);
-/* The DO_ code of a two-input operator; 0 if there is none. */
-int32_t binary_code(tenon_op op);
-int32_t unary_code(tenon_op op);
+
+/* The DO_ code by which a shader knows the operator; 0 if there is none. */
+int32_t operation_code(tenon_op op);
 
 #endif

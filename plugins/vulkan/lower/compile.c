@@ -5,6 +5,27 @@
 
 #include "plugins/vulkan/lower/builder.h"
 
+int32_t operation_code(tenon_op op)
+{
+#define CODE(op, code) [TENON_OP_##op] = DO_##code
+#define SAME(name) [TENON_OP_##name] = DO_##name
+    // clang-format off
+    static const uint8_t codes[TENON_OP_COUNT] = {
+        SAME(ABS), SAME(NEG), SAME(SIGN), SAME(NOT), SAME(FLOOR), SAME(CEIL), SAME(ROUND), SAME(SQRT),
+        SAME(RSQRT), SAME(EXP), SAME(LOG), SAME(ERF), SAME(TANH), SAME(SIGMOID), SAME(HARD_SIGMOID),
+        SAME(SWISH), SAME(HARD_SWISH), SAME(GELU), SAME(ELU), SAME(LEAKY_RELU), SAME(SOFTPLUS), SAME(CLAMP),
+
+        SAME(ADD), SAME(SUB), SAME(MUL), SAME(DIV), SAME(POW), SAME(SQUARED_DIFFERENCE), SAME(PRELU),
+        SAME(EQUAL), SAME(NOT_EQUAL), SAME(LESS), SAME(LESS_EQUAL), SAME(SELECT),
+        CODE(MAXIMUM, MAX), CODE(MINIMUM, MIN), CODE(AND, MIN), CODE(OR, MAX),
+
+        CODE(MAX_POOL, MAX), CODE(AVERAGE_POOL, MEAN), CODE(REDUCE_SUM, ADD), CODE(REDUCE_MEAN, MEAN),
+        CODE(REDUCE_PRODUCT, MUL), CODE(REDUCE_MAX, MAX), CODE(REDUCE_MIN, MIN),
+        SAME(SOFTMAX), SAME(LOG_SOFTMAX), SAME(L2_NORMALIZE), SAME(LAYER_NORM)};
+    // clang-format on
+    return (unsigned)op < TENON_OP_COUNT ? codes[op] : 0;
+}
+
 typedef void lowering(builder *b);
 
 static lowering *lowering_of(tenon_op op)
@@ -41,7 +62,7 @@ static lowering *lowering_of(tenon_op op)
         return lower_reduce;
     if (tenon_op_family(op) == TENON_FAMILY_CONVERT)
         return lower_convert;
-    return unary_code(op) || binary_code(op) ? lower_elementwise : NULL;
+    return operation_code(op) ? lower_elementwise : NULL;
 }
 
 bool knows_operator(void *self, tenon_op op)

@@ -1,27 +1,6 @@
 /* Elementwise operators, conversions and batch norm. */
 #include "plugins/vulkan/lower/builder.h"
 
-int32_t binary_code(tenon_op op)
-{
-    static const uint8_t codes[TENON_OP_COUNT] = {[TENON_OP_ADD] = DO_ADD,
-                                                  [TENON_OP_SUB] = DO_SUB,
-                                                  [TENON_OP_MUL] = DO_MUL,
-                                                  [TENON_OP_DIV] = DO_DIV,
-                                                  [TENON_OP_POW] = DO_POW,
-                                                  [TENON_OP_MAXIMUM] = DO_MAX,
-                                                  [TENON_OP_MINIMUM] = DO_MIN,
-                                                  [TENON_OP_SQUARED_DIFFERENCE] = DO_SQUARED_DIFFERENCE,
-                                                  [TENON_OP_PRELU] = DO_PRELU,
-                                                  [TENON_OP_AND] = DO_MIN,
-                                                  [TENON_OP_OR] = DO_MAX,
-                                                  [TENON_OP_EQUAL] = DO_EQUAL,
-                                                  [TENON_OP_NOT_EQUAL] = DO_NOT_EQUAL,
-                                                  [TENON_OP_LESS] = DO_LESS,
-                                                  [TENON_OP_LESS_EQUAL] = DO_LESS_EQUAL,
-                                                  [TENON_OP_SELECT] = DO_SELECT};
-    return (unsigned)op < TENON_OP_COUNT ? codes[op] : 0;
-}
-
 void emit_elementwise(builder *b, launch *l, const tenon_shape *shape, const operand *inputs, int count)
 {
     walk w = walk_over(shape);
@@ -66,7 +45,8 @@ void lower_elementwise(builder *b)
 {
     const tenon_node *node = b->node;
     launch l = new_launch(KERNEL_ELEMENTWISE);
-    l.s.p[P_OPERATION] = binary_code(node->op);
+    if (operation_code(node->op) >= DO_FIRST_BINARY)
+        l.s.p[P_OPERATION] = operation_code(node->op);
     if (is_integer_arithmetic(node)) {
         lower_integer_arithmetic(b, &l);
         return;

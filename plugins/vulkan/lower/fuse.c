@@ -1,22 +1,10 @@
 /* Taking the nodes that follow an operation into its kernel. */
 #include "plugins/vulkan/lower/builder.h"
 
-int32_t unary_code(tenon_op op)
-{
-#define SAME(name) [TENON_OP_##name] = DO_##name
-    static const uint8_t codes[TENON_OP_COUNT] = {
-        SAME(ABS),   SAME(NEG),        SAME(SIGN),         SAME(NOT),   SAME(FLOOR),      SAME(CEIL),
-        SAME(ROUND), SAME(SQRT),       SAME(RSQRT),        SAME(EXP),   SAME(LOG),        SAME(ERF),
-        SAME(TANH),  SAME(SIGMOID),    SAME(HARD_SIGMOID), SAME(SWISH), SAME(HARD_SWISH), SAME(GELU),
-        SAME(ELU),   SAME(LEAKY_RELU), SAME(SOFTPLUS),     SAME(CLAMP)};
-#undef SAME
-    return (unsigned)op < TENON_OP_COUNT ? codes[op] : 0;
-}
-
 bool set_activation(launch *l, const tenon_node *node)
 {
-    int32_t code = unary_code(node->op);
-    if (!code)
+    int32_t code = operation_code(node->op);
+    if (!code || code >= DO_FIRST_BINARY)
         return false;
     l->s.p[P_ACTIVATION] = tenon_attr_int(node, TENON_ATTR_APPROXIMATE) ? DO_GELU_TANH : code;
     set_real(l, P_ALPHA, tenon_attr_float(node, code == DO_CLAMP ? TENON_ATTR_MIN : TENON_ATTR_ALPHA));

@@ -1,7 +1,8 @@
 /* Products of computed matrices, and attention, which is two of them around a softmax. */
 #include "plugins/vulkan/lower/builder.h"
 
-bool has_constant_matrix(const tenon_node *node)
+/* Whether the right operand is one constant matrix, which lower_conv() packs as weights. */
+static bool has_constant_matrix(const tenon_node *node)
 {
     const tenon_tensor *right = node->inputs[1];
     return tenon_is_constant(right) && tenon_shape_product(&right->shape, 0, right->shape.rank - 2) == 1 &&

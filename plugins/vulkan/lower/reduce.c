@@ -10,7 +10,7 @@ void lower_pool(builder *b)
     const tenon_tensor *y = node->outputs[0];
     tenon_window window = tenon_window_of(node);
     launch l = new_launch(KERNEL_POOL);
-    l.s.p[P_OPERATION] = node->op == TENON_OP_MAX_POOL ? DO_MAX : DO_MEAN;
+    l.s.p[P_OPERATION] = operation_code(node->op);
     l.s.p[P_COUNT_PADS] = tenon_attr_int(node, TENON_ATTR_INCLUDE_PADS);
     if (is_quantised_byte(x) && x->type == y->type && tenon_quant_equal(&x->quant, &y->quant) &&
         !l.s.p[P_COUNT_PADS] && !states_rounding(node)) {
@@ -40,17 +40,6 @@ static void emit_lanes(builder *b, launch *l, size_t count, size_t steps, size_t
     emit(b, l, count * lanes, passes * divide_up(steps, lanes));
 }
 
-static int32_t reduction_code(tenon_op op)
-{
-    switch (op) {
-    case TENON_OP_REDUCE_MEAN: return DO_MEAN;
-    case TENON_OP_REDUCE_PRODUCT: return DO_MUL;
-    case TENON_OP_REDUCE_MAX: return DO_MAX;
-    case TENON_OP_REDUCE_MIN: return DO_MIN;
-    default: return DO_ADD;
-    }
-}
-
 void lower_reduce(builder *b)
 {
     const tenon_node *node = b->node;
@@ -58,7 +47,7 @@ void lower_reduce(builder *b)
     const tenon_tensor *y = node->outputs[0];
     size_t length = tenon_elements(x) / MAX(tenon_elements(y), 1);
     launch l = new_launch(KERNEL_REDUCE);
-    l.s.p[P_OPERATION] = reduction_code(node->op);
+    l.s.p[P_OPERATION] = operation_code(node->op);
     l.s.p[P_LENGTH] = (int32_t)length;
     if (node->op == TENON_OP_REDUCE_MEAN && is_quantised_byte(x) && is_quantised_byte(y) && length &&
         length <= MOST_EXACT_TERMS && !states_rounding(node)) {
@@ -124,22 +113,12 @@ static void set_layer_norm(builder *b, launch *l, int32_t *first_axis, int32_t *
     set_walk(b, l, w);
 }
 
-static int32_t normalisation_code(const tenon_node *node)
-{
-    switch (node->op) {
-    case TENON_OP_SOFTMAX: return DO_SOFTMAX;
-    case TENON_OP_LOG_SOFTMAX: return DO_LOG_SOFTMAX;
-    case TENON_OP_L2_NORMALIZE: return DO_L2_NORMALIZE;
-    default: return tenon_attr_int(node, TENON_ATTR_RMS) ? DO_RMS_NORM : DO_LAYER_NORM;
-    }
-}
-
 void lower_normalise(builder *b)
 {
     const tenon_node *node = b->node;
     operand x = real_operand(b, node->inputs[0]);
     launch l = new_launch(KERNEL_NORMALISE);
-    l.s.p[P_OPERATION] = normalisation_code(node);
+    l.s.p[P_OPERATION] = tenon_attr_int(node, TENON_ATTR_RMS) ? DO_RMS_NORM : operation_code(node->op);
     set_real(&l, P_GAIN, tenon_attr_float(node, TENON_ATTR_BETA));
     set_real(&l, P_EPSILON, tenon_attr_float(node, TENON_ATTR_EPSILON));
     int32_t first_axis = tenon_axis(node, x.shape.rank);

@@ -56,6 +56,7 @@
 #define DO_SOFTPLUS 22
 #define DO_CLAMP 23
 
+#define DO_FIRST_BINARY 30 /* those before it are activations */
 #define DO_ADD 30
 #define DO_SUB 31
 #define DO_MUL 32

@@ -1,0 +1,37 @@
+/* Writing single elements of any type. <tenon/sdk/values.h> reads them. */
+#ifndef TOOLS_IO_VALUES_H
+#define TOOLS_IO_VALUES_H
+
+#include <tenon/sdk/values.h>
+
+static inline int32_t round_into(double value, double least, double most)
+{
+    return (int32_t)fmin(fmax(round(value), least), most);
+}
+
+/* At any alignment. An integer is rounded to nearest and saturates, an int64 at the limits of an int32. */
+static inline void store_number(void *data, tenon_type type, size_t index, double value)
+{
+    union {
+        float f32;
+        double f64;
+        int64_t i64;
+        int32_t i32;
+        uint16_t u16;
+        uint8_t u8;
+    } element;
+    switch (type) {
+    case TENON_TYPE_FLOAT32: element.f32 = (float)value; break;
+    case TENON_TYPE_FLOAT64: element.f64 = value; break;
+    case TENON_TYPE_FLOAT16: element.u16 = tenon_double_to_half(value); break;
+    case TENON_TYPE_INT64: element.i64 = round_into(value, INT32_MIN, INT32_MAX); break;
+    case TENON_TYPE_INT32: element.i32 = round_into(value, INT32_MIN, INT32_MAX); break;
+    case TENON_TYPE_INT16: element.u16 = (uint16_t)round_into(value, INT16_MIN, INT16_MAX); break;
+    case TENON_TYPE_INT8: element.u8 = (uint8_t)round_into(value, INT8_MIN, INT8_MAX); break;
+    case TENON_TYPE_BOOL: element.u8 = value > 0; break;
+    default: element.u8 = (uint8_t)round_into(value, 0, UINT8_MAX);
+    }
+    memcpy((char *)data + index * tenon_type_bytes(type), &element, tenon_type_bytes(type));
+}
+
+#endif
