@@ -17,7 +17,7 @@ typedef struct incident {
     const tenon_host *host;
     const tenon_failure *failure;
     const tenon_scene *scene;
-    uint64_t passed_over; /* repeats of it since it was last heard */
+    uint64_t suppressed; /* repeats of it that the rate limit has dropped since the last one */
 } incident;
 
 /* sink.c: writes a file through a fixed buffer. After an error it does nothing. */
@@ -53,8 +53,8 @@ void write_record(sink *out, const incident *what, const contents *held);
 
 typedef struct store {
     char directory[PATH_MAX]; /* absolute */
-    uint64_t most_bundles;
-    uint64_t most_bytes;
+    uint64_t max_bundles;
+    uint64_t max_bytes;
     bool saves_inputs;
     sink out;
 } store;

@@ -1,12 +1,12 @@
 /* graph.txt: a line for each input, node, output and state update. It holds no tensor's values. */
 #include "dump.h"
 
-enum { MOST_NAME_BYTES = 512 };
+enum { MAX_NAME_BYTES = 512 };
 
 /* Only printable ASCII is written as it is, so that no name can forge a line or steer a terminal. */
 static void write_escaped(sink *out, const char *text)
 {
-    size_t length = strnlen(text, MOST_NAME_BYTES);
+    size_t length = strnlen(text, MAX_NAME_BYTES);
     for (size_t i = 0; i < length; i++) {
         unsigned char byte = (unsigned char)text[i];
         if (byte < ' ' || byte > '~' || byte == '"' || byte == '\\')
@@ -47,7 +47,7 @@ static void write_tensor(sink *out, const tenon_host *host, const char *before, 
 
 static void write_node(sink *out, const tenon_host *host, const tenon_node *node, bool failed)
 {
-    char attributes[MOST_NAME_BYTES];
+    char attributes[MAX_NAME_BYTES];
     host->format_attrs(attributes, sizeof attributes, node);
     sink_format(out, "%s node %d", failed ? ">>>" : "   ", node->source_index);
     write_name(out, " ", node->name);

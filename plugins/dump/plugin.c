@@ -15,7 +15,7 @@
 #include "plugins/common/options.h"
 
 enum { OPTION_DIRECTORY, OPTION_INPUTS, OPTION_BUNDLES, OPTION_BYTES, OPTION_INTERVAL, OPTION_SYSLOG };
-enum { MOST_KINDS = 16, LEAST_BYTES = 64 << 10, RESERVE_BYTES = 512 << 10 };
+enum { MAX_KINDS = 16, MIN_BYTES = 64 << 10, RESERVE_BYTES = 512 << 10 };
 
 static const tenon_option options[] = {
     [OPTION_DIRECTORY] = {OPTION(PATH, "directory", "", "Where failures leave bundles; empty for nowhere")},
@@ -27,11 +27,11 @@ static const tenon_option options[] = {
     [OPTION_SYSLOG] = {OPTION(BOOL, "syslog", "false", "Send records to the system log")},
 };
 
-/* Records that are alike. */
+/* The rate limit of one kind of record; key_of() says which are of a kind. */
 typedef struct kind {
     uint8_t key[SHA256_DIGEST_SIZE];
     uint64_t quiet_until;
-    uint64_t passed_over;
+    uint64_t suppressed;
 } kind;
 
 typedef struct dump {
@@ -39,14 +39,14 @@ typedef struct dump {
     store bundles; /* none are written if its directory is empty */
     bool logs;
     uint64_t interval_ns;
-    kind kinds[2][MOST_KINDS]; /* errors apart, so that warnings cannot crowd them out */
-    uint64_t untold;           /* records that were passed over, and that no later one has counted */
-    uint64_t lost;             /* bundles that could not be written */
+    kind kinds[2][MAX_KINDS]; /* errors apart, so that warnings cannot crowd them out */
+    uint64_t unreported;      /* suppressed records that no later record has counted */
+    uint64_t lost;            /* bundles that could not be written */
     int lost_because;
-    /* Given back to the heap while a bundle is written, for a failure that is the lack of memory. A hook has
-     * no call, so this is not from the host. */
+    /* Freed while a bundle is written, so that an out-of-memory failure can still be saved. Its size is a
+     * guess. It comes from malloc(), since a hook has no call with which to ask the host. */
     void *reserve;
-    pthread_mutex_t writing; /* only tells the child of a fork() that it came amid a record */
+    pthread_mutex_t writing; /* only to tell the child of a fork() that a record was being written */
 } dump;
 
 _Static_assert(sizeof(fingerprint) <= sizeof(tenon_mark), "a fingerprint must fit the core's mark");
@@ -68,7 +68,7 @@ static void hash_text(struct sha256_ctx *hash, const char *text)
     sha256_update(hash, strlen(text) + 1, (const uint8_t *)text);
 }
 
-/* A run's messages quote its data, so they do not tell kinds apart. */
+/* What makes records alike. A run's message may quote its data, so it is left out. */
 static void key_of(const tenon_failure *failure, const tenon_scene *scene, uint8_t key[SHA256_DIGEST_SIZE])
 {
     const int32_t numbers[] = {failure->status, failure->phase, failure->node_index};
@@ -83,8 +83,8 @@ static void key_of(const tenon_failure *failure, const tenon_scene *scene, uint8
     sha256_digest(&hash, SHA256_DIGEST_SIZE, key);
 }
 
-/* Lets each kind through once in an interval, and no more than MOST_KINDS of them. */
-static bool admit(dump *self, incident *what, bool is_error)
+/* Lets each kind through once in an interval, and no more than MAX_KINDS of them. */
+static bool passes_rate_limit(dump *self, incident *what, bool is_error)
 {
     uint64_t now = monotonic_ns();
     kind fresh = {.quiet_until = now + self->interval_ns};
@@ -92,18 +92,18 @@ static bool admit(dump *self, incident *what, bool is_error)
 
     kind *kinds = self->kinds[is_error], *chosen = kinds;
     bool is_known = false;
-    for (kind *each = kinds; each < kinds + MOST_KINDS && !is_known; each++) {
+    for (kind *each = kinds; each < kinds + MAX_KINDS && !is_known; each++) {
         is_known = memcmp(each->key, fresh.key, sizeof fresh.key) == 0;
         if (is_known || each->quiet_until < chosen->quiet_until)
             chosen = each;
     }
     if (now < chosen->quiet_until) {
-        chosen->passed_over += is_known;
-        self->untold++;
+        chosen->suppressed += is_known;
+        self->unreported++;
         return false;
     }
-    what->passed_over = is_known ? chosen->passed_over : 0;
-    self->untold -= what->passed_over;
+    what->suppressed = is_known ? chosen->suppressed : 0;
+    self->unreported -= what->suppressed;
     *chosen = fresh;
     return true;
 }
@@ -117,8 +117,8 @@ static void log_record(const incident *what)
     if (*failure->op || *failure->node)
         snprintf(node, sizeof node, " (node %d '%s', %s: %s)", failure->node_index, failure->node,
                  failure->op, failure->operands);
-    if (what->passed_over)
-        snprintf(repeats, sizeof repeats, " [after %" PRIu64 " more like it]", what->passed_over);
+    if (what->suppressed)
+        snprintf(repeats, sizeof repeats, " [after %" PRIu64 " more like it]", what->suppressed);
     syslog(is_error ? LOG_ERR : LOG_WARNING, "tenon: %s %s in phase %s: %s%s%s%s%s",
            what->host->status_name(failure->status), is_error ? "error" : "warning",
            what->host->phase_name(failure->phase), failure->plugin, *failure->plugin ? ": " : "",
@@ -142,15 +142,15 @@ static void save(dump *self, const incident *what)
         syslog(LOG_NOTICE, "tenon: saved %s/%s", self->bundles.directory, name.text);
 }
 
-static void hear(void *state, const tenon_failure *failure, const tenon_scene *scene)
+static void on_failure(void *state, const tenon_failure *failure, const tenon_scene *scene)
 {
     dump *self = state;
     int callers_error = errno;
     incident what = {self->host, failure, scene, 0};
-    /* A cancelled run did as it was asked. */
+    /* The application asked for a cancellation, so it leaves no bundle. */
     bool is_error = failure->severity == TENON_SEVERITY_ERROR && failure->status != TENON_ERROR_CANCELLED;
     bool saves = is_error && *self->bundles.directory;
-    if ((saves || self->logs) && admit(self, &what, is_error)) {
+    if ((saves || self->logs) && passes_rate_limit(self, &what, is_error)) {
         unsigned plugged = stdio_plug(); /* for the bundle's files, and the socket that syslog() keeps */
         pthread_mutex_lock(&self->writing);
         if (self->logs)
@@ -182,9 +182,9 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
 {
     const tenon_value *const *values = setup->values;
     const char *directory = values[OPTION_DIRECTORY]->text;
-    if (values[OPTION_BYTES]->number < LEAST_BYTES)
+    if (values[OPTION_BYTES]->number < MIN_BYTES)
         return tenon_fail(call, TENON_ERROR_CONFIG, NULL, "%s: %s.max_size must be at least %dKiB, not '%s'",
-                          values[OPTION_BYTES]->origin, setup->name, LEAST_BYTES >> 10,
+                          values[OPTION_BYTES]->origin, setup->name, MIN_BYTES >> 10,
                           values[OPTION_BYTES]->text);
     if (!*directory && !values[OPTION_SYSLOG]->number)
         return TENON_OK;
@@ -195,8 +195,8 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
     self->writing = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     self->logs = values[OPTION_SYSLOG]->number;
     self->interval_ns = (uint64_t)values[OPTION_INTERVAL]->number;
-    self->bundles.most_bundles = (uint64_t)values[OPTION_BUNDLES]->number;
-    self->bundles.most_bytes = (uint64_t)values[OPTION_BYTES]->number;
+    self->bundles.max_bundles = (uint64_t)values[OPTION_BUNDLES]->number;
+    self->bundles.max_bytes = (uint64_t)values[OPTION_BYTES]->number;
     self->bundles.saves_inputs = values[OPTION_INPUTS]->number;
     int error = *directory ? make_absolute(self->bundles.directory, PATH_MAX, directory) : 0;
     if (error)
@@ -204,8 +204,10 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
                           values[OPTION_DIRECTORY]->origin, setup->name, directory, strerror(error));
     if (*directory)
         warn_if_unwritable(call, self->bundles.directory);
-    tenon_hook hook = {
-        .size = sizeof hook, .self = self, .hear = hear, .mark_source = *directory ? mark_source : NULL};
+    tenon_hook hook = {.size = sizeof hook,
+                       .self = self,
+                       .hear = on_failure,
+                       .mark_source = *directory ? mark_source : NULL};
     TENON_TRY(call->host->register_hook(call, &hook));
     if (*directory && !(self->reserve = malloc(RESERVE_BYTES)))
         return tenon_fail(call, TENON_ERROR_MEMORY, NULL, "out of memory (%d bytes were needed)",
@@ -218,8 +220,8 @@ static tenon_status close_plugin(tenon_call *call, void *state)
     dump *self = state;
     if (!self)
         return TENON_OK;
-    if (self->logs && self->untold)
-        syslog(LOG_WARNING, "tenon: %" PRIu64 " more records were only counted", self->untold);
+    if (self->logs && self->unreported)
+        syslog(LOG_WARNING, "tenon: %" PRIu64 " more records were only counted", self->unreported);
     if (self->lost)
         tenon_report(call, TENON_SEVERITY_WARNING, TENON_ERROR_IO, NULL,
                      "%" PRIu64 " bundle%s could not be written in %s: %s", self->lost,
@@ -234,7 +236,7 @@ static tenon_status after_fork(tenon_call *call, void *state)
     dump *self = state;
     if (!self)
         return TENON_OK;
-    self->untold = self->lost = 0; /* the parent reports its own */
+    self->unreported = self->lost = 0; /* the parent reports its own */
     memset(self->kinds, 0, sizeof self->kinds);
     if (!lock_was_held_at_fork(&self->writing))
         return TENON_OK;

@@ -170,7 +170,7 @@ void write_record(sink *out, const incident *what, const contents *held)
     put(&record, "version", json_integer(FORMAT_VERSION));
     put(&record, "failure", describe_failure(what->host, what->failure));
     put(&record, "time", json_integer(time(NULL)));
-    put(&record, "repeats", json_integer((json_int_t)what->passed_over));
+    put(&record, "repeats", json_integer((json_int_t)what->suppressed));
     if (scene->model_path || scene->mark)
         put(&record, "model", describe_model(scene));
     if (shapes_are_fixed(what))

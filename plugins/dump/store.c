@@ -14,17 +14,17 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { LOCK_TRIES = 200, LOCK_PAUSE_NS = 10 * 1000 * 1000, MOST_DIGITS = 18 };
+enum { LOCK_TRIES = 200, LOCK_PAUSE_NS = 10 * 1000 * 1000, MAX_DIGITS = 18 };
 
 static const char prefix[] = "bundle-";
 
-/* Of this user's bundles, but for `newest`. */
-typedef struct census {
+/* Of this user's bundles, except that `newest` is the highest number of anyone's. */
+typedef struct disk_usage {
     uint64_t count;
     uint64_t bytes;
     uint64_t oldest;
     uint64_t newest;
-} census;
+} disk_usage;
 
 int make_absolute(char *absolute, size_t capacity, const char *path)
 {
@@ -46,7 +46,7 @@ static bundle_name name_of(uint64_t number)
 /* 0 for any other name, such as that of a bundle which its owner renamed to keep it. */
 static uint64_t number_of(const char *name)
 {
-    if (strncmp(name, prefix, strlen(prefix)) != 0 || strlen(name) > strlen(prefix) + MOST_DIGITS)
+    if (strncmp(name, prefix, strlen(prefix)) != 0 || strlen(name) > strlen(prefix) + MAX_DIGITS)
         return 0;
     uint64_t number = strtoull(name + strlen(prefix), NULL, 10);
     return strcmp(name, name_of(number).text) == 0 ? number : 0;
@@ -103,9 +103,9 @@ static bool is_own_folder(const struct stat *about)
     return S_ISDIR(about->st_mode) && about->st_uid == geteuid();
 }
 
-static int take_census(int directory, census *found)
+static int measure_usage(int directory, disk_usage *found)
 {
-    *found = (census){.oldest = UINT64_MAX};
+    *found = (disk_usage){.oldest = UINT64_MAX};
     DIR *entries = list_folder(directory, ".");
     if (!entries)
         return errno;
@@ -124,18 +124,18 @@ static int take_census(int directory, census *found)
     return 0;
 }
 
-/* A bundle is hidden before it is taken apart, so that every one in sight is whole. */
+/* A bundle is renamed before its files are removed, so that every visible bundle is complete. */
 static void remove_oldest(const store *all, int directory)
 {
     bundle_name hidden = hidden_name();
-    census found;
-    while (take_census(directory, &found) == 0 && found.count > 1 &&
-           (found.count > all->most_bundles || found.bytes > all->most_bytes)) {
+    disk_usage found;
+    while (measure_usage(directory, &found) == 0 && found.count > 1 &&
+           (found.count > all->max_bundles || found.bytes > all->max_bytes)) {
         bundle_name oldest = name_of(found.oldest);
         if (renameat(directory, oldest.text, directory, hidden.text) != 0)
             return;
         remove_folder(directory, hidden.text);
-        /* Someone keeps a folder of their own in it, which would block the hidden name. */
+        /* If it still exists, someone has put a subfolder in it. Move it aside to free the hidden name. */
         char kept[sizeof oldest.text + sizeof ".kept"];
         snprintf(kept, sizeof kept, "%s.kept", oldest.text);
         if (renameat(directory, hidden.text, directory, kept) != 0 && errno != ENOENT)
@@ -163,7 +163,7 @@ static int write_inputs(sink *out, int folder, const tenon_scene *scene)
 static int write_files(store *all, int folder, const incident *what, const contents *held)
 {
     sink *out = &all->out;
-    out->room = all->most_bytes;
+    out->room = all->max_bytes;
     sink_open(out, folder, "failure.json");
     write_record(out, what, held);
     int error = sink_close(out);
@@ -201,8 +201,8 @@ static int write_bundle(store *all, int directory, const incident *what, const c
 /* Where there is no room for all, the inputs are left out; failing that the graph, and then both. */
 static int add_locked(store *all, int directory, const incident *what, bundle_name *name)
 {
-    census found;
-    int error = take_census(directory, &found);
+    disk_usage found;
+    int error = measure_usage(directory, &found);
     if (error)
         return error;
     *name = name_of(found.newest + 1);
@@ -237,7 +237,7 @@ static int open_directory(char *path)
     return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-/* A process that was stopped while it held the lock must not stop this one. */
+/* Gives up after two seconds, since the process that holds the lock may have been stopped. */
 static int lock(int directory)
 {
     for (int tries = 1; flock(directory, LOCK_EX | LOCK_NB) != 0; tries++) {

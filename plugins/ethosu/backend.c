@@ -32,7 +32,7 @@ static void search(struct ethosu_backend *backend)
         if (error.fault != ETHOSU_NO_DEVICE)
             reason = error;
     }
-    backend->stand_in = reason;
+    backend->fallback_cause = reason;
 }
 
 tenon_status ethosu_backend_choose(struct ethosu_backend *backend, tenon_call *call)

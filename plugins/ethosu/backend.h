@@ -12,8 +12,8 @@ struct ethosu_backend {
     pthread_mutex_t lock;
     /* The rest is constant once `chosen` is set. */
     bool chosen;
-    struct ethosu_device device;  /* without a driver when simulating */
-    struct ethosu_error stand_in; /* why `auto` chose the simulator; its fault is 0 otherwise */
+    struct ethosu_device device;        /* without a driver when simulating */
+    struct ethosu_error fallback_cause; /* why `auto` chose the simulator; its fault is 0 otherwise */
 };
 
 /* Opens the device on first use. A failure is tried again by the next call. */

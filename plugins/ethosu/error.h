@@ -10,7 +10,7 @@ enum ethosu_fault {
     ETHOSU_NO_MEMORY,
     ETHOSU_NO_DEVICE, /* there is no such node */
     ETHOSU_DEVICE,
-    ETHOSU_STOPPED, /* the caller's watch asked for it */
+    ETHOSU_STOPPED, /* the caller's stop check asked for it */
 };
 
 struct ethosu_error {
@@ -34,7 +34,7 @@ void ethosu_error_from_errno(struct ethosu_error *error, const char *what);
 #define ETHOSU_FAIL_ERRNO(...) (ethosu_error_from_errno(__VA_ARGS__), false)
 
 /* Asked now and then during long work whether to give up, on cancellation or timeout. */
-struct ethosu_watch {
+struct ethosu_stop_check {
     bool (*expired)(void *context);
     void *context;
 };

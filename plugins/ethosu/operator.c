@@ -4,11 +4,12 @@ enum { PAYLOAD, CONSTANTS, SCRATCH, FAST_SCRATCH, FIRST_INPUT };
 enum { FIRST_STREAM_INPUT = CONSTANTS + 1 };
 
 /* A bare stream does not say how much fast scratch it has; Vela's own configurations have at most 4 MiB. */
-enum { MOST_FAST_SCRATCH = 16 << 20 };
+enum { MAX_FAST_SCRATCH = 16 << 20 };
 
-/* The plan is an array of int32: a version, a subgraph, a count, then each tensor's offset or -1. */
-static const char plan_name[] = "OfflineMemoryAllocation";
-enum { PLAN_COUNT = 2, PLAN_HEADER = 3 };
+/* Vela's memory layout is an array of int32: a version, a subgraph, a count, then each tensor's offset in the
+ * scratch or -1. */
+static const char allocation_name[] = "OfflineMemoryAllocation";
+enum { COUNT_AT = 2, OFFSETS_AT = 3 };
 
 static bool is_named(const tenon_node *node, const char *name)
 {
@@ -46,15 +47,16 @@ const tenon_tensor *ethosu_operator_operand(const tenon_node *node, size_t index
                                      : node->outputs[index - input_count(node)];
 }
 
-static int32_t plan_entry(const tenon_metadata *plan, size_t index)
+static int32_t allocation_entry(const tenon_metadata *allocation, size_t index)
 {
-    return index < plan->bytes / 4 ? (int32_t)ethosu_read32((const char *)plan->data + 4 * index) : -1;
+    return index < allocation->bytes / 4 ? (int32_t)ethosu_read32((const char *)allocation->data + 4 * index)
+                                         : -1;
 }
 
-static const tenon_metadata *find_plan(const tenon_graph *graph)
+static const tenon_metadata *find_allocation(const tenon_graph *graph)
 {
     for (uint32_t i = 0; i < graph->metadata_count; i++)
-        if (strcmp(graph->metadata[i].name, plan_name) == 0)
+        if (strcmp(graph->metadata[i].name, allocation_name) == 0)
             return &graph->metadata[i];
     return NULL;
 }
@@ -83,18 +85,20 @@ static tenon_status check_operands(tenon_call *call, const tenon_node *node)
 static tenon_status place_operands(tenon_call *call, const tenon_graph *graph, const tenon_node *node,
                                    struct ethosu_range *ranges)
 {
-    const tenon_metadata *plan = find_plan(graph);
-    if (!plan)
-        return tenon_fail(call, TENON_ERROR_MODEL, node, "the file lacks Vela's %s metadata", plan_name);
+    const tenon_metadata *allocation = find_allocation(graph);
+    if (!allocation)
+        return tenon_fail(call, TENON_ERROR_MODEL, node, "the file lacks Vela's %s metadata",
+                          allocation_name);
 
     for (size_t i = 0; i < ethosu_operator_operand_count(node); i++) {
         const tenon_tensor *tensor = ethosu_operator_operand(node, i);
-        /* A pass may have replaced the tensor, so its own source_index will not do. */
+        /* The operand's index in the file. A pass may have replaced the tensor, so its source_index cannot be
+         * used. */
         int32_t index = tenon_attr_int_at(node, TENON_ATTR_CUSTOM_OPERANDS, FIRST_INPUT + i);
-        bool listed = index >= 0 && index < plan_entry(plan, PLAN_COUNT);
-        int32_t offset = listed ? plan_entry(plan, PLAN_HEADER + (size_t)index) : -1;
+        bool listed = index >= 0 && index < allocation_entry(allocation, COUNT_AT);
+        int32_t offset = listed ? allocation_entry(allocation, OFFSETS_AT + (size_t)index) : -1;
         if (offset < 0)
-            return tenon_fail(call, TENON_ERROR_MODEL, node, "%s gives \"%s\" no place", plan_name,
+            return tenon_fail(call, TENON_ERROR_MODEL, node, "%s gives \"%s\" no place", allocation_name,
                               tensor->name);
         ranges[i] = (struct ethosu_range){.offset = offset, .size = tensor->bytes};
     }
@@ -116,7 +120,7 @@ static tenon_status read_stream_layout(tenon_call *call, const tenon_node *node,
         return tenon_fail(call, TENON_ERROR_LIMIT, node, "its scratch is larger than 2 GiB");
     source->scratch_size = word;
     source->scratch_is_transient = true;
-    source->fast_scratch_limit = MOST_FAST_SCRATCH;
+    source->fast_scratch_limit = MAX_FAST_SCRATCH;
     for (size_t i = 0; i < count; i++) {
         memcpy(&word, (const char *)data->values + (1 + i) * sizeof word, sizeof word);
         ranges[i] = (struct ethosu_range){.offset = word, .size = ethosu_operator_operand(node, i)->bytes};

@@ -13,7 +13,8 @@ static bool has_npu_operator(const tenon_graph *graph)
     return false;
 }
 
-/* Whatever is wrong with an `ethos-u` operator is found by compiling it: no other backend would take it. */
+/* Takes every `ethos-u` operator unchecked. No other backend could run it, so its faults are left for
+ * `compile` to report. */
 static tenon_status supports(void *self, tenon_call *call, const tenon_graph *graph, const tenon_node *node)
 {
     (void)self;

@@ -7,7 +7,7 @@ enum { KEY_COPY = 1, KEY_UNPACKED };
 
 static const char transient_key[] = "transient scratch";
 
-tenon_status ethosu_keep(tenon_call *call, const struct ethosu_blob *blob, const tenon_block **block)
+tenon_status ethosu_cache_blob(tenon_call *call, const struct ethosu_blob *blob, const tenon_block **block)
 {
     const uint64_t key[] = {KEY_COPY, blob->id};
     bool fresh;
@@ -53,7 +53,7 @@ static bool check_stream(const struct ethosu_backend *backend, const struct etho
     return true;
 }
 
-static void keep_needs(struct ethosu_program *program, const struct ethosu_decoder *decoder)
+static void shrink_to_used(struct ethosu_program *program, const struct ethosu_decoder *decoder)
 {
     for (int region = 0; region < ETHOSU_REGIONS; region++)
         program->upload.sizes[region] = decoder->needed[region];
@@ -89,20 +89,21 @@ static tenon_status compile_for_simulator(struct ethosu_program *program, tenon_
     struct ethosu_decoder decoder;
     struct ethosu_error error;
 
-    program->plan = call->host->alloc(call, 1, ethosu_simulation_plan_bytes(stream));
-    if (!program->plan)
+    program->simulation_memory = call->host->alloc(call, 1, ethosu_simulation_bytes(stream));
+    if (!program->simulation_memory)
         return TENON_ERROR_MEMORY;
     if (!ethosu_decoder_init(&decoder, stream, program->upload.sizes, &error) ||
-        !ethosu_simulation_plan(&program->simulation, program->plan, &decoder, &error))
+        !ethosu_simulation_compile(&program->simulation, program->simulation_memory, &decoder, &error))
         return ethosu_raise(call, program->node, &error);
-    keep_needs(program, &decoder);
+    shrink_to_used(program, &decoder);
     program->transient_bytes = program->scratch_is_transient ? tenon_align(program->scratch_size) : 0;
     program->fast_bytes = tenon_align(program->upload.sizes[ETHOSU_FAST_SCRATCH]);
     program->work_bytes = program->transient_bytes + program->fast_bytes + program->simulation.run_work_bytes;
     return program->simulation.unpacked_bytes ? unpack(program, call, source) : TENON_OK;
 }
 
-/* NXP's driver checks nothing, and the mainline one does not say what it disliked. */
+/* Decodes the commands only to check them: NXP's driver checks nothing, and the mainline one gives no cause
+ * when it refuses a stream. */
 static bool check_commands(struct ethosu_program *program, const struct ethosu_stream *stream,
                            struct ethosu_error *error)
 {
@@ -121,7 +122,7 @@ static bool check_commands(struct ethosu_program *program, const struct ethosu_s
     do
         found = ethosu_decoder_next(&decoder, &operation, error);
     while (found > 0);
-    keep_needs(program, &decoder);
+    shrink_to_used(program, &decoder);
     return found == 0;
 }
 
@@ -185,7 +186,7 @@ tenon_status ethosu_program_compile(struct ethosu_program *program, const struct
         return ethosu_raise(call, source->node, &error);
     TENON_TRY(ethosu_backend_simulates(backend) ? compile_for_simulator(program, call, source, &stream)
                                                 : compile_for_device(program, call, source, &stream));
-    TENON_TRY(ethosu_keep(call, &source->constants, &constants));
+    TENON_TRY(ethosu_cache_blob(call, &source->constants, &constants));
     TENON_TRY(ethosu_backend_buffer(backend, call, constants, &program->upload.constants));
     describe(program, call, source, &stream);
     return TENON_OK;
@@ -195,7 +196,7 @@ void ethosu_program_release(struct ethosu_program *program, tenon_call *call)
 {
     if (program->upload.device)
         program->upload.device->driver->unload(&program->upload);
-    call->host->free(call, program->plan);
+    call->host->free(call, program->simulation_memory);
 }
 
 static tenon_status session_buffer(const struct ethosu_program *program, tenon_call *call, const char *key,
@@ -274,7 +275,7 @@ static tenon_status await_abandoned(struct ethosu_runner *runner, tenon_call *ca
 
     if (!runner->abandoned || !*runner->abandoned)
         return TENON_OK;
-    if (!ethosu_job_await(*runner->abandoned, &(struct ethosu_watch){poll_core, &poller}, &error)) {
+    if (!ethosu_job_await(*runner->abandoned, &(struct ethosu_stop_check){poll_core, &poller}, &error)) {
         ethosu_error_prefix(&error, "an earlier run's job still holds this session's memory");
         return fail_run(runner, &poller, &error);
     }
@@ -282,21 +283,21 @@ static tenon_status await_abandoned(struct ethosu_runner *runner, tenon_call *ca
     return TENON_OK;
 }
 
-tenon_status ethosu_runner_claim(struct ethosu_runner *runner, tenon_call *call, const tenon_span *work)
+tenon_status ethosu_runner_acquire(struct ethosu_runner *runner, tenon_call *call, const tenon_span *work)
 {
     if (runner->program->transient_bytes)
         runner->job.scratch.data = tenon_span_data(work);
     return await_abandoned(runner, call);
 }
 
-static bool run_on_device(struct ethosu_runner *runner, const struct ethosu_watch *watch,
+static bool run_on_device(struct ethosu_runner *runner, const struct ethosu_stop_check *stop_check,
                           struct ethosu_error *error)
 {
     const struct ethosu_driver *driver = runner->job.upload->device->driver;
 
     if (!driver->start(&runner->job, &runner->fast, error))
         return false;
-    if (ethosu_job_await(&runner->job, watch, error))
+    if (ethosu_job_await(&runner->job, stop_check, error))
         return driver->outcome(&runner->job, error);
 
     bool cancelled = driver->cancel && driver->cancel(&runner->job);
@@ -311,24 +312,24 @@ static bool run_on_device(struct ethosu_runner *runner, const struct ethosu_watc
 }
 
 static bool run_on_simulator(const struct ethosu_runner *runner, uint8_t *work,
-                             const struct ethosu_watch *watch, struct ethosu_error *error)
+                             const struct ethosu_stop_check *stop_check, struct ethosu_error *error)
 {
     const struct ethosu_program *program = runner->program;
     uint8_t *const regions[ETHOSU_REGIONS] = {program->upload.constants.data, runner->job.scratch.data, work};
     return ethosu_simulation_run(&program->simulation, program->unpacked, regions, work + program->fast_bytes,
-                                 watch, error);
+                                 stop_check, error);
 }
 
 tenon_status ethosu_runner_run(struct ethosu_runner *runner, tenon_call *call, const tenon_span *work)
 {
     const struct ethosu_program *program = runner->program;
     struct poller poller = {.call = call};
-    struct ethosu_watch watch = {poll_core, &poller};
+    struct ethosu_stop_check stop_check = {poll_core, &poller};
     struct ethosu_error error;
 
     bool done = ethosu_backend_simulates(program->backend)
                     ? run_on_simulator(runner, (uint8_t *)tenon_span_data(work) + program->transient_bytes,
-                                       &watch, &error)
-                    : run_on_device(runner, &watch, &error);
+                                       &stop_check, &error)
+                    : run_on_device(runner, &stop_check, &error);
     return done ? TENON_OK : fail_run(runner, &poller, &error);
 }

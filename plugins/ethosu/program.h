@@ -38,7 +38,7 @@ struct ethosu_program {
     size_t work_bytes;           /* of the core's scratch in all */
     struct ethosu_upload upload; /* the simulator uses its sizes and constants too */
     struct ethosu_simulation simulation;
-    void *plan;
+    void *simulation_memory;
     const void *unpacked;
 };
 
@@ -63,13 +63,13 @@ void ethosu_runner_release(struct ethosu_runner *runner);
  */
 tenon_status ethosu_reserve_transient_scratch(tenon_call *call, size_t bytes);
 
-/* In both, `work` is the first piece of the call's scratch, with at least the program's work_bytes.
- * Claiming waits until the device has let go of the session's memory, and sets job.scratch. It comes before
- * any write to that. */
-tenon_status ethosu_runner_claim(struct ethosu_runner *runner, tenon_call *call, const tenon_span *work);
+/* In both, `work` is the start of the call's scratch, with at least the program's work_bytes. Acquiring waits
+ * for any job that an earlier run left on the device, and sets job.scratch, so it comes before any write to
+ * that. */
+tenon_status ethosu_runner_acquire(struct ethosu_runner *runner, tenon_call *call, const tenon_span *work);
 tenon_status ethosu_runner_run(struct ethosu_runner *runner, tenon_call *call, const tenon_span *work);
 
 /* The model's own copy of a blob, made on first use. NULL if it is empty. */
-tenon_status ethosu_keep(tenon_call *call, const struct ethosu_blob *blob, const tenon_block **block);
+tenon_status ethosu_cache_blob(tenon_call *call, const struct ethosu_blob *blob, const tenon_block **block);
 
 #endif

@@ -7,7 +7,7 @@
 
 #include "fit.h"
 
-/* Its texts are the setup's. */
+/* A configured function. Its texts belong to the plugin's setup. */
 typedef struct function {
     const char *label;
     const char *origin;
@@ -52,11 +52,11 @@ typedef struct step {
     void (*code)(void);
     ffi_cif interface;
     int64_t success;
-    ffi_type *types[MOST_ARGUMENTS];
-    place arguments[MOST_ARGUMENTS];
-    void *lists[MOST_ARGUMENTS]; /* that arguments point to; owned */
-    place inputs[MOST_OPERANDS];
-    place outputs[MOST_OPERANDS];
+    ffi_type *types[MAX_ARGUMENTS];
+    place arguments[MAX_ARGUMENTS];
+    void *lists[MAX_ARGUMENTS]; /* that arguments point to; owned */
+    place inputs[MAX_OPERANDS];
+    place outputs[MAX_OPERANDS];
 } step;
 
 typedef struct program {
@@ -69,10 +69,11 @@ typedef struct program {
 
 /* choose.c */
 
-/* Declines a node that is for none of the functions, and fails one that fits none of its own. */
+/* Declines a node that no function is configured for. Fails if some are, but none of their signatures fits
+ * it. */
 tenon_status choose_function(const backend *self, tenon_call *call, const tenon_node *node, fit *f,
                              const function **chosen);
-tenon_status refuse_misfit(tenon_call *call, const function *tried, const fit *f);
+tenon_status fail_mismatch(tenon_call *call, const function *tried, const fit *f);
 tenon_status claims_custom(void *self, tenon_call *call, const char *custom_name);
 tenon_status infer(void *self, tenon_call *call, const tenon_node *node, tenon_type *types,
                    tenon_shape *shapes);

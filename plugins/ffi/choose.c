@@ -9,11 +9,12 @@ static bool serves(const function *candidate, const char *name)
                                     : strcasecmp(candidate->label, name) == 0;
 }
 
-#define MISFIT_FORMAT "the signature of %s (%s) does not fit: %s"
+#define MISMATCH_FORMAT "the signature of %s (%s) does not fit: %s"
 
-tenon_status refuse_misfit(tenon_call *call, const function *tried, const fit *f)
+tenon_status fail_mismatch(tenon_call *call, const function *tried, const fit *f)
 {
-    return tenon_fail(call, TENON_ERROR_MODEL, f->node, MISFIT_FORMAT, tried->label, tried->origin, f->cause);
+    return tenon_fail(call, TENON_ERROR_MODEL, f->node, MISMATCH_FORMAT, tried->label, tried->origin,
+                      f->cause);
 }
 
 static bool accounts_for(const function *candidate, struct tenon_flex map, size_t index)
@@ -28,7 +29,8 @@ static bool accounts_for(const function *candidate, struct tenon_flex map, size_
     return tenon_flex_item(map, index).type == TENON_FLEX_NULL;
 }
 
-/* An attribute that the function never sees may have been meant to change its result. */
+/* Fails if the node has an attribute that is neither declared nor listed as unused, since ignoring it could
+ * give a wrong result. */
 static bool accounts_for_attributes(const function *candidate, fit *f)
 {
     enum { MAX_SHOWN = 64 };
@@ -42,17 +44,17 @@ static bool accounts_for_attributes(const function *candidate, fit *f)
     for (size_t i = 0, count = tenon_flex_count(map); i < count && !options.corrupt && !f->failed; i++) {
         size_t key = tenon_flex_key_at(map, i);
         if (!accounts_for(candidate, map, i) && tenon_fb_check(&options, key, 1))
-            misfit(f,
-                   "the node has the attribute '%.*s'; declare it in ffi.%s.attributes or, if it does not "
-                   "change the result, list it in ffi.%s.unused",
-                   options.size - key < MAX_SHOWN ? (int)(options.size - key) : MAX_SHOWN,
-                   (const char *)options.data + key, candidate->label, candidate->label);
+            mismatch(f,
+                     "the node has the attribute '%.*s'; declare it in ffi.%s.attributes or, if it does not "
+                     "change the result, list it in ffi.%s.unused",
+                     options.size - key < MAX_SHOWN ? (int)(options.size - key) : MAX_SHOWN,
+                     (const char *)options.data + key, candidate->label, candidate->label);
     }
     if (options.corrupt)
-        misfit(f,
-               "the node's options are not a sound FlexBuffers map; if they do not change the result, set "
-               "ffi.%s.unused to *",
-               candidate->label);
+        mismatch(f,
+                 "the node's options are not a sound FlexBuffers map; if they do not change the result, set "
+                 "ffi.%s.unused to *",
+                 candidate->label);
     return !f->failed;
 }
 
@@ -68,9 +70,9 @@ tenon_status choose_function(const backend *self, tenon_call *call, const tenon_
             continue;
         if (fit_types(f, call->host, &each->signature, node))
             return fit_shapes(f) && accounts_for_attributes(each, f) ? TENON_OK
-                                                                     : refuse_misfit(call, each, f);
+                                                                     : fail_mismatch(call, each, f);
         size_t used = strlen(causes);
-        snprintf(causes + used, sizeof causes - used, "%s" MISFIT_FORMAT, used ? "; " : "", each->label,
+        snprintf(causes + used, sizeof causes - used, "%s" MISMATCH_FORMAT, used ? "; " : "", each->label,
                  each->origin, f->cause);
     }
     return *causes ? tenon_fail(call, TENON_ERROR_MODEL, node, "%s", causes)
@@ -94,7 +96,7 @@ tenon_status infer(void *self, tenon_call *call, const tenon_node *node, tenon_t
     TENON_TRY(choose_function(self, call, node, &f, &chosen));
     for (uint32_t i = 0; i < node->output_count; i++) {
         types[i] = chosen->signature.outputs[i].type;
-        shapes[i] = meaning_of(&f, chosen->signature.outputs[i].symbol)->shape;
+        shapes[i] = binding_of(&f, chosen->signature.outputs[i].symbol)->shape;
     }
     return TENON_OK;
 }
@@ -107,7 +109,7 @@ tenon_status supports(void *self, tenon_call *call, const tenon_graph *graph, co
     TENON_TRY(choose_function(self, call, node, &f, &chosen));
     for (uint32_t i = 0; i < node->output_count; i++) {
         const symbol *output = chosen->signature.outputs[i].symbol;
-        if (!tenon_shape_equal(&node->outputs[i]->shape, &meaning_of(&f, output)->shape))
+        if (!tenon_shape_equal(&node->outputs[i]->shape, &binding_of(&f, output)->shape))
             return tenon_decline(call, "an earlier backend gave output '%s' another shape", output->name);
     }
     return TENON_OK;

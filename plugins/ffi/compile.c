@@ -74,7 +74,7 @@ static bool holds(const c_type *type, number value)
 static scalar convert(fit *f, uint32_t position, const c_type *type, number value)
 {
     if (!holds(type, value))
-        misfit(f, "%.17g in argument %u is out of range for %s", value.real, position + 1, type->name);
+        mismatch(f, "%.17g in argument %u is out of range for %s", value.real, position + 1, type->name);
     if (type->class == C_REAL && type->bytes == sizeof(float))
         return (scalar){.single = (float)value.real};
     if (type->class == C_REAL)
@@ -142,7 +142,7 @@ static tenon_status place_operands(compiler *c, step *s)
 static tenon_status place_list(compiler *c, step *s, uint32_t position, const symbol *list)
 {
     static const c_type of_ints = {"int32_t", C_SIGNED, 4}, of_reals = {"float", C_REAL, 4};
-    size_t count = tenon_flex_count(meaning_of(&c->fit, list)->list);
+    size_t count = tenon_flex_count(binding_of(&c->fit, list)->list);
     uint32_t *items = s->lists[position] = c->call->host->alloc(c->call, count, sizeof *items);
     if (!items)
         return TENON_ERROR_MEMORY;
@@ -159,7 +159,7 @@ static place place_scratch(compiler *c, const term *size)
 {
     int64_t bytes = evaluate(&c->fit, size).integer;
     if (bytes < 0 || bytes > INT32_MAX)
-        misfit(&c->fit, "scratch of %" PRId64 " bytes is not between 0 and 2 GiB", bytes);
+        mismatch(&c->fit, "scratch of %" PRId64 " bytes is not between 0 and 2 GiB", bytes);
     return add_piece(c, (size_t)bytes);
 }
 
@@ -183,7 +183,7 @@ static tenon_status place_argument(compiler *c, step *s, uint32_t position)
     case ARGUMENT_SYMBOL:
         if (is_list(named))
             return place_list(c, s, position, named);
-        *result = named->kind == SYMBOL_TEXT    ? pointing_to(meaning_of(f, named)->text)
+        *result = named->kind == SYMBOL_TEXT    ? pointing_to(binding_of(f, named)->text)
                   : named->kind == SYMBOL_INPUT ? s->inputs[named->operand]
                                                 : s->outputs[named->operand];
     }
@@ -199,8 +199,8 @@ static tenon_status compile_step(const backend *self, compiler *c, step *s)
         TENON_TRY(place_argument(c, s, i));
     if (wanted->success)
         s->success = evaluate(&c->fit, wanted->success).integer;
-    if (!fit_is_sound(&c->fit))
-        return refuse_misfit(c->call, s->function, &c->fit);
+    if (!fit_is_valid(&c->fit))
+        return fail_mismatch(c->call, s->function, &c->fit);
     if (ffi_prep_cif(&s->interface, FFI_DEFAULT_ABI, wanted->argument_count, ffi_type_of(wanted->result),
                      s->types) != FFI_OK)
         return tenon_fail(c->call, TENON_ERROR_UNSUPPORTED, s->node, "libffi cannot call %s",
@@ -214,8 +214,8 @@ static tenon_status compile_all(const backend *self, compiler *c, const tenon_pa
     program *made = c->program;
     TENON_TRY(tenon_index_partition(call, partition, &c->index));
     made->steps = call->host->alloc(call, partition->node_count, sizeof *made->steps);
-    made->pieces = call->host->alloc(call, partition->node_count,
-                                     (MOST_OPERANDS + MOST_ARGUMENTS) * sizeof *made->pieces);
+    made->pieces =
+        call->host->alloc(call, partition->node_count, (MAX_OPERANDS + MAX_ARGUMENTS) * sizeof *made->pieces);
     c->places = call->host->alloc_temporary(call, c->index.capacity, sizeof *c->places);
     if (!made->steps || !made->pieces || !c->places)
         return TENON_ERROR_MEMORY;
@@ -251,7 +251,7 @@ tenon_status release_executable(void *self, tenon_call *call, void *executable)
     (void)self;
     program *made = executable;
     for (uint32_t i = 0; i < made->step_count; i++) {
-        for (uint32_t j = 0; j < MOST_ARGUMENTS; j++)
+        for (uint32_t j = 0; j < MAX_ARGUMENTS; j++)
             call->host->free(call, made->steps[i].lists[j]);
         if (made->steps[i].library)
             dlclose(made->steps[i].library);

@@ -6,7 +6,7 @@
 
 static const number unknown = {0};
 
-void misfit(fit *f, const char *format, ...)
+void mismatch(fit *f, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -28,9 +28,9 @@ static number whole(int64_t value)
 
 number list_item(fit *f, const symbol *list, int64_t index)
 {
-    struct tenon_flex all = meaning_of(f, list)->list;
+    struct tenon_flex all = binding_of(f, list)->list;
     if (index < 0 || (uint64_t)index >= tenon_flex_count(all)) {
-        misfit(f, "attribute '%s' has no item %" PRId64, list->name, index);
+        mismatch(f, "attribute '%s' has no item %" PRId64, list->name, index);
         return unknown;
     }
     return number_in(f, list, tenon_flex_item(all, (size_t)index));
@@ -42,8 +42,8 @@ number number_in(fit *f, const symbol *attribute, struct tenon_flex value)
         return whole(tenon_flex_integer(value));
     bool takes_reals = attribute->kind == SYMBOL_REAL || attribute->kind == SYMBOL_REALS;
     if (!takes_reals || !tenon_flex_is_number(value))
-        misfit(f, "attribute '%s' holds something other than a %s", attribute->name,
-               takes_reals ? "number" : "whole number");
+        mismatch(f, "attribute '%s' holds something other than a %s", attribute->name,
+                 takes_reals ? "number" : "whole number");
     return (number){true, 0, tenon_flex_number(value, 0)};
 }
 
@@ -53,13 +53,13 @@ static number product_of(fit *f, const tenon_shape *shape, int64_t factor)
         return unknown;
     for (int32_t i = 0; i < shape->rank; i++)
         if (__builtin_mul_overflow(factor, shape->dims[i], &factor))
-            misfit(f, "a tensor is too large");
+            mismatch(f, "a tensor is too large");
     return whole(factor);
 }
 
 static number property(fit *f, const term *of)
 {
-    const meaning *named = meaning_of(f, of->symbol);
+    const binding *named = binding_of(f, of->symbol);
     if (is_list(of->symbol))
         return whole((int64_t)tenon_flex_count(named->list));
     const tenon_tensor *tensor = tensor_named(f, of->symbol);
@@ -74,7 +74,7 @@ static number property(fit *f, const term *of)
     default: break;
     }
     if (tensor->quant.count != 1) {
-        misfit(f, "'%s' is not quantised with one scale", of->symbol->name);
+        mismatch(f, "'%s' is not quantised with one scale", of->symbol->name);
         return unknown;
     }
     return of->kind == TERM_SCALE ? (number){true, 0, tensor->quant.scales[0]}
@@ -116,7 +116,7 @@ number evaluate(fit *f, const term *of)
     if (of->kind == TERM_LITERAL)
         return of->literal;
     if (of->kind == TERM_SYMBOL) {
-        const meaning *named = meaning_of(f, of->symbol);
+        const binding *named = binding_of(f, of->symbol);
         return of->symbol->kind == SYMBOL_AXES ? product_of(f, &named->shape, 1) : named->number;
     }
     if (!of->left)
@@ -131,6 +131,6 @@ number evaluate(fit *f, const term *of)
     if (of->is_real)
         return (number){true, 0, combine_reals(of->kind, a.real, b.real)};
     if (!combine_integers(of->kind, a.integer, b.integer, &result))
-        misfit(f, "an expression %s", b.integer ? "overflows" : "divides by zero");
+        mismatch(f, "an expression %s", b.integer ? "overflows" : "divides by zero");
     return whole(result);
 }

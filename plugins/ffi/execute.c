@@ -80,8 +80,8 @@ static tenon_status take_result(tenon_call *call, const run *r, const step *s, n
 static tenon_status call_function(backend *self, tenon_call *call, const run *r, step *s)
 {
     const signature *called = &s->function->signature;
-    scalar values[MOST_ARGUMENTS], result = {.u64 = 0};
-    void *references[MOST_ARGUMENTS], *addresses[MOST_ARGUMENTS];
+    scalar values[MAX_ARGUMENTS], result = {.u64 = 0};
+    void *references[MAX_ARGUMENTS], *addresses[MAX_ARGUMENTS];
     for (uint32_t i = 0; i < called->argument_count; i++) {
         values[i] = value_at(r, &s->arguments[i]);
         references[i] = &values[i];

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_DEPTH = 32, MOST_NAME_BYTES = 255 };
+enum { MAX_DEPTH = 32, MAX_NAME_BYTES = 255 };
 
 static const char blanks[] = " \t\r\n", digits[] = "0123456789";
 static const char name_letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
@@ -55,7 +55,7 @@ void expect(parser *p, const char *expected)
 word peek_name(const parser *p)
 {
     size_t length = strspn(p->rest, digits) ? 0 : strspn(p->rest, name_letters);
-    return (word){p->rest, length <= MOST_NAME_BYTES ? (int)length : 0};
+    return (word){p->rest, length <= MAX_NAME_BYTES ? (int)length : 0};
 }
 
 const char *after_name(const parser *p)
@@ -76,8 +76,8 @@ word expect_name(parser *p, const char *what)
 const char *keep_text(parser *p, word text)
 {
     signature *into = p->into;
-    if ((size_t)text.length >= MOST_TEXT_BYTES - into->text_bytes) {
-        parser_fail(p, "the names and texts take more than %d bytes", MOST_TEXT_BYTES);
+    if ((size_t)text.length >= MAX_TEXT_BYTES - into->text_bytes) {
+        parser_fail(p, "the names and texts take more than %d bytes", MAX_TEXT_BYTES);
         return "";
     }
     char *kept = memcpy(into->texts + into->text_bytes, text.start, (size_t)text.length);
@@ -94,7 +94,7 @@ const char *expect_quoted(parser *p)
     }
     size_t length = (size_t)(closing - p->rest) - 1;
     const char *kept =
-        keep_text(p, (word){p->rest + 1, length < MOST_TEXT_BYTES ? (int)length : MOST_TEXT_BYTES});
+        keep_text(p, (word){p->rest + 1, length < MAX_TEXT_BYTES ? (int)length : MAX_TEXT_BYTES});
     parser_skip(p, length + 2);
     return kept;
 }
@@ -113,7 +113,7 @@ const symbol *expect_symbol(parser *p)
     const symbol *found = find_symbol(p, name);
     if (!found)
         parser_fail(p, "'%.*s' is not declared", name.length, name.start);
-    return p->failed ? &p->spare_symbol : found;
+    return p->failed ? &p->dummy_symbol : found;
 }
 
 const symbol *expect_tensor(parser *p)
@@ -128,19 +128,19 @@ symbol *add_symbol(parser *p, word name, symbol_kind kind)
 {
     if (find_symbol(p, name))
         parser_fail(p, "'%.*s' is declared twice", name.length, name.start);
-    if (p->into->symbol_count == MOST_SYMBOLS)
-        parser_fail(p, "there are more than %d names", MOST_SYMBOLS);
-    symbol *added = p->failed ? &p->spare_symbol : &p->into->symbols[p->into->symbol_count++];
+    if (p->into->symbol_count == MAX_SYMBOLS)
+        parser_fail(p, "there are more than %d names", MAX_SYMBOLS);
+    symbol *added = p->failed ? &p->dummy_symbol : &p->into->symbols[p->into->symbol_count++];
     *added = (symbol){.kind = kind, .name = keep_text(p, name)};
     return added;
 }
 
 static const term *add_term(parser *p, term made)
 {
-    if (p->into->term_count == MOST_TERMS)
-        parser_fail(p, "the expressions have more than %d terms", MOST_TERMS);
+    if (p->into->term_count == MAX_TERMS)
+        parser_fail(p, "the expressions have more than %d terms", MAX_TERMS);
     if (p->failed)
-        return &p->spare_term;
+        return &p->dummy_term;
     p->into->terms[p->into->term_count] = made;
     return &p->into->terms[p->into->term_count++];
 }
@@ -165,7 +165,7 @@ static const term *parse_number(parser *p)
     locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
     if (!plain) {
         parser_fail(p, "%s", strerror(errno));
-        return &p->spare_term;
+        return &p->dummy_term;
     }
     double real = strtod_l(p->rest, &end, plain);
     freelocale(plain);
@@ -201,7 +201,7 @@ static const term *parse_function(parser *p)
         return add_term(p, (term){.kind = kind, .is_real = kind == TERM_SCALE, .symbol = found});
     }
     parser_fail(p, "expected count, bytes, rank, scale, zero_point, min or max");
-    return &p->spare_term;
+    return &p->dummy_term;
 }
 
 static const term *parse_name(parser *p)
@@ -224,9 +224,9 @@ static const term *parse_name(parser *p)
 static const term *parse_factor(parser *p)
 {
     const char *at = p->rest;
-    const term *result = &p->spare_term;
-    if (++p->depth > MOST_DEPTH) {
-        parser_fail(p, "the expression is nested more than %d deep", MOST_DEPTH);
+    const term *result = &p->dummy_term;
+    if (++p->depth > MAX_DEPTH) {
+        parser_fail(p, "the expression is nested more than %d deep", MAX_DEPTH);
     } else if (take(p, "-")) {
         const term *minus_one = integer_term(p, -1);
         result = combine(p, TERM_MULTIPLY, minus_one, parse_factor(p));

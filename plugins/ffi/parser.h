@@ -1,5 +1,5 @@
-/* Words and expressions. After the first mistake the text reads as ended and each function gives a harmless
- * stand-in, so that callers need no checks. */
+/* The tokens and expressions of a signature. After the first error the text reads as ended and each function
+ * returns a dummy, so callers need no checks. */
 #ifndef FFI_PARSER_H
 #define FFI_PARSER_H
 
@@ -8,11 +8,11 @@
 typedef struct parser {
     signature *into;
     const char *rest; /* never starts with a blank */
-    mistake *why;
+    parse_error *why;
     bool failed;
     uint32_t depth;
-    symbol spare_symbol;
-    term spare_term;
+    symbol dummy_symbol;
+    term dummy_term;
 } parser;
 
 typedef struct word {

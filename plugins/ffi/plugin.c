@@ -52,7 +52,7 @@ static tenon_status read_function(tenon_call *call, const tenon_value *const *va
     made->unused_count = unused ? unused->item_count : 0;
     for (signature_part part = 0; part < PART_COUNT; part++) {
         const tenon_value *text = member_of(values[part], given->label);
-        mistake why;
+        parse_error why;
         if (text && !signature_parse(&made->signature, part, text->text, &why))
             return tenon_fail(call, TENON_ERROR_CONFIG, NULL, "%s: %s%s: %s", text->origin, text->label,
                               options[part].name + 1, why.text);
@@ -60,7 +60,7 @@ static tenon_status read_function(tenon_call *call, const tenon_value *const *va
     return TENON_OK;
 }
 
-/* A mistyped label would otherwise be passed over. */
+/* Every label needs a `function` key. Otherwise a mistyped label would be ignored. */
 static tenon_status check_labels(tenon_call *call, const tenon_value *const *values)
 {
     for (uint32_t i = 0; i < OPTION_COUNT; i++)
@@ -94,7 +94,7 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
     backend *self = *state = call->host->alloc(call, 1, sizeof *self);
     if (!self || !(self->functions = call->host->alloc(call, given->member_count, sizeof *self->functions)))
         return TENON_ERROR_MEMORY;
-    /* An empty one is how a later file takes a function away. */
+    /* A later configuration file removes a function by setting it to the empty text. */
     for (uint32_t i = 0; i < given->member_count; i++)
         if (*given->members[i]->text)
             TENON_TRY(read_function(call, setup->values, given->members[i],

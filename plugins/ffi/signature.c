@@ -9,7 +9,7 @@
 #type, C_##class, sizeof(type)                                                                       \
     }
 
-/* A name comes before those that it starts with. */
+/* The first match wins, so "long long" comes before "long". */
 static const c_type c_types[] = {
     C_TYPE(float, REAL),
     C_TYPE(double, REAL),
@@ -67,7 +67,8 @@ static void parse_attribute(parser *p)
     added->default_text = default_text;
 }
 
-/* A new name in an input's shape takes the size that it finds there. */
+/* A name that first appears in a required input's shape is declared by that, and takes its size from the
+ * input. */
 static void declare_if_new(parser *p, word name, symbol_kind kind, bool may_declare)
 {
     if (find_symbol(p, name))
@@ -132,8 +133,8 @@ static const symbol *parse_first_value(parser *p, tenon_type type)
 /* [optional] TYPE NAME[SHAPE] for an input; TYPE NAME[SHAPE] [= INPUT] for an output */
 static void parse_operand(parser *p, symbol_kind kind, operand *all, uint32_t *count)
 {
-    if (*count == MOST_OPERANDS) {
-        parser_fail(p, "there are more than %d", MOST_OPERANDS);
+    if (*count == MAX_OPERANDS) {
+        parser_fail(p, "there are more than %d", MAX_OPERANDS);
         return;
     }
     operand made = {.optional = kind == SYMBOL_INPUT && take(p, "optional")};
@@ -215,8 +216,8 @@ static void parse_call(parser *p)
     expect(p, "(");
     if (!take(p, ")") && !take(p, "void )")) {
         do {
-            if (into->argument_count == MOST_ARGUMENTS)
-                parser_fail(p, "there are more than %d arguments", MOST_ARGUMENTS);
+            if (into->argument_count == MAX_ARGUMENTS)
+                parser_fail(p, "there are more than %d arguments", MAX_ARGUMENTS);
             else
                 into->arguments[into->argument_count++] = parse_argument(p);
         } while (take(p, ","));
@@ -245,9 +246,9 @@ static void parse_declarations(parser *p, signature_part part)
     }
 }
 
-bool signature_parse(signature *into, signature_part part, const char *text, mistake *why)
+bool signature_parse(signature *into, signature_part part, const char *text, parse_error *why)
 {
-    parser p = {.into = into, .rest = text, .why = why, .spare_symbol.name = ""};
+    parser p = {.into = into, .rest = text, .why = why, .dummy_symbol.name = ""};
     parser_skip(&p, 0);
     if (part == PART_FUNCTION)
         parse_call(&p);

@@ -6,7 +6,7 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
-enum { MOST_OPERANDS = 16, MOST_ARGUMENTS = 32, MOST_SYMBOLS = 64, MOST_TERMS = 256, MOST_TEXT_BYTES = 2048 };
+enum { MAX_OPERANDS = 16, MAX_ARGUMENTS = 32, MAX_SYMBOLS = 64, MAX_TERMS = 256, MAX_TEXT_BYTES = 2048 };
 
 typedef enum symbol_kind {
     SYMBOL_INPUT,
@@ -109,12 +109,12 @@ typedef struct signature {
     uint32_t symbol_count;
     uint32_t term_count;
     size_t text_bytes;
-    operand inputs[MOST_OPERANDS];
-    operand outputs[MOST_OPERANDS];
-    argument arguments[MOST_ARGUMENTS];
-    symbol symbols[MOST_SYMBOLS];
-    term terms[MOST_TERMS];
-    char texts[MOST_TEXT_BYTES];
+    operand inputs[MAX_OPERANDS];
+    operand outputs[MAX_OPERANDS];
+    argument arguments[MAX_ARGUMENTS];
+    symbol symbols[MAX_SYMBOLS];
+    term terms[MAX_TERMS];
+    char texts[MAX_TEXT_BYTES];
 } signature;
 
 /* In this order, each may use the names of those before. */
@@ -126,12 +126,12 @@ typedef enum signature_part {
     PART_COUNT
 } signature_part;
 
-typedef struct mistake {
+typedef struct parse_error {
     char text[256];
-} mistake;
+} parse_error;
 
 /* Adds one part to a signature that started as zeros. */
-bool signature_parse(signature *into, signature_part part, const char *text, mistake *why);
+bool signature_parse(signature *into, signature_part part, const char *text, parse_error *why);
 
 static inline bool is_tensor(const symbol *named)
 {

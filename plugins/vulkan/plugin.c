@@ -16,7 +16,7 @@ enum {
     OPTION_LOADER
 };
 
-enum { LEAST_STAGING = 4 << 10, MOST_STAGING = 256 << 20 };
+enum { MIN_STAGING = 4 << 10, MAX_STAGING = 256 << 20 };
 
 static const tenon_option options[] = {
     [OPTION_DEVICE] = {OPTION(TEXT, "device", "auto",
@@ -60,21 +60,21 @@ static settings settings_of(const tenon_setup *setup)
 static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void **state)
 {
     const tenon_value *staging = setup->values[OPTION_STAGING];
-    if (staging->number < LEAST_STAGING || staging->number > MOST_STAGING)
+    if (staging->number < MIN_STAGING || staging->number > MAX_STAGING)
         return tenon_fail(call, TENON_ERROR_CONFIG, NULL, "staging is %s, but must be from 4KiB to 256MiB",
                           staging->text);
     gpu *g = call->host->alloc(call, 1, sizeof *g);
     if (!g)
         return TENON_ERROR_MEMORY;
     g->settings = settings_of(setup);
-    g->open_lock = g->queue_lock = g->complaint_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    g->open_lock = g->queue_lock = g->validation_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     *state = g;
     TENON_TRY(register_heaps(g, call));
     tenon_backend backend = {.size = sizeof backend,
                              .self = g,
                              .supports = supports_node,
-                             .compile = compile_plan,
-                             .release_executable = release_plan,
+                             .compile = compile_program,
+                             .release_executable = release_program,
                              .prepare = prepare_session,
                              .release_instance = release_session,
                              .bind = bind_session,

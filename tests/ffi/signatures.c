@@ -9,7 +9,7 @@
 #include "tests/support/suite.h"
 
 static signature parsed;
-static mistake why;
+static parse_error why;
 static fit fitted;
 
 /* The parts are separated by '|'. Each is copied to a block of its own size, for the sanitizers. */
@@ -47,7 +47,7 @@ static const char *fit_to(tenon_shape a, tenon_shape b, const void *options, siz
     if (!fit_types(&fitted, &host, &parsed, &node) || !fit_shapes(&fitted))
         return fitted.cause;
     tenon_format_tensor(text, sizeof text, parsed.outputs[0].type,
-                        &meaning_of(&fitted, parsed.outputs[0].symbol)->shape);
+                        &binding_of(&fitted, parsed.outputs[0].symbol)->shape);
     return text;
 }
 
@@ -162,7 +162,7 @@ static bool fit_and_evaluate(const void *options, size_t bytes)
     for (uint32_t i = 0; i < parsed.argument_count && !fitted.failed; i++)
         if (parsed.arguments[i].term)
             CHECK(evaluate(&fitted, parsed.arguments[i].term).known || fitted.failed);
-    return fit_is_sound(&fitted);
+    return fit_is_valid(&fitted);
 }
 
 TEST(every_flexbuffers_form_gives_its_value)
@@ -170,7 +170,7 @@ TEST(every_flexbuffers_form_gives_its_value)
     REQUIRE(parse(sample) && fit_and_evaluate(sample_options, sizeof sample_options));
     CHECK(evaluate(&fitted, parsed.arguments[2].term).integer == 1);
     CHECK(evaluate(&fitted, parsed.arguments[3].term).real == 1.5);
-    CHECK(strcmp(meaning_of(&fitted, parsed.arguments[5].symbol)->text, "edge") == 0);
+    CHECK(strcmp(binding_of(&fitted, parsed.arguments[5].symbol)->text, "edge") == 0);
 }
 
 TEST(mutated_signatures_are_parsed_or_refused)

@@ -10,7 +10,7 @@
 #include "plugins/tflite/schema.h"
 #include "tests/fuzz/fuzz.h"
 
-enum { LENGTH_BYTES = 4, SCRATCH_BYTES = 1 << 16, MOST_WORK_BYTES = 1 << 22, MOST_POLLS = 400 };
+enum { LENGTH_BYTES = 4, SCRATCH_BYTES = 1 << 16, MAX_WORK_BYTES = 1 << 22, MAX_POLLS = 400 };
 
 static void *block_of(const void *contents, size_t bytes)
 {
@@ -22,14 +22,14 @@ static void *block_of(const void *contents, size_t bytes)
 static bool has_run_long(void *context)
 {
     unsigned *polls = context;
-    return ++*polls > MOST_POLLS;
+    return ++*polls > MAX_POLLS;
 }
 
 static bool simulate(const struct ethosu_simulation *simulation, const struct ethosu_decoder *decoder,
                      const uint8_t *constants, struct ethosu_error *error)
 {
-    if (simulation->unpacked_bytes > MOST_WORK_BYTES || simulation->unpack_work_bytes > MOST_WORK_BYTES ||
-        simulation->run_work_bytes > MOST_WORK_BYTES)
+    if (simulation->unpacked_bytes > MAX_WORK_BYTES || simulation->unpack_work_bytes > MAX_WORK_BYTES ||
+        simulation->run_work_bytes > MAX_WORK_BYTES)
         return ETHOSU_FAIL(error, ETHOSU_NO_MEMORY, "too large");
     uint8_t *regions[ETHOSU_REGIONS] = {0};
     for (int i = 0; i < ETHOSU_VELA_REGIONS; i++) {
@@ -46,7 +46,7 @@ static bool simulate(const struct ethosu_simulation *simulation, const struct et
 
     bool ran = ethosu_simulation_unpack(simulation, constants, unpacked, unpack_work, error) &&
                ethosu_simulation_run(simulation, unpacked, regions, work,
-                                     &(struct ethosu_watch){has_run_long, &polls}, error);
+                                     &(struct ethosu_stop_check){has_run_long, &polls}, error);
     EXPECT(memcmp(regions[ETHOSU_CONSTANTS], constants, decoder->needed[ETHOSU_CONSTANTS]) == 0);
     free(work);
     free(unpack_work);
@@ -64,9 +64,9 @@ static bool run_stream(const struct ethosu_stream *stream, const uint8_t *consta
     const size_t sizes[ETHOSU_REGIONS] = {constant_bytes, SCRATCH_BYTES, SCRATCH_BYTES};
     struct ethosu_decoder decoder;
     struct ethosu_simulation simulation = {0};
-    void *plan = block_of(NULL, ethosu_simulation_plan_bytes(stream));
+    void *plan = block_of(NULL, ethosu_simulation_bytes(stream));
     bool ran = ethosu_decoder_init(&decoder, stream, sizes, error) &&
-               ethosu_simulation_plan(&simulation, plan, &decoder, error) &&
+               ethosu_simulation_compile(&simulation, plan, &decoder, error) &&
                simulate(&simulation, &decoder, constants, error);
     free(plan);
     return ran;
@@ -107,7 +107,7 @@ static struct tenon_fb_vector operand_data(struct tenon_fb_table model, struct t
 
 static void seed_from_model(const void *data, size_t bytes)
 {
-    static uint8_t input[FUZZ_MOST_BYTES];
+    static uint8_t input[FUZZ_MAX_BYTES];
     struct tenon_fb file = {.data = data, .size = bytes};
     struct tenon_fb_table model = tenon_fb_root(&file);
     struct tenon_fb_table subgraph = tenon_fb_table_at(tenon_fb_vector_of(model, MODEL_SUBGRAPHS, 4), 0);

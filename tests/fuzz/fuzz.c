@@ -6,14 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_TARGETS = 16 };
+enum { MAX_TARGETS = 16 };
 
-static const fuzz_target *targets[MOST_TARGETS];
+static const fuzz_target *targets[MAX_TARGETS];
 static size_t target_count;
 
 void fuzz_register(const fuzz_target *target)
 {
-    EXPECT(target_count < MOST_TARGETS);
+    EXPECT(target_count < MAX_TARGETS);
     targets[target_count++] = target;
 }
 
@@ -42,7 +42,7 @@ void fuzz_expect_refusal(const tenon_failure *why)
 
 size_t fuzz_each_file(const char *pattern, void (*visit)(const void *data, size_t bytes))
 {
-    static uint8_t contents[FUZZ_MOST_BYTES + 1];
+    static uint8_t contents[FUZZ_MAX_BYTES + 1];
     glob_t found = {0};
     glob(pattern, 0, NULL, &found);
     size_t count = found.gl_pathc;
@@ -50,7 +50,7 @@ size_t fuzz_each_file(const char *pattern, void (*visit)(const void *data, size_
         FILE *file = fopen(found.gl_pathv[i], "rbe");
         EXPECT(file);
         size_t bytes = fread(contents, 1, sizeof contents, file);
-        EXPECT(fclose(file) == 0 && bytes <= FUZZ_MOST_BYTES);
+        EXPECT(fclose(file) == 0 && bytes <= FUZZ_MAX_BYTES);
         visit(contents, bytes);
     }
     globfree(&found);

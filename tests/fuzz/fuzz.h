@@ -8,7 +8,7 @@
 
 #include "tests/support/suite.h"
 
-enum { FUZZ_MOST_BYTES = 1 << 15 }; /* of an input */
+enum { FUZZ_MAX_BYTES = 1 << 15 }; /* of an input */
 
 typedef struct fuzz_target {
     const char *name;

@@ -6,7 +6,7 @@
 
 #include "tests/fuzz/fuzz.h"
 
-enum { MOST_BLOCK_BYTES = 1 << 19, MOST_MACS = 1 << 21, DEADLINE_NS = 200 * 1000 * 1000, MOST_PORTS = 32 };
+enum { MAX_BLOCK_BYTES = 1 << 19, MAX_MACS = 1 << 21, DEADLINE_NS = 200 * 1000 * 1000, MAX_PORTS = 32 };
 
 /* An input's size chooses one, so that a finding repeats. */
 static struct way {
@@ -28,7 +28,7 @@ static uint32_t errors_heard;
 TENON_EXPORT void *aligned_alloc(size_t alignment, size_t size)
 {
     void *memory = NULL;
-    int error = rationed && size > MOST_BLOCK_BYTES ? ENOMEM : posix_memalign(&memory, alignment, size);
+    int error = rationed && size > MAX_BLOCK_BYTES ? ENOMEM : posix_memalign(&memory, alignment, size);
     if (error)
         errno = error;
     return memory;
@@ -86,9 +86,9 @@ static bool succeeded(tenon_status status, const tenon_failure *why)
 static bool open_session(tenon_model *model, tenon_session **session)
 {
     const tenon_graph *graph = tenon_model_graph(model);
-    tenon_shape shapes[MOST_PORTS];
+    tenon_shape shapes[MAX_PORTS];
     tenon_failure why;
-    if (graph->input_count > MOST_PORTS)
+    if (graph->input_count > MAX_PORTS)
         return false;
     for (uint32_t i = 0; i < graph->input_count; i++) {
         shapes[i] = graph->inputs[i].tensor->shape;
@@ -107,7 +107,7 @@ static bool is_quick(const tenon_session *session)
     for (uint32_t i = 0; (info = tenon_session_node(session, i)); i++) {
         char text[256];
         tenon_format_attrs(text, sizeof text, info->node);
-        if (info->macs > MOST_MACS)
+        if (info->macs > MAX_MACS)
             return false;
     }
     return true;
@@ -147,11 +147,11 @@ static void *bind_block(tenon_runtime *runtime, tenon_session *session, bool is_
 static bool run_twice(tenon_runtime *runtime, tenon_session *session)
 {
     const tenon_graph *graph = tenon_session_graph(session);
-    void *blocks[2 * MOST_PORTS];
+    void *blocks[2 * MAX_PORTS];
     uint32_t count = 0;
     for (uint32_t i = 0; i < graph->input_count; i++)
         blocks[count++] = bind_block(runtime, session, true, i);
-    for (uint32_t i = 0; i < graph->output_count && i < MOST_PORTS; i++)
+    for (uint32_t i = 0; i < graph->output_count && i < MAX_PORTS; i++)
         blocks[count++] = bind_block(runtime, session, false, i);
 
     tenon_session_set_deadline(session, DEADLINE_NS);

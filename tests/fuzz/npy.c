@@ -26,8 +26,8 @@ static bool run(const uint8_t *data, size_t bytes)
     output_start();
     if (!npy_read_header(file, "input", &header)) {
         EXPECT(last_error());
-    } else if (header.data_bytes <= 2 * FUZZ_MOST_BYTES) {
-        EXPECT(npy_spell(&header).text[0]);
+    } else if (header.data_bytes <= 2 * FUZZ_MAX_BYTES) {
+        EXPECT(npy_format(&header).text[0]);
         for (tenon_type type = TENON_TYPE_UNKNOWN + 1; type < TENON_TYPE_COUNT; type++)
             if (npy_converts_to(&header, type))
                 read = read_as(file, &header, type);

@@ -6,7 +6,7 @@
 #include "plugins/onnx/wire.h"
 #include "tests/onnx/writer.h"
 
-enum { MOST_DEPTH = 8 };
+enum { MAX_DEPTH = 8 };
 
 /* Each is a few nodes, as add_node() takes them, from the input x and the constants of seed_graph(). */
 static const char *const graphs[][4][4] = {
@@ -98,12 +98,12 @@ static bool rewrite(span whole, pb_ostream_t *out, int depth, uint64_t *seed);
 static bool rewrite_payload(span whole, const field *old, pb_ostream_t *out, int depth, uint64_t *seed)
 {
     enum { NODE_DEPTH = 2, NODE_OP_TYPE = 4 };
-    uint8_t changed[FUZZ_MOST_BYTES];
+    uint8_t changed[FUZZ_MAX_BYTES];
     pb_ostream_t inner = pb_ostream_from_buffer(changed, sizeof changed);
     span text = old->payload;
     if (depth == NODE_DEPTH && old->number == NODE_OP_TYPE) {
         text = span_of(some_operator(seed));
-    } else if (depth < MOST_DEPTH && count_fields(text) && (depth < NODE_DEPTH || random_next(seed) % 8)) {
+    } else if (depth < MAX_DEPTH && count_fields(text) && (depth < NODE_DEPTH || random_next(seed) % 8)) {
         return rewrite(text, &inner, depth + 1, seed) && pb_encode_string(out, changed, inner.bytes_written);
     } else if (text.bytes % 4 || !text.bytes) {
         text = some_sibling(whole, old, seed);
@@ -172,7 +172,7 @@ static size_t mutate(uint8_t *data, size_t bytes, size_t capacity, uint64_t *see
         change_everywhere(data, bytes, seed);
         return bytes;
     }
-    static uint8_t changed[FUZZ_MOST_BYTES];
+    static uint8_t changed[FUZZ_MAX_BYTES];
     pb_ostream_t out = pb_ostream_from_buffer(changed, capacity < sizeof changed ? capacity : sizeof changed);
     span whole = {data, bytes};
     if (bytes > sizeof changed || !count_fields(whole) || !rewrite(whole, &out, 0, seed))

@@ -8,7 +8,7 @@
 
 #include "tests/fuzz/fuzz.h"
 
-enum { MUTANTS_OF_A_TARGET = 1500, MOST_CHANGES = 3 };
+enum { MUTANTS_OF_A_TARGET = 1500, MAX_CHANGES = 3 };
 
 static const fuzz_target *target;
 static void (*take_seed)(const void *data, size_t bytes);
@@ -17,7 +17,7 @@ static uint64_t chance;
 
 void fuzz_seed(const void *data, size_t bytes)
 {
-    REQUIRE(bytes <= FUZZ_MOST_BYTES);
+    REQUIRE(bytes <= FUZZ_MAX_BYTES);
     take_seed(data, bytes);
     seed_count++;
 }
@@ -81,11 +81,11 @@ static size_t mutate_bytes(uint8_t *data, size_t bytes)
 
 static void run_mutants(const void *data, size_t seed_bytes)
 {
-    static uint8_t mutant[FUZZ_MOST_BYTES];
+    static uint8_t mutant[FUZZ_MAX_BYTES];
     for (uint32_t i = 0; i < mutants_of_a_seed; i++) {
         size_t bytes = seed_bytes;
         memcpy(mutant, data, bytes);
-        for (int left = random_between(&chance, 1, MOST_CHANGES); left && bytes; left--)
+        for (int left = random_between(&chance, 1, MAX_CHANGES); left && bytes; left--)
             bytes = target->mutate && i % 2 ? target->mutate(mutant, bytes, sizeof mutant, &chance)
                                             : mutate_bytes(mutant, bytes);
         run(mutant, bytes);

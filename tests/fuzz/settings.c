@@ -7,7 +7,7 @@
 #include "tests/fuzz/fuzz.h"
 
 enum spelling { INI, YAML, OVERRIDE, SPELLINGS };
-enum { MOST_VALUES_TRIED = 16 };
+enum { MAX_VALUES_TRIED = 16 };
 
 static void read_as_every_type(settings *all, const section *within, const setting *given)
 {
@@ -45,7 +45,7 @@ static void use(settings *all)
         EXPECT(section_check_keys(within, known, 2, &c) == TENON_OK || c.failure.message[0]);
         for (const setting *given = within->settings; given; given = given->next) {
             EXPECT(section_setting(within, given->key) == given);
-            if (tried++ < MOST_VALUES_TRIED)
+            if (tried++ < MAX_VALUES_TRIED)
                 read_as_every_type(all, within, given);
         }
     }

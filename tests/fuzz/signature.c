@@ -27,11 +27,11 @@ static bool fits(const signature *parsed, tenon_shape first, const uint8_t *opti
         return false;
     }
     bool is_fixed = tenon_shape_is_known(&first);
-    EXPECT(!is_fixed || tenon_shape_is_known(&meaning_of(&f, parsed->outputs[0].symbol)->shape));
+    EXPECT(!is_fixed || tenon_shape_is_known(&binding_of(&f, parsed->outputs[0].symbol)->shape));
     for (uint32_t i = 0; i < parsed->argument_count; i++)
         if (parsed->arguments[i].term)
             EXPECT(evaluate(&f, parsed->arguments[i].term).known || f.failed || !is_fixed);
-    return fit_is_sound(&f);
+    return fit_is_valid(&f);
 }
 
 static bool run(const uint8_t *data, size_t bytes)
@@ -39,7 +39,7 @@ static bool run(const uint8_t *data, size_t bytes)
     static signature parsed;
     memset(&parsed, 0, sizeof parsed);
     for (signature_part part = 0; part < PART_COUNT; part++) {
-        mistake why = {""};
+        parse_error why = {""};
         size_t length = bytes ? strnlen((const char *)data, bytes) : 0;
         if (length == bytes)
             return false;

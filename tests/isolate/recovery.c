@@ -210,7 +210,7 @@ TEST(a_partition_that_crashes_outside_execute_retires_too)
 
 static bool has_heard(const rig *r, const char *words)
 {
-    for (uint32_t i = 0; i < r->heard_count && i < RIG_MOST_RECORDS; i++)
+    for (uint32_t i = 0; i < r->heard_count && i < RIG_MAX_RECORDS; i++)
         if (strstr(r->heard[i].message, words))
             return true;
     return false;

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-enum { MOST_OVERRIDES = 32, MOST_BUILTINS = 8, MOST_SHIPPED = 8 };
+enum { MAX_OVERRIDES = 32, MAX_BUILTINS = 8, MAX_SHIPPED = 8 };
 
 static const char script_magic[8] = "script";
 
@@ -51,33 +51,33 @@ static void remember(void *self, const tenon_failure *failure, const tenon_scene
 {
     (void)scene;
     rig *r = self;
-    if (r->heard_count < RIG_MOST_RECORDS)
+    if (r->heard_count < RIG_MAX_RECORDS)
         r->heard[r->heard_count] = *failure;
     r->heard_count++;
 }
 
 tenon_status rig_try_open(rig *r, rig_options options)
 {
-    const char *overrides[MOST_OVERRIDES] = {"runtime.backends=cpu"};
+    const char *overrides[MAX_OVERRIDES] = {"runtime.backends=cpu"};
     uint32_t count = 1;
-    char libraries[MOST_SHIPPED][1024];
+    char libraries[MAX_SHIPPED][1024];
     char name[32];
     int used;
     for (const char *rest = options.plugins ? options.plugins : ""; sscanf(rest, "%31s%n", name, &used) == 1;
          rest += used) {
-        REQUIRE(count <= MOST_SHIPPED);
+        REQUIRE(count <= MAX_SHIPPED);
         snprintf(libraries[count - 1], sizeof libraries[0], "%s.library=%s/plugins/%s/.libs/%s.so", name,
                  BUILD_DIR, name, name);
         overrides[count] = libraries[count - 1];
         count++;
     }
     for (const char *const *given = options.overrides; given && *given; given++) {
-        REQUIRE(count < MOST_OVERRIDES);
+        REQUIRE(count < MAX_OVERRIDES);
         overrides[count++] = *given;
     }
 
-    tenon_builtin builtins[MOST_BUILTINS] = {{"script", script_entry}};
-    REQUIRE(options.builtin_count < MOST_BUILTINS);
+    tenon_builtin builtins[MAX_BUILTINS] = {{"script", script_entry}};
+    REQUIRE(options.builtin_count < MAX_BUILTINS);
     for (uint32_t i = 0; i < options.builtin_count; i++)
         builtins[1 + i] = options.builtins[i];
 

@@ -8,13 +8,13 @@
 
 #include "tests/support/suite.h"
 
-enum { RIG_MOST_RECORDS = 16 };
+enum { RIG_MAX_RECORDS = 16 };
 
 typedef struct rig {
     tenon_runtime *runtime;
     tenon_failure why;
     uint32_t heard_count;
-    tenon_failure heard[RIG_MOST_RECORDS]; /* the first ones */
+    tenon_failure heard[RIG_MAX_RECORDS]; /* the first ones */
 } rig;
 
 typedef struct rig_options {

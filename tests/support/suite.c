@@ -7,21 +7,21 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MOST_CASES = 512, MOST_PATHS = 4096 };
+enum { MAX_CASES = 512, MAX_PATHS = 4096 };
 
 static struct {
     const char *name;
     void (*function)(void);
-} cases[MOST_CASES];
+} cases[MAX_CASES];
 static size_t case_count;
 static char **arguments;
 static char *folder;
-static char *paths[MOST_PATHS];
+static char *paths[MAX_PATHS];
 static size_t path_count;
 
 void suite_add(const char *name, void (*function)(void))
 {
-    if (case_count == MOST_CASES)
+    if (case_count == MAX_CASES)
         abort();
     cases[case_count].name = name;
     cases[case_count++].function = function;
@@ -82,7 +82,7 @@ const char *write_temporary(const char *name, const void *data, size_t bytes)
         REQUIRE(asprintf(&folder, "%s/tenon-test-XXXXXX", base ? base : "/tmp") > 0 && mkdtemp(folder));
     }
     char *path;
-    REQUIRE(path_count < MOST_PATHS && asprintf(&path, "%s/%s", folder, name) > 0);
+    REQUIRE(path_count < MAX_PATHS && asprintf(&path, "%s/%s", folder, name) > 0);
     paths[path_count++] = path;
     for (char *slash = strchr(path + strlen(folder) + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';

@@ -11,11 +11,11 @@
 #include "tests/core/heap.h"
 #include "tests/support/suite.h"
 
-enum { MOST_RANGES = 256 };
+enum { MAX_RANGES = 256 };
 
 static struct {
     uintptr_t start, bytes;
-} foreign_code[MOST_RANGES];
+} foreign_code[MAX_RANGES];
 static size_t range_count;
 
 static fault_count own_count;
@@ -37,7 +37,7 @@ static int note_library(struct dl_phdr_info *library, size_t size, void *unused)
     (void)size, (void)unused;
     if (!strncmp(library->dlpi_name, BUILD_DIR "/", strlen(BUILD_DIR "/")))
         return 0;
-    for (size_t i = 0; i < library->dlpi_phnum && range_count < MOST_RANGES; i++) {
+    for (size_t i = 0; i < library->dlpi_phnum && range_count < MAX_RANGES; i++) {
         if (library->dlpi_phdr[i].p_type == PT_LOAD && library->dlpi_phdr[i].p_flags & PF_X) {
             foreign_code[range_count].start = library->dlpi_addr + library->dlpi_phdr[i].p_vaddr;
             foreign_code[range_count++].bytes = library->dlpi_phdr[i].p_memsz;

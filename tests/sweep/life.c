@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-enum { MOST_RECORDS = 32 };
+enum { MAX_RECORDS = 32 };
 
 typedef struct life {
     life_plan *plan;
@@ -21,13 +21,13 @@ typedef struct life {
 } life;
 
 /* What the hook heard during the last call. */
-static tenon_failure heard[MOST_RECORDS];
+static tenon_failure heard[MAX_RECORDS];
 static uint32_t heard_count;
 
 static void remember(void *self, const tenon_failure *failure, const tenon_scene *scene)
 {
     (void)self, (void)scene;
-    if (heard_count < MOST_RECORDS)
+    if (heard_count < MAX_RECORDS)
         heard[heard_count++] = *failure;
 }
 

@@ -4,7 +4,7 @@
 
 #include "tests/sweep/proxies.h"
 
-enum { MOST_SESSIONS = 2048 };
+enum { MAX_SESSIONS = 2048 };
 
 static void run_well(rig *r, tenon_session *session)
 {
@@ -130,11 +130,11 @@ static void check_refusal(const rig *r, tenon_status status)
 /* Sessions are made until the limit refuses one. The first is unharmed, and a release makes room. */
 static void fill_up(rig *r, tenon_model *model, tenon_session *first)
 {
-    static tenon_session *others[MOST_SESSIONS];
+    static tenon_session *others[MAX_SESSIONS];
     outputs expected = two_runs(r, first);
     tenon_status status = TENON_OK;
     size_t count = 0;
-    while (count < MOST_SESSIONS && !(status = tenon_session_create(model, NULL, &others[count], &r->why)))
+    while (count < MAX_SESSIONS && !(status = tenon_session_create(model, NULL, &others[count], &r->why)))
         count++;
     check_refusal(r, status);
     free(two_runs(r, first).data);

@@ -5,9 +5,9 @@
 #include "tools/conform/proxy.h"
 
 static proxy_faults faults = {.counted = PROXY_HOST_CALLS | PROXY_PLUGIN_CALLS};
-static proxy proxies[MOST_PLUGINS];
-static tenon_builtin builtins[MOST_PLUGINS];
-static void *libraries[MOST_PLUGINS];
+static proxy proxies[MAX_PLUGINS];
+static tenon_builtin builtins[MAX_PLUGINS];
+static void *libraries[MAX_PLUGINS];
 static uint32_t count;
 
 const tenon_builtin *proxies_start(const stage *on, bool (*refuses)(const char *plugin, const char *call))

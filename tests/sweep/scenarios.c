@@ -78,7 +78,7 @@ static void write_key(FILE *file, bool yaml, const char *assignment)
 
 static void write_keys(FILE *file, bool yaml, const scenario *s, const char *section)
 {
-    for (size_t i = 0; i < MOST_SETTINGS; i++)
+    for (size_t i = 0; i < MAX_SETTINGS; i++)
         if (setting_in(s->settings[i], section))
             write_key(file, yaml, setting_in(s->settings[i], section));
 }
@@ -110,7 +110,7 @@ void *stage_load_library(const stage *on, uint32_t index)
     const char *plugin = on->plugins[index];
     char path[PATH_MAX];
     snprintf(path, PATH_MAX, PLUGIN_FOLDER "/%s.so", plugin);
-    for (size_t i = 0; i < MOST_SETTINGS; i++) {
+    for (size_t i = 0; i < MAX_SETTINGS; i++) {
         const char *assignment = setting_in(s->settings[i], plugin);
         if (assignment && !strncmp(assignment, "library=", strlen("library=")))
             snprintf(path, PATH_MAX, "%s", strchr(assignment, '=') + 1);
@@ -137,7 +137,7 @@ static bool open_libraries(stage *on)
             dlclose(library);
         else
             on->libraries[on->plugin_count] = library;
-        REQUIRE(++on->plugin_count < MOST_PLUGINS);
+        REQUIRE(++on->plugin_count < MAX_PLUGINS);
     }
     if (s->driver)
         REQUIRE((on->driver = dlsym(dlopen(s->driver, RTLD_NOW), "stand_in")));
@@ -148,7 +148,7 @@ tenon_status stage_try_open(const stage *on, rig *r, const char *const *override
                             const tenon_builtin *builtins)
 {
     /* The rig has backends of its own, which would override the file's. */
-    const char *all[MOST_SETTINGS] = {on->scenario->settings[0]};
+    const char *all[MAX_SETTINGS] = {on->scenario->settings[0]};
     for (size_t i = 0; overrides && overrides[i]; i++)
         all[1 + i] = overrides[i];
     return rig_try_open(r, (rig_options){.config_file = on->config_file,

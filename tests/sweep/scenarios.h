@@ -6,7 +6,7 @@
 #include "tests/support/rig.h"
 #include "tests/support/stand_in.h"
 
-enum { MOST_PLUGINS = 8, MOST_SETTINGS = 8 };
+enum { MAX_PLUGINS = 8, MAX_SETTINGS = 8 };
 
 enum {
     SCENARIO_YAML = 1, /* the settings file is not INI */
@@ -24,7 +24,7 @@ typedef struct scenario {
     const char *(*write_model)(void); /* returns the path */
     const char *plugins;              /* separated by spaces; the last is the backend under test */
     /* As overrides are spelled, with runtime.backends first. Paths start in a temporary folder. */
-    const char *settings[MOST_SETTINGS];
+    const char *settings[MAX_SETTINGS];
     unsigned flags;
     const char *driver; /* a library that exports `stand_in`, or NULL */
     const char *board;
@@ -35,9 +35,9 @@ typedef struct stage {
     const scenario *scenario;
     const char *config_file; /* names the model "subject" */
     uint32_t plugin_count;
-    char plugins[MOST_PLUGINS][16];
-    void *libraries[MOST_PLUGINS]; /* NULL in a cold scenario */
-    stand_in_driver *driver;       /* or NULL */
+    char plugins[MAX_PLUGINS][16];
+    void *libraries[MAX_PLUGINS]; /* NULL in a cold scenario */
+    stand_in_driver *driver;      /* or NULL */
 } stage;
 
 static inline bool is_thorough(void)

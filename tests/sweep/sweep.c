@@ -10,7 +10,7 @@
 #include "tests/sweep/proxies.h"
 #include "tests/tflite/cases.h"
 
-enum { MOST_COMPLAINTS = 4 };
+enum { MAX_COMPLAINTS = 4 };
 
 #ifdef __SANITIZE_ADDRESS__
 /* This outlasts many lives. With the usual 256 MiB, most of the time goes to page faults. */
@@ -50,7 +50,7 @@ static void sweep_once(life_plan *plan, fault planned, tally *sum)
     unsigned long stride = planned.lasting && !is_thorough() ? 7 : 1;
     for (planned.nth = 1;; planned.nth += stride) {
         life_result result = live_and_weigh(plan, planned);
-        if (result.breach && sum->breaches++ < MOST_COMPLAINTS)
+        if (result.breach && sum->breaches++ < MAX_COMPLAINTS)
             printf("\n    %s, with %s failing as number %lu%s: %s", plan->name, fault_first_victim(),
                    planned.nth, planned.lasting ? " and all after it" : "", result.breach);
         if (!fault_strike_count())

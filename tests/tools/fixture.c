@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <tenon/sdk/edit.h>
 
-enum { MOST_TENSORS = 32, OPTION_WRONG = 0, OPTION_BY, OPTION_ONLY_FUSED, OPTION_SLOPPY };
+enum { MAX_TENSORS = 32, OPTION_WRONG = 0, OPTION_BY, OPTION_ONLY_FUSED, OPTION_SLOPPY };
 
 static const tenon_option options[] = {
     {sizeof(tenon_option), TENON_OPTION_TEXT, "wrong", "", "The node to get wrong", NULL, 0, 0},
@@ -86,7 +86,7 @@ static bool knows(void *self, tenon_op op)
 
 static tenon_status supports(void *self, tenon_call *call, const tenon_graph *graph, const tenon_node *node)
 {
-    return knows(self, node->op) && graph->tensor_count <= MOST_TENSORS
+    return knows(self, node->op) && graph->tensor_count <= MAX_TENSORS
                ? TENON_OK
                : tenon_decline(call, "it only negates");
 }
@@ -122,7 +122,7 @@ static tenon_status execute(void *self, tenon_call *call, void *instance, const 
     const tenon_partition *partition = instance;
     tenon_type type = partition->inputs[0]->type;
     for (size_t element = 0; element < tenon_elements(partition->inputs[0]); element++) {
-        float stored[MOST_TENSORS] = {0};
+        float stored[MAX_TENSORS] = {0};
         stored[partition->inputs[0]->id] = tenon_load_float(tenon_span_data(bindings->inputs), type, element);
         for (uint32_t i = 0; i < partition->node_count; i++) {
             const tenon_node *node = partition->nodes[i];

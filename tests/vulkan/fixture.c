@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_OVERRIDES = 16, INPUT_SEED = 99 };
+enum { MAX_OVERRIDES = 16, INPUT_SEED = 99 };
 
 #ifdef __SANITIZE_ADDRESS__
 /* lavapipe and the validation layer lose a few blocks of their own. That Tenon destroys every Vulkan object
@@ -66,10 +66,10 @@ const char *validation(void)
 void open_vulkan_with(rig *r, const char *plugins, const char *const *overrides)
 {
     (void)validation();
-    const char *all[MOST_OVERRIDES] = {"runtime.backends=vulkan", "runtime.fallback=deny", device_setting(),
-                                       ("vulkan.loader=" FAULTY_LOADER)};
+    const char *all[MAX_OVERRIDES] = {"runtime.backends=vulkan", "runtime.fallback=deny", device_setting(),
+                                      ("vulkan.loader=" FAULTY_LOADER)};
     for (size_t count = 4; overrides && *overrides; count++) {
-        REQUIRE(count + 1 < MOST_OVERRIDES);
+        REQUIRE(count + 1 < MAX_OVERRIDES);
         all[count] = *overrides++;
     }
     rig_open(r, (rig_options){.plugins = plugins, .overrides = all});

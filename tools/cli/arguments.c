@@ -4,7 +4,7 @@
 #include <getopt.h>
 #include <stdlib.h>
 
-enum { MOST_RUNS = 100000000, FIRST_CODE = 256 };
+enum { MAX_RUNS = 100000000, FIRST_CODE = 256 };
 
 typedef enum flag_kind {
     FLAG_SWITCH,
@@ -130,7 +130,7 @@ static bool store(const flag *each, const char *text, arguments *given)
     case FLAG_TEXT: *(const char **)member = text; break;
     case FLAG_WORDS: ADD_WORD(member, "%s", text); break;
     case FLAG_CHANNELS: return read_channels(each, text, member);
-    case FLAG_RUNS: return read_count(each, text, 1, MOST_RUNS, member);
+    case FLAG_RUNS: return read_count(each, text, 1, MAX_RUNS, member);
     case FLAG_SHARE: return read_share(each, text, member);
     case FLAG_SEED: return read_count(each, text, 0, UINT32_MAX, member);
     }

@@ -5,7 +5,7 @@
 #include "tools/io/output.h"
 #include "tools/io/picture.h"
 
-/* Which of the options that not all commands take. */
+/* The groups of options that only some commands take. */
 enum {
     TAKES_INPUTS = 1 << 0,
     TAKES_SHAPES = 1 << 1,

@@ -109,21 +109,21 @@ void add_memory(json_t *report, const tenon_session *session)
                   "scratch_bytes", (json_int_t)memory.scratch_bytes));
 }
 
-short_text spell_described(const json_t *tensor)
+short_text format_described(const json_t *tensor)
 {
-    short_text spelled;
+    short_text formatted;
     const json_t *size;
-    WRITE(spelled.text, "%s[", text_at(tensor, "type"));
+    WRITE(formatted.text, "%s[", text_at(tensor, "type"));
     /* Names are cut to 40 bytes so that TENON_MAX_RANK of them fit. */
     FOR_EACH (size, tensor, "shape") {
         const char *comma = size_index ? "," : "";
         if (json_is_integer(size))
-            APPEND(spelled.text, "%s%lld", comma, json_integer_value(size));
+            APPEND(formatted.text, "%s%lld", comma, json_integer_value(size));
         else
-            APPEND(spelled.text, "%s%.40s", comma, json_is_string(size) ? json_string_value(size) : "?");
+            APPEND(formatted.text, "%s%.40s", comma, json_is_string(size) ? json_string_value(size) : "?");
     }
-    APPEND(spelled.text, "%s]", json_is_null(json_object_get(tensor, "shape")) ? "..." : "");
-    return spelled;
+    APPEND(formatted.text, "%s]", json_is_null(json_object_get(tensor, "shape")) ? "..." : "");
+    return formatted;
 }
 
 void print_port(const json_t *port, const char *noun, size_t index)
@@ -132,7 +132,7 @@ void print_port(const json_t *port, const char *noun, size_t index)
     if (json_object_get(port, "scale"))
         snprintf(quantisation, sizeof quantisation, ", scale %g, zero point %lld", real_at(port, "scale"),
                  integer_at(port, "zero_point"));
-    print_line("%s %zu '%s': %s%s", noun, index, text_at(port, "name"), spell_described(port).text,
+    print_line("%s %zu '%s': %s%s", noun, index, text_at(port, "name"), format_described(port).text,
                quantisation);
 }
 
@@ -168,8 +168,8 @@ void print_memory(const json_t *report)
 {
     const json_t *memory = json_object_get(report, "memory");
     print_line("memory: weights %s, arena %s, backends %s, scratch %s",
-               spell_bytes(integer_at(memory, "weight_bytes")).text,
-               spell_bytes(integer_at(memory, "arena_bytes")).text,
-               spell_bytes(integer_at(memory, "backend_bytes")).text,
-               spell_bytes(integer_at(memory, "scratch_bytes")).text);
+               format_bytes(integer_at(memory, "weight_bytes")).text,
+               format_bytes(integer_at(memory, "arena_bytes")).text,
+               format_bytes(integer_at(memory, "backend_bytes")).text,
+               format_bytes(integer_at(memory, "scratch_bytes")).text);
 }

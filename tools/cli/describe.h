@@ -17,7 +17,7 @@ void add_memory(json_t *report, const tenon_session *session);
 bool describes_float64(const json_t *part);
 int printed_digits(const json_t *part);
 /* "int8[batch,10]", from what describe_port() or describe_node() made of a tensor. */
-short_text spell_described(const json_t *tensor);
+short_text format_described(const json_t *tensor);
 void print_ports(const json_t *report, const char *key, const char *noun);
 void print_port(const json_t *port, const char *noun, size_t index);
 void print_placement(const json_t *report);

@@ -16,15 +16,15 @@ typedef struct input {
     npy_header array;
 } input;
 
-static void complain_listing_inputs(const tenon_graph *graph, char *cause)
+static void print_error_with_inputs(const tenon_graph *graph, char *cause)
 {
     char list[1024] = "";
     for (uint32_t i = 0; i < graph->input_count; i++) {
         const tenon_port *port = &graph->inputs[i];
         APPEND(list, "%s'%s' %s", i ? ", " : "", port->name,
-               spell_tensor(port->tensor->type, &port->tensor->shape).text);
+               format_tensor(port->tensor->type, &port->tensor->shape).text);
     }
-    complain("%s; the model takes %s", cause, graph->input_count ? list : "no inputs");
+    print_error("%s; the model takes %s", cause, graph->input_count ? list : "no inputs");
     free(cause);
 }
 
@@ -47,7 +47,8 @@ static int64_t named_input(const tenon_graph *graph, const char *word, const cha
     return -1;
 }
 
-/* Gives each input its word: the named ones first, then the others in order. */
+/* Assigns the words of -i or --shape to the inputs: those of the form NAME=VALUE first, then the others in
+ * order. */
 static bool assign(const tenon_graph *graph, const word_list *given, const char *noun, const char **assigned)
 {
     const char *value;
@@ -66,11 +67,11 @@ static bool assign(const tenon_graph *graph, const word_list *given, const char 
         while (next < graph->input_count && assigned[next])
             next++;
         if (strchr(word, '=') && access(word, F_OK) != 0) {
-            complain_listing_inputs(graph, must_format("'%s' names no input, and is no file", word));
+            print_error_with_inputs(graph, must_format("'%s' names no input, and is no file", word));
             return false;
         }
         if (next == graph->input_count) {
-            complain_listing_inputs(graph, must_format("%u %s are too many", given->count, noun));
+            print_error_with_inputs(graph, must_format("%u %s are too many", given->count, noun));
             return false;
         }
         assigned[next] = word;
@@ -88,7 +89,7 @@ static bool assign_all(job *work, const tenon_graph *graph, bool may_be_absent)
         work->inputs[i] = (input){.path = paths[i], .shape_text = shapes[i]};
         assigned = paths[i] || may_be_absent;
         if (!assigned)
-            complain_listing_inputs(graph,
+            print_error_with_inputs(graph,
                                     must_format("input '%s' needs a file (-i)", graph->inputs[i].name));
     }
     free(paths);
@@ -128,7 +129,7 @@ static bool apply_shape_text(const tenon_port *port, const char *text, tenon_sha
     }
     if (!fit_shape(shape, given))
         return REFUSE("--shape %s does not fit input '%s', which is %s", text, port->name,
-                      spell_tensor(port->tensor->type, shape).text);
+                      format_tensor(port->tensor->type, shape).text);
     return true;
 }
 
@@ -150,7 +151,7 @@ static bool open_file(input *source, const tenon_port *port, tenon_shape *shape)
         return false;
     if (!npy_converts_to(array, port->tensor->type) || !fit_shape(shape, array->shape))
         return REFUSE("input '%s' must be %s, but %s holds %s", port->name,
-                      spell_tensor(port->tensor->type, shape).text, source->path, npy_spell(array).text);
+                      format_tensor(port->tensor->type, shape).text, source->path, npy_format(array).text);
     return true;
 }
 
@@ -160,8 +161,8 @@ static void remember_size(json_t *sizes, const char *name, int32_t size)
         json_object_set_new_nocheck(sizes, name, json_integer(size));
 }
 
-/* A free dimension follows its namesakes. Failing that, a batch is 1. */
-static void settle_dimensions(const tenon_graph *graph, tenon_shape *shapes)
+/* A free dimension takes the size of another with the same name. Failing that, a first dimension is 1. */
+static void resolve_dimensions(const tenon_graph *graph, tenon_shape *shapes)
 {
     json_t *sizes = json_object();
     for (uint32_t i = 0; i < graph->input_count; i++)
@@ -195,11 +196,11 @@ int inputs_open(job *work, bool may_be_absent)
         if (source->path && !open_file(source, &graph->inputs[i], &work->shapes[i]))
             return EXIT_FAILED;
     }
-    settle_dimensions(graph, work->shapes);
+    resolve_dimensions(graph, work->shapes);
     return EXIT_DONE;
 }
 
-const tenon_port *inputs_unsettled(const job *work)
+const tenon_port *inputs_unresolved(const job *work)
 {
     const tenon_graph *graph = tenon_model_graph(work->model);
     for (uint32_t i = 0; i < graph->input_count; i++)

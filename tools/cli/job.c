@@ -5,12 +5,12 @@
 
 #include <stdlib.h>
 
-static void hear(void *self, const tenon_failure *failure, const tenon_scene *scene)
+static void on_failure(void *self, const tenon_failure *failure, const tenon_scene *scene)
 {
     (void)scene;
     const job *work = self;
     if (!work->hide_load_failures || work->runtime || failure->phase != TENON_PHASE_LOAD)
-        complain_of(failure);
+        print_failure_message(failure);
 }
 
 static void add_override(word_list *overrides, const char *section, const char *key, const char *value)
@@ -37,7 +37,7 @@ static int create_runtime(job *work, const char *model_section)
     if (work->extra_override)
         ADD_WORD(&overrides, "%s", work->extra_override);
 
-    tenon_hook hook = {.size = sizeof hook, .self = work, .hear = hear};
+    tenon_hook hook = {.size = sizeof hook, .self = work, .hear = on_failure};
     tenon_runtime_options options = {.size = sizeof options,
                                      .config_file = given->config_file,
                                      .overrides = overrides.words,
@@ -50,7 +50,7 @@ static int create_runtime(job *work, const char *model_section)
     free_words(&overrides);
     if (status == TENON_OK)
         return EXIT_DONE;
-    complain_of(&why); /* in case it failed before it had the hook */
+    print_failure_message(&why); /* in case it failed before it had the hook */
     return status == TENON_ERROR_MEMORY ? EXIT_FAILED : EXIT_USAGE;
 }
 
@@ -90,7 +90,7 @@ static int exit_status_of(tenon_status status)
 int job_load_model(job *work)
 {
     const arguments *given = work->given;
-    STEP(job_open_runtime(work));
+    TRY_EXIT(job_open_runtime(work));
     short_text section;
     snprintf(section.text, sizeof section.text, "model.%s", given->operand);
     tenon_model_options options = {.size = sizeof options, .flags = work->model_flags};
@@ -98,11 +98,12 @@ int job_load_model(job *work)
         options.name = given->operand;
     else
         options.path = given->operand;
-    /* An override would have made the section up, so it waits until the name is known to be a model's. */
+    /* An override creates its section, so the model's are applied only now that the section is known to
+     * exist. */
     if (options.name && (given->backends || given->fallback)) {
         tenon_runtime_release(work->runtime, NULL);
         work->runtime = NULL;
-        STEP(create_runtime(work, section.text));
+        TRY_EXIT(create_runtime(work, section.text));
     }
     return exit_status_of(tenon_model_load(work->runtime, &options, &work->model, NULL));
 }
@@ -116,15 +117,16 @@ int job_create_session(job *work, const tenon_shape *shapes)
 
 int job_prepare(job *work, bool may_seed)
 {
-    STEP(job_load_model(work));
-    STEP(inputs_open(work, may_seed));
-    const tenon_port *unsettled = inputs_unsettled(work);
-    if (unsettled) {
-        complain("input '%s' is %s: give a file with -i, or its dimensions with --shape NAME=1x2x3",
-                 unsettled->name, spell_tensor(unsettled->tensor->type, &unsettled->tensor->shape).text);
+    TRY_EXIT(job_load_model(work));
+    TRY_EXIT(inputs_open(work, may_seed));
+    const tenon_port *unresolved = inputs_unresolved(work);
+    if (unresolved) {
+        print_error("input '%s' is %s: give a file with -i, or its dimensions with --shape NAME=1x2x3",
+                    unresolved->name,
+                    format_tensor(unresolved->tensor->type, &unresolved->tensor->shape).text);
         return EXIT_USAGE;
     }
-    STEP(job_create_session(work, work->shapes));
+    TRY_EXIT(job_create_session(work, work->shapes));
     return inputs_fill(work);
 }
 

@@ -5,14 +5,14 @@
 
 #include "tools/cli/command.h"
 
-#define STEP(expression)                                                                                     \
+#define TRY_EXIT(expression)                                                                                 \
     do {                                                                                                     \
-        int step_status = (expression);                                                                      \
-        if (step_status != EXIT_DONE)                                                                        \
-            return step_status;                                                                              \
+        int exit_status = (expression);                                                                      \
+        if (exit_status != EXIT_DONE)                                                                        \
+            return exit_status;                                                                              \
     } while (0)
 
-/* Set the first group, and call job_finish() whatever happens. */
+/* Set the members above `runtime`, and call job_finish() whatever happens. */
 typedef struct job {
     const arguments *given;
     uint32_t model_flags;

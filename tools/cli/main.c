@@ -80,7 +80,7 @@ static int dispatch(int argc, char **argv)
             return perform(commands[i], argc - words, argv + words);
     }
     if (argc > 1)
-        complain("'%s' is not a command", argv[1]);
+        print_error("'%s' is not a command", argv[1]);
     print_overview(stderr);
     return EXIT_USAGE;
 }
@@ -90,7 +90,7 @@ int main(int argc, char **argv)
     output_start();
     int status = dispatch(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout)) {
-        complain("cannot write to standard output: %s", strerror(errno));
+        print_error("cannot write to standard output: %s", strerror(errno));
         status = EXIT_FAILED;
     }
     output_finish();

@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-enum { DEFAULT_TOTAL_MS = 1000, LEAST_DEFAULT_RUNS = 5, MOST_DEFAULT_RUNS = 10000, MOST_PROFILED_RUNS = 20 };
+enum { DEFAULT_TOTAL_MS = 1000, MIN_DEFAULT_RUNS = 5, MAX_DEFAULT_RUNS = 10000, MAX_PROFILED_RUNS = 20 };
 
 static int by_value(const void *a, const void *b)
 {
@@ -41,7 +41,7 @@ static int time_runs(const job *work, uint32_t runs, json_t *report)
     return status;
 }
 
-/* Nodes that ran as one are named after the first, with all their operators. */
+/* Fused nodes are named after the first, and list their operators. */
 static json_t *describe_step(const tenon_session *session, const tenon_timing *timing)
 {
     const tenon_node_info *first = tenon_session_node(session, timing->first_node), *each;
@@ -57,7 +57,7 @@ static json_t *describe_step(const tenon_session *session, const tenon_timing *t
     return json_pack("{sI sI ss so so ss sI}", "node", (json_int_t)timing->first_node, "nodes",
                      (json_int_t)timing->node_count, "op", operators, "name", text_value(first->node->name),
                      "backend", text_value(tenon_session_partition(session, first->partition)->backend),
-                     "output", result ? spell_tensor(result->type, &result->shape).text : "", "macs",
+                     "output", result ? format_tensor(result->type, &result->shape).text : "", "macs",
                      (json_int_t)macs);
 }
 
@@ -96,7 +96,7 @@ static int write_trace(const char *path, json_t *events)
     bool written =
         json_dump_file(trace, path, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12)) == 0;
     if (!written)
-        complain("cannot write %s: %s", path, strerror(errno));
+        print_error("cannot write %s: %s", path, strerror(errno));
     json_decref(trace);
     return written ? EXIT_DONE : EXIT_FAILED;
 }
@@ -125,8 +125,8 @@ static int profile(const job *work, uint32_t runs, json_t *report)
 static int measure(job *work, json_t *report)
 {
     double first_ms;
-    STEP(job_prepare(work, true));
-    STEP(job_run(work, &first_ms));
+    TRY_EXIT(job_prepare(work, true));
+    TRY_EXIT(job_run(work, &first_ms));
     const tenon_graph *graph = tenon_session_graph(work->session);
     add_ports(report, "inputs", graph->inputs, graph->input_count);
     add_placement(report, work->session);
@@ -134,14 +134,14 @@ static int measure(job *work, json_t *report)
     add(report, "first_ms", json_real(first_ms));
     uint32_t runs = work->given->runs;
     if (!runs)
-        runs = (uint32_t)fmin(fmax(DEFAULT_TOTAL_MS / first_ms, LEAST_DEFAULT_RUNS), MOST_DEFAULT_RUNS);
-    STEP(time_runs(work, runs, report));
+        runs = (uint32_t)fmin(fmax(DEFAULT_TOTAL_MS / first_ms, MIN_DEFAULT_RUNS), MAX_DEFAULT_RUNS);
+    TRY_EXIT(time_runs(work, runs, report));
     add_memory(report, work->session);
     long long peak_kib = process_status("VmHWM:"); /* getrusage() would count the parent process too */
     add(report, "peak_resident_bytes", peak_kib ? json_integer(peak_kib * 1024) : json_null());
     if (!work->given->profile && !work->given->trace_file)
         return EXIT_DONE;
-    return profile(work, runs < MOST_PROFILED_RUNS ? runs : MOST_PROFILED_RUNS, report);
+    return profile(work, runs < MAX_PROFILED_RUNS ? runs : MAX_PROFILED_RUNS, report);
 }
 
 static int act(const arguments *given, json_t *report)
@@ -184,7 +184,7 @@ static void print(const json_t *report)
                real_at(report, "p99_ms"), real_at(report, "max_ms"));
     print_memory(report);
     if (integer_at(report, "peak_resident_bytes"))
-        print_line("peak resident: %s", spell_bytes(integer_at(report, "peak_resident_bytes")).text);
+        print_line("peak resident: %s", format_bytes(integer_at(report, "peak_resident_bytes")).text);
 }
 
 const command bench_command = {"bench",

@@ -4,17 +4,21 @@
 
 #include <tenon/sdk/values.h>
 
-/* From the same inputs, kernels that round differently stay this close. The 16-bit reference kernels
- * interpolate in tables, and so are a few steps off themselves. */
-static const double most_fresh_steps = 2, most_fresh_int16_steps = 16;
+/* The tolerances. They are judgements of what rounding explains, not derived bounds. An LSB is one unit of a
+ * quantised value.
+ *
+ * Given the same inputs, integer kernels that round differently stay this close. The 16-bit reference kernels
+ * interpolate in tables, and so are a few LSBs off themselves. */
+static const double max_rounding_lsbs = 2, max_int16_rounding_lsbs = 16;
 /* Relative to a tensor's largest value. */
 static const double float_tolerance = 1e-3, half_tolerance = 2e-2, float_noise = 1e-6;
-/* From the same inputs, which tells a float64 that was computed in float32. */
+/* Given the same inputs. This is tight enough to catch a float64 that was computed in float32. */
 static const double double_tolerance = 1e-10, double_noise = 1e-14;
 /* How much one node may magnify the error in its inputs: its worst element, and its RMS after rounding. */
 static const double worst_growth = 30, rms_growth = 4;
-/* What rounding may always add up to, as RMS: in steps, and relative to the tensor's spread. */
-static const double rounded_steps = 1.5, rounded_share = 0.1;
+/* The RMS error that is always allowed after a requantisation: in LSBs, and as a share of the standard
+ * deviation. */
+static const double rounded_lsbs = 1.5, rounded_share = 0.1;
 
 static bool holds_reals(const tenon_tensor *tensor)
 {
@@ -27,12 +31,12 @@ bool are_comparable(const tenon_tensor *a, const tenon_tensor *b)
            (holds_reals(a) || a->type == b->type);
 }
 
-static double step_of(const tenon_tensor *tensor)
+static double lsb_of(const tenon_tensor *tensor)
 {
-    double step = !holds_reals(tensor);
+    double lsb = !holds_reals(tensor);
     for (uint32_t i = 0; i < tensor->quant.count; i++)
-        step = fmax(step, tensor->quant.scales[i]);
-    return step;
+        lsb = fmax(lsb, tensor->quant.scales[i]);
+    return lsb;
 }
 
 static double distance(double got, double expected)
@@ -45,7 +49,7 @@ static double distance(double got, double expected)
 difference measure_difference(tensor_values got, tensor_values expected)
 {
     difference found = {.elements = tenon_elements(got.tensor),
-                        .step = fmax(step_of(got.tensor), step_of(expected.tensor))};
+                        .lsb = fmax(lsb_of(got.tensor), lsb_of(expected.tensor))};
     double sum = 0, squares = 0, squared_errors = 0, count = fmax((double)found.elements, 1);
     for (size_t i = 0; i < found.elements; i++) {
         double right = real_element(expected.tensor, expected.data, i);
@@ -64,12 +68,12 @@ difference measure_difference(tensor_values got, tensor_values expected)
     }
     found.rms = sqrt(squared_errors / count);
     found.spread = sqrt(fmax(squares / count - (sum / count) * (sum / count), 0));
-    /* A few values say little about their spread. */
+    /* The standard deviation of a few values can be near 0 by chance, so it has a floor. */
     found.spread = fmax(found.spread, found.largest / sqrt(count));
     return found;
 }
 
-/* Whether the node may round to a quantisation in steps of its own, which no tensor shows. */
+/* Whether the node may requantise internally, with a scale that none of its outputs shows. */
 static bool rounds_inside(const tenon_node *node)
 {
     for (uint32_t i = 0; i < node->input_count; i++) {
@@ -107,7 +111,7 @@ history history_of_output(const tenon_tensor *tensor, history inputs, const diff
 }
 
 /* Whether the smallest change in an input can change the result by any amount. */
-static bool jumps(const tenon_node *node)
+static bool is_discontinuous(const tenon_node *node)
 {
     switch (node->op) {
     case TENON_OP_ARG_MAX:
@@ -126,17 +130,17 @@ static bool jumps(const tenon_node *node)
 
 bool is_explained(const difference *measured, const tenon_node *node, history inputs, bool exact)
 {
-    if (!measured->differing || (inputs.inexact && jumps(node)))
+    if (!measured->differing || (inputs.inexact && is_discontinuous(node)))
         return true;
     const tenon_tensor *result = node->outputs[0];
-    bool is_float = measured->step == 0;
+    bool is_float = measured->lsb == 0;
     if (!is_float && !inputs.inexact && (exact || !rounds_inside(node))) {
         bool may_round = result->quant.count || node->op == TENON_OP_DYNAMIC_QUANTIZE;
-        double steps = result->type == TENON_TYPE_INT16 ? most_fresh_int16_steps : most_fresh_steps;
-        return !exact && may_round && measured->worst <= (steps + 0.5) * measured->step;
+        double max_lsbs = result->type == TENON_TYPE_INT16 ? max_int16_rounding_lsbs : max_rounding_lsbs;
+        return !exact && may_round && measured->worst <= (max_lsbs + 0.5) * measured->lsb;
     }
     if (!is_float || rounds_inside(node) || (inputs.inexact && inputs.rounded))
-        return measured->rms <= fmax(rounded_steps * measured->step,
+        return measured->rms <= fmax(rounded_lsbs * measured->lsb,
                                      fmax(rounded_share, rms_growth * inputs.drift) * measured->spread);
     if (result->type == TENON_TYPE_FLOAT64 && !inputs.inexact)
         return measured->worst <= double_tolerance * measured->largest + double_noise;

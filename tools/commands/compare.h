@@ -14,14 +14,15 @@ typedef struct difference {
     size_t elements;
     size_t differing;
     size_t worst_index;
-    double worst; /* infinite where only one side is finite */
+    double worst; /* infinite where only one of the two is finite */
     double rms;
     double largest; /* magnitude in the reference */
     double spread;  /* the reference's standard deviation */
-    double step;    /* of the quantisation; 1 for plain integers and 0 for floats */
+    double lsb;     /* the quantisation's scale; 1 for plain integers and 0 for floats */
 } difference;
 
-/* How the two sides differed on the way to a tensor. Zeroed: not at all. */
+/* The error that the tested run has gathered against the reference on the way to a tensor. All zeros:
+ * none. */
 typedef struct history {
     bool inexact; /* the values are not known to be the same */
     bool rounded; /* they have been through a quantisation that may have rounded otherwise */

@@ -10,12 +10,12 @@ static void check_model_file(const tenon_setting_info *setting)
 {
     if (strncmp(setting->section, "model.", 6) == 0 && strcmp(setting->key, "path") == 0 &&
         access(setting->value, R_OK) != 0)
-        caution("[%s] cannot read %s: %s", setting->section, setting->value, strerror(errno));
+        print_warning("[%s] cannot read %s: %s", setting->section, setting->value, strerror(errno));
 }
 
 static int check(job *work, json_t *report)
 {
-    STEP(job_open_runtime(work));
+    TRY_EXIT(job_open_runtime(work));
     json_t *settings = add_list(report, "settings");
     const tenon_setting_info *each;
     for (uint32_t i = 0; (each = tenon_runtime_setting(work->runtime, i)); i++) {
@@ -34,7 +34,7 @@ static int check(job *work, json_t *report)
 static int act(const arguments *given, json_t *report)
 {
     if (given->operand && given->config_file) {
-        complain("give the file to check once, not also with -c");
+        print_error("give the file to check once, not also with -c");
         return EXIT_USAGE;
     }
     arguments with_file = *given;

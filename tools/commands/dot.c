@@ -2,12 +2,12 @@
 
 #include <stdlib.h>
 
-enum { MOST_NAME_BYTES = 400 }; /* Graphviz refuses a string of over 16 KiB */
+enum { MAX_NAME_BYTES = 400 }; /* Graphviz refuses a string of over 16 KiB */
 
 /* Inside a quoted label, where Graphviz would otherwise act on escapes and entities. */
 static void print_text(const char *text)
 {
-    char *cut = must_format("%.*s%s", MOST_NAME_BYTES, text, strlen(text) > MOST_NAME_BYTES ? "..." : "");
+    char *cut = must_format("%.*s%s", MAX_NAME_BYTES, text, strlen(text) > MAX_NAME_BYTES ? "..." : "");
     char *safe = printable(cut);
     for (const char *at = safe; *at; at++) {
         if (*at == '"' || *at == '\\')
@@ -36,7 +36,7 @@ static void print_edge(const tenon_tensor *tensor, char prefix, uint32_t index)
         return;
     printf("  %c%u -> %c%u [label=\" %s\"];\n", tensor->producer ? 'n' : 't',
            tensor->producer ? tensor->producer->id : tensor->id, prefix, index,
-           spell_tensor(tensor->type, &tensor->shape).text);
+           format_tensor(tensor->type, &tensor->shape).text);
 }
 
 static const char *colour_of(json_t *backends_seen, const char *backend)

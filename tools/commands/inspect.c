@@ -39,10 +39,10 @@ static void add_notes(json_t *report, const tenon_session *session)
 
 static int examine(job *work, json_t *report)
 {
-    STEP(job_load_model(work));
-    STEP(inputs_open(work, true));
-    if (!inputs_unsettled(work))
-        STEP(job_create_session(work, work->shapes));
+    TRY_EXIT(job_load_model(work));
+    TRY_EXIT(inputs_open(work, true));
+    if (!inputs_unresolved(work))
+        TRY_EXIT(job_create_session(work, work->shapes));
     const tenon_graph *declared = tenon_model_graph(work->model);
     const tenon_graph *graph = work->session ? tenon_session_graph(work->session) : declared;
     add(report, "importer", text_value(graph->importer));
@@ -75,7 +75,7 @@ static void print_nodes(const json_t *report)
     FOR_EACH (node, report, "nodes") {
         const json_t *result = json_array_get(json_object_get(node, "outputs"), 0);
         print_line("%5lld  %-8s %-20s %-24s %12lld  %s", integer_at(node, "id"), text_at(node, "backend"),
-                   text_at(node, "op"), spell_described(result).text, integer_at(node, "macs"),
+                   text_at(node, "op"), format_described(result).text, integer_at(node, "macs"),
                    text_at(node, "name"));
         if (*text_at(node, "declined"))
             print_line("%7s%s %s", "", true_at(node, "fallback") ? "fallback from" : "not on",
@@ -90,7 +90,7 @@ static void print_inputs(const json_t *report)
         const json_t *used = json_array_get(json_object_get(report, "inputs"), declared_index);
         print_port(declared, "input", declared_index);
         if (!json_equal(declared, used))
-            print_line("  here %s", spell_described(used).text);
+            print_line("  here %s", format_described(used).text);
     }
 }
 

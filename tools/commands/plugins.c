@@ -38,7 +38,7 @@ static json_t *describe_plugin(tenon_runtime *runtime, const tenon_plugin_info *
 
 static int survey(job *work, json_t *report)
 {
-    STEP(job_open_runtime(work));
+    TRY_EXIT(job_open_runtime(work));
     if (work->given->operators) {
         print_operator_reference(work->runtime);
         return EXIT_DONE;

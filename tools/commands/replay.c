@@ -9,9 +9,9 @@ typedef struct replay {
     const char *model_path; /* or NULL */
     json_t *report;
     json_t *differences; /* between the failure's circumstances and ours */
-    json_t *heard;       /* the failure that matches, or else the first */
+    json_t *observed;    /* the failure that matches, or else the first */
     bool repeated;
-    bool surveying;
+    bool is_probing;
 } replay;
 
 static json_t *describe_failure(const tenon_failure *failure)
@@ -32,23 +32,23 @@ static bool is_same_failure(const json_t *a, const json_t *b)
     return true;
 }
 
-static void hear(void *self, const tenon_failure *failure, const tenon_scene *scene)
+static void on_failure(void *self, const tenon_failure *failure, const tenon_scene *scene)
 {
     (void)scene;
     replay *r = self;
-    /* Turning `dump` off names it, although it may not be installed. */
+    /* The overrides that silence `dump` also make the runtime load it, and it may not be installed. */
     if (failure->phase == TENON_PHASE_LOAD && strcmp(failure->plugin, "dump") == 0)
         return;
-    if (r->surveying && failure->status != TENON_ERROR_CONFIG)
+    if (r->is_probing && failure->status != TENON_ERROR_CONFIG)
         return;
-    complain_of(failure);
+    print_failure_message(failure);
     if (failure->severity != TENON_SEVERITY_ERROR || r->repeated)
         return;
     json_t *described = describe_failure(failure);
     r->repeated = is_same_failure(described, r->saved.failure);
-    if (r->repeated || !r->heard) {
-        json_decref(r->heard);
-        r->heard = json_incref(described);
+    if (r->repeated || !r->observed) {
+        json_decref(r->observed);
+        r->observed = json_incref(described);
     }
     json_decref(described);
 }
@@ -95,27 +95,28 @@ static int run_model(replay *r, job *work)
                                    .path = r->model_path};
     if (tenon_model_load(work->runtime, &options, &work->model, NULL) != TENON_OK)
         return EXIT_FAILED;
-    STEP(inputs_open(work, true));
+    TRY_EXIT(inputs_open(work, true));
     uint32_t count = tenon_model_graph(work->model)->input_count;
     if (r->saved.inputs && json_array_size(r->saved.inputs) != count) {
-        complain("the bundle lists %zu inputs, but the model has %u", json_array_size(r->saved.inputs),
-                 count);
+        print_error("the bundle lists %zu inputs, but the model has %u", json_array_size(r->saved.inputs),
+                    count);
         return EXIT_USAGE;
     }
     bool failed_to_start = strcmp(text_at(r->saved.failure, "phase"), "compile") == 0;
-    if (!r->saved.inputs && !failed_to_start && inputs_unsettled(work)) {
+    if (!r->saved.inputs && !failed_to_start && inputs_unresolved(work)) {
         add_text(r->differences,
                  "the model is loaded but not run, since the bundle does not fix its free dimensions");
         return EXIT_DONE;
     }
-    STEP(job_create_session(work, r->saved.inputs ? r->saved.shapes : NULL));
-    STEP(fill_inputs(r, work));
+    TRY_EXIT(job_create_session(work, r->saved.inputs ? r->saved.shapes : NULL));
+    TRY_EXIT(fill_inputs(r, work));
     tenon_session_set_deadline(work->session, (uint64_t)integer_at(r->saved.record, "deadline_ns"));
     return job_run(work, NULL);
 }
 
-/* First opens this machine's plugins only to learn their options, and then again with the bundle's. */
-static int live(replay *r, word_list *overrides)
+/* Called twice: while probing, only to learn the options of this machine's plugins, and then with the
+ * bundle's settings. */
+static int run_with_overrides(replay *r, word_list *overrides)
 {
     arguments given = *r->given;
     given.sets = (word_list){0};
@@ -124,9 +125,10 @@ static int live(replay *r, word_list *overrides)
     for (uint32_t i = 0; i < r->given->sets.count; i++)
         ADD_WORD(&given.sets, "%s", r->given->sets.words[i]);
 
-    job work = {.given = &given, .hook = &(tenon_hook){.size = sizeof(tenon_hook), .self = r, .hear = hear}};
+    job work = {.given = &given,
+                .hook = &(tenon_hook){.size = sizeof(tenon_hook), .self = r, .hear = on_failure}};
     int status = job_open_runtime(&work);
-    if (status == EXIT_DONE && r->surveying) {
+    if (status == EXIT_DONE && r->is_probing) {
         replay_choose_options(&r->saved, &work, overrides, r->differences);
     } else if (status == EXIT_DONE) {
         replay_compare_versions(&r->saved, work.runtime, r->differences);
@@ -146,22 +148,22 @@ static int attempt(replay *r)
                  "a bundle does not hold a wrong setting; give its file with -c, or the setting with --set");
     word_list overrides = {0};
     replay_choose_backends(&r->saved, &overrides);
-    r->surveying = true;
-    int status = live(r, &overrides);
-    r->surveying = false;
+    r->is_probing = true;
+    int status = run_with_overrides(r, &overrides);
+    r->is_probing = false;
     if (status == EXIT_DONE)
-        status = live(r, &overrides);
+        status = run_with_overrides(r, &overrides);
     free_words(&overrides);
 
     for (size_t i = 0; i < json_array_size(r->differences); i++)
-        caution("%s", json_string_value(json_array_get(r->differences, i)));
-    if (status != EXIT_DONE && !r->repeated && (status == EXIT_USAGE || !r->heard))
+        print_warning("%s", json_string_value(json_array_get(r->differences, i)));
+    if (status != EXIT_DONE && !r->repeated && (status == EXIT_USAGE || !r->observed))
         return status;
-    add(r->report, "outcome", json_string(r->repeated ? "repeated" : r->heard ? "different" : "passed"));
+    add(r->report, "outcome", json_string(r->repeated ? "repeated" : r->observed ? "different" : "passed"));
     add(r->report, "saved", json_deep_copy(r->saved.failure));
-    add(r->report, "heard", r->heard ? json_incref(r->heard) : json_null());
+    add(r->report, "heard", r->observed ? json_incref(r->observed) : json_null());
     add(r->report, "differences", json_incref(r->differences));
-    return r->heard ? EXIT_FAILED : EXIT_DONE;
+    return r->observed ? EXIT_FAILED : EXIT_DONE;
 }
 
 static int act(const arguments *given, json_t *report)
@@ -171,7 +173,7 @@ static int act(const arguments *given, json_t *report)
     if (!json_object_get(report, "outcome"))
         json_object_clear(report);
     json_decref(r.differences);
-    json_decref(r.heard);
+    json_decref(r.observed);
     bundle_close(&r.saved);
     return status;
 }

@@ -80,7 +80,7 @@ static bool is_harmless(const tenon_plugin_info *plugin, const char *key)
     return false;
 }
 
-/* The key as written was relative to a file that is not at hand. */
+/* The library's resolved path. The `library` key may be relative to a configuration file that is not here. */
 static const char *library_of(const bundle *saved, const char *name)
 {
     const json_t *each;
@@ -97,7 +97,7 @@ static void choose_option(const bundle *saved, const job *local, const json_t *s
     const char *key = text_at(setting, "key"), *value = text_at(setting, "value");
     const tenon_plugin_info *plugin = find_plugin(local->runtime, name);
     const tenon_setting_info *here = local_setting(local->runtime, setting);
-    /* A default belongs to its release. */
+    /* A setting that was left at its default takes this release's default. */
     bool both_default =
         strcmp(text_at(setting, "origin"), "default") == 0 && (!here || strcmp(here->origin, "default") == 0);
     if (strcmp(name, "dump") == 0 || is_dump(plugin) || both_default ||

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <tenon/sdk/values.h>
 
-enum { TOP_CLASSES = 5, FIRST_VALUES = 8, MOST_LABEL_BYTES = 1 << 24 };
+enum { TOP_CLASSES = 5, FIRST_VALUES = 8, MAX_LABEL_BYTES = 1 << 24 };
 
 static void split_labels(char *text, json_t *labels)
 {
@@ -31,12 +31,12 @@ static bool read_labels(const char *path, json_t *labels)
     FILE *file = fopen(path, "re");
     if (!file)
         return REFUSE_READ(path);
-    char *text = must_allocate(MOST_LABEL_BYTES + 2, 1);
-    size_t bytes = fread(text, 1, MOST_LABEL_BYTES + 1, file);
-    const char *fault = ferror(file)               ? strerror(errno)
-                        : strlen(text) != bytes    ? "it is binary or UTF-16; save it as UTF-8 text"
-                        : bytes > MOST_LABEL_BYTES ? "it is larger than 16 MiB"
-                                                   : NULL;
+    char *text = must_allocate(MAX_LABEL_BYTES + 2, 1);
+    size_t bytes = fread(text, 1, MAX_LABEL_BYTES + 1, file);
+    const char *fault = ferror(file)              ? strerror(errno)
+                        : strlen(text) != bytes   ? "it is binary or UTF-16; save it as UTF-8 text"
+                        : bytes > MAX_LABEL_BYTES ? "it is larger than 16 MiB"
+                                                  : NULL;
     if (!fault)
         split_labels(text, labels);
     free(text);
@@ -64,7 +64,7 @@ static bool check_labels(const tenon_graph *graph, const char *path, size_t coun
         return REFUSE("the model has no output to label");
     const tenon_tensor *first = graph->outputs[0].tensor;
     return REFUSE("%s has %zu label%s, but no output has that many scores: output 0 is %s", path, count,
-                  plural((long long)count), spell_tensor(first->type, &first->shape).text);
+                  plural((long long)count), format_tensor(first->type, &first->shape).text);
 }
 
 static void add_top_classes(json_t *top, const tenon_tensor *tensor, const void *data, size_t row,
@@ -109,7 +109,7 @@ static json_t *summarise_output(const tenon_port *port, const void *data, const 
     return summary;
 }
 
-/* Whatever goes wrong here shows when a file is written there. */
+/* Errors are ignored here, and reported when a file cannot be written. */
 static void make_folders(const char *folder)
 {
     char *path = must_format("%s/", folder);
@@ -142,12 +142,12 @@ static int run_once(job *work, json_t *labels, json_t *report)
     const arguments *given = work->given;
     if (given->labels_file && !read_labels(given->labels_file, labels))
         return EXIT_FAILED;
-    STEP(job_prepare(work, false));
+    TRY_EXIT(job_prepare(work, false));
     const tenon_graph *graph = tenon_session_graph(work->session);
     if (given->labels_file && !check_labels(graph, given->labels_file, json_array_size(labels)))
         return EXIT_FAILED;
     double first_ms;
-    STEP(job_run(work, &first_ms));
+    TRY_EXIT(job_run(work, &first_ms));
     if (given->output_folder && !write_outputs(work->session, given->output_folder))
         return EXIT_FAILED;
 

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-typedef struct trial {
+typedef struct verification {
     job plain, exposed, reference;
     bool exact;
     json_t *reference_outputs; /* from a tensor's name to its index among the outputs */
@@ -14,12 +14,12 @@ typedef struct trial {
     const void **values;
     json_t *report;
     long long compared, unmatched;
-} trial;
+} verification;
 
 static int run_alongside(const job *first, job *work)
 {
-    STEP(job_load_model(work));
-    STEP(job_create_session(work, first->shapes));
+    TRY_EXIT(job_load_model(work));
+    TRY_EXIT(job_create_session(work, first->shapes));
     const tenon_graph *graph = tenon_session_graph(first->session);
     for (uint32_t i = 0; i < graph->input_count; i++) {
         const tenon_tensor *input = graph->inputs[i].tensor;
@@ -36,7 +36,7 @@ static tensor_values output_of(const job *work, uint32_t index)
                            tenon_session_output(work->session, index)};
 }
 
-static void index_tensors(trial *test)
+static void index_tensors(verification *test)
 {
     const tenon_graph *graph = tenon_session_graph(test->reference.session);
     for (uint32_t i = 0; i < graph->output_count; i++)
@@ -49,7 +49,7 @@ static void index_tensors(trial *test)
 }
 
 /* The reference's tensor of the same name and shape. Its `tensor` is NULL if there is none. */
-static tensor_values counterpart(const trial *test, const tenon_tensor *tensor)
+static tensor_values counterpart(const verification *test, const tenon_tensor *tensor)
 {
     const json_t *index = json_object_get(test->reference_outputs, tensor->name);
     if (!index || !test->values[tensor->id])
@@ -58,7 +58,7 @@ static tensor_values counterpart(const trial *test, const tenon_tensor *tensor)
     return are_comparable(tensor, found.tensor) ? found : (tensor_values){NULL, NULL};
 }
 
-static void report_difference(trial *test, const job *work, tensor_values got, tensor_values expected,
+static void report_difference(verification *test, const job *work, tensor_values got, tensor_values expected,
                               const difference *measured)
 {
     size_t worst = measured->worst_index;
@@ -79,12 +79,12 @@ static void report_difference(trial *test, const job *work, tensor_values got, t
 }
 
 /* A pass that replaced a node has changed its arithmetic too. */
-static bool must_be_exact(const trial *test, const tenon_node *node, const tenon_tensor *expected)
+static bool must_be_exact(const verification *test, const tenon_node *node, const tenon_tensor *expected)
 {
     return test->exact && expected->producer && expected->producer->op == node->op;
 }
 
-static bool node_agrees(trial *test, const tenon_node *node)
+static bool node_agrees(verification *test, const tenon_node *node)
 {
     history inputs = history_of_inputs(node, test->histories);
     for (uint32_t i = 0; i < node->output_count; i++) {
@@ -108,14 +108,15 @@ static bool node_agrees(trial *test, const tenon_node *node)
     return true;
 }
 
-/* The plain run may round otherwise than the exposed one, unless all is exact. */
-static bool output_agrees(trial *test, uint32_t index)
+/* Checks an output of the run with fusion. Unless `exact` is set, it may round differently from the run with
+ * exposed tensors. */
+static bool output_agrees(verification *test, uint32_t index)
 {
     tensor_values got = output_of(&test->plain, index), expected = output_of(&test->reference, index);
     if (!are_comparable(got.tensor, expected.tensor))
         return REFUSE("output %u is %s, but the reference gives %s", index,
-                      spell_tensor(got.tensor->type, &got.tensor->shape).text,
-                      spell_tensor(expected.tensor->type, &expected.tensor->shape).text);
+                      format_tensor(got.tensor->type, &got.tensor->shape).text,
+                      format_tensor(expected.tensor->type, &expected.tensor->shape).text);
     difference measured = measure_difference(got, expected);
     const tenon_node *node = output_of(&test->exposed, index).tensor->producer;
     bool agrees = measured.worst <= 1e-5 * measured.largest;
@@ -129,14 +130,14 @@ static bool output_agrees(trial *test, uint32_t index)
     return agrees;
 }
 
-static int compare_runs(trial *test)
+static int compare_runs(verification *test)
 {
-    STEP(job_prepare(&test->plain, true));
-    STEP(job_run(&test->plain, NULL));
-    STEP(run_alongside(&test->plain, &test->exposed));
+    TRY_EXIT(job_prepare(&test->plain, true));
+    TRY_EXIT(job_run(&test->plain, NULL));
+    TRY_EXIT(run_alongside(&test->plain, &test->exposed));
     int status = run_alongside(&test->plain, &test->reference);
     if (status != EXIT_DONE) {
-        complain("the reference kernels cannot run this model, so there is nothing to compare it with");
+        print_error("the reference kernels cannot run this model, so there is nothing to compare it with");
         return status;
     }
     const char *exact = job_setting(&test->plain, "runtime", "exact");
@@ -159,13 +160,13 @@ static int act(const arguments *given, json_t *report)
 {
     arguments on_reference = *given;
     on_reference.backends = "cpu";
-    trial test = {.plain = {.given = given},
-                  .exposed = {.given = given, .model_flags = TENON_MODEL_EXPOSE_TENSORS},
-                  .reference = {.given = &on_reference,
-                                .model_flags = TENON_MODEL_EXPOSE_TENSORS | TENON_MODEL_NO_PASSES,
-                                .extra_override = "cpu.isa=reference"},
-                  .reference_outputs = json_object(),
-                  .report = report};
+    verification test = {.plain = {.given = given},
+                         .exposed = {.given = given, .model_flags = TENON_MODEL_EXPOSE_TENSORS},
+                         .reference = {.given = &on_reference,
+                                       .model_flags = TENON_MODEL_EXPOSE_TENSORS | TENON_MODEL_NO_PASSES,
+                                       .extra_override = "cpu.isa=reference"},
+                         .reference_outputs = json_object(),
+                         .report = report};
     int status = compare_runs(&test);
     json_decref(test.reference_outputs);
     free(test.histories);

@@ -12,9 +12,9 @@ void check_open(void);
 enum { OPERATORS = 1, FOLDED = 2, NETWORKS = 4, FEW_NETWORKS = 8, SAMPLES = 16 };
 typedef struct case_set {
     unsigned models;
-    unsigned manner;       /* WITH_ flags */
+    unsigned run_flags;    /* WITH_ flags */
     const char *if_unused; /* why the check is skipped if the plugin had a part in none of them */
-    trial_options options;
+    harness_options options;
     bool heeds_exact; /* --exact applies */
 } case_set;
 void check_cases(const case_set *set);
@@ -24,9 +24,9 @@ void check_probe(void);
 void check_importer(void);
 void check_allocators(void);
 void check_hooks(void);
-/* Parts of those, for the checks below. A failure is left in the trial. */
-void read_samples(trial *t);
-void use_allocators(trial *t);
+/* Parts of those, for the checks below. A failure is left in the harness. */
+void read_samples(harness *h);
+void use_allocators(harness *h);
 
 /* lifetimes.c */
 void check_failures(void);
@@ -44,7 +44,7 @@ static inline bool is_chosen(const word_list *chosen, const char *name)
 
 static inline bool should_stop(void)
 {
-    return *shared->check.skipped || shared->check.finding_count == MOST_FINDINGS;
+    return *shared->check.skipped || shared->check.finding_count == MAX_FINDINGS;
 }
 
 #endif

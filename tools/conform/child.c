@@ -14,13 +14,13 @@
 
 shared_state *shared;
 
-void doing(const char *format, ...)
+void set_activity(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    vsnprintf(shared->check.circumstance, sizeof shared->check.circumstance, format, args);
+    vsnprintf(shared->check.activity, sizeof shared->check.activity, format, args);
     va_end(args);
-    shared->check.beats++;
+    shared->check.heartbeat++;
 }
 
 void finding(const char *format, ...)
@@ -31,12 +31,11 @@ void finding(const char *format, ...)
     va_start(args, format);
     vsnprintf(found.message, sizeof found.message, format, args);
     va_end(args);
-    const char *injection = shared->check.injection, *circumstance = shared->check.circumstance;
-    WRITE(found.circumstance, "%.159s%s%.500s", injection, *injection && *circumstance ? "; " : "",
-          circumstance);
+    const char *injection = shared->check.injection, *activity = shared->check.activity;
+    WRITE(found.activity, "%.159s%s%.500s", injection, *injection && *activity ? "; " : "", activity);
 
     pthread_mutex_lock(&lock);
-    bool is_new = shared->check.finding_count < MOST_FINDINGS;
+    bool is_new = shared->check.finding_count < MAX_FINDINGS;
     for (uint32_t i = 0; is_new && i < shared->check.finding_count; i++)
         is_new = strcmp(shared->check.findings[i].message, found.message) != 0;
     if (is_new)
@@ -55,7 +54,7 @@ static void on_crash(int signal, siginfo_t *info, void *context)
     (void)context;
     shared->check.signal = signal;
     if (signal == SIGSEGV)
-        fence_explain(info->si_addr, shared->check.touched, sizeof shared->check.touched);
+        guarded_explain(info->si_addr, shared->check.fault_location, sizeof shared->check.fault_location);
     _exit(EXIT_FAILED);
 }
 
@@ -86,24 +85,25 @@ static uint64_t processor_ns(pid_t child)
     return (uint64_t)used.tv_sec * 1000000000U + (uint64_t)used.tv_nsec;
 }
 
-/* Returns false if it had to kill the child. One that neither sleeps nor spins is probably short of processor
- * time on a busy machine, and gets the limit several times over. */
+/* Returns false if it had to kill the child, after `seconds` without a heartbeat. A child that used almost no
+ * processor time is blocked, and one that used over half is spinning. One in between is probably starved on a
+ * busy machine, and gets more time. The shares and the number of extensions are guesses. */
 static bool wait_for(pid_t child, const sigset_t *ended, uint32_t seconds, int *status)
 {
-    enum { MOST_EXTENSIONS = 9 };
-    unsigned beats = 0, extensions = 0;
+    enum { MAX_EXTENSIONS = 9 };
+    unsigned heartbeat = 0, extensions = 0;
     uint64_t limit = (uint64_t)seconds * 1000000000U, since = monotonic_ns(), used_before = 0;
     while (waitpid(child, status, WNOHANG) == 0) {
-        bool has_moved = beats != shared->check.beats;
+        bool has_moved = heartbeat != shared->check.heartbeat;
         if (has_moved || monotonic_ns() - since > limit) {
             uint64_t used = processor_ns(child) - used_before;
             extensions = has_moved ? 0 : extensions + 1;
-            if (!has_moved && (used < limit / 500 || used > limit / 2 || extensions > MOST_EXTENSIONS)) {
+            if (!has_moved && (used < limit / 500 || used > limit / 2 || extensions > MAX_EXTENSIONS)) {
                 kill(child, SIGKILL);
                 waitpid(child, status, 0);
                 return false;
             }
-            beats = shared->check.beats;
+            heartbeat = shared->check.heartbeat;
             since = monotonic_ns();
             used_before += used;
         }
@@ -121,8 +121,8 @@ static void explain_end(int status, bool hung, uint32_t seconds)
     if (hung)
         finding("it hung for %u s %s. Put a time limit on every wait, and call poll() during long work",
                 seconds, place);
-    else if (*shared->check.touched)
-        finding("it crashed %s: it %.255s", place, shared->check.touched);
+    else if (*shared->check.fault_location)
+        finding("it crashed %s: it %.255s", place, shared->check.fault_location);
     else if (signal)
         finding("it crashed (%s) %s", strsignal(signal), place);
     else
@@ -146,9 +146,9 @@ bool child_run(void (*check)(const void *), const void *argument, uint32_t secon
         if (shared->check.finished)
             break;
         explain_end(status, *hung, seconds);
-        if (*hung || shared->check.resume <= start || shared->check.finding_count == MOST_FINDINGS)
+        if (*hung || shared->check.resume <= start || shared->check.finding_count == MAX_FINDINGS)
             break;
-        shared->check.signal = shared->check.entry[0] = shared->check.touched[0] = 0;
+        shared->check.signal = shared->check.entry[0] = shared->check.fault_location[0] = 0;
     }
     if (child == 0)
         be_child(check, argument, &before);

@@ -7,11 +7,11 @@
 
 #include "tools/io/output.h"
 
-enum { MOST_FINDINGS = 12 };
+enum { MAX_FINDINGS = 12 };
 
 typedef struct finding_text {
     char message[1400];
-    char circumstance[700];
+    char activity[700];
 } finding_text;
 
 /* What a plugin may offer, as bits. */
@@ -33,24 +33,24 @@ typedef struct shared_state {
         unsigned offers;
         bool opens;
         bool custom_only;
-        bool has_worked; /* so an absent device no longer excuses a failure */
+        bool has_worked; /* a run has succeeded, so a device error is now a finding and no skip */
         char no_device[512];
-        char devices[1024]; /* those that it listed, and any stand-in that it used */
+        char devices[1024]; /* those that it listed, and any fallback that it used */
         char wrong_settings[1024];
     } plugin;
 
     /* Of the check under way. */
     struct {
-        atomic_uint beats;
+        atomic_uint heartbeat;
         bool finished;
         int signal;
-        char entry[64];    /* of the plugin, if one is running */
-        char touched[256]; /* what lies at the address of a crash, if that is known */
-        char circumstance[sizeof((finding_text *)0)->circumstance];
+        char entry[64];           /* of the plugin, if one is running */
+        char fault_location[256]; /* what lies at the address of a crash, if that is known */
+        char activity[sizeof((finding_text *)0)->activity];
         char injection[160]; /* the host call that was made to fail, if one was */
-        uint32_t resume;     /* a check that counts its steps here is started again after a crash */
+        uint32_t resume;     /* how far the check has got; after a crash it is restarted from there */
         uint32_t finding_count;
-        finding_text findings[MOST_FINDINGS];
+        finding_text findings[MAX_FINDINGS];
         char skipped[600];
         char summary[1400];
         uint32_t passed[TENON_OP_COUNT][TENON_TYPE_COUNT]; /* generated cases; networks count as custom */
@@ -67,7 +67,7 @@ bool child_run(void (*check)(const void *), const void *argument, uint32_t secon
 /* In the child. A finding says what is wrong and what to change; the same one is kept once. */
 TENON_PRINTF(1, 2) void finding(const char *format, ...);
 /* What the check is doing, for findings and crashes. */
-TENON_PRINTF(1, 2) void doing(const char *format, ...);
+TENON_PRINTF(1, 2) void set_activity(const char *format, ...);
 #define SKIP(...) WRITE(shared->check.skipped, __VA_ARGS__)
 #define SUMMARISE(...) APPEND(shared->check.summary, __VA_ARGS__)
 

@@ -1,4 +1,6 @@
-/* tenon conform */
+/* tenon conform. Each check runs in a child process (child.c). It opens the plugin in a runtime (harness.c),
+ * behind a proxy that reports breaches of the contract (monitor.c), and runs generated or sample models on it
+ * (run_case.c). */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -61,39 +63,39 @@ static void run_in_child(const void *argument)
 }
 
 /* The installed defaults say where the shipped plugins are, and which of them read models. */
-static int survey(void)
+static int find_shipped_plugins(void)
 {
     arguments plain = {.config_file = ""};
     job work = {.given = &plain, .hide_load_failures = true};
     int status = job_open_runtime(&work);
     const tenon_plugin_info *each;
-    terms.importers = json_array();
-    terms.directory =
+    settings.importers = json_array();
+    settings.directory =
         must_format("%s", status == EXIT_DONE ? job_setting(&work, "runtime", "plugin_directory") : "");
     for (uint32_t i = 0; status == EXIT_DONE && (each = tenon_runtime_plugin(work.runtime, i)); i++)
         if (each->importer)
-            json_array_append_new(terms.importers, json_string(each->name));
+            json_array_append_new(settings.importers, json_string(each->name));
     return job_finish(&work, status);
 }
 
 static bool find_library(const char *given)
 {
     char *places[] = {must_format("%s%s", strchr(given, '/') ? "" : "./", given),
-                      must_format("%s/%s", terms.directory, given),
-                      must_format("%s/%s.so", terms.directory, given)};
+                      must_format("%s/%s", settings.directory, given),
+                      must_format("%s/%s.so", settings.directory, given)};
     for (size_t i = 0; i < COUNT_OF(places); i++) {
         char *as_folder = must_format("%s/", places[i]);
         bool is_file = access(places[i], F_OK) == 0 && access(as_folder, F_OK) != 0;
-        if (!terms.library && is_file && (i == 0 || !strchr(given, '/')))
-            terms.library = places[i];
+        if (!settings.library && is_file && (i == 0 || !strchr(given, '/')))
+            settings.library = places[i];
         else
             free(places[i]);
         free(as_folder);
     }
-    return terms.library || REFUSE("'%s' is neither a file nor a plugin in %s", given, terms.directory);
+    return settings.library || REFUSE("'%s' is neither a file nor a plugin in %s", given, settings.directory);
 }
 
-static bool are_sound(const arguments *given)
+static bool check_arguments(const arguments *given)
 {
     if (given->backends || given->fallback)
         return REFUSE("conform chooses the backends and the fallback policy itself");
@@ -121,7 +123,7 @@ static bool are_sound(const arguments *given)
     return true;
 }
 
-/* A child that went astray may have left a text without its end. */
+/* A child that corrupted its memory may have left a text unterminated. */
 #define SHARED_TEXT(array) ((array)[sizeof(array) - 1] = '\0', text_value(array))
 
 static json_t *describe_cases(void)
@@ -150,9 +152,9 @@ static json_t *describe_outcome(const char *name)
                   "detail", skipped ? SHARED_TEXT(shared->check.skipped) : SHARED_TEXT(shared->check.summary),
                   "cases", describe_cases());
     json_t *findings = add_list(described, "findings");
-    for (uint32_t i = 0; i < shared->check.finding_count && i < MOST_FINDINGS; i++)
+    for (uint32_t i = 0; i < shared->check.finding_count && i < MAX_FINDINGS; i++)
         ADD_ITEM(findings, "{so so}", "message", SHARED_TEXT(shared->check.findings[i].message), "case",
-                 SHARED_TEXT(shared->check.findings[i].circumstance));
+                 SHARED_TEXT(shared->check.findings[i].activity));
     return described;
 }
 
@@ -195,11 +197,11 @@ static int run_checks(const arguments *given, json_t *list)
             memset(&shared->check, 0, sizeof shared->check);
             SKIP("%s", reason);
         } else if (!child_run(run_in_child, each, given->timeout, &hung)) {
-            complain("cannot start a process: %s", strerror(errno));
+            print_error("cannot start a process: %s", strerror(errno));
             return EXIT_FAILED;
         }
         if (*shared->plugin.wrong_settings) {
-            complain("%.1023s", shared->plugin.wrong_settings);
+            print_error("%.1023s", shared->plugin.wrong_settings);
             return EXIT_USAGE;
         }
         json_array_append_new(list, describe_outcome(each->name));
@@ -210,15 +212,15 @@ static int run_checks(const arguments *given, json_t *list)
 
 static int examine(json_t *report)
 {
-    STEP(survey());
-    if (!find_library(terms.given->operand) || !are_sound(terms.given))
+    TRY_EXIT(find_shipped_plugins());
+    if (!find_library(settings.given->operand) || !check_arguments(settings.given))
         return EXIT_USAGE;
     if (!child_setup()) {
-        complain("cannot map memory: %s", strerror(errno));
+        print_error("cannot map memory: %s", strerror(errno));
         return EXIT_FAILED;
     }
-    add(report, "library", text_value(terms.library));
-    int status = run_checks(terms.given, add_list(report, "checks"));
+    add(report, "library", text_value(settings.library));
+    int status = run_checks(settings.given, add_list(report, "checks"));
     describe_plugin(report);
     add(report, "conforms", json_boolean(status == EXIT_DONE));
     if (status == EXIT_USAGE)
@@ -232,11 +234,11 @@ static int act(const arguments *given, json_t *report)
     complete = *given;
     complete.cases = given->cases ? given->cases : USUAL_CASES;
     complete.timeout = given->timeout ? given->timeout : USUAL_SECONDS;
-    terms.given = &complete;
+    settings.given = &complete;
     int status = examine(report);
-    free(terms.library);
-    free(terms.directory);
-    json_decref(terms.importers);
+    free(settings.library);
+    free(settings.directory);
+    json_decref(settings.importers);
     return status;
 }
 

@@ -3,11 +3,11 @@
 
 #include "tools/conform/checks.h"
 
-enum { MOST_OPERATOR_NAMES = 100000 };
+enum { MAX_OPERATOR_NAMES = 100000 };
 
 static const tenon_plugin *ask(tenon_plugin_entry_fn *entry, uint32_t oldest, uint32_t newest)
 {
-    doing("asking for ABI versions %u to %u", oldest, newest);
+    set_activity("asking for ABI versions %u to %u", oldest, newest);
     WRITE(shared->check.entry, "tenon_plugin_entry");
     const tenon_plugin *given = entry(oldest, newest);
     shared->check.entry[0] = '\0';
@@ -55,7 +55,7 @@ static void check_options(const tenon_plugin *plugin)
     }
 }
 
-/* Its settings go under the name in its descriptor, as far as a section can have that. */
+/* Takes the name in its descriptor for its section of the settings, changed as needed to be a valid one. */
 static void take_name(const tenon_plugin *plugin)
 {
     WRITE(shared->plugin.name, "%s",
@@ -71,7 +71,7 @@ void check_descriptor(void)
     tenon_plugin_entry_fn *entry = open_library(&library);
     const tenon_plugin *plugin = entry ? ask(entry, 1, TENON_ABI_VERSION) : NULL;
     if (plugin && negotiates(entry, plugin)) {
-        doing("%s", "");
+        set_activity("%s", "");
         if (plugin->name && plugin->version && plugin->open)
             take_name(plugin);
         else
@@ -90,33 +90,34 @@ static void note_device(void *self, const char *line)
     APPEND(shared->plugin.devices, "%s\n", line);
 }
 
-static void read_tables(trial *t)
+static void read_tables(harness *h)
 {
-    const tenon_importer *importer = t->info->importer;
+    const tenon_importer *importer = h->info->importer;
     uint32_t count = 0;
-    while (importer && importer->operator_name && count < MOST_OPERATOR_NAMES &&
+    while (importer && importer->operator_name && count < MAX_OPERATOR_NAMES &&
            importer->operator_name(importer->self, count))
         count++;
-    if (count == MOST_OPERATOR_NAMES)
+    if (count == MAX_OPERATOR_NAMES)
         finding("`importer.operator_name` never returns NULL. It must after the last operator");
-    const tenon_backend *backend = t->info->backend;
-    doing("asking about an operator of a later version");
+    const tenon_backend *backend = h->info->backend;
+    set_activity("asking about an operator of a later version");
     if (backend && backend->knows)
         backend->knows(backend->self, (tenon_op)(TENON_OP_COUNT + 10));
-    doing("listing its devices");
-    if (tenon_runtime_list_devices(t->runtime, t->info->name, note_device, NULL, NULL) == TENON_ERROR_DEVICE)
-        note_device(NULL, t->error.message);
+    set_activity("listing its devices");
+    if (tenon_runtime_list_devices(h->runtime, h->info->name, note_device, NULL, NULL) == TENON_ERROR_DEVICE)
+        note_device(NULL, h->error.message);
     else
-        trial_blame(t, "`backend.list_devices` failed");
+        harness_report(h, "`backend.list_devices` failed");
 }
 
-/* A setting that is meant for it, but under another name, would make a second plugin of that name. */
-static bool has_wrong_settings(const trial *t)
+/* Whether the user's settings are at fault. One under a wrong plugin name makes the runtime try to load that
+ * plugin. */
+static bool has_wrong_settings(const harness *h)
 {
     const tenon_plugin_info *each;
-    if (t->error.status == TENON_ERROR_CONFIG || (!t->runtime && t->error.phase == TENON_PHASE_CONFIGURE))
-        WRITE(shared->plugin.wrong_settings, "%s", t->error.message);
-    for (uint32_t i = 2; t->runtime && (each = tenon_runtime_plugin(t->runtime, i)); i++)
+    if (h->error.status == TENON_ERROR_CONFIG || (!h->runtime && h->error.phase == TENON_PHASE_CONFIGURE))
+        WRITE(shared->plugin.wrong_settings, "%s", h->error.message);
+    for (uint32_t i = 2; h->runtime && (each = tenon_runtime_plugin(h->runtime, i)); i++)
         if (each->failure)
             WRITE(shared->plugin.wrong_settings,
                   "plugin '%s' did not load (%s). The one under test is called '%s'", each->name,
@@ -126,26 +127,26 @@ static bool has_wrong_settings(const trial *t)
 
 void check_open(void)
 {
-    trial t;
-    doing("opening it");
-    bool opened = trial_open(&t, (trial_options){.idle = true});
-    if (has_wrong_settings(&t))
+    harness h;
+    set_activity("opening it");
+    bool opened = harness_open(&h, (harness_options){.idle = true});
+    if (has_wrong_settings(&h))
         opened = false;
     else if (opened)
-        read_tables(&t);
+        read_tables(&h);
     else
-        trial_blame(&t, "it did not open");
-    doing("closing it");
-    trial_close(&t);
+        harness_report(&h, "it did not open");
+    set_activity("closing it");
+    harness_close(&h);
     shared->plugin.opens = opened;
     if (!opened)
         return;
     if (!shared->plugin.offers)
         SKIP("with these settings it registers nothing to test; see its options");
-    doing("opening it in a host whose structs have grown");
-    if (!trial_open(&t, (trial_options){.idle = true, .newer = true}))
+    set_activity("opening it in a host whose structs have grown");
+    if (!harness_open(&h, (harness_options){.idle = true, .newer = true}))
         finding("it refuses a later host (%s). Structs grow: accept any `size` that holds the members that "
                 "it uses",
-                t.error.message);
-    trial_close(&t);
+                h.error.message);
+    harness_close(&h);
 }

@@ -8,14 +8,14 @@
 #include "tools/conform/child.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, fence) fences;
+static LIST_HEAD(, guarded_memory) all_guarded;
 
 static size_t page_bytes(void)
 {
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
-fence *fence_new(size_t bytes, size_t alignment, size_t slack, const char *what)
+guarded_memory *guarded_new(size_t bytes, size_t alignment, size_t slack, const char *what)
 {
     size_t page = page_bytes(), inner = (GUARD_BYTES + alignment + bytes + slack + page - 1) / page * page;
     char *mapping = mmap(NULL, inner + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -24,19 +24,19 @@ fence *fence_new(size_t bytes, size_t alignment, size_t slack, const char *what)
         shared->check.finished = true;
         _exit(EXIT_FAILURE);
     }
-    fence *made = must_allocate(1, sizeof *made);
-    *made = (fence){.bytes = bytes, .start = mapping + page, .end = mapping + page + inner};
+    guarded_memory *made = must_allocate(1, sizeof *made);
+    *made = (guarded_memory){.bytes = bytes, .start = mapping + page, .end = mapping + page + inner};
     made->data = made->start + (inner - slack - bytes) / alignment * alignment;
     WRITE(made->what, "%s", what);
     memset(made->start, GUARD_BYTE, (size_t)(made->data - made->start));
     memset(made->data + bytes, GUARD_BYTE, (size_t)(made->end - made->data) - bytes);
     pthread_mutex_lock(&lock);
-    LIST_INSERT_HEAD(&fences, made, link);
+    LIST_INSERT_HEAD(&all_guarded, made, link);
     pthread_mutex_unlock(&lock);
     return made;
 }
 
-void fence_free(fence *freed)
+void guarded_free(guarded_memory *freed)
 {
     if (!freed)
         return;
@@ -47,7 +47,7 @@ void fence_free(fence *freed)
     free(freed);
 }
 
-void fence_seal(fence *sealed, const char *reason)
+void guarded_seal(guarded_memory *sealed, const char *reason)
 {
     sealed->sealed = reason;
     mprotect(sealed->start, (size_t)(sealed->end - sealed->start),
@@ -68,15 +68,15 @@ bool guards_are_intact(const char *start, const char *data, size_t bytes, const 
     return start == data && end == data + bytes;
 }
 
-bool fence_is_intact(const fence *checked)
+bool guarded_is_intact(const guarded_memory *checked)
 {
     return guards_are_intact(checked->start, checked->data, checked->bytes, checked->end, checked->what);
 }
 
-void fence_explain(const void *address, char *text, size_t capacity)
+void guarded_explain(const void *address, char *text, size_t capacity)
 {
     uintptr_t at = (uintptr_t)address;
-    for (const fence *each = LIST_FIRST(&fences); each; each = LIST_NEXT(each, link)) {
+    for (const guarded_memory *each = LIST_FIRST(&all_guarded); each; each = LIST_NEXT(each, link)) {
         if (at < (uintptr_t)each->start - page_bytes() || at >= (uintptr_t)each->end + page_bytes())
             continue;
         if (each->sealed)
@@ -89,29 +89,29 @@ void fence_explain(const void *address, char *text, size_t capacity)
     }
 }
 
-static tenon_status allocate_fenced(void *self, tenon_call *call, tenon_block *block)
+static tenon_status allocate_guarded(void *self, tenon_call *call, tenon_block *block)
 {
     (void)self, (void)call;
-    fence *made =
-        fence_new(block->bytes, TENON_ALIGNMENT, GUARD_BYTES, "a block (weights, scratch or session memory)");
-    /* No block is promised to start as zeros. */
+    guarded_memory *made = guarded_new(block->bytes, TENON_ALIGNMENT, GUARD_BYTES,
+                                       "a block (weights, scratch or session memory)");
+    /* The ABI does not promise zeroed blocks, so a plugin that relies on them must fail. */
     block->data = memset(made->data, GUARD_BYTE, block->bytes);
     block->handle = (uintptr_t)made;
     return TENON_OK;
 }
 
-static tenon_status free_fenced(void *self, tenon_call *call, const tenon_block *block)
+static tenon_status free_guarded(void *self, tenon_call *call, const tenon_block *block)
 {
     (void)self, (void)call;
-    fence *freed = (fence *)(uintptr_t)block->handle; // NOLINT(performance-no-int-to-ptr)
-    fence_is_intact(freed);
-    fence_free(freed);
+    guarded_memory *freed = (guarded_memory *)(uintptr_t)block->handle; // NOLINT(performance-no-int-to-ptr)
+    guarded_is_intact(freed);
+    guarded_free(freed);
     return TENON_OK;
 }
 
-const tenon_allocator fence_allocator = {.size = sizeof fence_allocator,
-                                         .flags = TENON_ALLOCATOR_HOST_VISIBLE,
-                                         .name = "guarded",
-                                         .self = (void *)&fence_allocator,
-                                         .allocate = allocate_fenced,
-                                         .free = free_fenced};
+const tenon_allocator guarded_allocator = {.size = sizeof guarded_allocator,
+                                           .flags = TENON_ALLOCATOR_HOST_VISIBLE,
+                                           .name = "guarded",
+                                           .self = (void *)&guarded_allocator,
+                                           .allocate = allocate_guarded,
+                                           .free = free_guarded};

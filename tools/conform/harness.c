@@ -7,7 +7,7 @@
 
 #define HELPER "conform"
 
-trial_terms terms;
+conform_settings settings;
 
 /* The helper plugin: the generator of models, the guarded allocator, and a backend that does nothing. */
 
@@ -36,8 +36,8 @@ static tenon_status open_helper(tenon_call *call, const tenon_setup *setup, void
     (void)setup, (void)state;
     static const tenon_backend idle = {
         .size = sizeof idle, .supports = idle_supports, .compile = idle_compile, .execute = idle_execute};
-    TENON_TRY(call->host->register_importer(call, &draft_importer));
-    TENON_TRY(call->host->register_allocator(call, &fence_allocator));
+    TENON_TRY(call->host->register_importer(call, &generated_importer));
+    TENON_TRY(call->host->register_allocator(call, &guarded_allocator));
     return call->host->register_backend(call, &idle);
 }
 
@@ -57,7 +57,7 @@ static const tenon_plugin *helper_entry(uint32_t oldest_abi, uint32_t newest_abi
 tenon_plugin_entry_fn *open_library(void **library)
 {
     WRITE(shared->check.entry, "a constructor");
-    *library = dlopen(terms.library, RTLD_NOW | RTLD_LOCAL);
+    *library = dlopen(settings.library, RTLD_NOW | RTLD_LOCAL);
     shared->check.entry[0] = '\0';
     if (!*library) {
         finding("it cannot be loaded: %s. A plugin links all that it needs, and reaches Tenon only through "
@@ -81,28 +81,28 @@ void close_library(void *library)
     shared->check.entry[0] = '\0';
 }
 
-static void hear(void *self, const tenon_failure *failure, const tenon_scene *scene)
+static void on_failure(void *self, const tenon_failure *failure, const tenon_scene *scene)
 {
     (void)scene;
-    trial *t = self;
+    harness *h = self;
     if (failure->status == TENON_ERROR_LEAK)
-        t->leak = *failure;
-    else if (failure->severity == TENON_SEVERITY_ERROR && t->error.status == TENON_OK)
-        t->error = *failure;
+        h->leak = *failure;
+    else if (failure->severity == TENON_SEVERITY_ERROR && h->error.status == TENON_OK)
+        h->error = *failure;
     if (strcmp(failure->plugin, shared->plugin.name) == 0 &&
         strstr(failure->message, "without giving a cause"))
         finding("`%s` failed without a cause. Return tenon_fail(call, status, node, \"cause\")",
-                t->watch.last_failed);
+                h->monitor.last_failed);
 }
 
 static word_list common_overrides(bool reads_samples, const char *except)
 {
     word_list list = {0};
-    ADD_WORD(&list, "runtime.plugin_directory=\"%s\"", terms.directory);
+    ADD_WORD(&list, "runtime.plugin_directory=\"%s\"", settings.directory);
     ADD_WORD(&list, "runtime.fallback=allow");
-    for (size_t i = 0; reads_samples && terms.given->samples.count && i < json_array_size(terms.importers);
-         i++) {
-        const char *name = json_string_value(json_array_get(terms.importers, i));
+    for (size_t i = 0;
+         reads_samples && settings.given->samples.count && i < json_array_size(settings.importers); i++) {
+        const char *name = json_string_value(json_array_get(settings.importers, i));
         if (strcmp(name, except) != 0)
             ADD_WORD(&list, "%s.isolation=none", name);
     }
@@ -123,9 +123,9 @@ static tenon_runtime *create_runtime(tenon_runtime_options options, word_list ov
     return runtime;
 }
 
-static word_list overrides_for(const trial_options *options)
+static word_list overrides_for(const harness_options *options)
 {
-    const arguments *given = terms.given;
+    const arguments *given = settings.given;
     const char *name = shared->plugin.name;
     unsigned offers = shared->plugin.offers;
     bool is_cpu = strcmp(name, "cpu") == 0;
@@ -149,55 +149,56 @@ static word_list overrides_for(const trial_options *options)
     return list;
 }
 
-bool trial_open(trial *t, trial_options options)
+bool harness_open(harness *h, harness_options options)
 {
-    *t = (trial){.options = options};
-    tenon_plugin_entry_fn *entry = open_library(&t->library);
+    *h = (harness){.options = options};
+    tenon_plugin_entry_fn *entry = open_library(&h->library);
     if (!entry)
         return false;
-    watch_start(&t->watch, entry);
-    t->watch.proxy.newer_by = options.newer ? PROXY_MOST_NEWER_BY : 0;
-    t->watch.faults.counted = PROXY_HOST_CALLS;
-    t->watch.faults.fail_at = options.fail_at;
-    t->watch.faults.persistent = options.persistent;
-    proxy_start(&t->around, helper_entry, options.around);
+    monitor_start(&h->monitor, entry);
+    h->monitor.proxy.newer_by = options.newer ? PROXY_MAX_NEWER_BY : 0;
+    h->monitor.faults.counted = PROXY_HOST_CALLS;
+    h->monitor.faults.fail_at = options.fail_at;
+    h->monitor.faults.persistent = options.persistent;
+    proxy_start(&h->helper_proxy, helper_entry, options.helper_faults);
 
-    tenon_builtin builtins[] = {{HELPER, t->around.entry}, {shared->plugin.name, t->watch.proxy.entry}};
-    tenon_hook hook = {.size = sizeof hook, .self = t, .hear = hear};
-    t->runtime = create_runtime((tenon_runtime_options){.config_file = terms.given->config_file,
+    tenon_builtin builtins[] = {{HELPER, h->helper_proxy.entry},
+                                {shared->plugin.name, h->monitor.proxy.entry}};
+    tenon_hook hook = {.size = sizeof hook, .self = h, .hear = on_failure};
+    h->runtime = create_runtime((tenon_runtime_options){.config_file = settings.given->config_file,
                                                         .hooks = &hook,
                                                         .hook_count = 1,
                                                         .builtins = builtins,
                                                         .builtin_count = COUNT_OF(builtins)},
-                                overrides_for(&options), &t->error);
-    t->info = t->runtime ? tenon_runtime_plugin(t->runtime, 1) : NULL;
-    if (t->info && t->info->failure)
-        t->error = *t->info->failure;
-    return t->info && !t->info->failure;
+                                overrides_for(&options), &h->error);
+    h->info = h->runtime ? tenon_runtime_plugin(h->runtime, 1) : NULL;
+    if (h->info && h->info->failure)
+        h->error = *h->info->failure;
+    return h->info && !h->info->failure;
 }
 
-void trial_clear(trial *t)
+void harness_clear(harness *h)
 {
-    t->error.status = TENON_OK;
+    h->error.status = TENON_OK;
 }
 
-void trial_close(trial *t)
+void harness_close(harness *h)
 {
-    bool was_injected = t->watch.faults.fail_at || t->options.around;
-    trial_clear(t);
-    tenon_runtime_release(t->runtime, NULL);
-    if (t->error.status != TENON_OK && !was_injected)
-        finding("closing it failed: %s", t->error.message);
-    if (!watch_stop(&t->watch) && t->leak.status != TENON_OK)
+    bool was_injected = h->monitor.faults.fail_at || h->options.helper_faults;
+    harness_clear(h);
+    tenon_runtime_release(h->runtime, NULL);
+    if (h->error.status != TENON_OK && !was_injected)
+        finding("closing it failed: %s", h->error.message);
+    if (!monitor_stop(&h->monitor) && h->leak.status != TENON_OK)
         finding("it leaks: %s. Free each block from allocate_block() by the end of the backend's `destroy`",
-                t->leak.message);
-    proxy_stop(&t->around);
-    close_library(t->library);
+                h->leak.message);
+    proxy_stop(&h->helper_proxy);
+    close_library(h->library);
 }
 
-void trial_blame(const trial *t, const char *what_failed)
+void harness_report(const harness *h, const char *what_failed)
 {
-    const tenon_failure *error = &t->error;
+    const tenon_failure *error = &h->error;
     if (error->status == TENON_ERROR_DEVICE && !shared->plugin.has_worked) {
         WRITE(shared->plugin.no_device, "no device: %s", error->message);
         SKIP("%s", shared->plugin.no_device);
@@ -206,12 +207,12 @@ void trial_blame(const trial *t, const char *what_failed)
     }
 }
 
-bool trial_must_open(trial *t, trial_options options)
+bool harness_must_open(harness *h, harness_options options)
 {
-    if (trial_open(t, options))
+    if (harness_open(h, options))
         return true;
-    trial_blame(t, "it did not open");
-    trial_close(t);
+    harness_report(h, "it did not open");
+    harness_close(h);
     return false;
 }
 
@@ -229,6 +230,6 @@ tenon_runtime *reference_runtime(void)
     const tenon_plugin_info *cpu = runtime ? find_plugin(runtime, "cpu") : NULL;
     if (cpu && !cpu->failure)
         return runtime;
-    SKIP("the reference kernels are in the cpu plugin, which did not load from %s", terms.directory);
+    SKIP("the reference kernels are in the cpu plugin, which did not load from %s", settings.directory);
     return NULL;
 }

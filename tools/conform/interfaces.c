@@ -10,30 +10,30 @@ enum { JUNK_FILES = 400, DAMAGES_FOR_A_CASE = 50, HEAD_BYTES = 2048 };
 /* Importers */
 
 /* The copy is unaligned, and ends where reading crashes. */
-static tenon_status import_copy(trial *t, const void *bytes, size_t count)
+static tenon_status import_copy(harness *h, const void *bytes, size_t count)
 {
-    fence *copy = fence_new(count, 1, 0, "the source");
+    guarded_memory *copy = guarded_new(count, 1, 0, "the source");
     memcpy(copy->data, bytes, count);
     tenon_model *model;
     tenon_model_options options = {
         .size = sizeof options, .flags = TENON_MODEL_NO_PASSES, .data = copy->data, .bytes = count};
-    trial_clear(t);
-    tenon_status status = tenon_model_load(t->runtime, &options, &model, NULL);
+    harness_clear(h);
+    tenon_status status = tenon_model_load(h->runtime, &options, &model, NULL);
     tenon_model_release(model, NULL);
     if (status == TENON_ERROR_PLUGIN)
-        finding("it broke the contract: %s", t->error.message);
-    if (fence_is_intact(copy) && memcmp(copy->data, bytes, count) != 0)
+        finding("it broke the contract: %s", h->error.message);
+    if (guarded_is_intact(copy) && memcmp(copy->data, bytes, count) != 0)
         finding("it wrote to the source, which is read-only");
-    fence_free(copy);
+    guarded_free(copy);
     return status;
 }
 
 void check_probe(void)
 {
-    trial t;
-    if (!trial_must_open(&t, (trial_options){.idle = true}))
+    harness h;
+    if (!harness_must_open(&h, (harness_options){.idle = true}))
         return;
-    uint64_t random = terms.given->seed;
+    uint64_t random = settings.given->seed;
     for (uint32_t i = 0; i < JUNK_FILES && !should_stop(); i++) {
         uint8_t junk[JUNK_FILES / 4];
         size_t count = 1 + i / 4;
@@ -41,18 +41,18 @@ void check_probe(void)
             junk[j] = (uint8_t)(i % 4 == 0   ? 0
                                 : i % 4 == 1 ? 0xff
                                              : random_below(&random, i % 4 == 2 ? 32 : 256));
-        doing("reading %zu byte%s of junk", count, plural((long long)count));
-        import_copy(&t, junk, count);
+        set_activity("reading %zu byte%s of junk", count, plural((long long)count));
+        import_copy(&h, junk, count);
     }
     SUMMARISE("%d files of junk", JUNK_FILES);
-    trial_close(&t);
+    harness_close(&h);
 }
 
-void read_samples(trial *t)
+void read_samples(harness *h)
 {
-    for (uint32_t i = 0; i < terms.given->samples.count && t->error.status == TENON_OK; i++) {
+    for (uint32_t i = 0; i < settings.given->samples.count && h->error.status == TENON_OK; i++) {
         tenon_model *model;
-        tenon_model_load_file(t->runtime, terms.given->samples.words[i], &model, NULL);
+        tenon_model_load_file(h->runtime, settings.given->samples.words[i], &model, NULL);
         tenon_model_release(model, NULL);
     }
 }
@@ -77,23 +77,23 @@ static size_t some_place(uint64_t *random, size_t count)
     return random_below(random, 2) ? place : count - 1 - place;
 }
 
-static uint32_t damage_sample(trial *t, const char *path)
+static uint32_t damage_sample(harness *h, const char *path)
 {
     size_t count;
     uint8_t *bytes = read_file(path, &count);
-    uint64_t random = terms.given->seed;
+    uint64_t random = settings.given->seed;
     uint32_t tried = 0;
-    for (; count && tried < terms.given->cases * DAMAGES_FOR_A_CASE && !shared->check.finding_count;
+    for (; count && tried < settings.given->cases * DAMAGES_FOR_A_CASE && !shared->check.finding_count;
          tried++) {
         size_t place = some_place(&random, count);
         uint8_t original = bytes[place];
         if (tried % 4 == 0) {
-            doing("reading the first %zu bytes of %s", place + 1, path);
-            import_copy(t, bytes, place + 1);
+            set_activity("reading the first %zu bytes of %s", place + 1, path);
+            import_copy(h, bytes, place + 1);
         } else {
             bytes[place] ^= (uint8_t)(1 + random_below(&random, 255));
-            doing("reading %s with byte %zu set to %u", path, place, bytes[place]);
-            import_copy(t, bytes, count);
+            set_activity("reading %s with byte %zu set to %u", path, place, bytes[place]);
+            import_copy(h, bytes, count);
             bytes[place] = original;
         }
     }
@@ -103,32 +103,32 @@ static uint32_t damage_sample(trial *t, const char *path)
 
 void check_importer(void)
 {
-    const word_list *samples = &terms.given->samples;
-    trial t;
+    const word_list *samples = &settings.given->samples;
+    harness h;
     if (!samples->count)
         SKIP("give a model in its format with --sample FILE");
-    if (!samples->count || !trial_must_open(&t, (trial_options){.idle = true}))
+    if (!samples->count || !harness_must_open(&h, (harness_options){.idle = true}))
         return;
-    doing("reading the samples");
-    read_samples(&t);
-    trial_blame(&t, "a sample was not read");
+    set_activity("reading the samples");
+    read_samples(&h);
+    harness_report(&h, "a sample was not read");
     uint32_t damaged = 0;
     for (uint32_t i = 0; i < samples->count; i++)
-        damaged += damage_sample(&t, samples->words[i]);
+        damaged += damage_sample(&h, samples->words[i]);
     SUMMARISE("%u sample%s, and %u damaged copies", samples->count, plural(samples->count), damaged);
-    doing("closing it");
-    trial_close(&t);
+    set_activity("closing it");
+    harness_close(&h);
 }
 
 /* Allocators */
 
-static void use_allocator(trial *t, const char *own_name)
+static void use_allocator(harness *h, const char *own_name)
 {
     static const size_t sizes[] = {1, 63, 64, 65, 4095, 4097, 100, 100, (1 << 20) + 1, 7};
     tenon_buffer *buffers[COUNT_OF(sizes)] = {0};
     char *name = must_format("%s.%s", shared->plugin.name, own_name + (*own_name == '.'));
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        if (tenon_buffer_allocate(t->runtime, name, sizes[i], &buffers[i], NULL) != TENON_OK)
+        if (tenon_buffer_allocate(h->runtime, name, sizes[i], &buffers[i], NULL) != TENON_OK)
             break;
         memset(tenon_buffer_data(buffers[i]), (int)i + 1, sizes[i]);
     }
@@ -139,53 +139,53 @@ static void use_allocator(trial *t, const char *own_name)
                     own_name);
     }
     /* In another order than they came. */
-    for (size_t step = 0; step < COUNT_OF(sizes); step++)
-        tenon_buffer_release(buffers[step * 3 % COUNT_OF(sizes)], NULL);
+    for (size_t turn = 0; turn < COUNT_OF(sizes); turn++)
+        tenon_buffer_release(buffers[turn * 3 % COUNT_OF(sizes)], NULL);
     free(name);
 }
 
-void use_allocators(trial *t)
+void use_allocators(harness *h)
 {
-    for (uint32_t i = 0; i < t->watch.allocator_count && t->error.status == TENON_OK; i++)
-        if (t->watch.allocators[i].flags & TENON_ALLOCATOR_HOST_VISIBLE)
-            use_allocator(t, t->watch.allocators[i].name);
+    for (uint32_t i = 0; i < h->monitor.allocator_count && h->error.status == TENON_OK; i++)
+        if (h->monitor.allocators[i].flags & TENON_ALLOCATOR_HOST_VISIBLE)
+            use_allocator(h, h->monitor.allocators[i].name);
 }
 
 void check_allocators(void)
 {
-    trial t;
-    if (!trial_must_open(&t, (trial_options){.idle = true}))
+    harness h;
+    if (!harness_must_open(&h, (harness_options){.idle = true}))
         return;
-    doing("allocating, filling and freeing blocks");
-    use_allocators(&t);
-    trial_blame(&t, "an allocator failed");
+    set_activity("allocating, filling and freeing blocks");
+    use_allocators(&h);
+    harness_report(&h, "an allocator failed");
     bool any = false;
-    for (uint32_t i = 0; i < t.watch.allocator_count; i++) {
-        bool is_visible = t.watch.allocators[i].flags & TENON_ALLOCATOR_HOST_VISIBLE;
-        SUMMARISE("%s%s%s", i ? ", " : "", t.watch.allocators[i].name,
+    for (uint32_t i = 0; i < h.monitor.allocator_count; i++) {
+        bool is_visible = h.monitor.allocators[i].flags & TENON_ALLOCATOR_HOST_VISIBLE;
+        SUMMARISE("%s%s%s", i ? ", " : "", h.monitor.allocators[i].name,
                   is_visible ? "" : " (skipped: not host-visible)");
         any |= is_visible;
     }
     if (!any)
         SKIP("only its own backend can use an allocator that is not host-visible");
-    doing("closing it");
-    trial_close(&t);
+    set_activity("closing it");
+    harness_close(&h);
 }
 
 /* Hooks */
 
-static void provoke(trial *t)
+static void cause_failures(harness *h)
 {
     tenon_model *model;
-    tenon_session *session = specimen_session(t->runtime, network_specimen(0));
+    tenon_session *session = case_session(h->runtime, network_case(0));
     if (session) {
         tenon_session_run(session, NULL);
         tenon_session_bind_input(session, UINT32_MAX, NULL, NULL);
     }
     tenon_session_release(session, NULL);
-    tenon_model_load_file(t->runtime, "", &model, NULL);
+    tenon_model_load_file(h->runtime, "", &model, NULL);
     tenon_model_load(
-        t->runtime,
+        h->runtime,
         &(tenon_model_options){.size = sizeof(tenon_model_options), .data = "%s%n\xff", .bytes = 5}, &model,
         NULL);
 }
@@ -193,16 +193,17 @@ static void provoke(trial *t)
 /* Each call into the generator and the idle backend fails in turn, from opening to teardown. */
 void check_hooks(void)
 {
-    uint32_t heard = 0;
+    uint32_t hook_calls = 0;
     for (uint32_t fail_at = 1, injected = 1; injected && !should_stop(); fail_at++) {
         proxy_faults faults = {.counted = PROXY_PLUGIN_CALLS, .fail_at = fail_at};
-        trial t;
-        doing("telling it of failures, with parts of the scene absent; each pointer there may be NULL");
-        if (trial_open(&t, (trial_options){.idle = true, .around = &faults}))
-            provoke(&t);
-        trial_close(&t);
-        heard += t.watch.heard;
+        harness h;
+        set_activity(
+            "telling it of failures, with parts of the scene absent; each pointer there may be NULL");
+        if (harness_open(&h, (harness_options){.idle = true, .helper_faults = &faults}))
+            cause_failures(&h);
+        harness_close(&h);
+        hook_calls += h.monitor.hook_calls;
         injected = faults.injected;
     }
-    SUMMARISE("%u records", heard);
+    SUMMARISE("%u records", hook_calls);
 }

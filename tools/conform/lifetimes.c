@@ -8,48 +8,42 @@
 
 #include "tools/conform/checks.h"
 
-enum {
-    MOST_SPECIMENS = 8,
-    WANTED_GENERATED = 2,
-    CANDIDATE_NETWORKS = 12,
-    GROWING_ROUNDS = 8,
-    REOPENINGS = 5
-};
+enum { MAX_CASES = 8, WANTED_GENERATED = 2, CANDIDATE_NETWORKS = 12, GROWING_ROUNDS = 8, REOPENINGS = 5 };
 
-/* A little of all that the plugin does. */
+/* A small workload that uses everything that the plugin offers. */
 static struct {
-    trial_options options;
-    unsigned manner;
-    specimen specimens[MOST_SPECIMENS];
+    harness_options options;
+    unsigned run_flags;
+    test_case cases[MAX_CASES];
     uint32_t count;
 } workload;
 
-static bool keep_if_used(trial *t, specimen candidate)
+static bool keep_if_used(harness *h, test_case candidate)
 {
-    bool is_used = workload.count < MOST_SPECIMENS && !should_stop() &&
-                   exercise_and_blame(t, candidate, workload.manner) == RESULT_PASSED;
+    bool is_used = workload.count < MAX_CASES && !should_stop() &&
+                   run_case_or_report(h, candidate, workload.run_flags) == RESULT_PASSED;
     if (is_used)
-        workload.specimens[workload.count++] = candidate;
+        workload.cases[workload.count++] = candidate;
     return is_used;
 }
 
-static void choose_specimens(trial *t)
+static void choose_cases(harness *h)
 {
     unsigned offers = shared->plugin.offers;
     for (uint32_t i = 0;
          i < CANDIDATE_NETWORKS && workload.count < WANTED_GENERATED && !shared->check.finding_count; i++)
-        keep_if_used(t, network_specimen(i));
+        keep_if_used(h, network_case(i));
     for (uint32_t i = 0; i < (TENON_OP_COUNT - 1) * 2 && !workload.count && !shared->check.finding_count; i++)
-        keep_if_used(t, (specimen){.op = (tenon_op)(1 + i / 2),
-                                   .type = specimen_types[i % 2],
-                                   .seed = terms.given->seed});
+        keep_if_used(h, (test_case){.op = (tenon_op)(1 + i / 2),
+                                    .type = case_types[i % 2],
+                                    .seed = settings.given->seed});
     if (offers & OFFERS_evaluator)
-        keep_if_used(t, (specimen){.op = TENON_OP_ADD,
-                                   .type = TENON_TYPE_FLOAT32,
-                                   .seed = terms.given->seed,
-                                   .folded = true});
-    for (uint32_t i = 0; i < terms.given->samples.count; i++)
-        keep_if_used(t, (specimen){.path = terms.given->samples.words[i]});
+        keep_if_used(h, (test_case){.op = TENON_OP_ADD,
+                                    .type = TENON_TYPE_FLOAT32,
+                                    .seed = settings.given->seed,
+                                    .folded = true});
+    for (uint32_t i = 0; i < settings.given->samples.count; i++)
+        keep_if_used(h, (test_case){.path = settings.given->samples.words[i]});
 }
 
 static void ignore_line(void *self, const char *line)
@@ -57,36 +51,37 @@ static void ignore_line(void *self, const char *line)
     (void)self, (void)line;
 }
 
-/* Stops at the first failure, which is left in the trial. */
-static result work(trial *t, const char *context)
+/* Stops at the first failure, which is left in the harness. */
+static result work(harness *h, const char *context)
 {
     result outcome = RESULT_PASSED;
-    trial_clear(t);
+    harness_clear(h);
     for (uint32_t i = 0; i < workload.count && outcome != RESULT_FAILED && outcome != RESULT_WRONG; i++)
-        outcome = exercise(t, workload.specimens[i], workload.manner, context);
+        outcome = run_case(h, workload.cases[i], workload.run_flags, context);
     if (outcome == RESULT_FAILED || outcome == RESULT_WRONG)
         return outcome;
-    doing("%s", context);
+    set_activity("%s", context);
     if (shared->plugin.offers & OFFERS_importer)
-        read_samples(t);
+        read_samples(h);
     if (!*shared->plugin.no_device) {
-        use_allocators(t);
-        tenon_runtime_list_devices(t->runtime, t->info->name, ignore_line, NULL, NULL);
+        use_allocators(h);
+        tenon_runtime_list_devices(h->runtime, h->info->name, ignore_line, NULL, NULL);
     }
-    if (t->error.status != TENON_OK)
+    if (h->error.status != TENON_OK)
         return RESULT_FAILED;
     tenon_model *none;
     if (shared->plugin.offers & OFFERS_hook)
-        tenon_model_load_file(t->runtime, "", &none, NULL);
-    trial_clear(t);
+        tenon_model_load_file(h->runtime, "", &none, NULL);
+    harness_clear(h);
     return RESULT_PASSED;
 }
 
-/* A driver may leak each time that it is unloaded, as Mesa does, which is no fault of the plugin's. */
-static void keep_later_libraries(const trial *t)
+/* Keeps the libraries that the plugin has loaded from being unloaded. A driver may leak each time that it is,
+ * as Mesa does, which is not the plugin's fault. */
+static void keep_later_libraries(const harness *h)
 {
     struct link_map *each;
-    if (dlinfo(t->library, RTLD_DI_LINKMAP, &each) == 0)
+    if (dlinfo(h->library, RTLD_DI_LINKMAP, &each) == 0)
         while ((each = each->l_next))
             dlopen(each->l_name, RTLD_LAZY | RTLD_NOLOAD);
 }
@@ -97,18 +92,18 @@ static bool choose_workload(void)
     unsigned offers = shared->plugin.offers;
     bool computes = offers & (OFFERS_backend | OFFERS_pass | OFFERS_evaluator | OFFERS_isolator) &&
                     !*shared->plugin.no_device;
-    workload.options = (trial_options){.idle = !computes, .isolates = computes && offers & OFFERS_isolator};
-    workload.manner = WITH_PASSES | (offers & OFFERS_isolator ? WITH_ANY_PLACEMENT : 0);
-    trial t;
-    if ((computes && !reference_runtime()) || !trial_must_open(&t, workload.options))
+    workload.options = (harness_options){.idle = !computes, .isolates = computes && offers & OFFERS_isolator};
+    workload.run_flags = WITH_PASSES | (offers & OFFERS_isolator ? WITH_ANY_PLACEMENT : 0);
+    harness h;
+    if ((computes && !reference_runtime()) || !harness_must_open(&h, workload.options))
         return false;
     if (computes)
-        choose_specimens(&t);
+        choose_cases(&h);
     if (!should_stop() && !shared->check.finding_count &&
-        work(&t, "with nothing made to fail") == RESULT_FAILED)
-        trial_blame(&t, "it failed");
-    keep_later_libraries(&t);
-    trial_close(&t);
+        work(&h, "with nothing made to fail") == RESULT_FAILED)
+        harness_report(&h, "it failed");
+    keep_later_libraries(&h);
+    harness_close(&h);
     return !should_stop() && !shared->check.finding_count;
 }
 
@@ -118,11 +113,11 @@ static void say_what_was_left_out(void)
     if (offers & (OFFERS_backend | OFFERS_pass) && !workload.count)
         SUMMARISE("; models skipped: %s",
                   *shared->plugin.no_device ? "no device" : "it has a part in none, give --sample FILE");
-    if (offers & OFFERS_importer && !terms.given->samples.count)
+    if (offers & OFFERS_importer && !settings.given->samples.count)
         SUMMARISE("; importing skipped: give --sample FILE");
 }
 
-/* What the ledger does not see */
+/* Leaks that the core's own accounting cannot see */
 
 static size_t open_files(void)
 {
@@ -212,49 +207,49 @@ typedef struct injection {
 
 static void inject_once(void *argument)
 {
-    injection *planned = argument;
-    trial_options options = workload.options;
-    options.fail_at = planned->fail_at;
-    options.persistent = planned->persistent;
-    trial t;
+    injection *chosen = argument;
+    harness_options options = workload.options;
+    options.fail_at = chosen->fail_at;
+    options.persistent = chosen->persistent;
+    harness h;
     shared->check.injection[0] = '\0';
-    doing("opening it");
-    bool opened = trial_open(&t, options);
-    result outcome = opened ? work(&t, "") : RESULT_FAILED;
-    const char *cause = t.error.message;
-    if (outcome == RESULT_FAILED && t.watch.ignored_failure && !strstr(cause, PROXY_CAUSE))
+    set_activity("opening it");
+    bool opened = harness_open(&h, options);
+    result outcome = opened ? work(&h, "") : RESULT_FAILED;
+    const char *cause = h.error.message;
+    if (outcome == RESULT_FAILED && h.monitor.ignored_failure && !strstr(cause, PROXY_CAUSE))
         finding(
             "`%s` went on after %s() had failed, which led to: %s. Return the status of the host function",
-            t.watch.faults.failed_within, t.watch.faults.failed_call, cause);
-    else if (outcome == RESULT_FAILED && opened && !planned->persistent &&
-             work(&t, "trying again") == RESULT_FAILED)
+            h.monitor.faults.failed_within, h.monitor.faults.failed_call, cause);
+    else if (outcome == RESULT_FAILED && opened && !chosen->persistent &&
+             work(&h, "trying again") == RESULT_FAILED)
         finding("it does not recover from one failure: %s. Leave things as they were before the call",
-                t.error.message);
-    doing("closing it");
-    trial_close(&t);
-    planned->happened = t.watch.faults.injected;
+                h.error.message);
+    set_activity("closing it");
+    harness_close(&h);
+    chosen->happened = h.monitor.faults.injected;
 }
 
 void check_failures(void)
 {
     if (!choose_workload())
         return;
-    injection planned = {.happened = true};
-    for (uint32_t step = 0; planned.happened && !shared->check.finding_count; step++) {
-        planned = (injection){.fail_at = 1 + step / 2, .persistent = step % 2};
-        look_for_growth(inject_once, &planned, 1, "that this fails");
+    injection chosen = {.happened = true};
+    for (uint32_t turn = 0; chosen.happened && !shared->check.finding_count; turn++) {
+        chosen = (injection){.fail_at = 1 + turn / 2, .persistent = turn % 2};
+        look_for_growth(inject_once, &chosen, 1, "that this fails");
     }
     if (!shared->check.finding_count)
-        SUMMARISE("each of %u host calls, once and for good", planned.fail_at - 1);
+        SUMMARISE("each of %u host calls, once and for good", chosen.fail_at - 1);
     say_what_was_left_out();
 }
 
 /* Leaks and reopening */
 
-static void work_or_blame(void *argument)
+static void work_or_report(void *argument)
 {
     if (work(argument, "again and again") == RESULT_FAILED)
-        trial_blame(argument, "it failed");
+        harness_report(argument, "it failed");
 }
 
 static void run_again(void *session)
@@ -264,51 +259,51 @@ static void run_again(void *session)
 
 void check_leaks(void)
 {
-    trial t;
-    if (!choose_workload() || !trial_must_open(&t, workload.options))
+    harness h;
+    if (!choose_workload() || !harness_must_open(&h, workload.options))
         return;
-    look_for_growth(work_or_blame, &t, 4, "that its work is repeated in one runtime");
-    tenon_session *session = workload.count ? specimen_session(t.runtime, workload.specimens[0]) : NULL;
-    doing("running one session again and again");
+    look_for_growth(work_or_report, &h, 4, "that its work is repeated in one runtime");
+    tenon_session *session = workload.count ? case_session(h.runtime, workload.cases[0]) : NULL;
+    set_activity("running one session again and again");
     if (session)
         look_for_growth(run_again, session, 16, "that a session runs");
     tenon_session_release(session, NULL);
-    doing("closing it");
-    trial_close(&t);
+    set_activity("closing it");
+    harness_close(&h);
     SUMMARISE("heap, blocks, mappings, descriptors and threads");
     say_what_was_left_out();
 }
 
-static void live_once(void *unused)
+static void open_work_close(void *unused)
 {
     (void)unused;
-    trial t;
-    doing("opening it again");
-    if (!trial_must_open(&t, workload.options))
+    harness h;
+    set_activity("opening it again");
+    if (!harness_must_open(&h, workload.options))
         return;
-    work_or_blame(&t);
-    doing("closing it");
-    trial_close(&t);
+    work_or_report(&h);
+    set_activity("closing it");
+    harness_close(&h);
 }
 
 void check_reopen(void)
 {
     if (!choose_workload())
         return;
-    look_for_growth(live_once, NULL, REOPENINGS, "that it is opened, used and closed");
-    trial first, second;
-    doing("opening it in two runtimes at once, which must share nothing");
-    if (!trial_must_open(&first, workload.options))
+    look_for_growth(open_work_close, NULL, REOPENINGS, "that it is opened, used and closed");
+    harness first, second;
+    set_activity("opening it in two runtimes at once, which must share nothing");
+    if (!harness_must_open(&first, workload.options))
         return;
-    bool has_second = trial_must_open(&second, workload.options);
-    work_or_blame(&first);
-    doing("closing one of two runtimes, which must share nothing");
-    trial_close(&first);
+    bool has_second = harness_must_open(&second, workload.options);
+    work_or_report(&first);
+    set_activity("closing one of two runtimes, which must share nothing");
+    harness_close(&first);
     if (!has_second)
         return;
     if (work(&second, "after another runtime closed it; runtimes must share nothing") == RESULT_FAILED)
-        trial_blame(&second, "it failed");
-    trial_close(&second);
+        harness_report(&second, "it failed");
+    harness_close(&second);
     SUMMARISE("in turn, and in two runtimes at once");
     say_what_was_left_out();
 }

@@ -22,9 +22,9 @@ typedef struct allocation {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static allocation *allocations;
 
-static watch *watch_of(const proxy_call *call)
+static monitor *monitor_of(const proxy_call *call)
 {
-    return (watch *)call->proxy;
+    return (monitor *)call->proxy;
 }
 
 static void forbid_while_executing(tenon_call *call, const char *function)
@@ -56,7 +56,7 @@ static void *allocate(tenon_call *call, size_t count, size_t each, bool is_tempo
     return start + HEAP_GUARD;
 }
 
-/* Takes the newest allocation out of the list that has the one of these three that is not NULL. */
+/* Unlinks and returns the newest allocation that matches. Exactly one of the three arguments is not NULL. */
 static allocation *take(const void *data, const proxy_call *ends_with, const proxy *owner)
 {
     pthread_mutex_lock(&lock);
@@ -80,17 +80,17 @@ static void retire(allocation *freed)
     free(freed);
 }
 
-static void *watched_alloc(tenon_call *call, size_t count, size_t bytes)
+static void *monitored_alloc(tenon_call *call, size_t count, size_t bytes)
 {
     return allocate(call, count, bytes, false);
 }
 
-static void *watched_alloc_temporary(tenon_call *call, size_t count, size_t bytes)
+static void *monitored_alloc_temporary(tenon_call *call, size_t count, size_t bytes)
 {
     return allocate(call, count, bytes, true);
 }
 
-static void watched_free(tenon_call *call, void *memory)
+static void monitored_free(tenon_call *call, void *memory)
 {
     proxy_call *c = proxy_call_of(call);
     allocation *freed = memory ? take(memory, NULL, NULL) : NULL;
@@ -107,14 +107,14 @@ static void watched_free(tenon_call *call, void *memory)
     proxy_host.free(call, (char *)memory - HEAP_GUARD);
 }
 
-static tenon_status watched_allocate_block(tenon_call *call, const char *allocator, size_t bytes,
-                                           const tenon_block **block)
+static tenon_status monitored_allocate_block(tenon_call *call, const char *allocator, size_t bytes,
+                                             const tenon_block **block)
 {
     forbid_while_executing(call, "allocate_block");
     return proxy_host.allocate_block(call, allocator, bytes, block);
 }
 
-static tenon_status watched_fall_back(tenon_call *call, const char *reason)
+static tenon_status monitored_fall_back(tenon_call *call, const char *reason)
 {
     if (!strstr(shared->plugin.devices, "stand-in: "))
         APPEND(shared->plugin.devices, "stand-in: %s\n", reason);
@@ -129,29 +129,29 @@ bool is_plausible_size(const char *type, uint32_t size, size_t least, size_t tod
     return is_plausible;
 }
 
-static void remember(watch *w, unsigned offer, const void *descriptor)
+static void remember(monitor *m, unsigned offer, const void *descriptor)
 {
     const tenon_allocator *allocator = descriptor;
     shared->plugin.offers |= offer;
     if (offer == OFFERS_backend)
         shared->plugin.custom_only = ((const tenon_backend *)descriptor)->flags & TENON_BACKEND_CUSTOM_ONLY;
-    if (offer == OFFERS_allocator && w->allocator_count < WATCH_MOST_ALLOCATORS)
-        w->allocators[w->allocator_count++] =
+    if (offer == OFFERS_allocator && m->allocator_count < MONITOR_MAX_ALLOCATORS)
+        m->allocators[m->allocator_count++] =
             (tenon_allocator){.name = allocator->name, .flags = allocator->flags};
 }
 
-#define WATCH_REGISTER(what, entries, first)                                                                 \
-    static tenon_status watched_register_##what(tenon_call *call, const tenon_##what *given)                 \
+#define MONITOR_REGISTER(what, entries, first)                                                               \
+    static tenon_status monitored_register_##what(tenon_call *call, const tenon_##what *given)               \
     {                                                                                                        \
         if (given)                                                                                           \
             is_plausible_size("tenon_" #what, given->size,                                                   \
                               offsetof(tenon_##what, first) + sizeof given->first, sizeof *given);           \
         TENON_TRY(proxy_host.register_##what(call, given));                                                  \
-        remember(watch_of(proxy_call_of(call)), OFFERS_##what, given);                                       \
+        remember(monitor_of(proxy_call_of(call)), OFFERS_##what, given);                                     \
         return TENON_OK;                                                                                     \
     }
-PROXY_DESCRIPTORS(WATCH_REGISTER)
-WATCH_REGISTER(isolator, , load)
+PROXY_DESCRIPTORS(MONITOR_REGISTER)
+MONITOR_REGISTER(isolator, , load)
 
 /* An allocator or a hook may run within another of the plugin's entries. */
 static _Thread_local struct {
@@ -163,7 +163,7 @@ static void show_running(void)
 {
     uint32_t top = (running.depth - 1) % COUNT_OF(running.entries);
     WRITE(shared->check.entry, "%s", running.depth ? running.entries[top] : "");
-    shared->check.beats++;
+    shared->check.heartbeat++;
 }
 
 static void injecting(proxy_call *call, const char *name)
@@ -178,20 +178,20 @@ static void entering(proxy_call *call)
 {
     running.entries[running.depth++ % COUNT_OF(running.entries)] = call->entry;
     show_running();
-    watch_of(call)->heard += strcmp(call->entry, "hook.hear") == 0;
+    monitor_of(call)->hook_calls += strcmp(call->entry, "hook.hear") == 0;
 }
 
 static void leaving(proxy_call *call, tenon_status status)
 {
-    watch *w = watch_of(call);
+    monitor *m = monitor_of(call);
     for (allocation *left; call->observer_state && (left = take(NULL, call, NULL));)
         retire(left);
     if (status != TENON_OK)
-        w->last_failed = call->entry;
-    else if (call->met_injection && !call->stuck)
-        w->ignored_failure = true;
+        m->last_failed = call->entry;
+    else if (call->met_injection && !call->edit_error)
+        m->ignored_failure = true;
     if (strcmp(call->entry, "open") == 0)
-        w->opened = status == TENON_OK;
+        m->opened = status == TENON_OK;
     if (status == TENON_ERROR_UNSUPPORTED && !call->gave_cause &&
         strcmp(call->entry, "backend.supports") == 0)
         finding("`backend.supports` declined a node without a reason, which users need. Return "
@@ -200,35 +200,35 @@ static void leaving(proxy_call *call, tenon_status status)
     show_running();
 }
 
-void watch_start(watch *w, tenon_plugin_entry_fn *entry)
+void monitor_start(monitor *m, tenon_plugin_entry_fn *entry)
 {
-    proxy_start(&w->proxy, entry, &w->faults);
-    tenon_host *host = &w->proxy.host;
-    host->alloc = watched_alloc;
-    host->alloc_temporary = watched_alloc_temporary;
-    host->free = watched_free;
-    host->allocate_block = watched_allocate_block;
-    host->fall_back = watched_fall_back;
-#define INSTALL(what, entries, first) host->register_##what = watched_register_##what;
+    proxy_start(&m->proxy, entry, &m->faults);
+    tenon_host *host = &m->proxy.host;
+    host->alloc = monitored_alloc;
+    host->alloc_temporary = monitored_alloc_temporary;
+    host->free = monitored_free;
+    host->allocate_block = monitored_allocate_block;
+    host->fall_back = monitored_fall_back;
+#define INSTALL(what, entries, first) host->register_##what = monitored_register_##what;
     PROXY_DESCRIPTORS(INSTALL)
-    host->register_isolator = watched_register_isolator;
-    w->proxy.injecting = injecting;
-    w->proxy.entering = entering;
-    w->proxy.leaving = leaving;
+    host->register_isolator = monitored_register_isolator;
+    m->proxy.injecting = injecting;
+    m->proxy.entering = entering;
+    m->proxy.leaving = leaving;
 }
 
-bool watch_stop(watch *w)
+bool monitor_stop(monitor *m)
 {
     const char *entry = NULL;
     size_t bytes = 0;
-    for (allocation *left; (left = take(NULL, NULL, &w->proxy)); free(left)) {
+    for (allocation *left; (left = take(NULL, NULL, &m->proxy)); free(left)) {
         entry = left->entry;
         bytes = left->bytes;
     }
-    proxy_stop(&w->proxy);
-    if (entry && w->opened)
+    proxy_stop(&m->proxy);
+    if (entry && m->opened)
         finding("it leaks: %zu bytes that `%s` allocated were never freed. Give them to the host's free(), "
                 "also when the call fails",
                 bytes, entry);
-    return entry && w->opened;
+    return entry && m->opened;
 }

@@ -1,3 +1,9 @@
+/* The proxy looks like a plugin to the core, and like the core to the plugin. It gives the plugin a host
+ * table of its own, whose functions may inject a failure and otherwise forward to the core's. When the plugin
+ * registers a descriptor (a backend, an importer...), the core gets a copy whose entries are the proxy's and
+ * whose `self` is a wrapper around the original. Each such entry builds a proxy_call, through which the host
+ * functions find the core's call again. The forwarding functions of both directions are generated from the
+ * lists in proxy_tables.h. */
 #include "tools/conform/proxy.h"
 
 #include <tenon/inspect.h>
@@ -7,21 +13,21 @@
 
 /* The `self` that the core is given for a descriptor. They come from the host's heap, so that the core frees
  * them if the plugin fails to open. */
-typedef struct stand_in {
-    struct stand_in *next;
+typedef struct wrapper {
+    struct wrapper *next;
     proxy *proxy;
 #define MEMBER(what, entries, first) tenon_##what what;
     union {
         PROXY_DESCRIPTORS(MEMBER)
     };
-} stand_in;
+} wrapper;
 
 typedef struct opened {
     proxy *proxy;
     void *state;
-    stand_in *stand_ins;
+    wrapper *wrappers;
     tenon_setup setup;
-    char beyond_setup[PROXY_MOST_NEWER_BY];
+    char beyond_setup[PROXY_MAX_NEWER_BY];
 } opened;
 
 typedef struct opening_call {
@@ -50,16 +56,16 @@ static tenon_status inject(proxy_call *c, unsigned side, const char *name)
                           : strcmp(name, "poll") == 0      ? TENON_ERROR_CANCELLED
                           : strcmp(name, "fall_back") == 0 ? TENON_ERROR_FALLBACK
                                                            : TENON_ERROR_MEMORY;
-    if (!c->stuck)
+    if (!c->edit_error)
         tenon_record(c->inner, status, NULL, PROXY_CAUSE " in %s", name);
     return status;
 }
 
 static tenon_status inject_into_edit(proxy_call *c, const char *name)
 {
-    tenon_status status = c->stuck ? c->stuck : inject(c, PROXY_HOST_CALLS, name);
+    tenon_status status = c->edit_error ? c->edit_error : inject(c, PROXY_HOST_CALLS, name);
     if (c->editing)
-        c->stuck = status;
+        c->edit_error = status;
     return status;
 }
 
@@ -85,17 +91,17 @@ static tenon_status leave(proxy_call *c, tenon_status status)
 {
     if (c->proxy->leaving)
         c->proxy->leaving(c, status);
-    return c->stuck ? c->stuck : status;
+    return c->edit_error ? c->edit_error : status;
 }
 
-/* The core took the stand-in for the block's owner, but a backend knows its blocks by its own `self`. */
+/* The core records the wrapper as a block's owner, but a backend recognises its blocks by its own `self`. */
 static tenon_block *owned_by(tenon_block *block, const void *own)
 {
     block->owner = own;
     return block;
 }
 
-/* A body for each kind of entry in proxy_tables.h. `c` is the proxy's call, and `outer` its public face. */
+/* A body for each kind of entry in proxy_tables.h. `outer` is the call that the plugin gets. */
 #define BEGIN(name, inner)                                                                                   \
     proxy_call c = call_for(from->proxy, inner, name);                                                       \
     __attribute__((unused)) tenon_call *outer = &c.public;
@@ -123,7 +129,7 @@ static tenon_block *owned_by(tenon_block *block, const void *own)
 #define DEFINE_ENTRY(what, name, kind, result, parameters, arguments)                                        \
     static result what##_##name parameters                                                                   \
     {                                                                                                        \
-        const stand_in *from = self;                                                                         \
+        const wrapper *from = self;                                                                          \
         void *own = from->what.self;                                                                         \
         ENTRY_##kind(#what "." #name, result, from->what.name arguments)                                     \
     }
@@ -168,18 +174,18 @@ static void host_fail(tenon_call *call, tenon_status status, const tenon_node *n
 {
     proxy_call *c = proxy_call_of(call);
     c->gave_cause = true;
-    if (!c->stuck)
+    if (!c->edit_error)
         c->inner->host->fail(c->inner, status, node, format, args);
 }
 
-static stand_in *add_stand_in(proxy_call *c)
+static wrapper *add_wrapper(proxy_call *c)
 {
     opened *plugin = ((opening_call *)c)->plugin;
-    stand_in *made = c->inner->host->alloc(c->inner, 1, sizeof *made);
+    wrapper *made = c->inner->host->alloc(c->inner, 1, sizeof *made);
     if (made) {
         made->proxy = c->proxy;
-        made->next = plugin->stand_ins;
-        plugin->stand_ins = made;
+        made->next = plugin->wrappers;
+        plugin->wrappers = made;
     }
     return made;
 }
@@ -193,7 +199,7 @@ static stand_in *add_stand_in(proxy_call *c)
         if (strcmp(c->entry, "open") != 0)                                                                   \
             return c->inner->host->register_##what(c->inner, given);                                         \
         TENON_TRY(inject(c, PROXY_HOST_CALLS, "register_" #what));                                           \
-        stand_in *made = add_stand_in(c);                                                                    \
+        wrapper *made = add_wrapper(c);                                                                      \
         if (!made)                                                                                           \
             return TENON_ERROR_MEMORY;                                                                       \
         copy_sized(&made->what, sizeof made->what, given);                                                   \
@@ -246,7 +252,7 @@ static tenon_status close_through(tenon_call *call, void *state)
     proxy_call c = call_for(p, call, "close");
     enter(&c);
     tenon_status status = leave(&c, p->inner.close ? p->inner.close(&c.public, plugin->state) : TENON_OK);
-    for (stand_in *next, *each = plugin->stand_ins; each; each = next) {
+    for (wrapper *next, *each = plugin->wrappers; each; each = next) {
         next = each->next;
         call->host->free(call, each);
     }
@@ -279,7 +285,7 @@ static const tenon_plugin *describe(proxy *p, open_fn *open, uint32_t oldest_abi
     return &p->descriptor;
 }
 
-static proxy *slots[PROXY_MOST];
+static proxy *slots[PROXY_MAX_ACTIVE];
 
 #define SLOTS(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11)
 #define DEFINE_SLOT(n)                                                                                       \
@@ -296,8 +302,8 @@ SLOTS(DEFINE_SLOT)
 bool proxy_start(proxy *p, tenon_plugin_entry_fn *entry, proxy_faults *faults)
 {
 #define SLOT_ENTRY(n) entry_##n,
-    static tenon_plugin_entry_fn *const entries[PROXY_MOST] = {SLOTS(SLOT_ENTRY)};
-    for (size_t i = 0; i < PROXY_MOST; i++) {
+    static tenon_plugin_entry_fn *const entries[PROXY_MAX_ACTIVE] = {SLOTS(SLOT_ENTRY)};
+    for (size_t i = 0; i < PROXY_MAX_ACTIVE; i++) {
         if (!slots[i]) {
             slots[i] = p;
             *p = (proxy){.entry = entries[i], .faults = faults, .host = proxy_host, .inner_entry = entry};
@@ -309,7 +315,7 @@ bool proxy_start(proxy *p, tenon_plugin_entry_fn *entry, proxy_faults *faults)
 
 void proxy_stop(proxy *p)
 {
-    for (size_t i = 0; i < PROXY_MOST; i++)
+    for (size_t i = 0; i < PROXY_MAX_ACTIVE; i++)
         if (slots[i] == p)
             slots[i] = NULL;
 }

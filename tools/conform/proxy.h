@@ -1,12 +1,12 @@
-/* Stands between the core and an unchanged plugin, to count the calls in both directions and make one fail.
+/* A proxy stands between the core and an unchanged plugin, to count the calls in both directions and make one
+ * fail. proxy.c explains how.
  *
- *     proxy_faults faults = {.counted = PROXY_HOST_CALLS, .fail_at = 3};
- *     proxy p;
- *     proxy_start(&p, entry_of_the_library, &faults);
- *     tenon_builtin builtin = {"npu", p.entry};
- *     ... create a runtime with it, work, release everything ...
- *     proxy_stop(&p);
- */
+ *   proxy_faults faults = {.counted = PROXY_HOST_CALLS, .fail_at = 3};
+ *   proxy p;
+ *   proxy_start(&p, entry_of_the_library, &faults);
+ *   tenon_builtin builtin = {"npu", p.entry};
+ *   ... create a runtime with it, work, release everything ...
+ *   proxy_stop(&p); */
 #ifndef TOOLS_CONFORM_PROXY_H
 #define TOOLS_CONFORM_PROXY_H
 
@@ -21,7 +21,7 @@ enum { PROXY_HOST_CALLS = 1, PROXY_PLUGIN_CALLS = 2 };
 typedef struct proxy_faults {
     unsigned counted;
     uint32_t fail_at; /* from 1; 0: none */
-    bool persistent;  /* so does every later one */
+    bool persistent;  /* every later call fails too */
     /* If set, it decides in place of those two. `plugin` is the name in its descriptor. */
     bool (*refuses)(const char *plugin, const char *call);
 
@@ -33,7 +33,7 @@ typedef struct proxy_faults {
 
 #define PROXY_CAUSE "injected failure"
 
-enum { PROXY_MOST_NEWER_BY = 16 };
+enum { PROXY_MAX_NEWER_BY = 16 };
 
 typedef struct proxy proxy;
 
@@ -44,10 +44,10 @@ typedef struct proxy_call {
     proxy *proxy;
     const char *entry;
     bool editing;
-    bool gave_cause;      /* the plugin called fail() */
-    bool met_injection;   /* one of its host calls was made to fail */
-    tenon_status stuck;   /* as in the core, a graph edit that failed decides the call */
-    void *observer_state; /* starts as NULL */
+    bool gave_cause;         /* the plugin called fail() */
+    bool met_injection;      /* one of its host calls was made to fail */
+    tenon_status edit_error; /* as in the core, a failed graph edit fails the whole call */
+    void *observer_state;    /* starts as NULL */
 } proxy_call;
 
 struct proxy {
@@ -68,9 +68,9 @@ struct proxy {
 
 extern const tenon_host proxy_host;
 
-/* An entry function has no argument to find its proxy by, so a process has only PROXY_MOST at a time; past
- * that this returns false. The proxy must not move, and must outlive the runtimes that use it. */
-enum { PROXY_MOST = 12 };
+/* An entry function has no argument to find its proxy by, so a process has only PROXY_MAX_ACTIVE at a time;
+ * past that this returns false. The proxy must not move, and must outlive the runtimes that use it. */
+enum { PROXY_MAX_ACTIVE = 12 };
 bool proxy_start(proxy *p, tenon_plugin_entry_fn *entry, proxy_faults *faults);
 void proxy_stop(proxy *p);
 

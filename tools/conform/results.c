@@ -8,8 +8,9 @@ static uint32_t cases_of(tenon_op op)
 {
     bool has_many_forms =
         tenon_op_family(op) == TENON_FAMILY_WINDOW || op == TENON_OP_FULLY_CONNECTED || op == TENON_OP_MATMUL;
-    return is_chosen(&terms.given->ops, tenon_op_name(op)) ? terms.given->cases * (has_many_forms ? 3 : 1)
-                                                           : 0;
+    return is_chosen(&settings.given->ops, tenon_op_name(op))
+               ? settings.given->cases * (has_many_forms ? 3 : 1)
+               : 0;
 }
 
 static bool suits(tenon_op op, tenon_type type, bool exact)
@@ -24,43 +25,43 @@ static bool suits(tenon_op op, tenon_type type, bool exact)
     return type == TENON_TYPE_BOOL ? takes_booleans : !is_logical;
 }
 
-static bool count_if_passed(specimen chosen, result outcome)
+static bool count_if_passed(test_case chosen, result outcome)
 {
     shared->check.passed[chosen.op][chosen.type] += outcome == RESULT_PASSED;
     return outcome != RESULT_WRONG;
 }
 
-/* One finding is enough for an operator. */
-static void try_operator(trial *t, specimen chosen, unsigned manner)
+/* Stops at the operator's first finding. */
+static void try_operator(harness *h, test_case chosen, unsigned run_flags)
 {
-    for (uint32_t i = 0; i < cases_of(chosen.op) * SPECIMEN_TYPES; i++) {
-        chosen.type = specimen_types[i % SPECIMEN_TYPES];
-        chosen.seed = (terms.given->seed * 16 + manner) * 1009 + i / SPECIMEN_TYPES;
-        if (suits(chosen.op, chosen.type, t->options.exact) &&
-            !count_if_passed(chosen, exercise_and_blame(t, chosen, manner)))
+    for (uint32_t i = 0; i < cases_of(chosen.op) * CASE_TYPES; i++) {
+        chosen.type = case_types[i % CASE_TYPES];
+        chosen.seed = (settings.given->seed * 16 + run_flags) * 1009 + i / CASE_TYPES;
+        if (suits(chosen.op, chosen.type, h->options.exact) &&
+            !count_if_passed(chosen, run_case_or_report(h, chosen, run_flags)))
             return;
     }
 }
 
 /* After a crash, the next child goes on with the next operator. */
-static void try_operators(trial *t, bool folded, unsigned manner)
+static void try_operators(harness *h, bool folded, unsigned run_flags)
 {
     while (!should_stop() && shared->check.resume + 1 < TENON_OP_COUNT)
-        try_operator(t, (specimen){.op = (tenon_op)++shared->check.resume, .folded = folded}, manner);
+        try_operator(h, (test_case){.op = (tenon_op)++shared->check.resume, .folded = folded}, run_flags);
 }
 
-static void try_networks(trial *t, uint32_t count, unsigned manner)
+static void try_networks(harness *h, uint32_t count, unsigned run_flags)
 {
     for (uint32_t i = 0; i < count && !should_stop() && !shared->check.finding_count; i++)
-        count_if_passed(network_specimen(i), exercise_and_blame(t, network_specimen(i), manner));
+        count_if_passed(network_case(i), run_case_or_report(h, network_case(i), run_flags));
 }
 
-static uint32_t try_samples(trial *t, unsigned manner)
+static uint32_t try_samples(harness *h, unsigned run_flags)
 {
     uint32_t passed = 0;
-    for (uint32_t i = 0; i < terms.given->samples.count && !should_stop(); i++)
-        passed +=
-            exercise_and_blame(t, (specimen){.path = terms.given->samples.words[i]}, manner) == RESULT_PASSED;
+    for (uint32_t i = 0; i < settings.given->samples.count && !should_stop(); i++)
+        passed += run_case_or_report(h, (test_case){.path = settings.given->samples.words[i]}, run_flags) ==
+                  RESULT_PASSED;
     return passed;
 }
 
@@ -89,9 +90,9 @@ static void summarise(uint32_t samples, const char *if_nothing)
         SKIP("%s", if_nothing);
 }
 
-static void name_untested_claims(const trial *t)
+static void name_untested_claims(const harness *h)
 {
-    const tenon_backend *backend = t->info->backend;
+    const tenon_backend *backend = h->info->backend;
     const char *lead = "; skipped, since it knows them but took no generated case:";
     for (int op = TENON_OP_CUSTOM + 1; backend->knows && !shared->check.finding_count && op < TENON_OP_COUNT;
          op++) {
@@ -106,21 +107,21 @@ static void name_untested_claims(const trial *t)
 
 void check_cases(const case_set *set)
 {
-    trial t;
-    trial_options options = set->options;
-    options.exact |= set->heeds_exact && terms.given->exact;
-    if (!reference_runtime() || !trial_must_open(&t, options))
+    harness h;
+    harness_options options = set->options;
+    options.exact |= set->heeds_exact && settings.given->exact;
+    if (!reference_runtime() || !harness_must_open(&h, options))
         return;
     if (set->models & (OPERATORS | FOLDED))
-        try_operators(&t, set->models & FOLDED, set->manner);
+        try_operators(&h, set->models & FOLDED, set->run_flags);
     if (set->models & (NETWORKS | FEW_NETWORKS))
-        try_networks(&t, terms.given->cases * (set->models & NETWORKS ? NETWORKS_FOR_A_CASE : 3),
-                     set->manner);
-    bool lacks_samples = set->models == SAMPLES && !terms.given->samples.count;
-    summarise(set->models & SAMPLES ? try_samples(&t, set->manner) : 0,
+        try_networks(&h, settings.given->cases * (set->models & NETWORKS ? NETWORKS_FOR_A_CASE : 3),
+                     set->run_flags);
+    bool lacks_samples = set->models == SAMPLES && !settings.given->samples.count;
+    summarise(set->models & SAMPLES ? try_samples(&h, set->run_flags) : 0,
               lacks_samples ? "no --sample FILE was given" : set->if_unused);
     if (set->models == OPERATORS && !*shared->check.skipped)
-        name_untested_claims(&t);
-    doing("closing it");
-    trial_close(&t);
+        name_untested_claims(&h);
+    set_activity("closing it");
+    harness_close(&h);
 }

@@ -10,43 +10,44 @@
 
 enum { RUNS = 2, CONCURRENT_RUNS = 40, FREE_DIMENSION = 32 };
 
-/* A specimen in one runtime. */
+/* A case in one runtime. */
 typedef struct loaded {
     tenon_model *model;
     tenon_session *session;
     tenon_shape *shapes;
-    const void *inputs[DRAFT_MOST_INPUTS]; /* of a generated one */
+    const void *inputs[GENERATED_MAX_INPUTS]; /* of a generated one */
 } loaded;
 
-typedef struct attempt {
-    trial *trial;
-    specimen specimen;
-    unsigned manner;
-    loaded reference; /* has no session if only the plugin can run the specimen */
-    loaded subject;
-    const tenon_graph *graph; /* the subject's */
-    bool must_fail;           /* its run does on the reference kernels */
+typedef struct case_run {
+    harness *harness;
+    test_case test_case;
+    unsigned run_flags;
+    loaded reference; /* has no session if only the plugin can run the case */
+    loaded tested;
+    const tenon_graph *graph; /* of the tested session */
+    bool must_fail;           /* the run fails on the reference kernels */
     void **expected;
-    fence **buffers[RUNS]; /* the inputs', then the outputs' */
-} attempt;
+    guarded_memory **buffers[RUNS]; /* the inputs', then the outputs' */
+} case_run;
 
-specimen network_specimen(uint32_t index)
+test_case network_case(uint32_t index)
 {
-    return (specimen){
-        .op = TENON_OP_CUSTOM, .type = specimen_types[index % 3], .seed = terms.given->seed * 1009 + index};
+    return (test_case){
+        .op = TENON_OP_CUSTOM, .type = case_types[index % 3], .seed = settings.given->seed * 1009 + index};
 }
 
-static void load_draft(tenon_runtime *runtime, specimen chosen, tenon_model_options options, loaded *into)
+static void load_generated(tenon_runtime *runtime, test_case chosen, tenon_model_options options,
+                           loaded *into)
 {
-    static fence *file;
+    static guarded_memory *file;
     static char *input_room;
     if (!file) {
-        file = fence_new(sizeof(draft), TENON_ALIGNMENT, 0, "a constant's `data`");
-        input_room = must_allocate(1, DRAFT_BYTES);
+        file = guarded_new(sizeof(generated_file), TENON_ALIGNMENT, 0, "a constant's `data`");
+        input_room = must_allocate(1, GENERATED_BYTES);
     }
-    fence_seal(file, NULL);
-    draft *source = (draft *)file->data;
-    memcpy(source->magic, DRAFT_MAGIC, sizeof DRAFT_MAGIC);
+    guarded_seal(file, NULL);
+    generated_file *source = (generated_file *)file->data;
+    memcpy(source->magic, GENERATED_MAGIC, sizeof GENERATED_MAGIC);
     source->wanted = chosen;
     source->input_room = input_room;
     options.data = source;
@@ -54,7 +55,7 @@ static void load_draft(tenon_runtime *runtime, specimen chosen, tenon_model_opti
     tenon_model_load(runtime, &options, &into->model, NULL);
     into->shapes = memcpy(must_allocate(1, sizeof source->shapes), source->shapes, sizeof source->shapes);
     memcpy(into->inputs, source->inputs, sizeof into->inputs);
-    fence_seal(file, "after `compile`, when it is gone. Copy or pack it while compiling");
+    guarded_seal(file, "after `compile`, when it is gone. Copy or pack it while compiling");
 }
 
 static void load_sample(tenon_runtime *runtime, tenon_model_options options, loaded *into)
@@ -72,17 +73,18 @@ static void load_sample(tenon_runtime *runtime, tenon_model_options options, loa
     }
 }
 
-static bool load(tenon_runtime *runtime, specimen chosen, bool with_passes, loaded *into)
+static bool load(tenon_runtime *runtime, test_case chosen, bool with_passes, loaded *into)
 {
     tenon_model_options options = {
         .size = sizeof options, .flags = with_passes ? 0 : TENON_MODEL_NO_PASSES, .path = chosen.path};
     if (chosen.path)
         load_sample(runtime, options, into);
     else
-        load_draft(runtime, chosen, options, into);
+        load_generated(runtime, chosen, options, into);
     if (!into->model)
         return false;
-    /* Another shape comes first and goes first, so that this one relies on the weights that it left. */
+    /* A session of another shape is created before this one and released after, to test that the two share
+     * cached weights safely. */
     const tenon_graph *graph = tenon_model_graph(into->model);
     tenon_session *earlier = NULL;
     if (!chosen.path && graph->input_count == 1 && !tenon_shape_is_known(&graph->inputs[0].tensor->shape)) {
@@ -102,7 +104,7 @@ static void unload(loaded *it)
     free(it->shapes);
 }
 
-tenon_session *specimen_session(tenon_runtime *runtime, specimen chosen)
+tenon_session *case_session(tenon_runtime *runtime, test_case chosen)
 {
     loaded it = {0};
     load(runtime, chosen, false, &it);
@@ -112,40 +114,41 @@ tenon_session *specimen_session(tenon_runtime *runtime, specimen chosen)
     return session;
 }
 
-static void describe_specimen(const attempt *a, const char *context)
+static void describe_case(const case_run *a, const char *context)
 {
     char text[600] = "", attrs[256];
-    const tenon_graph *graph = a->specimen.path ? NULL : tenon_session_graph(a->reference.session);
+    const tenon_graph *graph = a->test_case.path ? NULL : tenon_session_graph(a->reference.session);
     const tenon_node *node = graph ? graph->first : NULL;
     if (!graph) {
-        APPEND(text, "%s", a->specimen.path);
-    } else if (a->specimen.op == TENON_OP_CUSTOM) {
+        APPEND(text, "%s", a->test_case.path);
+    } else if (a->test_case.op == TENON_OP_CUSTOM) {
         const tenon_tensor *x = graph->inputs[0].tensor;
-        for (APPEND(text, "%s through", spell_tensor(x->type, &x->shape).text); node; node = node->next)
+        for (APPEND(text, "%s through", format_tensor(x->type, &x->shape).text); node; node = node->next)
             APPEND(text, " %s%s", tenon_op_name(node->op), node->next ? "," : "");
     } else if (node) {
         APPEND(text, "%s of", tenon_op_name(node->op));
         for (const tenon_tensor *const *each = node->inputs; each < node->inputs + node->input_count; each++)
             APPEND(text, "%s %s%s", each == node->inputs ? "" : ",",
                    tenon_is_constant(*each) ? "constant " : "",
-                   *each ? spell_tensor((*each)->type, &(*each)->shape).text : "none");
+                   *each ? format_tensor((*each)->type, &(*each)->shape).text : "none");
         tenon_format_attrs(attrs, sizeof attrs, node);
         APPEND(text, "%s%s", *attrs ? " with " : "", attrs);
     } else {
-        APPEND(text, "%s of %s constants", tenon_op_name(a->specimen.op), tenon_type_name(a->specimen.type));
+        APPEND(text, "%s of %s constants", tenon_op_name(a->test_case.op),
+               tenon_type_name(a->test_case.type));
     }
-    doing("%s%s%s", text, *context ? "; " : "", context);
+    set_activity("%s%s%s", text, *context ? "; " : "", context);
 }
 
-/* Of a sample, plain integers are 0 or 1, since they may be indices. */
-static void write_input(const attempt *a, uint32_t index, void *data)
+/* A sample's int32 and int64 inputs get 0 or 1, since they may be indices. */
+static void write_input(const case_run *a, uint32_t index, void *data)
 {
     const tenon_tensor *input = a->graph->inputs[index].tensor;
-    if (!a->specimen.path) {
-        memcpy(data, a->subject.inputs[index], input->bytes);
+    if (!a->test_case.path) {
+        memcpy(data, a->tested.inputs[index], input->bytes);
         return;
     }
-    uint64_t random = (uint64_t)terms.given->seed << 32 | index;
+    uint64_t random = (uint64_t)settings.given->seed << 32 | index;
     double half = !is_quantised_type(input->type) ? 1 : input->type == TENON_TYPE_INT16 ? 32767 : 127;
     double middle = input->type == TENON_TYPE_UINT8 ? 128 : 0;
     bool may_index = input->type == TENON_TYPE_INT32 || input->type == TENON_TYPE_INT64;
@@ -155,7 +158,7 @@ static void write_input(const attempt *a, uint32_t index, void *data)
     }
 }
 
-static void keep_as_expected(attempt *a, const tenon_session *session)
+static void keep_as_expected(case_run *a, const tenon_session *session)
 {
     const tenon_graph *graph = tenon_session_graph(session);
     a->expected = must_allocate((size_t)graph->output_count + 1, sizeof *a->expected);
@@ -173,17 +176,17 @@ static bool has_quantised_tensor(const tenon_graph *graph)
     return false;
 }
 
-static bool is_close(const attempt *a, const tenon_graph *graph, const tenon_tensor *right,
+static bool is_close(const case_run *a, const tenon_graph *graph, const tenon_tensor *right,
                      const difference *gap)
 {
-    if (!gap->differing || (gap->step == 0 && gap->worst <= terms.given->tolerance * gap->largest))
+    if (!gap->differing || (gap->lsb == 0 && gap->worst <= settings.given->tolerance * gap->largest))
         return true;
-    bool exact = a->trial->options.exact;
-    bool accumulates =
-        (graph->node_count > 1 || a->manner & WITH_PASSES) && !(exact && gap->step > 0 && !a->specimen.path);
+    bool exact = a->harness->options.exact;
+    bool accumulates = (graph->node_count > 1 || a->run_flags & WITH_PASSES) &&
+                       !(exact && gap->lsb > 0 && !a->test_case.path);
     history before = {.inexact = accumulates, .rounded = accumulates && has_quantised_tensor(graph)};
-    /* A folded result has lost its node. */
-    tenon_node folded = {.op = a->specimen.op, .output_count = 1, .outputs = &right};
+    /* A result of constant folding has no producer, so a stand-in node gives the operator. */
+    tenon_node folded = {.op = a->test_case.op, .output_count = 1, .outputs = &right};
     return is_explained(gap, right->producer ? right->producer : &folded, before, exact);
 }
 
@@ -195,15 +198,16 @@ static bool is_filled_with(const void *data, size_t bytes, int filler)
     return true;
 }
 
-static bool is_right(const attempt *a, const tenon_session *session, uint32_t index, uint32_t run, int filler)
+static bool is_right(const case_run *a, const tenon_session *session, uint32_t index, uint32_t run,
+                     int filler)
 {
     const tenon_graph *graph = a->reference.session ? tenon_session_graph(a->reference.session) : a->graph;
     tensor_values got = {a->graph->outputs[index].tensor, tenon_session_output(session, index)};
     tensor_values right = {graph->outputs[index].tensor, a->expected[index]};
     if (!are_comparable(got.tensor, right.tensor)) {
         finding("output %u became %s, but must stay %s", index,
-                spell_tensor(got.tensor->type, &got.tensor->shape).text,
-                spell_tensor(right.tensor->type, &right.tensor->shape).text);
+                format_tensor(got.tensor->type, &got.tensor->shape).text,
+                format_tensor(right.tensor->type, &right.tensor->shape).text);
         return false;
     }
     difference gap = measure_difference(got, right);
@@ -216,10 +220,10 @@ static bool is_right(const attempt *a, const tenon_session *session, uint32_t in
         : run >= RUNS
             ? ". It was right while no other session ran: sessions must share nothing that a run writes"
         : run > 0 ? ". The first run was right: look for what one run leaves to the next"
-        : a->trial->options.exact && gap.step > 0
+        : a->harness->options.exact && gap.lsb > 0
             ? ". With `exact`, match them bit for bit or decline the node"
-        : a->manner & WITH_PASSES ? ". A pass must keep what the model computes"
-                                  : "";
+        : a->run_flags & WITH_PASSES ? ". A pass must keep what the model computes"
+                                     : "";
     finding("wrong result: element %zu of output %u is %.9g, but %s %.9g (%zu of %zu differ)%s", at, index,
             real_element(got.tensor, got.data, at),
             a->reference.session ? "the reference kernels give" : "the run before gave",
@@ -227,7 +231,7 @@ static bool is_right(const attempt *a, const tenon_session *session, uint32_t in
     return false;
 }
 
-static bool inputs_are_unchanged(const attempt *a, tenon_session *session)
+static bool inputs_are_unchanged(const case_run *a, tenon_session *session)
 {
     bool unchanged = true;
     for (uint32_t i = 0; i < a->graph->input_count && unchanged; i++) {
@@ -244,42 +248,42 @@ static bool inputs_are_unchanged(const attempt *a, tenon_session *session)
     return unchanged;
 }
 
-static uint32_t port_count(const attempt *a)
+static uint32_t port_count(const case_run *a)
 {
     return a->graph->input_count + a->graph->output_count;
 }
 
 /* In the first run guard bytes show what was written. In the second, reading too far crashes. */
-static bool bind_guarded_buffers(attempt *a, uint32_t run)
+static bool bind_guarded_buffers(case_run *a, uint32_t run)
 {
     uint32_t inputs = a->graph->input_count;
-    a->buffers[run] = must_allocate((size_t)port_count(a) + 1, sizeof(fence *));
+    a->buffers[run] = must_allocate((size_t)port_count(a) + 1, sizeof(guarded_memory *));
     for (uint32_t i = 0; i < port_count(a); i++) {
         uint32_t index = i < inputs ? i : i - inputs;
         const tenon_tensor *tensor = (i < inputs ? a->graph->inputs : a->graph->outputs)[index].tensor;
         char what[32];
         WRITE(what, "%s %u", i < inputs ? "input" : "output", index);
-        fence *made = a->buffers[run][i] =
-            fence_new(tensor->bytes, run ? tenon_type_bytes(tensor->type) : TENON_ALIGNMENT,
-                      run ? 0 : GUARD_BYTES, what);
+        guarded_memory *made = a->buffers[run][i] =
+            guarded_new(tensor->bytes, run ? tenon_type_bytes(tensor->type) : TENON_ALIGNMENT,
+                        run ? 0 : GUARD_BYTES, what);
         tenon_buffer *buffer;
-        if (tenon_buffer_wrap(a->trial->runtime, made->data, made->bytes, &buffer, NULL) != TENON_OK)
+        if (tenon_buffer_wrap(a->harness->runtime, made->data, made->bytes, &buffer, NULL) != TENON_OK)
             return false;
         tenon_status status = (i < inputs ? tenon_session_bind_input : tenon_session_bind_output)(
-            a->subject.session, index, buffer, NULL);
+            a->tested.session, index, buffer, NULL);
         tenon_buffer_release(buffer, NULL);
         if (status != TENON_OK)
             return false;
         if (run)
-            fence_seal(a->buffers[run - 1][i],
-                       "in a buffer that is no longer bound. Follow the newest bindings");
+            guarded_seal(a->buffers[run - 1][i],
+                         "in a buffer that is no longer bound. Follow the newest bindings");
     }
     return true;
 }
 
-static result run_and_compare(attempt *a, uint32_t run)
+static result run_and_compare(case_run *a, uint32_t run)
 {
-    tenon_session *session = a->subject.session;
+    tenon_session *session = a->tested.session;
     int filler = run % 2 ? 0x5a : 0xc3;
     for (uint32_t i = 0; i < a->graph->output_count; i++)
         memset((void *)tenon_session_output(session, i), filler, a->graph->outputs[i].tensor->bytes);
@@ -289,15 +293,15 @@ static result run_and_compare(attempt *a, uint32_t run)
     tenon_session_set_profiling(session, run == 1);
     tenon_status status = tenon_session_run(session, NULL);
 
-    for (fence **each = run < RUNS ? a->buffers[run] : NULL; each && *each; each++)
-        if (!fence_is_intact(*each))
+    for (guarded_memory **each = run < RUNS ? a->buffers[run] : NULL; each && *each; each++)
+        if (!guarded_is_intact(*each))
             return RESULT_WRONG;
     if (a->must_fail && status == TENON_OK) {
         finding("an index was out of range, but the run succeeded. Fail it with TENON_ERROR_DATA");
         return RESULT_WRONG;
     }
     if (a->must_fail && status == TENON_ERROR_DATA) {
-        trial_clear(a->trial);
+        harness_clear(a->harness);
         return RESULT_PASSED;
     }
     if (status != TENON_OK)
@@ -314,7 +318,7 @@ static result run_and_compare(attempt *a, uint32_t run)
 }
 
 typedef struct neighbour {
-    const loaded *subject;
+    const loaded *tested;
     atomic_bool is_running;
     atomic_bool may_stop;
 } neighbour;
@@ -324,7 +328,7 @@ static void *run_alongside(void *argument)
 {
     neighbour *self = argument;
     tenon_session *session;
-    tenon_session_create(self->subject->model, self->subject->shapes, &session, NULL);
+    tenon_session_create(self->tested->model, self->tested->shapes, &session, NULL);
     self->is_running = true;
     while (session && !self->may_stop && tenon_session_run(session, NULL) == TENON_OK)
         sched_yield();
@@ -332,9 +336,9 @@ static void *run_alongside(void *argument)
     return NULL;
 }
 
-static result run_beside_another(attempt *a)
+static result run_beside_another(case_run *a)
 {
-    neighbour other = {.subject = &a->subject};
+    neighbour other = {.tested = &a->tested};
     pthread_t thread;
     if (pthread_create(&thread, NULL, run_alongside, &other) != 0)
         return RESULT_UNUSED;
@@ -346,42 +350,43 @@ static result run_beside_another(attempt *a)
     return outcome;
 }
 
-static bool involves_plugin(const attempt *a)
+static bool involves_plugin(const case_run *a)
 {
     const char *name = shared->plugin.name;
     const tenon_partition_info *part;
     const tenon_note_info *note;
-    if (a->specimen.folded)
+    if (a->test_case.folded)
         return a->graph->node_count == 0;
-    for (uint32_t i = 0; (part = tenon_session_partition(a->subject.session, i)); i++)
+    for (uint32_t i = 0; (part = tenon_session_partition(a->tested.session, i)); i++)
         if (strcmp(part->backend, name) == 0)
             return true;
-    for (uint32_t i = 0; (note = tenon_session_note(a->subject.session, i)); i++)
+    for (uint32_t i = 0; (note = tenon_session_note(a->tested.session, i)); i++)
         if (note->phase == TENON_PHASE_PASS && strncmp(note->source, name, strlen(name)) == 0)
             return true;
     return false;
 }
 
-static void check_claims(const attempt *a)
+static void check_claims(const case_run *a)
 {
-    const tenon_backend *backend = a->trial->info->backend;
+    const tenon_backend *backend = a->harness->info->backend;
     const tenon_node_info *each;
-    for (uint32_t i = 0; backend && backend->knows && (each = tenon_session_node(a->subject.session, i)); i++)
+    for (uint32_t i = 0; backend && backend->knows && (each = tenon_session_node(a->tested.session, i)); i++)
         if (!*each->declined && !backend->knows(backend->self, each->node->op))
             finding("`backend.supports` takes %s, but `backend.knows` denies it",
                     tenon_op_name(each->node->op));
 }
 
-static result perform(attempt *a, const char *context)
+static result perform(case_run *a, const char *context)
 {
-    trial *t = a->trial;
-    if (!load(reference_runtime(), a->specimen, false, &a->reference) && !a->specimen.path)
+    harness *h = a->harness;
+    if (!load(reference_runtime(), a->test_case, false, &a->reference) && !a->test_case.path)
         return RESULT_UNUSED;
-    describe_specimen(a, context);
-    if (!load(t->runtime, a->specimen, a->manner & WITH_PASSES, &a->subject) || t->error.status != TENON_OK)
+    describe_case(a, context);
+    if (!load(h->runtime, a->test_case, a->run_flags & WITH_PASSES, &a->tested) ||
+        h->error.status != TENON_OK)
         return RESULT_FAILED;
-    a->graph = tenon_session_graph(a->subject.session);
-    if (!involves_plugin(a) && !(a->manner & WITH_ANY_PLACEMENT))
+    a->graph = tenon_session_graph(a->tested.session);
+    if (!involves_plugin(a) && !(a->run_flags & WITH_ANY_PLACEMENT))
         return RESULT_UNUSED;
     check_claims(a);
     if (a->reference.session) {
@@ -397,41 +402,41 @@ static result perform(attempt *a, const char *context)
     }
     result outcome = RESULT_PASSED;
     for (uint32_t run = 0; run < RUNS && outcome == RESULT_PASSED; run++)
-        outcome = a->manner & WITH_GUARDS && !bind_guarded_buffers(a, run) ? RESULT_FAILED
-                                                                           : run_and_compare(a, run);
-    return outcome == RESULT_PASSED && a->manner & WITH_THREADS && !a->must_fail ? run_beside_another(a)
-                                                                                 : outcome;
+        outcome = a->run_flags & WITH_GUARDS && !bind_guarded_buffers(a, run) ? RESULT_FAILED
+                                                                              : run_and_compare(a, run);
+    return outcome == RESULT_PASSED && a->run_flags & WITH_THREADS && !a->must_fail ? run_beside_another(a)
+                                                                                    : outcome;
 }
 
-result exercise(trial *t, specimen chosen, unsigned manner, const char *context)
+result run_case(harness *h, test_case chosen, unsigned run_flags, const char *context)
 {
-    attempt a = {.trial = t, .specimen = chosen, .manner = manner};
+    case_run a = {.harness = h, .test_case = chosen, .run_flags = run_flags};
     uint32_t found = shared->check.finding_count;
-    trial_clear(t);
+    harness_clear(h);
     result outcome = perform(&a, context);
-    unload(&a.subject);
+    unload(&a.tested);
     unload(&a.reference);
     for (void **each = a.expected; each && *each; each++)
         free(*each);
     free(a.expected);
     for (uint32_t run = 0; run < RUNS; free(a.buffers[run++]))
-        for (fence **each = a.buffers[run]; each && *each; each++)
-            fence_free(*each);
+        for (guarded_memory **each = a.buffers[run]; each && *each; each++)
+            guarded_free(*each);
     if (outcome == RESULT_WRONG || shared->check.finding_count > found)
         return RESULT_WRONG;
-    return t->error.status != TENON_OK ? RESULT_FAILED : outcome;
+    return h->error.status != TENON_OK ? RESULT_FAILED : outcome;
 }
 
-result exercise_and_blame(trial *t, specimen chosen, unsigned manner)
+result run_case_or_report(harness *h, test_case chosen, unsigned run_flags)
 {
-    result outcome = exercise(t, chosen, manner, "");
+    result outcome = run_case(h, chosen, run_flags, "");
     if (outcome != RESULT_FAILED)
         return outcome;
-    bool broke_promise = t->error.status == TENON_ERROR_UNSUPPORTED && t->watch.last_failed &&
-                         strcmp(t->watch.last_failed, "backend.compile") == 0;
+    bool broke_promise = h->error.status == TENON_ERROR_UNSUPPORTED && h->monitor.last_failed &&
+                         strcmp(h->monitor.last_failed, "backend.compile") == 0;
     char what[128];
-    WRITE(what, "a valid model failed in the %s phase", tenon_phase_name(t->error.phase));
-    trial_blame(t, broke_promise ? "`backend.compile` refused what `backend.supports` took. Decline it there"
-                                 : what);
+    WRITE(what, "a valid model failed in the %s phase", tenon_phase_name(h->error.phase));
+    harness_report(
+        h, broke_promise ? "`backend.compile` refused what `backend.supports` took. Decline it there" : what);
     return RESULT_WRONG;
 }

@@ -1,6 +1,6 @@
-/* Runs a specimen in a trial and on the reference kernels, and compares. */
-#ifndef TOOLS_CONFORM_EXERCISE_H
-#define TOOLS_CONFORM_EXERCISE_H
+/* Runs a case in a harness and on the reference kernels, and compares. */
+#ifndef TOOLS_CONFORM_RUN_CASE_H
+#define TOOLS_CONFORM_RUN_CASE_H
 
 #include "tools/conform/harness.h"
 #include "tools/conform/test_case.h"
@@ -13,20 +13,20 @@ enum {
 };
 
 typedef enum result {
-    RESULT_UNUSED, /* the specimen is not valid, or the plugin left it to others */
+    RESULT_UNUSED, /* the case is not valid, or the plugin left it to others */
     RESULT_PASSED,
-    RESULT_FAILED, /* a step failed, and the trial's `error` says why */
+    RESULT_FAILED, /* a call failed, and the harness's `error` says why */
     RESULT_WRONG,  /* a finding was made */
 } result;
 
-/* `context` is put after the specimen's description in findings. Needs reference_runtime(). */
-result exercise(trial *t, specimen chosen, unsigned manner, const char *context);
+/* `context` is put after the case's description in findings. Needs reference_runtime(). */
+result run_case(harness *h, test_case chosen, unsigned run_flags, const char *context);
 /* The same, making a finding of a failure, which then counts as wrong. */
-result exercise_and_blame(trial *t, specimen chosen, unsigned manner);
-/* Without any check. Returns NULL if the specimen does not load. */
-tenon_session *specimen_session(tenon_runtime *runtime, specimen chosen);
+result run_case_or_report(harness *h, test_case chosen, unsigned run_flags);
+/* Without any check. Returns NULL if the case does not load. */
+tenon_session *case_session(tenon_runtime *runtime, test_case chosen);
 
 /* The index-th generated network, of the first few types in turn. */
-specimen network_specimen(uint32_t index);
+test_case network_case(uint32_t index);
 
 #endif

@@ -1,38 +1,39 @@
 /* The models that a plugin is tried on: generated from a seed, or sample files that the user gave. */
-#ifndef TOOLS_CONFORM_SPECIMEN_H
-#define TOOLS_CONFORM_SPECIMEN_H
+#ifndef TOOLS_CONFORM_TEST_CASE_H
+#define TOOLS_CONFORM_TEST_CASE_H
 
 #include <tenon/inspect.h>
 
-/* The numbers that a generated model computes with. Those of 8 and 16 bits are quantised. */
-enum { SPECIMEN_TYPES = 8 };
-extern const tenon_type specimen_types[SPECIMEN_TYPES];
+/* The element types of generated models. The 8- and 16-bit integers are quantised. */
+enum { CASE_TYPES = 8 };
+extern const tenon_type case_types[CASE_TYPES];
 
-typedef struct specimen {
+typedef struct test_case {
     const char *path; /* of a sample; else NULL */
     tenon_op op;      /* of its one node; TENON_OP_CUSTOM asks for a network of several */
     tenon_type type;
     uint32_t seed;
     bool folded; /* every operand is a constant, and the evaluator computes the result */
-} specimen;
+} test_case;
 
-enum { DRAFT_MOST_INPUTS = 16, DRAFT_BYTES = 4 << 20 };
+enum { GENERATED_MAX_INPUTS = 16, GENERATED_BYTES = 4 << 20 };
 
-/* A generated model's "file". Its importer fills in all but the specimen. The constants are borrowed from it,
- * so a backend that reads one too late can be caught. */
-typedef struct draft {
+/* A generated model's "file". It holds only `wanted` and `input_room` until its importer fills in the rest.
+ * Constants are borrowed from it and it is sealed after loading, which catches a backend that reads one too
+ * late. */
+typedef struct generated_file {
     char magic[16];
-    specimen wanted;
-    char *input_room; /* DRAFT_BYTES, elsewhere */
-    tenon_shape shapes[DRAFT_MOST_INPUTS];
-    const void *inputs[DRAFT_MOST_INPUTS];
-    char constants[DRAFT_BYTES];
-} draft;
+    test_case wanted;
+    char *input_room; /* GENERATED_BYTES, elsewhere */
+    tenon_shape shapes[GENERATED_MAX_INPUTS];
+    const void *inputs[GENERATED_MAX_INPUTS];
+    char constants[GENERATED_BYTES];
+} generated_file;
 
-#define DRAFT_MAGIC "tenon conform"
+#define GENERATED_MAGIC "tenon conform"
 
 /* Fails if the seed gave operands that the operator's rule refuses. */
-extern const tenon_importer draft_importer;
+extern const tenon_importer generated_importer;
 
 uint32_t random_below(uint64_t *state, uint32_t limit);
 

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { NEWEST_VERSION = 1, MOST_RECORD_BYTES = 16 << 20, HASH_DIGITS = 2 * SHA256_DIGEST_SIZE };
+enum { NEWEST_VERSION = 1, MAX_RECORD_BYTES = 16 << 20, HASH_DIGITS = 2 * SHA256_DIGEST_SIZE };
 
 static const char record_name[] = "failure.json";
 
@@ -20,19 +20,19 @@ static FILE *open_regular(const char *path, const char *advice, off_t *bytes)
     struct stat about;
     bool found = stat(path, &about) == 0;
     if (found && !S_ISREG(about.st_mode)) {
-        complain("%s is not a regular file%s", path, advice);
+        print_error("%s is not a regular file%s", path, advice);
         return NULL;
     }
     FILE *file = found ? fopen(path, "rbe") : NULL;
     if (!file)
-        complain("cannot read %s: %s%s", path, strerror(errno), advice);
+        print_error("cannot read %s: %s%s", path, strerror(errno), advice);
     *bytes = found ? about.st_size : 0;
     return file;
 }
 
 static bool is_damaged(const char *name, const char *part, const json_error_t *error)
 {
-    complain("%s is damaged, in %s: %s", name, part, error->text);
+    print_error("%s is damaged, in %s: %s", name, part, error->text);
     return true;
 }
 
@@ -114,8 +114,8 @@ static bool read_record(bundle *saved, const char *path)
     FILE *file = open_regular(path, "; a bundle is a folder such as bundle-000001", &bytes);
     if (!file)
         return false;
-    bool done = bytes <= MOST_RECORD_BYTES || REFUSE("%s is not a bundle's record: it is larger than %d MiB",
-                                                     path, MOST_RECORD_BYTES >> 20);
+    bool done = bytes <= MAX_RECORD_BYTES ||
+                REFUSE("%s is not a bundle's record: it is larger than %d MiB", path, MAX_RECORD_BYTES >> 20);
     if (done) {
         char *text = must_allocate((size_t)bytes, 1);
         size_t got = fread(text, 1, (size_t)bytes, file);
@@ -188,8 +188,8 @@ static bool read_array(FILE *file, const char *path, const tenon_tensor *tensor,
     if (!npy_read_header(file, path, &header))
         return false;
     if (!npy_converts_to(&header, tensor->type) || !tenon_shape_equal(&header.shape, &tensor->shape))
-        return REFUSE("%s holds %s, but the input is %s", path, npy_spell(&header).text,
-                      spell_tensor(tensor->type, &tensor->shape).text);
+        return REFUSE("%s holds %s, but the input is %s", path, npy_format(&header).text,
+                      format_tensor(tensor->type, &tensor->shape).text);
     return npy_read_data(file, path, &header, tensor->type, data);
 }
 

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <tenon/sdk/npy.h>
 
-enum { MAGIC_BYTES = 6, MOST_HEADER_BYTES = 65535 };
+enum { MAGIC_BYTES = 6, MAX_HEADER_BYTES = 65535 };
 
 static const char magic[] = TENON_NPY_MAGIC;
 
@@ -96,8 +96,7 @@ static bool read_header_length(FILE *file, const char *path, size_t *length)
     if (!read_exactly(file, path, digits, version == 1 ? 2 : 4))
         return false;
     *length = digits[0] | (size_t)digits[1] << 8 | (size_t)digits[2] << 16 | (size_t)digits[3] << 24;
-    return *length <= MOST_HEADER_BYTES ||
-           REFUSE("%s has a header of over %d bytes", path, MOST_HEADER_BYTES);
+    return *length <= MAX_HEADER_BYTES || REFUSE("%s has a header of over %d bytes", path, MAX_HEADER_BYTES);
 }
 
 bool npy_read_header(FILE *file, const char *path, npy_header *header)
@@ -109,27 +108,27 @@ bool npy_read_header(FILE *file, const char *path, npy_header *header)
     char *text = must_allocate(length + 1, 1);
     bool parsed = read_exactly(file, path, text, length) && parse_dictionary(text, path, header);
     free(text);
-    /* Before a session is sized by the header's word alone. */
+    /* Checked now, so that a damaged header cannot make a session allocate a huge input. */
     struct stat status;
     if (parsed && fstat(fileno(file), &status) == 0 && S_ISREG(status.st_mode) &&
         (uint64_t)(status.st_size - ftello(file)) < header->data_bytes)
-        return REFUSE("%s is cut short: %s needs %zu bytes, and it has %lld", path, npy_spell(header).text,
+        return REFUSE("%s is cut short: %s needs %zu bytes, and it has %lld", path, npy_format(header).text,
                       header->data_bytes, (long long)(status.st_size - ftello(file)));
     return parsed;
 }
 
-short_text npy_spell(const npy_header *header)
+short_text npy_format(const npy_header *header)
 {
-    short_text spelled, shape = spell_tensor(TENON_TYPE_BOOL, &header->shape);
+    short_text formatted, shape = format_tensor(TENON_TYPE_BOOL, &header->shape);
     if (header->kind == 'b')
         return shape;
     const char *name = header->kind == 'f'   ? "float"
                        : header->kind == 'i' ? "int"
                        : header->kind == 'u' ? "uint"
                                              : "complex";
-    snprintf(spelled.text, sizeof spelled.text, "%s%zu%.120s", name, 8 * header->element_bytes,
+    snprintf(formatted.text, sizeof formatted.text, "%s%zu%.120s", name, 8 * header->element_bytes,
              shape.text + strlen(tenon_type_name(TENON_TYPE_BOOL)));
-    return spelled;
+    return formatted;
 }
 
 bool npy_converts_to(const npy_header *header, tenon_type type)

@@ -15,8 +15,8 @@ typedef struct npy_header {
 
 /* `path` is for messages. */
 bool npy_read_header(FILE *file, const char *path, npy_header *header);
-short_text npy_spell(const npy_header *header);
-/* Its own type does, float64 narrows to any float, and float32 widens to float64. */
+short_text npy_format(const npy_header *header);
+/* True for the array's own type. Besides, float64 narrows to any float, and float32 widens to float64. */
 bool npy_converts_to(const npy_header *header, tenon_type type);
 /* Writes the elements in row-major order. */
 bool npy_read_data(FILE *file, const char *path, const npy_header *header, tenon_type type, void *data);

@@ -86,7 +86,7 @@ static size_t character_length(const unsigned char *at)
 }
 
 /* Whether a character is a control, or a mark that reorders or breaks the line. */
-static bool steers(const unsigned char *at)
+static bool is_control(const unsigned char *at)
 {
     if (at[0] == 0xe2 && at[1] == 0x80)
         return at[2] == 0x8e || at[2] == 0x8f || (at[2] >= 0xa8 && at[2] <= 0xae);
@@ -101,7 +101,7 @@ char *printable(const char *text)
     char *copy = must_allocate(strlen(text) + 1, 4), *end = copy;
     for (const unsigned char *at = (const unsigned char *)text; *at;) {
         size_t length = character_length(at);
-        bool escaped = !length || steers(at);
+        bool escaped = !length || is_control(at);
         for (length += !length; length--; at++) {
             if (escaped)
                 end += sprintf(end, "\\x%02x", *at);
@@ -137,7 +137,7 @@ void print_message(tenon_severity severity, char *text)
     free(text);
 }
 
-void complain_of(const tenon_failure *failure)
+void print_failure_message(const tenon_failure *failure)
 {
     char node[1024] = "", index[16] = "";
     if (failure->node_index >= 0)
@@ -215,21 +215,21 @@ bool true_at(const json_t *object, const char *key)
     return json_is_true(json_object_get(object, key));
 }
 
-short_text spell_tensor(tenon_type type, const tenon_shape *shape)
+short_text format_tensor(tenon_type type, const tenon_shape *shape)
 {
-    short_text spelled = {""};
-    tenon_format_tensor(spelled.text, sizeof spelled.text, type, shape);
-    return spelled;
+    short_text formatted = {""};
+    tenon_format_tensor(formatted.text, sizeof formatted.text, type, shape);
+    return formatted;
 }
 
-short_text spell_bytes(long long bytes)
+short_text format_bytes(long long bytes)
 {
-    short_text spelled;
+    short_text formatted;
     if (bytes < 1024)
-        snprintf(spelled.text, sizeof spelled.text, "%lld B", bytes);
+        snprintf(formatted.text, sizeof formatted.text, "%lld B", bytes);
     else if (bytes < 1 << 20)
-        snprintf(spelled.text, sizeof spelled.text, "%.1f KiB", (double)bytes / 1024);
+        snprintf(formatted.text, sizeof formatted.text, "%.1f KiB", (double)bytes / 1024);
     else
-        snprintf(spelled.text, sizeof spelled.text, "%.1f MiB", (double)bytes / (1 << 20));
-    return spelled;
+        snprintf(formatted.text, sizeof formatted.text, "%.1f MiB", (double)bytes / (1 << 20));
+    return formatted;
 }

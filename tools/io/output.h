@@ -29,7 +29,7 @@ void take_word(word_list *list, const char *allocated);
 void free_words(word_list *list);
 #define ADD_WORD(list, ...) take_word(list, must_format(__VA_ARGS__))
 
-/* A copy, to be freed, in which whatever could steer a terminal or is not UTF-8 is spelled \xNN. */
+/* A copy, to be freed, in which control characters and bytes that are not UTF-8 are written as \xNN. */
 char *printable(const char *text);
 
 /* One printable line on standard output, or a message, which is never printed twice, on standard error. The
@@ -37,16 +37,17 @@ char *printable(const char *text);
 void print_allocated_line(char *text);
 void print_message(tenon_severity severity, char *text);
 #define print_line(...) print_allocated_line(must_format(__VA_ARGS__))
-#define complain(...) print_message(TENON_SEVERITY_ERROR, must_format(__VA_ARGS__))
-#define caution(...) print_message(TENON_SEVERITY_WARNING, must_format(__VA_ARGS__))
-void complain_of(const tenon_failure *failure);
+#define print_error(...) print_message(TENON_SEVERITY_ERROR, must_format(__VA_ARGS__))
+#define print_warning(...) print_message(TENON_SEVERITY_WARNING, must_format(__VA_ARGS__))
+void print_failure_message(const tenon_failure *failure);
 /* The latest message that was not a warning, or NULL. */
 const json_t *last_error(void);
 
-#define REFUSE(...) (complain(__VA_ARGS__), false)
+#define REFUSE(...) (print_error(__VA_ARGS__), false)
 #define REFUSE_READ(path) REFUSE("cannot read %s: %s", path, strerror(errno))
 
-/* Like json_string() and json_real(), but they never fail: a number that is not finite becomes null. */
+/* Like json_string() and json_real(), but they never fail: bad UTF-8 is escaped, and a number that is not
+ * finite becomes a text. */
 json_t *text_value(const char *text);
 json_t *real_value(double number);
 /* The value is taken over. add_list() returns the new list, which the object owns. */
@@ -75,8 +76,8 @@ typedef struct short_text {
     char text[384];
 } short_text;
 
-short_text spell_tensor(tenon_type type, const tenon_shape *shape);
-short_text spell_bytes(long long bytes);
+short_text format_tensor(tenon_type type, const tenon_shape *shape);
+short_text format_bytes(long long bytes);
 
 static inline const char *plural(long long count)
 {

@@ -7,7 +7,7 @@
 #include <stb_image.h>
 #include <stdlib.h>
 
-enum { MOST_PIXELS = 1 << 27, BRIGHTEST = 255 };
+enum { MAX_PIXELS = 1 << 27, BRIGHTEST = 255 };
 
 /* Axes of the input. The width's follows the height's. */
 typedef struct layout {
@@ -46,7 +46,7 @@ static bool find_layout(const tenon_shape *shape, layout *found)
     return counts_channels(shape->dims[found->channels]) || shape->dims[found->channels] == TENON_UNKNOWN;
 }
 
-static void settle(int32_t *size, int32_t value)
+static void set_if_free(int32_t *size, int32_t value)
 {
     if (*size == TENON_UNKNOWN)
         *size = value;
@@ -66,17 +66,17 @@ bool picture_fit(FILE *file, const char *path, const tenon_port *port, tenon_sha
         return false;
     if (!stbi_info_from_file(file, &width, &height, &channels))
         return refuse_picture(path);
-    if ((int64_t)width * height > MOST_PIXELS)
-        return REFUSE("%s has %d x %d pixels; the most is %d", path, width, height, MOST_PIXELS);
+    if ((int64_t)width * height > MAX_PIXELS)
+        return REFUSE("%s has %d x %d pixels; the most is %d", path, width, height, MAX_PIXELS);
     layout axes;
     if (!find_layout(shape, &axes) || port->tensor->type == TENON_TYPE_BOOL)
         return REFUSE("input '%s' is %s, which cannot hold the picture %s", port->name,
-                      spell_tensor(port->tensor->type, shape).text, path);
-    settle(&shape->dims[axes.height], turn.transposes ? width : height);
-    settle(&shape->dims[axes.height + 1], turn.transposes ? height : width);
+                      format_tensor(port->tensor->type, shape).text, path);
+    set_if_free(&shape->dims[axes.height], turn.transposes ? width : height);
+    set_if_free(&shape->dims[axes.height + 1], turn.transposes ? height : width);
     if (axes.channels >= 0)
-        settle(&shape->dims[axes.channels], 3);
-    settle(&shape->dims[0], 1);
+        set_if_free(&shape->dims[axes.channels], 3);
+    set_if_free(&shape->dims[0], 1);
     return true;
 }
 
@@ -125,7 +125,7 @@ static float sample_of(const picture *p, size_t index)
     return ((const uint8_t *)p->samples)[index];
 }
 
-/* A fourth channel is filtered like the others, and does not weigh them. */
+/* A fourth channel is filtered like the others, and not treated as alpha. */
 static bool resize(const picture *from, const picture *to)
 {
 #ifdef HAS_RESIZE2
@@ -143,7 +143,7 @@ static bool resize(const picture *from, const picture *to)
 #endif
 }
 
-/* With the number of channels that `upright` comes with. The caller frees its samples. */
+/* The caller sets upright->channels, and frees its samples. */
 static bool load_upright(FILE *file, const char *path, picture *upright)
 {
     orientation turn;
@@ -170,7 +170,7 @@ static bool load_upright(FILE *file, const char *path, picture *upright)
     return true;
 }
 
-/* With the size and channels that `fitted` comes with. The caller frees its samples. */
+/* The caller sets the size and channels of `fitted`, and frees its samples. */
 static bool load_fitted(FILE *file, const char *path, picture *fitted)
 {
     picture own = {.channels = fitted->channels};
@@ -201,8 +201,8 @@ bool picture_read(FILE *file, const char *path, const pixel_scaling *given, cons
 {
     layout axes;
     const int32_t *dims = tensor->shape.dims;
-    if (!find_layout(&tensor->shape, &axes) || !tensor->bytes || tenon_elements(tensor) > MOST_PIXELS)
-        return REFUSE("%s cannot be resized to %s", path, spell_tensor(tensor->type, &tensor->shape).text);
+    if (!find_layout(&tensor->shape, &axes) || !tensor->bytes || tenon_elements(tensor) > MAX_PIXELS)
+        return REFUSE("%s cannot be resized to %s", path, format_tensor(tensor->type, &tensor->shape).text);
     int height = dims[axes.height], width = dims[axes.height + 1];
     int channels = axes.channels < 0 ? 1 : dims[axes.channels];
     if (!check_count("--mean", &given->mean, channels) || !check_count("--std", &given->deviation, channels))

@@ -73,13 +73,14 @@ bool ethosu_device_candidate(unsigned index, struct ethosu_name *path)
     return index <= ACCEL_NODES;
 }
 
-bool ethosu_job_await(struct ethosu_job *job, const struct ethosu_watch *watch, struct ethosu_error *error)
+bool ethosu_job_await(struct ethosu_job *job, const struct ethosu_stop_check *stop_check,
+                      struct ethosu_error *error)
 {
     for (;;) {
         enum ethosu_progress progress = job->upload->device->driver->wait(job, WAIT_SLICE_MS, error);
         if (progress != ETHOSU_RUNNING)
             return progress == ETHOSU_FINISHED;
-        if (watch->expired(watch->context))
+        if (stop_check->expired(stop_check->context))
             return ETHOSU_FAIL(error, ETHOSU_STOPPED, "the NPU has not finished");
     }
 }

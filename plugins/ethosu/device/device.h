@@ -45,7 +45,7 @@ struct ethosu_job {
     const struct ethosu_upload *upload;
     struct ethosu_buffer scratch;
     /* The driver's own. */
-    struct ethosu_buffer side;
+    struct ethosu_buffer aux;
     uint64_t serial;
     int fd;
 };
@@ -79,8 +79,9 @@ void ethosu_device_close(struct ethosu_device *device);
 /* The nodes that `auto` tries, in order. False after the last. */
 bool ethosu_device_candidate(unsigned index, struct ethosu_name *path);
 
-/* Fails if the watch expires first; the job then still owns its buffers. */
-bool ethosu_job_await(struct ethosu_job *job, const struct ethosu_watch *watch, struct ethosu_error *error);
+/* Fails if the stop check expires first; the job then still owns its buffers. */
+bool ethosu_job_await(struct ethosu_job *job, const struct ethosu_stop_check *stop_check,
+                      struct ethosu_error *error);
 
 /* For the drivers. A probe that succeeds sets device->driver only if the node is its own. */
 

@@ -77,9 +77,9 @@ struct submit_request {
 #define CREATE_COMMANDS _IOWR('d', 0x44, struct commands_request)
 #define SUBMIT _IOWR('d', 0x45, struct submit_request)
 
-/* A job's side buffer, which Vela's streams know nothing of. */
-enum { SIDE_REGION = 7 };
-enum { SERIAL_AT = 0, RECEIPT_AT = 64, DISCARD_AT = 128, SIDE_SIZE = 192 };
+/* Each job has a small auxiliary buffer for its receipt, in a region that Vela does not use. */
+enum { AUX_REGION = 7 };
+enum { SERIAL_AT = 0, RECEIPT_AT = 64, DISCARD_AT = 128, AUX_SIZE = 192 };
 
 static void close_handle(const struct ethosu_device *device, uint32_t handle)
 {
@@ -118,7 +118,7 @@ static void destroy_buffer(const struct ethosu_device *device, struct ethosu_buf
 /* The kernel wants scale registers even for pooling that reads none; Vela's legacy core omits them. */
 static void write_prologue(struct ethosu_snippet *code)
 {
-    ethosu_snippet_command(code, ETHOSU_SCALE_REGION, SIDE_REGION);
+    ethosu_snippet_command(code, ETHOSU_SCALE_REGION, AUX_REGION);
     ethosu_snippet_wide(code, ETHOSU_SCALE_BASE, 0);
     ethosu_snippet_wide(code, ETHOSU_SCALE_BASE + 1, 0);
 }
@@ -127,12 +127,12 @@ static void write_epilogue(const struct ethosu_upload *upload, struct ethosu_sni
 {
     ethosu_snippet_command(code, ETHOSU_OP_KERNEL_WAIT, 0);
     ethosu_snippet_command(code, ETHOSU_OP_DMA_WAIT, 0);
-    /* The kernel refuses a buffer for a region that it thinks unused, and its versions disagree on
-     * which those are. Reading from each one settles the matter. */
+    /* The kernel refuses a buffer for a region that it thinks unused, and its versions disagree on which
+     * those are. A dummy read from each region makes all of them used. */
     for (unsigned region = 0; region < ETHOSU_VELA_REGIONS; region++)
         if (upload->sizes[region])
-            ethosu_snippet_copy(code, region, 0, SIDE_REGION, DISCARD_AT);
-    ethosu_snippet_copy(code, SIDE_REGION, SERIAL_AT, SIDE_REGION, RECEIPT_AT);
+            ethosu_snippet_copy(code, region, 0, AUX_REGION, DISCARD_AT);
+    ethosu_snippet_copy(code, AUX_REGION, SERIAL_AT, AUX_REGION, RECEIPT_AT);
     ethosu_snippet_command(code, ETHOSU_OP_STOP, 0xFFFF);
 }
 
@@ -169,21 +169,21 @@ static void unload(struct ethosu_upload *upload)
 
 static bool attach(struct ethosu_job *job, struct ethosu_error *error)
 {
-    if (!create_buffer(job->upload->device, SIDE_SIZE, &job->side, error))
+    if (!create_buffer(job->upload->device, AUX_SIZE, &job->aux, error))
         return false;
-    memset(job->side.data, 0, SIDE_SIZE);
+    memset(job->aux.data, 0, AUX_SIZE);
     return true;
 }
 
 static void detach(struct ethosu_job *job)
 {
-    destroy_buffer(job->upload->device, &job->side);
+    destroy_buffer(job->upload->device, &job->aux);
 }
 
 static bool start(struct ethosu_job *job, const struct ethosu_buffer *fast, struct ethosu_error *error)
 {
     const struct ethosu_upload *upload = job->upload;
-    struct job_request request = {.commands = upload->handle, .regions[SIDE_REGION] = job->side.handle};
+    struct job_request request = {.commands = upload->handle, .regions[AUX_REGION] = job->aux.handle};
     struct submit_request submit = {.jobs = (uintptr_t)&request, .count = 1};
 
     if (upload->sizes[ETHOSU_CONSTANTS])
@@ -196,16 +196,17 @@ static bool start(struct ethosu_job *job, const struct ethosu_buffer *fast, stru
         request.sram_size = upload->sizes[ETHOSU_FAST_SCRATCH];
 
     job->serial++;
-    memcpy((uint8_t *)job->side.data + SERIAL_AT, &job->serial, sizeof job->serial);
+    memcpy((uint8_t *)job->aux.data + SERIAL_AT, &job->serial, sizeof job->serial);
     if (ethosu_ioctl(upload->device->fd, SUBMIT, &submit) < 0)
         return ETHOSU_FAIL_ERRNO(error, "the driver rejected the job");
     return true;
 }
 
-/* Only buffers that a job writes carry its fence, and it always writes the side buffer. */
+/* The driver waits on buffers, not on jobs, and only on those that the job writes. Every job writes the
+ * auxiliary buffer. */
 static enum ethosu_progress wait_for(struct ethosu_job *job, int milliseconds, struct ethosu_error *error)
 {
-    struct wait_request request = {.handle = job->side.handle,
+    struct wait_request request = {.handle = job->aux.handle,
                                    .deadline = (int64_t)monotonic_ns() + milliseconds * INT64_C(1000000)};
     if (ethosu_ioctl(job->upload->device->fd, WAIT_FOR_BUFFER, &request) == 0)
         return ETHOSU_FINISHED;
@@ -217,7 +218,7 @@ static enum ethosu_progress wait_for(struct ethosu_job *job, int milliseconds, s
 
 static bool outcome(struct ethosu_job *job, struct ethosu_error *error)
 {
-    return memcmp((uint8_t *)job->side.data + RECEIPT_AT, &job->serial, sizeof job->serial) == 0 ||
+    return memcmp((uint8_t *)job->aux.data + RECEIPT_AT, &job->serial, sizeof job->serial) == 0 ||
            ETHOSU_FAIL(error, ETHOSU_DEVICE,
                        "the job did not reach its end: the driver reset the NPU after a fault or a hang "
                        "(see the kernel log)");

@@ -159,8 +159,8 @@ static void unload(struct ethosu_upload *upload)
 static struct fd_list input_buffers(const struct ethosu_job *job)
 {
     struct fd_list list = {.count = 1, .fds = {job->scratch.handle}};
-    if (job->side.data)
-        list.fds[list.count++] = job->side.handle;
+    if (job->aux.data)
+        list.fds[list.count++] = job->aux.handle;
     if (job->upload->constants.data)
         list.fds[list.count++] = job->upload->constants.handle;
     return list;
@@ -173,9 +173,9 @@ static bool list_sizes(struct ethosu_job *job, struct ethosu_error *error)
     size_t operands = upload->input_count + upload->output_count, count = ETHOSU_VELA_REGIONS + operands;
 
     if (!create_buffer(upload->device, 2 * sizeof(uint32_t) + count * (sizeof(uint32_t) + sizeof(uint64_t)),
-                       &job->side, error))
+                       &job->aux, error))
         return false;
-    uint32_t *word = job->side.data;
+    uint32_t *word = job->aux.data;
     *word++ = upload->input_count;
     *word++ = upload->output_count;
     for (size_t region = 0; region < ETHOSU_VELA_REGIONS; region++)
@@ -220,7 +220,7 @@ static void close_inference(struct ethosu_job *job)
 static void detach(struct ethosu_job *job)
 {
     close_inference(job);
-    destroy_buffer(job->upload->device, &job->side);
+    destroy_buffer(job->upload->device, &job->aux);
 }
 
 static bool start(struct ethosu_job *job, const struct ethosu_buffer *fast, struct ethosu_error *error)
@@ -303,7 +303,8 @@ static bool finishes_in_time(struct ethosu_job *job, struct ethosu_error *error)
     return progress == ETHOSU_FINISHED && outcome(job, error);
 }
 
-/* The trial copies the start of the constants to the scratch, which shows what the firmware took for them. */
+/* Finds the driver's variant. If it cannot prepare an inference, a trial job copies the start of the
+ * constants to the scratch, which shows which buffer the firmware took for the constants. */
 static bool choose_variant(struct ethosu_device *device, struct ethosu_job *trial, struct ethosu_error *error)
 {
     trial->fd = prepare_inference(trial);
@@ -322,7 +323,7 @@ static bool choose_variant(struct ethosu_device *device, struct ethosu_job *tria
         return errno == ENOTTY ? refuse_arm(error) : false;
     if (!finishes_in_time(trial, error))
         return false;
-    if (memcmp(trial->scratch.data, trial->side.data, ETHOSU_ALIGNMENT) == 0)
+    if (memcmp(trial->scratch.data, trial->aux.data, ETHOSU_ALIGNMENT) == 0)
         device->variant = NO_SIZES;
     else if (memcmp(trial->scratch.data, trial->upload->constants.data, ETHOSU_ALIGNMENT) != 0)
         return ETHOSU_FAIL(error, ETHOSU_DEVICE,

@@ -1,7 +1,5 @@
-/*
- * The input keeps its zero point, which the biases already allow for, so that it fits 16 bits and
- * compilers can use their multiply-add instructions on the inner loops.
- */
+/* Convolutions, by im2col of one output pixel at a time. The input's zero point is folded into the biases, so
+ * the input fits 16 bits and compilers can use multiply-add instructions in the inner loops. */
 #include "internal.h"
 
 #include <string.h>
@@ -21,17 +19,18 @@ struct workspace {
 static uint64_t lay_out(const struct ethosu_operation *operation, uint8_t *memory, struct workspace *space)
 {
     const struct ethosu_map *input = &operation->input;
-    struct ethosu_carver carver = {.base = memory};
+    struct ethosu_arena arena = {.base = memory};
     uint64_t channels = ethosu_round_up(operation->output.depth, ETHOSU_LANES);
     uint64_t patch = (uint64_t)operation->y.taps * operation->x.taps * input->depth;
 
-    space->input = ethosu_carve(&carver, ethosu_map_elements(input) + ETHOSU_LANES, sizeof(int16_t));
-    space->padding = ethosu_carve(&carver, input->depth, sizeof(int16_t));
-    space->patch = ethosu_carve(&carver, operation->kind == ETHOSU_CONVOLUTION ? patch : 0, sizeof(int16_t));
-    space->partial = ethosu_carve(&carver, channels, sizeof(int32_t));
-    space->row = ethosu_carve(&carver, (uint64_t)input->width * input->depth, sizeof(int32_t));
-    space->sums = ethosu_carve(&carver, channels, sizeof(int64_t));
-    return carver.used;
+    space->input = ethosu_arena_take(&arena, ethosu_map_elements(input) + ETHOSU_LANES, sizeof(int16_t));
+    space->padding = ethosu_arena_take(&arena, input->depth, sizeof(int16_t));
+    space->patch =
+        ethosu_arena_take(&arena, operation->kind == ETHOSU_CONVOLUTION ? patch : 0, sizeof(int16_t));
+    space->partial = ethosu_arena_take(&arena, channels, sizeof(int32_t));
+    space->row = ethosu_arena_take(&arena, (uint64_t)input->width * input->depth, sizeof(int32_t));
+    space->sums = ethosu_arena_take(&arena, channels, sizeof(int64_t));
+    return arena.used;
 }
 
 uint64_t ethosu_convolution_work_bytes(const struct ethosu_operation *operation)
@@ -41,8 +40,8 @@ uint64_t ethosu_convolution_work_bytes(const struct ethosu_operation *operation)
 }
 
 /* The inner loops read up to a whole lane past a pixel or patch, and multiply that by zero weights. */
-static void stage(const struct ethosu_task *task, const struct ethosu_filter_key *key,
-                  const struct workspace *space)
+static void widen_input(const struct ethosu_task *task, const struct ethosu_filter_key *key,
+                        const struct workspace *space)
 {
     const struct ethosu_map *input = &task->operation->input;
     size_t length = (size_t)input->width * input->depth;
@@ -144,7 +143,7 @@ bool ethosu_run_convolution(struct ethosu_task *task, const struct ethosu_filter
     struct workspace space;
 
     lay_out(operation, task->work, &space);
-    stage(task, key, &space);
+    widen_input(task, key, &space);
     memset(space.partial, 0, channels * sizeof *space.partial);
     for (uint32_t y = 0; y < operation->output.height; y++) {
         for (uint32_t x = 0; x < operation->output.width; x++) {

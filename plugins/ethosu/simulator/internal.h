@@ -12,7 +12,8 @@ static inline uint64_t ethosu_round_up(uint64_t value, uint64_t multiple)
     return (value + multiple - 1) / multiple * multiple;
 }
 
-/* A scale with its rounding, as what to add to a product of each sign before the shift. */
+/* A requantisation. `nudges` is what rounding adds to a positive and to a negative product before the
+ * shift. */
 struct ethosu_scaler {
     struct ethosu_scale scale;
     uint64_t nudges[2];
@@ -79,20 +80,21 @@ struct ethosu_task {
     uint8_t *const *regions;
     const struct ethosu_channel *channels; /* NULL without a filter */
     uint8_t *work;
-    const struct ethosu_watch *watch;
-    uint64_t effort; /* since the watch was last asked */
+    const struct ethosu_stop_check *stop_check;
+    uint64_t cost; /* since the stop check was last asked */
 };
 
-/* Divides working memory. With a NULL base it only adds up, so that one function sizes and uses it. */
-struct ethosu_carver {
+/* A bump allocator over working memory. With a NULL base it only adds up the sizes, so one function both
+ * sizes that memory and lays it out. */
+struct ethosu_arena {
     uint8_t *base;
     uint64_t used;
 };
 
-static inline void *ethosu_carve(struct ethosu_carver *carver, uint64_t count, size_t size)
+static inline void *ethosu_arena_take(struct ethosu_arena *arena, uint64_t count, size_t size)
 {
-    void *piece = carver->base ? carver->base + carver->used : NULL;
-    carver->used += ethosu_round_up(count * size, 16);
+    void *piece = arena->base ? arena->base + arena->used : NULL;
+    arena->used += ethosu_round_up(count * size, 16);
     return piece;
 }
 
@@ -118,7 +120,7 @@ void ethosu_store_pixel(const struct ethosu_task *task, uint32_t y, uint32_t x, 
 /* The same, after the channels' or the operation's scale. */
 void ethosu_scale_and_store_pixel(const struct ethosu_task *task, uint32_t y, uint32_t x, int64_t *values);
 
-/* convolution.c. The run returns false if the watch expired. */
+/* convolution.c. The run returns false if the stop check expired. */
 uint64_t ethosu_convolution_work_bytes(const struct ethosu_operation *operation);
 bool ethosu_run_convolution(struct ethosu_task *task, const struct ethosu_filter_key *key);
 
@@ -132,16 +134,17 @@ void ethosu_pool_pixel(const struct ethosu_task *task, const struct ethosu_input
 void ethosu_elementwise_pixel(const struct ethosu_task *task, const struct ethosu_inputs *space, uint32_t y,
                               uint32_t x);
 
-enum { ETHOSU_EFFORT_BETWEEN_POLLS = 1 << 20 };
+enum { ETHOSU_COST_BETWEEN_POLLS = 1 << 20 };
 
-/* Asks the watch about once in a million multiply-adds or bytes, since asking reads the clock. */
-static inline bool ethosu_task_expired(struct ethosu_task *task, uint64_t effort)
+/* Polls about once in a million multiply-adds or bytes, since polling reads the clock. The interval is a
+ * guess. */
+static inline bool ethosu_task_expired(struct ethosu_task *task, uint64_t cost)
 {
-    task->effort += effort;
-    if (task->effort < ETHOSU_EFFORT_BETWEEN_POLLS)
+    task->cost += cost;
+    if (task->cost < ETHOSU_COST_BETWEEN_POLLS)
         return false;
-    task->effort = 0;
-    return task->watch->expired(task->watch->context);
+    task->cost = 0;
+    return task->stop_check->expired(task->stop_check->context);
 }
 
 /* Convolutions hold their input as int16_t, so unsigned 16-bit values are moved down by this. */

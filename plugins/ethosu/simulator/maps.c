@@ -1,4 +1,5 @@
-/* Reading and writing feature maps. The decoder has checked every address. */
+/* Reading and writing feature maps, with requantisation and activation. The decoder has checked every
+ * address. */
 #include "internal.h"
 
 #include <endian.h>
@@ -115,7 +116,7 @@ static int64_t scale_channel(int64_t sum, const struct ethosu_channel *channel)
     return ethosu_apply_scaler(sum + channel->bias, &channel->scaler);
 }
 
-/* Nearly all of a network's values come this way, so it is done in one pass. */
+/* The common case, of 8-bit outputs without a look-up table, in one pass. */
 static void scale_to_bytes(const struct ethosu_task *task, uint8_t *pixel, const int64_t *sums)
 {
     const struct ethosu_map *map = &task->operation->output;

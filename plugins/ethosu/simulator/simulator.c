@@ -1,7 +1,12 @@
-/*
- * Weights are decoded once, at load. Streams usually fetch them by DMA into a buffer that is then
- * reused, so planning follows each transfer to learn which constants an operation really reads.
- */
+/* The simulator works on whole operations, not on the NPU's blocks and cycles. It has three phases.
+ *
+ * 1. Compile. The decoder turns the command stream into operations and checks their addresses. A stream
+ * usually fetches weights by DMA into a buffer that it later reuses, so this phase tracks which bytes of the
+ * constants each buffer holds, to learn which weights an operation really reads.
+ * 2. Unpack, once for a model. Each distinct set of weights and scales (a filter) is decompressed by
+ * weights.c and reordered by filter.c.
+ * 3. Run. Each step loads its whole input first, since its output may overlap it. It then computes pixel by
+ * pixel, and maps.c requantises, applies the activation and stores. */
 #include "internal.h"
 #include "plugins/common/table.h"
 
@@ -9,7 +14,7 @@
 
 #define MAX_BYTES (UINT64_C(1) << 30) /* of unpacked weights, and of each kind of working memory */
 
-enum { MAX_COPIES = 64 };
+enum { MAX_COPIES = 64 }; /* DMA targets that are tracked at once; a guess at more than Vela keeps alive */
 
 /* Bytes of a writable region that still hold the constants from `origin` on. */
 struct copy {
@@ -17,7 +22,7 @@ struct copy {
     uint64_t origin;
 };
 
-struct planner {
+struct compiler {
     struct ethosu_simulation *simulation;
     struct copy copies[MAX_COPIES]; /* oldest first */
     size_t copy_count;
@@ -25,53 +30,53 @@ struct planner {
     size_t table_size;
 };
 
-static void forget(struct planner *planner, unsigned region, uint64_t low, uint64_t high)
+static void forget(struct compiler *compiler, unsigned region, uint64_t low, uint64_t high)
 {
     size_t kept = 0;
-    for (size_t i = 0; i < planner->copy_count; i++) {
-        const struct ethosu_span *span = &planner->copies[i].span;
+    for (size_t i = 0; i < compiler->copy_count; i++) {
+        const struct ethosu_span *span = &compiler->copies[i].span;
         if (span->region != region || high <= span->offset || low >= span->offset + span->size)
-            planner->copies[kept++] = planner->copies[i];
+            compiler->copies[kept++] = compiler->copies[i];
     }
-    planner->copy_count = kept;
+    compiler->copy_count = kept;
 }
 
-static bool trace(const struct planner *planner, const struct ethosu_span *wanted, uint64_t *origin)
+static bool trace(const struct compiler *compiler, const struct ethosu_span *wanted, uint64_t *origin)
 {
     if (wanted->region == ETHOSU_CONSTANTS) {
         *origin = wanted->offset;
         return true;
     }
-    for (size_t i = 0; i < planner->copy_count; i++) {
-        const struct ethosu_span *span = &planner->copies[i].span;
+    for (size_t i = 0; i < compiler->copy_count; i++) {
+        const struct ethosu_span *span = &compiler->copies[i].span;
         if (span->region == wanted->region && wanted->offset >= span->offset &&
             wanted->offset + wanted->size <= span->offset + span->size) {
-            *origin = planner->copies[i].origin + (wanted->offset - span->offset);
+            *origin = compiler->copies[i].origin + (wanted->offset - span->offset);
             return true;
         }
     }
     return false;
 }
 
-static void follow_transfer(struct planner *planner, const struct ethosu_operation *operation)
+static void follow_transfer(struct compiler *compiler, const struct ethosu_operation *operation)
 {
     struct copy copy = {.span = operation->target};
-    bool is_constant = trace(planner, &operation->source, &copy.origin);
+    bool is_constant = trace(compiler, &operation->source, &copy.origin);
 
-    forget(planner, copy.span.region, copy.span.offset, copy.span.offset + copy.span.size);
+    forget(compiler, copy.span.region, copy.span.offset, copy.span.offset + copy.span.size);
     if (!is_constant)
         return;
-    if (planner->copy_count == MAX_COPIES)
-        memmove(planner->copies, planner->copies + 1, --planner->copy_count * sizeof copy);
-    planner->copies[planner->copy_count++] = copy;
+    if (compiler->copy_count == MAX_COPIES)
+        memmove(compiler->copies, compiler->copies + 1, --compiler->copy_count * sizeof copy);
+    compiler->copies[compiler->copy_count++] = copy;
 }
 
-static void follow_output(struct planner *planner, const struct ethosu_map *output)
+static void follow_output(struct compiler *compiler, const struct ethosu_map *output)
 {
     int64_t low, high;
     for (unsigned tile = 0; tile < 4; tile++)
         if (ethosu_map_tile_bounds(output, tile, &low, &high))
-            forget(planner, output->region, low, high);
+            forget(compiler, output->region, low, high);
 }
 
 static void describe_kernel(const struct ethosu_operation *operation, struct ethosu_filter_key *key)
@@ -89,7 +94,7 @@ static void describe_kernel(const struct ethosu_operation *operation, struct eth
     key->staged_zero = operation->input.zero_point - ethosu_staging_offset(&operation->input);
 }
 
-static bool describe_filter(const struct planner *planner, const struct ethosu_operation *operation,
+static bool describe_filter(const struct compiler *compiler, const struct ethosu_operation *operation,
                             struct ethosu_filter_key *key, struct ethosu_error *error)
 {
     const struct ethosu_parameters *parameters = &operation->parameters;
@@ -106,20 +111,21 @@ static bool describe_filter(const struct planner *planner, const struct ethosu_o
         return ETHOSU_FAIL(error, ETHOSU_INVALID, "its input's zero point is out of range");
     for (int core = 0; core < ETHOSU_MAX_CORES; core++) {
         key->weight_sizes[core] = parameters->weights[core].size;
-        if (!trace(planner, &parameters->weights[core], &key->weights[core]) ||
-            !trace(planner, &parameters->scales[core], &key->scales[core]))
+        if (!trace(compiler, &parameters->weights[core], &key->weights[core]) ||
+            !trace(compiler, &parameters->scales[core], &key->scales[core]))
             return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED,
                                "its weights or scales do not come from the constants");
     }
-    return ethosu_filter_check(key, planner->simulation->output_group, error);
+    return ethosu_filter_check(key, compiler->simulation->output_group, error);
 }
 
-static struct ethosu_filter **find_filter(const struct planner *planner, const struct ethosu_filter_key *key)
+static struct ethosu_filter **find_filter(const struct compiler *compiler,
+                                          const struct ethosu_filter_key *key)
 {
-    size_t at = hash_bytes(key, sizeof *key, 0) % planner->table_size;
-    while (planner->table[at] && memcmp(&planner->table[at]->key, key, sizeof *key) != 0)
-        at = (at + 1) % planner->table_size;
-    return &planner->table[at];
+    size_t at = hash_bytes(key, sizeof *key, 0) % compiler->table_size;
+    while (compiler->table[at] && memcmp(&compiler->table[at]->key, key, sizeof *key) != 0)
+        at = (at + 1) % compiler->table_size;
+    return &compiler->table[at];
 }
 
 static bool raise_to(size_t *bytes, uint64_t needed, const char *what, struct ethosu_error *error)
@@ -131,14 +137,14 @@ static bool raise_to(size_t *bytes, uint64_t needed, const char *what, struct et
     return true;
 }
 
-static bool plan_filter(struct planner *planner, struct ethosu_step *step, struct ethosu_error *error)
+static bool compile_filter(struct compiler *compiler, struct ethosu_step *step, struct ethosu_error *error)
 {
-    struct ethosu_simulation *simulation = planner->simulation;
+    struct ethosu_simulation *simulation = compiler->simulation;
     struct ethosu_filter_key key;
 
-    if (!describe_filter(planner, &step->operation, &key, error))
+    if (!describe_filter(compiler, &step->operation, &key, error))
         return false;
-    struct ethosu_filter **entry = find_filter(planner, &key);
+    struct ethosu_filter **entry = find_filter(compiler, &key);
     if (*entry) {
         step->filter = *entry;
         return true;
@@ -155,71 +161,72 @@ static bool plan_filter(struct planner *planner, struct ethosu_step *step, struc
 static uint64_t lay_out_inputs(const struct ethosu_operation *operation, uint8_t *memory,
                                struct ethosu_inputs *space)
 {
-    struct ethosu_carver carver = {.base = memory};
-    space->first = ethosu_carve(&carver, ethosu_map_elements(&operation->input), sizeof(int32_t));
-    space->second = ethosu_carve(&carver, ethosu_map_elements(&operation->operands.second), sizeof(int32_t));
-    space->values = ethosu_carve(&carver, operation->input.depth, sizeof(int64_t));
-    return carver.used;
+    struct ethosu_arena arena = {.base = memory};
+    space->first = ethosu_arena_take(&arena, ethosu_map_elements(&operation->input), sizeof(int32_t));
+    space->second =
+        ethosu_arena_take(&arena, ethosu_map_elements(&operation->operands.second), sizeof(int32_t));
+    space->values = ethosu_arena_take(&arena, operation->input.depth, sizeof(int64_t));
+    return arena.used;
 }
 
-static bool plan_step(struct planner *planner, struct ethosu_step *step, struct ethosu_error *error)
+static bool compile_step(struct compiler *compiler, struct ethosu_step *step, struct ethosu_error *error)
 {
     const struct ethosu_operation *operation = &step->operation;
-    struct ethosu_simulation *simulation = planner->simulation;
+    struct ethosu_simulation *simulation = compiler->simulation;
     enum ethosu_kind kind = operation->kind;
 
     if (kind == ETHOSU_TRANSFER) {
-        follow_transfer(planner, operation);
+        follow_transfer(compiler, operation);
         return true;
     }
-    if ((kind <= ETHOSU_DEPTHWISE || operation->per_channel) && !plan_filter(planner, step, error))
+    if ((kind <= ETHOSU_DEPTHWISE || operation->per_channel) && !compile_filter(compiler, step, error))
         return false;
-    follow_output(planner, &operation->output);
+    follow_output(compiler, &operation->output);
 
     uint64_t work = kind <= ETHOSU_DEPTHWISE ? ethosu_convolution_work_bytes(operation)
                                              : lay_out_inputs(operation, NULL, &(struct ethosu_inputs){0});
     return raise_to(&simulation->run_work_bytes, simulation->shram_size + work, "working memory", error);
 }
 
-static size_t lay_out(struct planner *planner, const struct ethosu_stream *stream, void *memory)
+static size_t lay_out(struct compiler *compiler, const struct ethosu_stream *stream, void *memory)
 {
-    struct ethosu_carver carver = {.base = memory};
+    struct ethosu_arena arena = {.base = memory};
     size_t filters = stream->counts.convolutions + stream->counts.depthwise + stream->counts.poolings;
 
-    /* One step more, for the decoder to reach the stop or an unknown command in. */
-    planner->simulation->steps =
-        ethosu_carve(&carver, ethosu_stream_operations(stream) + 1, sizeof(struct ethosu_step));
-    planner->simulation->filters = ethosu_carve(&carver, filters, sizeof(struct ethosu_filter));
-    planner->table_size = 2 * filters + 1;
-    planner->table = ethosu_carve(&carver, planner->table_size, sizeof *planner->table);
-    return carver.used;
+    /* One spare step, which the decoder is given when it meets the stop or an unknown command. */
+    compiler->simulation->steps =
+        ethosu_arena_take(&arena, ethosu_stream_operations(stream) + 1, sizeof(struct ethosu_step));
+    compiler->simulation->filters = ethosu_arena_take(&arena, filters, sizeof(struct ethosu_filter));
+    compiler->table_size = 2 * filters + 1;
+    compiler->table = ethosu_arena_take(&arena, compiler->table_size, sizeof *compiler->table);
+    return arena.used;
 }
 
-size_t ethosu_simulation_plan_bytes(const struct ethosu_stream *stream)
+size_t ethosu_simulation_bytes(const struct ethosu_stream *stream)
 {
     struct ethosu_simulation simulation;
-    struct planner planner = {.simulation = &simulation};
-    return lay_out(&planner, stream, NULL);
+    struct compiler compiler = {.simulation = &simulation};
+    return lay_out(&compiler, stream, NULL);
 }
 
-bool ethosu_simulation_plan(struct ethosu_simulation *simulation, void *memory,
-                            struct ethosu_decoder *decoder, struct ethosu_error *error)
+bool ethosu_simulation_compile(struct ethosu_simulation *simulation, void *memory,
+                               struct ethosu_decoder *decoder, struct ethosu_error *error)
 {
-    struct planner planner = {.simulation = simulation};
+    struct compiler compiler = {.simulation = simulation};
 
     *simulation = (struct ethosu_simulation){
         .shram_size = decoder->sizes[ETHOSU_SHRAM],
         .output_group = decoder->stream->target.macs == 32 ? 4 : 8,
         .run_work_bytes = decoder->sizes[ETHOSU_SHRAM],
     };
-    lay_out(&planner, decoder->stream, memory);
+    lay_out(&compiler, decoder->stream, memory);
     for (;; simulation->step_count++) {
         struct ethosu_step *step = &simulation->steps[simulation->step_count];
         int found = ethosu_decoder_next(decoder, &step->operation, error);
         if (found <= 0)
             return found == 0;
-        if (!plan_step(&planner, step, error)) {
-            ethosu_operation_blame(&step->operation, error);
+        if (!compile_step(&compiler, step, error)) {
+            ethosu_operation_prefix_error(&step->operation, error);
             return false;
         }
     }
@@ -232,7 +239,7 @@ bool ethosu_simulation_unpack(const struct ethosu_simulation *simulation, const 
         const struct ethosu_filter *filter = &simulation->filters[i];
         if (!ethosu_filter_unpack(&filter->key, simulation->output_group, constants,
                                   (uint8_t *)unpacked + filter->offset, work, error)) {
-            ethosu_operation_blame(filter->first_user, error);
+            ethosu_operation_prefix_error(filter->first_user, error);
             return false;
         }
     }
@@ -281,15 +288,15 @@ static bool run_step(const struct ethosu_step *step, const void *unpacked, struc
 
 bool ethosu_simulation_run(const struct ethosu_simulation *simulation, const void *unpacked,
                            uint8_t *const regions[ETHOSU_REGIONS], void *work,
-                           const struct ethosu_watch *watch, struct ethosu_error *error)
+                           const struct ethosu_stop_check *stop_check, struct ethosu_error *error)
 {
     uint8_t *shram = work;
     uint8_t *memory[] = {[ETHOSU_SHRAM] = shram};
     /* The first poll comes at once, or a long series of short streams would have none. */
     struct ethosu_task task = {.regions = memory,
                                .work = shram + simulation->shram_size,
-                               .watch = watch,
-                               .effort = ETHOSU_EFFORT_BETWEEN_POLLS};
+                               .stop_check = stop_check,
+                               .cost = ETHOSU_COST_BETWEEN_POLLS};
 
     for (int region = 0; region < ETHOSU_REGIONS; region++)
         memory[region] = regions[region];
@@ -297,7 +304,7 @@ bool ethosu_simulation_run(const struct ethosu_simulation *simulation, const voi
     for (size_t i = 0; i < simulation->step_count; i++) {
         if (!run_step(&simulation->steps[i], unpacked, &task)) {
             ethosu_error_set(error, ETHOSU_STOPPED, "the simulation was stopped");
-            ethosu_operation_blame(task.operation, error);
+            ethosu_operation_prefix_error(task.operation, error);
             return false;
         }
     }

@@ -10,7 +10,7 @@
 struct ethosu_step;
 struct ethosu_filter;
 
-/* Immutable once planned, so any number of threads may run it. */
+/* Immutable once compiled, so any number of threads may run it. */
 struct ethosu_simulation {
     struct ethosu_step *steps;
     size_t step_count;
@@ -24,18 +24,18 @@ struct ethosu_simulation {
 };
 
 /* The caller has limited the number of operations. */
-size_t ethosu_simulation_plan_bytes(const struct ethosu_stream *stream);
+size_t ethosu_simulation_bytes(const struct ethosu_stream *stream);
 
 /* Decodes the whole stream into `memory`, which is zeroed and must outlive the simulation. */
-bool ethosu_simulation_plan(struct ethosu_simulation *simulation, void *memory,
-                            struct ethosu_decoder *decoder, struct ethosu_error *error);
+bool ethosu_simulation_compile(struct ethosu_simulation *simulation, void *memory,
+                               struct ethosu_decoder *decoder, struct ethosu_error *error);
 
 bool ethosu_simulation_unpack(const struct ethosu_simulation *simulation, const uint8_t *constants,
                               void *unpacked, void *work, struct ethosu_error *error);
 
-/* The regions are as large as the decoder found necessary. Fails only when `watch` expires. */
+/* The regions are as large as the decoder found necessary. Fails only when `stop_check` expires. */
 bool ethosu_simulation_run(const struct ethosu_simulation *simulation, const void *unpacked,
                            uint8_t *const regions[ETHOSU_REGIONS], void *work,
-                           const struct ethosu_watch *watch, struct ethosu_error *error);
+                           const struct ethosu_stop_check *stop_check, struct ethosu_error *error);
 
 #endif

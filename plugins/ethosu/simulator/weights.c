@@ -1,6 +1,12 @@
-/*
- * A stream is a series of slices. Each holds two Golomb-Rice sequences, palette indices and
- * lengths of zero runs, cut into chunks in which remainders trail their quotients by one chunk.
+/* The decoder of the NPU's weight compression.
+ *
+ * A weight is a code of a sign bit below a magnitude. Frequent codes are indices into a palette; larger
+ * indices stand for codes directly. A stream is a series of slices. Each has a header, perhaps a new palette,
+ * and one or two sequences: the indices, and the length of the run of zeros after each.
+ *
+ * Both sequences are Golomb-Rice coded, as a unary quotient and a remainder of fixed width. They are
+ * interleaved in chunks: a chunk has the unary bits of both, then the remainders for the quotients that the
+ * chunk before it finished. The indices may lead the runs by less than MAX_LEAD values when a chunk starts.
  */
 #include "weights.h"
 
@@ -91,9 +97,9 @@ static bool read_header(struct reader *reader, unsigned run_mode, struct palette
     return palette->entry_bits && index_mode != 6 && (run_mode <= 3 || run_mode == RUNS_ABSENT);
 }
 
-static void advance(struct sequence *sequence, unsigned step, bool closes)
+static void advance(struct sequence *sequence, unsigned increment, bool closes)
 {
-    sequence->open_quotient += step;
+    sequence->open_quotient += increment;
     sequence->values[sequence->started] = sequence->open_quotient;
     sequence->started += closes;
     sequence->open_quotient *= !closes;
@@ -123,8 +129,8 @@ static void read_chunk(struct reader *reader, struct slice *slice)
     if (has_indices) {
         unsigned length = slice->raw && indices->remainder_bits > 5 ? SHORT_CHUNK : CHUNK;
         for (; length > 0; length--, first_bits >>= 1) {
-            unsigned step = (first_bits & 1) + take(reader, first_bits & 1);
-            advance(indices, step, (step < 2) | slice->truncated);
+            unsigned increment = (first_bits & 1) + take(reader, first_bits & 1);
+            advance(indices, increment, (increment < 2) | slice->truncated);
         }
     }
     read_remainders(reader, indices, earlier_indices);

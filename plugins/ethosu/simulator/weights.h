@@ -10,7 +10,7 @@
 /* One bit of a zero run stands for at most eight weights, and nothing is denser. */
 enum { ETHOSU_MAX_WEIGHTS_PER_BYTE = 64 };
 
-/* Working memory for one slice: its longest sequence and a chunk's surplus. */
+/* Working memory for one slice: up to 32,768 values, and those that the last chunk decodes beyond them. */
 struct ethosu_slice_memory {
     uint32_t indices[32768 + 16];
     uint32_t runs[32768 + 16];

@@ -84,8 +84,8 @@ static bool get_region(struct ethosu_decoder *decoder, int code, const char *wha
     return true;
 }
 
-static bool reach(struct ethosu_decoder *decoder, const char *what, unsigned region, int64_t low,
-                  int64_t high, struct ethosu_error *error)
+static bool check_range(struct ethosu_decoder *decoder, const char *what, unsigned region, int64_t low,
+                        int64_t high, struct ethosu_error *error)
 {
     if (low < 0 || (uint64_t)high > decoder->sizes[region])
         return ETHOSU_FAIL(error, ETHOSU_INVALID,
@@ -97,10 +97,10 @@ static bool reach(struct ethosu_decoder *decoder, const char *what, unsigned reg
     return true;
 }
 
-static bool reach_span(struct ethosu_decoder *decoder, const char *what, const struct ethosu_span *span,
+static bool check_span(struct ethosu_decoder *decoder, const char *what, const struct ethosu_span *span,
                        struct ethosu_error *error)
 {
-    return reach(decoder, what, span->region, span->offset, span->offset + span->size, error);
+    return check_range(decoder, what, span->region, span->offset, span->offset + span->size, error);
 }
 
 static bool check_writable(unsigned region, struct ethosu_error *error)
@@ -124,8 +124,8 @@ static bool decode_transfer(struct ethosu_decoder *decoder, struct ethosu_operat
     else if (!get_region(decoder, ETHOSU_DMA_TARGET_REGION, "target", &target->region, error))
         return false;
     return get_region(decoder, ETHOSU_DMA_SOURCE_REGION, "source", &source->region, error) &&
-           check_writable(target->region, error) && reach_span(decoder, "source", source, error) &&
-           reach_span(decoder, "target", target, error);
+           check_writable(target->region, error) && check_span(decoder, "source", source, error) &&
+           check_span(decoder, "target", target, error);
 }
 
 static bool decode_type(struct ethosu_decoder *decoder, const struct map_registers *from,
@@ -180,7 +180,7 @@ static bool decode_map(struct ethosu_decoder *decoder, const struct map_register
         int64_t low, high;
         map->bases[tile] = get(decoder, from->bases + tile);
         if (ethosu_map_tile_bounds(map, tile, &low, &high) &&
-            !reach(decoder, from->name, region, low, high, error))
+            !check_range(decoder, from->name, region, low, high, error))
             return false;
     }
     return true;
@@ -206,7 +206,7 @@ static bool decode_table(struct ethosu_decoder *decoder, struct ethosu_operation
     uint32_t size = bits == 8 ? 256 * operation->output.element_size : ETHOSU_TABLE_AREA;
     operation->activation.table_offset = offset;
     operation->activation.table_bits = bits;
-    return reach(decoder, "look-up table", ETHOSU_SHRAM, offset, offset + size, error);
+    return check_range(decoder, "look-up table", ETHOSU_SHRAM, offset, offset + size, error);
 }
 
 static bool decode_activation(struct ethosu_decoder *decoder, struct ethosu_operation *operation,
@@ -325,7 +325,7 @@ static bool decode_weights(struct ethosu_decoder *decoder, struct ethosu_operati
         span->offset = get(decoder, base);
         span->size = get(decoder, base + 1);
         if (!get_region(decoder, ETHOSU_WEIGHT_REGION, "weight stream", &span->region, error) ||
-            !reach_span(decoder, "weight stream", span, error))
+            !check_span(decoder, "weight stream", span, error))
             return false;
     }
     return true;
@@ -369,11 +369,11 @@ static bool decode_scaling(struct ethosu_decoder *decoder, struct ethosu_operati
         span->offset = get(decoder, base);
         span->size = (uint64_t)records * ETHOSU_SCALE_RECORD;
         if (!get_region(decoder, ETHOSU_SCALE_REGION, "scale table", &span->region, error) ||
-            !reach_span(decoder, "scale table", span, error))
+            !check_span(decoder, "scale table", span, error))
             return false;
         /* The NPU may fetch all of the declared length, however few records it uses. */
-        if (!reach(decoder, "scale table", span->region, span->offset, span->offset + get(decoder, base + 1),
-                   error))
+        if (!check_range(decoder, "scale table", span->region, span->offset,
+                         span->offset + get(decoder, base + 1), error))
             return false;
     }
     return true;
@@ -478,10 +478,10 @@ static bool start(struct ethosu_decoder *decoder, const struct ethosu_command *c
                            command->code, command->parameter);
 
     bool decoded = decode_operation(decoder, operation, error);
-    if (decoder->first_unset) /* the cause of any other complaint */
+    if (decoder->first_unset) /* any other error may only follow from this */
         decoded = ETHOSU_FAIL(error, ETHOSU_INVALID, "register 0x%x was never set", decoder->first_unset);
     if (!decoded)
-        ethosu_operation_blame(operation, error);
+        ethosu_operation_prefix_error(operation, error);
     return decoded;
 }
 

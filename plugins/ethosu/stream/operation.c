@@ -19,7 +19,7 @@ static const char *const kind_names[] = {
     [ETHOSU_SHIFT_LEFT] = "shift left",
 };
 
-void ethosu_operation_blame(const struct ethosu_operation *operation, struct ethosu_error *error)
+void ethosu_operation_prefix_error(const struct ethosu_operation *operation, struct ethosu_error *error)
 {
     const struct ethosu_map *out = &operation->output;
     const char *name = kind_names[operation->kind];
@@ -58,7 +58,8 @@ static void stretch(int64_t *low, int64_t *high, int64_t distance)
     *(distance < 0 ? low : high) += distance;
 }
 
-/* The end of the brick that lies farthest up. The last one may be partly filled. */
+/* The highest offset that one pixel reaches in the NHCWB16 layout, whose bricks hold 16 channels each. The
+ * last brick may be partly filled. */
 static int64_t bricks_end(const struct ethosu_map *map)
 {
     int64_t last = (map->depth - 1) / ETHOSU_BRICK, full = ETHOSU_BRICK * map->element_size;

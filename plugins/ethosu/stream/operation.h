@@ -38,7 +38,8 @@ struct ethosu_span {
     uint64_t offset, size;
 };
 
-/* A feature map: up to four tiles, split at column `width0` and then at each side's own row. */
+/* A feature map. It is stored in up to four tiles, which lets Vela use rolling buffers: it is split at column
+ * `width0`, and the left and right parts at the rows `heights`. */
 struct ethosu_map {
     uint32_t height, width, depth;
     uint32_t width0, heights[2];
@@ -119,7 +120,7 @@ int ethosu_decoder_next(struct ethosu_decoder *decoder, struct ethosu_operation 
                         struct ethosu_error *error);
 
 /* Puts the operation's offset and description before the error's message. */
-void ethosu_operation_blame(const struct ethosu_operation *operation, struct ethosu_error *error);
+void ethosu_operation_prefix_error(const struct ethosu_operation *operation, struct ethosu_error *error);
 
 bool ethosu_kind_is_binary(enum ethosu_kind kind);
 

@@ -15,7 +15,7 @@ struct ethosu_target ethosu_target_from_words(uint32_t config, uint32_t id)
     };
 }
 
-static struct ethosu_name spell(const struct ethosu_target *target, const char *family)
+static struct ethosu_name format_name(const struct ethosu_target *target, const char *family)
 {
     struct ethosu_name name;
     if (target->product <= ETHOSU_U85)
@@ -28,7 +28,7 @@ static struct ethosu_name spell(const struct ethosu_target *target, const char *
 
 struct ethosu_name ethosu_target_name(const struct ethosu_target *target)
 {
-    return spell(target, "Ethos-U");
+    return format_name(target, "Ethos-U");
 }
 
 uint32_t ethosu_target_shram(const struct ethosu_target *target)
@@ -49,7 +49,7 @@ bool ethosu_target_check(const struct ethosu_target *model, const struct ethosu_
                          struct ethosu_error *error)
 {
     struct ethosu_name wanted = ethosu_target_name(model), found = ethosu_target_name(device);
-    struct ethosu_name option = spell(device, "ethos-u"); /* for Vela's --accelerator-config */
+    struct ethosu_name option = format_name(device, "ethos-u"); /* for Vela's --accelerator-config */
 
     if (model->product != device->product || model->macs != device->macs)
         return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED,

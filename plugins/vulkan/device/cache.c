@@ -1,5 +1,5 @@
-/* The pipeline cache on disk. Drivers trust the bytes that they are given, so these go to the driver only if
- * our own header vouches for them. */
+/* The pipeline cache on disk. Drivers do not validate a cache, so it reaches the driver only if the checksum
+ * and the driver's identity in our own header match. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -12,7 +12,7 @@
 #include "plugins/common/table.h"
 #include "plugins/vulkan/device/gpu.h"
 
-enum { MOST_CACHE_BYTES = 256 << 20 };
+enum { MAX_CACHE_BYTES = 256 << 20 };
 
 typedef struct cache_file {
     char magic[12];
@@ -52,7 +52,7 @@ static const cache_file *read_cache(const gpu *g, tenon_call *call, int fd)
 {
     struct stat about;
     if (fstat(fd, &about) || !S_ISREG(about.st_mode) || about.st_size <= (off_t)sizeof(cache_file) ||
-        about.st_size > MOST_CACHE_BYTES)
+        about.st_size > MAX_CACHE_BYTES)
         return NULL;
     size_t bytes = (size_t)about.st_size;
     cache_file *file = call->host->alloc_temporary(call, 1, bytes);
@@ -105,7 +105,7 @@ static cache_file *export_cache(const gpu *g, tenon_call *call)
 {
     size_t bytes;
     if (g->vk.GetPipelineCacheData(g->device, g->cache, &bytes, NULL) != VK_SUCCESS ||
-        bytes > MOST_CACHE_BYTES - sizeof(cache_file))
+        bytes > MAX_CACHE_BYTES - sizeof(cache_file))
         return NULL;
     cache_file *file = call->host->alloc_temporary(call, 1, sizeof *file + bytes);
     /* If another thread has added to it, the part that fits is still a valid cache. */

@@ -5,11 +5,11 @@
 #include "plugins/common/descriptors.h"
 #include "plugins/vulkan/device/gpu.h"
 
-enum { MOST_DEVICES = 32, MOST_QUEUE_FAMILIES = 16 };
+enum { MAX_DEVICES = 32, MAX_QUEUE_FAMILIES = 16 };
 
 typedef struct candidates {
     uint32_t count;
-    candidate items[MOST_DEVICES];
+    candidate items[MAX_DEVICES];
 } candidates;
 
 static const struct kind {
@@ -31,28 +31,28 @@ static const struct kind *kind_of(const candidate *c)
 
 static candidate examine(const gpu *g, VkPhysicalDevice handle)
 {
-    candidate c = {.handle = handle, .flaw = "it has no compute queue"};
+    candidate c = {.handle = handle, .unusable = "it has no compute queue"};
     g->vk.GetPhysicalDeviceProperties(handle, &c.properties);
-    VkQueueFamilyProperties families[MOST_QUEUE_FAMILIES];
-    uint32_t count = MOST_QUEUE_FAMILIES;
+    VkQueueFamilyProperties families[MAX_QUEUE_FAMILIES];
+    uint32_t count = MAX_QUEUE_FAMILIES;
     g->vk.GetPhysicalDeviceQueueFamilyProperties(handle, &count, families);
-    for (uint32_t i = 0; i < count && c.flaw; i++) {
+    for (uint32_t i = 0; i < count && c.unusable; i++) {
         if (families[i].queueFlags & VK_QUEUE_COMPUTE_BIT) {
             c.queue_family = i;
             c.timestamp_bits = families[i].timestampValidBits;
-            c.flaw = NULL;
+            c.unusable = NULL;
         }
     }
     if (c.properties.apiVersion < VK_API_VERSION_1_1)
-        c.flaw = "it is older than Vulkan 1.1";
+        c.unusable = "it is older than Vulkan 1.1";
     return c;
 }
 
 /* The result lasts for the call. */
 static tenon_status find_candidates(gpu *g, tenon_call *call, candidates **found)
 {
-    VkPhysicalDevice handles[MOST_DEVICES];
-    uint32_t count = MOST_DEVICES;
+    VkPhysicalDevice handles[MAX_DEVICES];
+    uint32_t count = MAX_DEVICES;
     TENON_TRY(VULKAN(g, call, EnumeratePhysicalDevices, g->instance, &count, handles));
     if (!count)
         return tenon_fail(call, TENON_ERROR_DEVICE, NULL, "no Vulkan driver has a device");
@@ -78,7 +78,7 @@ static bool is_named(const char *wanted, uint32_t index, const candidate *c)
 
 static int preference_for(const candidate *c)
 {
-    return c->flaw ? 0 : kind_of(c)->preference;
+    return c->unusable ? 0 : kind_of(c)->preference;
 }
 
 static tenon_status fail_to_match(const gpu *g, tenon_call *call, const candidates *all)
@@ -105,9 +105,9 @@ tenon_status choose_device(gpu *g, tenon_call *call, candidate *chosen)
     }
     if (!best)
         return fail_to_match(g, call, all);
-    if (best->flaw)
+    if (best->unusable)
         return tenon_fail(call, TENON_ERROR_DEVICE, NULL, "%s cannot be used: %s",
-                          best->properties.deviceName, best->flaw);
+                          best->properties.deviceName, best->unusable);
     *chosen = *best;
     return TENON_OK;
 }
@@ -128,8 +128,8 @@ tenon_status list_devices(void *self, tenon_call *call)
         const candidate *c = &all->items[i];
         tenon_note(call, "%u: %s, %s, Vulkan %u.%u%s%s", i, c->properties.deviceName, kind_of(c)->name,
                    VK_API_VERSION_MAJOR(c->properties.apiVersion),
-                   VK_API_VERSION_MINOR(c->properties.apiVersion), c->flaw ? "; " : "",
-                   c->flaw ? c->flaw : "");
+                   VK_API_VERSION_MINOR(c->properties.apiVersion), c->unusable ? "; " : "",
+                   c->unusable ? c->unusable : "");
     }
     return TENON_OK;
 }

@@ -5,8 +5,8 @@
 enum { VENDOR_QUALCOMM = 0x5143 };
 
 /* What Vulkan 1.1 guarantees, from the specification's table of required limits. */
-static const abilities least_abilities = {
-    .buffer_bytes = 1 << 27, .allocation_bytes = 1 << 30, .alignment = MOST_ALIGNMENT, .texels = 1 << 16};
+static const capabilities minimum_capabilities = {
+    .buffer_bytes = 1 << 27, .allocation_bytes = 1 << 30, .alignment = MAX_ALIGNMENT, .texels = 1 << 16};
 
 typedef struct extensions {
     uint32_t count;
@@ -43,7 +43,7 @@ static bool imports(const gpu *g, VkPhysicalDevice handle, VkExternalMemoryHandl
            !(features & VK_EXTERNAL_MEMORY_FEATURE_DEDICATED_ONLY_BIT);
 }
 
-static abilities ask_abilities(const gpu *g, VkPhysicalDevice handle, const extensions *all)
+static capabilities query_capabilities(const gpu *g, VkPhysicalDevice handle, const extensions *all)
 {
     bool host_pointers = has(all, VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME) &&
                          imports(g, handle, VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT);
@@ -65,7 +65,7 @@ static abilities ask_abilities(const gpu *g, VkPhysicalDevice handle, const exte
 
     const VkPhysicalDeviceLimits *limits = &g->properties.limits;
     VkPhysicalDeviceType type = g->properties.deviceType;
-    return (abilities){
+    return (capabilities){
         /* Kernels index bytes with 32-bit signed integers. */
         .buffer_bytes = MIN(limits->maxStorageBufferRange, 1U << 30),
         .allocation_bytes = MIN(sizes.maxMemoryAllocationSize, SIZE_MAX / 2),
@@ -80,21 +80,21 @@ static abilities ask_abilities(const gpu *g, VkPhysicalDevice handle, const exte
         .unified = type == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU || type == VK_PHYSICAL_DEVICE_TYPE_CPU};
 }
 
-static tenon_status find_abilities(gpu *g, tenon_call *call, const candidate *chosen)
+static tenon_status find_capabilities(gpu *g, tenon_call *call, const candidate *chosen)
 {
     extensions all;
     TENON_TRY(find_extensions(g, call, chosen->handle, &all));
     g->properties = chosen->properties;
     g->vk.GetPhysicalDeviceMemoryProperties(chosen->handle, &g->memory);
-    g->can = g->settings.minimum_limits ? least_abilities : ask_abilities(g, chosen->handle, &all);
-    g->can.software = g->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
-    g->can.timestamp_bits = g->settings.minimum_limits ? 0 : chosen->timestamp_bits;
+    g->caps = g->settings.minimum_limits ? minimum_capabilities : query_capabilities(g, chosen->handle, &all);
+    g->caps.software = g->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    g->caps.timestamp_bits = g->settings.minimum_limits ? 0 : chosen->timestamp_bits;
 
-    /* lavapipe vectorises texel reads but not storage reads, and Adreno's first cache serves only textures.
-     */
-    bool prefers_texels = g->can.software || g->properties.vendorID == VENDOR_QUALCOMM;
+    /* lavapipe vectorises texel reads but not storage reads. On Adreno only texture reads use the first-level
+     * cache; that choice is reasoned, not measured. */
+    bool prefers_texels = g->caps.software || g->properties.vendorID == VENDOR_QUALCOMM;
     if (g->settings.reads == READS_STORAGE || (g->settings.reads == READS_AUTO && !prefers_texels))
-        g->can.texels = 0;
+        g->caps.texels = 0;
     return TENON_OK;
 }
 
@@ -102,11 +102,11 @@ static tenon_status create_device(gpu *g, tenon_call *call, const candidate *cho
 {
     const char *names[4];
     uint32_t count = 0;
-    if (g->can.dot_product)
+    if (g->caps.dot_product)
         names[count++] = VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME;
-    if (g->can.import_alignment)
+    if (g->caps.import_alignment)
         names[count++] = VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME;
-    if (g->can.imports_dma_buf) {
+    if (g->caps.imports_dma_buf) {
         names[count++] = VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME;
         names[count++] = VK_EXT_EXTERNAL_MEMORY_DMA_BUF_EXTENSION_NAME;
     }
@@ -119,7 +119,7 @@ static tenon_status create_device(gpu *g, tenon_call *call, const candidate *cho
                                      .queueCount = 1,
                                      .pQueuePriorities = &priority};
     VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                               .pNext = g->can.dot_product ? &dot : NULL,
+                               .pNext = g->caps.dot_product ? &dot : NULL,
                                .queueCreateInfoCount = 1,
                                .pQueueCreateInfos = &queue,
                                .enabledExtensionCount = count,
@@ -156,7 +156,7 @@ static tenon_status open_device(gpu *g, tenon_call *call)
     candidate chosen;
     TENON_TRY(open_instance(g, call));
     TENON_TRY(choose_device(g, call, &chosen));
-    TENON_TRY(find_abilities(g, call, &chosen));
+    TENON_TRY(find_capabilities(g, call, &chosen));
     TENON_TRY(create_device(g, call, &chosen));
     TENON_TRY(create_layouts(g, call, false));
     TENON_TRY(create_layouts(g, call, true));

@@ -19,8 +19,8 @@ enum {
 };
 
 enum {
-    QUAD_BYTES = 16,      /* kernels may read up to the next multiple of this past a tensor's end */
-    MOST_ALIGNMENT = 256, /* that a device may demand of a buffer's offset */
+    QUAD_BYTES = 16,     /* kernels may read up to the next multiple of this past a tensor's end */
+    MAX_ALIGNMENT = 256, /* that a device may demand of a buffer's offset */
 };
 
 typedef enum reads { READS_AUTO, READS_STORAGE, READS_TEXEL } reads;
@@ -41,7 +41,7 @@ typedef struct settings {
 } settings;
 
 /* What the device allows, or less if the settings say so. */
-typedef struct abilities {
+typedef struct capabilities {
     size_t buffer_bytes;
     size_t allocation_bytes;
     size_t alignment;
@@ -52,7 +52,7 @@ typedef struct abilities {
     bool unified; /* kernels reach the host's memory as fast as their own */
     bool software;
     uint32_t timestamp_bits;
-} abilities;
+} capabilities;
 
 /* One piece of device memory, with a buffer that covers it. */
 typedef struct allocation {
@@ -85,7 +85,7 @@ typedef struct gpu {
     VkDebugUtilsMessengerEXT messenger;
     VkPhysicalDeviceProperties properties;
     VkPhysicalDeviceMemoryProperties memory;
-    abilities can;
+    capabilities caps;
     VkDevice device;
     VkQueue queue;
     uint32_t queue_family;
@@ -96,11 +96,11 @@ typedef struct gpu {
 
     pthread_mutex_t queue_lock;
     atomic_bool lost;
-    /* Work never finished. Nothing may be destroyed under it, so all is left to the end of the process. */
+    /* Some work never finished. Objects in use must not be destroyed, so none is until the process ends. */
     atomic_bool abandoned;
 
-    pthread_mutex_t complaint_lock;
-    char complaint[1024]; /* the validation layer's first, until it is reported */
+    pthread_mutex_t validation_lock;
+    char validation_message[1024]; /* the first since the last check */
 } gpu;
 
 #define DESTROY(g, kind, handle)                                                                             \
@@ -157,7 +157,7 @@ typedef struct candidate {
     VkPhysicalDeviceProperties properties;
     uint32_t queue_family;
     uint32_t timestamp_bits;
-    const char *flaw; /* why it cannot be used, or NULL */
+    const char *unusable; /* why it cannot be used, or NULL */
 } candidate;
 
 /* With the instance open. */
@@ -187,10 +187,10 @@ bool is_own_block(const gpu *g, const tenon_block *block);
 bool is_applications_block(const gpu *g, const tenon_block *block);
 /* Finds where kernels can reach a span in place, importing it if it is not the plugin's own. The caller frees
  * `import`, which stays empty unless it is needed. */
-bool reach_span(gpu *g, const tenon_span *span, region *where, allocation *import);
-/* The same for a whole block that the core allocated for the backend, which is of no use otherwise. */
-tenon_status reach_block(gpu *g, tenon_call *call, const tenon_block *block, region *where,
-                         allocation *import);
+bool locate_span(gpu *g, const tenon_span *span, region *where, allocation *import);
+/* The same for a whole block, failing if the device cannot use it in place. */
+tenon_status locate_block(gpu *g, tenon_call *call, const tenon_block *block, region *where,
+                          allocation *import);
 /* Allocates *block from `vulkan.host` unless it is set already, and finds its region. */
 tenon_status allocate_visible(gpu *g, tenon_call *call, size_t bytes, const tenon_block **block,
                               region *where);
@@ -200,7 +200,7 @@ void free_allocation(gpu *g, allocation *a);
 
 /* A command buffer and the fence that tells when it has run. Starts zeroed. */
 typedef struct batch {
-    VkCommandPool pool;
+    VkCommandPool command_pool;
     VkCommandBuffer commands;
     VkFence fence;
     bool pending; /* submitted, and not seen to finish */
@@ -223,7 +223,7 @@ void destroy_batch(gpu *g, batch *b);
 /* Data that is produced in rows, so that it need never be whole on the host. */
 typedef struct rows {
     size_t count;
-    size_t bytes; /* of one; no more than the least staging buffer */
+    size_t bytes; /* of one row; at most the smallest staging buffer */
     void (*fill)(const void *source, size_t first, size_t count, void *destination);
     const void *source;
 } rows;

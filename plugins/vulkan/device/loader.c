@@ -31,17 +31,17 @@ tenon_status check_result(gpu *g, tenon_call *call, const char *function, VkResu
     return tenon_fail(call, TENON_ERROR_DEVICE, NULL, "%s failed with VkResult %d", function, result);
 }
 
-static VKAPI_ATTR VkBool32 VKAPI_CALL hear_validation(VkDebugUtilsMessageSeverityFlagBitsEXT severity,
-                                                      VkDebugUtilsMessageTypeFlagsEXT type,
-                                                      const VkDebugUtilsMessengerCallbackDataEXT *data,
-                                                      void *self)
+static VKAPI_ATTR VkBool32 VKAPI_CALL on_validation_message(VkDebugUtilsMessageSeverityFlagBitsEXT severity,
+                                                            VkDebugUtilsMessageTypeFlagsEXT type,
+                                                            const VkDebugUtilsMessengerCallbackDataEXT *data,
+                                                            void *self)
 {
     (void)severity, (void)type;
     gpu *g = self;
-    pthread_mutex_lock(&g->complaint_lock);
-    if (!g->complaint[0])
-        snprintf(g->complaint, sizeof g->complaint, "%s", data->pMessage);
-    pthread_mutex_unlock(&g->complaint_lock);
+    pthread_mutex_lock(&g->validation_lock);
+    if (!g->validation_message[0])
+        snprintf(g->validation_message, sizeof g->validation_message, "%s", data->pMessage);
+    pthread_mutex_unlock(&g->validation_lock);
     return VK_FALSE;
 }
 
@@ -50,11 +50,12 @@ tenon_status check_validation(gpu *g, tenon_call *call)
     if (!g->settings.validate)
         return TENON_OK;
     tenon_status status = TENON_OK;
-    pthread_mutex_lock(&g->complaint_lock);
-    if (g->complaint[0])
-        status = tenon_fail(call, TENON_ERROR_DEVICE, NULL, "the validation layer says: %s", g->complaint);
-    g->complaint[0] = '\0';
-    pthread_mutex_unlock(&g->complaint_lock);
+    pthread_mutex_lock(&g->validation_lock);
+    if (g->validation_message[0])
+        status = tenon_fail(call, TENON_ERROR_DEVICE, NULL, "the validation layer says: %s",
+                            g->validation_message);
+    g->validation_message[0] = '\0';
+    pthread_mutex_unlock(&g->validation_lock);
     return status;
 }
 
@@ -88,7 +89,7 @@ static tenon_status create_instance(gpu *g, tenon_call *call, PFN_vkGetInstanceP
             VK_DEBUG_UTILS_MESSAGE_SEVERITY_WARNING_BIT_EXT | VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT,
         .messageType =
             VK_DEBUG_UTILS_MESSAGE_TYPE_VALIDATION_BIT_EXT | VK_DEBUG_UTILS_MESSAGE_TYPE_PERFORMANCE_BIT_EXT,
-        .pfnUserCallback = hear_validation,
+        .pfnUserCallback = on_validation_message,
         .pUserData = g};
     VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
                                      .pEngineName = "Tenon",

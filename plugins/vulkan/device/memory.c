@@ -1,28 +1,28 @@
 /* The two allocators, and importing memory that is not theirs. A device may allow only 4096 allocations, each
- * of whole pages, so blocks are pieces of larger chunks. */
+ * of whole pages, so blocks are suballocated from larger chunks. */
 #include <fcntl.h>
 #include <unistd.h>
 
 #include "plugins/common/mappings.h"
 #include "plugins/vulkan/device/gpu.h"
 
-enum { LEAST_CHUNK = 256 << 10, MOST_CHUNK = 16 << 20 };
+enum { MIN_CHUNK = 256 << 10, MAX_CHUNK = 16 << 20 };
 
 #define HOST_COHERENT (VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT)
 
-typedef struct piece {
-    struct piece *next; /* in order of offset; the gaps are free */
+typedef struct suballocation {
+    struct suballocation *next; /* in order of offset; the gaps are free */
     struct chunk *chunk;
     size_t offset;
     size_t bytes;
     bool is_applications; /* it is a buffer from tenon_buffer_allocate() */
-} piece;
+} suballocation;
 
 typedef struct chunk {
     LIST_ENTRY(chunk) link;
     allocation allocation;
     size_t bytes;
-    piece *pieces;
+    suballocation *suballocations;
 } chunk;
 
 void free_allocation(gpu *g, allocation *a)
@@ -84,35 +84,36 @@ static tenon_status allocate_memory(const heap *h, tenon_call *call, size_t byte
                                              : tenon_fail(call, TENON_ERROR_MEMORY, NULL, "out of memory");
 }
 
-static bool place_piece(chunk *c, piece *p)
+static bool place_in_chunk(chunk *c, suballocation *p)
 {
     size_t start = 0;
-    piece **link = &c->pieces;
+    suballocation **link = &c->suballocations;
     for (; *link && (*link)->offset - start < p->bytes; link = &(*link)->next)
         start = (*link)->offset + (*link)->bytes;
     if (!*link && c->bytes - start < p->bytes)
         return false;
-    *p = (piece){.next = *link, .chunk = c, .offset = start, .bytes = p->bytes};
+    *p = (suballocation){.next = *link, .chunk = c, .offset = start, .bytes = p->bytes};
     *link = p;
     return true;
 }
 
-static tenon_status find_room(heap *h, tenon_call *call, piece *p)
+static tenon_status find_room(heap *h, tenon_call *call, suballocation *p)
 {
     size_t total = 0;
     for (chunk *c = LIST_FIRST(&h->chunks); c; c = LIST_NEXT(c, link)) {
-        if (place_piece(c, p))
+        if (place_in_chunk(c, p))
             return TENON_OK;
         total += c->bytes;
     }
     chunk *c = call->host->alloc(call, 1, sizeof *c);
     if (!c)
         return TENON_ERROR_MEMORY;
-    /* Chunks grow with the heap, so that there are few and their unused ends stay a small share of it. */
-    size_t usual = round_up(MIN(MAX(total / 64, LEAST_CHUNK), MOST_CHUNK), LEAST_CHUNK);
+    /* A chunk is 1/64 of the heap so far, so that there are few and little is unused at their ends. The sizes
+     * were lowered to cut resident memory on lavapipe. */
+    size_t usual = round_up(MIN(MAX(total / 64, MIN_CHUNK), MAX_CHUNK), MIN_CHUNK);
     size_t whole_pages = round_up(p->bytes, (size_t)sysconf(_SC_PAGESIZE));
-    c->bytes = p->bytes > usual / 2 ? MIN(whole_pages, h->gpu->can.allocation_bytes) : usual;
-    /* A mapping is only sure to be aligned to 64 bytes, which is TENON_ALIGNMENT. */
+    c->bytes = p->bytes > usual / 2 ? MIN(whole_pages, h->gpu->caps.allocation_bytes) : usual;
+    /* Vulkan aligns a mapping to at least 64 bytes, which is TENON_ALIGNMENT. */
     tenon_status status = allocate_memory(h, call, c->bytes, &c->allocation);
     if (status != TENON_OK) {
         free_allocation(h->gpu, &c->allocation);
@@ -120,8 +121,8 @@ static tenon_status find_room(heap *h, tenon_call *call, piece *p)
         return status;
     }
     LIST_INSERT_HEAD(&h->chunks, c, link);
-    *p = (piece){.chunk = c, .bytes = p->bytes};
-    c->pieces = p;
+    *p = (suballocation){.chunk = c, .bytes = p->bytes};
+    c->suballocations = p;
     return TENON_OK;
 }
 
@@ -129,14 +130,14 @@ static tenon_status allocate_block(void *self, tenon_call *call, tenon_block *bl
 {
     heap *h = self;
     TENON_TRY(need_device(h->gpu, call));
-    if (block->bytes > h->gpu->can.allocation_bytes - MOST_ALIGNMENT)
+    if (block->bytes > h->gpu->caps.allocation_bytes - MAX_ALIGNMENT)
         return tenon_fail(call, TENON_ERROR_LIMIT, NULL,
                           "%zu bytes are more than the device allocates at once (%zu)", block->bytes,
-                          h->gpu->can.allocation_bytes);
-    piece *p = call->host->alloc(call, 1, sizeof *p);
+                          h->gpu->caps.allocation_bytes);
+    suballocation *p = call->host->alloc(call, 1, sizeof *p);
     if (!p)
         return TENON_ERROR_MEMORY;
-    p->bytes = round_up(block->bytes, MOST_ALIGNMENT);
+    p->bytes = round_up(block->bytes, MAX_ALIGNMENT);
     pthread_mutex_lock(&h->lock);
     tenon_status status = find_room(h, call, p);
     pthread_mutex_unlock(&h->lock);
@@ -152,9 +153,9 @@ static tenon_status allocate_block(void *self, tenon_call *call, tenon_block *bl
     return TENON_OK;
 }
 
-static piece *piece_of(const tenon_block *block)
+static suballocation *suballocation_of(const tenon_block *block)
 {
-    return (piece *)(uintptr_t)block->handle; // NOLINT(performance-no-int-to-ptr)
+    return (suballocation *)(uintptr_t)block->handle; // NOLINT(performance-no-int-to-ptr)
 }
 
 bool is_own_block(const gpu *g, const tenon_block *block)
@@ -164,20 +165,20 @@ bool is_own_block(const gpu *g, const tenon_block *block)
 
 bool is_applications_block(const gpu *g, const tenon_block *block)
 {
-    return is_own_block(g, block) && piece_of(block)->is_applications;
+    return is_own_block(g, block) && suballocation_of(block)->is_applications;
 }
 
 static tenon_status free_block(void *self, tenon_call *call, const tenon_block *block)
 {
     heap *h = self;
-    piece *p = piece_of(block);
+    suballocation *p = suballocation_of(block);
     chunk *c = p->chunk;
     pthread_mutex_lock(&h->lock);
-    piece **link = &c->pieces;
+    suballocation **link = &c->suballocations;
     while (*link != p)
         link = &(*link)->next;
     *link = p->next;
-    if (!c->pieces) {
+    if (!c->suballocations) {
         LIST_REMOVE(c, link);
         free_allocation(h->gpu, &c->allocation);
         call->host->free(call, c);
@@ -229,7 +230,7 @@ static bool import_dma_buf(gpu *g, const tenon_span *span, region *where, alloca
 {
     const VkExternalMemoryHandleTypeFlagBits kind = VK_EXTERNAL_MEMORY_HANDLE_TYPE_DMA_BUF_BIT_EXT;
     VkMemoryFdPropertiesKHR about = {.sType = VK_STRUCTURE_TYPE_MEMORY_FD_PROPERTIES_KHR};
-    if (!g->can.imports_dma_buf || span->block->fd < 0 || span->offset % g->can.alignment ||
+    if (!g->caps.imports_dma_buf || span->block->fd < 0 || span->offset % g->caps.alignment ||
         g->vk.GetMemoryFdPropertiesKHR(g->device, kind, span->block->fd, &about) != VK_SUCCESS)
         return false;
     VkImportMemoryFdInfoKHR source = {.sType = VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR,
@@ -246,11 +247,11 @@ static bool import_dma_buf(gpu *g, const tenon_span *span, region *where, alloca
     return imported;
 }
 
-/* Takes in the whole pages that the span touches. */
+/* Imports the whole pages that the span touches. */
 static bool import_pointer(gpu *g, const tenon_span *span, region *where, allocation *a)
 {
     const VkExternalMemoryHandleTypeFlagBits kind = VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT;
-    size_t page = g->can.import_alignment;
+    size_t page = g->caps.import_alignment;
     if (!page || page > (size_t)sysconf(_SC_PAGESIZE) || !span->block->data)
         return false;
     where->offset = (uintptr_t)tenon_span_data(span) % page;
@@ -258,21 +259,21 @@ static bool import_pointer(gpu *g, const tenon_span *span, region *where, alloca
                                                .handleType = kind,
                                                .pHostPointer = (char *)tenon_span_data(span) - where->offset};
     VkMemoryHostPointerPropertiesEXT about = {.sType = VK_STRUCTURE_TYPE_MEMORY_HOST_POINTER_PROPERTIES_EXT};
-    return where->offset % g->can.alignment == 0 &&
+    return where->offset % g->caps.alignment == 0 &&
            g->vk.GetMemoryHostPointerPropertiesEXT(g->device, kind, source.pHostPointer, &about) ==
                VK_SUCCESS &&
            import_memory(g, kind, &source, about.memoryTypeBits, round_up(where->offset + where->bytes, page),
                          a);
 }
 
-bool reach_span(gpu *g, const tenon_span *span, region *where, allocation *import)
+bool locate_span(gpu *g, const tenon_span *span, region *where, allocation *import)
 {
     where->bytes = round_up(span->bytes, QUAD_BYTES);
     if (is_own_block(g, span->block)) {
-        const piece *p = piece_of(span->block);
+        const suballocation *p = suballocation_of(span->block);
         where->buffer = p->chunk->allocation.buffer;
         where->offset = p->offset + span->offset;
-        return where->offset % g->can.alignment == 0;
+        return where->offset % g->caps.alignment == 0;
     }
     bool reached = import_dma_buf(g, span, where, import);
     if (!reached) {
@@ -285,11 +286,11 @@ bool reach_span(gpu *g, const tenon_span *span, region *where, allocation *impor
     return reached;
 }
 
-tenon_status reach_block(gpu *g, tenon_call *call, const tenon_block *block, region *where,
-                         allocation *import)
+tenon_status locate_block(gpu *g, tenon_call *call, const tenon_block *block, region *where,
+                          allocation *import)
 {
     tenon_span whole = {block, 0, block->bytes};
-    if (!reach_span(g, &whole, where, import))
+    if (!locate_span(g, &whole, where, import))
         return tenon_fail(call, TENON_ERROR_DEVICE, NULL,
                           "the device cannot import the memory of the allocator that `allocator` names");
     return TENON_OK;
@@ -301,5 +302,5 @@ tenon_status allocate_visible(gpu *g, tenon_call *call, size_t bytes, const teno
     allocation none = {0};
     if (!*block)
         TENON_TRY(call->host->allocate_block(call, ".host", bytes, block));
-    return reach_block(g, call, *block, where, &none);
+    return locate_block(g, call, *block, where, &none);
 }

@@ -1,30 +1,30 @@
 /* Submitting commands, waiting for them, and uploading through a staging buffer. */
 #include "plugins/vulkan/device/gpu.h"
 
-/* Kernel drivers reset a hung GPU sooner than this. */
+/* A guess, meant to be longer than a kernel driver takes to reset a hung GPU. */
 static const uint64_t drain_ns = UINT64_C(20000000000);
 static const uint64_t poll_interval_ns = 10000000;
-/* Vulkan cannot stop a submission. A run that is cancelled or late gives its own this long to end, since work
- * that is left behind can make the next run fail. */
+/* Vulkan cannot stop a submission, and one that is left running can make the next run fail. So a run that is
+ * cancelled or late waits this much longer for it. The length is a guess. */
 static const uint64_t grace_ns = 1000000000;
 
 static tenon_status create_batch(gpu *g, tenon_call *call, batch *b)
 {
     VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
     CREATE(g, call, Fence, &fence, b->fence);
-    VkCommandPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
-                                    .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
-                                    .queueFamilyIndex = g->queue_family};
-    CREATE(g, call, CommandPool, &pool, b->pool);
+    VkCommandPoolCreateInfo command_pool = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
+                                            .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
+                                            .queueFamilyIndex = g->queue_family};
+    CREATE(g, call, CommandPool, &command_pool, b->command_pool);
     VkCommandBufferAllocateInfo commands = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
-                                            .commandPool = b->pool,
+                                            .commandPool = b->command_pool,
                                             .commandBufferCount = 1};
     return VULKAN(g, call, AllocateCommandBuffers, g->device, &commands, &b->commands);
 }
 
 void destroy_batch(gpu *g, batch *b)
 {
-    DESTROY(g, CommandPool, b->pool);
+    DESTROY(g, CommandPool, b->command_pool);
     DESTROY(g, Fence, b->fence);
     b->commands = VK_NULL_HANDLE;
 }
@@ -64,7 +64,7 @@ tenon_status end_batch(gpu *g, tenon_call *call, batch *b)
     return VULKAN(g, call, EndCommandBuffer, b->commands);
 }
 
-/* A lost device has finished all that it ever will. */
+/* Nothing is pending on a lost device. */
 static VkResult wait_for_fence(gpu *g, batch *b, uint64_t nanoseconds)
 {
     VkResult result = g->vk.WaitForFences(g->device, 1, &b->fence, VK_TRUE, nanoseconds);
@@ -110,7 +110,7 @@ void drain_batch(gpu *g, tenon_call *call, batch *b)
      * fail for want of memory. */
     VkResult result = VK_NOT_READY;
     for (int tries = 0; tries < 3 && b->pending && result != VK_TIMEOUT; tries++)
-        result = wait_for_fence(g, b, g->can.software ? UINT64_MAX : drain_ns);
+        result = wait_for_fence(g, b, g->caps.software ? UINT64_MAX : drain_ns);
     if (result == VK_ERROR_DEVICE_LOST)
         g->lost = true;
     if (!b->pending)

@@ -12,27 +12,27 @@ static region region_of(const session *s, const value *v)
         return v->region;
     if (v->place == PLACE_FAULT)
         return s->fault_region;
-    if (v->place == PLACE_PORT && s->gpu->can.unified)
-        return s->ports[v - s->plan->values].region;
+    if (v->place == PLACE_PORT && s->gpu->caps.unified)
+        return s->ports[v - s->program->values].region;
     return arena_region(s, v);
 }
 
 tenon_status create_descriptors(session *s, tenon_call *call)
 {
     gpu *g = s->gpu;
-    uint32_t sets = MAX(s->plan->step_count, 1);
+    uint32_t sets = MAX(s->program->step_count, 1);
     VkDescriptorPoolSize sizes[] = {{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, sets * SLOT_COUNT},
                                     {VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER, sets * SLOT_Y}};
-    VkDescriptorPoolCreateInfo pool = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
-                                       .maxSets = sets,
-                                       .poolSizeCount = 2,
-                                       .pPoolSizes = sizes};
-    CREATE(g, call, DescriptorPool, &pool, s->pool);
-    for (uint32_t i = 0; i < s->plan->step_count; i++) {
+    VkDescriptorPoolCreateInfo descriptor_pool = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
+                                                  .maxSets = sets,
+                                                  .poolSizeCount = 2,
+                                                  .pPoolSizes = sizes};
+    CREATE(g, call, DescriptorPool, &descriptor_pool, s->descriptor_pool);
+    for (uint32_t i = 0; i < s->program->step_count; i++) {
         VkDescriptorSetAllocateInfo info = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
-                                            .descriptorPool = s->pool,
+                                            .descriptorPool = s->descriptor_pool,
                                             .descriptorSetCount = 1,
-                                            .pSetLayouts = &g->set_layouts[s->plan->steps[i].texel]};
+                                            .pSetLayouts = &g->set_layouts[s->program->steps[i].texel]};
         TENON_TRY(VULKAN(g, call, AllocateDescriptorSets, g->device, &info, &s->steps[i].set));
     }
     return TENON_OK;
@@ -40,8 +40,8 @@ tenon_status create_descriptors(session *s, tenon_call *call)
 
 void destroy_descriptors(session *s)
 {
-    DESTROY(s->gpu, DescriptorPool, s->pool);
-    for (uint32_t i = 0; s->steps && i < s->plan->step_count; i++)
+    DESTROY(s->gpu, DescriptorPool, s->descriptor_pool);
+    for (uint32_t i = 0; s->steps && i < s->program->step_count; i++)
         for (int slot = 0; slot < SLOT_Y; slot++)
             DESTROY(s->gpu, BufferView, s->steps[i].views[slot]);
 }
@@ -56,20 +56,20 @@ static VkFormat quad_format(const value *v)
 static tenon_status write_descriptor(session *s, tenon_call *call, uint32_t index, uint32_t slot)
 {
     gpu *g = s->gpu;
-    const step *planned = &s->plan->steps[index];
+    const step *compiled = &s->program->steps[index];
     bound_step *bound = &s->steps[index];
-    region r = region_of(s, planned->operands[slot]);
+    region r = region_of(s, compiled->operands[slot]);
     VkDescriptorBufferInfo buffer = {r.buffer, r.offset, r.bytes};
     VkWriteDescriptorSet write = {.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
                                   .dstSet = bound->set,
                                   .dstBinding = slot,
                                   .descriptorCount = 1,
-                                  .descriptorType = descriptor_type(planned->texel, slot),
+                                  .descriptorType = descriptor_type(compiled->texel, slot),
                                   .pBufferInfo = &buffer};
-    if (planned->texel && slot != SLOT_Y) {
+    if (compiled->texel && slot != SLOT_Y) {
         VkBufferViewCreateInfo view = {.sType = VK_STRUCTURE_TYPE_BUFFER_VIEW_CREATE_INFO,
                                        .buffer = r.buffer,
-                                       .format = quad_format(planned->operands[slot]),
+                                       .format = quad_format(compiled->operands[slot]),
                                        .offset = r.offset,
                                        .range = r.bytes};
         DESTROY(g, BufferView, bound->views[slot]);
@@ -82,9 +82,9 @@ static tenon_status write_descriptor(session *s, tenon_call *call, uint32_t inde
 
 tenon_status write_descriptors(session *s, tenon_call *call)
 {
-    for (uint32_t i = 0; i < s->plan->step_count; i++)
+    for (uint32_t i = 0; i < s->program->step_count; i++)
         for (uint32_t slot = 0; slot < SLOT_COUNT; slot++)
-            if (!s->described || s->plan->steps[i].operands[slot]->place == PLACE_PORT)
+            if (!s->described || s->program->steps[i].operands[slot]->place == PLACE_PORT)
                 TENON_TRY(write_descriptor(s, call, i, slot));
     s->described = true;
     return TENON_OK;
@@ -96,7 +96,7 @@ static bool overlap(region a, region b)
 }
 
 /* Whether the writer writes any memory that the other step touches. */
-static bool disturbs(const session *s, const step *writer, const step *other)
+static bool has_hazard(const session *s, const step *writer, const step *other)
 {
     for (int out = 0; out < SLOT_COUNT; out++) {
         if (out != SLOT_Y && writer->operands[out]->place != PLACE_FAULT)
@@ -112,12 +112,12 @@ static void record_steps(session *s)
 {
     gpu *g = s->gpu;
     VkCommandBuffer commands = s->batch.commands;
-    const step *steps = s->plan->steps;
+    const step *steps = s->program->steps;
     uint32_t unfenced = 0; /* the first step since the last barrier */
-    for (uint32_t i = 0; i < s->plan->step_count; i++) {
+    for (uint32_t i = 0; i < s->program->step_count; i++) {
         for (uint32_t earlier = unfenced; earlier < i; earlier++) {
-            if (s->timed || disturbs(s, &steps[earlier], &steps[i]) ||
-                disturbs(s, &steps[i], &steps[earlier])) {
+            if (s->timed || has_hazard(s, &steps[earlier], &steps[i]) ||
+                has_hazard(s, &steps[i], &steps[earlier])) {
                 record_barrier(g, &s->batch, false);
                 unfenced = i;
                 break;
@@ -132,11 +132,12 @@ static void record_steps(session *s)
     }
 }
 
-/* Kernels that read across a bus are slow, so there the ports are moved to and from the arena. */
+/* A discrete GPU reads host memory slowly, so there the inputs are copied into the arena and the outputs out
+ * of it. */
 static void record_transfers(session *s, bool inward)
 {
-    const plan *p = s->plan;
-    if (s->gpu->can.unified)
+    const program *p = s->program;
+    if (s->gpu->caps.unified)
         return;
     if (!inward)
         record_barrier(s->gpu, &s->batch, false);
@@ -157,7 +158,7 @@ tenon_status record_commands(session *s, tenon_call *call, bool timed)
     gpu *g = s->gpu;
     VkQueryPoolCreateInfo queries = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                      .queryType = VK_QUERY_TYPE_TIMESTAMP,
-                                     .queryCount = s->plan->step_count + 1};
+                                     .queryCount = s->program->step_count + 1};
     s->recorded = false;
     s->timed = timed;
     if (timed && !s->timestamps)
@@ -186,13 +187,13 @@ tenon_status report_timings(session *s, tenon_call *call)
     const gpu *g = s->gpu;
     uint64_t start;
     TENON_TRY(read_timestamp(s, call, 0, &start));
-    for (uint32_t i = 0; i < s->plan->step_count; i++) {
-        const step *done = &s->plan->steps[i];
-        if (i + 1 < s->plan->step_count && done[1].first_node == done->first_node)
+    for (uint32_t i = 0; i < s->program->step_count; i++) {
+        const step *done = &s->program->steps[i];
+        if (i + 1 < s->program->step_count && done[1].first_node == done->first_node)
             continue;
         uint64_t end;
         TENON_TRY(read_timestamp(s, call, i + 1, &end));
-        uint64_t ticks = (end - start) & (UINT64_MAX >> (64 - g->can.timestamp_bits));
+        uint64_t ticks = (end - start) & (UINT64_MAX >> (64 - g->caps.timestamp_bits));
         call->host->time_nodes(call, done->first_node, done->node_count,
                                (uint64_t)((double)ticks * g->properties.limits.timestampPeriod));
         start = end;

@@ -1,4 +1,4 @@
-/* Preparing, binding and running a plan. */
+/* Preparing, binding and running a program. */
 #include "plugins/vulkan/exec/session.h"
 
 static void free_session(session *s, tenon_call *call)
@@ -8,7 +8,7 @@ static void free_session(session *s, tenon_call *call)
     destroy_batch(g, &s->batch);
     DESTROY(g, QueryPool, s->timestamps);
     destroy_descriptors(s);
-    for (uint32_t i = 0; s->ports && i < port_count(s->plan); i++) {
+    for (uint32_t i = 0; s->ports && i < port_count(s->program); i++) {
         free_allocation(g, &s->ports[i].import);
         call->host->free_block(call, s->ports[i].copy);
     }
@@ -21,7 +21,7 @@ static void free_session(session *s, tenon_call *call)
 
 static tenon_status fill_session(session *s, tenon_call *call)
 {
-    const plan *p = s->plan;
+    const program *p = s->program;
     s->ports = call->host->alloc(call, port_count(p) + 1, sizeof *s->ports);
     s->steps = call->host->alloc(call, p->step_count + 1, sizeof *s->steps);
     if (!s->ports || !s->steps)
@@ -29,7 +29,7 @@ static tenon_status fill_session(session *s, tenon_call *call)
     if (p->arena_bytes) {
         const tenon_block *arena;
         TENON_TRY(call->host->session_memory(call, NULL, "arena", p->arena_bytes, &arena));
-        TENON_TRY(reach_block(s->gpu, call, arena, &s->arena, &s->arena_import));
+        TENON_TRY(locate_block(s->gpu, call, arena, &s->arena, &s->arena_import));
     }
     if (p->checks_indices)
         TENON_TRY(allocate_visible(s->gpu, call, sizeof(uint32_t), &s->fault, &s->fault_region));
@@ -44,7 +44,7 @@ tenon_status prepare_session(void *self, tenon_call *call, void *executable, voi
     if (!s)
         return TENON_ERROR_MEMORY;
     s->gpu = self;
-    s->plan = executable;
+    s->program = executable;
     tenon_status status = fill_session(s, call);
     if (status == TENON_OK)
         *instance = s;
@@ -68,7 +68,7 @@ static tenon_status bind_port(session *s, tenon_call *call, port *p, const tenon
     free_allocation(g, &p->import);
     p->span = *span;
     p->copied = span->bytes && ((is_output && !is_own_block(g, span->block)) ||
-                                !reach_span(g, span, &p->region, &p->import));
+                                !locate_span(g, span, &p->region, &p->import));
     if (is_output && span->bytes && !p->copied && is_applications_block(g, span->block))
         s->writes_applications_buffer = true;
     return p->copied ? allocate_visible(g, call, span->bytes, &p->copy, &p->region) : TENON_OK;
@@ -76,7 +76,7 @@ static tenon_status bind_port(session *s, tenon_call *call, port *p, const tenon
 
 static bool wants_timestamps(const session *s, const tenon_bindings *bindings)
 {
-    return bindings->profile && s->gpu->can.timestamp_bits;
+    return bindings->profile && s->gpu->caps.timestamp_bits;
 }
 
 tenon_status bind_session(void *self, tenon_call *call, void *instance, const tenon_bindings *bindings)
@@ -85,8 +85,8 @@ tenon_status bind_session(void *self, tenon_call *call, void *instance, const te
     s->bound = s->writes_applications_buffer = false;
     drain_batch(self, call, &s->batch);
     TENON_TRY(check_device(self, call));
-    uint32_t inputs = s->plan->partition->input_count;
-    for (uint32_t i = 0; i < port_count(s->plan); i++)
+    uint32_t inputs = s->program->partition->input_count;
+    for (uint32_t i = 0; i < port_count(s->program); i++)
         TENON_TRY(bind_port(s, call, &s->ports[i],
                             i < inputs ? &bindings->inputs[i] : &bindings->outputs[i - inputs], i >= inputs));
     TENON_TRY(write_descriptors(s, call));
@@ -95,11 +95,11 @@ tenon_status bind_session(void *self, tenon_call *call, void *instance, const te
     return check_validation(self, call);
 }
 
-/* A run that timed out went on by itself, and may have written over what other partitions have computed
- * since. */
+/* Waits for the submission of a run that timed out. It may have overwritten what earlier partitions have
+ * computed in this run, so if there are any, this run fails too. */
 static tenon_status finish_earlier_run(session *s, tenon_call *call)
 {
-    const tenon_partition *part = s->plan->partition;
+    const tenon_partition *part = s->program->partition;
     if (!s->batch.pending)
         return TENON_OK;
     TENON_TRY(wait_for_batch(s->gpu, call, &s->batch));
@@ -111,9 +111,9 @@ static tenon_status finish_earlier_run(session *s, tenon_call *call)
 
 static void copy_ports(const session *s, bool inward)
 {
-    for (uint32_t i = 0; i < port_count(s->plan); i++) {
+    for (uint32_t i = 0; i < port_count(s->program); i++) {
         const port *p = &s->ports[i];
-        if (p->copied && inward == (i < s->plan->partition->input_count))
+        if (p->copied && inward == (i < s->program->partition->input_count))
             memcpy(inward ? p->copy->data : tenon_span_data(&p->span),
                    inward ? tenon_span_data(&p->span) : p->copy->data, p->span.bytes);
     }
@@ -141,7 +141,7 @@ tenon_status execute_session(void *self, tenon_call *call, void *instance, const
     TENON_TRY(status);
     TENON_TRY(call->host->poll(call));
     if (*fault)
-        return tenon_fail(call, TENON_ERROR_DATA, s->plan->partition->nodes[*fault - 1],
+        return tenon_fail(call, TENON_ERROR_DATA, s->program->partition->nodes[*fault - 1],
                           "an index is out of range");
     copy_ports(s, false);
     if (s->timed)

@@ -1,4 +1,4 @@
-/* What one session keeps for one plan. */
+/* What one session keeps for one program. */
 #ifndef VULKAN_SESSION_H
 #define VULKAN_SESSION_H
 
@@ -21,13 +21,13 @@ typedef struct bound_step {
 
 typedef struct session {
     gpu *gpu;
-    const plan *plan;
+    const program *program;
     region arena;
     allocation arena_import;
     const tenon_block *fault;
     region fault_region;
     port *ports;
-    VkDescriptorPool pool;
+    VkDescriptorPool descriptor_pool;
     bound_step *steps;
     batch batch;
     VkQueryPool timestamps;

@@ -1,7 +1,14 @@
-/* Values and steps of a plan. */
+/* The builder lowers a partition's nodes to a program: a list of steps, each one dispatch of a compute
+ * shader, and the values (buffers) that they read and write.
+ *
+ * To lower a node, a function in this folder turns its tensors into operands, fills in a `launch` and calls
+ * emit(). Every shape, stride and scale in a launch becomes a specialisation constant, so the driver compiles
+ * each shader for one layer, and equal launches share a pipeline. A constant is packed and uploaded when it
+ * first becomes an operand. Any other value notes the first and last step that use it, from which compile.c
+ * lays out the arena. */
 #include "plugins/vulkan/lower/builder.h"
 
-enum { MOST_GROUPS = 65535 /* along one axis of a dispatch, on every device */ };
+enum { MAX_GROUPS = 65535 /* along one axis of a dispatch, on every device */ };
 
 void decline(builder *b, const char *format, ...)
 {
@@ -10,7 +17,7 @@ void decline(builder *b, const char *format, ...)
     va_list args;
     va_start(args, format);
     b->status = TENON_ERROR_UNSUPPORTED;
-    b->call->host->fail(b->call, b->status, b->plan ? b->node : NULL, format, args);
+    b->call->host->fail(b->call, b->status, b->program ? b->node : NULL, format, args);
     va_end(args);
 }
 
@@ -28,24 +35,24 @@ bool is_quantised_byte(const tenon_tensor *t)
 
 static bool is_building(const builder *b)
 {
-    return b->plan && b->status == TENON_OK;
+    return b->program && b->status == TENON_OK;
 }
 
 static void check_size(builder *b, double bytes)
 {
     if (bytes == 0)
         decline(b, "a tensor is empty");
-    if (bytes > (double)(b->gpu->can.buffer_bytes - QUAD_BYTES))
+    if (bytes > (double)(b->gpu->caps.buffer_bytes - QUAD_BYTES))
         decline(b, "a tensor of %.0f bytes is past the device's limit of %zu for a buffer", bytes,
-                b->gpu->can.buffer_bytes);
+                b->gpu->caps.buffer_bytes);
 }
 
 static value *new_value(builder *b, place where, int32_t stored, size_t bytes)
 {
     check_size(b, (double)bytes);
     if (!is_building(b))
-        return &b->nowhere;
-    value *v = &b->plan->values[b->plan->value_count++];
+        return &b->dummy;
+    value *v = &b->program->values[b->program->value_count++];
     *v = (value){.place = where, .stored = stored, .bytes = bytes, .first_step = UINT32_MAX};
     return v;
 }
@@ -64,7 +71,7 @@ static int32_t stored_as(tenon_type type)
 
 value *port_value(builder *b, const tenon_tensor *t)
 {
-    value *v = &b->plan->values[b->plan->value_count++];
+    value *v = &b->program->values[b->program->value_count++];
     *v = (value){
         .place = PLACE_PORT, .stored = stored_as(t->type), .bytes = t->bytes, .first_step = UINT32_MAX};
     return v;
@@ -76,7 +83,7 @@ static tenon_status fill_weights(builder *b, const weights_key *key, const rows 
     bool fresh;
     TENON_TRY(b->call->host->weights(b->call, NULL, key, sizeof *key, round_up(v->bytes, QUAD_BYTES), &block,
                                      &fresh));
-    TENON_TRY(reach_block(b->gpu, b->call, block, &v->region, &v->import));
+    TENON_TRY(locate_block(b->gpu, b->call, block, &v->region, &v->import));
     return fresh ? upload(b->gpu, b->call, &b->uploader, data, v->region) : TENON_OK;
 }
 
@@ -104,14 +111,14 @@ static void fill_real(const void *source, size_t first, size_t count, void *dest
 
 static value *value_of(builder *b, const tenon_tensor *t)
 {
-    if (b->plan && *value_place(b, t))
+    if (b->program && *value_place(b, t))
         return *value_place(b, t);
     value *v;
     if (tenon_is_constant(t)) {
         weights_key key = {KEY_STORED, .constants = {t->constant_id}};
         rows data = {tenon_elements(t), tenon_type_bytes(t->type), fill_stored, t};
         v = packed_operand(b, &key, &data, stored_as(t->type)).value;
-    } else if (t->type == TENON_TYPE_FLOAT32 && b->gpu->settings.half && b->plan) {
+    } else if (t->type == TENON_TYPE_FLOAT32 && b->gpu->settings.half && b->program) {
         v = new_value(b, PLACE_ARENA, STORED_FLOAT16, t->bytes / 2);
     } else {
         v = new_value(b, PLACE_ARENA, stored_as(t->type), t->bytes);
@@ -175,17 +182,17 @@ operand temporary_operand(builder *b, tenon_shape shape)
 
 operand fault_operand(builder *b)
 {
-    if (b->plan)
-        b->plan->checks_indices = true;
+    if (b->program)
+        b->program->checks_indices = true;
     return (operand){.value = new_value(b, PLACE_FAULT, STORED_INT32, sizeof(int32_t)), .scale = 1};
 }
 
 launch new_launch(kernel k)
 {
     launch l = {.s.kernel = k};
-    for (int i = 0; i < MOST_AXES; i++)
+    for (int i = 0; i < MAX_AXES; i++)
         l.s.p[P_SIZE + i] = l.s.p[P_EXTENT + i] = 1;
-    /* Every kernel divides by some of these, if only in code that it then leaves out. */
+    /* Shaders divide by these, even in branches that specialisation removes, so they must not be 0. */
     l.s.p[P_LANES] = l.s.p[P_LENGTH] = l.s.p[P_INNER] = 1;
     set_real(&l, P_GAIN, 1);
     set_real(&l, P_LOW, -INFINITY);
@@ -249,7 +256,7 @@ static bool can_read_texels(const builder *b, const launch *l)
 {
     for (int slot = 0; slot < SLOT_Y; slot++) {
         const value *v = l->operands[slot];
-        if (v && round_up(v->bytes, QUAD_BYTES) / (4 * stored_bytes(v->stored)) > b->gpu->can.texels)
+        if (v && round_up(v->bytes, QUAD_BYTES) / (4 * stored_bytes(v->stored)) > b->gpu->caps.texels)
             return false;
     }
     return l->s.kernel != KERNEL_GATHER;
@@ -257,9 +264,9 @@ static bool can_read_texels(const builder *b, const launch *l)
 
 static tenon_status find_pipeline(builder *b, const specialisation *s, step *new_step)
 {
-    for (uint32_t i = 0; i < b->plan->step_count; i++) {
+    for (uint32_t i = 0; i < b->program->step_count; i++) {
         if (!memcmp(&b->specialisations[i], s, sizeof *s)) {
-            new_step->pipeline = b->plan->steps[i].pipeline;
+            new_step->pipeline = b->program->steps[i].pipeline;
             return TENON_OK;
         }
     }
@@ -269,16 +276,16 @@ static tenon_status find_pipeline(builder *b, const specialisation *s, step *new
 
 void emit(builder *b, launch *l, size_t invocations, size_t iterations)
 {
-    if (iterations > MOST_ITERATIONS)
-        decline(b, "one invocation would loop %zu times, past the limit of %d", iterations, MOST_ITERATIONS);
+    if (iterations > MAX_ITERATIONS)
+        decline(b, "one invocation would loop %zu times, past the limit of %d", iterations, MAX_ITERATIONS);
     if (invocations > INT32_MAX / 4)
         decline(b, "%zu invocations are too many for one dispatch", invocations);
     if (!is_building(b))
         return;
-    plan *p = b->plan;
+    program *p = b->program;
     l->s.texel = can_read_texels(b, l);
     size_t groups = divide_up(invocations, GROUP_SIZE);
-    size_t lines = divide_up(groups, MOST_GROUPS);
+    size_t lines = divide_up(groups, MAX_GROUPS);
     step s = {.texel = l->s.texel,
               .groups = {(uint32_t)divide_up(groups, lines), (uint32_t)lines},
               .first_node = b->position,

@@ -1,5 +1,5 @@
-/* Turning nodes into steps. The same code answers whether a node is supported, with no plan to add to, so the
- * answer and the compilation cannot disagree. After a failure, the builder's functions do nothing. */
+/* Lowering nodes to steps; builder.c explains how. `supports` runs the same code with no program to add to,
+ * so its answer cannot disagree with the compilation. After a failure, the builder's functions do nothing. */
 #ifndef VULKAN_BUILDER_H
 #define VULKAN_BUILDER_H
 
@@ -9,9 +9,9 @@
 
 #include "plugins/vulkan/lower/program.h"
 
-/* Of all the loops of one invocation. lavapipe silently ends them after 65,535, and a GPU's watchdog is near.
- */
-enum { MOST_ITERATIONS = 60000 };
+/* The limit on all the loop iterations of one invocation. lavapipe silently ends loops after 65,535 in all,
+ * and far longer ones would risk a GPU's watchdog. */
+enum { MAX_ITERATIONS = 60000 };
 
 typedef struct builder {
     gpu *gpu;
@@ -19,16 +19,22 @@ typedef struct builder {
     tenon_status status;
     const tenon_node *node;
 
-    plan *plan;        /* NULL, and the rest unused, while only checking */
+    program *program;  /* NULL in `supports`, which uses none of the members below */
     uint32_t position; /* of the node in the partition */
-    uint32_t fused;    /* how many nodes after it have been taken with it */
+    uint32_t fused;    /* how many of the following nodes have been fused into it */
     tenon_tensor_index tensors;
     value **value_of;                /* by that index */
     specialisation *specialisations; /* of each step */
     modules modules;
     uploader uploader;
-    value nowhere; /* stands for every value while checking, or after a failure */
+    value dummy; /* stands for every value in `supports`, or after a failure */
 } builder;
+
+/* How many invocations keep the device busy. Both figures are guesses. */
+static inline size_t busy_invocations(const gpu *g)
+{
+    return g->caps.software ? 2 * GROUP_SIZE : 4096;
+}
 
 /* Where the value of one of the partition's tensors is noted. */
 static inline value **value_place(builder *b, const tenon_tensor *t)
@@ -43,13 +49,13 @@ typedef struct operand {
     int32_t zero;
 } operand;
 
-/* A step in the making. */
+/* The parameters and operands of one dispatch, as they are filled in. */
 typedef struct launch {
     specialisation s;
     value *operands[SLOT_COUNT];
 } launch;
 
-/* Names packed data in the model's weight cache. It has no padding. */
+/* Names packed data in the model's weight cache. It is compared as bytes, so it must have no padding. */
 typedef struct weights_key {
     enum { KEY_STORED, KEY_REAL, KEY_PANELS, KEY_NORM_SCALE, KEY_NORM_SHIFT, KEY_TAPS } kind;
     int32_t numbers[11];
@@ -68,6 +74,7 @@ operand real_operand(builder *b, const tenon_tensor *t);
 /* A constant or computed int32 or int64 tensor, as 32-bit words. */
 operand index_operand(builder *b, const tenon_tensor *t);
 operand temporary_operand(builder *b, tenon_shape shape);
+/* The word in which a shader reports an index that is out of range. */
 operand fault_operand(builder *b);
 /* Uploads the rows unless the model has them under that key. */
 operand packed_operand(builder *b, const weights_key *key, const rows *data, int32_t stored);
@@ -80,7 +87,8 @@ void set_real(launch *l, enum parameter p, float real);
 void set_multiplier(launch *l, enum parameter mantissa, struct tenon_multiplier by);
 /* The node's `min` and `max`, for an integer result. */
 void set_stored_range(launch *l, const tenon_node *node);
-/* Whether the node's result is rounded once, as it says, and not as TensorFlow Lite's integer kernels do. */
+/* Whether the node has a `rounding` attribute. Without one it requantises as TensorFlow Lite's integer
+ * kernels do. */
 bool states_rounding(const tenon_node *node);
 void set_rounding(builder *b, launch *l);
 void set_window(launch *l, const tenon_window *window);
@@ -103,18 +111,18 @@ void walk_operand(walk *w, int slot, const tenon_shape *shape);
 void simplify_walk(builder *b, walk *w);
 /* Sets an AXES parameter from the last axes backwards; those that are left keep their defaults. */
 void set_axes(launch *l, enum parameter first, const int32_t *values, int32_t rank);
-/* Sets SIZE, and each operand's strides and way of walking. A_START is set beforehand. */
+/* Sets SIZE, and each operand's strides and WALK_ code. A_START must be set first. */
 void set_walk(builder *b, launch *l, walk w);
 
 /* fuse.c */
 
 /* Sets the activation if the node is one. */
 bool set_activation(launch *l, const tenon_node *node);
-/* Sets the node's clamp and real result, taking in the nodes that follow it as far as the kernel can: with
- * `residual` a sum, and then an activation. */
+/* Sets the node's clamp and output, and fuses the following nodes into the kernel where it can: an addition
+ * if `residual` is set, and then an activation. */
 void set_fused_result(builder *b, launch *l, bool residual);
 
-/* One for each kind of node, in lower_*.c. */
+/* One for each kind of node. */
 
 void lower_conv(builder *b);
 void lower_matmul(builder *b);

@@ -1,4 +1,4 @@
-/* Which nodes the backend takes, and a partition's plan. */
+/* Which nodes the backend takes, and a partition's program. */
 #include <malloc.h>
 
 #include <tenon/sdk/exact.h>
@@ -88,10 +88,11 @@ tenon_status supports_node(void *self, tenon_call *call, const tenon_graph *grap
     return b.status;
 }
 
-/* What a reshape turns into an output is computed in that output's place. */
+/* Gives each input and output of the partition a value. The input of a reshape that produces an output shares
+ * that value, so the reshape needs no copy. */
 static void place_ports(builder *b)
 {
-    const tenon_partition *part = b->plan->partition;
+    const tenon_partition *part = b->program->partition;
     for (uint32_t i = 0; i < part->input_count; i++)
         *value_place(b, part->inputs[i]) = port_value(b, part->inputs[i]);
     for (uint32_t i = 0; i < part->output_count; i++)
@@ -106,7 +107,7 @@ static void place_ports(builder *b)
 
 static tenon_status lower_nodes(builder *b)
 {
-    const tenon_partition *part = b->plan->partition;
+    const tenon_partition *part = b->program->partition;
     while (b->position < part->node_count) {
         b->node = part->nodes[b->position];
         b->fused = 0;
@@ -118,8 +119,9 @@ static tenon_status lower_nodes(builder *b)
     return flush_uploads(b->gpu, b->call, &b->uploader);
 }
 
-/* Inputs are copied in before the first step, and outputs out after the last. */
-static tenon_status plan_arena(const gpu *g, tenon_call *call, plan *p)
+/* On a discrete GPU the partition's inputs and outputs are in the arena too: inputs from the first step on,
+ * and outputs until after the last. */
+static tenon_status lay_out_arena(const gpu *g, tenon_call *call, program *p)
 {
     tenon_lifetime *lives = call->host->alloc_temporary(call, p->value_count + 1, sizeof *lives);
     if (!lives)
@@ -128,8 +130,8 @@ static tenon_status plan_arena(const gpu *g, tenon_call *call, plan *p)
         const value *v = &p->values[i];
         bool is_input = i < p->partition->input_count;
         bool is_output = !is_input && v->place == PLACE_PORT;
-        if (v->place == PLACE_ARENA || (v->place == PLACE_PORT && !g->can.unified))
-            lives[i] = (tenon_lifetime){.bytes = round_up(v->bytes, MOST_ALIGNMENT),
+        if (v->place == PLACE_ARENA || (v->place == PLACE_PORT && !g->caps.unified))
+            lives[i] = (tenon_lifetime){.bytes = round_up(v->bytes, MAX_ALIGNMENT),
                                         .first = is_input ? 0 : MIN(v->first_step, v->last_step),
                                         .last = is_output ? p->step_count : v->last_step};
     }
@@ -139,29 +141,29 @@ static tenon_status plan_arena(const gpu *g, tenon_call *call, plan *p)
     return TENON_OK;
 }
 
-static tenon_status build_plan(builder *b)
+static tenon_status build_program(builder *b)
 {
     const tenon_host *host = b->call->host;
-    plan *p = b->plan;
-    /* No node makes more steps than it has inputs, but for attention's one more; no step makes more values
-     * than it has operands. */
-    size_t most_steps = 1;
+    program *p = b->program;
+    /* Upper bounds: a node makes at most one step for each input and one more, and a step at most one value
+     * for each slot. */
+    size_t max_steps = 1;
     for (uint32_t i = 0; i < p->partition->node_count; i++)
-        most_steps += p->partition->nodes[i]->input_count + 1;
-    p->steps = host->alloc(b->call, most_steps, sizeof *p->steps);
-    p->values = host->alloc(b->call, port_count(p) + most_steps * SLOT_COUNT, sizeof *p->values);
-    b->specialisations = host->alloc_temporary(b->call, most_steps, sizeof *b->specialisations);
+        max_steps += p->partition->nodes[i]->input_count + 1;
+    p->steps = host->alloc(b->call, max_steps, sizeof *p->steps);
+    p->values = host->alloc(b->call, port_count(p) + max_steps * SLOT_COUNT, sizeof *p->values);
+    b->specialisations = host->alloc_temporary(b->call, max_steps, sizeof *b->specialisations);
     TENON_TRY(tenon_index_partition(b->call, p->partition, &b->tensors));
     b->value_of = host->alloc_temporary(b->call, b->tensors.capacity, sizeof *b->value_of);
     if (!p->steps || !p->values || !b->specialisations || !b->value_of)
         return TENON_ERROR_MEMORY;
     place_ports(b);
     TENON_TRY(lower_nodes(b));
-    TENON_TRY(plan_arena(b->gpu, b->call, p));
+    TENON_TRY(lay_out_arena(b->gpu, b->call, p));
     return check_validation(b->gpu, b->call);
 }
 
-static void free_plan(gpu *g, tenon_call *call, plan *p)
+static void free_program(gpu *g, tenon_call *call, program *p)
 {
     for (uint32_t i = 0; i < p->step_count; i++)
         if (p->steps[i].owns_pipeline)
@@ -173,23 +175,24 @@ static void free_plan(gpu *g, tenon_call *call, plan *p)
     call->host->free(call, p);
 }
 
-tenon_status compile_plan(void *self, tenon_call *call, const tenon_partition *partition, void **executable)
+tenon_status compile_program(void *self, tenon_call *call, const tenon_partition *partition,
+                             void **executable)
 {
     gpu *g = self;
     TENON_TRY(need_device(g, call));
-    if (g->can.software && !strcasecmp(g->settings.device, "auto"))
+    if (g->caps.software && !strcasecmp(g->settings.device, "auto"))
         TENON_TRY(call->host->fall_back(call, "no GPU was found, so a software Vulkan device stands in; "
                                               "`device = software` asks for that"));
-    plan *p = call->host->alloc(call, 1, sizeof *p);
+    program *p = call->host->alloc(call, 1, sizeof *p);
     if (!p)
         return TENON_ERROR_MEMORY;
     p->partition = partition;
-    builder b = {.gpu = g, .call = call, .plan = p};
-    tenon_status status = build_plan(&b);
+    builder b = {.gpu = g, .call = call, .program = p};
+    tenon_status status = build_program(&b);
     close_uploader(g, call, &b.uploader);
     destroy_modules(g, &b.modules);
     if (status != TENON_OK) {
-        free_plan(g, call, p);
+        free_program(g, call, p);
         return status;
     }
     save_cache(g, call);
@@ -203,8 +206,8 @@ tenon_status compile_plan(void *self, tenon_call *call, const tenon_partition *p
     return TENON_OK;
 }
 
-tenon_status release_plan(void *self, tenon_call *call, void *executable)
+tenon_status release_program(void *self, tenon_call *call, void *executable)
 {
-    free_plan(self, call, executable);
+    free_program(self, call, executable);
     return check_validation(self, call);
 }

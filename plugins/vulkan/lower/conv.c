@@ -2,12 +2,9 @@
  * layout is described in shaders/conv.comp and shaders/conv_integer.comp. */
 #include "plugins/vulkan/lower/builder.h"
 
-enum {
-    MOST_LANES = 8,
-    MOST_PANEL_WIDTH = MOST_LANES * 2 * 4,
-    BUSY_GPU = 4096, /* invocations that keep a small GPU busy */
-    BUSY_SOFTWARE = 2 * GROUP_SIZE,
-};
+/* Eight lanes and a tile of 4 pixels by 2 quads are guesses for small GPUs, on which nothing has been timed.
+ */
+enum { MAX_LANES = 8, MAX_PANEL_WIDTH = MAX_LANES * 2 * 4 };
 
 typedef struct product {
     const tenon_node *node;
@@ -87,7 +84,7 @@ static void lay_out(const builder *b, product *p)
     size_t wanted = b->gpu->settings.tile_quads ? (size_t)b->gpu->settings.tile_quads : 2;
     p->tile_quads = p->operation == CONV_DEPTHWISE || quads == 1 || quads == 3 ? 1 : wanted;
     size_t tiles = divide_up(quads, p->tile_quads);
-    p->panels = divide_up(tiles, MOST_LANES);
+    p->panels = divide_up(tiles, MAX_LANES);
     p->lanes = divide_up(tiles, p->panels);
     p->panel_rows = p->stored == STORED_INT32 ? CONV_INTEGER_HEADER + p->taps * divide_up(p->depth, 4)
                                               : 1 + p->taps * p->depth;
@@ -103,12 +100,13 @@ static size_t tile_count(const product *p, size_t tile_rows)
     return divide_up(p->rows, tile_rows) * p->groups * p->panels * p->lanes;
 }
 
-/* Taller tiles load less for each product, until they leave the device short of invocations. */
+/* A taller tile reuses each weight for more pixels, but leaves fewer invocations. It is halved until there
+ * are enough to keep the device busy. */
 static size_t choose_tile_rows(const builder *b, const product *p)
 {
     const gpu *g = b->gpu;
     size_t tile_rows = g->settings.tile_rows ? (size_t)g->settings.tile_rows : 4;
-    size_t busy = g->settings.tile_rows ? 0 : g->can.software ? BUSY_SOFTWARE : BUSY_GPU;
+    size_t busy = g->settings.tile_rows ? 0 : busy_invocations(g);
     while (tile_rows > 1 && (tile_rows > p->rows || tile_count(p, tile_rows) < busy))
         tile_rows /= 2;
     return tile_rows;
@@ -135,7 +133,7 @@ static void fill_real_panels(const void *source, size_t first, size_t count, voi
     size_t width = panel_width(p);
     for (size_t r = 0; r < count; r++) {
         panel_row row = locate_row(p, first + r);
-        float line[MOST_PANEL_WIDTH] = {0};
+        float line[MAX_PANEL_WIDTH] = {0};
         for (size_t i = 0, n = row.channel; i < row.count; i++, n++) {
             if (row.index)
                 line[i] =
@@ -151,7 +149,7 @@ static void fill_real_panels(const void *source, size_t first, size_t count, voi
     }
 }
 
-/* What makes a stored value fit a signed byte. */
+/* Subtracting this brings a stored value into the range of an int8. */
 static int32_t sign_offset(const tenon_tensor *t)
 {
     return t->type == TENON_TYPE_UINT8 ? 128 : 0;
@@ -183,7 +181,7 @@ static struct tenon_multiplier multiplier_of(const product *p, size_t channel)
                                     : tenon_tensor_multiplier(input, weight, output);
 }
 
-/* Takes in the input's zero point, which only the depthwise kernel subtracts for itself. */
+/* The bias, with the input's zero point folded in. The depthwise kernel subtracts that zero point itself. */
 static uint32_t integer_bias(const product *p, size_t channel)
 {
     int64_t bias = p->bias ? tenon_constant_int(p->bias, channel) : 0;
@@ -204,11 +202,11 @@ static uint32_t integer_word(const product *p, size_t row, size_t channel)
     }
     if (p->operation == CONV_DEPTHWISE)
         return (uint32_t)(signed_weight(p, channel, row) - signed_zero(p->weights, channel));
-    size_t steps = divide_up(p->depth, 4);
-    size_t first = row % steps * 4;
+    size_t words = divide_up(p->depth, 4);
+    size_t first = row % words * 4;
     uint32_t word = 0;
     for (size_t i = 0; i < 4 && first + i < p->depth; i++)
-        word |= (uint32_t)(uint8_t)signed_weight(p, channel, row / steps * p->depth + first + i) << 8 * i;
+        word |= (uint32_t)(uint8_t)signed_weight(p, channel, row / words * p->depth + first + i) << 8 * i;
     return word;
 }
 
@@ -251,7 +249,7 @@ static bool is_integer(const product *p)
 
 static launch integer_launch(builder *b, const product *p)
 {
-    launch l = new_launch(b->gpu->can.dot_product ? KERNEL_CONV_DOT : KERNEL_CONV_INTEGER);
+    launch l = new_launch(b->gpu->caps.dot_product ? KERNEL_CONV_DOT : KERNEL_CONV_INTEGER);
     set_operand(&l, SLOT_A, stored_operand(b, p->x));
     set_operand(&l, SLOT_Y, stored_operand(b, p->y));
     /* The scales are in the panels; leaving them out here lets layers of one shape share a pipeline. */
@@ -265,7 +263,8 @@ static launch integer_launch(builder *b, const product *p)
     return l;
 }
 
-/* The shader multiplies padding by the weights, and a half holds less than a float. */
+/* Declines weights that would give a wrong result: one that overflows fp16, or an infinity, which gives NaN
+ * when the shader multiplies it by the zeros of the padding. */
 static void check_weights(builder *b, const product *p)
 {
     const float half_overflow = 65520;
@@ -317,6 +316,6 @@ void lower_conv(builder *b)
     l.s.p[P_TILE_QUADS] = (int32_t)p.tile_quads;
     l.s.p[P_PANELS] = (int32_t)p.panels;
     l.s.p[P_LANES] = (int32_t)p.lanes;
-    size_t steps = p.stored == STORED_INT32 || p.depth % 4 == 0 ? divide_up(p.depth, 4) : p.depth;
-    emit(b, &l, tile_count(&p, tile_rows), p.taps * (steps + 2));
+    size_t loads = p.stored == STORED_INT32 || p.depth % 4 == 0 ? divide_up(p.depth, 4) : p.depth;
+    emit(b, &l, tile_count(&p, tile_rows), p.taps * (loads + 2));
 }

@@ -1,4 +1,4 @@
-/* Taking the nodes that follow an operation into its kernel. */
+/* Fusion of the nodes that follow an operation into its kernel. */
 #include "plugins/vulkan/lower/builder.h"
 
 bool set_activation(launch *l, const tenon_node *node)
@@ -18,13 +18,13 @@ static void set_clamp(launch *l, enum parameter low, const tenon_node *node)
     set_real(l, low + 1, tenon_attr_float(node, TENON_ATTR_MAX));
 }
 
-/* The partition's next node, if it alone uses `t`, a float that need then never be stored. */
-static const tenon_node *sole_successor(const builder *b, const tenon_tensor *t)
+/* The partition's next node if it is the only user of the float tensor `t`, which then need not be stored. */
+static const tenon_node *sole_consumer(const builder *b, const tenon_tensor *t)
 {
     uint32_t next = b->position + b->fused + 1;
-    if (!b->plan || next >= b->plan->partition->node_count || t->type != TENON_TYPE_FLOAT32)
+    if (!b->program || next >= b->program->partition->node_count || t->type != TENON_TYPE_FLOAT32)
         return NULL;
-    const tenon_node *node = b->plan->partition->nodes[next];
+    const tenon_node *node = b->program->partition->nodes[next];
     return t->user_count == 1 && !t->output_uses && t->users[0] == node ? node : NULL;
 }
 
@@ -34,7 +34,7 @@ void set_fused_result(builder *b, launch *l, bool residual)
     set_clamp(l, P_LOW, b->node);
     set_rounding(b, l);
 
-    const tenon_node *next = sole_successor(b, y);
+    const tenon_node *next = sole_consumer(b, y);
     if (residual && next && next->op == TENON_OP_ADD &&
         tenon_shape_equal(&next->inputs[0]->shape, &next->inputs[1]->shape)) {
         l->s.p[P_RESIDUAL] = 1;
@@ -42,7 +42,7 @@ void set_fused_result(builder *b, launch *l, bool residual)
         set_clamp(l, P_SUM_LOW, next);
         y = next->outputs[0];
         b->fused++;
-        next = sole_successor(b, y);
+        next = sole_consumer(b, y);
     }
     if (next && set_activation(l, next)) {
         y = next->outputs[0];

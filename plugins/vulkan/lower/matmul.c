@@ -84,13 +84,13 @@ void lower_attention(builder *b)
     if (tenon_input(node, 3))
         scores = add_mask(b, scores, node->inputs[3]);
 
-    operand shares = temporary_operand(b, square);
+    operand probabilities = temporary_operand(b, square);
     l = new_launch(KERNEL_NORMALISE);
     l.s.p[P_OPERATION] = node->op == TENON_OP_SAFE_ATTENTION ? DO_SAFE_SOFTMAX : DO_SOFTMAX;
-    set_operand(&l, SLOT_Y, shares);
+    set_operand(&l, SLOT_Y, probabilities);
     emit_rows(b, &l, scores, square.rank - 1, square.rank);
 
     l = new_launch(KERNEL_MATMUL);
     set_operand(&l, SLOT_Y, y);
-    emit_product(b, &l, shares, v, &y.shape);
+    emit_product(b, &l, probabilities, v, &y.shape);
 }

@@ -1,7 +1,7 @@
 /* Operators that only move elements. */
 #include "plugins/vulkan/lower/builder.h"
 
-/* Stored values are kept, unless one side holds halves in place of floats. */
+/* Copies the stored bits, unless only one of the two is stored as fp16. */
 static launch move_launch(kernel k, operand x, operand y)
 {
     launch l = new_launch(k);
@@ -25,13 +25,13 @@ static void emit_move(builder *b, launch *l)
     emit(b, l, divide_up((size_t)l->s.p[P_COUNT], 4), 0);
 }
 
-/* The result is the input under another name, unless it has a place of its own already. */
+/* The result aliases the input, unless it already has a value of its own as an output of the partition. */
 void lower_reshape(builder *b)
 {
     const tenon_tensor *result = b->node->outputs[0];
     operand x = stored_operand(b, b->node->inputs[0]);
-    if (!b->plan || !*value_place(b, result) || *value_place(b, result) == x.value) {
-        if (b->plan)
+    if (!b->program || !*value_place(b, result) || *value_place(b, result) == x.value) {
+        if (b->program)
             *value_place(b, result) = x.value;
         return;
     }
@@ -80,7 +80,7 @@ static int32_t fill_value(builder *b, int32_t stored)
     return stored == STORED_FLOAT16 ? tenon_float_to_half(real) : float_bits(real);
 }
 
-/* A tile is a pad that wraps around. */
+/* Also lowers `tile`, which is a pad that wraps around. */
 void lower_pad(builder *b)
 {
     static const int32_t edges[] = {[TENON_BORDER_CONSTANT] = EDGE_CONSTANT,
@@ -102,8 +102,8 @@ void lower_pad(builder *b)
     for (int32_t i = 0; i < from->rank; i++)
         if ((before[i] < 0 || after[i] < 0) && l.s.p[P_EDGE] != EDGE_CONSTANT)
             decline(b, "it crops only with a constant border");
-    if (from->rank > MOST_AXES)
-        decline(b, "it walks %d axes, past the limit of %d", from->rank, MOST_AXES);
+    if (from->rank > MAX_AXES)
+        decline(b, "it walks %d axes, past the limit of %d", from->rank, MAX_AXES);
     if (b->status != TENON_OK)
         return;
     walk w = walk_over(&node->outputs[0]->shape);

@@ -1,6 +1,6 @@
-/* A compiled partition: dispatches over values, each of which has a place. */
-#ifndef VULKAN_PLAN_H
-#define VULKAN_PLAN_H
+/* A compiled partition: a list of dispatches (steps), and the buffers (values) that they use. */
+#ifndef VULKAN_PROGRAM_H
+#define VULKAN_PROGRAM_H
 
 #include "plugins/vulkan/device/gpu.h"
 #include "plugins/vulkan/shaders/codes.h"
@@ -52,7 +52,7 @@ typedef struct value {
     uint32_t first_step, last_step;
     size_t offset;     /* in the arena */
     region region;     /* of weights */
-    allocation import; /* of weights from another's allocator */
+    allocation import; /* of weights from another plugin's allocator */
 } value;
 
 typedef struct step {
@@ -64,21 +64,21 @@ typedef struct step {
     uint32_t first_node, node_count;
 } step;
 
-typedef struct plan {
+typedef struct program {
     const tenon_partition *partition;
     value *values; /* the inputs, the outputs, then the rest */
     step *steps;
     uint32_t value_count, step_count;
     size_t arena_bytes;
     bool checks_indices;
-} plan;
+} program;
 
 static inline size_t stored_bytes(int32_t stored)
 {
     return stored == STORED_FLOAT16 ? 2 : stored == STORED_INT8 || stored == STORED_UINT8 ? 1 : 4;
 }
 
-static inline uint32_t port_count(const plan *p)
+static inline uint32_t port_count(const program *p)
 {
     return p->partition->input_count + p->partition->output_count;
 }
@@ -98,8 +98,9 @@ void destroy_modules(gpu *g, modules *m);
 
 bool knows_operator(void *self, tenon_op op);
 tenon_status supports_node(void *self, tenon_call *call, const tenon_graph *graph, const tenon_node *node);
-tenon_status compile_plan(void *self, tenon_call *call, const tenon_partition *partition, void **executable);
-tenon_status release_plan(void *self, tenon_call *call, void *executable);
+tenon_status compile_program(void *self, tenon_call *call, const tenon_partition *partition,
+                             void **executable);
+tenon_status release_program(void *self, tenon_call *call, void *executable);
 tenon_status prepare_session(void *self, tenon_call *call, void *executable, void **instance);
 tenon_status release_session(void *self, tenon_call *call, void *instance);
 tenon_status bind_session(void *self, tenon_call *call, void *instance, const tenon_bindings *bindings);

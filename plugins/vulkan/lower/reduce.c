@@ -1,7 +1,7 @@
 /* Operators that fold many elements into one: pooling, reductions, softmax and the normalisations. */
 #include "plugins/vulkan/lower/builder.h"
 
-enum { MOST_EXACT_TERMS = 1 << 16 /* 8-bit values whose sum a float holds exactly */ };
+enum { MAX_EXACT_TERMS = 1 << 16 /* 8-bit values whose sum a float holds exactly */ };
 
 void lower_pool(builder *b)
 {
@@ -28,16 +28,17 @@ void lower_pool(builder *b)
     emit(b, &l, count, (size_t)MIN((uint64_t)window.y.kernel * (uint64_t)window.x.kernel, SIZE_MAX));
 }
 
-/* Rows are shared among lanes when they are long, or too few to keep the device busy. */
-static void emit_lanes(builder *b, launch *l, size_t count, size_t steps, size_t passes)
+/* Several invocations (lanes) share a row if it is long, or if there are too few rows to keep the device
+ * busy. A lane's share is halved only from 16 elements up, and always above 1024; both are guesses. */
+static void emit_lanes(builder *b, launch *l, size_t count, size_t length, size_t passes)
 {
     size_t lanes = 1;
-    size_t busy = b->gpu->can.software ? 2 * GROUP_SIZE : 4096;
-    while (lanes < GROUP_SIZE && steps / lanes >= 16 && (count * lanes < busy || steps / lanes > 1024))
+    size_t busy = busy_invocations(b->gpu);
+    while (lanes < GROUP_SIZE && length / lanes >= 16 && (count * lanes < busy || length / lanes > 1024))
         lanes *= 2;
     l->s.p[P_LANES] = (int32_t)lanes;
     l->s.p[P_COUNT] = (int32_t)count;
-    emit(b, l, count * lanes, passes * divide_up(steps, lanes));
+    emit(b, l, count * lanes, passes * divide_up(length, lanes));
 }
 
 void lower_reduce(builder *b)
@@ -50,7 +51,7 @@ void lower_reduce(builder *b)
     l.s.p[P_OPERATION] = operation_code(node->op);
     l.s.p[P_LENGTH] = (int32_t)length;
     if (node->op == TENON_OP_REDUCE_MEAN && is_quantised_byte(x) && is_quantised_byte(y) && length &&
-        length <= MOST_EXACT_TERMS && !states_rounding(node)) {
+        length <= MAX_EXACT_TERMS && !states_rounding(node)) {
         operand input = stored_operand(b, x);
         operand result = stored_operand(b, y);
         set_multiplier(&l, P_Y_MANTISSA, tenon_mean_multiplier(input.scale, result.scale, (int64_t)length));
@@ -86,7 +87,8 @@ void emit_rows(builder *b, launch *l, operand x, int32_t first_axis, int32_t end
     l->s.p[P_INNER] = (int32_t)inner;
     if (!quads)
         l->s.p[P_B_WALK] = l->s.p[P_C_WALK] = WALK_SAME;
-    /* Three passes, and in the last a loop of its own for each store that is not of a quad. */
+    /* The shader makes three passes over a row. Stores of single elements add an inner loop, counted as two
+     * more. */
     emit_lanes(b, l, tenon_shape_product(&x.shape, 0, first_axis) * inner, quads ? length / 4 : length,
                quads ? 3 : 5);
 }

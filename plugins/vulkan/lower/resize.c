@@ -70,7 +70,7 @@ static bool changes_nothing(const resampler *r)
     return same;
 }
 
-/* `in` is IN_H or IN_W, which the output's size and the number of taps follow. */
+/* `in` is P_IN_H or P_IN_W. The next two parameters are the output's size and the number of taps. */
 static void set_axis(builder *b, launch *l, int slot, enum parameter in, const resampler *r)
 {
     weights_key key = {KEY_TAPS,

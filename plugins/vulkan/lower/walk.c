@@ -30,17 +30,17 @@ void simplify_walk(builder *b, walk *w)
         for (int slot = 0; slot < SLOT_Y; slot++)
             w->strides[slot][kept - 1] = w->strides[slot][i];
     }
-    if (kept > MOST_AXES)
-        decline(b, "it walks %d axes, past the limit of %d", kept, MOST_AXES);
-    w->rank = MIN(kept, MOST_AXES);
+    if (kept > MAX_AXES)
+        decline(b, "it walks %d axes, past the limit of %d", kept, MAX_AXES);
+    w->rank = MIN(kept, MAX_AXES);
 }
 
 void set_axes(launch *l, enum parameter first, const int32_t *values, int32_t rank)
 {
-    memcpy(&l->s.p[first + MOST_AXES - rank], values, (size_t)rank * sizeof *values);
+    memcpy(&l->s.p[first + MAX_AXES - rank], values, (size_t)rank * sizeof *values);
 }
 
-static int32_t way_of_walking(const walk *w, const int32_t *strides, int32_t start)
+static int32_t access_pattern(const walk *w, const int32_t *strides, int32_t start)
 {
     bool dense = start == 0;
     bool single = true;
@@ -66,7 +66,7 @@ void set_walk(builder *b, launch *l, walk w)
     simplify_walk(b, &w);
     set_axes(l, P_SIZE, w.sizes, w.rank);
     for (int slot = 0; slot < SLOT_Y; slot++) {
-        set_axes(l, P_A_STRIDE + slot * MOST_AXES, w.strides[slot], w.rank);
-        l->s.p[P_A_WALK + slot] = way_of_walking(&w, w.strides[slot], slot == SLOT_A ? l->s.p[P_A_START] : 0);
+        set_axes(l, P_A_STRIDE + slot * MAX_AXES, w.strides[slot], w.rank);
+        l->s.p[P_A_WALK + slot] = access_pattern(&w, w.strides[slot], slot == SLOT_A ? l->s.p[P_A_START] : 0);
     }
 }

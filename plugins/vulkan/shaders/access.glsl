@@ -8,7 +8,7 @@
 #define REAL(name, id) layout(constant_id = id) const float name = 1;
 #define AXES(name, i0, i1, i2, i3, i4, i5) \
     INT(name##0, i0) INT(name##1, i1) INT(name##2, i2) INT(name##3, i3) INT(name##4, i4) INT(name##5, i5) \
-    int name[MOST_AXES] = int[](name##0, name##1, name##2, name##3, name##4, name##5);
+    int name[MAX_AXES] = int[](name##0, name##1, name##2, name##3, name##4, name##5);
 #include "parameters.h"
 
 #define UNROLLED(i, count) [[unroll]] for (int i = 0; i < (count); i++)
@@ -23,12 +23,12 @@ int invocation()
     return int((gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x) * GROUP_SIZE + gl_LocalInvocationID.x);
 }
 
-// For what is not negative; unsigned division is the cheaper.
+// For operands that are not negative, since unsigned division is cheaper.
 int quotient(int a, int b) { return int(uint(a) / uint(b)); }
 int modulo(int a, int b) { return int(uint(a) % uint(b)); }
 
 // The words of a quad, as one value for each element: an integer, or the bits of a float.
-ivec4 spread(int type, uvec4 words)
+ivec4 unpack_quad(int type, uvec4 words)
 {
     if (type == STORED_INT8)
         return ivec4(words.x) << ivec4(24, 16, 8, 0) >> 24;
@@ -53,7 +53,7 @@ vec4 to_real(int type, float scale, int zero, ivec4 stored)
 #define DECLARE_WORDS(n, N, slot) \
     layout(binding = slot) uniform utextureBuffer n##_texels; \
     uvec4 n##_words(int quad) { return texelFetch(n##_texels, quad); } \
-    int n##_stored(int i) { return spread(N##_TYPE, n##_words(i >> 2))[i & 3]; }
+    int n##_stored(int i) { return unpack_quad(N##_TYPE, n##_words(i >> 2))[i & 3]; }
 #else
 #define DECLARE_WORDS(n, N, slot) \
     layout(binding = slot) readonly buffer N##_ones { uint n##_one[]; }; \
@@ -70,27 +70,27 @@ vec4 to_real(int type, float scale, int zero, ivec4 stored)
         if (BYTES(N##_TYPE) == 4) \
             return int(n##_one[i]); \
         int byte = i * BYTES(N##_TYPE); \
-        return spread(N##_TYPE, uvec4(n##_one[byte >> 2] >> 8 * (byte & 3))).x; \
+        return unpack_quad(N##_TYPE, uvec4(n##_one[byte >> 2] >> 8 * (byte & 3))).x; \
     }
 #endif
 
-// The place, by the strides, of element `index` of a walk over the sizes.
-int place(int index, int sizes[MOST_AXES], int strides[MOST_AXES])
+// The offset of element `index`, counted in row-major order over `sizes`, in a tensor with these strides.
+int place(int index, int sizes[MAX_AXES], int strides[MAX_AXES])
 {
     int offset = 0;
-    UNROLLED(i, MOST_AXES) {
-        offset += modulo(index, sizes[MOST_AXES - 1 - i]) * strides[MOST_AXES - 1 - i];
-        index = quotient(index, sizes[MOST_AXES - 1 - i]);
+    UNROLLED(i, MAX_AXES) {
+        offset += modulo(index, sizes[MAX_AXES - 1 - i]) * strides[MAX_AXES - 1 - i];
+        index = quotient(index, sizes[MAX_AXES - 1 - i]);
     }
     return offset;
 }
 
-// a_run() gives elements i to i + 3, of which only `count` need exist; a_walk() gives what the walk over SIZE
-// finds from its element i on.
+// For operand a: a_run() reads the elements i to i + 3, of which only `count` need exist. a_walk() reads the
+// four that the results i to i + 3 need, through SIZE and A_STRIDE.
 #define DECLARE_INPUT(n, N, slot) \
     DECLARE_WORDS(n, N, slot) \
     vec4 n##_real(ivec4 stored) { return to_real(N##_TYPE, N##_SCALE, N##_ZERO, stored); } \
-    ivec4 n##_quad(int quad) { return spread(N##_TYPE, n##_words(quad)); } \
+    ivec4 n##_quad(int quad) { return unpack_quad(N##_TYPE, n##_words(quad)); } \
     ivec4 n##_each(ivec4 i) \
     { \
         UNROLLED(j, 4) i[j] = n##_stored(i[j]); \
@@ -130,11 +130,11 @@ ivec4 y_stored(vec4 real)
     if (Y_TYPE == STORED_FLOAT32)
         return floatBitsToInt(real);
     if (Y_TYPE == STORED_FLOAT16)
-        return spread(Y_TYPE, uvec4(packHalf2x16(real.xy), packHalf2x16(real.zw), 0, 0));
-    vec4 steps = mix(real, vec4(TIES_TO_EVEN != 0 ? 0 : -INFINITY), is_nan(real)) / Y_SCALE;
-    steps = TIES_TO_EVEN != 0 ? roundEven(steps) : sign(steps) * floor(abs(steps) + 0.5);
+        return unpack_quad(Y_TYPE, uvec4(packHalf2x16(real.xy), packHalf2x16(real.zw), 0, 0));
+    vec4 scaled = mix(real, vec4(TIES_TO_EVEN != 0 ? 0 : -INFINITY), is_nan(real)) / Y_SCALE;
+    scaled = TIES_TO_EVEN != 0 ? roundEven(scaled) : sign(scaled) * floor(abs(scaled) + 0.5);
     float least = Y_TYPE == STORED_INT8 ? -128 : 0;
-    return ivec4(clamp(steps + Y_ZERO, least, least + 255));
+    return ivec4(clamp(scaled + Y_ZERO, least, least + 255));
 }
 
 void store_one(int i, int stored)
@@ -143,7 +143,7 @@ void store_one(int i, int stored)
         y_one[i] = stored;
         return;
     }
-    // The rest of the word is other invocations'.
+    // Other invocations write the rest of the word, hence the atomics.
     int byte = i * BYTES(Y_TYPE);
     uint mask = (BYTES(Y_TYPE) == 2 ? 0xffffu : 0xffu) << 8 * (byte & 3);
     atomicAnd(y_one[byte >> 2], ~mask);

@@ -10,7 +10,7 @@ vec4 smaller(vec4 a, vec4 b) { return keep_nan(a, keep_nan(b, min(a, b))); }
 
 vec4 sigmoid(vec4 x) { return 1 / (1 + exp(-x)); }
 
-// Drivers compute it from exp(), which overflows for large x and cancels for small.
+// Drivers compute tanh() from exp(), which overflows for large x and loses precision for small x.
 vec4 safe_tanh(vec4 x)
 {
     return where(lessThan(abs(x), vec4(0.03)), x - x * x * x / 3, tanh(clamp(x, -10, 10)));

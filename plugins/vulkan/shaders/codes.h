@@ -3,7 +3,7 @@
 #define VULKAN_CODES_H
 
 #define GROUP_SIZE 64 /* invocations in a workgroup; every device allows 128 */
-#define MOST_AXES 6
+#define MAX_AXES 6
 
 /* How a tensor's elements are stored. */
 #define STORED_FLOAT32 0

@@ -6,7 +6,7 @@
 #include "arithmetic.glsl"
 #include "tile.glsl"
 
-const int STEP = DEPTH % 4 == 0 ? 4 : 1;
+const int CHANNELS_PER_LOAD = DEPTH % 4 == 0 ? 4 : 1;
 
 vec4 sums[TILE_ROWS * TILE_QUADS];
 vec4 weights[TILE_QUADS];
@@ -22,8 +22,8 @@ vec4 padded(int m, ivec4 stored) { return inside[m] ? a_real(stored) : vec4(0); 
 void add_channels(int channel)
 {
     vec4 x[TILE_ROWS];
-    UNROLLED(m, TILE_ROWS) x[m] = padded(m, a_run(source[m] + channel, 1, STEP == 4));
-    UNROLLED(k, STEP) {
+    UNROLLED(m, TILE_ROWS) x[m] = padded(m, a_run(source[m] + channel, 1, CHANNELS_PER_LOAD == 4));
+    UNROLLED(k, CHANNELS_PER_LOAD) {
         next_weights();
         UNROLLED(m, TILE_ROWS) UNROLLED(q, TILE_QUADS) sums[m * TILE_QUADS + q] += x[m][k] * weights[q];
     }
@@ -44,7 +44,7 @@ void main()
             UNROLLED(m, TILE_ROWS) UNROLLED(q, TILE_QUADS)
                 sums[m * TILE_QUADS + q] += padded(m, depthwise_inputs(m, q)) * weights[q];
         } else {
-            LOOPED(k, DEPTH / STEP) add_channels(k * STEP);
+            LOOPED(k, DEPTH / CHANNELS_PER_LOAD) add_channels(k * CHANNELS_PER_LOAD);
         }
     }
 

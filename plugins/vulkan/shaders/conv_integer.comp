@@ -16,12 +16,12 @@ int dot4(int a, int b) { return signed_dot(a, b, 0); }
 #else
 int dot4(int a, int b)
 {
-    ivec4 products = spread(STORED_INT8, uvec4(a)) * spread(STORED_INT8, uvec4(b));
+    ivec4 products = unpack_quad(STORED_INT8, uvec4(a)) * unpack_quad(STORED_INT8, uvec4(b));
     return products.x + products.y + products.z + products.w;
 }
 #endif
 
-const int STEPS = (DEPTH + 3) / 4;
+const int DEPTH_WORDS = (DEPTH + 3) / 4;
 const int ONES = 0x01010101;
 
 ivec4 sums[TILE_ROWS * TILE_QUADS];
@@ -72,7 +72,7 @@ void main()
 {
     if (invocation() >= COUNT)
         return;
-    locate_tile(CONV_INTEGER_HEADER + TAPS_H * TAPS_W * (DEPTHWISE ? 1 : STEPS));
+    locate_tile(CONV_INTEGER_HEADER + TAPS_H * TAPS_W * (DEPTHWISE ? 1 : DEPTH_WORDS));
     int header = weight_quad;
     weight_quad += CONV_INTEGER_HEADER * PANEL_QUADS;
     UNROLLED(m, TILE_ROWS) input_sums[m] = 0;
@@ -83,7 +83,7 @@ void main()
         if (DEPTHWISE)
             add_depthwise();
         else
-            LOOPED(k, STEPS) add_channels(4 * k);
+            LOOPED(k, DEPTH_WORDS) add_channels(4 * k);
     }
 
     UNROLLED(q, TILE_QUADS) {

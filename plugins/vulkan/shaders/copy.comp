@@ -9,8 +9,8 @@ int padded_place(int index)
 {
     int offset = 0;
     bool inside = true;
-    UNROLLED(i, MOST_AXES) {
-        int axis = MOST_AXES - 1 - i;
+    UNROLLED(i, MAX_AXES) {
+        int axis = MAX_AXES - 1 - i;
         int extent = EXTENT[axis];
         int at = modulo(index, SIZE[axis]) - BEFORE[axis];
         index = quotient(index, SIZE[axis]);

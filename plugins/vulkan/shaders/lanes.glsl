@@ -1,5 +1,5 @@
-// LANES neighbours, a power of two, share one of COUNT rows. Invocations past the last row repeat it and store
-// nothing, since all must reach the barriers.
+// Parallel reduction: LANES neighbouring invocations, a power of two, share each of COUNT rows. Invocations
+// past the last row repeat it and store nothing, since all must reach the barriers.
 
 shared float partial[GROUP_SIZE];
 

@@ -7,11 +7,11 @@
 
 // Unless rows are made of quads, only the first member of each vector counts.
 bool QUADS = INNER == 1 && LENGTH % 4 == 0;
-int STEP = QUADS ? 4 : INNER;
+int STRIDE = QUADS ? 4 : INNER;
 
 int start;
 
-#define ALONG_ROW(i) for (int i = start + lane() * STEP; i < start + LENGTH * INNER; i += LANES * STEP)
+#define ALONG_ROW(i) for (int i = start + lane() * STRIDE; i < start + LENGTH * INNER; i += LANES * STRIDE)
 
 vec4 element(int i) { return GAIN * a_real(a_run(i, 1, QUADS)); }
 

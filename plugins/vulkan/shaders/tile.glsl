@@ -1,11 +1,16 @@
-// A convolution as a matrix product: rows are output pixels, columns a group's output channels. An invocation
-// keeps TILE_ROWS by TILE_QUADS quads of sums in registers. There is no shared memory, which many small GPUs only
-// emulate. LANES neighbours read the same pixels, and one row of a panel of weights between them.
+// A convolution as an implicit GEMM, for conv.comp and conv_integer.comp. The result's rows are output pixels
+// and its columns a group's output channels. No im2col matrix is made: for each tap, locate_tap() computes
+// where every row's input pixel is, or that it is padding.
+//
+// An invocation keeps a tile of TILE_ROWS pixels by TILE_QUADS quads of sums in registers. The weights are
+// packed in panels, PANEL_QUADS quads wide. LANES neighbouring invocations share a panel: they read the same
+// pixels, and adjacent quads of each row of weights, so their loads coalesce. Lane l has the quads l, l +
+// LANES, and so on. Shared memory is not used, since many small GPUs only emulate it.
 
 const int ROW_TILES = (ROWS + TILE_ROWS - 1) / TILE_ROWS;
 const int PANEL_QUADS = LANES * TILE_QUADS;
 const bool DEPTHWISE = OPERATION == CONV_DEPTHWISE;
-// Depthwise, DEPTH is the number of input channels.
+// In a depthwise convolution GROUPS is 1, and DEPTH is the number of input channels.
 const int IN_CHANNELS = GROUPS * DEPTH;
 // Not const: glslang 12 writes invalid code for a specialisation constant with || or &&.
 bool PADDED = OPERATION == CONV_TRANSPOSED || BEFORE_H + AFTER_H + BEFORE_W + AFTER_W != 0;

@@ -201,16 +201,16 @@ bool npu_execute(const struct ethosu_stream *stream, uint8_t *const regions[ETHO
     struct ethosu_decoder decoder;
     struct ethosu_simulation simulation;
     struct ethosu_error error;
-    void *plan = zeros(ethosu_simulation_plan_bytes(stream));
+    void *plan = zeros(ethosu_simulation_bytes(stream));
     bool done = ethosu_decoder_init(&decoder, stream, sizes, &error) &&
-                ethosu_simulation_plan(&simulation, plan, &decoder, &error);
+                ethosu_simulation_compile(&simulation, plan, &decoder, &error);
 
     if (done) {
         void *unpacked = zeros(simulation.unpacked_bytes);
         void *work = zeros(simulation.unpack_work_bytes + simulation.run_work_bytes);
         done = ethosu_simulation_unpack(&simulation, regions[ETHOSU_CONSTANTS], unpacked, work, &error) &&
                ethosu_simulation_run(&simulation, unpacked, regions, work,
-                                     &(struct ethosu_watch){never, NULL}, &error);
+                                     &(struct ethosu_stop_check){never, NULL}, &error);
         free(work);
         free(unpacked);
     }

@@ -10,7 +10,7 @@
 
 static bool was_heard(const rig *r, tenon_status status, const char *cause)
 {
-    for (uint32_t i = 0; i < r->heard_count && i < RIG_MOST_RECORDS; i++)
+    for (uint32_t i = 0; i < r->heard_count && i < RIG_MAX_RECORDS; i++)
         if (r->heard[i].status == status && strstr(r->heard[i].message, cause) &&
             !strcmp(r->heard[i].plugin, "vulkan"))
             return true;
