@@ -20,8 +20,7 @@ struct step {
 
 struct executable {
     size_t work_bytes, between_bytes;
-    size_t
-        transient_bytes; /* on a device: for all of the graph's partitions, so that they share one buffer */
+    size_t transient_bytes; /* on a device: the most that any partition needs, so that all share one buffer */
     uint32_t count;
     struct step steps[];
 };

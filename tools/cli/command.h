@@ -49,13 +49,16 @@ typedef struct arguments {
     bool help;
 } arguments;
 
+struct job;
+
 typedef struct command {
     const char *name;    /* one word or two */
     const char *operand; /* as in the usage line: "MODEL", "[FILE]" if optional, or "" */
     const char *summary;
     unsigned takes;
-    /* Fills the report and returns the exit status. */
-    int (*act)(const arguments *given, json_t *report);
+    /* Fills the report and returns the exit status. The job has only its arguments, and is finished
+     * afterwards. */
+    int (*act)(struct job *work, json_t *report);
     /* Prints a report that is not empty, unless JSON was asked for. */
     void (*print)(const json_t *report);
 } command;

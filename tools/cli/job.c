@@ -59,15 +59,6 @@ int job_open_runtime(job *work)
     return create_runtime(work, NULL);
 }
 
-const char *job_setting(const job *work, const char *section, const char *key)
-{
-    const tenon_setting_info *each;
-    for (uint32_t i = 0; (each = tenon_runtime_setting(work->runtime, i)); i++)
-        if (strcasecmp(each->section, section) == 0 && (!key || strcmp(each->key, key) == 0))
-            return each->value;
-    return NULL;
-}
-
 long long process_status(const char *field)
 {
     FILE *file = fopen("/proc/self/status", "re");

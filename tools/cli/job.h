@@ -40,8 +40,15 @@ int job_run(const job *work, double *milliseconds);
 /* Returns `status`, or EXIT_FAILED if that was EXIT_DONE and the teardown fails. */
 int job_finish(job *work, int status);
 
-/* The value in force, or NULL. With a NULL key, of the section's first key. */
-const char *job_setting(const job *work, const char *section, const char *key);
+/* The setting in force, or NULL. With a NULL key, the section's first. */
+static inline const tenon_setting_info *job_setting(const job *work, const char *section, const char *key)
+{
+    const tenon_setting_info *each;
+    for (uint32_t i = 0; (each = tenon_runtime_setting(work->runtime, i)); i++)
+        if (strcasecmp(each->section, section) == 0 && (!key || strcmp(each->key, key) == 0))
+            break;
+    return each;
+}
 
 /* NULL if no plugin of that name is configured. */
 static inline const tenon_plugin_info *find_plugin(const tenon_runtime *runtime, const char *name)

@@ -1,6 +1,6 @@
 /* The tenon command. To add a command, define it in a file of its own and list it here. */
-#include "tools/cli/command.h"
 #include "tools/cli/describe.h"
+#include "tools/cli/job.h"
 
 #include <errno.h>
 #include <float.h>
@@ -34,7 +34,8 @@ static int words_of_name(const command *candidate, int count, char **words)
 static int act_and_report(const command *chosen, const arguments *given)
 {
     json_t *report = json_object();
-    int status = chosen->act(given, report);
+    job work = {.given = given};
+    int status = job_finish(&work, chosen->act(&work, report));
     if (given->json) {
         if (status != EXIT_DONE && last_error())
             add(report, "error", json_deep_copy(last_error()));

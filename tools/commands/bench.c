@@ -144,13 +144,12 @@ static int measure(job *work, json_t *report)
     return profile(work, runs < MAX_PROFILED_RUNS ? runs : MAX_PROFILED_RUNS, report);
 }
 
-static int act(const arguments *given, json_t *report)
+static int act(job *work, json_t *report)
 {
-    job work = {.given = given};
-    int status = measure(&work, report);
+    int status = measure(work, report);
     if (status != EXIT_DONE)
         json_object_clear(report);
-    return job_finish(&work, status);
+    return status;
 }
 
 static void print_profile(const json_t *report)

@@ -31,8 +31,9 @@ static int check(job *work, json_t *report)
     return EXIT_DONE;
 }
 
-static int act(const arguments *given, json_t *report)
+static int act(job *own, json_t *report)
 {
+    const arguments *given = own->given;
     if (given->operand && given->config_file) {
         print_error("give the file to check once, not also with -c");
         return EXIT_USAGE;

@@ -37,7 +37,7 @@ static void add_notes(json_t *report, const tenon_session *session)
                  text_value(note->source), "text", text_value(note->text));
 }
 
-static int examine(job *work, json_t *report)
+static int act(job *work, json_t *report)
 {
     TRY_EXIT(job_load_model(work));
     TRY_EXIT(inputs_open(work, true));
@@ -60,12 +60,6 @@ static int examine(job *work, json_t *report)
         json_object_clear(report);
     }
     return EXIT_DONE;
-}
-
-static int act(const arguments *given, json_t *report)
-{
-    job work = {.given = given};
-    return job_finish(&work, examine(&work, report));
 }
 
 static void print_nodes(const json_t *report)

@@ -36,8 +36,9 @@ static json_t *describe_plugin(tenon_runtime *runtime, const tenon_plugin_info *
     return described;
 }
 
-static int survey(job *work, json_t *report)
+static int act(job *work, json_t *report)
 {
+    work->hide_load_failures = !work->given->operators;
     TRY_EXIT(job_open_runtime(work));
     if (work->given->operators) {
         print_operator_reference(work->runtime);
@@ -48,12 +49,6 @@ static int survey(job *work, json_t *report)
     for (uint32_t i = 0; (info = tenon_runtime_plugin(work->runtime, i)); i++)
         json_array_append_new(plugins, describe_plugin(work->runtime, info));
     return EXIT_DONE;
-}
-
-static int act(const arguments *given, json_t *report)
-{
-    job work = {.given = given, .hide_load_failures = !given->operators};
-    return job_finish(&work, survey(&work, report));
 }
 
 static void print_plugin(const json_t *plugin)

@@ -166,8 +166,9 @@ static int attempt(replay *r)
     return r->observed ? EXIT_FAILED : EXIT_DONE;
 }
 
-static int act(const arguments *given, json_t *report)
+static int act(job *own, json_t *report)
 {
+    const arguments *given = own->given;
     replay r = {.given = given, .report = report, .differences = json_array()};
     int status = attempt(&r);
     if (!json_object_get(report, "outcome"))

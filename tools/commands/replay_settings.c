@@ -42,16 +42,6 @@ void replay_choose_backends(const bundle *saved, word_list *overrides)
     silence_dump(overrides, "dump");
 }
 
-static const tenon_setting_info *local_setting(const tenon_runtime *runtime, const json_t *setting)
-{
-    const tenon_setting_info *each;
-    for (uint32_t i = 0; (each = tenon_runtime_setting(runtime, i)); i++)
-        if (strcmp(each->section, text_at(setting, "section")) == 0 &&
-            strcmp(each->key, text_at(setting, "key")) == 0)
-            break;
-    return each;
-}
-
 static bool is_dump(const tenon_plugin_info *plugin)
 {
     return plugin && plugin->plugin && strcmp(plugin->plugin->name, "dump") == 0;
@@ -96,7 +86,7 @@ static void choose_option(const bundle *saved, const job *local, const json_t *s
     const char *name = text_at(setting, "section") + strlen(plugin_prefix);
     const char *key = text_at(setting, "key"), *value = text_at(setting, "value");
     const tenon_plugin_info *plugin = find_plugin(local->runtime, name);
-    const tenon_setting_info *here = local_setting(local->runtime, setting);
+    const tenon_setting_info *here = job_setting(local, text_at(setting, "section"), key);
     /* A setting that was left at its default takes this release's default. */
     bool both_default =
         strcmp(text_at(setting, "origin"), "default") == 0 && (!here || strcmp(here->origin, "default") == 0);

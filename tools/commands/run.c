@@ -161,13 +161,12 @@ static int run_once(job *work, json_t *labels, json_t *report)
     return EXIT_DONE;
 }
 
-static int act(const arguments *given, json_t *report)
+static int act(job *work, json_t *report)
 {
-    job work = {.given = given};
     json_t *labels = json_array();
-    int status = run_once(&work, labels, report);
+    int status = run_once(work, labels, report);
     json_decref(labels);
-    return job_finish(&work, status);
+    return status;
 }
 
 static void print_values(const json_t *output)

@@ -140,8 +140,8 @@ static int compare_runs(verification *test)
         print_error("the reference kernels cannot run this model, so there is nothing to compare it with");
         return status;
     }
-    const char *exact = job_setting(&test->plain, "runtime", "exact");
-    test->exact = exact && strcmp(exact, "true") == 0;
+    const tenon_setting_info *exact = job_setting(&test->plain, "runtime", "exact");
+    test->exact = exact && strcmp(exact->value, "true") == 0;
     index_tensors(test);
     bool agrees = true;
     for (const tenon_node *node = tenon_session_graph(test->exposed.session)->first; node && agrees;
@@ -156,8 +156,9 @@ static int compare_runs(verification *test)
     return agrees ? EXIT_DONE : EXIT_FAILED;
 }
 
-static int act(const arguments *given, json_t *report)
+static int act(job *own, json_t *report)
 {
+    const arguments *given = own->given;
     arguments on_reference = *given;
     on_reference.backends = "cpu";
     verification test = {.plain = {.given = given},

@@ -32,7 +32,7 @@ typedef struct shared_state {
         char version[64];
         unsigned offers;
         bool opens;
-        bool custom_only;
+
         bool has_worked; /* a run has succeeded, so a device error is now a finding and no skip */
         char no_device[512];
         char devices[1024]; /* those that it listed, and any fallback that it used */

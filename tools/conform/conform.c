@@ -70,8 +70,8 @@ static int find_shipped_plugins(void)
     int status = job_open_runtime(&work);
     const tenon_plugin_info *each;
     settings.importers = json_array();
-    settings.directory =
-        must_format("%s", status == EXIT_DONE ? job_setting(&work, "runtime", "plugin_directory") : "");
+    settings.directory = must_format(
+        "%s", status == EXIT_DONE ? job_setting(&work, "runtime", "plugin_directory")->value : "");
     for (uint32_t i = 0; status == EXIT_DONE && (each = tenon_runtime_plugin(work.runtime, i)); i++)
         if (each->importer)
             json_array_append_new(settings.importers, json_string(each->name));
@@ -228,8 +228,9 @@ static int examine(json_t *report)
     return status;
 }
 
-static int act(const arguments *given, json_t *report)
+static int act(job *own, json_t *report)
 {
+    const arguments *given = own->given;
     static arguments complete;
     complete = *given;
     complete.cases = given->cases ? given->cases : USUAL_CASES;

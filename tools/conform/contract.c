@@ -136,8 +136,7 @@ void check_open(void)
         read_tables(&h);
     else
         harness_report(&h, "it did not open");
-    set_activity("closing it");
-    harness_close(&h);
+    harness_finish(&h);
     shared->plugin.opens = opened;
     if (!opened)
         return;

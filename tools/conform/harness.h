@@ -47,6 +47,7 @@ void close_library(void *library);
 bool harness_open(harness *h, harness_options options);
 /* Makes a finding of a leak, and of a failure in teardown that was not injected. */
 void harness_close(harness *h);
+#define harness_finish(h) (set_activity("closing it"), harness_close(h))
 void harness_clear(harness *h);
 /* Makes a finding of `error`, unless that is the lack of a device, which skips the check. */
 void harness_report(const harness *h, const char *what_failed);

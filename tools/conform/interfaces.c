@@ -116,8 +116,7 @@ void check_importer(void)
     for (uint32_t i = 0; i < samples->count; i++)
         damaged += damage_sample(&h, samples->words[i]);
     SUMMARISE("%u sample%s, and %u damaged copies", samples->count, plural(samples->count), damaged);
-    set_activity("closing it");
-    harness_close(&h);
+    harness_finish(&h);
 }
 
 /* Allocators */
@@ -168,8 +167,7 @@ void check_allocators(void)
     }
     if (!any)
         SKIP("only its own backend can use an allocator that is not host-visible");
-    set_activity("closing it");
-    harness_close(&h);
+    harness_finish(&h);
 }
 
 /* Hooks */

@@ -225,8 +225,7 @@ static void inject_once(void *argument)
              work(&h, "trying again") == RESULT_FAILED)
         finding("it does not recover from one failure: %s. Leave things as they were before the call",
                 h.error.message);
-    set_activity("closing it");
-    harness_close(&h);
+    harness_finish(&h);
     chosen->happened = h.monitor.faults.injected;
 }
 
@@ -268,8 +267,7 @@ void check_leaks(void)
     if (session)
         look_for_growth(run_again, session, 16, "that a session runs");
     tenon_session_release(session, NULL);
-    set_activity("closing it");
-    harness_close(&h);
+    harness_finish(&h);
     SUMMARISE("heap, blocks, mappings, descriptors and threads");
     say_what_was_left_out();
 }
@@ -282,8 +280,7 @@ static void open_work_close(void *unused)
     if (!harness_must_open(&h, workload.options))
         return;
     work_or_report(&h);
-    set_activity("closing it");
-    harness_close(&h);
+    harness_finish(&h);
 }
 
 void check_reopen(void)

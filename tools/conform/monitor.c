@@ -133,8 +133,7 @@ static void remember(monitor *m, unsigned offer, const void *descriptor)
 {
     const tenon_allocator *allocator = descriptor;
     shared->plugin.offers |= offer;
-    if (offer == OFFERS_backend)
-        shared->plugin.custom_only = ((const tenon_backend *)descriptor)->flags & TENON_BACKEND_CUSTOM_ONLY;
+
     if (offer == OFFERS_allocator && m->allocator_count < MONITOR_MAX_ALLOCATORS)
         m->allocators[m->allocator_count++] =
             (tenon_allocator){.name = allocator->name, .flags = allocator->flags};

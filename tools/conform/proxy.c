@@ -153,21 +153,14 @@ PROXY_DESCRIPTORS(DEFINE_ENTRIES)
 #define HOST_EDIT_POINTER(name, arguments)                                                                   \
     return inject_into_edit(proxy_call_of(call), #name) ? 0 : inner->host->name arguments;
 
-#define FORWARD(name, body, result, parameters, arguments)                                                   \
+#define FORWARD(name, kind, result, parameters, arguments)                                                   \
     static result host_##name parameters                                                                     \
     {                                                                                                        \
         tenon_call *inner = proxy_call_of(call)->inner;                                                      \
-        body(name, arguments)                                                                                \
+        HOST_##kind(name, arguments)                                                                         \
     }
-#define DEFINE_OWN(...)
-#define DEFINE_SURE(name, ...) FORWARD(name, HOST_SURE, __VA_ARGS__)
-#define DEFINE_STATUS(name, ...) FORWARD(name, HOST_STATUS, __VA_ARGS__)
-#define DEFINE_POINTER(name, ...) FORWARD(name, HOST_POINTER, __VA_ARGS__)
-#define DEFINE_RELEASE(name, ...) FORWARD(name, HOST_RELEASE, __VA_ARGS__)
-#define DEFINE_EDIT(name, ...) FORWARD(name, HOST_EDIT, __VA_ARGS__)
-#define DEFINE_EDIT_POINTER(name, ...) FORWARD(name, HOST_EDIT_POINTER, __VA_ARGS__)
-#define DEFINE_HOST_FUNCTION(name, kind, ...) DEFINE_##kind(name, __VA_ARGS__)
-PROXY_HOST_FUNCTIONS(DEFINE_HOST_FUNCTION)
+#define NOT_GENERATED(...)
+PROXY_HOST_FUNCTIONS(FORWARD, NOT_GENERATED)
 
 static void host_fail(tenon_call *call, tenon_status status, const tenon_node *node, const char *format,
                       va_list args)
@@ -216,11 +209,13 @@ PROXY_DESCRIPTORS(DEFINE_REGISTER)
 #define host_format_tensor tenon_format_tensor
 #define host_format_attrs tenon_format_attrs
 #define TABLE_ENTRY(name, ...) .name = host_##name,
-const tenon_host proxy_host = {
-    .size = sizeof proxy_host, .abi_version = TENON_ABI_VERSION, PROXY_HOST_FUNCTIONS(TABLE_ENTRY)};
+const tenon_host proxy_host = {.size = sizeof proxy_host,
+                               .abi_version = TENON_ABI_VERSION,
+                               PROXY_HOST_FUNCTIONS(TABLE_ENTRY, TABLE_ENTRY)};
 
 #define ONE_POINTER(...) +sizeof(void (*)(void)) // NOLINT(bugprone-macro-parentheses): a term of a sum
-_Static_assert(sizeof(tenon_host) == offsetof(tenon_host, status_name) PROXY_HOST_FUNCTIONS(ONE_POINTER),
+_Static_assert(sizeof(tenon_host) == offsetof(tenon_host, status_name)
+                                         PROXY_HOST_FUNCTIONS(ONE_POINTER, ONE_POINTER),
                "tenon_host has an entry that proxy_tables.h lacks");
 #define ASSERT_COMPLETE(what, entries, first)                                                                \
     _Static_assert(sizeof(tenon_##what) == offsetof(tenon_##what, first) entries(ONE_POINTER),               \

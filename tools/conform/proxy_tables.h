@@ -4,15 +4,15 @@
 #define TOOLS_CONFORM_PROXY_TABLES_H
 
 /* SURE cannot fail and has no result. STATUS and POINTER fail with a status or NULL. RELEASE does its work
- * before it fails. A failure of EDIT or EDIT_POINTER (NULL or false) stays for the rest of the call. OWN is
- * written out in proxy.c. The arguments start with `inner`, the core's call. */
+ * before it fails. A failure of EDIT or EDIT_POINTER (NULL or false) stays for the rest of the call. A row
+ * OWN(name) is written out in proxy.c. The arguments start with `inner`, the core's call. */
 // clang-format off
-#define PROXY_HOST_FUNCTIONS(X) \
-    X(status_name, OWN, const char *, (), ()) \
-    X(phase_name, OWN, const char *, (), ()) \
-    X(format_tensor, OWN, void, (), ()) \
-    X(format_attrs, OWN, void, (), ()) \
-    X(fail, OWN, void, (), ()) \
+#define PROXY_HOST_FUNCTIONS(X, OWN) \
+    OWN(status_name) \
+    OWN(phase_name) \
+    OWN(format_tensor) \
+    OWN(format_attrs) \
+    OWN(fail) \
     X(report, SURE, void, (tenon_call *call, tenon_severity severity, tenon_status status, const tenon_node *node, const char *format, va_list args), (inner, severity, status, node, format, args)) \
     X(note, SURE, void, (tenon_call *call, const char *format, va_list args), (inner, format, args)) \
     X(fall_back, STATUS, tenon_status, (tenon_call *call, const char *reason), (inner, reason)) \
@@ -22,13 +22,13 @@
     X(allocate_block, STATUS, tenon_status, (tenon_call *call, const char *allocator, size_t bytes, const tenon_block **block), (inner, allocator, bytes, block)) \
     X(free_block, RELEASE, tenon_status, (tenon_call *call, const tenon_block *block), (inner, block)) \
     X(plan_memory, STATUS, tenon_status, (tenon_call *call, tenon_lifetime *items, size_t count, size_t *total), (inner, items, count, total)) \
-    X(register_importer, OWN, tenon_status, (), ()) \
-    X(register_pass, OWN, tenon_status, (), ()) \
-    X(register_evaluator, OWN, tenon_status, (), ()) \
-    X(register_backend, OWN, tenon_status, (), ()) \
-    X(register_hook, OWN, tenon_status, (), ()) \
+    OWN(register_importer) \
+    OWN(register_pass) \
+    OWN(register_evaluator) \
+    OWN(register_backend) \
+    OWN(register_hook) \
     X(register_isolator, STATUS, tenon_status, (tenon_call *call, const tenon_isolator *isolator), (inner, isolator)) \
-    X(register_allocator, OWN, tenon_status, (), ()) \
+    OWN(register_allocator) \
     X(unregister_allocator, RELEASE, tenon_status, (tenon_call *call, const char *name), (inner, name)) \
     X(add_tensor, EDIT_POINTER, const tenon_tensor *, (tenon_call *call, const tenon_tensor_spec *spec, void **writable), (inner, spec, writable)) \
     X(add_node, EDIT_POINTER, const tenon_node *, (tenon_call *call, const tenon_node_spec *spec), (inner, spec)) \

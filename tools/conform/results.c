@@ -122,6 +122,5 @@ void check_cases(const case_set *set)
               lacks_samples ? "no --sample FILE was given" : set->if_unused);
     if (set->models == OPERATORS && !*shared->check.skipped)
         name_untested_claims(&h);
-    set_activity("closing it");
-    harness_close(&h);
+    harness_finish(&h);
 }

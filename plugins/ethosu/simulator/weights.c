@@ -6,8 +6,8 @@
  *
  * Both sequences are Golomb-Rice coded, as a unary quotient and a remainder of fixed width. They are
  * interleaved in chunks: a chunk has the unary bits of both, then the remainders for the quotients that the
- * chunk before it finished. The indices may lead the runs by less than MAX_LEAD values when a chunk starts.
- */
+ * chunk before it finished. A chunk omits the indices if they are MAX_LEAD values ahead of the runs, and the
+ * runs if they are ahead at all. */
 #include "weights.h"
 
 #include <string.h>

@@ -131,16 +131,6 @@ static inline VkDescriptorType descriptor_type(bool texel, uint32_t slot)
                                    : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
 }
 
-static inline size_t round_up(size_t value, size_t unit)
-{
-    return (value + unit - 1) / unit * unit;
-}
-
-static inline size_t divide_up(size_t value, size_t unit)
-{
-    return (value + unit - 1) / unit;
-}
-
 /* loader.c */
 
 tenon_status check_result(gpu *g, tenon_call *call, const char *function, VkResult result);

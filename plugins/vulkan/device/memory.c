@@ -110,8 +110,8 @@ static tenon_status find_room(heap *h, tenon_call *call, suballocation *p)
         return TENON_ERROR_MEMORY;
     /* A chunk is 1/64 of the heap so far, so that there are few and little is unused at their ends. The sizes
      * were lowered to cut resident memory on lavapipe. */
-    size_t usual = round_up(MIN(MAX(total / 64, MIN_CHUNK), MAX_CHUNK), MIN_CHUNK);
-    size_t whole_pages = round_up(p->bytes, (size_t)sysconf(_SC_PAGESIZE));
+    size_t usual = roundup(MIN(MAX(total / 64, MIN_CHUNK), MAX_CHUNK), MIN_CHUNK);
+    size_t whole_pages = roundup(p->bytes, (size_t)sysconf(_SC_PAGESIZE));
     c->bytes = p->bytes > usual / 2 ? MIN(whole_pages, h->gpu->caps.allocation_bytes) : usual;
     /* Vulkan aligns a mapping to at least 64 bytes, which is TENON_ALIGNMENT. */
     tenon_status status = allocate_memory(h, call, c->bytes, &c->allocation);
@@ -137,7 +137,7 @@ static tenon_status allocate_block(void *self, tenon_call *call, tenon_block *bl
     suballocation *p = call->host->alloc(call, 1, sizeof *p);
     if (!p)
         return TENON_ERROR_MEMORY;
-    p->bytes = round_up(block->bytes, MAX_ALIGNMENT);
+    p->bytes = roundup(block->bytes, MAX_ALIGNMENT);
     pthread_mutex_lock(&h->lock);
     tenon_status status = find_room(h, call, p);
     pthread_mutex_unlock(&h->lock);
@@ -239,7 +239,7 @@ static bool import_dma_buf(gpu *g, const tenon_span *span, region *where, alloca
     if (source.fd < 0)
         return false;
     /* A dma-buf is made of whole pages. */
-    size_t bytes = round_up(span->offset + span->bytes, (size_t)sysconf(_SC_PAGESIZE));
+    size_t bytes = roundup(span->offset + span->bytes, (size_t)sysconf(_SC_PAGESIZE));
     bool imported = import_memory(g, kind, &source, about.memoryTypeBits, bytes, a);
     if (!a->memory) /* otherwise the driver owns the descriptor */
         close(source.fd);
@@ -262,13 +262,13 @@ static bool import_pointer(gpu *g, const tenon_span *span, region *where, alloca
     return where->offset % g->caps.alignment == 0 &&
            g->vk.GetMemoryHostPointerPropertiesEXT(g->device, kind, source.pHostPointer, &about) ==
                VK_SUCCESS &&
-           import_memory(g, kind, &source, about.memoryTypeBits, round_up(where->offset + where->bytes, page),
+           import_memory(g, kind, &source, about.memoryTypeBits, roundup(where->offset + where->bytes, page),
                          a);
 }
 
 bool locate_span(gpu *g, const tenon_span *span, region *where, allocation *import)
 {
-    where->bytes = round_up(span->bytes, QUAD_BYTES);
+    where->bytes = roundup(span->bytes, QUAD_BYTES);
     if (is_own_block(g, span->block)) {
         const suballocation *p = suballocation_of(span->block);
         where->buffer = p->chunk->allocation.buffer;

@@ -144,7 +144,7 @@ tenon_status upload(gpu *g, tenon_call *call, uploader *u, const rows *data, reg
         size_t bytes = count * data->bytes;
         data->fill(data->source, done, count, (char *)u->staging->data + u->used);
         record_copy(g, &u->batch, (region){u->region.buffer, u->region.offset + u->used, bytes}, to, bytes);
-        u->used += round_up(bytes, QUAD_BYTES);
+        u->used += roundup(bytes, QUAD_BYTES);
         to.offset += bytes;
         done += count;
     }

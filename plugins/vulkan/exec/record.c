@@ -3,7 +3,7 @@
 
 static region arena_region(const session *s, const value *v)
 {
-    return (region){s->arena.buffer, s->arena.offset + v->offset, round_up(v->bytes, QUAD_BYTES)};
+    return (region){s->arena.buffer, s->arena.offset + v->offset, roundup(v->bytes, QUAD_BYTES)};
 }
 
 static region region_of(const session *s, const value *v)

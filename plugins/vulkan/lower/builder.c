@@ -81,7 +81,7 @@ static tenon_status fill_weights(builder *b, const weights_key *key, const rows 
 {
     const tenon_block *block;
     bool fresh;
-    TENON_TRY(b->call->host->weights(b->call, NULL, key, sizeof *key, round_up(v->bytes, QUAD_BYTES), &block,
+    TENON_TRY(b->call->host->weights(b->call, NULL, key, sizeof *key, roundup(v->bytes, QUAD_BYTES), &block,
                                      &fresh));
     TENON_TRY(locate_block(b->gpu, b->call, block, &v->region, &v->import));
     return fresh ? upload(b->gpu, b->call, &b->uploader, data, v->region) : TENON_OK;
@@ -256,7 +256,7 @@ static bool can_read_texels(const builder *b, const launch *l)
 {
     for (int slot = 0; slot < SLOT_Y; slot++) {
         const value *v = l->operands[slot];
-        if (v && round_up(v->bytes, QUAD_BYTES) / (4 * stored_bytes(v->stored)) > b->gpu->caps.texels)
+        if (v && roundup(v->bytes, QUAD_BYTES) / (4 * stored_bytes(v->stored)) > b->gpu->caps.texels)
             return false;
     }
     return l->s.kernel != KERNEL_GATHER;
@@ -284,10 +284,10 @@ void emit(builder *b, launch *l, size_t invocations, size_t iterations)
         return;
     program *p = b->program;
     l->s.texel = can_read_texels(b, l);
-    size_t groups = divide_up(invocations, GROUP_SIZE);
-    size_t lines = divide_up(groups, MAX_GROUPS);
+    size_t groups = howmany(invocations, GROUP_SIZE);
+    size_t lines = howmany(groups, MAX_GROUPS);
     step s = {.texel = l->s.texel,
-              .groups = {(uint32_t)divide_up(groups, lines), (uint32_t)lines},
+              .groups = {(uint32_t)howmany(groups, lines), (uint32_t)lines},
               .first_node = b->position,
               .node_count = 1 + b->fused};
     for (int slot = 0; slot < SLOT_COUNT; slot++) {

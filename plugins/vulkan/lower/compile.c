@@ -131,7 +131,7 @@ static tenon_status lay_out_arena(const gpu *g, tenon_call *call, program *p)
         bool is_input = i < p->partition->input_count;
         bool is_output = !is_input && v->place == PLACE_PORT;
         if (v->place == PLACE_ARENA || (v->place == PLACE_PORT && !g->caps.unified))
-            lives[i] = (tenon_lifetime){.bytes = round_up(v->bytes, MAX_ALIGNMENT),
+            lives[i] = (tenon_lifetime){.bytes = roundup(v->bytes, MAX_ALIGNMENT),
                                         .first = is_input ? 0 : MIN(v->first_step, v->last_step),
                                         .last = is_output ? p->step_count : v->last_step};
     }

@@ -4,7 +4,7 @@
 
 /* Eight lanes and a tile of 4 pixels by 2 quads are guesses for small GPUs, on which nothing has been timed.
  */
-enum { MAX_LANES = 8, MAX_PANEL_WIDTH = MAX_LANES * 2 * 4 };
+enum { MAX_LANES = 8 };
 
 typedef struct product {
     const tenon_node *node;
@@ -80,13 +80,13 @@ static product describe(const tenon_node *node)
 /* The layout does not depend on the input's shape, so that all of a model's shapes share the panels. */
 static void lay_out(const builder *b, product *p)
 {
-    size_t quads = divide_up(p->columns, 4);
+    size_t quads = howmany(p->columns, 4);
     size_t wanted = b->gpu->settings.tile_quads ? (size_t)b->gpu->settings.tile_quads : 2;
     p->tile_quads = p->operation == CONV_DEPTHWISE || quads == 1 || quads == 3 ? 1 : wanted;
-    size_t tiles = divide_up(quads, p->tile_quads);
-    p->panels = divide_up(tiles, MAX_LANES);
-    p->lanes = divide_up(tiles, p->panels);
-    p->panel_rows = p->stored == STORED_INT32 ? CONV_INTEGER_HEADER + p->taps * divide_up(p->depth, 4)
+    size_t tiles = howmany(quads, p->tile_quads);
+    p->panels = howmany(tiles, MAX_LANES);
+    p->lanes = howmany(tiles, p->panels);
+    p->panel_rows = p->stored == STORED_INT32 ? CONV_INTEGER_HEADER + p->taps * howmany(p->depth, 4)
                                               : 1 + p->taps * p->depth;
 }
 
@@ -97,7 +97,7 @@ static size_t panel_width(const product *p)
 
 static size_t tile_count(const product *p, size_t tile_rows)
 {
-    return divide_up(p->rows, tile_rows) * p->groups * p->panels * p->lanes;
+    return howmany(p->rows, tile_rows) * p->groups * p->panels * p->lanes;
 }
 
 /* A taller tile reuses each weight for more pixels, but leaves fewer invocations. It is halved until there
@@ -127,25 +127,18 @@ static panel_row locate_row(const product *p, size_t row)
                        column < p->columns ? MIN(panel_width(p), p->columns - column) : 0};
 }
 
-static void fill_real_panels(const void *source, size_t first, size_t count, void *destination)
+static void fill_real_row(const product *p, panel_row row, void *destination)
 {
-    const product *p = source;
-    size_t width = panel_width(p);
-    for (size_t r = 0; r < count; r++) {
-        panel_row row = locate_row(p, first + r);
-        float line[MAX_PANEL_WIDTH] = {0};
-        for (size_t i = 0, n = row.channel; i < row.count; i++, n++) {
-            if (row.index)
-                line[i] =
-                    tenon_constant_real(p->weights, n * p->column_stride + (row.index - 1) * p->depth_stride);
-            else if (p->bias)
-                line[i] = tenon_constant_real(p->bias, n);
-        }
+    for (size_t i = 0, n = row.channel; i < panel_width(p); i++, n++) {
+        float real = 0;
+        if (i < row.count && row.index)
+            real = tenon_constant_real(p->weights, n * p->column_stride + (row.index - 1) * p->depth_stride);
+        else if (i < row.count && p->bias)
+            real = tenon_constant_real(p->bias, n);
         if (p->stored == STORED_FLOAT32)
-            memcpy((float *)destination + r * width, line, width * sizeof *line);
+            ((float *)destination)[i] = real;
         else
-            for (size_t i = 0; i < width; i++)
-                ((uint16_t *)destination)[r * width + i] = tenon_float_to_half(line[i]);
+            ((uint16_t *)destination)[i] = tenon_float_to_half(real);
     }
 }
 
@@ -202,7 +195,7 @@ static uint32_t integer_word(const product *p, size_t row, size_t channel)
     }
     if (p->operation == CONV_DEPTHWISE)
         return (uint32_t)(signed_weight(p, channel, row) - signed_zero(p->weights, channel));
-    size_t words = divide_up(p->depth, 4);
+    size_t words = howmany(p->depth, 4);
     size_t first = row % words * 4;
     uint32_t word = 0;
     for (size_t i = 0; i < 4 && first + i < p->depth; i++)
@@ -210,14 +203,17 @@ static uint32_t integer_word(const product *p, size_t row, size_t channel)
     return word;
 }
 
-static void fill_integer_panels(const void *source, size_t first, size_t count, void *destination)
+static void fill_panels(const void *source, size_t first, size_t count, void *destination)
 {
     const product *p = source;
-    uint32_t *words = destination;
     for (size_t r = 0; r < count; r++) {
         panel_row row = locate_row(p, first + r);
-        for (size_t i = 0; i < panel_width(p); i++)
-            *words++ = i < row.count ? integer_word(p, row.index, row.channel + i) : 0;
+        void *line = (char *)destination + r * panel_width(p) * stored_bytes(p->stored);
+        if (p->stored != STORED_INT32)
+            fill_real_row(p, row, line);
+        else
+            for (size_t i = 0; i < panel_width(p); i++)
+                ((uint32_t *)line)[i] = i < row.count ? integer_word(p, row.index, row.channel + i) : 0;
     }
 }
 
@@ -232,8 +228,8 @@ static operand pack_panels(builder *b, const product *p)
                                 float_bits(p->y->quant.scales[0]), multiplies_by_channel(p)};
         memcpy(&key.numbers[4], more, sizeof more);
     }
-    rows data = {p->groups * p->panels * p->panel_rows, panel_width(p) * stored_bytes(p->stored),
-                 integer ? fill_integer_panels : fill_real_panels, p};
+    rows data = {p->groups * p->panels * p->panel_rows, panel_width(p) * stored_bytes(p->stored), fill_panels,
+                 p};
     return packed_operand(b, &key, &data, p->stored);
 }
 
@@ -316,6 +312,6 @@ void lower_conv(builder *b)
     l.s.p[P_TILE_QUADS] = (int32_t)p.tile_quads;
     l.s.p[P_PANELS] = (int32_t)p.panels;
     l.s.p[P_LANES] = (int32_t)p.lanes;
-    size_t loads = p.stored == STORED_INT32 || p.depth % 4 == 0 ? divide_up(p.depth, 4) : p.depth;
+    size_t loads = p.stored == STORED_INT32 || p.depth % 4 == 0 ? howmany(p.depth, 4) : p.depth;
     emit(b, &l, tile_count(&p, tile_rows), p.taps * (loads + 2));
 }

@@ -12,7 +12,7 @@ void emit_elementwise(builder *b, launch *l, const tenon_shape *shape, const ope
     l->s.p[P_HAS_B] = count > SLOT_B;
     l->s.p[P_HAS_C] = count > SLOT_C;
     l->s.p[P_COUNT] = (int32_t)tenon_shape_elements(shape);
-    emit(b, l, divide_up(tenon_shape_elements(shape), 4), 0);
+    emit(b, l, howmany(tenon_shape_elements(shape), 4), 0);
 }
 
 static bool is_integer_arithmetic(const tenon_node *node)

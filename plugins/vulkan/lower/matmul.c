@@ -33,9 +33,9 @@ static void emit_product(builder *b, launch *l, operand left, operand right, con
     p[P_COLUMNS] = result->dims[leading.rank + 1];
     p[P_DEPTH] = left.shape.dims[left.shape.rank - 1 - p[P_TRANSPOSE_A]];
     size_t tiles =
-        tenon_shape_elements(&leading) * divide_up((size_t)p[P_ROWS], 4) * divide_up((size_t)p[P_COLUMNS], 4);
+        tenon_shape_elements(&leading) * howmany((size_t)p[P_ROWS], 4) * howmany((size_t)p[P_COLUMNS], 4);
     p[P_COUNT] = (int32_t)tiles;
-    emit(b, l, tiles, divide_up((size_t)p[P_DEPTH], 4));
+    emit(b, l, tiles, howmany((size_t)p[P_DEPTH], 4));
 }
 
 void lower_matmul(builder *b)

@@ -22,7 +22,7 @@ static launch launch_for_node(builder *b, kernel k)
 
 static void emit_move(builder *b, launch *l)
 {
-    emit(b, l, divide_up((size_t)l->s.p[P_COUNT], 4), 0);
+    emit(b, l, howmany((size_t)l->s.p[P_COUNT], 4), 0);
 }
 
 /* The result aliases the input, unless it already has a value of its own as an output of the partition. */

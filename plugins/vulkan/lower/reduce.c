@@ -22,7 +22,7 @@ void lower_pool(builder *b)
         set_fused_result(b, &l, false);
     }
     set_window(&l, &window);
-    size_t count = tenon_shape_product(&y->shape, 0, 3) * divide_up((size_t)y->shape.dims[3], 4);
+    size_t count = tenon_shape_product(&y->shape, 0, 3) * howmany((size_t)y->shape.dims[3], 4);
     l.s.p[P_COLUMNS] = y->shape.dims[3];
     l.s.p[P_COUNT] = (int32_t)count;
     emit(b, &l, count, (size_t)MIN((uint64_t)window.y.kernel * (uint64_t)window.x.kernel, SIZE_MAX));
@@ -38,7 +38,7 @@ static void emit_lanes(builder *b, launch *l, size_t count, size_t length, size_
         lanes *= 2;
     l->s.p[P_LANES] = (int32_t)lanes;
     l->s.p[P_COUNT] = (int32_t)count;
-    emit(b, l, count * lanes, passes * divide_up(length, lanes));
+    emit(b, l, count * lanes, passes * howmany(length, lanes));
 }
 
 void lower_reduce(builder *b)

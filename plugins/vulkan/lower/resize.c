@@ -122,7 +122,7 @@ void lower_resize(builder *b)
     set_axis(b, &l, SLOT_B, P_IN_H, &height);
     set_axis(b, &l, SLOT_C, P_IN_W, &width);
     size_t inner = tenon_shape_product(&y.shape, width_axis + 1, y.shape.rank);
-    size_t count = tenon_shape_product(&y.shape, 0, width_axis + 1) * divide_up(inner, 4);
+    size_t count = tenon_shape_product(&y.shape, 0, width_axis + 1) * howmany(inner, 4);
     l.s.p[P_MIDDLE] = (int32_t)tenon_shape_product(&y.shape, height_axis + 1, width_axis);
     l.s.p[P_INNER] = (int32_t)inner;
     l.s.p[P_COUNT] = (int32_t)count;
