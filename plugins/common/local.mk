@@ -12,3 +12,5 @@ plugins_common_libbuilder_la_SOURCES = plugins/common/arithmetic.c plugins/commo
 	plugins/common/builder.c plugins/common/builder.h plugins/common/flatbuffers.h \
 	plugins/common/shapes.c plugins/common/shapes.h
 plugins_common_libbuilder_la_LIBADD = plugins/common/libsystem.la -lm
+
+include tests/common/local.mk

@@ -174,3 +174,12 @@ TEST(a_same_transposed_convolution_adds_nothing_after_its_last_tap)
     add_node(&graph, "ConvTranspose", "x w", "y", "auto_pad=SAME_UPPER strides=3,");
     CHECK(gives(&graph, 13, FLOAT, TENON_SHAPE(1, 1, 2), FLOATS(1, 2), FLOATS(1, 10, 0, 2, 20)));
 }
+
+/* With free dimensions, the rank after the Squeeze is known only once the input's shape is. */
+TEST(a_dimension_can_be_read_before_the_rank_is_known)
+{
+    message graph = {0};
+    add_node(&graph, "Squeeze", "x", "matrix", "");
+    add_node(&graph, "Trilu", "matrix", "y", "");
+    CHECK(gives(&graph, 14, FLOAT, TENON_SHAPE(1, 2, 3), FLOATS(1, 2, 3, 4, 5, 6), FLOATS(1, 2, 3, 0, 5, 6)));
+}

@@ -1,0 +1,3 @@
+check_PROGRAMS += tests/common/memory
+tests_common_memory_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_common_memory_LDADD = plugins/common/libsystem.la $(TEST_LDADD)
