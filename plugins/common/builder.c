@@ -59,7 +59,6 @@ void spend(builder *gb, uint64_t work)
 
 void locate(builder *gb, int32_t source_index, const char *source_op, const char *name)
 {
-    require_intact(gb);
     gb->at = (tenon_cursor){gb->call, NULL, name, source_op, source_index};
     gb->call->host->locate(gb->call, source_index, source_op, name);
 }

@@ -45,7 +45,8 @@ tenon_status build(builder *gb, void (*body)(builder *gb));
 
 /* Failure */
 
-TENON_PRINTF(3, 4) _Noreturn void fail(builder *gb, tenon_status status, const char *format, ...);
+__attribute__((noreturn))
+TENON_PRINTF(3, 4) void fail(builder *gb, tenon_status status, const char *format, ...);
 #define refuse(gb, ...) fail(gb, TENON_ERROR_UNSUPPORTED, __VA_ARGS__) /* valid, but not supported */
 #define malformed(gb, ...) fail(gb, TENON_ERROR_MODEL, __VA_ARGS__)    /* breaks the format's rules */
 /* These pass on the failure of a host function, which has recorded the cause. */

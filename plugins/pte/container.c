@@ -188,6 +188,7 @@ bool is_in_source(const builder *gb, const void *data)
 fb_table open_payload(builder *gb, bytes payload, const char *header, const char *identifier, bytes *data)
 {
     importer *im = gb->importer;
+    require_intact(gb); /* the previous payload's damage flag is about to be replaced */
     bytes graph = payload;
     *data = (bytes){payload.data, 0};
     im->payload = (struct tenon_fb){payload.data, payload.size, false};
@@ -202,7 +203,7 @@ fb_table open_payload(builder *gb, bytes payload, const char *header, const char
     if (!tenon_fb_has_identifier(graph.data, graph.size, identifier))
         refuse(gb, "its payload has the format %.4s; only %s with %s is supported",
                (const char *)graph.data + 4, header, identifier);
-    require_intact(gb); /* before the flag of the header is replaced */
+    require_intact(gb); /* and now the header's */
     im->payload = (struct tenon_fb){graph.data, graph.size, false};
     return tenon_fb_root(&im->payload);
 }
