@@ -9,11 +9,10 @@ static void choose_settings(const bundle *saved)
 {
     const arguments untrusting = {0};
     const job local = {.given = &untrusting, .runtime = fuzz_runtime()};
-    word_list overrides = {0};
-    json_t *differences = json_array();
+    word_list overrides = {0}, differences = {0};
     replay_choose_backends(saved, &overrides);
-    replay_choose_options(saved, &local, &overrides, differences);
-    replay_compare_versions(saved, local.runtime, differences);
+    replay_choose_options(saved, &local, &overrides, &differences);
+    replay_compare_versions(saved, local.runtime, &differences);
     for (uint32_t i = 0; i < overrides.count; i++) {
         const char *word = overrides.words[i];
         size_t key_length = strcspn(word, "=");
@@ -21,7 +20,7 @@ static void choose_settings(const bundle *saved)
         EXPECT(!memmem(word, key_length, "directory", 9) || !word[key_length + 1]);
     }
     free_words(&overrides);
-    json_decref(differences);
+    free_words(&differences);
 }
 
 static bool run(const uint8_t *data, size_t bytes)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from formats import Onnx, Tflite, field, floats
 
-MOST_NODES = 1 << 20
-MOST_FILES = 1 << 14
+MAX_NODES = 1 << 20
+MAX_FILES = 1 << 14
 ALMOST_2_GIB = (1 << 29) - 16  # floats
 
 
@@ -21,9 +21,9 @@ def one_node(writer, shape):
 def many_nodes(writer):
     g = one_node(writer, (1,))
     if writer is Onnx:
-        g.parts += g.parts[-2:-1] * MOST_NODES
+        g.parts += g.parts[-2:-1] * MAX_NODES
     else:
-        g.operators *= MOST_NODES + 1
+        g.operators *= MAX_NODES + 1
     return g.finish()
 
 
@@ -115,7 +115,7 @@ def models(folder):
     yield "shape_200.onnx", deep_shape(200)
     yield "shape_201.onnx", deep_shape(201)
     yield "costly_shape.onnx", costly_shape()
-    yield "files.onnx", spread_over(folder, MOST_FILES + 1)
+    yield "files.onnx", spread_over(folder, MAX_FILES + 1)
 
 
 def main(folder):

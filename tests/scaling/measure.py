@@ -13,8 +13,8 @@ from pathlib import Path
 
 from formats import Onnx, Tflite
 
-MOST_GROWTH = 1.5
-MOST_CONCAT_INPUTS = 50_000
+MAX_GROWTH = 1.5
+MAX_CONCAT_INPUTS = 50_000
 
 
 def chain(step):
@@ -35,8 +35,8 @@ def fan(g, nodes):
     """One tensor has all the users, and all their results live until they are joined."""
     x = g.input()
     parts = [g.apply("Mul", x, g.vector(0.5)) for _ in range(nodes)]
-    for first in range(0, nodes, MOST_CONCAT_INPUTS):
-        g.output(g.concat(parts[first : first + MOST_CONCAT_INPUTS]))
+    for first in range(0, nodes, MAX_CONCAT_INPUTS):
+        g.output(g.concat(parts[first : first + MAX_CONCAT_INPUTS]))
 
 
 def skips(g, nodes):
@@ -161,8 +161,8 @@ def main():
         folder = options.keep or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
         worst = max(measure(name, w, options, folder) for name in options.graphs for w in (Onnx, Tflite))
-    print(f"the worst growth is {worst:.2f} times the work's; the target is {MOST_GROWTH}")
-    return worst > MOST_GROWTH
+    print(f"the worst growth is {worst:.2f} times the work's; the target is {MAX_GROWTH}")
+    return worst > MAX_GROWTH
 
 
 if __name__ == "__main__":

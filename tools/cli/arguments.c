@@ -190,7 +190,7 @@ static bool read_words(const command *chosen, int argc, char **argv, arguments *
 
 bool arguments_parse(const command *chosen, int argc, char **argv, arguments *given)
 {
-    *given = (arguments){.seed = 1};
+    *given = (arguments){.seed = 1, .cases = 4, .timeout = 30};
     if (!read_words(chosen, argc, argv, given))
         return false;
     if (!given->help && !given->operand && *chosen->operand && *chosen->operand != '[')

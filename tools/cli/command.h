@@ -37,9 +37,9 @@ typedef struct arguments {
     pixel_scaling scaling;
     uint32_t runs; /* 0: not given */
     uint32_t seed;
-    uint32_t cases; /* these three are 0 if not given */
+    uint32_t cases;
     uint32_t timeout;
-    float tolerance;
+    float tolerance; /* 0: not given */
     bool exact;
     bool json;
     bool profile;

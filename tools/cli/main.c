@@ -20,7 +20,7 @@ static void print_overview(FILE *stream)
           stream);
 }
 
-/* How many of the words spell the command's name, or 0. */
+/* How many of the words make up the command's name, or 0. */
 static int words_of_name(const command *candidate, int count, char **words)
 {
     size_t first = strcspn(candidate->name, " ");

@@ -8,8 +8,8 @@ typedef struct replay {
     bundle saved;
     const char *model_path; /* or NULL */
     json_t *report;
-    json_t *differences; /* between the failure's circumstances and ours */
-    json_t *observed;    /* the failure that matches, or else the first */
+    word_list differences; /* between the failure's circumstances and ours */
+    json_t *observed;      /* the failure that matches, or else the first */
     bool repeated;
     bool is_probing;
 } replay;
@@ -60,7 +60,7 @@ static bool find_model(replay *r)
         r->given->model_file ? r->given->model_file : json_string_value(json_object_get(model, "path"));
     if (!json_object_get(model, "sha256")) {
         if (r->model_path)
-            add_text(r->differences, "the model is not checked, since the bundle has no hash");
+            ADD_WORD(&r->differences, "the model is not checked, since the bundle has no hash");
         return true;
     }
     if (!r->model_path)
@@ -74,9 +74,9 @@ static int fill_inputs(replay *r, job *work)
     bool saved = true_at(r->saved.record, "inputs_saved");
     add(r->report, "inputs", json_string(saved ? "saved" : "seeded"));
     if (graph->update_count)
-        add_text(r->differences, "the model's state starts from its first value, since bundles hold none");
+        ADD_WORD(&r->differences, "the model's state starts from its first value, since bundles hold none");
     if (!saved) {
-        add_text(r->differences,
+        ADD_WORD(&r->differences, "%s",
                  json_object_get(r->saved.record, "left_out_because")
                      ? "the bundle lacked room and holds no inputs, so seeded ones are used"
                      : "the bundle holds no inputs, so seeded ones are used; dump.inputs = true saves them");
@@ -104,7 +104,7 @@ static int run_model(replay *r, job *work)
     }
     bool failed_to_start = strcmp(text_at(r->saved.failure, "phase"), "compile") == 0;
     if (!r->saved.inputs && !failed_to_start && inputs_unresolved(work)) {
-        add_text(r->differences,
+        ADD_WORD(&r->differences,
                  "the model is loaded but not run, since the bundle does not fix its free dimensions");
         return EXIT_DONE;
     }
@@ -129,9 +129,9 @@ static int run_with_overrides(replay *r, word_list *overrides)
                 .hook = &(tenon_hook){.size = sizeof(tenon_hook), .self = r, .hear = on_failure}};
     int status = job_open_runtime(&work);
     if (status == EXIT_DONE && r->is_probing) {
-        replay_choose_options(&r->saved, &work, overrides, r->differences);
+        replay_choose_options(&r->saved, &work, overrides, &r->differences);
     } else if (status == EXIT_DONE) {
-        replay_compare_versions(&r->saved, work.runtime, r->differences);
+        replay_compare_versions(&r->saved, work.runtime, &r->differences);
         status = r->model_path ? run_model(r, &work) : EXIT_DONE;
     }
     job_finish(&work, status);
@@ -144,7 +144,7 @@ static int attempt(replay *r)
     if (!bundle_open(&r->saved, r->given->operand) || !find_model(r))
         return EXIT_USAGE;
     if (strcmp(text_at(r->saved.failure, "phase"), "configure") == 0 && !r->given->config_file)
-        add_text(r->differences,
+        ADD_WORD(&r->differences,
                  "a bundle does not hold a wrong setting; give its file with -c, or the setting with --set");
     word_list overrides = {0};
     replay_choose_backends(&r->saved, &overrides);
@@ -155,25 +155,26 @@ static int attempt(replay *r)
         status = run_with_overrides(r, &overrides);
     free_words(&overrides);
 
-    for (size_t i = 0; i < json_array_size(r->differences); i++)
-        print_warning("%s", json_string_value(json_array_get(r->differences, i)));
+    for (uint32_t i = 0; i < r->differences.count; i++)
+        print_warning("%s", r->differences.words[i]);
     if (status != EXIT_DONE && !r->repeated && (status == EXIT_USAGE || !r->observed))
         return status;
     add(r->report, "outcome", json_string(r->repeated ? "repeated" : r->observed ? "different" : "passed"));
     add(r->report, "saved", json_deep_copy(r->saved.failure));
     add(r->report, "heard", r->observed ? json_incref(r->observed) : json_null());
-    add(r->report, "differences", json_incref(r->differences));
+    json_t *differences = add_list(r->report, "differences");
+    for (uint32_t i = 0; i < r->differences.count; i++)
+        add_text(differences, r->differences.words[i]);
     return r->observed ? EXIT_FAILED : EXIT_DONE;
 }
 
 static int act(job *own, json_t *report)
 {
-    const arguments *given = own->given;
-    replay r = {.given = given, .report = report, .differences = json_array()};
+    replay r = {.given = own->given, .report = report};
     int status = attempt(&r);
     if (!json_object_get(report, "outcome"))
         json_object_clear(report);
-    json_decref(r.differences);
+    free_words(&r.differences);
     json_decref(r.observed);
     bundle_close(&r.saved);
     return status;

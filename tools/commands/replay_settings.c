@@ -7,12 +7,6 @@
 
 static const char plugin_prefix[] = "plugin.";
 
-static void add_difference(json_t *list, char *text)
-{
-    add_text(list, text);
-    free(text);
-}
-
 static const json_t *find_setting(const bundle *saved, const char *section, const char *key)
 {
     const json_t *each;
@@ -81,7 +75,7 @@ static const char *library_of(const bundle *saved, const char *name)
 }
 
 static void choose_option(const bundle *saved, const job *local, const json_t *setting, word_list *overrides,
-                          json_t *differences)
+                          word_list *differences)
 {
     const char *name = text_at(setting, "section") + strlen(plugin_prefix);
     const char *key = text_at(setting, "key"), *value = text_at(setting, "value");
@@ -98,13 +92,12 @@ static void choose_option(const bundle *saved, const job *local, const json_t *s
     if (local->given->trust || (plugin && is_harmless(plugin, key)))
         ADD_WORD(overrides, "plugin.%s.%s=%s", name, key, value);
     else
-        add_difference(
-            differences,
-            must_format("%s.%s=%s is not taken from the bundle; give it with --set, or use --trust", name,
-                        key, value));
+        ADD_WORD(differences, "%s.%s=%s is not taken from the bundle; give it with --set, or use --trust",
+                 name, key, value);
 }
 
-void replay_choose_options(const bundle *saved, const job *local, word_list *overrides, json_t *differences)
+void replay_choose_options(const bundle *saved, const job *local, word_list *overrides,
+                           word_list *differences)
 {
     const json_t *setting;
     FOR_EACH (setting, saved->record, "settings")
@@ -116,13 +109,13 @@ void replay_choose_options(const bundle *saved, const job *local, word_list *ove
             silence_dump(overrides, plugin->name);
 }
 
-static void compare_version(json_t *differences, const char *name, const char *then, const char *now)
+static void compare_version(word_list *differences, const char *name, const char *then, const char *now)
 {
     if (strcmp(then, now) != 0)
-        add_difference(differences, must_format("%s was %s, and is %s here", name, then, now));
+        ADD_WORD(differences, "%s was %s, and is %s here", name, then, now);
 }
 
-void replay_compare_versions(const bundle *saved, const tenon_runtime *runtime, json_t *differences)
+void replay_compare_versions(const bundle *saved, const tenon_runtime *runtime, word_list *differences)
 {
     static const char absent[] = "not loaded";
     compare_version(differences, "Tenon", text_at(saved->record, "tenon"), tenon_version());

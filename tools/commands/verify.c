@@ -158,11 +158,10 @@ static int compare_runs(verification *test)
 
 static int act(job *own, json_t *report)
 {
-    const arguments *given = own->given;
-    arguments on_reference = *given;
+    arguments on_reference = *own->given;
     on_reference.backends = "cpu";
-    verification test = {.plain = {.given = given},
-                         .exposed = {.given = given, .model_flags = TENON_MODEL_EXPOSE_TENSORS},
+    verification test = {.plain = {.given = own->given},
+                         .exposed = {.given = own->given, .model_flags = TENON_MODEL_EXPOSE_TENSORS},
                          .reference = {.given = &on_reference,
                                        .model_flags = TENON_MODEL_EXPOSE_TENSORS | TENON_MODEL_NO_PASSES,
                                        .extra_override = "cpu.isa=reference"},

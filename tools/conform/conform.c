@@ -8,7 +8,7 @@
 #include "tools/cli/job.h"
 #include "tools/conform/checks.h"
 
-enum { USUAL_CASES = 4, USUAL_SECONDS = 30, FIRST_CHECKS = 2 };
+enum { FIRST_CHECKS = 2 };
 
 #define TOOK_NOTHING                                                                                         \
     "it took no node of a generated model or a sample; give one that it runs with --sample FILE"
@@ -69,12 +69,11 @@ static int find_shipped_plugins(void)
     job work = {.given = &plain, .hide_load_failures = true};
     int status = job_open_runtime(&work);
     const tenon_plugin_info *each;
-    settings.importers = json_array();
     settings.directory = must_format(
         "%s", status == EXIT_DONE ? job_setting(&work, "runtime", "plugin_directory")->value : "");
     for (uint32_t i = 0; status == EXIT_DONE && (each = tenon_runtime_plugin(work.runtime, i)); i++)
         if (each->importer)
-            json_array_append_new(settings.importers, json_string(each->name));
+            ADD_WORD(&settings.importers, "%s", each->name);
     return job_finish(&work, status);
 }
 
@@ -230,16 +229,11 @@ static int examine(json_t *report)
 
 static int act(job *own, json_t *report)
 {
-    const arguments *given = own->given;
-    static arguments complete;
-    complete = *given;
-    complete.cases = given->cases ? given->cases : USUAL_CASES;
-    complete.timeout = given->timeout ? given->timeout : USUAL_SECONDS;
-    settings.given = &complete;
+    settings.given = own->given;
     int status = examine(report);
     free(settings.library);
     free(settings.directory);
-    json_decref(settings.importers);
+    free_words(&settings.importers);
     return status;
 }
 

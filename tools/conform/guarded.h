@@ -32,6 +32,12 @@ bool guards_are_intact(const char *start, const char *data, size_t bytes, const 
 /* For a signal handler. Leaves the text alone unless the address is in or beside guarded memory. */
 void guarded_explain(const void *address, char *text, size_t capacity);
 
+/* `bytes` is not 0. */
+static inline bool is_filled_with(const void *data, size_t bytes, int filler)
+{
+    return *(const uint8_t *)data == filler && memcmp(data, (const uint8_t *)data + 1, bytes - 1) == 0;
+}
+
 /* Each block is guarded, and is checked when it is freed. */
 extern const tenon_allocator guarded_allocator;
 

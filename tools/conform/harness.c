@@ -100,9 +100,9 @@ static word_list common_overrides(bool reads_samples, const char *except)
     word_list list = {0};
     ADD_WORD(&list, "runtime.plugin_directory=\"%s\"", settings.directory);
     ADD_WORD(&list, "runtime.fallback=allow");
-    for (size_t i = 0;
-         reads_samples && settings.given->samples.count && i < json_array_size(settings.importers); i++) {
-        const char *name = json_string_value(json_array_get(settings.importers, i));
+    for (uint32_t i = 0; reads_samples && settings.given->samples.count && i < settings.importers.count;
+         i++) {
+        const char *name = settings.importers.words[i];
         if (strcmp(name, except) != 0)
             ADD_WORD(&list, "%s.isolation=none", name);
     }

@@ -10,8 +10,8 @@
 typedef struct conform_settings {
     const arguments *given;
     char *library;
-    char *directory;   /* of the shipped plugins */
-    json_t *importers; /* the names of those that read samples */
+    char *directory;     /* of the shipped plugins */
+    word_list importers; /* the names of those that read samples */
 } conform_settings;
 
 extern conform_settings settings;

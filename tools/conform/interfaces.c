@@ -133,7 +133,7 @@ static void use_allocator(harness *h, const char *own_name)
     }
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         const uint8_t *data = buffers[i] ? tenon_buffer_data(buffers[i]) : NULL;
-        if (data && (data[0] != i + 1 || memcmp(data, data + 1, sizes[i] - 1) != 0))
+        if (data && !is_filled_with(data, sizes[i], (int)i + 1))
             finding("two live blocks of allocator '%s' overlap. Each needs block->bytes of its own",
                     own_name);
     }

@@ -124,7 +124,7 @@ static tenon_block *owned_by(tenon_block *block, const void *own)
 #define ENTRY_SURE(name, result, invocation) ENTRY_INFALLIBLE(name, call, invocation)
 #define ENTRY_NOTICE(name, result, invocation) ENTRY_INFALLIBLE(name, NULL, invocation)
 #define ENTRY_ANSWER(name, result, invocation)                                                               \
-    ENTRY_INFALLIBLE(name, NULL, result answer = invocation) return answer;
+    ENTRY_INFALLIBLE(name, NULL, result answer = (invocation)) return answer;
 
 #define DEFINE_ENTRY(what, name, kind, result, parameters, arguments)                                        \
     static result what##_##name parameters                                                                   \

@@ -190,14 +190,6 @@ static bool is_close(const case_run *a, const tenon_graph *graph, const tenon_te
     return is_explained(gap, right->producer ? right->producer : &folded, before, exact);
 }
 
-static bool is_filled_with(const void *data, size_t bytes, int filler)
-{
-    for (size_t i = 0; i < bytes; i++)
-        if (((const unsigned char *)data)[i] != filler)
-            return false;
-    return true;
-}
-
 static bool is_right(const case_run *a, const tenon_session *session, uint32_t index, uint32_t run,
                      int filler)
 {
