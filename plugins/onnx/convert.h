@@ -96,6 +96,8 @@ tensor convert_binary(builder *gb);
 tensor emit_stored(builder *gb, const storage *as, node_def node);
 /* To float32, unless it is float64. x may be NULL. */
 tensor to_float(builder *gb, tensor x);
+/* To float64 also for 32- and 64-bit integers, whose last digits a float32 would lose. */
+tensor to_lossless_float(builder *gb, tensor x);
 tensor convolve(builder *gb, tensor x, tensor weights, tensor bias, const storage *as, bool channels_last);
 tensor pool(builder *gb, tenon_op op, tensor x, const storage *as, bool channels_last);
 tensor global_pool(builder *gb, tenon_op op, tensor x, const storage *as, bool channels_last);

@@ -106,3 +106,27 @@ TEST(the_importers_own_constants_are_double)
     add_node(&graph, "Pow", "x three", "y", "");
     CHECK(gives(&graph, VALUES(double, 0.1), VALUES(double, 1e-3)));
 }
+
+static message on_integers(int type, const char *op, const char *operands)
+{
+    message graph = {0};
+    declare(&graph, GRAPH_INPUT, "x", type, "2");
+    add_initializer(&graph, "two", FLOAT, "", VALUES(float, 2));
+    add_node(&graph, op, operands, "y", "");
+    declare(&graph, GRAPH_OUTPUT, "y", type, "");
+    return graph;
+}
+
+TEST(float_functions_of_integers_keep_their_last_digits)
+{
+    message graph = on_integers(INT32, "Pow", "x two");
+    CHECK(computes(&graph, 13, VALUES(int32_t, 4097, 3), VALUES(int32_t, 16785409, 9)));
+    graph = on_integers(INT32, "Shrink", "x");
+    CHECK(computes(&graph, 13, VALUES(int32_t, 16777217, 0), VALUES(int32_t, 16777217, 0)));
+    graph = on_integers(INT32, "ReduceL2", "x");
+    CHECK(computes(&graph, 13, VALUES(int32_t, 16777217, 0), VALUES(int32_t, 16777217)));
+    graph = on_integers(INT64, "ReduceL2", "x");
+    CHECK(computes(&graph, 13, VALUES(int64_t, 30000001, 0), VALUES(int64_t, 30000001)));
+    graph = on_integers(INT64, "ReduceLogSumExp", "x");
+    CHECK(computes(&graph, 13, VALUES(int64_t, 1099511627777, 0), VALUES(int64_t, 1099511627777)));
+}

@@ -6,6 +6,13 @@ tensor to_float(builder *gb, tensor x)
     return x && x->type != TENON_TYPE_FLOAT64 ? cast(gb, x, TENON_TYPE_FLOAT32) : x;
 }
 
+tensor to_lossless_float(builder *gb, tensor x)
+{
+    return tenon_type_is_any_float(x->type) || tenon_type_bytes(x->type) < 4
+               ? to_float(gb, x)
+               : cast(gb, x, TENON_TYPE_FLOAT64);
+}
+
 static tensor hard_sigmoid(builder *gb, tensor x, float alpha, float beta)
 {
     return emit(gb, NODE(HARD_SIGMOID, TENON_INPUTS(x),
@@ -51,9 +58,9 @@ static tensor convert_pow(builder *gb)
 {
     tensor base = input(gb, 0);
     tensor exponent = input(gb, 1);
-    bool keeps_type = base->type == TENON_TYPE_FLOAT64 || !tenon_type_is_any_float(exponent->type);
-    tenon_type type = keeps_type ? base->type : exponent->type;
-    return cast(gb, binary(gb, TENON_OP_POW, cast(gb, base, type), cast(gb, exponent, type)), base->type);
+    tensor x = tenon_type_is_any_float(exponent->type) ? to_lossless_float(gb, base) : base;
+    tenon_type type = exponent->type == TENON_TYPE_FLOAT64 ? exponent->type : x->type;
+    return cast(gb, binary(gb, TENON_OP_POW, cast(gb, x, type), cast(gb, exponent, type)), base->type);
 }
 
 static tensor convert_where(builder *gb)
@@ -217,7 +224,7 @@ static tensor convert_thresholded_relu(builder *gb)
 static tensor convert_shrink(builder *gb)
 {
     tensor given = input(gb, 0);
-    tensor x = to_float(gb, given);
+    tensor x = to_lossless_float(gb, given);
     float limit = float_attribute(gb, "lambd", 0.5F);
     tensor bias = number_like(gb, x, float_attribute(gb, "bias", 0));
     tensor above = binary(gb, TENON_OP_LESS, number_like(gb, x, limit), x);

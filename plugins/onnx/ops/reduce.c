@@ -40,19 +40,14 @@ static tensor convert_sum_square(builder *gb)
     return reduce_by_attributes(gb, TENON_OP_REDUCE_SUM, multiply(gb, x, x));
 }
 
-static tensor in_float(builder *gb, tenon_op op, tensor x)
+/* In floats throughout, since the sum of integers may overflow where the result does not. */
+static tensor convert_function_of_sum(builder *gb)
 {
-    return cast(gb, unary(gb, op, to_float(gb, x)), x->type);
-}
-
-static tensor convert_l2(builder *gb)
-{
-    return in_float(gb, TENON_OP_SQRT, convert_sum_square(gb));
-}
-
-static tensor convert_log_sum(builder *gb)
-{
-    return in_float(gb, TENON_OP_LOG, reduce_by_attributes(gb, TENON_OP_REDUCE_SUM, input(gb, 0)));
+    tensor x = to_lossless_float(gb, input(gb, 0));
+    tenon_op function = (tenon_op)variant(gb);
+    tensor terms = function == TENON_OP_SQRT ? multiply(gb, x, x) : x;
+    return cast(gb, unary(gb, function, reduce_by_attributes(gb, TENON_OP_REDUCE_SUM, terms)),
+                input(gb, 0)->type);
 }
 
 static tensor kept_finite(builder *gb, tensor x)
@@ -69,7 +64,7 @@ static tensor convert_log_sum_exp(builder *gb)
     reduction how = read_reduction(gb);
     if (how.is_noop)
         return given;
-    tensor x = to_float(gb, given);
+    tensor x = to_lossless_float(gb, given);
     tensor peak = kept_finite(gb, reduce(gb, TENON_OP_REDUCE_MAX, x, how.axes, true));
     tensor powers = unary(gb, TENON_OP_EXP, subtract(gb, x, peak));
     tensor sum = reduce(gb, TENON_OP_REDUCE_SUM, powers, how.axes, how.keep_dims);
@@ -161,8 +156,8 @@ const converter reduce_converters[] = {
     {"Hardmax", convert_hardmax, 0, 0},
     {"LogSoftmax", convert_softmax, TENON_OP_LOG_SOFTMAX, 0},
     {"ReduceL1", convert_l1, 0, 0},
-    {"ReduceL2", convert_l2, 0, 0},
-    {"ReduceLogSum", convert_log_sum, 0, 0},
+    {"ReduceL2", convert_function_of_sum, TENON_OP_SQRT, 0},
+    {"ReduceLogSum", convert_function_of_sum, TENON_OP_LOG, 0},
     {"ReduceLogSumExp", convert_log_sum_exp, 0, 0},
     {"ReduceMax", convert_reduce, TENON_OP_REDUCE_MAX, 0},
     {"ReduceMean", convert_reduce, TENON_OP_REDUCE_MEAN, 0},
