@@ -1,6 +1,8 @@
 /* The Vulkan loader and instance, and the wording of what they report. */
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "plugins/vulkan/device/gpu.h"
 
@@ -110,13 +112,23 @@ static tenon_status create_instance(gpu *g, tenon_call *call, PFN_vkGetInstanceP
                     : TENON_OK;
 }
 
+/* A driver keeps threads and locks for the whole process, which a forked child inherits broken. So these
+ * count the loaders that all runtimes hold open, and name the process that opened them. */
+static atomic_uint open_loaders;
+static _Atomic pid_t opening_process;
+
 tenon_status open_instance(gpu *g, tenon_call *call)
 {
     if (g->instance)
         return TENON_OK;
+    if (open_loaders && opening_process != getpid())
+        return tenon_fail(call, TENON_ERROR_DEVICE, NULL,
+                          "the Vulkan driver was opened before fork(); isolate the backend, or fork first");
     g->loader = dlopen(g->settings.loader, RTLD_NOW | RTLD_LOCAL);
     if (!g->loader)
         return tenon_fail(call, TENON_ERROR_DEVICE, NULL, "no Vulkan loader: %s", dlerror());
+    opening_process = getpid();
+    open_loaders++;
     PFN_vkGetInstanceProcAddr find = (PFN_vkGetInstanceProcAddr)dlsym(g->loader, "vkGetInstanceProcAddr");
     g->vk.CreateInstance = find ? (PFN_vkCreateInstance)find(NULL, "vkCreateInstance") : NULL;
     tenon_status status =
@@ -137,8 +149,10 @@ void close_instance(gpu *g)
         return;
     if (g->instance && g->vk.DestroyInstance)
         g->vk.DestroyInstance(g->instance, NULL);
-    if (g->loader)
+    if (g->loader) {
         dlclose(g->loader);
+        open_loaders--;
+    }
     g->instance = VK_NULL_HANDLE;
     g->loader = NULL;
 }

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/vulkan/fixture.h"
@@ -280,4 +281,19 @@ TEST(loading_running_and_unloading_leaves_nothing)
     CHECK(growth <= noise);
     CHECK(faulty->live_objects == settled_objects && faulty->allocations == 0);
     finish(&r, NULL, faulty);
+}
+
+TEST(a_forked_child_does_not_open_the_driver_that_it_inherits)
+{
+    (void)validation(); /* leaves the driver open */
+    pid_t child = fork();
+    if (child == 0) {
+        rig r;
+        open_vulkan(&r, NULL);
+        tenon_buffer *buffer;
+        tenon_status status = tenon_buffer_allocate(r.runtime, "vulkan.host", 1, &buffer, &r.why);
+        _exit(status != TENON_ERROR_DEVICE || !strstr(r.why.message, "fork"));
+    }
+    int status = -1;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
 }
