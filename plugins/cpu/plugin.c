@@ -2,23 +2,19 @@
 #include <unistd.h>
 
 #include "cpu.h"
+#include "plugins/common/entry.h"
+#include "plugins/common/options.h"
 #include "reference/reference.h"
 
 enum { OPTION_ISA, OPTION_CACHE };
 enum { USUAL_CACHE = 512 << 10, SMALLEST_CACHE = 1 << 10, LARGEST_CACHE = 64 << 20 };
 
 static const tenon_option options[] = {
-    [OPTION_ISA] = {.size = sizeof(tenon_option),
-                    .type = TENON_OPTION_CHOICE,
-                    .name = "isa",
-                    .default_value = "auto",
-                    .help = "The kernels to use; auto takes the fastest that the processor can run",
+    [OPTION_ISA] = {OPTION(CHOICE, "isa", "auto",
+                           "The kernels to use; auto takes the fastest that the processor can run"),
                     .choices = cpu_isa_choices},
-    [OPTION_CACHE] = {.size = sizeof(tenon_option),
-                      .type = TENON_OPTION_BYTES,
-                      .name = "cache",
-                      .default_value = "0",
-                      .help = "The cache of one core that work is cut to fit; 0 asks the system"},
+    [OPTION_CACHE] = {OPTION(BYTES, "cache", "0",
+                             "The cache of one core that work is cut to fit; 0 asks the system")},
 };
 
 /* All the weights of a float16 model pass through here. */
@@ -141,21 +137,5 @@ static tenon_status after_fork(tenon_call *call, void *state)
     return TENON_OK;
 }
 
-const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
-{
-    (void)oldest_abi;
-    (void)newest_abi;
-    static const tenon_plugin plugin = {
-        .size = sizeof plugin,
-        .abi_version = TENON_ABI_VERSION,
-        .name = "cpu",
-        .version = PACKAGE_VERSION,
-        .summary = "Runs every operator on the processor",
-        .options = options,
-        .option_count = sizeof options / sizeof *options,
-        .open = open_plugin,
-        .close = close_plugin,
-        .after_fork = after_fork,
-    };
-    return &plugin;
-}
+DEFINE_PLUGIN("cpu", WITH_OPTIONS(options), .summary = "Runs every operator on the processor",
+              .open = open_plugin, .close = close_plugin, .after_fork = after_fork)

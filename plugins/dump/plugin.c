@@ -250,5 +250,5 @@ static tenon_status after_fork(tenon_call *call, void *state)
     return TENON_OK;
 }
 
-DEFINE_PLUGIN("dump", options, .summary = "Saves failures for tenon replay, and logs them",
+DEFINE_PLUGIN("dump", WITH_OPTIONS(options), .summary = "Saves failures for tenon replay, and logs them",
               .open = open_plugin, .close = close_plugin, .after_fork = after_fork)

@@ -84,6 +84,6 @@ static const tenon_option options[] = {{OPTION(
     TEXT, "device", "auto",
     "auto (the first NPU, else the simulator as a fallback), simulator, or the path of a device node")}};
 
-DEFINE_PLUGIN("ethosu", options,
+DEFINE_PLUGIN("ethosu", WITH_OPTIONS(options),
               .summary = "Runs models that Vela compiled, on an Arm Ethos-U or on a bit-exact simulator",
               .open = open_plugin, .close = close_plugin, .after_fork = after_fork)

@@ -115,5 +115,5 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
     return call->host->register_backend(call, &offered);
 }
 
-DEFINE_PLUGIN("ffi", options, .summary = "Runs custom operators with plain C functions", .open = open_plugin,
-              .after_fork = after_fork)
+DEFINE_PLUGIN("ffi", WITH_OPTIONS(options), .summary = "Runs custom operators with plain C functions",
+              .open = open_plugin, .after_fork = after_fork)

@@ -5,30 +5,22 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "plugins/common/entry.h"
 #include "plugins/common/locks.h"
 #include "plugins/common/mappings.h"
+#include "plugins/common/options.h"
 #include "remote.h"
 #include "shared.h"
 
 enum { OPTION_RESTARTS, OPTION_DEFAULT_TIMEOUT, OPTION_HELPER, OPTION_COUNT };
 
 static const tenon_option options[OPTION_COUNT] = {
-    {.size = sizeof(tenon_option),
-     .type = TENON_OPTION_INT,
-     .name = "restarts",
-     .default_value = "3",
-     .help = "Restarts of a helper process, with no good run between them, before its backend retires",
+    {OPTION(INT, "restarts", "3",
+            "Restarts of a helper process, with no good run between them, before its backend retires"),
      .most = INT32_MAX},
-    {.size = sizeof(tenon_option),
-     .type = TENON_OPTION_DURATION,
-     .name = "default_timeout",
-     .default_value = "1min",
-     .help = "For an isolated plugin that sets no timeout; 0 waits for ever"},
-    {.size = sizeof(tenon_option),
-     .type = TENON_OPTION_PATH,
-     .name = "helper",
-     .default_value = "",
-     .help = "The helper program, if it is not tenon-helper beside this plugin"},
+    {OPTION(DURATION, "default_timeout", "1min",
+            "For an isolated plugin that sets no timeout; 0 waits for ever")},
+    {OPTION(PATH, "helper", "", "The helper program, if it is not tenon-helper beside this plugin")},
 };
 
 typedef struct isolate {
@@ -147,23 +139,5 @@ static tenon_status open_isolate(tenon_call *call, const tenon_setup *setup, voi
     return call->host->register_isolator(call, &isolator);
 }
 
-static tenon_status close_isolate(tenon_call *call, void *state)
-{
-    call->host->free(call, state);
-    return TENON_OK;
-}
-
-const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
-{
-    (void)oldest_abi, (void)newest_abi;
-    static const tenon_plugin plugin = {.size = sizeof plugin,
-                                        .abi_version = TENON_ABI_VERSION,
-                                        .name = "isolate",
-                                        .version = PACKAGE_VERSION,
-                                        .summary = "Runs a backend in a helper process",
-                                        .options = options,
-                                        .option_count = OPTION_COUNT,
-                                        .open = open_isolate,
-                                        .close = close_isolate};
-    return &plugin;
-}
+DEFINE_PLUGIN("isolate", WITH_OPTIONS(options), .summary = "Runs a backend in a helper process",
+              .open = open_isolate, .close = free_plugin_state)

@@ -1,4 +1,5 @@
 #include "importer.h"
+#include "plugins/common/entry.h"
 
 enum { MODEL_IR_VERSION = 1, MODEL_GRAPH = 7, PLAUSIBLE_IR_VERSION = 64, PROBED_FIELDS = 64 };
 
@@ -37,15 +38,4 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
     return call->host->register_importer(call, &reader);
 }
 
-const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
-{
-    (void)oldest_abi;
-    (void)newest_abi;
-    static const tenon_plugin plugin = {.size = sizeof plugin,
-                                        .abi_version = TENON_ABI_VERSION,
-                                        .name = "onnx",
-                                        .version = PACKAGE_VERSION,
-                                        .summary = "Reads ONNX models",
-                                        .open = open_plugin};
-    return &plugin;
-}
+DEFINE_PLUGIN("onnx", .summary = "Reads ONNX models", .open = open_plugin)

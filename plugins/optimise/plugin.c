@@ -1,10 +1,17 @@
 /* The optimise plugin: which passes there are, and when each runs. */
 #include "optimise.h"
+#include "plugins/common/entry.h"
+#include "plugins/common/options.h"
 
 #define PASS_NAMES(SEPARATOR)                                                                                \
     "dead" SEPARATOR "constants" SEPARATOR "identities" SEPARATOR "layer_norm" SEPARATOR "gelu" SEPARATOR    \
     "hard_swish" SEPARATOR "swish" SEPARATOR "attention" SEPARATOR "fully_connected" SEPARATOR               \
     "transposes" SEPARATOR "batch_norm" SEPARATOR "activations" SEPARATOR "quantise" SEPARATOR "padding"
+
+static const tenon_option options[] = {
+    {OPTION(LIST, "passes", PASS_NAMES(", "), "The passes to run; their order is fixed"),
+     .choices = PASS_NAMES(" ")},
+};
 
 enum {
     MODEL = 1 << TENON_STAGE_MODEL,
@@ -90,29 +97,5 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
     return TENON_OK;
 }
 
-static tenon_status close_plugin(tenon_call *call, void *state)
-{
-    call->host->free(call, state);
-    return TENON_OK;
-}
-
-const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
-{
-    (void)oldest_abi, (void)newest_abi;
-    static const tenon_option passes = {.size = sizeof passes,
-                                        .type = TENON_OPTION_LIST,
-                                        .name = "passes",
-                                        .default_value = PASS_NAMES(", "),
-                                        .help = "The passes to run; their order is fixed",
-                                        .choices = PASS_NAMES(" ")};
-    static const tenon_plugin plugin = {.size = sizeof plugin,
-                                        .abi_version = TENON_ABI_VERSION,
-                                        .name = "optimise",
-                                        .version = PACKAGE_VERSION,
-                                        .summary = "Rewrites graphs so that they run faster",
-                                        .options = &passes,
-                                        .option_count = 1,
-                                        .open = open_plugin,
-                                        .close = close_plugin};
-    return &plugin;
-}
+DEFINE_PLUGIN("optimise", WITH_OPTIONS(options), .summary = "Rewrites graphs so that they run faster",
+              .open = open_plugin, .close = free_plugin_state)

@@ -1,21 +1,16 @@
 #include <ctype.h>
 
 #include "aten/aten.h"
+#include "plugins/common/entry.h"
+#include "plugins/common/options.h"
 
 enum { OPTION_METHOD, OPTION_DATA };
 
 static const tenon_option options[] = {
-    [OPTION_METHOD] = {.size = sizeof(tenon_option),
-                       .type = TENON_OPTION_TEXT,
-                       .name = "method",
-                       .default_value = "forward",
-                       .help = "Which of a program's methods to run"},
-    [OPTION_DATA] = {.size = sizeof(tenon_option),
-                     .type = TENON_OPTION_LIST,
-                     .name = "data",
-                     .default_value = "",
-                     .help = "The .ptd weight files in the program's folder; empty means the one with the "
-                             "program's name, or else _default_external_constant.ptd"},
+    [OPTION_METHOD] = {OPTION(TEXT, "method", "forward", "Which of a program's methods to run")},
+    [OPTION_DATA] = {OPTION(LIST, "data", "",
+                            "The .ptd weight files in the program's folder; empty means the one with the "
+                            "program's name, or else _default_external_constant.ptd")},
 };
 
 /* Other versions and weight files are claimed too, so that they get a message that says what they are. */
@@ -51,24 +46,5 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
     return call->host->register_importer(call, &offer);
 }
 
-static tenon_status close_plugin(tenon_call *call, void *state)
-{
-    call->host->free(call, state);
-    return TENON_OK;
-}
-
-const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
-{
-    static const tenon_plugin plugin = {.size = sizeof plugin,
-                                        .abi_version = TENON_ABI_VERSION,
-                                        .name = "pte",
-                                        .version = PACKAGE_VERSION,
-                                        .summary = "Reads ExecuTorch programs",
-                                        .options = options,
-                                        .option_count = COUNT_OF(options),
-                                        .open = open_plugin,
-                                        .close = close_plugin};
-    (void)oldest_abi;
-    (void)newest_abi;
-    return &plugin;
-}
+DEFINE_PLUGIN("pte", WITH_OPTIONS(options), .summary = "Reads ExecuTorch programs", .open = open_plugin,
+              .close = free_plugin_state)

@@ -103,5 +103,5 @@ static tenon_status after_fork(tenon_call *call, void *state)
     return TENON_OK;
 }
 
-DEFINE_PLUGIN("vulkan", options, .summary = "Runs networks on a GPU through Vulkan 1.1 compute",
+DEFINE_PLUGIN("vulkan", WITH_OPTIONS(options), .summary = "Runs networks on a GPU through Vulkan 1.1 compute",
               .open = open_plugin, .close = close_plugin, .after_fork = after_fork)
