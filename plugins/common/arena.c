@@ -25,7 +25,7 @@ static size_t padding(const char *address, size_t alignment)
     return -(uintptr_t)address % alignment;
 }
 
-void *arena_alloc(struct arena *arena, tenon_call *call, size_t count, size_t size)
+void *plugin_arena_alloc(struct arena *arena, tenon_call *call, size_t count, size_t size)
 {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2) {
@@ -54,7 +54,7 @@ void *arena_alloc(struct arena *arena, tenon_call *call, size_t count, size_t si
     return arena->next - bytes;
 }
 
-void arena_free(struct arena *arena, tenon_call *call)
+void plugin_arena_free(struct arena *arena, tenon_call *call)
 {
     for (struct arena_chunk *chunk = arena->chunks, *next; chunk; chunk = next) {
         next = chunk->next;

@@ -65,7 +65,7 @@ void locate(builder *gb, int32_t source_index, const char *source_op, const char
 
 void *reserve(builder *gb, size_t count, size_t size)
 {
-    return require_memory(gb, arena_alloc(&gb->arena, gb->call, count, size));
+    return require_memory(gb, plugin_arena_alloc(&gb->arena, gb->call, count, size));
 }
 
 void *temporary(builder *gb, size_t count, size_t size)

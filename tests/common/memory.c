@@ -53,7 +53,7 @@ TEST(arena_objects_are_zeroed_aligned_and_apart)
     uint64_t seed = 1;
     for (int i = 0; i < COUNT; i++) {
         sizes[i] = (size_t)random_between(&seed, 0, i % 50 ? 200 : 100000);
-        objects[i] = arena_alloc(&arena, &fake_call, sizes[i], 1);
+        objects[i] = plugin_arena_alloc(&arena, &fake_call, sizes[i], 1);
         REQUIRE(objects[i]);
         CHECK((uintptr_t)objects[i] % (sizes[i] > TENON_ALIGNMENT ? TENON_ALIGNMENT : 16) == 0);
         CHECK(is_filled_with(objects[i], sizes[i], 0));
@@ -62,19 +62,19 @@ TEST(arena_objects_are_zeroed_aligned_and_apart)
     for (int i = 0; i < COUNT; i++)
         CHECK(is_filled_with(objects[i], sizes[i], (uint8_t)(i % 255 + 1)));
     CHECK(live_blocks < COUNT / 10);
-    arena_free(&arena, &fake_call);
+    plugin_arena_free(&arena, &fake_call);
     CHECK(live_blocks == 0);
 }
 
 TEST(an_arena_survives_a_failed_allocation)
 {
     struct arena arena = {0};
-    CHECK(!arena_alloc(&arena, &fake_call, SIZE_MAX / 2, 4) && recorded == TENON_ERROR_MEMORY);
+    CHECK(!plugin_arena_alloc(&arena, &fake_call, SIZE_MAX / 2, 4) && recorded == TENON_ERROR_MEMORY);
     is_exhausted = true;
-    CHECK(!arena_alloc(&arena, &fake_call, 1, 8));
+    CHECK(!plugin_arena_alloc(&arena, &fake_call, 1, 8));
     is_exhausted = false;
-    CHECK(arena_alloc(&arena, &fake_call, 1, 8));
-    arena_free(&arena, &fake_call);
+    CHECK(plugin_arena_alloc(&arena, &fake_call, 1, 8));
+    plugin_arena_free(&arena, &fake_call);
     CHECK(live_blocks == 0);
 }
 

@@ -18,14 +18,14 @@ void *cpu_alloc(struct cpu_builder *builder, size_t count, size_t size)
             tenon_fail(builder->call, TENON_ERROR_LIMIT, builder->node, "its tables are too large");
         return NULL;
     }
-    return noting_failure(builder, arena_alloc(&builder->program->tables, builder->call, count, size));
+    return noting_failure(builder, plugin_arena_alloc(&builder->program->tables, builder->call, count, size));
 }
 
 tenon_status cpu_release(void *self, tenon_call *call, void *executable)
 {
     (void)self;
     struct cpu_program *program = executable;
-    arena_free(&program->tables, call);
+    plugin_arena_free(&program->tables, call);
     call->host->free(call, program);
     return TENON_OK;
 }
