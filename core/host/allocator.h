@@ -22,7 +22,7 @@ typedef struct block {
 
 tenon_status allocator_register(call *c, plugin *owner, const tenon_allocator *given);
 tenon_status allocator_register_heap(call *c, plugin_host *host);
-tenon_status allocator_unregister(call *c, plugin *owner, const char *name);
+tenon_status allocator_unregister(call *c, plugin *owner, const char *given);
 /* Destroys an owner's allocators, newest first, and flushes their failures. No block may be left. */
 void allocators_destroy(call *c, const plugin *owner);
 /* Names those that are registered; with a NULL owner, everyone's. */

@@ -57,7 +57,7 @@ tenon_status plugin_load_library(call *c, plugin *who);
 /* Asks `entry` for its descriptor. */
 const tenon_plugin *plugin_describe(const plugin *who);
 /* Copies the descriptor, and refuses one of another ABI version or with a required member missing. */
-tenon_status plugin_accept(call *c, plugin *who, const tenon_plugin *descriptor);
+tenon_status plugin_accept(call *c, plugin *who, const tenon_plugin *given);
 tenon_status plugin_open(call *c, plugin *who);
 void plugin_end_graph(call *c, plugin *who, const tenon_graph *ended); /* if its backend has the entry */
 /* Teardown calls these two in this order, with the plugin's blocks and allocators destroyed in between. They

@@ -144,6 +144,7 @@ static double whole_steps(int64_t start, int64_t limit, int64_t step)
     if (step > 0 ? limit <= start : limit >= start)
         return 0;
     uint64_t span = step > 0 ? (uint64_t)limit - (uint64_t)start : (uint64_t)start - (uint64_t)limit;
+    // cppcheck-suppress zerodivcond ; range() has refused a step of 0
     uint64_t count = (span - 1) / (step > 0 ? (uint64_t)step : -(uint64_t)step) + 1;
     return (double)count;
 }

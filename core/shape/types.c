@@ -63,7 +63,7 @@ static tenon_status demand_alike(rule *r, uint32_t first)
     const tenon_tensor *a = r->node->inputs[first];
     for (uint32_t i = first; i < r->node->input_count; i++) {
         const tenon_tensor *b = r->node->inputs[i];
-        DEMAND(r, !b || (a->type == b->type && a->quant.count == b->quant.count && b->quant.count <= 1),
+        DEMAND(r, !a || !b || (a->type == b->type && a->quant.count == b->quant.count && b->quant.count <= 1),
                "inputs %u and %u should have one type, and be both plain or both quantised per tensor", first,
                i);
     }

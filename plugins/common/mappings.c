@@ -28,7 +28,7 @@ typedef struct mapping {
 
 /* Fork handlers take no argument, so these are the library's. Unloading it removes the handlers. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, mapping) all;
+static LIST_HEAD(mapping_list, mapping) all;
 static pthread_once_t registration = PTHREAD_ONCE_INIT;
 static int registration_error;
 

@@ -90,8 +90,11 @@ TEST(a_daemon_that_closes_all_descriptors_keeps_the_ones_that_it_opens)
         closefrom(STDERR_FILENO + 1);
         for (int i = 0; i < COUNT; i++)
             open("/dev/null", O_RDONLY);
-        if (fork() != 0)
-            _exit(wait(&child) < 0 || child != 0);
+        if (fork() != 0) {
+            int status = -1;
+            wait(&status);
+            _exit(status != 0);
+        }
         bool is_right = !tally(&r, session) && strstr(r.why.message, "fork");
         tenon_session_release(session, NULL);
         tenon_runtime_release(r.runtime, NULL);

@@ -77,8 +77,9 @@ static tenon_status commit(tenon_call *caller, const char *fault)
         die_of(SIGABRT);
     if (IS("exit"))
         _exit(7);
-    if ((IS("hang") || IS("chatter")) && getenv("UNRULY_STUCK"))
-        close(creat(getenv("UNRULY_STUCK"), 0600));
+    const char *marker = getenv("UNRULY_STUCK");
+    if ((IS("hang") || IS("chatter")) && marker)
+        close(creat(marker, 0600));
     if (IS("hang"))
         hang();
     if (IS("babble"))

@@ -117,7 +117,8 @@ TEST(a_backend_that_cannot_prepare_or_bind_leaves_its_nodes_to_the_next)
         toys[0] = (toy){.name = "a", .allocators = 1, .fails_in = i % 2 ? "bind" : "prepare"};
         toys[1].takes = "mul";
         toys_open(&r, NULL, RIG_SET("runtime.backends=a,b,c", "runtime.fallback=allow"));
-        tenon_session *session = rig_session(&r, build_chain, &(int32_t){i < 2 ? 1 : TENON_UNKNOWN});
+        int32_t rows = i < 2 ? 1 : TENON_UNKNOWN;
+        tenon_session *session = rig_session(&r, build_chain, &rows);
         CHECK(r.heard_count == 1 && strcmp(r.heard[0].plugin, "a") == 0 && toys[0].live_blocks == 0);
         CHECK_CONTAINS(placement_of(session), "c1b1c1");
         CHECK_CONTAINS(tenon_session_node(session, 0)->declined, toys[0].fails_in);
