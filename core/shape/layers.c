@@ -180,7 +180,12 @@ tenon_status rule_layer_shapes(rule *r)
     case TENON_OP_SAFE_ATTENTION: return attention(r);
     case TENON_OP_GRID_SAMPLE: return grid_sample(r);
     case TENON_OP_DETECT_BOXES: return detect_boxes(r);
-    default: return tenon_op_family(r->node->op) == TENON_FAMILY_WINDOW ? window(r) : recurrent(r);
+    default: break;
+    }
+    switch (tenon_op_family(r->node->op)) {
+    case TENON_FAMILY_WINDOW: return window(r);
+    case TENON_FAMILY_RECURRENT: return recurrent(r);
+    default: return FAIL(r->call, TENON_ERROR_UNSUPPORTED, r->node, "the operator has no shape rule");
     }
 }
 
