@@ -54,7 +54,7 @@ typedef struct graph {
     uint64_t edit_count;    /* tells whether a pass changed anything */
     uint64_t checked_count; /* edit_count when the rules were last applied to every node */
     uint64_t budget_spent;  /* see constant.h */
-    uint32_t walk;          /* counts the walks that must visit each tensor once */
+    uint32_t walk;          /* numbers the current traversal; see a tensor's `last_walk` */
     int32_t op_counts[TENON_OP_COUNT];
 } graph;
 

@@ -8,7 +8,7 @@ enum ethosu_fault {
     ETHOSU_INVALID = 1, /* the model is damaged */
     ETHOSU_UNSUPPORTED,
     ETHOSU_NO_MEMORY,
-    ETHOSU_NO_DEVICE, /* there is no such node */
+    ETHOSU_NO_DEVICE, /* the device file is missing, or is another driver's */
     ETHOSU_DEVICE,
     ETHOSU_STOPPED, /* the caller's stop check asked for it */
 };

@@ -69,9 +69,9 @@ typedef struct exchange {
     uint32_t node_count;
     const piece *results; /* what the helper has to fill */
     uint32_t result_count;
-    bool *has_stand_in; /* of the graph that it is about, or NULL: set once the policy has allowed one */
+    bool *has_stand_in; /* the graph's flag, or NULL; set when the fallback policy allows a simulator */
     bool is_repeat;     /* it compiles again after a restart */
-    bool is_aside;      /* it is made amid other work, so its failure goes straight to the hooks */
+    bool is_aside;      /* a side request: its failure goes to the hooks, and does not fail the call */
     bool was_cut_off;   /* a result: the helper was killed only because the application cancelled the run */
 } exchange;
 
@@ -96,7 +96,7 @@ tenon_status fail_as_retired(tenon_call *call, const char *subject, uint32_t los
 tenon_status remote_ask_with_image(remote *r, tenon_call *call, exchange *x, int image);
 tenon_status remote_close(remote *r, tenon_call *call);
 
-/* backend.c: registers stand-ins for what the plugin offers. */
+/* backend.c: registers proxies that forward calls to the plugin in the helper process. */
 tenon_status remote_register(remote *r, tenon_call *call);
 
 /* Yields the status of `expression`, which runs under the lock. */

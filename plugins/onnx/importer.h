@@ -170,7 +170,7 @@ value *described_value(builder *gb, span info);
 /* The type in which Tenon computes with an ONNX type: float32 for float16. Refuses those that have none. */
 tenon_type working_type(builder *gb, int64_t onnx_type, span owner);
 tensor read_constant(builder *gb, span message, span name);
-/* The same bytes under another shape or quantisation; borrowed again if they were. */
+/* The constant with another shape or quantisation. It shares bytes of the model's file, and copies others. */
 tensor constant_view(builder *gb, tensor constant, tenon_shape shape, const tenon_quant *quant);
 /* The same stored values with another quantisation, or with none. */
 tensor with_quant(builder *gb, tensor x, const tenon_quant *quant);

@@ -22,7 +22,7 @@ typedef struct harness_options {
     bool idle;        /* the only backend takes every node and computes nothing */
     bool newer;       /* the host poses as a later version */
     bool isolates;    /* the reference kernels run in a process of their own */
-    uint32_t fail_at; /* among the plugin's host calls */
+    uint32_t fail_at; /* which of the plugin's calls to the host fails, from 1; 0: none */
     bool persistent;
     proxy_faults *helper_faults; /* for calls into the generator and the idle backend */
 } harness_options;

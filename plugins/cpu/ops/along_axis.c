@@ -30,7 +30,7 @@ static bool split_at_axes(const tenon_node *node, axis_split *split)
     return true;
 }
 
-/* Keeps the tensor's usual lines if each holds whole rows, so that the layer can be chained. */
+/* A row runs along the operator's axis. If cpu_lines_of() cuts no row, its lines let the layer be chained. */
 static struct cpu_lines lines_of_rows(const tenon_shape *shape, axis_split split, size_t element_size)
 {
     struct cpu_lines lines = cpu_lines_of(shape, element_size);

@@ -6,7 +6,7 @@ enum { MIN_FAST_ROW = 64 }; /* estimate: shorter rows cost more for each element
 struct broadcast {
     struct cpu_binary_rows rows;
     plain_walk axes; /* the output's, merged as far as both operands allow */
-    int banded;      /* the operand that comes as the layer's input, or -1 */
+    int banded;      /* the operand that is read band by band; -1 if both are broadcast */
 };
 
 static void compute_binary(const struct cpu_step *step, const struct cpu_band *band)

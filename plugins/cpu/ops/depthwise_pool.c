@@ -3,7 +3,7 @@
 
 /* 8-bit products are summed in float, which is exact below 2^24: 256 * 255 * 255 is just under that. */
 enum { MAX_TAPS = 256 };
-enum { READS_PER_POLL = 1 << 22 }; /* estimate */
+enum { READS_PER_POLL = 1 << 22 }; /* estimate: elements read between checks for cancellation */
 
 struct window {
     tenon_window window;

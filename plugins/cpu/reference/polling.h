@@ -4,7 +4,7 @@
 
 #include <tenon/plugin.h>
 
-enum { REFERENCE_WORK_PER_POLL = 1 << 18 }; /* estimate */
+enum { REFERENCE_WORK_PER_POLL = 1 << 18 }; /* estimate: work between checks for cancellation */
 
 typedef struct reference_poller {
     tenon_call *call;

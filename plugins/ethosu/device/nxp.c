@@ -239,7 +239,7 @@ static bool start(struct ethosu_job *job, const struct ethosu_buffer *fast, stru
     return started || ETHOSU_FAIL_ERRNO(error, "the driver rejected the job");
 }
 
-/* Only poll makes the outputs visible to the CPU, so the status is never used to wait. */
+/* Waits with poll(), not by asking for the status: only poll() makes the outputs visible to the CPU. */
 static enum ethosu_progress wait_for(struct ethosu_job *job, int milliseconds, struct ethosu_error *error)
 {
     int ready = ethosu_system_poll(job->fd, milliseconds);
