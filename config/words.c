@@ -1,4 +1,6 @@
 /* Comparing and trimming the words of a settings file. */
+#include <sys/param.h>
+
 #include "config/reader.h"
 
 enum { MAX_COMPARED = 64 };
@@ -42,11 +44,6 @@ char *word_unquote(char *text)
     return text + 1;
 }
 
-static uint8_t smaller(int a, int b)
-{
-    return (uint8_t)(a < b ? a : b);
-}
-
 size_t word_distance(const char *a, const char *b)
 {
     size_t rows = strnlen(a, MAX_COMPARED), columns = strnlen(b, MAX_COMPARED);
@@ -55,11 +52,11 @@ size_t word_distance(const char *a, const char *b)
         cost[i][0] = cost[0][i] = (uint8_t)i;
     for (size_t i = 1; i <= rows; i++) {
         for (size_t j = 1; j <= columns; j++) {
-            uint8_t best = smaller(smaller(cost[i - 1][j], cost[i][j - 1]) + 1,
-                                   cost[i - 1][j - 1] + (lower(a[i - 1]) != lower(b[j - 1])));
+            int best = MIN(MIN(cost[i - 1][j], cost[i][j - 1]) + 1,
+                           cost[i - 1][j - 1] + (lower(a[i - 1]) != lower(b[j - 1])));
             if (i > 1 && j > 1 && lower(a[i - 1]) == lower(b[j - 2]) && lower(a[i - 2]) == lower(b[j - 1]))
-                best = smaller(best, cost[i - 2][j - 2] + 1);
-            cost[i][j] = best;
+                best = MIN(best, cost[i - 2][j - 2] + 1);
+            cost[i][j] = (uint8_t)best;
         }
     }
     return cost[rows][columns];

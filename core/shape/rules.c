@@ -75,7 +75,8 @@ static tenon_status elementwise(rule *r)
 {
     r->y[0] = *r->x;
     for (uint32_t i = 1; i < r->node->input_count; i++)
-        TENON_TRY(rule_broadcast(r, &r->y[0], shape_of(r, i), shape_of(r, i)->rank));
+        if (shape_of(r, i))
+            TENON_TRY(rule_broadcast(r, &r->y[0], shape_of(r, i), shape_of(r, i)->rank));
     return TENON_OK;
 }
 
@@ -126,10 +127,7 @@ static tenon_status over_axes(rule *r)
     }
     if (r->node->op != TENON_OP_LAYER_NORM)
         return drop_axes(r, tenon_axes_mask(r->node, r->x->rank));
-    r->y[0] = *r->x;
-    for (uint32_t i = 1; i < r->node->input_count; i++)
-        if (shape_of(r, i))
-            TENON_TRY(rule_broadcast(r, &r->y[0], shape_of(r, i), shape_of(r, i)->rank));
+    TENON_TRY(elementwise(r));
     DEMAND(r,
            !tenon_shape_is_known(r->x) ? r->y[0].rank == r->x->rank
                                        : !tenon_shape_is_known(&r->y[0]) || tenon_shape_equal(&r->y[0], r->x),

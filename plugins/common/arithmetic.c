@@ -1,13 +1,10 @@
 #include "arithmetic.h"
 
-static int64_t within(int64_t whole, int64_t min, int64_t max)
-{
-    return whole < min ? min : whole > max ? max : whole;
-}
+#include <tenon/sdk/quant.h>
 
 int32_t saturated(int64_t whole)
 {
-    return (int32_t)within(whole, -INT32_MAX, INT32_MAX);
+    return tenon_clamp(whole, -INT32_MAX, INT32_MAX);
 }
 
 static tensor scalar(builder *gb, tenon_type type, const void *element)
@@ -22,10 +19,11 @@ tensor integer_as(builder *gb, int64_t whole, tenon_type type)
     case TENON_TYPE_FLOAT64: return scalar(gb, type, &(double){(double)whole});
     case TENON_TYPE_FLOAT16: return scalar(gb, type, &(uint16_t){tenon_float_to_half((float)whole)});
     case TENON_TYPE_BOOL: return scalar(gb, type, &(uint8_t){whole != 0});
-    case TENON_TYPE_UINT8: return scalar(gb, type, &(uint8_t){(uint8_t)within(whole, 0, UINT8_MAX)});
-    case TENON_TYPE_INT8: return scalar(gb, type, &(int8_t){(int8_t)within(whole, INT8_MIN, INT8_MAX)});
-    case TENON_TYPE_INT16: return scalar(gb, type, &(int16_t){(int16_t)within(whole, INT16_MIN, INT16_MAX)});
-    case TENON_TYPE_INT32: return scalar(gb, type, &(int32_t){(int32_t)within(whole, INT32_MIN, INT32_MAX)});
+    case TENON_TYPE_UINT8: return scalar(gb, type, &(uint8_t){(uint8_t)tenon_clamp(whole, 0, UINT8_MAX)});
+    case TENON_TYPE_INT8: return scalar(gb, type, &(int8_t){(int8_t)tenon_clamp(whole, INT8_MIN, INT8_MAX)});
+    case TENON_TYPE_INT16:
+        return scalar(gb, type, &(int16_t){(int16_t)tenon_clamp(whole, INT16_MIN, INT16_MAX)});
+    case TENON_TYPE_INT32: return scalar(gb, type, &(int32_t){tenon_clamp(whole, INT32_MIN, INT32_MAX)});
     default: return scalar(gb, type, &whole);
     }
 }
@@ -68,6 +66,16 @@ tensor int64_vector(builder *gb, const int64_t *values, uint32_t count)
 tensor int32_vector(builder *gb, const int32_t *values, uint32_t count)
 {
     return copy_constant(gb, NULL, TENON_TYPE_INT32, TENON_SHAPE((int32_t)count), NULL, values);
+}
+
+bool is_constant_within(tensor x, int64_t min, int64_t max)
+{
+    if (!tenon_is_constant(x))
+        return false;
+    for (size_t i = 0; i < tenon_elements(x); i++)
+        if (tenon_constant_int(x, i) < min || tenon_constant_int(x, i) > max)
+            return false;
+    return true;
 }
 
 bool fits_attribute(tensor x, double real)

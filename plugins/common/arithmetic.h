@@ -20,6 +20,9 @@ tensor int32_vector(builder *gb, const int32_t *values, uint32_t count);
 #define VECTOR(gb, ...) int64_vector(gb, TENON_LIST(int64_t, __VA_ARGS__))
 #define INT32_VECTOR(gb, ...) int32_vector(gb, TENON_LIST(int32_t, __VA_ARGS__))
 
+/* Whether it is a constant whose stored integers all lie in this range. */
+bool is_constant_within(tensor x, int64_t min, int64_t max);
+
 /* Attributes are float32, so a node on a float64 tensor cannot take every number as one. */
 bool fits_attribute(tensor x, double real);
 

@@ -17,6 +17,11 @@
         return &plugin;                                                                                      \
     }
 
+/* The members that every option has. Others may follow it: {OPTION(INT, "n", "1", "Help"), .most = 8}. */
+#define OPTION(kind, key, value, text)                                                                       \
+    .size = sizeof(tenon_option), .type = TENON_OPTION_##kind, .name = (key), .default_value = (value),      \
+    .help = (text)
+
 /* The members that give a plugin an array of options. */
 #define WITH_OPTIONS(table) .options = (table), .option_count = sizeof(table) / sizeof *(table)
 

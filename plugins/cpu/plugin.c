@@ -3,7 +3,6 @@
 
 #include "cpu.h"
 #include "plugins/common/entry.h"
-#include "plugins/common/options.h"
 #include "reference/reference.h"
 
 enum { OPTION_ISA, OPTION_CACHE };

@@ -12,7 +12,6 @@
 #include "plugins/common/descriptors.h"
 #include "plugins/common/entry.h"
 #include "plugins/common/locks.h"
-#include "plugins/common/options.h"
 
 enum { OPTION_DIRECTORY, OPTION_INPUTS, OPTION_BUNDLES, OPTION_BYTES, OPTION_INTERVAL, OPTION_SYSLOG };
 enum { MAX_KINDS = 16, MIN_BYTES = 64 << 10, RESERVE_BYTES = 512 << 10 };

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 void ethosu_error_set(struct ethosu_error *error, enum ethosu_fault fault, const char *format, ...)
 {

@@ -3,7 +3,6 @@
 #include "partition.h"
 #include "plugins/common/entry.h"
 #include "plugins/common/locks.h"
-#include "plugins/common/options.h"
 
 static bool has_npu_operator(const tenon_graph *graph)
 {

@@ -2,7 +2,6 @@
 #include "backend.h"
 #include "plugins/common/entry.h"
 #include "plugins/common/locks.h"
-#include "plugins/common/options.h"
 
 enum { OPTION_OPERATOR = PART_COUNT, OPTION_LIBRARY, OPTION_SERIAL, OPTION_UNUSED, OPTION_COUNT };
 

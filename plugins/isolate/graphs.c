@@ -94,7 +94,7 @@ tenon_status executable_revive(remote *r, tenon_call *call, executable *e)
         return TENON_OK;
     TENON_TRY(map_copy(r, call, e->copy));
     const tenon_partition *part = e->partition;
-    size_t count = (size_t)part->input_count + part->output_count;
+    size_t count = port_count(part);
     uint32_t *ids = call->host->alloc_temporary(call, count, sizeof *ids);
     if (!ids)
         return TENON_ERROR_MEMORY;

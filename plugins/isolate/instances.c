@@ -3,11 +3,6 @@
 
 #include "objects.h"
 
-static uint32_t span_count(const instance *in)
-{
-    return in->executable->partition->input_count + in->executable->partition->output_count;
-}
-
 static const tenon_span *bound_span(const instance *in, uint32_t index)
 {
     uint32_t inputs = in->executable->partition->input_count;
@@ -28,11 +23,11 @@ static tenon_status send_bindings(remote *r, tenon_call *call, instance *in)
 {
     if (in->staging)
         TENON_TRY(attach(r, call, in, 0, in->staging));
-    for (uint32_t i = 0; i < span_count(in); i++)
+    for (uint32_t i = 0; i < port_count(in->executable->partition); i++)
         if (in->spans[i].block == i + 1)
             TENON_TRY(attach(r, call, in, i + 1, bound_span(in, i)->block));
     exchange bind = about_partition(ASK_BIND, in->executable, in->handle);
-    bind.payload = (piece){in->spans, span_count(in) * sizeof *in->spans};
+    bind.payload = (piece){in->spans, port_count(in->executable->partition) * sizeof *in->spans};
     TENON_TRY(remote_ask(r, call, &bind));
     in->bound_generation = r->generation;
     return TENON_OK;
@@ -83,7 +78,7 @@ static tenon_status revive_after_loss(remote *r, tenon_call *call, instance *in)
 
 tenon_status instance_create(remote *r, tenon_call *call, executable *e, void **result)
 {
-    size_t spans = (size_t)e->partition->input_count + e->partition->output_count;
+    size_t spans = port_count(e->partition);
     instance *in = call->host->alloc(call, 1, sizeof *in + spans * sizeof *in->spans);
     if (!in)
         return TENON_ERROR_MEMORY;
@@ -102,7 +97,7 @@ tenon_status instance_create(remote *r, tenon_call *call, executable *e, void **
 static size_t place_spans(instance *in)
 {
     size_t staged = 0;
-    for (uint32_t i = 0; i < span_count(in); i++) {
+    for (uint32_t i = 0; i < port_count(in->executable->partition); i++) {
         const tenon_span *span = bound_span(in, i);
         if (span->block->fd < 0) {
             in->spans[i] = (shared_span){0, staged, span->bytes};
@@ -191,7 +186,7 @@ tenon_status instance_execute(remote *r, tenon_call *call, instance *in, const t
     execute.values[1] = bindings->profile;
     tenon_status status = remote_ask(r, call, &execute);
     TENON_TRY(execute.was_cut_off ? status : charge_loss(r, in->executable, status));
-    copy_staged(in, inputs, span_count(in), false);
+    copy_staged(in, inputs, port_count(in->executable->partition), false);
     r->losses = in->executable->losses = 0;
     return TENON_OK;
 }

@@ -2,6 +2,7 @@
 #ifndef ISOLATE_OBJECTS_H
 #define ISOLATE_OBJECTS_H
 
+#include "plugins/common/queries.h"
 #include "remote.h"
 
 /* A graph's image, from which the helper answers, compiles and is restarted. */

@@ -8,7 +8,6 @@
 #include "plugins/common/entry.h"
 #include "plugins/common/locks.h"
 #include "plugins/common/mappings.h"
-#include "plugins/common/options.h"
 #include "remote.h"
 #include "shared.h"
 

@@ -111,8 +111,8 @@ static tensor scale_quantised(builder *gb, tensor weights, int32_t axis, const a
     if (old->count > 1 && old->axis != axis)
         return NULL;
     for (size_t c = 0; c < map->channels; c++) {
-        scales[c] = old->scales[old->count > 1 ? c : 0] * map->scales[c];
-        zeros[c] = old->zero_points[old->count > 1 ? c : 0];
+        scales[c] = scale_at(weights, c) * map->scales[c];
+        zeros[c] = zero_at(weights, c);
         if (!isnormal(scales[c]) || scales[c] < 0)
             return NULL;
     }

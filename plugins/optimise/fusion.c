@@ -36,7 +36,7 @@ static bool fuse_activation(builder *gb, const tenon_node *node)
     float min;
     float max;
     tensor x = read_clamp(node, &min, &max);
-    if (!x || !stored_alike(x, node->outputs[0]) || !(is_float32(x) || (x->quant.count && !gb->pass->exact)))
+    if (!x || !same_encoding(x, node->outputs[0]) || !(is_float32(x) || (x->quant.count && !gb->pass->exact)))
         return false;
     fusion_source from = fusion_source_of(x);
     if (!from.producer || !takes_clamp(from.producer->op))
@@ -56,7 +56,7 @@ static bool read_border(const tenon_node *pad, int32_t amounts[4], double *value
     tensor x = pad->inputs[0];
     tensor stored = tenon_input(pad, 3);
     if (tenon_attr_int(pad, TENON_ATTR_BORDER) != TENON_BORDER_CONSTANT || x->shape.rank != 4 ||
-        x->quant.count > 1 || !stored_alike(x, pad->outputs[0]) || !tenon_is_constant(pad->inputs[1]) ||
+        x->quant.count > 1 || !same_encoding(x, pad->outputs[0]) || !tenon_is_constant(pad->inputs[1]) ||
         !tenon_is_constant(pad->inputs[2]) || (stored && !tenon_is_constant(stored)))
         return false;
     float zero = x->quant.count ? (float)x->quant.zero_points[0] : 0;

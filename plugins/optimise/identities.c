@@ -7,25 +7,10 @@ static bool keeps_shape(const tenon_node *node)
     return tenon_shape_is_known(shape) && tenon_shape_equal(shape, &node->inputs[0]->shape);
 }
 
-static bool is_all_zeros(tensor parameter)
-{
-    if (!tenon_is_constant(parameter))
-        return false;
-    for (size_t i = 0; i < tenon_elements(parameter); i++)
-        if (tenon_constant_int(parameter, i) != 0)
-            return false;
-    return true;
-}
-
 static bool steps_forward(const tenon_node *slice)
 {
     tensor steps = tenon_input(slice, 3);
-    if (steps && !tenon_is_constant(steps))
-        return false;
-    for (size_t i = 0; steps && i < tenon_elements(steps); i++)
-        if (tenon_constant_int(steps, i) < 0)
-            return false;
-    return true;
+    return !steps || is_constant_within(steps, 0, INT64_MAX);
 }
 
 static bool copies_its_input(const tenon_node *node)
@@ -34,7 +19,8 @@ static bool copies_its_input(const tenon_node *node)
     case TENON_OP_CAST: return true;
     case TENON_OP_CONCAT: return node->input_count == 1;
     case TENON_OP_CLAMP: return !is_clamped(node);
-    case TENON_OP_PAD: return is_all_zeros(node->inputs[1]) && is_all_zeros(node->inputs[2]);
+    case TENON_OP_PAD:
+        return is_constant_within(node->inputs[1], 0, 0) && is_constant_within(node->inputs[2], 0, 0);
     case TENON_OP_SLICE: return keeps_shape(node) && steps_forward(node);
     case TENON_OP_EXPAND:
     case TENON_OP_TILE: return keeps_shape(node);
@@ -56,7 +42,7 @@ static tensor earlier_source(const tenon_node *node)
     if (!is_reshape(node->op) || !before || !is_reshape(before->op))
         return NULL;
     tensor source = before->inputs[0];
-    bool plain = source->quant.count <= 1 && stored_alike(source, node->inputs[0]);
+    bool plain = source->quant.count <= 1 && same_encoding(source, node->inputs[0]);
     return plain && tenon_shape_is_known(&node->outputs[0]->shape) ? source : NULL;
 }
 
@@ -77,7 +63,7 @@ bool remove_identity(builder *gb, const tenon_node *node)
         shorten_chain(gb, node, source);
         node = node->outputs[0]->producer;
     }
-    if (!copies_its_input(node) || !stored_alike(node->inputs[0], node->outputs[0]))
+    if (!copies_its_input(node) || !same_encoding(node->inputs[0], node->outputs[0]))
         return source != NULL;
     bypass_node(gb, node, node->inputs[0]);
     return true;

@@ -4,6 +4,7 @@
 
 #include <tenon/sdk/geometry.h>
 
+#include "plugins/common/queries.h"
 #include "plugins/common/shapes.h"
 
 /* A rewrite looks at one node and at what feeds it, and returns whether it changed the graph. */
@@ -44,17 +45,6 @@ static inline bool is_float32(tensor t)
     return t->type == TENON_TYPE_FLOAT32;
 }
 
-static inline bool stored_alike(tensor a, tensor b)
-{
-    return a->type == b->type && tenon_quant_equal(&a->quant, &b->quant);
-}
-
-static inline bool is_clamped(const tenon_node *node)
-{
-    return tenon_attr_float(node, TENON_ATTR_MIN) != -INFINITY ||
-           tenon_attr_float(node, TENON_ATTR_MAX) != INFINITY;
-}
-
 static inline bool is_reshape(tenon_op op)
 {
     return op == TENON_OP_RESHAPE || op == TENON_OP_SQUEEZE || op == TENON_OP_UNSQUEEZE;
@@ -65,11 +55,6 @@ static inline bool has_weights(tenon_op op)
 {
     return op == TENON_OP_CONV || op == TENON_OP_DEPTHWISE_CONV || op == TENON_OP_TRANSPOSE_CONV ||
            op == TENON_OP_FULLY_CONNECTED;
-}
-
-static inline int32_t weights_channel_axis(tenon_op op)
-{
-    return op == TENON_OP_DEPTHWISE_CONV ? 3 : 0;
 }
 
 /* Whether it is a float constant with one element. */

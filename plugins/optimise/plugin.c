@@ -1,7 +1,6 @@
 /* The optimise plugin: which passes there are, and when each runs. */
 #include "optimise.h"
 #include "plugins/common/entry.h"
-#include "plugins/common/options.h"
 
 #define PASS_NAMES(SEPARATOR)                                                                                \
     "dead" SEPARATOR "constants" SEPARATOR "identities" SEPARATOR "layer_norm" SEPARATOR "gelu" SEPARATOR    \

@@ -2,11 +2,6 @@
  * the nodes that only move data; then each quantize rises until it meets the node that computes its input. */
 #include "optimise.h"
 
-static bool is_8_bit(tensor t)
-{
-    return t->type == TENON_TYPE_INT8 || t->type == TENON_TYPE_UINT8;
-}
-
 /* The quantised tensor that this one is the real value of, or NULL. */
 static tensor stored_form(tensor t)
 {
@@ -17,7 +12,7 @@ static tensor stored_form(tensor t)
 static tensor stored_activation(tensor t)
 {
     tensor stored = stored_form(t);
-    return stored && is_8_bit(stored) && stored->quant.count == 1 ? stored : NULL;
+    return stored && is_quantised_byte(stored) ? stored : NULL;
 }
 
 /* Whether each element of the result is one of the first input's, or 0. Such a node commutes with quantising.
@@ -74,7 +69,7 @@ bool sink_dequantize(builder *gb, const tenon_node *node)
 {
     tensor x = only_picks(node) ? stored_form(node->inputs[0]) : NULL;
     tenon_quant quant;
-    if (!x || !(is_8_bit(x) || is_reshape(node->op)) || !quant_after(node, x, &quant))
+    if (!x || !(is_byte_type(x->type) || is_reshape(node->op)) || !quant_after(node, x, &quant))
         return false;
     take_out(gb, node);
     tensor picked = emit_as(gb, x->type, &quant, picking_from(gb, node, x));
@@ -112,7 +107,7 @@ static bool quantise_layer(builder *gb, node_def *d, const tenon_node *node)
     tensor x = stored_activation(node->inputs[0]);
     tensor weights = stored_form(node->inputs[1]);
     tensor bias = tenon_input(node, 2);
-    if (!x || !weights || !is_8_bit(weights) || (bias && !constant_behind(bias)) ||
+    if (!x || !weights || !is_byte_type(weights->type) || (bias && !constant_behind(bias)) ||
         (weights->quant.count > 1 && weights->quant.axis != weights_channel_axis(node->op)))
         return false;
     *d = with_input(gb, with_input(gb, def_of(node), 0, x), 1, weights);
@@ -176,7 +171,7 @@ static void raise_above_concat(builder *gb, const tenon_node *quantize, const te
 
 static void requantise_directly(builder *gb, const tenon_node *quantize, tensor stored)
 {
-    if (stored_alike(stored, quantize->outputs[0]))
+    if (same_encoding(stored, quantize->outputs[0]))
         bypass_node(gb, quantize, stored);
     else
         replace_node(gb, quantize, with_input(gb, def_of(quantize), 0, stored));
@@ -187,7 +182,7 @@ static bool raise_quantize(builder *gb, const tenon_node *quantize)
     tensor x = quantize->inputs[0];
     tensor y = quantize->outputs[0];
     const tenon_node *producer = x->producer;
-    if (!is_float32(x) || y->quant.count != 1 || !is_8_bit(y))
+    if (!is_float32(x) || !is_quantised_byte(y))
         return false;
     if (stored_activation(x)) {
         requantise_directly(gb, quantize, stored_activation(x));

@@ -144,7 +144,7 @@ fusion_source fusion_source_of(tensor t)
     if (from.producer && is_reshape(from.producer->op)) {
         tensor source = from.producer->inputs[0];
         from.reshape = from.producer;
-        from.producer = tenon_sole_user(source) && stored_alike(source, t) ? source->producer : NULL;
+        from.producer = tenon_sole_user(source) && same_encoding(source, t) ? source->producer : NULL;
     }
     return from;
 }

@@ -43,7 +43,7 @@ static bool keeps_order(permutation order, const tenon_shape *shape)
 static bool is_pure_transpose(const tenon_node *node)
 {
     return node && node->op == TENON_OP_TRANSPOSE && node->inputs[0]->shape.rank >= 0 &&
-           node->inputs[0]->quant.count <= 1 && stored_alike(node->inputs[0], node->outputs[0]);
+           node->inputs[0]->quant.count <= 1 && same_encoding(node->inputs[0], node->outputs[0]);
 }
 
 static bool is_transposed_by(tensor t, permutation order)

@@ -2,7 +2,6 @@
 
 #include "aten/aten.h"
 #include "plugins/common/entry.h"
-#include "plugins/common/options.h"
 
 enum { OPTION_METHOD, OPTION_DATA };
 

@@ -28,8 +28,8 @@ static const builtin builtins[] = {
     [17] = AS(MAX_POOL_2D, pool, 1, MAX_POOL, 0),
     [18] = AS(MUL, binary, 2, MUL, FUSES),
     [19] = YES(RELU, relu, 1, 0),
-    [20] = YES(RELU_N1_TO_1, relu_n1_to_1, 1, 0),
-    [21] = YES(RELU6, relu6, 1, 0),
+    [20] = YES(RELU_N1_TO_1, relu, 1, FROM_MINUS_1 | UP_TO_1),
+    [21] = YES(RELU6, relu, 1, UP_TO_6),
     [22] = YES(RESHAPE, reshape, 1, MOVES),
     [23] = YES(RESIZE_BILINEAR, resize, 2, 0),
     [24] = YES(RNN, rnn, 5, 0),
@@ -108,7 +108,7 @@ static const builtin builtins[] = {
     [97] = YES(RESIZE_NEAREST_NEIGHBOR, resize, 2, VARIANT),
     [98] = YES(LEAKY_RELU, leaky_relu, 1, 0),
     [99] = AS(SQUARED_DIFFERENCE, binary, 2, SQUARED_DIFFERENCE, 0),
-    [100] = YES(MIRROR_PAD, mirror_pad, 2, 0),
+    [100] = YES(MIRROR_PAD, pad, 2, VARIANT),
     [101] = AS(ABS, unary, 1, ABS, 0),
     [102] = YES(SPLIT_V, split_v, 3, 0),
     [103] = NO(UNIQUE),
@@ -160,7 +160,7 @@ static const builtin builtins[] = {
     [149] = NO(MULTINOMIAL),
     [150] = YES(GELU, gelu, 1, 0),
     [151] = YES(DYNAMIC_UPDATE_SLICE, update_slice, 3, 0),
-    [152] = YES(RELU_0_TO_1, relu_0_to_1, 1, 0),
+    [152] = YES(RELU_0_TO_1, relu, 1, UP_TO_1),
     [153] = NO(UNSORTED_SEGMENT_PROD),
     [154] = NO(UNSORTED_SEGMENT_MAX),
     [155] = NO(UNSORTED_SEGMENT_SUM),
@@ -225,8 +225,9 @@ const builtin *builtin_with_code(int64_t code)
     return code >= 0 && (uint64_t)code < COUNT_OF(builtins) ? &builtins[code] : NULL;
 }
 
-const char *supported_operator_name(uint32_t index)
+const char *supported_operator_name(void *self, uint32_t index)
 {
+    (void)self;
     for (size_t code = 0; code < COUNT_OF(builtins); code++)
         if (builtins[code].convert && builtins[code].convert != convert_custom && index-- == 0)
             return builtins[code].name;

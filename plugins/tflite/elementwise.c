@@ -34,29 +34,12 @@ void convert_add_n(operation *op)
         sum = finish_if(op, i + 1 == op->inputs.count, PLAIN(ADD, sum, op->in[i]));
 }
 
-static void finish_clamp(operation *op, float min, float max)
-{
-    finish(op, NODE(CLAMP, op->in, 1, TENON_WITH(TENON_FLOATS(MIN, min), TENON_FLOATS(MAX, max))));
-}
-
 void convert_relu(operation *op)
 {
-    finish_clamp(op, 0, INFINITY);
-}
-
-void convert_relu6(operation *op)
-{
-    finish_clamp(op, 0, 6);
-}
-
-void convert_relu_n1_to_1(operation *op)
-{
-    finish_clamp(op, -1, 1);
-}
-
-void convert_relu_0_to_1(operation *op)
-{
-    finish_clamp(op, 0, 1);
+    uint32_t flags = op->builtin->flags;
+    float min = flags & FROM_MINUS_1 ? -1 : 0;
+    float max = flags & UP_TO_1 ? 1 : flags & UP_TO_6 ? 6 : INFINITY;
+    finish(op, NODE(CLAMP, op->in, 1, TENON_WITH(TENON_FLOATS(MIN, min), TENON_FLOATS(MAX, max))));
 }
 
 void convert_leaky_relu(operation *op)

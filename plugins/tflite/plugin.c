@@ -1,5 +1,4 @@
 #include "plugins/common/entry.h"
-#include "plugins/common/options.h"
 #include "tflite.h"
 
 enum { OPTION_SIGNATURE, OPTION_FIXED_SHAPES };
@@ -17,12 +16,6 @@ static int probe(void *self, const tenon_source *source)
     return tenon_fb_has_identifier(source->data, source->bytes, "TFL3") ? 100 : 0;
 }
 
-static const char *operator_name(void *self, uint32_t index)
-{
-    (void)self;
-    return supported_operator_name(index);
-}
-
 static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void **state)
 {
     settings *chosen = call->host->alloc(call, 1, sizeof *chosen);
@@ -31,7 +24,8 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
     chosen->signature = setup->values[OPTION_SIGNATURE]->text;
     chosen->fixed_shapes = setup->values[OPTION_FIXED_SHAPES]->number;
     *state = chosen;
-    tenon_importer offer = {sizeof offer, "TensorFlow Lite", chosen, probe, import_model, operator_name};
+    tenon_importer offer = {sizeof offer, "TensorFlow Lite", chosen,
+                            probe,        import_model,      supported_operator_name};
     return call->host->register_importer(call, &offer);
 }
 

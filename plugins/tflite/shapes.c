@@ -87,22 +87,17 @@ void convert_pack(operation *op)
     finish(op, NODE(CONCAT, op->in, (uint32_t)op->inputs.count, TENON_WITH(TENON_INTS(AXIS, axis))));
 }
 
-static void pad(operation *op, tensor filler, tenon_border border)
+void convert_pad(operation *op)
 {
+    bool mirrors = op->builtin->flags & VARIANT;
+    tensor filler = mirrors ? NULL : operand(op, 2);
+    tenon_border border = TENON_BORDER_CONSTANT;
+    if (mirrors)
+        border = option_flag(op, 0) ? TENON_BORDER_SYMMETRIC : TENON_BORDER_REFLECT;
     finish(op, NODE(PAD,
                     TENON_INPUTS(op->in[0], column_of(op->gb, op->in[1], 0), column_of(op->gb, op->in[1], 1),
                                  filler),
                     TENON_WITH(TENON_INTS(BORDER, border))));
-}
-
-void convert_pad(operation *op)
-{
-    pad(op, operand(op, 2), TENON_BORDER_CONSTANT);
-}
-
-void convert_mirror_pad(operation *op)
-{
-    pad(op, NULL, option_flag(op, 0) ? TENON_BORDER_SYMMETRIC : TENON_BORDER_REFLECT);
 }
 
 void convert_shape(operation *op)

@@ -73,13 +73,16 @@ typedef struct builtin {
 } builtin;
 
 enum {
-    SWAPS = 1 << 0,      /* the two inputs change places */
-    FLOORS = 1 << 1,     /* the quotient rounds down */
-    FUSES = 1 << 2,      /* its first option is a fused activation */
-    VARIANT = 1 << 3,    /* the second of two operators that share a converter */
-    MOVES = 1 << 4,      /* only moves elements, so a complex input is converted once for each part */
-    COMPLEX = 1 << 5,    /* reads complex inputs itself */
-    NO_OUTPUTS = 1 << 6, /* may have no output */
+    SWAPS = 1 << 0,        /* the two inputs change places */
+    FLOORS = 1 << 1,       /* the quotient rounds down */
+    FUSES = 1 << 2,        /* its first option is a fused activation */
+    VARIANT = 1 << 3,      /* the second of two operators that share a converter */
+    MOVES = 1 << 4,        /* only moves elements, so a complex input is converted once for each part */
+    COMPLEX = 1 << 5,      /* reads complex inputs itself */
+    NO_OUTPUTS = 1 << 6,   /* may have no output */
+    FROM_MINUS_1 = 1 << 7, /* these three give the bounds of a ReLU, other than 0 and infinity */
+    UP_TO_1 = 1 << 8,
+    UP_TO_6 = 1 << 9,
 };
 
 /* model.c */
@@ -95,7 +98,7 @@ fb_vector file_range(builder *gb, uint64_t offset, uint64_t size);
 
 /* NULL for a code that is newer than this importer. */
 const builtin *builtin_with_code(int64_t code);
-const char *supported_operator_name(uint32_t index);
+const char *supported_operator_name(void *self, uint32_t index);
 
 /* operators.c */
 
@@ -199,9 +202,8 @@ converter convert_conv, convert_conv_3d, convert_depthwise, convert_transpose_co
 tensor layer_bias(operation *op, size_t index, tensor x, tensor weights);
 
 /* elementwise.c */
-converter convert_unary, convert_binary, convert_square, convert_add_n, convert_relu, convert_relu6,
-    convert_relu_n1_to_1, convert_relu_0_to_1, convert_leaky_relu, convert_gelu, convert_select, convert_cast,
-    convert_dequantize, convert_fake_quant;
+converter convert_unary, convert_binary, convert_square, convert_add_n, convert_relu, convert_leaky_relu,
+    convert_gelu, convert_select, convert_cast, convert_dequantize, convert_fake_quant;
 
 /* sums.c */
 converter convert_sum;
@@ -212,8 +214,8 @@ converter convert_reduce, convert_arg_max, convert_top_k, convert_cumsum, conver
 
 /* shapes.c */
 converter convert_reshape, convert_squeeze, convert_expand_dims, convert_transpose, convert_concatenation,
-    convert_pack, convert_pad, convert_mirror_pad, convert_shape, convert_rank, convert_fill,
-    convert_zeros_like, convert_broadcast_args, convert_range, convert_one_hot;
+    convert_pack, convert_pad, convert_shape, convert_rank, convert_fill, convert_zeros_like,
+    convert_broadcast_args, convert_range, convert_one_hot;
 
 /* blocks.c */
 converter convert_space_to_depth, convert_depth_to_space, convert_space_to_batch, convert_batch_to_space;

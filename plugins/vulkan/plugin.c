@@ -1,7 +1,6 @@
 /* The plugin's options and entry. */
 #include "plugins/common/entry.h"
 #include "plugins/common/locks.h"
-#include "plugins/common/options.h"
 #include "plugins/vulkan/lower/program.h"
 
 enum {

@@ -244,7 +244,8 @@ static void vary_attribute(generator *g, tenon_attr_key key, bool is_choice, int
     }
 }
 
-void vary_attributes(generator *g)
+/* Sets some of the attributes that need not agree with the operands. */
+static void vary_attributes(generator *g)
 {
 #define ATTRS_OF(op, name, family, inputs, outputs, attributes, meaning) attributes,
     static const char *const taken[] = {TENON_OPS(ATTRS_OF)};

@@ -76,8 +76,6 @@ void set_attr(generator *g, tenon_attr_key key, const void *values, int32_t coun
 const tenon_tensor *new_result(generator *g, tenon_type type, range values);
 
 void start_node(generator *g, tenon_op op);
-/* Sets some of the attributes that need not agree with the operands. */
-void vary_attributes(generator *g);
 /* Adds it to the graph. Returns NULL if that failed. */
 const tenon_node *finish_node(generator *g);
 

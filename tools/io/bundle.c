@@ -3,12 +3,10 @@
 #include "tools/io/npy.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <nettle/base16.h>
 #include <nettle/sha2.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 enum { NEWEST_VERSION = 1, MAX_RECORD_BYTES = 16 << 20, HASH_DIGITS = 2 * SHA256_DIGEST_SIZE };
 

@@ -7,7 +7,7 @@ static const tenon_node *sole_user(const struct cpu_builder *builder, const teno
                                    const bool *taken)
 {
     const tenon_partition *partition = builder->program->partition;
-    if (!cpu_has_one_reader(tensor))
+    if (!tenon_sole_user(tensor))
         return NULL;
     const tenon_node *user = tensor->users[0];
     uint32_t position = user->id - partition->nodes[0]->id;
@@ -44,8 +44,8 @@ struct cpu_fusion_group cpu_fuse_from(const struct cpu_builder *builder, const t
     if (!builder->kernels || !takes_activation || group.output->type != TENON_TYPE_FLOAT32)
         return group;
     const tenon_node *next = sole_user(builder, group.output, taken);
-    bool from_bytes = cpu_is_byte(node->inputs[0]->type);
-    if (next && takes_sum && !from_bytes && next->op == TENON_OP_ADD && !cpu_clamps(node)) {
+    bool from_bytes = is_byte_type(node->inputs[0]->type);
+    if (next && takes_sum && !from_bytes && next->op == TENON_OP_ADD && !is_clamped(node)) {
         const tenon_tensor *other = next->inputs[next->inputs[0] == group.output];
         if (other->type != TENON_TYPE_FLOAT32 || !tenon_shape_equal(&other->shape, &group.output->shape))
             return group;
@@ -55,7 +55,7 @@ struct cpu_fusion_group cpu_fuse_from(const struct cpu_builder *builder, const t
         next = sole_user(builder, group.output, taken);
     }
     if (next && (cpu_function_of(next).kind != CPU_UNARY_NONE ||
-                 (is_channel_slope(next, group.output) && !cpu_clamps(group.output->producer)))) {
+                 (is_channel_slope(next, group.output) && !is_clamped(group.output->producer)))) {
         group.activation = next;
         group.output = next->outputs[0];
         next = sole_user(builder, group.output, taken);

@@ -157,7 +157,7 @@ bool cpu_build_arg_max(struct cpu_builder *builder, const struct cpu_fusion_grou
     const tenon_node *node = group->node;
     const tenon_tensor *input = node->inputs[0];
     bool of_floats = input->type == TENON_TYPE_FLOAT32;
-    if (!(of_floats || cpu_is_byte(input->type)) || input->quant.count > 1 || !input->shape.rank ||
+    if (!(of_floats || is_byte_type(input->type)) || input->quant.count > 1 || !input->shape.rank ||
         tenon_attr_int(node, TENON_ATTR_LAST))
         return false;
     axis_split split = split_at_axis(node);
@@ -238,7 +238,7 @@ static void exact_mean_task(const struct cpu_step *step, const struct cpu_run *r
 
 static bool build_exact_mean(struct cpu_builder *builder, const tenon_node *node, axis_split split)
 {
-    if (node->op != TENON_OP_REDUCE_MEAN || !cpu_is_byte(node->inputs[0]->type) ||
+    if (node->op != TENON_OP_REDUCE_MEAN || !is_byte_type(node->inputs[0]->type) ||
         split.length > INT32_MAX / 256)
         return false;
     struct exact_mean mean = {split, cpu_encoding_of(node->inputs[0]),

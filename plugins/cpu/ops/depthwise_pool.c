@@ -152,7 +152,7 @@ bool cpu_build_depthwise(struct cpu_builder *builder, const struct cpu_fusion_gr
         !cpu_product_of(builder, group, is_grouped ? 0 : 3, &product))
         return false;
     /* The kernel has one type for input and output, so 8 bits in and float out runs in float. */
-    product.in_bytes &= cpu_is_byte(group->output->type);
+    product.in_bytes &= is_byte_type(group->output->type);
     size_t taps = tenon_elements(product.weights) / channels;
     if (product.in_bytes && taps > MAX_TAPS)
         return false;

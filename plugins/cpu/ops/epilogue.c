@@ -11,7 +11,7 @@ void *cpu_channel_array(struct cpu_builder *builder, size_t channels)
 
 static bool has_channel_scales(const tenon_tensor *weights, int32_t axis)
 {
-    if (!cpu_is_byte(weights->type) || !weights->quant.count ||
+    if (!is_byte_type(weights->type) || !weights->quant.count ||
         (weights->quant.count > 1 && weights->quant.axis != axis))
         return false;
     struct tenon_quant_range range = type_range(weights->type);
@@ -130,16 +130,6 @@ const float *cpu_weight_scales(struct cpu_builder *builder, const struct cpu_pro
     return scales;
 }
 
-static struct tenon_multiplier exact_multiplier(const struct cpu_product *product, size_t channel)
-{
-    const tenon_tensor *weights = product->weights;
-    bool slides = tenon_op_family(product->group->node->op) == TENON_FAMILY_WINDOW;
-    bool by_channel = weights->quant.count > 1 || (slides && weights->type == TENON_TYPE_INT8);
-    return (by_channel ? tenon_channel_multiplier : tenon_tensor_multiplier)(
-        product->input->quant.scales[0], scale_at(product->weights, channel),
-        product->group->output->quant.scales[0]);
-}
-
 static void add_scales(struct cpu_builder *builder, const struct cpu_product *product,
                        struct cpu_post_ops *post_ops)
 {
@@ -155,7 +145,8 @@ static void add_scales(struct cpu_builder *builder, const struct cpu_product *pr
         bias[i] = product->bias ? integer_bias_of(product, i, exact) : 0;
         scales[i] = (float)(ratio * scale_at(product->weights, i));
         if (mantissas && shifts) {
-            struct tenon_multiplier multiplier = exact_multiplier(product, i);
+            struct tenon_multiplier multiplier = layer_multiplier(
+                product->group->node->op, product->input, product->weights, product->group->output, i);
             mantissas[i] = multiplier.mantissa;
             shifts[i] = multiplier.mantissa ? multiplier.shift : -1;
             epilogue->rounds_once &= shifts[i] < 0;
@@ -171,7 +162,7 @@ bool cpu_fits_epilogue(const struct cpu_fusion_group *group)
 {
     tenon_op op = group->activation->op;
     return (op == TENON_OP_CLAMP || op == TENON_OP_LEAKY_RELU || op == TENON_OP_PRELU) &&
-           !cpu_clamps(group->sum ? group->sum : group->node);
+           !is_clamped(group->sum ? group->sum : group->node);
 }
 
 static const float *slopes_of(struct cpu_builder *builder, const tenon_node *node, size_t channels)

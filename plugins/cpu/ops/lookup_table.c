@@ -53,7 +53,7 @@ static bool extend_table(struct cpu_builder *builder, const tenon_tensor *input,
     struct cpu_value *between = cpu_value_of(builder, input);
     struct cpu_step *writer = between ? between->writer : NULL;
     if (!writer || writer->layer.compute != compute_table || between->place != CPU_INNER ||
-        !cpu_has_one_reader(input))
+        !tenon_sole_user(input))
         return false;
     struct table *first = writer->data;
     for (size_t i = 0; i < TABLE_SIZE; i++)
@@ -83,12 +83,12 @@ bool cpu_build_table(struct cpu_builder *builder, const struct cpu_fusion_group 
     uint32_t varying = node->input_count == 2 && tenon_is_constant(node->inputs[0]);
     for (uint32_t i = 0; i < node->input_count; i++) {
         const tenon_tensor *operand = node->inputs[i];
-        if (!cpu_is_byte(operand->type) || operand->quant.count > 1 ||
+        if (!is_byte_type(operand->type) || operand->quant.count > 1 ||
             (i != varying && (!tenon_is_constant(operand) || operand->bytes != 1)))
             return false;
     }
     struct table table;
-    if (!cpu_is_byte(group->output->type) || group->output->quant.count > 1 ||
+    if (!is_byte_type(group->output->type) || group->output->quant.count > 1 ||
         !fill_table(builder, node, varying, &table))
         return false;
     add_table(builder, node->inputs[varying], &table, cpu_value_of(builder, group->output));

@@ -120,8 +120,7 @@ static void compute_pad(const struct cpu_step *step, const struct cpu_band *band
 struct cpu_value *cpu_skip_channel_pad(const tenon_tensor *tensor, struct cpu_value *value, size_t *channels)
 {
     struct cpu_step *step = value->writer;
-    if (!step || step->layer.compute != compute_pad || value->place != CPU_INNER ||
-        !cpu_has_one_reader(tensor))
+    if (!step || step->layer.compute != compute_pad || value->place != CPU_INNER || !tenon_sole_user(tensor))
         return value;
     const struct pad *pad = step->data;
     if (pad->filler || pad->front || step->layer.input_lines != step->layer.output_lines ||
@@ -147,7 +146,7 @@ static int padding_byte(const tenon_node *node)
     if (quant->count > 1 || !tenon_quant_equal(quant, &output->quant))
         return -1;
     int32_t zero = quant->count ? quant->zero_points[0] : 0;
-    return !zero || cpu_is_byte(output->type) ? (uint8_t)zero : -1;
+    return !zero || is_byte_type(output->type) ? (uint8_t)zero : -1;
 }
 
 /* Constant padding of the last three axes. */
@@ -194,7 +193,7 @@ static bool write_channels_inside(const tenon_tensor *input, struct cpu_value *p
                                   const tenon_tensor *output, struct cpu_value *whole, size_t offset)
 {
     struct cpu_step *writer = part->writer;
-    if (!writer || !writer->layer.allows_pixel_stride || !cpu_has_one_reader(input) ||
+    if (!writer || !writer->layer.allows_pixel_stride || !tenon_sole_user(input) ||
         !cpu_alias_into(part, whole, offset))
         return false;
     struct cpu_layer *layer = &writer->layer;

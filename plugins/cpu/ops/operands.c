@@ -3,17 +3,11 @@
 
 enum { MIN_BAND_BYTES = 4096 /* estimate: enough to pay for a call */ };
 
-bool cpu_clamps(const tenon_node *node)
-{
-    return tenon_attr_float(node, TENON_ATTR_MIN) != -INFINITY ||
-           tenon_attr_float(node, TENON_ATTR_MAX) != INFINITY;
-}
-
 bool cpu_has_encoding(const tenon_tensor *tensor)
 {
     if (tensor->type == TENON_TYPE_FLOAT32)
         return true;
-    if ((!cpu_is_byte(tensor->type) && tensor->type != TENON_TYPE_INT16) || tensor->quant.count != 1)
+    if ((!is_byte_type(tensor->type) && tensor->type != TENON_TYPE_INT16) || tensor->quant.count != 1)
         return false;
     struct tenon_quant_range range = type_range(tensor->type);
     int32_t zero_point = tensor->quant.zero_points[0];
@@ -23,7 +17,7 @@ bool cpu_has_encoding(const tenon_tensor *tensor)
 
 bool cpu_has_byte_encoding(const tenon_tensor *tensor)
 {
-    return cpu_is_byte(tensor->type) && cpu_has_encoding(tensor);
+    return is_byte_type(tensor->type) && cpu_has_encoding(tensor);
 }
 
 struct cpu_encoding cpu_encoding_of(const tenon_tensor *tensor)
@@ -31,7 +25,7 @@ struct cpu_encoding cpu_encoding_of(const tenon_tensor *tensor)
     if (tensor->type == TENON_TYPE_FLOAT32)
         return (struct cpu_encoding){.storage = CPU_FLOAT, .scale = 1, .min = -INFINITY, .max = INFINITY};
     struct tenon_quant_range range = type_range(tensor->type);
-    return (struct cpu_encoding){.storage = cpu_is_byte(tensor->type) ? CPU_BYTE : CPU_WORD,
+    return (struct cpu_encoding){.storage = is_byte_type(tensor->type) ? CPU_BYTE : CPU_WORD,
                                  .sign_bit = 0 - (uint32_t)range.min,
                                  .zero_point = tensor->quant.count ? tensor->quant.zero_points[0] : 0,
                                  .scale = tensor->quant.count ? tensor->quant.scales[0] : 1,

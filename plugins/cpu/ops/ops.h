@@ -33,18 +33,6 @@ static inline size_t cpu_channels(const tenon_tensor *tensor)
     return tensor->shape.rank ? (size_t)tensor->shape.dims[tensor->shape.rank - 1] : 1;
 }
 
-static inline bool cpu_is_byte(tenon_type type)
-{
-    return type == TENON_TYPE_INT8 || type == TENON_TYPE_UINT8;
-}
-
-/* Whether one node reads it, once, and it is no output of the graph. */
-static inline bool cpu_has_one_reader(const tenon_tensor *tensor)
-{
-    return tensor->user_count == 1 && !tensor->output_uses;
-}
-
-bool cpu_clamps(const tenon_node *node);
 /* Whether the kernels can load and store it: float32, or 8 or 16 bits with one valid scale and zero point. */
 bool cpu_has_encoding(const tenon_tensor *tensor);
 bool cpu_has_byte_encoding(const tenon_tensor *tensor);

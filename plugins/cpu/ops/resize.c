@@ -92,8 +92,7 @@ bool cpu_build_resize(struct cpu_builder *builder, const struct cpu_fusion_group
     tenon_resize_of(node, axes);
     int32_t first = first_axis(axes, rank);
     if (first < 0 || filter == TENON_FILTER_CUBIC || !cpu_has_encoding(input) ||
-        !cpu_can_be_float(builder, input) || input->type != output->type ||
-        !tenon_quant_equal(&input->quant, &output->quant))
+        !cpu_can_be_float(builder, input) || !same_encoding(input, output))
         return false;
     bool linear = filter == TENON_FILTER_LINEAR;
     const tenon_resize_axis *y = &axes[first], *x = &axes[first + 1];

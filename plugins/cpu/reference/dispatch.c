@@ -37,12 +37,6 @@ static entry elementwise_entry(tenon_op op)
     }
 }
 
-static bool stored_like_output(const tenon_node *node, uint32_t index)
-{
-    return node->inputs[index]->type == node->outputs[0]->type &&
-           tenon_quant_equal(&node->inputs[index]->quant, &node->outputs[0]->quant);
-}
-
 static unsigned scatter_domains(const tenon_node *node)
 {
     return tenon_attr_int(node, TENON_ATTR_COMBINE) == TENON_COMBINE_REPLACE ? STORED : NUMBERS;
@@ -50,13 +44,14 @@ static unsigned scatter_domains(const tenon_node *node)
 
 static unsigned select_domains(const tenon_node *node)
 {
-    return stored_like_output(node, 1) && stored_like_output(node, 2) ? STORED : FLOATS;
+    const tenon_tensor *y = node->outputs[0];
+    return same_encoding(node->inputs[1], y) && same_encoding(node->inputs[2], y) ? STORED : FLOATS;
 }
 
 static unsigned resize_domains(const tenon_node *node)
 {
     bool nearest = tenon_attr_int(node, TENON_ATTR_FILTER) == TENON_FILTER_NEAREST;
-    return nearest && stored_like_output(node, 0) ? STORED : FLOATS;
+    return nearest && same_encoding(node->inputs[0], node->outputs[0]) ? STORED : FLOATS;
 }
 
 static entry entry_of(const tenon_node *node)

@@ -2,9 +2,9 @@
 #ifndef CPU_REFERENCE_OPERANDS_H
 #define CPU_REFERENCE_OPERANDS_H
 
-#include <tenon/plugin.h>
 #include <tenon/sdk/geometry.h>
-#include <tenon/sdk/quant.h>
+
+#include "plugins/common/queries.h"
 
 /* The last axis is place 1. */
 static inline size_t dim_from_end(const tenon_shape *shape, int32_t place)
@@ -79,33 +79,6 @@ static inline int64_t position_in_1024ths(int64_t input, int64_t output, tenon_o
     int64_t corners = origin == TENON_ORIGIN_ALIGN_CORNERS && output > 1, gaps = output - corners;
     int64_t spacing = (1024 * (input - corners) + gaps / 2) / gaps;
     return index * spacing + (origin == TENON_ORIGIN_HALF_PIXEL ? spacing / 2 - 512 : 0);
-}
-
-static inline struct tenon_quant_range type_range(tenon_type type)
-{
-    switch (type) {
-    case TENON_TYPE_INT8: return (struct tenon_quant_range){INT8_MIN, INT8_MAX};
-    case TENON_TYPE_UINT8: return (struct tenon_quant_range){0, UINT8_MAX};
-    case TENON_TYPE_INT16: return (struct tenon_quant_range){INT16_MIN, INT16_MAX};
-    case TENON_TYPE_BOOL: return (struct tenon_quant_range){0, 1};
-    default: return (struct tenon_quant_range){INT32_MIN, INT32_MAX};
-    }
-}
-
-static inline float scale_at(const tenon_tensor *tensor, size_t channel)
-{
-    return tensor->quant.scales[tensor->quant.count > 1 ? channel : 0];
-}
-
-static inline int32_t zero_at(const tenon_tensor *tensor, size_t channel)
-{
-    return tensor->quant.zero_points[tensor->quant.count > 1 ? channel : 0];
-}
-
-/* Whether it says how a real result is rounded. A resize's `rounding` is of positions. */
-static inline bool states_rounding(const tenon_node *node)
-{
-    return node->op != TENON_OP_RESIZE && tenon_attr_find(node, TENON_ATTR_ROUNDING);
 }
 
 /* The inputs of lstm, gru and rnn. */

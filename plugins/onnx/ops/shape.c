@@ -124,12 +124,7 @@ static tensor convert_concat(builder *gb)
 
 static bool may_be_below(builder *gb, tensor list, int64_t bound)
 {
-    if (!folds(gb, list))
-        return true;
-    for (size_t i = 0; i < tenon_elements(list); i++)
-        if (tenon_constant_int(list, i) < bound)
-            return true;
-    return false;
+    return !folds(gb, list) || !is_constant_within(list, bound, INT64_MAX);
 }
 
 /* With a negative step, ONNX clamps a start before the first element to that element. Tenon's slice follows

@@ -53,7 +53,6 @@ tensor float_arg(builder *gb, const operation *op, size_t index);
 double real_arg(const operation *op, size_t index, double absent);
 int32_t int_arg(const operation *op, size_t index, int32_t absent);
 int32_t axis_arg(builder *gb, const operation *op, size_t index, tensor x);
-size_t list_length(const slot *list);
 int32_t int_item(builder *gb, const slot *list, size_t index);
 /* None is an empty list. */
 int_list ints_arg(builder *gb, const operation *op, size_t index);
@@ -91,9 +90,9 @@ converter convert_linear, convert_addmm, convert_matmul, convert_weight_only_lin
 
 /* moves.c */
 converter convert_identity, convert_to, convert_copy, convert_view, convert_permute, convert_transpose,
-    convert_squeeze, convert_unsqueeze, convert_expand, convert_repeat, convert_cat, convert_stack,
-    convert_flip, convert_roll, convert_constant_pad, convert_border_pad, convert_pixel_shuffle,
-    convert_pixel_unshuffle;
+    convert_squeeze, convert_unsqueeze, convert_expand, convert_repeat, convert_cat, convert_flip,
+    convert_roll, convert_constant_pad, convert_border_pad, convert_pixel_shuffle, convert_pixel_unshuffle;
+enum { STACKS = 1 };
 
 /* slices.c */
 converter convert_slice, convert_narrow, convert_select, convert_split, convert_unbind, convert_slice_scatter,

@@ -162,7 +162,7 @@ int32_t axis_arg(builder *gb, const operation *op, size_t index, tensor x)
     return axis_of(gb, int_arg(op, index, 0), x);
 }
 
-size_t list_length(const slot *list)
+static size_t list_length(const slot *list)
 {
     return list->kind == SLOT_INT ? 1 : list->items.count;
 }

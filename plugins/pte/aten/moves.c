@@ -98,8 +98,9 @@ tensor convert_repeat(builder *gb, operation *op)
 }
 
 /* PyTorch concatenates stored values, so the parts keep their quantisation only if all have the same one. */
-static tensor concatenated(builder *gb, const operation *op, bool stacks)
+tensor convert_cat(builder *gb, operation *op)
 {
+    bool stacks = op->row->variant == STACKS;
     const slot *list = op->args[0];
     spend(gb, list->items.count);
     tensor *parts = temporary(gb, list->items.count, sizeof *parts);
@@ -123,16 +124,6 @@ static tensor concatenated(builder *gb, const operation *op, bool stacks)
     tensor whole = cat(gb, parts, count, axis);
     free_temporary(gb, parts);
     return whole;
-}
-
-tensor convert_cat(builder *gb, operation *op)
-{
-    return concatenated(gb, op, false);
-}
-
-tensor convert_stack(builder *gb, operation *op)
-{
-    return concatenated(gb, op, true);
 }
 
 tensor convert_flip(builder *gb, operation *op)

@@ -152,7 +152,7 @@ static const aten_operator operators[] = {
     {"aten::expand_copy", "TIN", convert_expand, NO_OP, 0},
     {"aten::repeat", "TI", convert_repeat, NO_OP, 0},
     {"aten::cat", "LN", convert_cat, NO_OP, 0},
-    {"aten::stack", "LN", convert_stack, NO_OP, 0},
+    {"aten::stack", "LN", convert_cat, NO_OP, STACKS},
     {"aten::flip", "TI", convert_flip, NO_OP, 0},
     {"aten::roll", "TII", convert_roll, NO_OP, 0},
     {"aten::constant_pad_nd", "TIN", convert_constant_pad, NO_OP, 0},

@@ -141,7 +141,7 @@ static void record_transfers(session *s, bool inward)
         return;
     if (!inward)
         record_barrier(s->gpu, &s->batch, false);
-    uint32_t end = inward ? p->partition->input_count : port_count(p);
+    uint32_t end = inward ? p->partition->input_count : port_count(p->partition);
     for (uint32_t i = inward ? 0 : p->partition->input_count; i < end; i++) {
         region outer = s->ports[i].region;
         region inner = arena_region(s, &p->values[i]);

@@ -8,7 +8,7 @@ static void free_session(session *s, tenon_call *call)
     destroy_batch(g, &s->batch);
     DESTROY(g, QueryPool, s->timestamps);
     destroy_descriptors(s);
-    for (uint32_t i = 0; s->ports && i < port_count(s->program); i++) {
+    for (uint32_t i = 0; s->ports && i < port_count(s->program->partition); i++) {
         free_allocation(g, &s->ports[i].import);
         call->host->free_block(call, s->ports[i].copy);
     }
@@ -22,7 +22,7 @@ static void free_session(session *s, tenon_call *call)
 static tenon_status fill_session(session *s, tenon_call *call)
 {
     const program *p = s->program;
-    s->ports = call->host->alloc(call, port_count(p) + 1, sizeof *s->ports);
+    s->ports = call->host->alloc(call, port_count(p->partition) + 1, sizeof *s->ports);
     s->steps = call->host->alloc(call, p->step_count + 1, sizeof *s->steps);
     if (!s->ports || !s->steps)
         return TENON_ERROR_MEMORY;
@@ -86,7 +86,7 @@ tenon_status bind_session(void *self, tenon_call *call, void *instance, const te
     drain_batch(self, call, &s->batch);
     TENON_TRY(check_device(self, call));
     uint32_t inputs = s->program->partition->input_count;
-    for (uint32_t i = 0; i < port_count(s->program); i++)
+    for (uint32_t i = 0; i < port_count(s->program->partition); i++)
         TENON_TRY(bind_port(s, call, &s->ports[i],
                             i < inputs ? &bindings->inputs[i] : &bindings->outputs[i - inputs], i >= inputs));
     TENON_TRY(write_descriptors(s, call));
@@ -111,7 +111,7 @@ static tenon_status finish_earlier_run(session *s, tenon_call *call)
 
 static void copy_ports(const session *s, bool inward)
 {
-    for (uint32_t i = 0; i < port_count(s->program); i++) {
+    for (uint32_t i = 0; i < port_count(s->program->partition); i++) {
         const port *p = &s->ports[i];
         if (p->copied && inward == (i < s->program->partition->input_count))
             memcpy(inward ? p->copy->data : tenon_span_data(&p->span),

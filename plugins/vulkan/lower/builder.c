@@ -28,11 +28,6 @@ int32_t float_bits(float real)
     return bits;
 }
 
-bool is_quantised_byte(const tenon_tensor *t)
-{
-    return (t->type == TENON_TYPE_INT8 || t->type == TENON_TYPE_UINT8) && t->quant.count == 1;
-}
-
 static bool is_building(const builder *b)
 {
     return b->program && b->status == TENON_OK;
@@ -223,18 +218,12 @@ void set_multiplier(launch *l, enum parameter mantissa, struct tenon_multiplier 
 void set_stored_range(launch *l, const tenon_node *node)
 {
     const tenon_tensor *y = node->outputs[0];
-    int32_t least = y->type == TENON_TYPE_INT8 ? INT8_MIN : 0;
-    struct tenon_quant_range range = tenon_activation_range(
-        tenon_attr_float(node, TENON_ATTR_MIN), tenon_attr_float(node, TENON_ATTR_MAX), y->quant.scales[0],
-        y->quant.zero_points[0], (struct tenon_quant_range){least, least + UINT8_MAX});
+    struct tenon_quant_range range =
+        tenon_activation_range(tenon_attr_float(node, TENON_ATTR_MIN), tenon_attr_float(node, TENON_ATTR_MAX),
+                               y->quant.scales[0], y->quant.zero_points[0], type_range(y->type));
     l->s.p[P_INTEGER] = 1;
     l->s.p[P_STORED_LOW] = MIN(range.min, range.max);
     l->s.p[P_STORED_HIGH] = range.max;
-}
-
-bool states_rounding(const tenon_node *node)
-{
-    return tenon_attr_find(node, TENON_ATTR_ROUNDING) != NULL;
 }
 
 void set_rounding(builder *b, launch *l)

@@ -66,7 +66,6 @@ typedef struct weights_key {
 
 TENON_PRINTF(2, 3) void decline(builder *b, const char *format, ...);
 int32_t float_bits(float real);
-bool is_quantised_byte(const tenon_tensor *t);
 /* A tensor whose stored values are only moved, or go through integer arithmetic. */
 operand stored_operand(builder *b, const tenon_tensor *t);
 /* A tensor whose real values go through float arithmetic. */
@@ -87,9 +86,6 @@ void set_real(launch *l, enum parameter p, float real);
 void set_multiplier(launch *l, enum parameter mantissa, struct tenon_multiplier by);
 /* The node's `min` and `max`, for an integer result. */
 void set_stored_range(launch *l, const tenon_node *node);
-/* Whether the node has a `rounding` attribute. Without one it requantises as TensorFlow Lite's integer
- * kernels do. */
-bool states_rounding(const tenon_node *node);
 void set_rounding(builder *b, launch *l);
 void set_window(launch *l, const tenon_window *window);
 /* `iterations` bounds the loops of one invocation. */

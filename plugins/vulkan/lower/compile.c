@@ -151,7 +151,7 @@ static tenon_status build_program(builder *b)
     for (uint32_t i = 0; i < p->partition->node_count; i++)
         max_steps += p->partition->nodes[i]->input_count + 1;
     p->steps = host->alloc(b->call, max_steps, sizeof *p->steps);
-    p->values = host->alloc(b->call, port_count(p) + max_steps * SLOT_COUNT, sizeof *p->values);
+    p->values = host->alloc(b->call, port_count(p->partition) + max_steps * SLOT_COUNT, sizeof *p->values);
     b->specialisations = host->alloc_temporary(b->call, max_steps, sizeof *b->specialisations);
     TENON_TRY(tenon_index_partition(b->call, p->partition, &b->tensors));
     b->value_of = host->alloc_temporary(b->call, b->tensors.capacity, sizeof *b->value_of);

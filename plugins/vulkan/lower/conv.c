@@ -150,7 +150,7 @@ static int32_t sign_offset(const tenon_tensor *t)
 
 static int32_t signed_zero(const tenon_tensor *t, size_t channel)
 {
-    return t->quant.zero_points[t->quant.count > 1 ? channel : 0] - sign_offset(t);
+    return zero_at(t, channel) - sign_offset(t);
 }
 
 static int32_t signed_weight(const product *p, size_t channel, size_t k)
@@ -159,19 +159,9 @@ static int32_t signed_weight(const product *p, size_t channel, size_t k)
            sign_offset(p->weights);
 }
 
-static bool multiplies_by_channel(const product *p)
-{
-    return p->weights->quant.count > 1 ||
-           (tenon_op_family(p->node->op) == TENON_FAMILY_WINDOW && p->weights->type == TENON_TYPE_INT8);
-}
-
 static struct tenon_multiplier multiplier_of(const product *p, size_t channel)
 {
-    float input = p->x->quant.scales[0];
-    float weight = p->weights->quant.scales[p->weights->quant.count > 1 ? channel : 0];
-    float output = p->y->quant.scales[0];
-    return multiplies_by_channel(p) ? tenon_channel_multiplier(input, weight, output)
-                                    : tenon_tensor_multiplier(input, weight, output);
+    return layer_multiplier(p->node->op, p->x, p->weights, p->y, channel);
 }
 
 /* The bias, with the input's zero point folded in. The depthwise kernel subtracts that zero point itself. */
@@ -225,7 +215,8 @@ static operand pack_panels(builder *b, const product *p)
                        {p->weights->constant_id, p->bias ? p->bias->constant_id : 0}};
     if (integer) {
         const int32_t more[] = {float_bits(p->x->quant.scales[0]), signed_zero(p->x, 0),
-                                float_bits(p->y->quant.scales[0]), multiplies_by_channel(p)};
+                                float_bits(p->y->quant.scales[0]),
+                                multiplies_by_channel(p->node->op, p->weights)};
         memcpy(&key.numbers[4], more, sizeof more);
     }
     rows data = {p->groups * p->panels * p->panel_rows, panel_width(p) * stored_bytes(p->stored), fill_panels,

@@ -25,7 +25,7 @@ static const tenon_node *sole_consumer(const builder *b, const tenon_tensor *t)
     if (!b->program || next >= b->program->partition->node_count || t->type != TENON_TYPE_FLOAT32)
         return NULL;
     const tenon_node *node = b->program->partition->nodes[next];
-    return t->user_count == 1 && !t->output_uses && t->users[0] == node ? node : NULL;
+    return tenon_sole_user(t) == node ? node : NULL;
 }
 
 void set_fused_result(builder *b, launch *l, bool residual)

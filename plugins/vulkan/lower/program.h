@@ -2,6 +2,7 @@
 #ifndef VULKAN_PROGRAM_H
 #define VULKAN_PROGRAM_H
 
+#include "plugins/common/queries.h"
 #include "plugins/vulkan/device/gpu.h"
 #include "plugins/vulkan/shaders/codes.h"
 
@@ -76,11 +77,6 @@ typedef struct program {
 static inline size_t stored_bytes(int32_t stored)
 {
     return stored == STORED_FLOAT16 ? 2 : stored == STORED_INT8 || stored == STORED_UINT8 ? 1 : 4;
-}
-
-static inline uint32_t port_count(const program *p)
-{
-    return p->partition->input_count + p->partition->output_count;
 }
 
 /* pipeline.c */

@@ -12,8 +12,7 @@ void lower_pool(builder *b)
     launch l = new_launch(KERNEL_POOL);
     l.s.p[P_OPERATION] = operation_code(node->op);
     l.s.p[P_COUNT_PADS] = tenon_attr_int(node, TENON_ATTR_INCLUDE_PADS);
-    if (is_quantised_byte(x) && x->type == y->type && tenon_quant_equal(&x->quant, &y->quant) &&
-        !l.s.p[P_COUNT_PADS] && !states_rounding(node)) {
+    if (is_quantised_byte(x) && same_encoding(x, y) && !l.s.p[P_COUNT_PADS] && !states_rounding(node)) {
         set_operand(&l, SLOT_A, (operand){.value = stored_operand(b, x).value, .scale = 1});
         set_operand(&l, SLOT_Y, stored_operand(b, y));
         set_stored_range(&l, node);

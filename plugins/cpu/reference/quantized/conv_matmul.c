@@ -18,14 +18,9 @@ static int64_t dot(const source *x, size_t x_at, const source *w, size_t w_at, s
     return sum;
 }
 
-static int32_t channel_axis(const tenon_node *node)
-{
-    return node->op == TENON_OP_DEPTHWISE_CONV ? 3 : 0;
-}
-
 static size_t channel_count(const tenon_node *node)
 {
-    return (size_t)node->inputs[1]->shape.dims[channel_axis(node)];
+    return (size_t)node->inputs[1]->shape.dims[weights_channel_axis(node->op)];
 }
 
 /* The stored bias is added to the accumulator, so it must be on that scale. */
@@ -49,7 +44,8 @@ static bool takes_layer(const tenon_node *node)
     const tenon_tensor *weights = node->inputs[1];
     return is_quantized(node->inputs[0]) && is_quantized(node->outputs[0]) && weights->quant.count &&
            tenon_type_bytes(weights->type) <= 2 &&
-           (weights->quant.count == 1 || weights->quant.axis == channel_axis(node)) && bias_fits(node);
+           (weights->quant.count == 1 || weights->quant.axis == weights_channel_axis(node->op)) &&
+           bias_fits(node);
 }
 
 static size_t layer_scratch(const tenon_node *node)
@@ -71,15 +67,9 @@ static layer layer_of(const reference_task *task)
 {
     const tenon_node *node = task->node;
     const tenon_tensor *x = node->inputs[0];
-    const tenon_tensor *weights = node->inputs[1];
-    float y_scale = scale_of(node->outputs[0]);
-    bool one_multiplier = weights->quant.count == 1 &&
-                          (node->op == TENON_OP_FULLY_CONNECTED || weights->type == TENON_TYPE_UINT8);
     struct tenon_multiplier *multipliers = task->scratch;
     for (size_t channel = 0; channel < channel_count(node); channel++)
-        multipliers[channel] =
-            one_multiplier ? tenon_tensor_multiplier(scale_of(x), scale_of(weights), y_scale)
-                           : tenon_channel_multiplier(scale_of(x), scale_at(weights, channel), y_scale);
+        multipliers[channel] = layer_multiplier(node->op, x, node->inputs[1], node->outputs[0], channel);
     source bias = source_of(task, 2);
     return (layer){.x = source_of(task, 0),
                    .weights = source_of(task, 1),

@@ -48,11 +48,6 @@ typedef struct lstm {
     int8_t *hidden;
 } lstm;
 
-static int16_t saturate16(int64_t value)
-{
-    return (int16_t)tenon_clamp(value, INT16_MIN, INT16_MAX);
-}
-
 static int8_t saturate8(int64_t value)
 {
     return (int8_t)tenon_clamp(value, INT8_MIN, INT8_MAX);

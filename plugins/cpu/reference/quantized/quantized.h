@@ -13,18 +13,12 @@ extern const quantized_kernel quantized_convolution, quantized_fully_connected, 
 static inline bool is_quantized(const tenon_tensor *tensor)
 {
     return tensor && tensor->quant.count == 1 &&
-           (tensor->type == TENON_TYPE_INT8 || tensor->type == TENON_TYPE_UINT8 ||
-            tensor->type == TENON_TYPE_INT16);
+           (is_byte_type(tensor->type) || tensor->type == TENON_TYPE_INT16);
 }
 
 static inline bool is_wide(const tenon_tensor *tensor)
 {
     return tensor->type == TENON_TYPE_INT16;
-}
-
-static inline bool same_encoding(const tenon_tensor *a, const tenon_tensor *b)
-{
-    return a->type == b->type && tenon_quant_equal(&a->quant, &b->quant);
 }
 
 static inline float scale_of(const tenon_tensor *tensor)
@@ -48,6 +42,11 @@ static inline bool is_power_of_two(float scale, int *exponent)
 {
     *exponent = (int)lroundf(log2f(scale));
     return fabsf(log2f(scale) - (float)*exponent) < 1e-3F;
+}
+
+static inline int16_t saturate16(int64_t value)
+{
+    return (int16_t)tenon_clamp(value, INT16_MIN, INT16_MAX);
 }
 
 /* An input of a running node. */

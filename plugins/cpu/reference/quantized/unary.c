@@ -48,11 +48,6 @@ static int32_t mantissa16(struct tenon_multiplier by)
     return tenon_clamp(((int64_t)by.mantissa + (1 << 15)) >> 16, 0, INT16_MAX);
 }
 
-static int32_t saturate16(int64_t value)
-{
-    return tenon_clamp(value, INT16_MIN, INT16_MAX);
-}
-
 static int32_t multiply16(int32_t a, int32_t b)
 {
     return saturate16((a * b + (1 << 14)) >> 15);
