@@ -322,9 +322,9 @@ tenon_status host_register_allocator(tenon_call *public, const tenon_allocator *
 tenon_status host_unregister_allocator(tenon_call *public, const char *name)
 {
     const frame *f = frame_of(public);
-    /* By the time a plugin closes, the host has destroyed all its allocators. */
+    /* A plugin that failed to open may not have registered it, and one that closes has none left. */
     pthread_mutex_lock(&f->plugin->host->lock);
-    bool is_done = f->mode == MODE_RELEASING && !allocators_offered_by(f->plugin);
+    bool is_done = f->mode == MODE_RELEASING && (!f->plugin->open || !allocators_offered_by(f->plugin));
     pthread_mutex_unlock(&f->plugin->host->lock);
     return is_done ? TENON_OK : allocator_unregister(f->call, f->plugin, name);
 }

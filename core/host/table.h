@@ -9,12 +9,13 @@
     __typeof__(*((tenon_host *)0)->name) host_##name; // NOLINT(bugprone-macro-parentheses)
 #define HOST_ENTRY(name) .name = host_##name,
 
-#define HOST_SHARED_FUNCTIONS(X)                                                                             \
-    X(fail)                                                                                                  \
-    X(report) X(note) X(locate) X(alloc) X(free) X(alloc_temporary) X(allocate_block) X(free_block)          \
-        X(plan_memory) X(register_importer) X(register_pass) X(register_evaluator) X(register_backend)       \
-            X(register_hook) X(register_isolator) X(register_allocator) X(unregister_allocator) X(weights)   \
-                X(need_scratch) X(session_memory) X(scratch)
+// clang-format off
+#define HOST_SHARED_FUNCTIONS(X) \
+    X(fail) X(report) X(note) X(locate) X(alloc) X(free) X(alloc_temporary) X(allocate_block) X(free_block) \
+    X(register_importer) X(register_pass) X(register_evaluator) X(register_backend) X(register_hook) \
+    X(register_isolator) X(register_allocator) X(unregister_allocator) \
+    X(plan_memory) X(weights) X(need_scratch) X(session_memory) X(scratch)
+// clang-format on
 HOST_SHARED_FUNCTIONS(HOST_FUNCTION)
 
 /* The start of a tenon_host's initialiser. */

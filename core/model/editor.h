@@ -11,10 +11,11 @@ typedef struct editor {
     graph *graph;
 } editor;
 
-#define EDITOR_FUNCTIONS(X)                                                                                  \
-    X(add_tensor)                                                                                            \
-    X(add_node) X(add_input) X(add_output) X(add_update) X(add_metadata) X(claims_custom) X(map_file)        \
-        X(remove_node) X(remove_tensor) X(rename_tensor) X(replace_uses) X(fold)
+// clang-format off
+#define EDITOR_FUNCTIONS(X) \
+    X(add_tensor) X(add_node) X(add_input) X(add_output) X(add_update) X(add_metadata) X(claims_custom) \
+    X(map_file) X(remove_node) X(remove_tensor) X(rename_tensor) X(replace_uses) X(fold)
+// clang-format on
 EDITOR_FUNCTIONS(HOST_FUNCTION)
 
 #endif

@@ -12,7 +12,9 @@
 /* image.c */
 ENDS_WITH(tenon_isolation, memory_limit);
 ENDS_WITH(tenon_setup, values);
-ENDS_WITH(tenon_value, member_count);
+/* A new member could hide in this one's padding, so each is given a value here. */
+#pragma GCC diagnostic error "-Wmissing-field-initializers"
+__attribute__((unused)) static const tenon_value every_member = {1, 0, 0, "", NULL, "", "", NULL, 0};
 ENDS_WITH(tenon_graph, metadata);
 ENDS_WITH(tenon_node, next);
 ENDS_WITH(tenon_tensor, output_uses);
@@ -25,6 +27,9 @@ ENDS_WITH(tenon_evaluator, evaluate);
 ENDS_WITH(tenon_partition, outputs);
 ENDS_WITH(tenon_bindings, outputs);
 ENDS_WITH(tenon_block, bytes);
+/* shared.c and plugin.c */
+ENDS_WITH(tenon_allocator, destroy);
+ENDS_WITH(tenon_isolator, unload);
 /* helper/main.c and helper/host.c */
 ENDS_WITH(tenon_call, session);
 ENDS_WITH(tenon_host, time_nodes);

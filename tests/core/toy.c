@@ -160,7 +160,7 @@ static tenon_status destroy_backend(void *given, tenon_call *call)
 {
     toy *self = given;
     if (self->unregisters)
-        TENON_TRY(call->host->unregister_allocator(call, "first"));
+        TENON_TRY(call->host->unregister_allocator(call, self->unregisters));
     return enter(self, call, "destroy");
 }
 

@@ -6,14 +6,14 @@
 
 typedef struct toy {
     /* Knobs */
-    const char *takes;    /* operator names among add, mul, neg and custom; NULL is all but custom */
-    const char *fails_in; /* the name of an entry, such as "compile" */
-    const char *fails_at; /* a node's name: executing it fails */
-    uint32_t allocators;  /* registered as "first" and "second" */
-    bool unregisters;     /* its first allocator, when its backend is destroyed */
-    size_t leaked_block;  /* bytes */
-    size_t leaked_heap;   /* bytes */
-    size_t extra_scratch; /* declared and taken */
+    const char *takes;       /* operator names among add, mul, neg and custom; NULL is all but custom */
+    const char *fails_in;    /* the name of an entry, such as "compile" */
+    const char *fails_at;    /* a node's name: executing it fails */
+    uint32_t allocators;     /* registered as "first" and "second" */
+    const char *unregisters; /* this allocator, when its backend is destroyed */
+    size_t leaked_block;     /* bytes */
+    size_t leaked_heap;      /* bytes */
+    size_t extra_scratch;    /* declared and taken */
     size_t undeclared_scratch;
     bool frees_in_close; /* the leaked block */
     bool hooks;

@@ -68,7 +68,8 @@ TEST(a_forked_child_has_a_helper_of_its_own_and_a_copy_of_the_state)
     CHECK(tally(&r, session) == 1);
     pid_t child = fork();
     if (child == 0) {
-        bool is_right = tally(&r, session) == 2 && tally(&r, session) == 3 && helper_of(&r) != helper;
+        int second = tally(&r, session);
+        bool is_right = second == 2 && tally(&r, session) == 3 && helper_of(&r) != helper;
         tenon_session_release(session, NULL);
         _exit(!is_right || tenon_runtime_release(r.runtime, NULL) != TENON_OK || r.heard_count);
     }

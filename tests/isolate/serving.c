@@ -99,6 +99,23 @@ TEST(the_cores_rules_hold_in_the_helper)
     CHECK_CONTAINS(r.why.message, "'unruly' leaked 100 bytes");
 }
 
+TEST(the_configured_allocator_serves_the_helper_and_its_failure_is_heard_once)
+{
+    rig r;
+    order("open", "offer");
+    OPEN_UNRULY(&r, "unruly.allocator=.shared");
+    tenon_session *session = rig_session(&r, build_tally, NULL);
+    order("execute", "careless-block");
+    CHECK(tally(&r, session) == 1 && r.heard_count == 1);
+    order("execute", "block");
+    CHECK(!tally(&r, session) && r.heard_count == 2);
+    CHECK_CONTAINS(r.heard[0].message, "it cannot free");
+    CHECK_CONTAINS(r.why.message, "it cannot free");
+    behave();
+    tenon_session_release(session, NULL);
+    rig_close(&r);
+}
+
 TEST(a_limit_on_file_size_gives_an_error_and_no_signal)
 {
     rig r;

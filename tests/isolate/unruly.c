@@ -64,6 +64,39 @@ static void start_daemon(void)
     close(ready[0]);
 }
 
+static tenon_status allocate(void *has_memory, tenon_call *caller, tenon_block *block)
+{
+    block->data = has_memory ? aligned_alloc(TENON_ALIGNMENT, tenon_align(block->bytes)) : NULL;
+    return has_memory ? TENON_OK : tenon_fail(caller, TENON_ERROR_MEMORY, NULL, "the wrong allocator");
+}
+
+static tenon_status fail_to_free(void *self, tenon_call *caller, const tenon_block *block)
+{
+    (void)self;
+    free(block->data);
+    return block->bytes > 1 ? TENON_OK : tenon_fail(caller, TENON_ERROR_DEVICE, NULL, "it cannot free");
+}
+
+/* The backend makes do without the pass. */
+static tenon_status offer_more(tenon_call *caller)
+{
+    tenon_allocator table = {
+        sizeof table, TENON_ALLOCATOR_HOST_VISIBLE, "first", NULL, allocate, fail_to_free, NULL};
+    TENON_TRY(caller->host->register_allocator(caller, &table));
+    table.name = table.self = "shared";
+    if (caller->host->register_pass(caller, &(tenon_pass){.size = sizeof(tenon_pass)}) != TENON_ERROR_CONFIG)
+        abort();
+    return caller->host->register_allocator(caller, &table);
+}
+
+static tenon_status use_block(tenon_call *caller, bool minds_failure)
+{
+    const tenon_block *block;
+    TENON_TRY(caller->host->allocate_block(caller, NULL, 1, &block));
+    tenon_status status = caller->host->free_block(caller, block);
+    return minds_failure ? status : TENON_OK;
+}
+
 static tenon_status commit(tenon_call *caller, const char *fault)
 {
 #define IS(word) (strcmp(fault, word) == 0)
@@ -102,6 +135,10 @@ static tenon_status commit(tenon_call *caller, const char *fault)
         caller->host->alloc(caller, 1, 100);
     if (IS("gorge") && !caller->host->alloc_temporary(caller, 1, 1 << 20))
         return TENON_ERROR_MEMORY;
+    if (IS("offer"))
+        return offer_more(caller);
+    if (IS("block") || IS("careless-block"))
+        return use_block(caller, IS("block"));
     if (IS("refuse"))
         return tenon_fail(caller, TENON_ERROR_DEVICE, NULL, "it will not\033[2J");
     if (IS("stand-in"))

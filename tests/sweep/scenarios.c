@@ -54,11 +54,13 @@ static const scenario scenarios[] = {
 // clang-format on
 
 #ifdef __SANITIZE_ADDRESS__
-/* lavapipe loses a few blocks of its own. The stand-in loader shows that Tenon destroys every object. */
+/* lavapipe loses a few blocks of its own. The stand-in loader shows that Tenon destroys every object.
+ * The dynamic linker, whose allocations are made to fail too, can lose its list of a library's dependencies.
+ */
 TENON_EXPORT const char *__lsan_default_suppressions(void);
 const char *__lsan_default_suppressions(void)
 {
-    return "leak:libvulkan_lvp.so\n";
+    return "leak:libvulkan_lvp.so\nleak:ld-linux\n";
 }
 #endif
 

@@ -17,10 +17,10 @@ typedef struct monitor {
     tenon_allocator allocators[MONITOR_MAX_ALLOCATORS]; /* only `name` and `flags` */
 } monitor;
 
-void monitor_start(monitor *w, tenon_plugin_entry_fn *entry);
+void monitor_start(monitor *m, tenon_plugin_entry_fn *entry);
 /* After the runtime has gone. Makes a finding of heap memory that the plugin left, and returns whether any.
  */
-bool monitor_stop(monitor *w);
+bool monitor_stop(monitor *m);
 
 /* Makes a finding and returns false unless `size` is one that some version of the struct could have. */
 bool is_plausible_size(const char *type, uint32_t size, size_t least, size_t today);

@@ -4,7 +4,7 @@
 #include <tenon/sdk/values.h>
 
 typedef struct backend {
-    int64_t most_weights;
+    int64_t max_weights;
     bool exact;
 } backend;
 
@@ -43,8 +43,8 @@ static tenon_status supports(void *self, tenon_call *call, const tenon_graph *gr
         return tenon_decline(call, "the weights are not constant");
     if (bias && x->quant.count && !bias->quant.count)
         return tenon_decline(call, "the bias has no scale of its own");
-    if (weights && (int64_t)weights->bytes > settings->most_weights)
-        return tenon_decline(call, "the weights are larger than most_weights");
+    if (weights && (int64_t)weights->bytes > settings->max_weights)
+        return tenon_decline(call, "the weights are larger than max_weights");
     return TENON_OK;
 }
 
@@ -230,7 +230,7 @@ const tenon_plugin *tenon_plugin_entry(uint32_t oldest_abi, uint32_t newest_abi)
 {
     static const tenon_option options[] = {{.size = sizeof(tenon_option),
                                             .type = TENON_OPTION_BYTES,
-                                            .name = "most_weights",
+                                            .name = "max_weights",
                                             .default_value = "64MiB",
                                             .help = "A layer with more weights is left to the next backend"}};
     static const tenon_plugin plugin = {.size = sizeof plugin,

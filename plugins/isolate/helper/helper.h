@@ -27,6 +27,8 @@ extern const control *control_page; /* shared with the application */
 void start_host(void);
 /* Makes the call's reports and notes go to the application. */
 void begin_call(call *c, tenon_phase phase);
+/* Comes before each reply. `failed` is the call whose failure the reply carries, or NULL. */
+void flush_records(const call *failed);
 
 /* supervisor.c: returns in a new child, while this process stays to watch over it. */
 void fork_worker(pid_t application);

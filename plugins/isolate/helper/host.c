@@ -8,15 +8,37 @@ plugin guest;
 const control *control_page;
 static plugin_host host;
 
-static void forward_record(void *self, const tenon_failure *failure, const failure_context *context,
-                           const tenon_node *node)
+/* A failure of a nested call, such as an allocator's `free`, which the plugin may return as its own. The
+ * application's hooks would then hear it twice, so it waits here. Its status is TENON_OK if there is none. */
+static tenon_failure withheld;
+
+static void send_record(const tenon_failure *failure, const tenon_node *node)
 {
-    (void)self, (void)context;
     tell_text((message){.kind = TELL_REPORT,
                         .status = failure->status,
                         .node = node ? node->id : NO_NODE,
                         .values = {failure->severity == TENON_SEVERITY_WARNING}},
               failure->message);
+}
+
+void flush_records(const call *failed)
+{
+    bool is_in_reply =
+        failed && failed->is_reported && strcmp(failed->failure.message, withheld.message) == 0;
+    if (withheld.status != TENON_OK && !is_in_reply)
+        send_record(&withheld, NULL);
+    withheld.status = TENON_OK;
+}
+
+static void forward_record(void *self, const tenon_failure *failure, const failure_context *context,
+                           const tenon_node *node)
+{
+    const call *request = self;
+    flush_records(NULL);
+    if (request->plugin_depth && context != &request->context && !node)
+        withheld = *failure;
+    else
+        send_record(failure, node);
 }
 
 static void forward_note(void *self, const char *line)
@@ -30,6 +52,7 @@ void begin_call(call *c, tenon_phase phase)
     static notes forwarded = {.forward = forward_note};
     call_begin(c, phase, NULL);
     c->listener = forward_record;
+    c->listener_self = c;
     c->context.notes = &forwarded;
 }
 
@@ -60,11 +83,26 @@ static void time_nodes(tenon_call *public, uint32_t first, uint32_t count, uint6
         tell((message){.kind = TELL_TIME, .values = {first, count, nanoseconds}}, NULL);
 }
 
+#define REFUSE(kind, words)                                                                                  \
+    static tenon_status refuse_##kind(tenon_call *public, const tenon_##kind *given)                         \
+    {                                                                                                        \
+        (void)given;                                                                                         \
+        return FAIL(frame_of(public)->call, TENON_ERROR_CONFIG, NULL,                                        \
+                    "isolation = process is for backends, but '%s' registers " words, guest.info.name);      \
+    }
+REFUSE(importer, "an importer")
+REFUSE(pass, "a pass")
+REFUSE(hook, "a hook")
+REFUSE(isolator, "an isolator")
+
 void start_host(void)
 {
-    static const tenon_host table = {HOST_SHARED_ENTRIES, .fall_back = fall_back,
-                                     .constants_done = constants_done, .poll = poll_run,
-                                     .time_nodes = time_nodes};
+    static tenon_host table = {HOST_SHARED_ENTRIES, .fall_back = fall_back, .constants_done = constants_done,
+                               .poll = poll_run, .time_nodes = time_nodes};
+    table.register_importer = refuse_importer;
+    table.register_pass = refuse_pass;
+    table.register_hook = refuse_hook;
+    table.register_isolator = refuse_isolator;
     host_init(&host, &table);
     plugin_init(&guest, &host, "");
 }

@@ -11,6 +11,7 @@
 
 static char *description;
 static size_t description_bytes;
+static const char *allocator_key;
 
 tenon_status serve_greet(job *j)
 {
@@ -50,6 +51,14 @@ static tenon_status describe(job *j, const tenon_plugin *described)
                            : FAIL(&j->call, TENON_ERROR_MEMORY, NULL, "the helper process is out of memory");
 }
 
+/* An allocator that is not in this process is the application's, and serves only the sessions' arenas. */
+static void apply_allocator_key(void)
+{
+    guest.core_values[PLUGIN_ALLOCATOR].text = allocator_key;
+    if (!allocator_supplier_of(&guest))
+        guest.core_values[PLUGIN_ALLOCATOR].text = "";
+}
+
 /* The image stays mapped, and the library loaded, until the process ends. */
 tenon_status serve_load(job *j)
 {
@@ -59,11 +68,10 @@ tenon_status serve_load(job *j)
     static char limit[32];
     snprintf(limit, sizeof limit, "%" PRId64 " bytes", isolation->memory_limit);
     guest.core_values[PLUGIN_MEMORY_LIMIT] = (tenon_value){.number = isolation->memory_limit, .text = limit};
-    /* Any other allocator that the key can name is in the application, and serves only the sessions' arenas.
-     */
-    guest.core_values[PLUGIN_ALLOCATOR].text = strcmp(isolation->allocator, "heap") == 0 ? "heap" : "";
+    allocator_key = isolation->allocator;
     guest.info.library = isolation->library;
     TENON_TRY(allocator_register_heap(&j->call, guest.host));
+    apply_allocator_key();
     TENON_TRY(plugin_load_library(&j->call, &guest));
     TENON_TRY(plugin_accept(&j->call, &guest, plugin_describe(&guest)));
     TENON_TRY(describe(j, &guest.descriptor));
@@ -101,27 +109,13 @@ tenon_status serve_close(job *j)
     return TENON_OK;
 }
 
-static tenon_status open_guest(call *c)
-{
-    TENON_TRY(plugin_open(c, &guest));
-    const char *other = guest.importer_count                        ? "an importer"
-                        : guest.pass_count                          ? "a pass"
-                        : hooks_held_by(&guest.host->hooks, &guest) ? "a hook"
-                        : guest.isolator.load                       ? "an isolator"
-                                                                    : NULL;
-    if (other)
-        return FAIL(c, TENON_ERROR_CONFIG, NULL, "isolation = process is for backends, but '%s' registers %s",
-                    guest.info.name, other);
-    return TENON_OK;
-}
-
 tenon_status serve_open(job *j)
 {
     mapping image;
     TENON_TRY(map_image(j, &image));
     guest.setup = *(const tenon_setup *)image.root;
     guest.info.name = guest.setup.name;
-    tenon_status status = open_guest(&j->call);
+    tenon_status status = plugin_open(&j->call, &guest);
     if (status != TENON_OK) {
         call unwinding;
         begin_call(&unwinding, TENON_PHASE_TEARDOWN);
@@ -129,6 +123,7 @@ tenon_status serve_open(job *j)
         close_guest(&unwinding);
         return status;
     }
+    apply_allocator_key();
     const tenon_backend *backend = &guest.backend;
     offer offered;
     memset(&offered, 0, sizeof offered);

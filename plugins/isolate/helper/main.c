@@ -124,6 +124,7 @@ void unmap_image(const mapping *image)
 static void reply(const job *j, tenon_status status)
 {
     const tenon_node *node = status != TENON_OK ? j->call.failed_node : NULL;
+    flush_records(status != TENON_OK ? &j->call : NULL);
     tell_text((message){.kind = TELL_DONE,
                         .status = status,
                         .node = node ? node->id : NO_NODE,

@@ -46,13 +46,23 @@ TEST(allocators_are_destroyed_once_whether_or_not_their_plugin_unregisters)
     rig r;
     toys_reset();
     toys[0].allocators = 2;
-    toys[1] = (toy){.name = "b", .allocators = 1, .unregisters = true};
+    toys[1] = (toy){.name = "b", .allocators = 1, .unregisters = "first"};
     toys_open(&r, NULL, RIG_SET("runtime.backends=a"));
     CHECK_TEXT(allocators_of(&r), "heap a.first a.second b.first ");
     rig_close(&r);
     CHECK_TEXT(toy_journal, "c.destroy b.destroy a.destroy b.first.destroy a.second.destroy a.first.destroy "
                             "c.close b.close a.close ");
     CHECK(r.heard_count == 0);
+}
+
+TEST(a_plugin_that_failed_to_open_may_unregister_what_it_never_registered)
+{
+    rig r;
+    toys_reset();
+    toys[1] = (toy){.name = "b", .allocators = 1, .unregisters = "second", .fails_in = "open"};
+    toys_open(&r, NULL, RIG_SET("runtime.backends=a"));
+    rig_close(&r);
+    CHECK(r.heard_count == 1);
 }
 
 TEST(leaks_are_reported_with_owner_and_size_and_reclaimed)
