@@ -6,7 +6,6 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/queue.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -56,13 +55,6 @@ void *map_memory_file(size_t bytes, int *fd)
     return NULL;
 }
 
-static void *map_zeros(void *at, size_t bytes)
-{
-    void *data =
-        mmap(at, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | (at ? MAP_FIXED : 0), -1, 0);
-    return data == MAP_FAILED ? NULL : data;
-}
-
 static ino_t inode_of(int fd)
 {
     struct stat file;
@@ -86,7 +78,7 @@ static void before_fork(void)
     pthread_mutex_lock(&lock);
     for (mapping *m = LIST_FIRST(&all); m; m = LIST_NEXT(m, link)) {
         check_descriptor(m);
-        m->copy = m->fd >= 0 ? map_memory_file(m->bytes, &m->copy_fd) : map_zeros(NULL, m->bytes);
+        m->copy = m->fd >= 0 ? map_memory_file(m->bytes, &m->copy_fd) : map_zeros(NULL, m->bytes, 0);
         if (m->copy)
             memcpy(m->copy, m->data, m->bytes);
     }
@@ -122,7 +114,7 @@ static void in_child(void)
     for (mapping *m = LIST_FIRST(&all); m; m = LIST_NEXT(m, link)) {
         if (!m->copy || !adopt_copy(m)) {
             m->lost = true;
-            map_zeros(m->data, m->bytes);
+            map_zeros(m->data, m->bytes, MAP_FIXED);
         }
     }
     pthread_mutex_unlock(&lock);

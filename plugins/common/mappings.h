@@ -6,6 +6,14 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/mman.h>
+
+/* Private memory, with further flags of mmap(). NULL if that fails. */
+static inline void *map_zeros(void *at, size_t bytes, int flags)
+{
+    void *data = mmap(at, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+    return data == MAP_FAILED ? NULL : data;
+}
 
 /* Maps a new memory file of zeros, which can be sealed further but never resized. NULL with errno set if that
  * fails; EFBIG is the process's limit on the size of a file. */

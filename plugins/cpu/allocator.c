@@ -2,23 +2,17 @@
  * and lie on huge pages where those are to be had. */
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "cpu.h"
+#include "plugins/common/mappings.h"
 
 enum { MIN_MAPPING = 64 << 10, HUGE_PAGE = 2 << 20 }; /* the first is an estimate */
-
-static void *map(size_t bytes, int flags)
-{
-    void *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
-    return data == MAP_FAILED ? NULL : data;
-}
 
 static void *map_huge(size_t bytes)
 {
     size_t length = cpu_round_up(bytes, (size_t)sysconf(_SC_PAGESIZE));
-    char *wide = map(length + HUGE_PAGE, 0);
+    char *wide = map_zeros(NULL, length + HUGE_PAGE, 0);
     if (!wide)
         return NULL;
     size_t lead = -(uintptr_t)wide % HUGE_PAGE;
@@ -35,7 +29,7 @@ static tenon_status allocate(void *self, tenon_call *call, tenon_block *block)
     if (block->bytes < MIN_MAPPING)
         block->data = aligned_alloc(TENON_ALIGNMENT, tenon_align(block->bytes));
     else if (block->bytes < HUGE_PAGE)
-        block->data = map(block->bytes, MAP_POPULATE);
+        block->data = map_zeros(NULL, block->bytes, MAP_POPULATE);
     else
         block->data = block->bytes < SIZE_MAX / 2 ? map_huge(block->bytes) : NULL;
     if (!block->data)

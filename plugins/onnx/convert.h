@@ -99,8 +99,8 @@ tensor to_float(builder *gb, tensor x);
 /* To float64 also for 32- and 64-bit integers, whose last digits a float32 would lose. */
 tensor to_lossless_float(builder *gb, tensor x);
 tensor convolve(builder *gb, tensor x, tensor weights, tensor bias, const storage *as, bool channels_last);
+/* A reduction as `op` makes it a global pool. */
 tensor pool(builder *gb, tenon_op op, tensor x, const storage *as, bool channels_last);
-tensor global_pool(builder *gb, tenon_op op, tensor x, const storage *as, bool channels_last);
 tensor softmax(builder *gb, tenon_op op, tensor x, int32_t axis, bool flattens, const storage *as);
 /* As NumPy's matmul. */
 tensor matrix_product(builder *gb, tensor a, tensor b, const storage *as);

@@ -4,10 +4,11 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <sys/mman.h>
 #ifdef __x86_64__
 #include <xmmintrin.h>
 #endif
+
+#include "plugins/common/mappings.h"
 
 enum {
     /* Estimates. */
@@ -188,9 +189,8 @@ tenon_status cpu_threads_create(tenon_call *call, size_t count, struct cpu_threa
 static int start_worker(struct worker *worker)
 {
     if (!worker->stack) {
-        void *stack =
-            mmap(NULL, STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
-        if (stack == MAP_FAILED)
+        void *stack = map_zeros(NULL, STACK_BYTES, MAP_STACK);
+        if (!stack)
             return errno;
         mprotect(stack, STACK_GUARD_BYTES, PROT_NONE);
         worker->stack = stack;

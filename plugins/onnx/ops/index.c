@@ -45,17 +45,14 @@ static int32_t read_combine(builder *gb)
     return choice_attribute(gb, "reduction", "none add mul max min");
 }
 
-static tensor convert_scatter_elements(builder *gb)
+static tensor convert_scatter(builder *gb)
 {
-    return emit(gb, NODE(SCATTER_ELEMENTS, TENON_INPUTS(input(gb, 0), input(gb, 1), input(gb, 2)),
-                         TENON_WITH(TENON_INTS(AXIS, int_attribute(gb, "axis", 0)),
-                                    TENON_INTS(COMBINE, read_combine(gb)))));
-}
-
-static tensor convert_scatter_nd(builder *gb)
-{
-    return emit(gb, NODE(SCATTER_ND, TENON_INPUTS(input(gb, 0), input(gb, 1), input(gb, 2)),
-                         TENON_WITH(TENON_INTS(COMBINE, read_combine(gb)))));
+    tenon_op op = (tenon_op)variant(gb);
+    bool has_axis = op == TENON_OP_SCATTER_ELEMENTS;
+    const tenon_attr attrs[] = {TENON_INTS(COMBINE, read_combine(gb)),
+                                TENON_INTS(AXIS, has_axis ? int_attribute(gb, "axis", 0) : 0)};
+    return emit(
+        gb, (node_def){op, TENON_INPUTS(input(gb, 0), input(gb, 1), input(gb, 2)), attrs, has_axis ? 2 : 1});
 }
 
 static tensor convert_one_hot(builder *gb)
@@ -112,9 +109,9 @@ const converter index_converters[] = {
     {"GatherElements", convert_gather_elements, 0, KEEPS_QUANT},
     {"GatherND", convert_gather_nd, 0, KEEPS_QUANT},
     {"OneHot", convert_one_hot, 0, 0},
-    {"Scatter", convert_scatter_elements, 0, 0},
-    {"ScatterElements", convert_scatter_elements, 0, 0},
-    {"ScatterND", convert_scatter_nd, 0, 0},
+    {"Scatter", convert_scatter, TENON_OP_SCATTER_ELEMENTS, 0},
+    {"ScatterElements", convert_scatter, TENON_OP_SCATTER_ELEMENTS, 0},
+    {"ScatterND", convert_scatter, TENON_OP_SCATTER_ND, 0},
     {"Trilu", convert_trilu, 0, 0},
     {0},
 };

@@ -135,14 +135,7 @@ static tensor convert_average_pool(builder *gb)
 {
     tensor x = quantised_input(gb, 0);
     storage as = result_storage(gb, 3, x);
-    return pool(gb, TENON_OP_AVERAGE_POOL, x, &as, read_channels_last(gb));
-}
-
-static tensor convert_global_average_pool(builder *gb)
-{
-    tensor x = quantised_input(gb, 0);
-    storage as = result_storage(gb, 3, x);
-    return global_pool(gb, TENON_OP_REDUCE_MEAN, x, &as, read_channels_last(gb));
+    return pool(gb, (tenon_op)variant(gb), x, &as, read_channels_last(gb));
 }
 
 static tensor convert_reduce_mean(builder *gb)
@@ -191,10 +184,10 @@ const converter qlinear_converters[] = {
     {"QLinearMatMul", convert_matmul, 0, 0},
     {"com.microsoft.QGemm", convert_gemm, 0, 0},
     {"com.microsoft.QLinearAdd", convert_quantised_binary, TENON_OP_ADD, 0},
-    {"com.microsoft.QLinearAveragePool", convert_average_pool, 0, 0},
+    {"com.microsoft.QLinearAveragePool", convert_average_pool, TENON_OP_AVERAGE_POOL, 0},
     {"com.microsoft.QLinearConcat", convert_concat, 0, 0},
     {"com.microsoft.QLinearConv", convert_conv, 0, 0},
-    {"com.microsoft.QLinearGlobalAveragePool", convert_global_average_pool, 0, 0},
+    {"com.microsoft.QLinearGlobalAveragePool", convert_average_pool, TENON_OP_REDUCE_MEAN, 0},
     {"com.microsoft.QLinearLeakyRelu", convert_leaky_relu, 0, 0},
     {"com.microsoft.QLinearMul", convert_quantised_binary, TENON_OP_MUL, 0},
     {"com.microsoft.QLinearReduceMean", convert_reduce_mean, 0, 0},

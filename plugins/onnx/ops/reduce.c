@@ -29,15 +29,12 @@ static tensor convert_reduce(builder *gb)
     return reduce_by_attributes(gb, (tenon_op)variant(gb), input(gb, 0));
 }
 
-static tensor convert_l1(builder *gb)
-{
-    return reduce_by_attributes(gb, TENON_OP_REDUCE_SUM, unary(gb, TENON_OP_ABS, input(gb, 0)));
-}
-
-static tensor convert_sum_square(builder *gb)
+/* Sums magnitudes (TENON_OP_ABS) or squares (TENON_OP_MUL). */
+static tensor convert_sum_of(builder *gb)
 {
     tensor x = input(gb, 0);
-    return reduce_by_attributes(gb, TENON_OP_REDUCE_SUM, multiply(gb, x, x));
+    tensor terms = variant(gb) == TENON_OP_MUL ? multiply(gb, x, x) : unary(gb, TENON_OP_ABS, x);
+    return reduce_by_attributes(gb, TENON_OP_REDUCE_SUM, terms);
 }
 
 /* In floats throughout, since the sum of integers may overflow where the result does not. */
@@ -155,7 +152,7 @@ const converter reduce_converters[] = {
     {"CumSum", convert_cumsum, 0, 0},
     {"Hardmax", convert_hardmax, 0, 0},
     {"LogSoftmax", convert_softmax, TENON_OP_LOG_SOFTMAX, 0},
-    {"ReduceL1", convert_l1, 0, 0},
+    {"ReduceL1", convert_sum_of, TENON_OP_ABS, 0},
     {"ReduceL2", convert_function_of_sum, TENON_OP_SQRT, 0},
     {"ReduceLogSum", convert_function_of_sum, TENON_OP_LOG, 0},
     {"ReduceLogSumExp", convert_log_sum_exp, 0, 0},
@@ -164,7 +161,7 @@ const converter reduce_converters[] = {
     {"ReduceMin", convert_reduce, TENON_OP_REDUCE_MIN, 0},
     {"ReduceProd", convert_reduce, TENON_OP_REDUCE_PRODUCT, 0},
     {"ReduceSum", convert_reduce, TENON_OP_REDUCE_SUM, 0},
-    {"ReduceSumSquare", convert_sum_square, 0, 0},
+    {"ReduceSumSquare", convert_sum_of, TENON_OP_MUL, 0},
     {"Softmax", convert_softmax, TENON_OP_SOFTMAX, 0},
     {"TopK", convert_top_k, 0, 0},
     {0},

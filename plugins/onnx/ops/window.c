@@ -162,20 +162,7 @@ static tensor pool_windows(builder *gb, tenon_op op, tensor x, const storage *as
     return from_image(gb, y, x->shape.rank, channels_last);
 }
 
-tensor pool(builder *gb, tenon_op op, tensor x, const storage *as, bool channels_last)
-{
-    bool count_pads = op == TENON_OP_AVERAGE_POOL && flag_attribute(gb, "count_include_pad", false);
-    return pool_windows(gb, op, x, as, channels_last, count_pads);
-}
-
-static tensor convert_pool(builder *gb)
-{
-    if (variant(gb) == TENON_OP_MAX_POOL)
-        skip_attribute(gb, "storage_order"); /* of the indices, which are refused if they are used */
-    return pool(gb, (tenon_op)variant(gb), input(gb, 0), NULL, false);
-}
-
-tensor global_pool(builder *gb, tenon_op op, tensor x, const storage *as, bool channels_last)
+static tensor global_pool(builder *gb, tenon_op op, tensor x, const storage *as, bool channels_last)
 {
     require_rank(gb, x, 3, TENON_MAX_RANK, "the input");
     int32_t rank = x->shape.rank;
@@ -187,9 +174,19 @@ tensor global_pool(builder *gb, tenon_op op, tensor x, const storage *as, bool c
     return wrap ? from_image(gb, y, rank, false) : y;
 }
 
-static tensor convert_global_pool(builder *gb)
+tensor pool(builder *gb, tenon_op op, tensor x, const storage *as, bool channels_last)
 {
-    return global_pool(gb, (tenon_op)variant(gb), input(gb, 0), NULL, false);
+    if (tenon_op_family(op) == TENON_FAMILY_REDUCE)
+        return global_pool(gb, op, x, as, channels_last);
+    bool count_pads = op == TENON_OP_AVERAGE_POOL && flag_attribute(gb, "count_include_pad", false);
+    return pool_windows(gb, op, x, as, channels_last, count_pads);
+}
+
+static tensor convert_pool(builder *gb)
+{
+    if (variant(gb) == TENON_OP_MAX_POOL)
+        skip_attribute(gb, "storage_order"); /* of the indices, which are refused if they are used */
+    return pool(gb, (tenon_op)variant(gb), input(gb, 0), NULL, false);
 }
 
 static tensor convert_lp_pool(builder *gb)
@@ -213,9 +210,9 @@ const converter window_converters[] = {
     {"AveragePool", convert_pool, TENON_OP_AVERAGE_POOL, 0},
     {"Conv", convert_conv, 0, 0},
     {"ConvTranspose", convert_conv_transpose, 0, 0},
-    {"GlobalAveragePool", convert_global_pool, TENON_OP_REDUCE_MEAN, 0},
+    {"GlobalAveragePool", convert_pool, TENON_OP_REDUCE_MEAN, 0},
     {"GlobalLpPool", convert_lp_pool, TENON_OP_REDUCE_SUM, 0},
-    {"GlobalMaxPool", convert_global_pool, TENON_OP_REDUCE_MAX, 0},
+    {"GlobalMaxPool", convert_pool, TENON_OP_REDUCE_MAX, 0},
     {"LpPool", convert_lp_pool, TENON_OP_AVERAGE_POOL, 0},
     {"MaxPool", convert_pool, TENON_OP_MAX_POOL, KEEPS_QUANT},
     {"com.microsoft.FusedConv", convert_fused_conv, 0, 0},

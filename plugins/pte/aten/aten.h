@@ -103,7 +103,7 @@ converter convert_embedding, convert_index_select, convert_gather, convert_scatt
     convert_index_put;
 
 /* factories.c */
-converter convert_full, convert_full_like, convert_scalar_tensor, convert_arange, convert_tril;
+converter convert_full, convert_scalar_tensor, convert_arange, convert_tril;
 
 /* quantised.c */
 converter convert_quantize, convert_dequantize, convert_quantized_add, convert_embedding_byte;

@@ -1,18 +1,13 @@
 /* Tensors that are made from numbers. */
 #include "aten.h"
 
-/* (size, value), or with the value in the row. */
+/* (size, value) or (tensor of that size, value), or with the value in the row. */
 tensor convert_full(builder *gb, operation *op)
 {
     tensor element =
         op->row->variant < 0 ? typed_arg(gb, op, 1, op->type) : integer_as(gb, op->row->variant, op->type);
-    return expand_to(gb, element, checked_shape(gb, shape_arg(gb, op, 0)));
-}
-
-tensor convert_full_like(builder *gb, operation *op)
-{
-    tensor element =
-        op->row->variant < 0 ? typed_arg(gb, op, 1, op->type) : integer_as(gb, op->row->variant, op->type);
+    if (op->row->signature[0] == 'I')
+        return expand_to(gb, element, checked_shape(gb, shape_arg(gb, op, 0)));
     const declaration *like = &op->args[0]->declared;
     return expand_to(gb, element, like->is_bounded ? moved_arg(gb, op, 0)->shape : like->shape);
 }
