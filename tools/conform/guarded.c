@@ -8,7 +8,7 @@
 #include "tools/conform/child.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, guarded_memory) all_guarded;
+static LIST_HEAD(guarded_memory_list, guarded_memory) all_guarded;
 
 static size_t page_bytes(void)
 {

@@ -71,7 +71,7 @@ typedef struct heap {
     struct gpu *gpu;
     bool host_visible;
     pthread_mutex_t lock;
-    LIST_HEAD(, chunk) chunks;
+    LIST_HEAD(chunk_list, chunk) chunks;
 } heap;
 
 typedef struct gpu {
