@@ -12,7 +12,8 @@
 /* image.c */
 ENDS_WITH(tenon_isolation, memory_limit);
 ENDS_WITH(tenon_setup, values);
-/* A new member could hide in this one's padding, so each is given a value here. */
+ENDS_WITH(tenon_value, member_count);
+/* A small member could hide in the padding of that struct, so each is also given a value. */
 #pragma GCC diagnostic error "-Wmissing-field-initializers"
 __attribute__((unused)) static const tenon_value every_member = {1, 0, 0, "", NULL, "", "", NULL, 0};
 ENDS_WITH(tenon_graph, metadata);
