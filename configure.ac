@@ -28,12 +28,21 @@ for flag in $CFLAGS; do
 done
 AC_SUBST([FOR_SIZE])
 
+dnl Packed relocations make each library smaller and quicker to load. What is linked so needs glibc 2.36.
+AC_CACHE_CHECK([for packed relocations], [tenon_cv_packed_relocations], [
+    tenon_saved=$LDFLAGS LDFLAGS="$LDFLAGS -Wl,-z,pack-relative-relocs,--fatal-warnings"
+    AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <features.h>
+#if !__GLIBC_PREREQ(2, 36)
+#error
+#endif]])], [tenon_cv_packed_relocations=yes], [tenon_cv_packed_relocations=no])
+    LDFLAGS=$tenon_saved])
+AS_IF([test "$tenon_cv_packed_relocations" = yes], [LDFLAGS="$LDFLAGS -Wl,-z,pack-relative-relocs"])
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
 PKG_CHECK_MODULES([CONFIG_READERS], [inih libcyaml yaml-0.1])
-PKG_CHECK_MODULES([TOOL], [jansson nettle stb])
-PKG_CHECK_MODULES([EXIF], [libexif], [have_exif=yes EXIF_CFLAGS="$EXIF_CFLAGS -DHAVE_LIBEXIF"], [have_exif=no])
+TENON_TOOL
 PKG_CHECK_MODULES([CUNIT], [cunit], [have_cunit=yes], [have_cunit=no])
 AM_CONDITIONAL([HAVE_CUNIT], [test "$have_cunit" = yes])
 
@@ -55,5 +64,5 @@ AC_OUTPUT
 
 AS_ECHO(["Plugins:$tenon_built"])
 AS_IF([test -n "$tenon_left_out"], [AS_ECHO(["Left out:$tenon_left_out"])])
-AS_IF([test "$have_exif" = no], [AS_ECHO(["libexif is missing: the command will refuse pictures with EXIF data."])])
+TENON_TOOL_REPORT
 AS_IF([test "$have_cunit" = no], [AS_ECHO(["CUnit is missing: make check will refuse to run."])])

@@ -48,6 +48,7 @@ def install(source: Path, stage: Path) -> None:
     options += [f"--enable-{part}" for part in REQUIRED]
     run(
         "./configure",
+        "tenon_cv_packed_relocations=no",  # so that the wheel runs on a glibc before 2.36
         "-q",
         *options,
         f"PYTHON={sys.executable}",
