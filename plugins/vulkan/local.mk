@@ -7,6 +7,8 @@ EXTRA_DIST += $(vulkan_shader_parts) $(vulkan_shader_sources) doc/vulkan.md
 if BUILD_VULKAN
 plugin_LTLIBRARIES += plugins/vulkan/vulkan.la
 plugins_vulkan_vulkan_la_SOURCES = \
+	plugins/vulkan/device/capabilities.c plugins/vulkan/device/import.c \
+	plugins/vulkan/exec/ports.c plugins/vulkan/exec/receipts.c \
 	plugins/vulkan/device/cache.c plugins/vulkan/device/choose.c plugins/vulkan/device/device.c \
 	plugins/vulkan/device/functions.h plugins/vulkan/device/gpu.h plugins/vulkan/device/loader.c \
 	plugins/vulkan/device/memory.c plugins/vulkan/device/queue.c plugins/vulkan/exec/record.c \
@@ -25,7 +27,7 @@ vulkan_arrays = $(vulkan_variants:%=plugins/vulkan/%.spirv)
 CLEANFILES += $(vulkan_arrays) plugins/vulkan/spirv.inc
 
 plugins/vulkan/%.spirv: $(vulkan_shader_parts) $(vulkan_shader_sources)
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(GLSLANG) --quiet --target-env vulkan1.1 -Os -g0 --vn spirv_$(subst .,_,$*) \
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(GLSLANG) --quiet --target-env vulkan1.0 -Os -g0 --vn spirv_$(subst .,_,$*) \
 		$(if $(findstring .dot,$*),-DDOT) $(if $(findstring .texel,$*),-DTEXEL) \
 		$(srcdir)/plugins/vulkan/shaders/$(firstword $(subst ., ,$*)).comp -o $@
 

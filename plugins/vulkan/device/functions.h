@@ -26,7 +26,7 @@
     X(CreateCommandPool) X(DestroyCommandPool) X(AllocateCommandBuffers) \
     X(BeginCommandBuffer) X(EndCommandBuffer) \
     X(CmdBindPipeline) X(CmdBindDescriptorSets) X(CmdDispatch) X(CmdCopyBuffer) X(CmdPipelineBarrier) \
-    X(CmdResetQueryPool) X(CmdWriteTimestamp)
+    X(CmdPushConstants) X(CmdFillBuffer) X(CmdResetQueryPool) X(CmdWriteTimestamp)
 
 /* NULL where their extension is absent. */
 #define EXTENSION_FUNCTIONS(X) \

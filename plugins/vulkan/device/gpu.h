@@ -15,8 +15,17 @@ enum {
     SLOT_B,
     SLOT_C,
     SLOT_Y,
-    SLOT_COUNT /* as many storage buffers as every device allows a kernel */
+    SLOT_COUNT, /* as many storage buffers as every device allows a kernel */
+    RECEIPTS_BINDING = SLOT_COUNT
 };
+
+/* The start of the push constants, as shaders/access.glsl declares it. */
+typedef struct dispatch_constants {
+    uint32_t first_group;
+    uint32_t receipt; /* the word in which the workgroups count themselves */
+} dispatch_constants;
+
+enum { PUSH_CONSTANT_BYTES = 128 /* on every device */ };
 
 enum {
     QUAD_BYTES = 16,     /* kernels may read up to the next multiple of this past a tensor's end */
@@ -123,10 +132,13 @@ typedef struct gpu {
 
 #define BUFFER_USAGE                                                                                         \
     (VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT |                         \
-     VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT)
+     VK_BUFFER_USAGE_STORAGE_TEXEL_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |                           \
+     VK_BUFFER_USAGE_TRANSFER_DST_BIT)
 
 static inline VkDescriptorType descriptor_type(bool texel, uint32_t slot)
 {
+    if (slot == RECEIPTS_BINDING)
+        return VK_DESCRIPTOR_TYPE_STORAGE_TEXEL_BUFFER;
     return texel && slot != SLOT_Y ? VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER
                                    : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
 }
@@ -153,6 +165,11 @@ typedef struct candidate {
 /* With the instance open. */
 tenon_status choose_device(gpu *g, tenon_call *call, candidate *chosen);
 tenon_status list_devices(void *self, tenon_call *call);
+
+/* capabilities.c */
+
+/* Sets `properties`, `memory` and `caps`. */
+tenon_status find_capabilities(gpu *g, tenon_call *call, const candidate *chosen);
 
 /* device.c */
 
@@ -185,6 +202,22 @@ tenon_status locate_block(gpu *g, tenon_call *call, const tenon_block *block, re
 tenon_status allocate_visible(gpu *g, tenon_call *call, size_t bytes, const tenon_block **block,
                               region *where);
 void free_allocation(gpu *g, allocation *a);
+
+#define HOST_COHERENT (VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT)
+
+static inline VkBufferCreateInfo buffer_info(size_t bytes, const void *next)
+{
+    return (VkBufferCreateInfo){
+        .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .pNext = next, .size = bytes, .usage = BUFFER_USAGE};
+}
+
+int find_memory_type(const gpu *g, uint32_t allowed, VkMemoryPropertyFlags needed,
+                     VkMemoryPropertyFlags preferred);
+
+/* import.c */
+
+bool import_dma_buf(gpu *g, const tenon_span *span, region *where, allocation *a);
+bool import_pointer(gpu *g, const tenon_span *span, region *where, allocation *a);
 
 /* queue.c */
 

@@ -1,6 +1,8 @@
 /* A session's descriptors and commands. */
 #include "plugins/vulkan/exec/session.h"
 
+enum { MAX_GROUPS = 65535 /* in one dispatch, on every device */ };
+
 static region arena_region(const session *s, const value *v)
 {
     return (region){s->arena.buffer, s->arena.offset + v->offset, roundup(v->bytes, QUAD_BYTES)};
@@ -22,10 +24,11 @@ tenon_status create_descriptors(session *s, tenon_call *call)
     gpu *g = s->gpu;
     uint32_t sets = MAX(s->program->step_count, 1);
     VkDescriptorPoolSize sizes[] = {{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, sets * SLOT_COUNT},
-                                    {VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER, sets * SLOT_Y}};
+                                    {VK_DESCRIPTOR_TYPE_UNIFORM_TEXEL_BUFFER, sets * SLOT_Y},
+                                    {VK_DESCRIPTOR_TYPE_STORAGE_TEXEL_BUFFER, sets}};
     VkDescriptorPoolCreateInfo descriptor_pool = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
                                                   .maxSets = sets,
-                                                  .poolSizeCount = 2,
+                                                  .poolSizeCount = 3,
                                                   .pPoolSizes = sizes};
     CREATE(g, call, DescriptorPool, &descriptor_pool, s->descriptor_pool);
     for (uint32_t i = 0; i < s->program->step_count; i++) {
@@ -34,6 +37,13 @@ tenon_status create_descriptors(session *s, tenon_call *call)
                                             .descriptorSetCount = 1,
                                             .pSetLayouts = &g->set_layouts[s->program->steps[i].texel]};
         TENON_TRY(VULKAN(g, call, AllocateDescriptorSets, g->device, &info, &s->steps[i].set));
+        VkWriteDescriptorSet write = {.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
+                                      .dstSet = s->steps[i].set,
+                                      .dstBinding = RECEIPTS_BINDING,
+                                      .descriptorCount = 1,
+                                      .descriptorType = descriptor_type(false, RECEIPTS_BINDING),
+                                      .pTexelBufferView = &s->receipts.view};
+        g->vk.UpdateDescriptorSets(g->device, 1, &write, 0, NULL);
     }
     return TENON_OK;
 }
@@ -126,7 +136,12 @@ static void record_steps(session *s)
         g->vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, steps[i].pipeline);
         g->vk.CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
                                     g->pipeline_layouts[steps[i].texel], 0, 1, &s->steps[i].set, 0, NULL);
-        g->vk.CmdDispatch(commands, steps[i].groups[0], steps[i].groups[1], 1);
+        for (uint32_t first = 0; first < steps[i].groups; first += MAX_GROUPS) {
+            dispatch_constants constants = {first, receipt_of(i)};
+            g->vk.CmdPushConstants(commands, g->pipeline_layouts[steps[i].texel], VK_SHADER_STAGE_COMPUTE_BIT,
+                                   0, sizeof constants, &constants);
+            g->vk.CmdDispatch(commands, MIN(steps[i].groups - first, MAX_GROUPS), 1, 1);
+        }
         if (s->timed)
             g->vk.CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, s->timestamps, i + 1);
     }
@@ -141,6 +156,7 @@ static void record_transfers(session *s, bool inward)
         return;
     if (!inward)
         record_barrier(s->gpu, &s->batch, false);
+    record_receipts(s, inward);
     uint32_t end = inward ? p->partition->input_count : port_count(p->partition);
     for (uint32_t i = inward ? 0 : p->partition->input_count; i < end; i++) {
         region outer = s->ports[i].region;

@@ -8,6 +8,7 @@ static void free_session(session *s, tenon_call *call)
     destroy_batch(g, &s->batch);
     DESTROY(g, QueryPool, s->timestamps);
     destroy_descriptors(s);
+    destroy_receipts(s, call);
     for (uint32_t i = 0; s->ports && i < port_count(s->program->partition); i++) {
         free_allocation(g, &s->ports[i].import);
         call->host->free_block(call, s->ports[i].copy);
@@ -33,6 +34,7 @@ static tenon_status fill_session(session *s, tenon_call *call)
     }
     if (p->checks_indices)
         TENON_TRY(allocate_visible(s->gpu, call, sizeof(uint32_t), &s->fault, &s->fault_region));
+    TENON_TRY(create_receipts(s, call));
     TENON_TRY(create_descriptors(s, call));
     return check_validation(s->gpu, call);
 }
@@ -57,21 +59,6 @@ tenon_status release_session(void *self, tenon_call *call, void *instance)
 {
     free_session(instance, call);
     return check_validation(self, call);
-}
-
-/* Vulkan cannot stop a submission, so one may go on after its run has failed. It must then not write what the
- * application may have reused. Hence an output is never imported: the host copies it after a good run. One in
- * the plugin's own memory is written in place, and if that is the application's, a failed run waits. */
-static tenon_status bind_port(session *s, tenon_call *call, port *p, const tenon_span *span, bool is_output)
-{
-    gpu *g = s->gpu;
-    free_allocation(g, &p->import);
-    p->span = *span;
-    p->copied = span->bytes && ((is_output && !is_own_block(g, span->block)) ||
-                                !locate_span(g, span, &p->region, &p->import));
-    if (is_output && span->bytes && !p->copied && is_applications_block(g, span->block))
-        s->writes_applications_buffer = true;
-    return p->copied ? allocate_visible(g, call, span->bytes, &p->copy, &p->region) : TENON_OK;
 }
 
 static bool wants_timestamps(const session *s, const tenon_bindings *bindings)
@@ -109,16 +96,6 @@ static tenon_status finish_earlier_run(session *s, tenon_call *call)
     return TENON_OK;
 }
 
-static void copy_ports(const session *s, bool inward)
-{
-    for (uint32_t i = 0; i < port_count(s->program->partition); i++) {
-        const port *p = &s->ports[i];
-        if (p->copied && inward == (i < s->program->partition->input_count))
-            memcpy(inward ? p->copy->data : tenon_span_data(&p->span),
-                   inward ? tenon_span_data(&p->span) : p->copy->data, p->span.bytes);
-    }
-}
-
 tenon_status execute_session(void *self, tenon_call *call, void *instance, const tenon_bindings *bindings)
 {
     session *s = instance;
@@ -133,6 +110,7 @@ tenon_status execute_session(void *self, tenon_call *call, void *instance, const
     uint32_t no_fault = 0;
     uint32_t *fault = s->fault ? s->fault->data : &no_fault;
     *fault = 0;
+    clear_receipts(s);
     copy_ports(s, true);
     TENON_TRY(call->host->poll(call));
     tenon_status status = run_batch(self, call, &s->batch);
@@ -141,6 +119,7 @@ tenon_status execute_session(void *self, tenon_call *call, void *instance, const
         drain_batch(self, call, &s->batch);
     TENON_TRY(status);
     TENON_TRY(call->host->poll(call));
+    TENON_TRY(check_receipts(s, call));
     if (*fault)
         return tenon_fail(call, TENON_ERROR_DATA, s->program->partition->nodes[*fault - 1],
                           "an index is out of range");

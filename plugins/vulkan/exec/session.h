@@ -19,6 +19,13 @@ typedef struct bound_step {
     VkBufferView views[SLOT_Y];
 } bound_step;
 
+typedef struct receipts {
+    const tenon_block *visible;
+    const tenon_block *counted; /* unless memory is unified, since atomics across a bus are slow */
+    region visible_region, counted_region;
+    VkBufferView view;
+} receipts;
+
 typedef struct session {
     gpu *gpu;
     const program *program;
@@ -26,6 +33,7 @@ typedef struct session {
     allocation arena_import;
     const tenon_block *fault;
     region fault_region;
+    receipts receipts;
     port *ports;
     VkDescriptorPool descriptor_pool;
     bound_step *steps;
@@ -37,6 +45,21 @@ typedef struct session {
     bool recorded;
     bool timed; /* the recording has timestamps */
 } session;
+
+/* ports.c */
+
+tenon_status bind_port(session *s, tenon_call *call, port *p, const tenon_span *span, bool is_output);
+void copy_ports(const session *s, bool inward);
+
+/* receipts.c */
+
+uint32_t receipt_of(uint32_t step_index);
+tenon_status create_receipts(session *s, tenon_call *call);
+void destroy_receipts(session *s, tenon_call *call);
+/* Where memory is not unified: zeroes the device's counts, or copies them to the host. */
+void record_receipts(session *s, bool inward);
+void clear_receipts(const session *s);
+tenon_status check_receipts(const session *s, tenon_call *call);
 
 /* record.c */
 

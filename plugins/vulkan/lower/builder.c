@@ -8,8 +8,6 @@
  * lays out the arena. */
 #include "plugins/vulkan/lower/builder.h"
 
-enum { MAX_GROUPS = 65535 /* along one axis of a dispatch, on every device */ };
-
 void decline(builder *b, const char *format, ...)
 {
     if (b->status != TENON_OK)
@@ -263,6 +261,14 @@ static tenon_status find_pipeline(builder *b, const specialisation *s, step *new
     return create_pipeline(b->gpu, b->call, &b->modules, s, &new_step->pipeline);
 }
 
+/* An iteration's loads take about as long as 64 multiply-adds, and an invocation's start and end as long as
+ * two iterations. */
+static uint64_t group_work(const launch *l, size_t iterations)
+{
+    uint64_t products = 16 * (uint64_t)l->s.p[P_TILE_ROWS] * (uint64_t)l->s.p[P_TILE_QUADS];
+    return GROUP_SIZE * (iterations + 2) * MAX(products, 64);
+}
+
 void emit(builder *b, launch *l, size_t invocations, size_t iterations)
 {
     if (iterations > MAX_ITERATIONS)
@@ -273,10 +279,9 @@ void emit(builder *b, launch *l, size_t invocations, size_t iterations)
         return;
     program *p = b->program;
     l->s.texel = can_read_texels(b, l);
-    size_t groups = howmany(invocations, GROUP_SIZE);
-    size_t lines = howmany(groups, MAX_GROUPS);
     step s = {.texel = l->s.texel,
-              .groups = {(uint32_t)howmany(groups, lines), (uint32_t)lines},
+              .groups = (uint32_t)howmany(invocations, GROUP_SIZE),
+              .group_work = group_work(l, iterations),
               .first_node = b->position,
               .node_count = 1 + b->fused};
     for (int slot = 0; slot < SLOT_COUNT; slot++) {

@@ -61,7 +61,8 @@ typedef struct step {
     bool owns_pipeline;
     bool texel;
     const value *operands[SLOT_COUNT]; /* an unused slot repeats the first */
-    uint32_t groups[2];
+    uint32_t groups;
+    uint64_t group_work; /* an estimate for one workgroup, in multiply-adds */
     uint32_t first_node, node_count;
 } step;
 

@@ -18,9 +18,24 @@
 
 layout(local_size_x = GROUP_SIZE) in;
 
-int invocation()
+// As `dispatch_constants` in gpu.h. A step may be cut into several dispatches, so kernels never read gl_WorkGroupID.
+layout(push_constant) uniform Dispatch { uint first_group; int receipt; };
+// A texel buffer, since the operands take all the storage buffers that a device must allow.
+layout(binding = 4, r32ui) uniform uimageBuffer receipts;
+
+int workgroup() { return int(first_group + gl_WorkGroupID.x); }
+int invocation() { return workgroup() * GROUP_SIZE + int(gl_LocalInvocationID.x); }
+
+// Each kernel defines this.
+void compute();
+
+// A driver may drop a dispatch and still report success, so the host counts the workgroups that finish.
+void main()
 {
-    return int((gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x) * GROUP_SIZE + gl_LocalInvocationID.x);
+    compute();
+    barrier();
+    if (gl_LocalInvocationID.x == 0)
+        imageAtomicAdd(receipts, receipt, 1u);
 }
 
 // For operands that are not negative, since unsigned division is cheaper.

@@ -29,7 +29,7 @@ void add_channels(int channel)
     }
 }
 
-void main()
+void compute()
 {
     if (invocation() >= COUNT)
         return;

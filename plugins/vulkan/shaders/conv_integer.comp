@@ -68,7 +68,7 @@ void add_depthwise()
     weight_quad += PANEL_QUADS;
 }
 
-void main()
+void compute()
 {
     if (invocation() >= COUNT)
         return;

@@ -30,7 +30,7 @@ int padded_place(int index)
 
 int destination(int i) { return Y_START + quotient(i, LENGTH) * Y_STRIDE + modulo(i, LENGTH); }
 
-void main()
+void compute()
 {
     int i = 4 * invocation();
     if (i >= COUNT)

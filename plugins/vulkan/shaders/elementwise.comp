@@ -53,7 +53,7 @@ ivec4 combine_integers(ivec4 a, ivec4 b)
     return OPERATION == DO_ADD ? a + b : a - b;
 }
 
-void main()
+void compute()
 {
     int i = 4 * invocation();
     if (i >= COUNT)

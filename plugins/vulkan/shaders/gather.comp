@@ -21,7 +21,7 @@ int source(int i)
     return (quotient(slice, MIDDLE) * LENGTH + index) * INNER + modulo(i, INNER);
 }
 
-void main()
+void compute()
 {
     int i = 4 * invocation();
     if (i >= COUNT)

@@ -25,7 +25,7 @@ DECLARE_BLOCK(b)
 const int ROW_TILES = (ROWS + 3) / 4;
 const int COLUMN_TILES = (COLUMNS + 3) / 4;
 
-void main()
+void compute()
 {
     if (invocation() >= COUNT)
         return;

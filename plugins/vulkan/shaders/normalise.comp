@@ -20,7 +20,7 @@ float fold_row(int operation, vec4 v)
     return fold_lanes(operation, QUADS ? fold(operation, fold(operation, v.x, v.y), fold(operation, v.z, v.w)) : v.x);
 }
 
-void main()
+void compute()
 {
     start = quotient(row(), INNER) * LENGTH * INNER + modulo(row(), INNER);
     bool exponential = OPERATION == DO_SOFTMAX || OPERATION == DO_SAFE_SOFTMAX || OPERATION == DO_LOG_SOFTMAX;

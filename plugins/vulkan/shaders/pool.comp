@@ -7,7 +7,7 @@
 
 const int QUADS = (COLUMNS + 3) / 4;
 
-void main()
+void compute()
 {
     if (invocation() >= COUNT)
         return;

@@ -5,7 +5,7 @@
 #include "arithmetic.glsl"
 #include "lanes.glsl"
 
-void main()
+void compute()
 {
     int start = place(row(), SIZE, A_STRIDE);
     float result = OPERATION == DO_MAX ? -INFINITY : OPERATION == DO_MIN ? INFINITY : OPERATION == DO_MUL ? 1 : 0;

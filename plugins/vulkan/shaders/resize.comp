@@ -6,7 +6,7 @@
 
 const int QUADS = (INNER + 3) / 4;
 
-void main()
+void compute()
 {
     if (invocation() >= COUNT)
         return;

@@ -84,7 +84,7 @@ TEST(a_discrete_device_gets_its_inputs_by_transfer)
     open_vulkan(&r, RIG_SET(validation(), "vulkan.device=0"));
     tenon_session *session = rig_session(&r, build_fork, NULL);
     check_against_cpu(&r, session, build_fork, NULL, 1e-4F, 0);
-    CHECK(faulty->copies == 2);
+    CHECK(faulty->copies == 3); /* with the receipts */
     finish(&r, session, faulty);
 }
 
