@@ -5,8 +5,8 @@ core_libhost_la_SOURCES = \
 	core/base/notes.h core/base/text.c core/base/text.h core/host/allocator.c core/host/allocator.h \
 	core/host/frame.c core/host/frame.h core/host/hooks.c core/host/hooks.h core/host/ledger.c \
 	core/host/ledger.h core/host/planner.c core/host/planner.h core/host/plugin.c core/host/plugin.h \
-	core/host/session_blocks.c core/host/session_blocks.h core/host/table.h core/host/weights.c \
-	core/host/weights.h
+	core/host/session_blocks.c core/host/session_blocks.h core/host/store.c core/host/store.h \
+	core/host/table.h core/host/weights.c core/host/weights.h
 
 lib_LTLIBRARIES += libtenon.la
 libtenon_la_SOURCES = $(config_sources) \

@@ -82,7 +82,11 @@ typedef struct tenon_span {
     size_t bytes;
 } tenon_span;
 
-enum { TENON_ALLOCATOR_HOST_VISIBLE = 1 /* every block has `data`, coherent between backend calls */ };
+enum {
+    TENON_ALLOCATOR_HOST_VISIBLE = 1, /* every block has `data`, coherent between backend calls */
+    /* Revision 1. Its blocks are ordinary memory, so a mapping of the cache on disk can stand in for one. */
+    TENON_ALLOCATOR_PLAIN = 2,
+};
 
 /* Its functions may be called from several threads at once. */
 typedef struct tenon_allocator {
@@ -370,7 +374,51 @@ typedef struct tenon_backend {
      * It calls need_scratch(), and should allocate only when it needs more than ever before. If it fails, it
      * is called again before any `execute`. */
     tenon_status (*reshape)(void *self, tenon_call *call, void *instance, const tenon_partition *shaped);
+    /* Revision 1. Before `compile`, if a later backend could run the nodes: tenon_decline() leaves them to
+     * that one, as too little work to be worth the transfer. That is no fallback. */
+    tenon_status (*wants_partition)(void *self, tenon_call *call, const tenon_partition *partition);
 } tenon_backend;
+
+/* The cache on disk. All of this is revision 1. */
+
+/* What an entry of a plugin's own is good for. No other plugin, and no other build of this one, finds it. */
+typedef enum tenon_keep_scope {
+    /* Every model and every setting, as for the results of tuning. The key names all that matters, such as
+     * the device and its driver. */
+    TENON_KEEP_FOR_PLUGIN,
+    /* The partition that is being compiled, with its shapes, its constants and the settings, as for compiled
+     * code. The key names only what else matters. */
+    TENON_KEEP_FOR_PARTITION,
+} tenon_keep_scope;
+
+typedef struct tenon_piece {
+    const void *data;
+    size_t bytes;
+} tenon_piece;
+
+typedef struct tenon_digest {
+    uint8_t bytes[32];
+} tenon_digest;
+
+/* Keeps entries in the folder that `runtime.cache` names. Two keys are equal if each of their pieces is. All
+ * its functions are required, and may be called from several threads and processes at once. A failure is only
+ * a warning, and tenon_decline() not even that. */
+typedef struct tenon_store {
+    uint32_t size;
+    void *self;
+    /* A hash of the pieces for which nobody can find a collision. */
+    void (*digest)(void *self, const tenon_piece *pieces, uint32_t count, tenon_digest *digest);
+    /* Opens a file whose first *bytes are the entry, exactly as it was kept. They must stay so while the file
+     * is open or mapped. The core closes it. It declines if there is no such entry. */
+    tenon_status (*find)(void *self, tenon_call *call, const tenon_piece *key, uint32_t key_count, int *fd,
+                         size_t *bytes);
+    /* Makes or replaces an entry. Each piece starts at the next multiple of TENON_ALIGNMENT. */
+    tenon_status (*keep)(void *self, tenon_call *call, const tenon_piece *key, uint32_t key_count,
+                         const tenon_piece *pieces, uint32_t count);
+} tenon_store;
+
+/* Hears that `done` of `total` parts of some work are done. `total` is 0 if that is not known. */
+typedef void tenon_progress_fn(void *self, const char *what, uint64_t done, uint64_t total);
 
 /* Plugins */
 
@@ -383,6 +431,8 @@ typedef struct tenon_setup {
     const char *name;   /* as configured */
     const tenon_value *const *values; /* one for each declared option */
     int64_t memory_limit;             /* revision 1; 0: none is set. Under one, hold nothing in reserve */
+    const char *cache;                /* the folder of the cache on disk, or "" if there is none */
+    bool tune; /* a backend may take long to time its alternatives while it compiles, and keep() the best */
 } tenon_setup;
 
 typedef struct tenon_plugin {
@@ -558,6 +608,26 @@ struct tenon_host {
      * that it takes. Either may be NULL. */
     tenon_status (*size_input)(tenon_call *call, const tenon_tensor *input, const tenon_shape *first,
                                const tenon_shape *most);
+
+    /* In any call for a model: tells the application how long work is going. `what` is a few words. */
+    void (*progress)(tenon_call *call, const char *what, uint64_t done, uint64_t total);
+
+    /* While opening. The first is used. */
+    tenon_status (*register_store)(tenon_call *call, const tenon_store *store);
+    /* As weights(), for a block that the cache on disk may keep if the host can reach it. It holds no
+     * address, is complete when `compile` returns, and is never written unless *fresh. Besides the constants,
+     * the key names what the settings do not decide, such as the processor's instruction set. */
+    tenon_status (*kept_weights)(tenon_call *call, const char *allocator, const void *key, size_t key_bytes,
+                                 size_t bytes, const tenon_block **block, bool *fresh);
+    /* In any call but `execute`. Neither fails: without a cache, nothing is kept and nothing found. What
+     * find() gives, unless NULL, is read-only and lasts until the next find() or the end of the call. A key
+     * has up to 4 KiB. */
+    const tenon_block *(*find)(tenon_call *call, tenon_keep_scope scope, const void *key, size_t key_bytes);
+    void (*keep)(tenon_call *call, tenon_keep_scope scope, const void *key, size_t key_bytes,
+                 const void *data, size_t bytes);
+    /* While answering `supports` or compiling: the cache's file in which the model's constants lie, or NULL.
+     * A duplicate of its descriptor keeps those bytes at hand without a copy. */
+    const tenon_block *(*kept_constants)(tenon_call *call);
 };
 
 /* Records the cause of the call's failure. `node` may be NULL. */

@@ -80,6 +80,10 @@ typedef struct tenon_model_options {
      * call this API. */
     tenon_declaration_fn *declared;
     void *listener;
+    /* Hears how long work is going, on the thread that does it: during the load, and whenever a session has
+     * the model compiled or tuned. So `progress_self` must outlive the model. It must not call this API. */
+    tenon_progress_fn *progress;
+    void *progress_self;
 } tenon_model_options;
 
 TENON_EXPORT tenon_status tenon_model_load(tenon_runtime *runtime, const tenon_model_options *options,

@@ -141,3 +141,14 @@ void *checked_calloc(call *c, size_t count, size_t bytes)
         out_of_memory(c, count * bytes);
     return memory;
 }
+
+void call_progress(const call *c, const char *what, uint64_t done, uint64_t total)
+{
+    const model_facts *facts = c->context.facts;
+    if (!facts || !facts->progress)
+        return;
+    char text[128];
+    snprintf(text, sizeof text, "%s", what);
+    make_printable(text);
+    facts->progress(facts->progress_self, text, done, total);
+}

@@ -31,6 +31,10 @@ typedef struct model_facts {
     const char **overrides;
     uint32_t override_count;
     tenon_mark *marks; /* one for each hook that makes them; NULL until the source is read */
+    /* These are for plugins. */
+    tenon_progress_fn *progress; /* or NULL */
+    void *progress_self;
+    const tenon_block *kept; /* the entry of the cache on disk that its constants lie in, if it is mapped */
 } model_facts;
 
 /* What a failure or a note is about. It only labels: work takes what it acts on as arguments. Each pointer is
@@ -87,6 +91,9 @@ void call_vreport(call *c, tenon_severity severity, tenon_status status, const t
                   const char *format, va_list args);
 TENON_PRINTF(4, 5)
 void call_warn(call *c, tenon_status status, const tenon_node *node, const char *format, ...);
+
+/* Tells the application, if the call is for a model that it listens to. */
+void call_progress(const call *c, const char *what, uint64_t done, uint64_t total);
 
 /* Returns the status of the call's first failure, or TENON_OK if `status` is. */
 tenon_status call_flush(call *c, tenon_status status);

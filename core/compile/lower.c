@@ -87,6 +87,7 @@ static tenon_status add_segment(lowering *l, const scope *within, graph *g, segm
     if (!s)
         return TENON_ERROR_MEMORY;
     *s = (segment){.body = within->depth ? within->name : "", .graph = g};
+    g->origin = (uint64_t)(within - l->model->net.scopes) << 32 | l->entry->segment_count;
     list_init(&s->plans);
     TENON_TRY(emit(l, RUN, l->entry->segment_count, 0, NULL));
     return ARENA_APPEND(l->call, lasting(l), l->entry->segments, l->entry->segment_count, s);

@@ -1,5 +1,6 @@
 /* One partition: compiling it, releasing the constants that it has consumed, and its instances. */
 #include "core/compile/plan.h"
+#include "core/host/store.h"
 #include "core/model/editor.h"
 
 static bool is_within(const tenon_node *node, uint32_t first, uint32_t end)
@@ -55,6 +56,7 @@ void host_constants_done(tenon_call *public, const tenon_node *node)
         return;
     const partition *part = CONTAINER_OF(f->subject, partition, memory);
     uint32_t first = part->public.nodes[0]->id;
+    call_progress(f->call, "compiling", node->id + 1, part->public.graph->node_count);
     /* Any other backend may yet fail, and the next one then needs them. */
     if (part->is_last_resort && is_within(node, first, first + part->public.node_count))
         release_constants(node);
@@ -76,6 +78,25 @@ void host_constant_part_done(tenon_call *public, const tenon_tensor *constant, s
         constant_discard_part(tensor_of(constant), offset, bytes);
 }
 
+/* Passes number the constants that they make, and the keys of weights quote those numbers. They mean the same
+ * in another load only if the count has reached the same value there. */
+static const tenon_digest *name_partition(const plan *p, const tenon_partition *nodes, tenon_digest *name)
+{
+    if (!p->net->is_kept)
+        return NULL;
+    const tenon_store *store = &p->net->runtime->host.store->store;
+    const graph *g = p->graph;
+    const uint64_t numbers[] = {g->origin,
+                                g->shared->last_constant_id,
+                                g->public.tensor_count,
+                                g->public.node_count,
+                                nodes->nodes[0]->id,
+                                nodes->node_count};
+    const tenon_piece pieces[] = {PIECE(p->net->digest), PIECE(numbers), {p->key, p->key_bytes}};
+    store->digest(store->self, pieces, COUNT_OF(pieces), name);
+    return name;
+}
+
 tenon_status partition_compile(call *c, plan *p, const tenon_partition *nodes, uint32_t backend,
                                bool is_final, partition *part)
 {
@@ -90,11 +111,13 @@ tenon_status partition_compile(call *c, plan *p, const tenon_partition *nodes, u
         .is_last_resort = is_final};
     for (uint32_t i = 0; i < nodes->node_count; i++)
         part->info.macs += p->node_infos[nodes->nodes[i]->id].macs;
+    tenon_digest name;
+    part->memory.partition = name_partition(p, nodes, &name);
+    call_progress(c, "compiling", nodes->nodes[0]->id, p->graph->public.node_count);
     tenon_status status =
         INVOKE_BACKEND(c, who, MODE_COMPILING, &part->memory, compile, &part->public, &part->executable);
     part->info.scratch_bytes = part->memory.scratch_bytes;
-    if (status != TENON_OK)
-        weights_release(c, &part->memory);
+    weights_end(c, who, &part->memory, status);
     return status;
 }
 

@@ -122,7 +122,7 @@ static tenon_status build_for_key(call *c, plan *p, const graph *g, const char *
     uint32_t last_state_id = g->shared->last_state_id;
     TENON_TRY(copy_graph(c, p, g));
     p->graph->budget_spent = &p->budget_spent;
-    if (!(p->key = arena_copy(c, &p->graph->memory, key, key_bytes(g))))
+    if (!(p->key = arena_copy(c, &p->graph->memory, key, p->key_bytes = key_bytes(g))))
         return TENON_ERROR_MEMORY;
     for (uint32_t i = 0; i < g->public.input_count; i++) {
         const key_entry *entry = key_next(&key, g->public.inputs[i].tensor);

@@ -40,9 +40,10 @@ typedef struct copy {
 } copy;
 
 typedef struct plan {
-    list link; /* these three are for a segment's cache of plans */
+    list link; /* these four are for a segment's cache of plans */
     uint32_t session_count;
     char *key;
+    size_t key_bytes;
 
     network *net;
     weight_cache *weights;

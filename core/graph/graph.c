@@ -23,6 +23,7 @@ graph *graph_create_like(call *c, const graph *other)
     if (g) {
         g->public.name = other->public.name;
         g->public.is_inner = other->public.is_inner;
+        g->origin = other->origin;
         g->has_large_arithmetic = other->has_large_arithmetic;
         g->public.metadata = other->public.metadata;
         g->public.metadata_count = other->public.metadata_count;

@@ -69,6 +69,7 @@ typedef struct graph {
     arena node_memory;
     arena tensor_memory;
     name_table names;
+    uint64_t origin;           /* of a segment's: tells it from the model's others, alike in every load */
     uint64_t edit_count;       /* tells whether a pass changed anything */
     uint64_t checked_count;    /* edit_count when the rules were last applied to every node */
     uint64_t *budget_spent;    /* shared, unless it is made for one set of shapes */

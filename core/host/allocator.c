@@ -122,7 +122,7 @@ tenon_status allocator_register(call *c, plugin *owner, const tenon_allocator *g
 tenon_status allocator_register_heap(call *c, plugin_host *host)
 {
     static const tenon_allocator heap = {.size = sizeof heap,
-                                         .flags = TENON_ALLOCATOR_HOST_VISIBLE,
+                                         .flags = TENON_ALLOCATOR_HOST_VISIBLE | TENON_ALLOCATOR_PLAIN,
                                          .name = "heap",
                                          .self = (void *)&heap,
                                          .allocate = heap_allocate,

@@ -2,6 +2,7 @@
 
 #include "core/base/notes.h"
 #include "core/host/ledger.h"
+#include "core/host/store.h"
 #include "core/host/table.h"
 
 bool frame_enter(frame *f, call *c, plugin *who, frame_mode mode, void *subject)
@@ -16,6 +17,7 @@ bool frame_enter(frame *f, call *c, plugin *who, frame_mode mode, void *subject)
     f->mode = mode;
     f->subject = subject;
     list_init(&f->temporaries);
+    f->found.data = NULL;
     f->outer_plugin = c->context.plugin;
     f->outer_location = c->context.location;
     c->context.plugin = who->info.name;
@@ -33,6 +35,8 @@ tenon_status frame_leave(frame *f, tenon_status status)
     if (status != TENON_OK || c->is_sticky)
         status = c->failure.status;
     ledger_free_temporaries(f);
+    if (f->found.data)
+        store_unmap(&f->found);
     c->context.plugin = f->outer_plugin;
     c->context.location = f->outer_location;
     if (--c->plugin_depth == 0 && status == TENON_OK)
@@ -66,6 +70,11 @@ TENON_PRINTF(2, 0) void host_note(tenon_call *public, const char *format, va_lis
     char text[1024];
     vsnprintf(text, sizeof text, format, args);
     notes_add(frame_of(public)->call, text);
+}
+
+void host_progress(tenon_call *public, const char *what, uint64_t done, uint64_t total)
+{
+    call_progress(frame_of(public)->call, what, done, total);
 }
 
 void host_locate(tenon_call *public, int32_t source_index, const char *source_op, const char *name)

@@ -30,6 +30,7 @@ typedef struct frame {
     frame_mode mode;
     void *subject; /* as the mode says */
     list temporaries;
+    tenon_block found; /* by find(), unless its `data` is NULL */
     source_location location;
     /* Of the call's context, to be put back. */
     const char *outer_plugin;

@@ -86,6 +86,8 @@ tenon_status plugin_open(call *c, plugin *who)
     frame_enter(&f, c, who, MODE_OPENING, NULL);
     TENON_TRY(frame_leave(&f, who->descriptor.open(&f.public, &who->setup, &who->state)));
     who->open = true;
+    if (who->store.find && !who->host->store && *who->setup.cache)
+        who->host->store = who;
     who->info.plugin = &who->descriptor;
     who->info.importer = who->importer_count ? who->importers : NULL;
     who->info.backend = who->backend.execute ? &who->backend : NULL;
@@ -115,6 +117,8 @@ void plugin_close(call *c, plugin *who)
     who->importer_count = who->pass_count = 0;
     who->evaluator = (tenon_evaluator){0};
     who->isolator = (tenon_isolator){0};
+    if (who->host->store == who)
+        who->host->store = NULL;
     who->descriptor.summary = NULL;
     who->descriptor.option_count = who->info.option_count = 0;
     who->info.importer = NULL;
@@ -203,6 +207,17 @@ tenon_status host_register_isolator(tenon_call *public, const tenon_isolator *gi
     if (!isolator.load || !isolator.unload)
         return lacks(f, "the isolator", !isolator.load ? "load" : "unload");
     f->plugin->isolator = isolator;
+    return TENON_OK;
+}
+
+tenon_status host_register_store(tenon_call *public, const tenon_store *given)
+{
+    const frame *f = frame_of(public);
+    tenon_store store;
+    TENON_TRY(receive(f, "register_store", &store, sizeof store, given));
+    if (!store.digest || !store.find || !store.keep)
+        return lacks(f, "the store", !store.digest ? "digest" : !store.find ? "find" : "keep");
+    f->plugin->store = store;
     return TENON_OK;
 }
 

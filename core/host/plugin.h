@@ -31,6 +31,7 @@ typedef struct plugin {
     uint32_t pass_count;
     tenon_evaluator evaluator;
     tenon_isolator isolator;
+    tenon_store store;
     tenon_backend backend; /* `execute` is NULL if there is none */
 
     /* Its ledger, under the host's lock. */
@@ -46,6 +47,7 @@ typedef struct plugin_host {
     plugin application;   /* owns "heap" and the application's allocators, and whatever they allocate */
     pthread_mutex_t lock; /* for the allocators and the ledgers; never held across a call into a plugin */
     list allocators;
+    plugin *store; /* that keeps the cache on disk, or NULL */
 } plugin_host;
 
 void host_init(plugin_host *host, const tenon_host *table); /* takes a zeroed one */

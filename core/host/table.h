@@ -14,7 +14,8 @@
     X(fail) X(report) X(note) X(locate) X(alloc) X(free) X(alloc_temporary) X(allocate_block) X(free_block) \
     X(register_importer) X(register_pass) X(register_evaluator) X(register_backend) X(register_hook) \
     X(register_isolator) X(register_allocator) X(unregister_allocator) \
-    X(plan_memory) X(weights) X(need_scratch) X(session_memory) X(scratch)
+    X(plan_memory) X(weights) X(need_scratch) X(session_memory) X(scratch) X(progress) \
+    X(register_store) X(kept_weights) X(find) X(keep) X(kept_constants)
 // clang-format on
 HOST_SHARED_FUNCTIONS(HOST_FUNCTION)
 

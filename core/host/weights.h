@@ -2,7 +2,7 @@
 #ifndef TENON_CORE_WEIGHTS_H
 #define TENON_CORE_WEIGHTS_H
 
-#include "core/base/call.h"
+#include "core/host/plugin.h"
 
 /* Starts zeroed. Its owner lets one thread at a time compile or release. */
 typedef struct weight_cache {
@@ -15,8 +15,17 @@ typedef struct executable_memory {
     weight_cache *cache;
     struct weights_hold *holds;
     size_t scratch_bytes;
+    /* Until weights_end(). */
+    const tenon_digest *partition; /* names it in the cache on disk, or is NULL */
+    struct weights_file *file;     /* its entry there */
+    size_t next_record;
+    bool has_looked;
+    bool has_news; /* the backend has packed something that belongs in that entry */
 } executable_memory;
 
+/* Follows `compile`. If that succeeded, it brings the partition's entry on disk up to date, and otherwise it
+ * releases the weights. */
+void weights_end(call *c, const plugin *who, executable_memory *holder, tenon_status compiled);
 void weights_release(call *c, executable_memory *holder);
 
 #endif

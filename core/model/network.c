@@ -42,6 +42,8 @@ static tenon_status apply_settings(call *c, network *net, const tenon_model_opti
         TENON_TRY(find_named(c, net->runtime, options->name, &net->settings));
     facts->name = net->settings.name;
     facts->flags = options->flags;
+    facts->progress = options->progress;
+    facts->progress_self = options->progress_self;
     if (net->settings.path && !(facts->path = arena_text(c, &net->memory, net->settings.path)))
         return TENON_ERROR_MEMORY;
     for (uint32_t i = 0; i < options->override_count; i++) {
@@ -104,6 +106,7 @@ static tenon_status run_importer(call *c, network *net, const tenon_source *sour
 static tenon_status import(call *c, network *net, const tenon_model_options *options)
 {
     tenon_source source = {sizeof source, options->data, options->bytes, net->facts.path};
+    call_progress(c, "reading", 0, 0);
     TENON_TRY(source_open(c, &net->source, &source));
     net->shared.source_bytes = source.bytes;
     const hooks *all = &net->runtime->host.hooks;
@@ -112,6 +115,7 @@ static tenon_status import(call *c, network *net, const tenon_model_options *opt
         return TENON_ERROR_MEMORY;
     hooks_mark_source(all, &source, net->facts.marks);
     c->context.phase = TENON_PHASE_IMPORT;
+    call_progress(c, "importing", 0, 0);
     TENON_TRY(source_check_versions(c, &net->source, run_importer(c, net, &source, options)));
     return source.path ? extents_create(c, &net->source, net->graphs, net->graph_count) : TENON_OK;
 }
@@ -156,6 +160,7 @@ tenon_status network_load(call *c, network *net, const tenon_model_options *opti
         if (!g || net->scopes[net->scopes[i].entry].failure)
             continue;
         c->context.graph = &g->public;
+        call_progress(c, "rewriting", i, net->scope_count);
         TENON_TRY(run_model_passes(c, net, &net->scopes[i]));
     }
     graph *first = net->scopes[net->entries[0]].graph;

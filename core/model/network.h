@@ -49,6 +49,8 @@ typedef struct network {
     tenon_cache *caches; /* of the default entry point */
     uint32_t cache_count;
     notes notes;
+    bool is_kept;        /* its graphs came from the cache on disk, so its partitions may */
+    tenon_digest digest; /* then, of all that those graphs follow from */
 } network;
 
 /* network.c */

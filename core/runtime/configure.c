@@ -28,6 +28,8 @@ static const tenon_option runtime_options[RUNTIME_KEYS] = {
     {OPTION(PATH, "plugin_directory", PLUGIN_DIRECTORY, "Where plugins without a path are")},
     PLANS_OPTION,
     {OPTION(PATH, "extra_plugin_directory", "", "Where else they may be")},
+    {OPTION(PATH, "cache", "", "A folder that keeps rewritten models and packed weights")},
+    {OPTION(BOOL, "tune", "false", "Backends time their alternatives, and cache the best")},
 };
 
 static const tenon_option plugin_options[PLUGIN_KEYS] = {

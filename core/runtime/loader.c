@@ -109,7 +109,9 @@ static tenon_status open_plugin(call *c, tenon_runtime *runtime, plugin *who)
                                .exact = runtime->values[RUNTIME_EXACT].number,
                                .timeout_ns = who->core_values[PLUGIN_TIMEOUT].number,
                                .name = who->info.name,
-                               .memory_limit = who->core_values[PLUGIN_MEMORY_LIMIT].number};
+                               .memory_limit = who->core_values[PLUGIN_MEMORY_LIMIT].number,
+                               .cache = runtime->values[RUNTIME_CACHE].text,
+                               .tune = runtime->values[RUNTIME_TUNE].number};
     c->context.phase = TENON_PHASE_CONFIGURE;
     TENON_TRY(configure_plugin(c, runtime, who));
     c->context.phase = TENON_PHASE_LOAD;

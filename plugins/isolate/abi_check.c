@@ -11,7 +11,7 @@
 
 /* image.c */
 ENDS_WITH(tenon_isolation, memory_limit);
-ENDS_WITH(tenon_setup, memory_limit);
+ENDS_WITH(tenon_setup, tune);
 ENDS_WITH(tenon_value, member_count);
 /* A small member could hide in the padding of that struct, so each is also given a value. */
 #pragma GCC diagnostic error "-Wmissing-field-initializers"
@@ -23,7 +23,7 @@ ENDS_WITH(tenon_tensor, output_uses);
 ENDS_WITH(tenon_plugin, after_fork);
 ENDS_WITH(tenon_option, most);
 /* backend.c and helper/backend.c */
-ENDS_WITH(tenon_backend, reshape);
+ENDS_WITH(tenon_backend, wants_partition);
 ENDS_WITH(tenon_evaluator, evaluate);
 ENDS_WITH(tenon_partition, is_open);
 ENDS_WITH(tenon_bindings, outputs);
@@ -33,4 +33,4 @@ ENDS_WITH(tenon_allocator, destroy);
 ENDS_WITH(tenon_isolator, unload);
 /* helper/main.c and helper/host.c */
 ENDS_WITH(tenon_call, session);
-ENDS_WITH(tenon_host, size_input);
+ENDS_WITH(tenon_host, kept_constants);

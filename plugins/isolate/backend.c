@@ -87,6 +87,12 @@ static tenon_status supports(void *self, tenon_call *call, const tenon_graph *gr
     return LOCKED(r, ask_for_support(r, call, graph, node));
 }
 
+static tenon_status wants_partition(void *self, tenon_call *call, const tenon_partition *partition)
+{
+    remote *r = self;
+    return LOCKED(r, partition_is_wanted(r, call, partition));
+}
+
 static tenon_status compile(void *self, tenon_call *call, const tenon_partition *partition, void **made)
 {
     remote *r = self;
@@ -193,6 +199,7 @@ tenon_status remote_register(remote *r, tenon_call *call)
                              .infer = r->offer.claims_custom ? infer : NULL,
                              .end_graph = end_graph,
                              .recover = recover,
-                             .restore_constant = restore_constant};
+                             .restore_constant = restore_constant,
+                             .wants_partition = r->offer.weighs_partitions ? wants_partition : NULL};
     return call->host->register_backend(call, &backend);
 }

@@ -52,22 +52,46 @@ static tenon_status write_file(tenon_call *call, constant_file *file, const teno
     return TENON_OK;
 }
 
-static bool is_unsent(const graph_copy *copy, uint32_t id)
+static size_t offset_in(const tenon_block *cached, const tenon_tensor *tensor)
 {
-    const tenon_tensor *tensor = copy->graph->tensors[id];
-    return tensor && tensor->data && lies_apart(tensor) && !copy->sent[id];
+    return (uintptr_t)tensor->data - (uintptr_t)cached->data;
 }
 
-static tenon_status send_the_rest(remote *r, tenon_call *call, graph_copy *copy, uint32_t count)
+static tenon_status refer_to_cache(tenon_call *call, constant_file *file, const tenon_graph *graph,
+                                   const tenon_block *cached)
+{
+    for (sent_constant *each = file->constants; each < file->constants + file->count; each++) {
+        each->offset = offset_in(cached, graph->tensors[each->tensor]);
+        each->is_needed = true;
+    }
+    file->is_cached = file->is_sealed = true;
+    file->fd = fcntl(cached->fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    return file->fd >= 0 ? TENON_OK : fail_with_errno(call, "keep the cache's file open");
+}
+
+/* With `cached`, only one that lies there counts. */
+static bool is_unsent(const graph_copy *copy, uint32_t id, const tenon_block *cached)
+{
+    const tenon_tensor *tensor = copy->graph->tensors[id];
+    return tensor && tensor->data && lies_apart(tensor) && !copy->sent[id] &&
+           (!cached || offset_in(cached, tensor) < cached->bytes);
+}
+
+static tenon_status send_the_rest(remote *r, tenon_call *call, graph_copy *copy, const tenon_block *cached)
 {
     const tenon_graph *graph = copy->graph;
+    uint32_t count = 0;
+    for (uint32_t id = 0; id < graph->tensor_count; id++)
+        count += is_unsent(copy, id, cached);
+    if (!count)
+        return TENON_OK;
     constant_file *file = call->host->alloc(call, 1, sizeof *file + count * sizeof *file->constants);
     if (!file)
         return TENON_ERROR_MEMORY;
     file->model = call->model;
     /* One that was dropped and is asked for again belongs to a model that compiles for each shape. */
     for (uint32_t id = 0; id < graph->tensor_count; id++)
-        if (is_unsent(copy, id))
+        if (is_unsent(copy, id, cached))
             file->constants[file->count++] =
                 (sent_constant){.file = file,
                                 .id = graph->tensors[id]->constant_id,
@@ -75,7 +99,7 @@ static tenon_status send_the_rest(remote *r, tenon_call *call, graph_copy *copy,
                                 .tensor = id,
                                 .is_needed = find_sent(r, call->model, graph->tensors[id]) != NULL};
     qsort(file->constants, file->count, sizeof *file->constants, by_id);
-    tenon_status status = write_file(call, file, graph);
+    tenon_status status = cached ? refer_to_cache(call, file, graph, cached) : write_file(call, file, graph);
     if (status != TENON_OK) {
         call->host->free(call, file);
         return status;
@@ -88,15 +112,15 @@ static tenon_status send_the_rest(remote *r, tenon_call *call, graph_copy *copy,
 
 tenon_status constants_take(remote *r, tenon_call *call, graph_copy *copy)
 {
-    uint32_t unsent = 0;
     for (uint32_t id = 0; id < copy->tensor_count; id++) {
         sent_constant *sent =
-            is_unsent(copy, id) ? find_sent(r, call->model, copy->graph->tensors[id]) : NULL;
+            is_unsent(copy, id, NULL) ? find_sent(r, call->model, copy->graph->tensors[id]) : NULL;
         if (sent && (sent->is_needed || !sent->file->is_sealed))
             take(copy, id, sent);
-        unsent += is_unsent(copy, id);
     }
-    return unsent ? send_the_rest(r, call, copy, unsent) : TENON_OK;
+    const tenon_block *cached = call->host->kept_constants(call);
+    TENON_TRY(cached ? send_the_rest(r, call, copy, cached) : TENON_OK);
+    return send_the_rest(r, call, copy, NULL);
 }
 
 tenon_status constants_map(remote *r, tenon_call *call, const graph_copy *copy, piece *places)
@@ -108,7 +132,7 @@ tenon_status constants_map(remote *r, tenon_call *call, const graph_copy *copy, 
         if (!copy->sent[id])
             continue;
         constant_file *file = copy->sent[id]->file;
-        exchange map = {.kind = ASK_MAP_IMAGE, .fd = &file->fd};
+        exchange map = {.kind = ASK_MAP_IMAGE, .values = {file->is_cached}, .fd = &file->fd};
         if (!is_live(r, file->handle)) {
             TENON_TRY(remote_ask(r, call, &map));
             file->handle = (handle){map.values[0], r->generation};

@@ -2,11 +2,12 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 
 #include "remote.h"
 
-enum { WATCH_MS = 10, MAX_REPORTS = 64 };
+enum { WATCH_MS = 10, MAX_REPORTS = 64, MAX_CACHE_REQUESTS = 1 << 16 };
 #define START_NS (30 * SECOND) /* for the helper to run at all, whatever the plugin's timeout is */
 #define GRACE_NS SECOND        /* for a cancelled call to return, and for a dying helper to end */
 
@@ -23,6 +24,7 @@ typedef struct conversation {
     uint32_t results_in;
     uint32_t reports;
     uint32_t stand_ins;
+    uint32_t cache_requests;
     tenon_status stand_in_status; /* the policy's answer, which is the same for all */
     const char *bad_message;
     int error; /* of the call on this side that left the helper unreachable */
@@ -41,6 +43,7 @@ static const char *const activities[ASK_COUNT] = {
     [ASK_END_GRAPH] = "ending a graph",
     [ASK_UNMAP_IMAGE] = "releasing a graph",
     [ASK_SUPPORTS] = "answering for",
+    [ASK_WANTS_PARTITION] = "answering for",
     [ASK_COMPILE] = "compiling",
     [ASK_RELEASE_EXECUTABLE] = "releasing the executable of",
     [ASK_PREPARE] = "preparing",
@@ -183,6 +186,8 @@ static link_fault take_text(conversation *t, const message *head)
         return fault;
     if (head->kind == TELL_NOTE)
         tenon_note(call, "%s", text);
+    if (head->kind == TELL_PROGRESS)
+        call->host->progress(call, text, head->values[0], head->values[1]);
     if (head->kind == TELL_REPORT && t->reports++ < MAX_REPORTS)
         tenon_report(call, head->values[0] ? TENON_SEVERITY_WARNING : TENON_SEVERITY_ERROR, head->status,
                      named_node(t->x, head->node), "%s", text);
@@ -191,6 +196,58 @@ static link_fault take_text(conversation *t, const message *head)
     if (t->stand_ins++ < MAX_REPORTS)
         t->stand_in_status = allow_stand_in(t, text);
     return send_message(t, (message){.kind = ANSWER, .status = t->stand_in_status}, NULL, -1);
+}
+
+static link_fault receive_entry(conversation *t, char *data, size_t bytes)
+{
+    link_fault fault = NO_FAULT;
+    for (size_t got = 0; !fault && got < bytes;) {
+        message head;
+        got = tenon_align(got);
+        if ((fault = receive(t, &head, sizeof head)))
+            break;
+        if (head.kind != TELL_DATA || !head.payload_bytes || got > bytes || head.payload_bytes > bytes - got)
+            return bad_message(t, "a wrong piece of an entry for the cache");
+        fault = receive(t, data + got, (size_t)head.payload_bytes);
+        got += (size_t)head.payload_bytes;
+    }
+    return fault;
+}
+
+/* The time that the disk takes is not the helper's. */
+static link_fault serve_cache(conversation *t, const message *head)
+{
+    char key[MAX_KEY_BYTES];
+    if (head->payload_bytes > sizeof key || t->cache_requests++ == MAX_CACHE_REQUESTS)
+        return bad_message(t, "a wrong request for the cache");
+    size_t key_bytes = (size_t)head->payload_bytes;
+    link_fault fault = receive(t, key, key_bytes);
+    if (fault)
+        return fault;
+    tenon_call *call = t->call;
+    tenon_keep_scope scope = head->values[0] ? TENON_KEEP_FOR_PLUGIN : TENON_KEEP_FOR_PARTITION;
+    uint64_t began = monotonic_ns();
+    if (head->kind == TELL_FIND) {
+        const tenon_block *found = call->host->find(call, scope, key, key_bytes);
+        t->started += monotonic_ns() - began;
+        return send_message(t, (message){.kind = ANSWER, .values = {found ? found->bytes : 0}}, NULL,
+                            found ? found->fd : -1);
+    }
+    /* Not the plugin's memory: the helper has been charged for these bytes already. */
+    uint64_t limit =
+        t->remote->isolation.memory_limit ? (uint64_t)t->remote->isolation.memory_limit : SIZE_MAX / 2;
+    bool is_wanted = head->values[1] && head->values[1] <= limit && (head->values[0] || !t->x->is_repeat);
+    size_t bytes = (size_t)head->values[1];
+    char *data = is_wanted ? calloc(1, bytes) : NULL;
+    fault =
+        send_message(t, (message){.kind = ANSWER, .status = data ? TENON_OK : TENON_ERROR_MEMORY}, NULL, -1);
+    if (data && !fault && !(fault = receive_entry(t, data, bytes))) {
+        began = monotonic_ns();
+        call->host->keep(call, scope, key, key_bytes, data, bytes);
+        t->started += monotonic_ns() - began;
+    }
+    free(data);
+    return fault;
 }
 
 static void record(const conversation *t, tenon_status status, const tenon_node *node, const char *cause)
@@ -242,7 +299,10 @@ static link_fault converse(conversation *t, tenon_status *status)
         case TELL_DATA: fault = take_result(t, &head); break;
         case TELL_REPORT:
         case TELL_NOTE:
+        case TELL_PROGRESS:
         case TELL_FALL_BACK: fault = take_text(t, &head); break;
+        case TELL_FIND:
+        case TELL_KEEP: fault = serve_cache(t, &head); break;
         case TELL_TIME:
             t->call->host->time_nodes(t->call, (uint32_t)head.values[0], (uint32_t)head.values[1],
                                       head.values[2]);
@@ -267,7 +327,7 @@ void remote_count_loss(remote *r, const char *cause)
 
 static void describe_subject(const exchange *x, char *text, size_t capacity)
 {
-    bool is_partition = x->kind >= ASK_COMPILE;
+    bool is_partition = x->kind >= ASK_WANTS_PARTITION;
     if (!x->node_count)
         *text = '\0';
     else if (!is_partition)

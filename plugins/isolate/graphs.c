@@ -79,11 +79,8 @@ void graph_copy_end(remote *r, tenon_call *call, const tenon_graph *graph)
     drop_copy(r, call, copy);
 }
 
-tenon_status executable_revive(remote *r, tenon_call *call, executable *e)
+static tenon_status describe_partition(tenon_call *call, message_kind kind, const executable *e, exchange *x)
 {
-    if (is_live(r, e->handle))
-        return TENON_OK;
-    TENON_TRY(map_copy(r, call, e->copy));
     const tenon_partition *part = e->partition;
     size_t count = port_count(part);
     uint32_t *ids = call->host->alloc_temporary(call, count, sizeof *ids);
@@ -91,11 +88,30 @@ tenon_status executable_revive(remote *r, tenon_call *call, executable *e)
         return TENON_ERROR_MEMORY;
     for (size_t i = 0; i < count; i++)
         ids[i] = (i < part->input_count ? part->inputs[i] : part->outputs[i - part->input_count])->id;
-    exchange compile = about_partition(ASK_COMPILE, e, e->copy->handle);
-    compile.values[1] = part->node_count;
-    compile.values[2] = part->input_count;
-    compile.payload = (piece){ids, count * sizeof *ids};
-    compile.has_stand_in = &e->copy->has_stand_in;
+    *x = about_partition(kind, e, e->copy->handle);
+    x->values[1] = part->node_count;
+    x->values[2] = part->input_count;
+    x->payload = (piece){ids, count * sizeof *ids};
+    x->has_stand_in = &e->copy->has_stand_in;
+    return TENON_OK;
+}
+
+tenon_status partition_is_wanted(remote *r, tenon_call *call, const tenon_partition *partition)
+{
+    executable unmade = {.partition = partition};
+    exchange question;
+    TENON_TRY(graph_copy_open(r, call, partition->graph, &unmade.copy));
+    TENON_TRY(describe_partition(call, ASK_WANTS_PARTITION, &unmade, &question));
+    return remote_ask(r, call, &question);
+}
+
+tenon_status executable_revive(remote *r, tenon_call *call, executable *e)
+{
+    if (is_live(r, e->handle))
+        return TENON_OK;
+    TENON_TRY(map_copy(r, call, e->copy));
+    exchange compile;
+    TENON_TRY(describe_partition(call, ASK_COMPILE, e, &compile));
     compile.is_repeat = e->handle.generation != 0;
     TENON_TRY(remote_ask(r, call, &compile));
     e->handle = (handle){compile.values[0], r->generation};

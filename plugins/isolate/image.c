@@ -127,6 +127,7 @@ static size_t write_setup(writer *w, const void *subject)
     const counted_setup *given = subject;
     size_t at = put(w, given->setup, sizeof *given->setup);
     point(w, AT(tenon_setup, at, name), put_text(w, given->setup->name));
+    point(w, AT(tenon_setup, at, cache), put_text(w, given->setup->cache));
     point(w, AT(tenon_setup, at, values), put_values(w, given->setup->values, given->value_count));
     return at;
 }

@@ -16,7 +16,8 @@ helperdir = $(plugindir)
 helper_PROGRAMS = plugins/isolate/tenon-helper
 plugins_isolate_tenon_helper_SOURCES = plugins/isolate/wire.c \
 	plugins/isolate/helper/backend.c plugins/isolate/helper/helper.h plugins/isolate/helper/host.c \
-	plugins/isolate/helper/lifecycle.c plugins/isolate/helper/main.c plugins/isolate/helper/supervisor.c
+	plugins/isolate/helper/lifecycle.c plugins/isolate/helper/main.c plugins/isolate/helper/store.c \
+	plugins/isolate/helper/supervisor.c
 plugins_isolate_tenon_helper_CPPFLAGS = $(AM_CPPFLAGS)
 plugins_isolate_tenon_helper_LDADD = core/libhost.la
 

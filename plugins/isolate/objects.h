@@ -22,6 +22,7 @@ typedef struct constant_file {
     int fd;
     handle handle;
     bool is_sealed;
+    bool is_cached; /* it is the cache's own file, and so sealed from the start */
     uint32_t count;
     sent_constant constants[]; /* by id */
 } constant_file;
@@ -73,6 +74,7 @@ void constants_drop(remote *r, tenon_call *call, const graph_copy *copy);
 /* Finds or makes the copy of a graph that has not ended, and has it mapped in a live helper. */
 tenon_status graph_copy_open(remote *r, tenon_call *call, const tenon_graph *graph, graph_copy **result);
 void graph_copy_end(remote *r, tenon_call *call, const tenon_graph *graph);
+tenon_status partition_is_wanted(remote *r, tenon_call *call, const tenon_partition *partition);
 tenon_status executable_create(remote *r, tenon_call *call, const tenon_partition *partition, void **result);
 /* Has it compiled in the helper, which must be ready. */
 tenon_status executable_revive(remote *r, tenon_call *call, executable *e);

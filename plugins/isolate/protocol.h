@@ -9,8 +9,9 @@
 
 enum {
     HELPER_SOCKET = 3,
-    MESSAGE_MAGIC = 0x334e4e54, /* changes with the protocol */
+    MESSAGE_MAGIC = 0x344e4e54, /* changes with the protocol */
     MAX_TEXT_BYTES = 2048,
+    MAX_KEY_BYTES = 8192,
     MAX_DESCRIPTION_BYTES = 1 << 20,
 };
 #define NO_NODE UINT32_MAX
@@ -23,14 +24,16 @@ typedef enum message_kind {
     ASK_DESCRIBE, /* data: texts for name, version, summary, and DESCRIBED_FIELDS for each option */
     ASK_OPEN,     /* image: tenon_setup; data: offer */
     ASK_LIST_DEVICES,
-    ASK_EVALUATE,      /* image: tenon_node; data: each output */
-    ASK_CLAIMS_CUSTOM, /* payload: a custom operator's name, with its NUL */
-    ASK_INFER,         /* image: tenon_node; data: types, shapes */
-    ASK_MAP_IMAGE,     /* image: constants, or tenon_graph with a payload of constant_place; gives a handle */
-    ASK_END_GRAPH,     /* graph */
-    ASK_UNMAP_IMAGE,   /* image */
-    ASK_SUPPORTS,      /* graph, and `node` */
-    ASK_COMPILE,       /* graph, node count from `node`, input count; payload: boundary ids; gives a handle */
+    ASK_EVALUATE,        /* image: tenon_node; data: each output */
+    ASK_CLAIMS_CUSTOM,   /* payload: a custom operator's name, with its NUL */
+    ASK_INFER,           /* image: tenon_node; data: types, shapes */
+    ASK_MAP_IMAGE,       /* image: constants, or tenon_graph with a payload of constant_place; gives a handle.
+                          * With a first value, it is no image but a file of the cache on disk */
+    ASK_END_GRAPH,       /* graph */
+    ASK_UNMAP_IMAGE,     /* image */
+    ASK_SUPPORTS,        /* graph, and `node` */
+    ASK_WANTS_PARTITION, /* as the next, but gives nothing */
+    ASK_COMPILE, /* graph, node count from `node`, input count; payload: boundary ids; gives a handle */
     ASK_RELEASE_EXECUTABLE, /* executable */
     ASK_PREPARE,            /* executable; gives a handle */
     ASK_RELEASE_INSTANCE,   /* instance */
@@ -49,6 +52,9 @@ typedef enum message_kind {
     TELL_NOTE,      /* payload: text */
     TELL_TIME,      /* first, count, nanoseconds */
     TELL_FALL_BACK, /* payload: the reason; answered */
+    TELL_PROGRESS,  /* done, total; payload: text */
+    TELL_FIND,      /* whether it is for the plugin; payload: the key. Answered with bytes and a descriptor */
+    TELL_KEEP, /* the same, and its bytes. If the answer is TENON_OK, a TELL_DATA follows for each piece */
     ANSWER,
 } message_kind;
 
@@ -87,7 +93,7 @@ enum { DESCRIBED_FIELDS = 7 };
 
 typedef struct offer {
     uint32_t backend_flags;
-    uint8_t has_backend, has_evaluator, claims_custom, recovers, says_what_it_knows;
+    uint8_t has_backend, has_evaluator, claims_custom, recovers, says_what_it_knows, weighs_partitions;
     uint8_t knows[TENON_OP_COUNT];
 } offer;
 

@@ -139,6 +139,7 @@ PROXY_DESCRIPTORS(DEFINE_ENTRIES)
 /* Calls to the host */
 
 #define HOST_SURE(name, arguments) inner->host->name arguments;
+#define HOST_LOOKUP(name, arguments) return inner->host->name arguments;
 #define HOST_STATUS(name, arguments)                                                                         \
     TENON_TRY(inject(proxy_call_of(call), PROXY_HOST_CALLS, #name));                                         \
     return inner->host->name arguments;

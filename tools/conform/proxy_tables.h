@@ -3,7 +3,8 @@
 #ifndef TOOLS_CONFORM_PROXY_TABLES_H
 #define TOOLS_CONFORM_PROXY_TABLES_H
 
-/* SURE cannot fail and has no result. STATUS and POINTER fail with a status or NULL. RELEASE does its work
+/* SURE cannot fail and has no result; LOOKUP has one.
+ * STATUS and POINTER fail with a status or NULL. RELEASE does its work
  * before it fails. A failure of EDIT or EDIT_POINTER (NULL or false) stays for the rest of the call. A row
  * OWN(name) is written out in proxy.c. The arguments start with `inner`, the core's call. */
 // clang-format off
@@ -56,7 +57,13 @@
     X(abandon_entry, STATUS, tenon_status, (tenon_call *call), (inner)) \
     X(begin_body, EDIT, tenon_status, (tenon_call *call, const char *name), (inner, name)) \
     X(end_body, EDIT, tenon_status, (tenon_call *call, int32_t *number), (inner, number)) \
-    X(size_input, EDIT, tenon_status, (tenon_call *call, const tenon_tensor *input, const tenon_shape *first, const tenon_shape *most), (inner, input, first, most))
+    X(size_input, EDIT, tenon_status, (tenon_call *call, const tenon_tensor *input, const tenon_shape *first, const tenon_shape *most), (inner, input, first, most)) \
+    X(progress, SURE, void, (tenon_call *call, const char *what, uint64_t done, uint64_t total), (inner, what, done, total)) \
+    X(register_store, STATUS, tenon_status, (tenon_call *call, const tenon_store *store), (inner, store)) \
+    X(kept_weights, STATUS, tenon_status, (tenon_call *call, const char *allocator, const void *key, size_t key_bytes, size_t bytes, const tenon_block **block, bool *fresh), (inner, allocator, key, key_bytes, bytes, block, fresh)) \
+    X(find, LOOKUP, const tenon_block *, (tenon_call *call, tenon_keep_scope scope, const void *key, size_t key_bytes), (inner, scope, key, key_bytes)) \
+    X(keep, SURE, void, (tenon_call *call, tenon_keep_scope scope, const void *key, size_t key_bytes, const void *data, size_t bytes), (inner, scope, key, key_bytes, data, bytes)) \
+    X(kept_constants, LOOKUP, const tenon_block *, (tenon_call *call), (inner))
 
 /* The plugin's entries, by descriptor. Besides SURE, STATUS and RELEASE, EDITS may edit the graph, ANSWER takes no
  * call, and NOTICE has no result either. The arguments start with `own`, the plugin's self, and `outer`. */
@@ -96,6 +103,7 @@
     X(backend, recover, STATUS, tenon_status, (void *self, tenon_call *call, void *instance, tenon_health *health), (own, outer, instance, health)) \
     X(backend, restore_constant, STATUS, tenon_status, (void *self, tenon_call *call, void *executable, const tenon_tensor *constant, void *data), (own, outer, executable, constant, data)) \
     X(backend, reshape, STATUS, tenon_status, (void *self, tenon_call *call, void *instance, const tenon_partition *shaped), (own, outer, instance, shaped)) \
+    X(backend, wants_partition, STATUS, tenon_status, (void *self, tenon_call *call, const tenon_partition *partition), (own, outer, partition)) \
     X(backend, list_devices, STATUS, tenon_status, (void *self, tenon_call *call), (own, outer)) \
     X(backend, knows, ANSWER, bool, (void *self, tenon_op op), (own, op)) \
     X(backend, destroy, RELEASE, tenon_status, (void *self, tenon_call *call), (own, outer))

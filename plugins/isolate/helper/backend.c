@@ -155,7 +155,7 @@ tenon_status serve_supports(job *j)
     return ASK_GUEST(j, MODE_PLAIN, NULL, supports, graph, graph->first + j->request.node);
 }
 
-tenon_status serve_compile(job *j)
+static executable *read_partition(job *j)
 {
     const tenon_graph *graph = ((const mapping *)subject(j))->root;
     const uint32_t *ids = j->payload;
@@ -164,7 +164,7 @@ tenon_status serve_compile(job *j)
     uint32_t tensors = (uint32_t)(j->request.payload_bytes / sizeof *ids);
     executable *e = checked_calloc(&j->call, 1, sizeof *e + ((size_t)nodes + tensors) * sizeof *e->arrays);
     if (!e)
-        return TENON_ERROR_MEMORY;
+        return NULL;
     const tenon_node **node_list = (const tenon_node **)e->arrays;
     const tenon_tensor **tensor_list = (const tenon_tensor **)(e->arrays + nodes);
     for (uint32_t i = 0; i < nodes; i++)
@@ -179,10 +179,29 @@ tenon_status serve_compile(job *j)
                                      .nodes = node_list,
                                      .inputs = tensor_list,
                                      .outputs = tensor_list + inputs};
+    return e;
+}
+
+tenon_status serve_wants_partition(job *j)
+{
+    executable *e = read_partition(j);
+    tenon_status status =
+        e ? ASK_GUEST(j, MODE_PLAIN, NULL, wants_partition, &e->partition) : TENON_ERROR_MEMORY;
+    free(e);
+    return status;
+}
+
+tenon_status serve_compile(job *j)
+{
+    static const tenon_digest unnamed; /* the application knows which partition it is */
+    executable *e = read_partition(j);
+    if (!e)
+        return TENON_ERROR_MEMORY;
     e->memory.cache = &weights;
+    e->memory.partition = guest.host->store ? &unnamed : NULL;
     tenon_status status = ASK_GUEST(j, MODE_COMPILING, &e->memory, compile, &e->partition, &e->own);
+    weights_end(&j->call, &guest, &e->memory, status);
     if (status != TENON_OK) {
-        weights_release(&j->call, &e->memory);
         free(e);
         return status;
     }

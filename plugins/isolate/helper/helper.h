@@ -30,6 +30,9 @@ void begin_call(call *c, tenon_phase phase);
 /* Comes before each reply. `failed` is the call whose failure the reply carries, or NULL. */
 void flush_records(const call *failed);
 
+/* store.c */
+void use_applications_store(void);
+
 /* supervisor.c: returns in a new child, while this process stays to watch over it. */
 void fork_worker(pid_t application);
 
@@ -38,7 +41,7 @@ const message *current_request(void);
 void tell(message head, const void *payload);
 void tell_text(message head, const char *text);
 void tell_data(const void *data, size_t bytes);
-tenon_status await_answer(void);
+message await_answer(int *fd); /* sets *fd only if one comes with it */
 tenon_status map_image(job *j, mapping *image);
 void unmap_image(const mapping *image);
 
@@ -46,7 +49,7 @@ void unmap_image(const mapping *image);
 typedef tenon_status service(job *j);
 service serve_greet, serve_load, serve_describe, serve_open, serve_destroy, serve_close;
 service serve_list_devices, serve_evaluate, serve_claims_custom, serve_infer, serve_map_image,
-    serve_end_graph, serve_recover, serve_unmap_image, serve_supports, serve_compile,
+    serve_end_graph, serve_recover, serve_unmap_image, serve_supports, serve_wants_partition, serve_compile,
     serve_release_executable, serve_prepare, serve_release_instance, serve_attach, serve_bind, serve_execute;
 
 #endif

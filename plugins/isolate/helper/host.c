@@ -60,7 +60,8 @@ void begin_call(call *c, tenon_phase phase)
 static tenon_status fall_back(tenon_call *public, const char *reason)
 {
     tell_text((message){.kind = TELL_FALL_BACK}, reason);
-    tenon_status status = await_answer();
+    int none = -1;
+    tenon_status status = await_answer(&none).status;
     return status == TENON_OK ? status : FAIL(frame_of(public)->call, status, NULL, "%s", "");
 }
 
@@ -88,6 +89,12 @@ static void time_nodes(tenon_call *public, uint32_t first, uint32_t count, uint6
         tell((message){.kind = TELL_TIME, .values = {first, count, nanoseconds}}, NULL);
 }
 
+static void progress(tenon_call *public, const char *what, uint64_t done, uint64_t total)
+{
+    (void)public;
+    tell_text((message){.kind = TELL_PROGRESS, .values = {done, total}}, what);
+}
+
 #define REFUSE(kind, words)                                                                                  \
     static tenon_status refuse_##kind(tenon_call *public, const tenon_##kind *given)                         \
     {                                                                                                        \
@@ -99,6 +106,7 @@ REFUSE(importer, "an importer")
 REFUSE(pass, "a pass")
 REFUSE(hook, "a hook")
 REFUSE(isolator, "an isolator")
+REFUSE(store, "a store")
 
 void start_host(void)
 {
@@ -109,6 +117,8 @@ void start_host(void)
     table.register_pass = refuse_pass;
     table.register_hook = refuse_hook;
     table.register_isolator = refuse_isolator;
+    table.register_store = refuse_store;
+    table.progress = progress;
     host_init(&host, &table);
     plugin_init(&guest, &host, "");
 }

@@ -115,6 +115,8 @@ tenon_status serve_open(job *j)
     TENON_TRY(map_image(j, &image));
     guest.setup = *(const tenon_setup *)image.root;
     guest.info.name = guest.setup.name;
+    if (*guest.setup.cache)
+        use_applications_store();
     tenon_status status = plugin_open(&j->call, &guest);
     if (status != TENON_OK) {
         call unwinding;
@@ -132,6 +134,7 @@ tenon_status serve_open(job *j)
     offered.has_evaluator = guest.evaluator.evaluate != NULL;
     offered.claims_custom = backend->infer != NULL;
     offered.recovers = backend->recover != NULL;
+    offered.weighs_partitions = backend->wants_partition != NULL;
     offered.says_what_it_knows = backend->knows != NULL;
     for (int op = 0; backend->knows && op < TENON_OP_COUNT; op++)
         offered.knows[op] = backend->knows(backend->self, (tenon_op)op);

@@ -25,6 +25,7 @@ static service *const services[ASK_COUNT] = {
     [ASK_END_GRAPH] = serve_end_graph,
     [ASK_UNMAP_IMAGE] = serve_unmap_image,
     [ASK_SUPPORTS] = serve_supports,
+    [ASK_WANTS_PARTITION] = serve_wants_partition,
     [ASK_COMPILE] = serve_compile,
     [ASK_RELEASE_EXECUTABLE] = serve_release_executable,
     [ASK_PREPARE] = serve_prepare,
@@ -91,12 +92,11 @@ static void receive(void *data, size_t bytes, int *fd)
     }
 }
 
-tenon_status await_answer(void)
+message await_answer(int *fd)
 {
     message answer;
-    int none = -1;
-    receive(&answer, sizeof answer, &none);
-    return answer.status;
+    receive(&answer, sizeof answer, fd);
+    return answer;
 }
 
 tenon_status map_image(job *j, mapping *image)
@@ -108,7 +108,9 @@ tenon_status map_image(job *j, mapping *image)
     if (start == MAP_FAILED)
         return FAIL(&j->call, TENON_ERROR_MEMORY, NULL, "the helper process cannot map its work: %s",
                     strerror(errno));
-    const image_header *header = (const image_header *)start;
+    static const image_header no_pointers;
+    bool is_cached = j->request.kind == ASK_MAP_IMAGE && j->request.values[0];
+    const image_header *header = is_cached ? &no_pointers : (const image_header *)start;
     const size_t *relocations = (const size_t *)(start + header->relocations);
     for (size_t i = 0; i < header->relocation_count; i++)
         *(uintptr_t *)(start + relocations[i]) += (uintptr_t)start;
