@@ -33,10 +33,11 @@ typedef struct settings {
 
 typedef struct settings_sources {
     const char *defaults_file;    /* NULL: none */
-    const char *config_file;      /* NULL: the files in system_directory */
+    const char *config_file;      /* or a folder. NULL: the files in system_directory */
     const char *system_directory; /* holds tenon.ini or tenon.yaml, and conf.d; may be NULL or absent */
     const char *const *overrides; /* "runtime.KEY=VALUE" or "PLUGIN.KEY=VALUE" */
     uint32_t override_count;
+    const char *const *more_config_files; /* ends with NULL; may be NULL */
 } settings_sources;
 
 tenon_status settings_read(settings *all, const settings_sources *sources, call *c);

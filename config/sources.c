@@ -3,7 +3,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -13,6 +12,11 @@ static tenon_status cannot_read(const place *at, int error)
     char text[128];
     return FAIL_AT(at, error == ENOMEM ? TENON_ERROR_MEMORY : TENON_ERROR_IO, "cannot read the settings: %s",
                    strerror_r(error, text, sizeof text));
+}
+
+static bool is_yaml(const char *suffix)
+{
+    return word_equal(suffix, ".yaml") || word_equal(suffix, ".yml");
 }
 
 static tenon_status read_stream(settings *all, const place *at, FILE *stream, char *text)
@@ -25,7 +29,7 @@ static tenon_status read_stream(settings *all, const place *at, FILE *stream, ch
                        SETTINGS_MAX_FILE_BYTES);
     text[bytes] = '\0';
     const char *suffix = strrchr(at->file, '.');
-    if (suffix && (word_equal(suffix, ".yaml") || word_equal(suffix, ".yml")))
+    if (suffix && is_yaml(suffix))
         return settings_read_yaml(all, *at, text, bytes);
     return settings_read_ini(all, *at, text, bytes);
 }
@@ -64,15 +68,12 @@ static tenon_status read_if_present(settings *all, const char *directory, const 
     return S_ISREG(status.st_mode) ? read_file(all, at.file, c) : TENON_OK;
 }
 
-/* Editors and package managers leave old copies beside the files that they change. */
-static int is_not_leftover(const struct dirent *entry)
+/* Anything else may be a README, a plugin, or a copy that an editor or a package manager left. */
+static int is_snippet(const struct dirent *entry)
 {
-    static const char *const leftovers[] = {".*",     "*~",         "#*#",      "*.bak",   "*.old", "*.orig",
-                                            "*.save", "*.disabled", "*.dpkg-*", "*.ucf-*", "*.rpm*"};
-    for (size_t i = 0; i < sizeof leftovers / sizeof *leftovers; i++)
-        if (fnmatch(leftovers[i], entry->d_name, 0) == 0)
-            return false;
-    return true;
+    const char *suffix = strrchr(entry->d_name, '.');
+    return *entry->d_name != '.' && suffix &&
+           (is_yaml(suffix) || word_equal(suffix, ".ini") || word_equal(suffix, ".conf"));
 }
 
 static int by_name(const struct dirent **a, const struct dirent **b)
@@ -87,7 +88,7 @@ static tenon_status read_snippets(settings *all, const char *stem, const char *e
     if (!at.file)
         return NO_MEMORY_AT(&at);
     struct dirent **entries;
-    int count = scandir(at.file, &entries, is_not_leftover, by_name);
+    int count = scandir(at.file, &entries, is_snippet, by_name);
     if (count < 0)
         return errno == ENOENT ? TENON_OK : cannot_read(&at, errno);
     tenon_status status = TENON_OK;
@@ -98,6 +99,15 @@ static tenon_status read_snippets(settings *all, const char *stem, const char *e
     }
     free(entries);
     return status;
+}
+
+static tenon_status read_file_or_folder(settings *all, const char *path, call *c)
+{
+    struct stat status;
+    if (!path || !*path)
+        return TENON_OK;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode) ? read_snippets(all, path, "", c)
+                                                               : read_file(all, path, c);
 }
 
 static tenon_status read_defaults(settings *all, const char *file, call *c)
@@ -143,10 +153,11 @@ tenon_status settings_read(settings *all, const settings_sources *sources, call 
 {
     if (sources->defaults_file && *sources->defaults_file)
         TENON_TRY(read_defaults(all, sources->defaults_file, c));
-    if (sources->config_file && *sources->config_file)
-        TENON_TRY(read_file(all, sources->config_file, c));
+    TENON_TRY(read_file_or_folder(all, sources->config_file, c));
     if (!sources->config_file && sources->system_directory)
         TENON_TRY(read_system(all, sources->system_directory, c));
+    for (const char *const *each = sources->more_config_files; each && *each; each++)
+        TENON_TRY(read_file_or_folder(all, *each, c));
     for (uint32_t i = 0; i < sources->override_count; i++)
         TENON_TRY(apply_override(all, sources->overrides[i], c));
     return TENON_OK;

@@ -145,13 +145,13 @@ static tenon_status read_list(const option_reader *r, tenon_value *value)
 /* The result is absolute, so that it survives a change of the working directory. */
 static tenon_status read_path(const option_reader *r, tenon_value *value)
 {
-    const char *file = r->at.file;
+    const char *file = r->at.file ? r->at.file : "";
     /* U+2018 to U+201F, as a word processor leaves them. */
     if (strncmp(value->text, "\xe2\x80", 2) == 0 && (value->text[2] & 0xf8) == 0x98)
         return MISTAKE_AT(&r->at, "%s starts with a curly quote; use a straight one", r->name);
     if (strchr(value->text, '\n'))
         return MISTAKE_AT(&r->at, "%s holds a line break", r->name);
-    if (!file || !*value->text || *value->text == '/')
+    if (!*value->text || *value->text == '/')
         return TENON_OK;
     char working[PATH_MAX] = "";
     if (*file != '/' && !getcwd(working, sizeof working))

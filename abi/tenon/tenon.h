@@ -35,11 +35,13 @@ typedef struct tenon_runtime_options {
     uint32_t builtin_count;
     /* Read in place of the installed default. NULL: $TENON_DEFAULTS, if set. "": no file. */
     const char *defaults_file;
-    /* Read in place of the system's files. NULL: $TENON_CONFIG, if set. "": no file. */
+    /* A file or a folder to read in place of the system's. NULL: $TENON_CONFIG, if set. "": no file. */
     const char *config_file;
     const char *const *overrides; /* applied last: "runtime.KEY=VALUE" or "PLUGIN.KEY=VALUE" */
     const tenon_hook *hooks;      /* hear everything, from the configuration to the end of teardown */
     const tenon_builtin *builtins;
+    /* Revision 1. Files or folders to read next, before the overrides. NULL ends the list. */
+    const char *const *more_config_files;
 } tenon_runtime_options;
 
 /* Fails on a mistake in the configuration. A plugin that does not load is reported and left out.

@@ -233,7 +233,8 @@ tenon_status configure_runtime(call *c, tenon_runtime *runtime, const tenon_runt
                                 .config_file = config && *config ? config : NULL,
                                 .system_directory = config ? NULL : SYSTEM_DIRECTORY,
                                 .overrides = options->overrides,
-                                .override_count = options->override_count};
+                                .override_count = options->override_count,
+                                .more_config_files = options->more_config_files};
     TENON_TRY(settings_read(&runtime->settings, &sources, c));
     TENON_TRY(check_keys(c, runtime, SECTION_RUNTIME, "", runtime_options, RUNTIME_KEYS));
     TENON_TRY(read_values(c, runtime, SECTION_RUNTIME, "", runtime_options, RUNTIME_KEYS, runtime->values));

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "config/processors.h"
+#include "core/base/text.h"
 #include "core/host/allocator.h"
 #include "core/host/ledger.h"
 #include "core/runtime/runtime.h"
@@ -45,7 +46,12 @@ static tenon_status find_library(call *c, tenon_runtime *runtime, plugin *who)
             !find_in_directories(runtime, given, "", path, sizeof path))
             snprintf(path, sizeof path, "%s", given);
     }
-    const char *kept = arena_text(c, &runtime->host.memory, path);
+    /* Made absolute, so that a failure's record holds in any working directory. */
+    char absolute[3 * PATH_MAX + 1] = "";
+    if (*path != '/' && strchr(path, '/') && getcwd(absolute, PATH_MAX))
+        append(absolute, sizeof absolute, "/");
+    append(absolute, sizeof absolute, "%s", path);
+    const char *kept = arena_text(c, &runtime->host.memory, absolute);
     who->info.library = kept ? kept : "";
     return kept ? TENON_OK : TENON_ERROR_MEMORY;
 }

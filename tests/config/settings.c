@@ -167,7 +167,6 @@ TEST(files_that_are_not_settings_are_refused)
     CHECK_CONTAINS(
         summarise((settings_sources){.config_file = write_temporary("a.ini", "\xff\xfe[\0r\0", 6)}),
         "a.ini:1: the file is binary or UTF-16");
-    CHECK_CONTAINS(summarise((settings_sources){.config_file = SOURCE_DIR}), "Is a directory");
     CHECK_CONTAINS(summarise((settings_sources){.config_file = SOURCE_DIR "/absent"}), "absent: cannot read");
     static const char large[(1 << 20) + 1];
     CHECK_CONTAINS(
@@ -185,8 +184,12 @@ TEST(later_sources_win)
     save("etc/conf.d/20-late.ini.dpkg-old", "[runtime]\nd = backup\n");
     save("etc/conf.d/folder/inner.ini", "[runtime]\nd = inner\n");
     const char *overrides[] = {"runtime.e=flag", "CPU.Isa = a=b", "MODEL.m.v1.path=", "Plugin.cpu.x=1"};
-    settings_sources sources = {save("default.ini", "[runtime]\na = default\nb = default\n"), NULL, system,
-                                overrides, COUNT(overrides)};
+    settings_sources sources = {save("default.ini", "[runtime]\na = default\nb = default\n"),
+                                NULL,
+                                system,
+                                overrides,
+                                COUNT(overrides),
+                                NULL};
     check_same(summarise(sources),
                "[r:]a=default|b=system|c=early|d=late|e=flag|[p:cpu]isa=a=b|x=1|[m:m.v1]path=|");
     sources.config_file = save("own.ini", "[runtime]\nb = own\n");
@@ -196,6 +199,20 @@ TEST(later_sources_win)
     CHECK_CONTAINS(
         summarise((settings_sources){.overrides = (const char *[]){"threads=2"}, .override_count = 1}),
         "'threads=2' is not runtime.KEY=VALUE");
+}
+
+TEST(a_folder_gives_only_its_settings_and_more_may_follow)
+{
+    char *folder = strdup(save("try/10.conf", "[runtime]\na = conf\nb = conf\nc = conf\n"));
+    *strrchr(folder, '/') = '\0';
+    save("try/20.YML", "runtime: {b: yaml}");
+    static const char *const others[] = {"try/README", "try/npu.so", "try/.#20.ini", "try/20.ini.swp"};
+    for (size_t i = 0; i < COUNT(others); i++)
+        save(others[i], "not settings");
+    const char *more[] = {save("last.txt", "[runtime]\nc = last\n"), NULL};
+    check_same(summarise((settings_sources){.config_file = folder, .more_config_files = more}),
+               "[r:]a=conf|b=yaml|c=last|");
+    free(folder);
 }
 
 TEST(packages_add_to_the_default_under_any_configuration)

@@ -193,6 +193,18 @@ TEST(texts_and_libraries_are_taken_only_on_trust)
     CHECK(!strstr(said, "not taken"));
 }
 
+TEST(a_trusted_bundle_replays_from_any_folder)
+{
+    save_text("model", "fixture input x float32 1 2 abs first");
+    save_text("site/a.ini", "[plugin.vendor]\nlibrary = vendor.so\n");
+    REQUIRE(symlink(BUILD_DIR "/tests/tools/.libs/fixture.so", "site/vendor.so") == 0);
+    check_refusal("inspect model -c site --backends vendor,cpu --fallback deny --set dump.directory=moved", 1,
+                  "it only negates");
+    REQUIRE(chdir("moved") == 0);
+    replays("bundle-000001 --trust", "repeated");
+    REQUIRE(chdir("..") == 0);
+}
+
 TEST(a_plugins_limit_is_taken)
 {
     rig r;

@@ -20,7 +20,6 @@ enum {
 
 typedef struct arguments {
     const char *operand; /* the model, or the file to check */
-    const char *config_file;
     const char *backends;
     const char *fallback;
     const char *threads;
@@ -29,6 +28,7 @@ typedef struct arguments {
     const char *labels_file;
     const char *trace_file;
     const char *model_file;
+    word_list configs;
     word_list sets;
     word_list inputs;
     word_list shapes;
@@ -67,6 +67,15 @@ typedef struct command {
 
 extern const command run_command, bench_command, inspect_command, verify_command, plugins_command,
     config_check_command, replay_command, conform_command;
+
+/* Gives a runtime the files and folders of -c. */
+static inline void take_configs(const arguments *given, tenon_runtime_options *options)
+{
+    if (given->configs.count) {
+        options->config_file = given->configs.words[0];
+        options->more_config_files = given->configs.words + 1;
+    }
+}
 
 /* argv[0] is skipped. Complains and returns false on wrong usage. Free the arguments in either case. */
 bool arguments_parse(const command *chosen, int argc, char **argv, arguments *given);

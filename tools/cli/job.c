@@ -39,11 +39,11 @@ static int create_runtime(job *work, const char *model_section)
 
     tenon_hook hook = {.size = sizeof hook, .self = work, .hear = on_failure};
     tenon_runtime_options options = {.size = sizeof options,
-                                     .config_file = given->config_file,
                                      .overrides = overrides.words,
                                      .override_count = overrides.count,
                                      .hooks = work->hook ? work->hook : &hook,
                                      .hook_count = 1};
+    take_configs(given, &options);
     tenon_failure why;
     work->started_ns = monotonic_ns();
     tenon_status status = tenon_runtime_create(&options, &work->runtime, &why);

@@ -34,13 +34,14 @@ static int check(job *work, json_t *report)
 static int act(job *own, json_t *report)
 {
     const arguments *given = own->given;
-    if (given->operand && given->config_file) {
+    if (given->operand && given->configs.count) {
         print_error("give the file to check once, not also with -c");
         return EXIT_USAGE;
     }
     arguments with_file = *given;
+    const char *words[] = {given->operand, NULL};
     if (given->operand)
-        with_file.config_file = given->operand;
+        with_file.configs = (word_list){words, 1};
     job work = {.given = &with_file};
     int status = job_finish(&work, check(&work, report));
     if (given->json)

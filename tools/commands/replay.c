@@ -153,7 +153,7 @@ static int attempt(replay *r)
 {
     if (!bundle_open(&r->saved, r->given->operand) || !find_model(r))
         return EXIT_USAGE;
-    if (strcmp(text_at(r->saved.failure, "phase"), "configure") == 0 && !r->given->config_file)
+    if (strcmp(text_at(r->saved.failure, "phase"), "configure") == 0 && !r->given->configs.count)
         ADD_WORD(&r->differences,
                  "a bundle does not hold a wrong setting; give its file with -c, or the setting with --set");
     word_list overrides = {0};

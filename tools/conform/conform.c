@@ -69,7 +69,8 @@ static void run_in_child(const void *argument)
 /* The installed defaults say where the shipped plugins are, and which of them read models. */
 static int find_shipped_plugins(void)
 {
-    arguments plain = {.config_file = ""};
+    const char *none[] = {"", NULL};
+    arguments plain = {.configs = {none, 1}};
     job work = {.given = &plain, .hide_load_failures = true};
     int status = job_open_runtime(&work);
     const tenon_plugin_info *each;

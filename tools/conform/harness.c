@@ -165,12 +165,10 @@ bool harness_open(harness *h, harness_options options)
     tenon_builtin builtins[] = {{HELPER, h->helper_proxy.entry},
                                 {shared->plugin.name, h->monitor.proxy.entry}};
     tenon_hook hook = {.size = sizeof hook, .self = h, .hear = on_failure};
-    h->runtime = create_runtime((tenon_runtime_options){.config_file = settings.given->config_file,
-                                                        .hooks = &hook,
-                                                        .hook_count = 1,
-                                                        .builtins = builtins,
-                                                        .builtin_count = COUNT_OF(builtins)},
-                                overrides_for(&options), &h->error);
+    tenon_runtime_options wanted = {
+        .hooks = &hook, .hook_count = 1, .builtins = builtins, .builtin_count = COUNT_OF(builtins)};
+    take_configs(settings.given, &wanted);
+    h->runtime = create_runtime(wanted, overrides_for(&options), &h->error);
     h->info = h->runtime ? tenon_runtime_plugin(h->runtime, 1) : NULL;
     if (h->info && h->info->failure)
         h->error = *h->info->failure;

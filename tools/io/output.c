@@ -59,11 +59,12 @@ void append_text(char *text, size_t capacity, const char *format, ...)
 
 void take_word(word_list *list, const char *allocated)
 {
-    const char **grown = reallocarray(list->words, list->count + 1, sizeof *grown);
+    const char **grown = reallocarray(list->words, list->count + 2, sizeof *grown);
     if (!grown)
         out_of_memory();
     list->words = grown;
     list->words[list->count++] = allocated;
+    list->words[list->count] = NULL;
 }
 
 void free_words(word_list *list)

@@ -20,7 +20,7 @@ TENON_PRINTF(3, 4) void append_text(char *text, size_t capacity, const char *for
 #define APPEND(array, ...) append_text(array, sizeof(array), __VA_ARGS__)
 #define WRITE(array, ...) ((array)[0] = '\0', APPEND(array, __VA_ARGS__))
 
-/* A list that owns its texts. All zeros is an empty one. */
+/* A list that owns its texts, which a NULL follows. All zeros is an empty one. */
 typedef struct word_list {
     const char **words;
     uint32_t count;
