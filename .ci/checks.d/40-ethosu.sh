@@ -13,7 +13,7 @@ corpus=$SHARED/corpus
 operators=$SHARED/suites/tflite-ops
 simulator=(--set ethosu.device=simulator --fallback deny --exact)
 networks=(--only 'tiny_*_int8' --only 'mobilenet_v2_*8' --only movenet_int8)
-# Vela's default core miscompiles this case (see doc/ethosu.md), so it is compiled with the other.
+# Vela's default core miscompiles this case (see doc/ethosu-simulator.md), so it is compiled with the other.
 miscompiled=reduce_extremes_1_int8
 
 compile() {

@@ -47,8 +47,8 @@ static bool check_stream(const struct ethosu_backend *backend, const struct etho
         return ethosu_target_check(&stream->target, &backend->device.target, error);
     if (!ethosu_target_shram(&stream->target))
         return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED,
-                           "the model was compiled for an %s but the simulator is an Ethos-U55 or Ethos-U65; "
-                           "compile it with vela --accelerator-config ethos-u65-256",
+                           "the model was compiled for an %s but the simulator knows only the sizes of "
+                           "the Ethos-U55, U65 and U85 that Vela 5.2.0 offers",
                            ethosu_target_name(&stream->target).text);
     return true;
 }
@@ -111,12 +111,6 @@ static bool check_commands(struct ethosu_program *program, const struct ethosu_s
     struct ethosu_operation operation;
     int found;
 
-    if (stream->target.product > ETHOSU_U65) { /* not decoded here: the kernel checks these */
-        for (int region = 0; region < ETHOSU_REGIONS; region++)
-            if (!(stream->named_regions >> region & 1))
-                program->upload.sizes[region] = 0;
-        return true;
-    }
     if (!ethosu_decoder_init(&decoder, stream, program->upload.sizes, error))
         return false;
     do

@@ -10,7 +10,7 @@ TEST(compiled_models_match_the_reference_kernels)
 {
     static const char *const names[] = {"mixed.u55-32",  "mixed.u65-256", "mixed.u65-512", "mixed.legacy",
                                         "mixed.size",    "wide.u55-32",   "wide.u65-512",  "wide.legacy",
-                                        "split.u65-256", "split.legacy"};
+                                        "split.u65-256", "split.legacy",  "split.u85-256"};
     rig r;
     bench_open_simulator(&r);
     for (size_t i = 0; i < sizeof names / sizeof names[0]; i++) {
@@ -74,13 +74,11 @@ TEST(a_model_that_vela_has_not_seen_runs_on_the_cpu_and_opens_no_device)
     bench_close(&r);
 }
 
-TEST(the_simulator_refuses_u85_and_cop2_by_name)
+TEST(the_simulator_refuses_cop2_by_name)
 {
     tenon_model *model;
     rig r;
     bench_open_simulator(&r);
-    CHECK(fixture_load(&r, "split.u85-256", &model) == TENON_ERROR_UNSUPPORTED);
-    CHECK_CONTAINS(r.why.message, "compiled for an Ethos-U85-256 but the simulator");
     CHECK(fixture_load(&r, "split.cop2", &model) == TENON_ERROR_UNSUPPORTED);
     CHECK_CONTAINS(r.why.message, "COP2");
     bench_close(&r);

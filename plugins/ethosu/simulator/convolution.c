@@ -149,12 +149,13 @@ bool ethosu_run_convolution(struct ethosu_task *task, const struct ethosu_filter
         for (uint32_t x = 0; x < operation->output.width; x++) {
             if (ethosu_task_expired(task, (uint64_t)key->height * key->width * key->inputs * key->outputs))
                 return false;
-            memset(space.sums, 0, channels * sizeof *space.sums);
+            memset(space.sums + key->outputs, 0, (channels - key->outputs) * sizeof *space.sums);
+            ethosu_start_pixel(task, y, x, 0, space.sums);
             if (operation->kind == ETHOSU_CONVOLUTION)
                 convolve_pixel(operation, &space, weights, row_length, y, x);
             else
                 depthwise_pixel(operation, &space, weights, row_length, y, x);
-            ethosu_scale_and_store_pixel(task, y, x, space.sums);
+            ethosu_finish_pixel(task, y, x, space.sums);
         }
     }
     return true;

@@ -19,14 +19,19 @@ struct ethosu_scaler {
     uint64_t nudges[2];
 };
 
-static inline struct ethosu_scaler ethosu_scaler_of(struct ethosu_scale scale, enum ethosu_rounding rounding)
+static inline struct ethosu_scaler ethosu_scaler_of(struct ethosu_scale scale)
 {
-    uint64_t unit = UINT64_C(1) << scale.shift;
-    uint64_t second = rounding == ETHOSU_ROUND_DOUBLE && scale.shift > 31 ? 1 << 30 : 0;
+    uint64_t unit = UINT64_C(1) << scale.shift, half = unit / 2;
+    uint64_t second = scale.shift + scale.headroom > 31 ? (1U << 30) >> scale.headroom : 0;
 
-    if (rounding == ETHOSU_ROUND_TRUNCATE)
-        return (struct ethosu_scaler){scale, {0, unit - 1}};
-    return (struct ethosu_scaler){scale, {unit / 2 + second, unit / 2 - second}};
+    switch (scale.rounding) {
+    case ETHOSU_ROUND_DOUBLE: return (struct ethosu_scaler){scale, {half + second, half - second}};
+    case ETHOSU_ROUND_DOUBLE_UPWARD: return (struct ethosu_scaler){scale, {half + second, half + second}};
+    case ETHOSU_ROUND_SYMMETRIC: return (struct ethosu_scaler){scale, {half, (unit - 1) / 2}};
+    case ETHOSU_ROUND_TRUNCATE: return (struct ethosu_scaler){scale, {0, unit - 1}};
+    case ETHOSU_ROUND_FLOOR: return (struct ethosu_scaler){scale, {0, 0}};
+    default: return (struct ethosu_scaler){scale, {half, half}};
+    }
 }
 
 /* value * multiplier / 2^shift, for a shift below 64. Wraps where a damaged stream overflows. */
@@ -36,22 +41,16 @@ static inline int64_t ethosu_apply_scaler(int64_t value, const struct ethosu_sca
     return (int64_t)(product + scaler->nudges[product >> 63]) >> scaler->scale.shift;
 }
 
-static inline int64_t ethosu_rescale(int64_t value, struct ethosu_scale scale, enum ethosu_rounding rounding)
-{
-    struct ethosu_scaler scaler = ethosu_scaler_of(scale, rounding);
-    return ethosu_apply_scaler(value, &scaler);
-}
-
 /* All that decides an operation's unpacked form. Compared as bytes, so it has no padding. */
 struct ethosu_filter_key {
-    uint64_t weights[ETHOSU_MAX_CORES], weight_sizes[ETHOSU_MAX_CORES]; /* in the constants */
-    uint64_t scales[ETHOSU_MAX_CORES];
+    uint64_t weights[ETHOSU_MAX_STREAMS], weight_sizes[ETHOSU_MAX_STREAMS]; /* in the constants */
+    uint64_t scales[ETHOSU_MAX_STREAMS];
     uint32_t kind, outputs, inputs, height, width;
-    uint32_t cores, block_depth, subkernel_height, subkernel_width, kernel_first, input_size;
-    uint32_t per_channel;
-    struct ethosu_scale scale;
+    uint32_t subkernel_height, subkernel_width, stride_y, stride_x, input_size;
+    uint32_t per_channel, scale_tables;
     int32_t staged_zero;
-    uint32_t rounding;
+    struct ethosu_scale scale;
+    struct ethosu_encoding encoding;
 };
 
 /*
@@ -79,10 +78,18 @@ struct ethosu_task {
     const struct ethosu_operation *operation;
     uint8_t *const *regions;
     const struct ethosu_channel *channels; /* NULL without a filter */
+    const uint16_t *sigmoid;
     uint8_t *work;
     const struct ethosu_stop_check *stop_check;
     uint64_t cost; /* since the stop check was last asked */
 };
+
+static inline uint16_t ethosu_read16(const uint8_t *bytes)
+{
+    uint16_t value;
+    memcpy(&value, bytes, sizeof value);
+    return le16toh(value);
+}
 
 /* A bump allocator over working memory. With a NULL base it only adds up the sizes, so one function both
  * sizes that memory and lays it out. */
@@ -100,39 +107,53 @@ static inline void *ethosu_arena_take(struct ethosu_arena *arena, uint64_t count
 
 /* filter.c */
 
-bool ethosu_filter_check(const struct ethosu_filter_key *key, unsigned output_group,
-                         struct ethosu_error *error);
+bool ethosu_filter_check(const struct ethosu_filter_key *key, struct ethosu_error *error);
 uint64_t ethosu_filter_row_length(const struct ethosu_filter_key *key);
 uint64_t ethosu_filter_bytes(const struct ethosu_filter_key *key);
-uint64_t ethosu_filter_work_bytes(const struct ethosu_filter_key *key, unsigned output_group);
-bool ethosu_filter_unpack(const struct ethosu_filter_key *key, unsigned output_group,
-                          const uint8_t *constants, void *unpacked, void *work, struct ethosu_error *error);
+uint64_t ethosu_filter_work_bytes(const struct ethosu_filter_key *key);
+bool ethosu_filter_unpack(const struct ethosu_filter_key *key, const uint8_t *constants, void *unpacked,
+                          void *work, struct ethosu_error *error);
 
 /* maps.c */
 
 /* Reads row `y` as stored, into [width][depth]. */
 void ethosu_load_row(const struct ethosu_task *task, const struct ethosu_map *map, uint32_t y, int32_t *row);
 void ethosu_load_map(const struct ethosu_task *task, const struct ethosu_map *map, int32_t *values);
+void ethosu_load_accumulators(const struct ethosu_task *task);
 
-/* Adds the zero point, clamps, looks up and writes one pixel. Uses up `values`. */
-void ethosu_store_pixel(const struct ethosu_task *task, uint32_t y, uint32_t x, int64_t *values);
+/* Gives one pixel's results the values of the accumulators, or `initial` if the operation starts afresh. */
+void ethosu_start_pixel(const struct ethosu_task *task, uint32_t y, uint32_t x, int64_t initial,
+                        int64_t *values);
 
-/* The same, after the channels' or the operation's scale. */
-void ethosu_scale_and_store_pixel(const struct ethosu_task *task, uint32_t y, uint32_t x, int64_t *values);
+/* Scales, activates and writes one pixel, or leaves it in the accumulators. Uses up `values`. */
+void ethosu_finish_pixel(const struct ethosu_task *task, uint32_t y, uint32_t x, int64_t *values);
+
+/* Moves a finished output to its transposed or reversed place. */
+void ethosu_arrange_output(const struct ethosu_task *task);
+
+/* activation.c */
+
+void ethosu_fill_sigmoid(uint16_t knots[256]);
+
+/* Adds the zero point, clamps, and applies the function, to one pixel. */
+void ethosu_activate(const struct ethosu_task *task, int64_t *values);
+
+/* transfer.c */
+
+bool ethosu_run_transfer(struct ethosu_task *task, struct ethosu_error *error);
 
 /* convolution.c. The run returns false if the stop check expired. */
 uint64_t ethosu_convolution_work_bytes(const struct ethosu_operation *operation);
 bool ethosu_run_convolution(struct ethosu_task *task, const struct ethosu_filter_key *key);
 
-/* pooling.c and elementwise.c. Each computes and stores one pixel, from inputs that were loaded whole. */
+/* The other files each compute one pixel's unscaled results, from inputs that were loaded whole. */
 struct ethosu_inputs {
     int32_t *first, *second; /* [height][width][depth] */
     int64_t *values;         /* room for one pixel's results */
 };
-void ethosu_pool_pixel(const struct ethosu_task *task, const struct ethosu_inputs *space, uint32_t y,
-                       uint32_t x);
-void ethosu_elementwise_pixel(const struct ethosu_task *task, const struct ethosu_inputs *space, uint32_t y,
-                              uint32_t x);
+typedef void ethosu_pixel_fn(const struct ethosu_task *task, const struct ethosu_inputs *space, uint32_t y,
+                             uint32_t x);
+ethosu_pixel_fn ethosu_product_pixel, ethosu_pool_pixel, ethosu_resize_pixel, ethosu_elementwise_pixel;
 
 enum { ETHOSU_COST_BETWEEN_POLLS = 1 << 20 };
 
@@ -145,6 +166,11 @@ static inline bool ethosu_task_expired(struct ethosu_task *task, uint64_t cost)
         return false;
     task->cost = 0;
     return task->stop_check->expired(task->stop_check->context);
+}
+
+static inline bool ethosu_fail_stopped(struct ethosu_error *error)
+{
+    return ETHOSU_FAIL(error, ETHOSU_STOPPED, "the simulation was stopped");
 }
 
 /* Convolutions hold their input as int16_t, so unsigned 16-bit values are moved down by this. */

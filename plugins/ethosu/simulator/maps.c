@@ -1,4 +1,4 @@
-/* Reading and writing feature maps, with requantisation and activation. The decoder has checked every
+/* Reading and writing feature maps and accumulators, with requantisation. The decoder has checked every
  * address. */
 #include "internal.h"
 
@@ -27,13 +27,6 @@ static int64_t run_offset(const struct ethosu_map *map, uint32_t channel)
     return (int64_t)(channel / ETHOSU_BRICK) * map->stride_brick;
 }
 
-static uint16_t read16(const uint8_t *bytes)
-{
-    uint16_t value;
-    memcpy(&value, bytes, sizeof value);
-    return le16toh(value);
-}
-
 static inline void read_run(const struct ethosu_map *map, const uint8_t *restrict bytes, size_t count,
                             int32_t *restrict values)
 {
@@ -44,7 +37,7 @@ static inline void read_run(const struct ethosu_map *map, const uint8_t *restric
             values[i] = (bytes[i] ^ sign) - sign;
     else if (map->element_size == 2)
         for (size_t i = 0; i < count; i++)
-            values[i] = (read16(bytes + 2 * i) ^ sign) - sign;
+            values[i] = (ethosu_read16(bytes + 2 * i) ^ sign) - sign;
     else
         for (size_t i = 0; i < count; i++)
             values[i] = (int32_t)ethosu_read32(bytes + 4 * i);
@@ -59,9 +52,12 @@ static void write_run(const struct ethosu_map *map, uint8_t *restrict bytes, siz
     else if (map->element_size == 2)
         for (size_t i = 0; i < count; i++)
             memcpy(bytes + 2 * i, &(uint16_t){htole16((uint16_t)values[i])}, 2);
-    else
+    else if (map->element_size == 4)
         for (size_t i = 0; i < count; i++)
             memcpy(bytes + 4 * i, &(uint32_t){htole32((uint32_t)values[i])}, 4);
+    else
+        for (size_t i = 0; i < count; i++)
+            memcpy(bytes + 8 * i, &(uint64_t){htole64((uint64_t)values[i])}, 8);
 }
 
 void ethosu_load_row(const struct ethosu_task *task, const struct ethosu_map *map, uint32_t y, int32_t *row)
@@ -75,40 +71,69 @@ void ethosu_load_row(const struct ethosu_task *task, const struct ethosu_map *ma
 
 void ethosu_load_map(const struct ethosu_task *task, const struct ethosu_map *map, int32_t *values)
 {
-    for (uint32_t y = 0; y < map->height; y++)
-        ethosu_load_row(task, map, y, values + (size_t)y * map->width * map->depth);
+    if (map->is_scalar)
+        values[0] = map->scalar;
+    else
+        for (uint32_t y = 0; y < map->height; y++)
+            ethosu_load_row(task, map, y, values + (size_t)y * map->width * map->depth);
 }
 
-static int32_t look_up(const struct ethosu_task *task, size_t index)
+static int64_t element_offset(const struct ethosu_map *map, uint32_t channel)
 {
-    const struct ethosu_operation *operation = task->operation;
-    const uint8_t *table = task->regions[ETHOSU_SHRAM] + operation->activation.table_offset;
+    if (map->bricks)
+        return run_offset(map, channel) + channel % ETHOSU_BRICK * map->element_size;
+    return (int64_t)channel * map->element_size;
+}
 
-    if (operation->activation.table_bits == 8) {
-        int32_t entry;
-        read_run(&operation->output, table + index * operation->output.element_size, 1, &entry);
-        return entry;
+static int64_t *accumulators_at(const struct ethosu_task *task, size_t y, size_t x)
+{
+    const struct ethosu_map *output = &task->operation->output;
+    return (int64_t *)task->regions[ETHOSU_ACCUMULATORS] + (y * output->width + x) * output->depth;
+}
+
+/* The accumulators have at most 48 bits, so they drop the top of a 64-bit element. */
+static int64_t read_accumulator(const struct ethosu_map *map, const uint8_t *bytes)
+{
+    int32_t value;
+    if (map->element_size == 8)
+        return ethosu_read32(bytes) + (int16_t)ethosu_read16(bytes + 4) * (INT64_C(1) << 32);
+    read_run(map, bytes, 1, &value);
+    return value;
+}
+
+void ethosu_load_accumulators(const struct ethosu_task *task)
+{
+    const struct ethosu_map *map = &task->operation->second;
+    int64_t *next = accumulators_at(task, 0, 0);
+
+    for (uint32_t y = 0; y < map->height; y++) {
+        for (uint32_t x = 0; x < map->width; x++) {
+            const uint8_t *pixel = pixel_address(task, map, y, x);
+            for (uint32_t channel = 0; channel < map->depth; channel++)
+                *next++ = read_accumulator(map, pixel + element_offset(map, channel)) - map->zero_point;
+        }
     }
-    const uint8_t *pair = table + 4 * (index >> 7);
-    int32_t base = (int16_t)read16(pair), slope = (int16_t)read16(pair + 2);
-    return base + ((slope * (int32_t)(index & 127) + 64) >> 7);
 }
 
-void ethosu_store_pixel(const struct ethosu_task *task, uint32_t y, uint32_t x, int64_t *values)
+void ethosu_start_pixel(const struct ethosu_task *task, uint32_t y, uint32_t x, int64_t initial,
+                        int64_t *values)
 {
-    const struct ethosu_map *map = &task->operation->output;
-    const struct ethosu_activation *activation = &task->operation->activation;
-    int64_t zero = activation->zero_point, low = activation->low - zero, high = activation->high - zero;
-    uint8_t *pixel = pixel_address(task, map, y, x);
-    size_t depth = map->depth;
+    size_t depth = task->operation->output.depth;
 
-    for (size_t i = 0; i < depth; i++)
-        values[i] = ethosu_clamp(values[i], low, high) + zero;
-    if (activation->table_bits)
+    if (task->operation->start != ETHOSU_START_AFRESH)
+        memcpy(values, accumulators_at(task, y, x), depth * sizeof *values);
+    else
         for (size_t i = 0; i < depth; i++)
-            values[i] = look_up(task, values[i] - activation->range_low);
-    for (uint32_t channel = 0; channel < depth; channel += run_length(map, channel))
-        write_run(map, pixel + run_offset(map, channel), run_length(map, channel), values + channel);
+            values[i] = initial;
+}
+
+/* The bias of such a step holds only what undoes the input's zero point. */
+static void keep_pixel(const struct ethosu_task *task, uint32_t y, uint32_t x, const int64_t *values)
+{
+    int64_t *kept = accumulators_at(task, y, x);
+    for (size_t i = 0; i < task->operation->output.depth; i++)
+        kept[i] =
+            (int64_t)((uint64_t)(values[i] + (task->channels ? task->channels[i].bias : 0)) << 16) >> 16;
 }
 
 static int64_t scale_channel(int64_t sum, const struct ethosu_channel *channel)
@@ -134,16 +159,49 @@ static void scale_to_bytes(const struct ethosu_task *task, uint8_t *pixel, const
     }
 }
 
-void ethosu_scale_and_store_pixel(const struct ethosu_task *task, uint32_t y, uint32_t x, int64_t *values)
+void ethosu_finish_pixel(const struct ethosu_task *task, uint32_t y, uint32_t x, int64_t *values)
 {
     const struct ethosu_operation *operation = task->operation;
+    const struct ethosu_map *map = &operation->output;
 
-    if (task->channels && operation->output.element_size == 1 && !operation->activation.table_bits) {
-        scale_to_bytes(task, pixel_address(task, &operation->output, y, x), values);
+    if (operation->keeps) {
+        keep_pixel(task, y, x, values);
         return;
     }
-    for (size_t i = 0; i < operation->output.depth; i++)
+    uint8_t *pixel = pixel_address(task, map, y, x);
+    if (task->channels && map->element_size == 1 && !operation->activation.function) {
+        scale_to_bytes(task, pixel, values);
+        return;
+    }
+    struct ethosu_scaler scaler = ethosu_scaler_of(operation->scale);
+    for (size_t i = 0; i < map->depth; i++)
         values[i] = task->channels ? scale_channel(values[i], &task->channels[i])
-                                   : ethosu_rescale(values[i], operation->scale, operation->rounding);
-    ethosu_store_pixel(task, y, x, values);
+                                   : ethosu_apply_scaler(values[i], &scaler);
+    ethosu_activate(task, values);
+    for (uint32_t channel = 0; channel < map->depth; channel += run_length(map, channel))
+        write_run(map, pixel + run_offset(map, channel), run_length(map, channel), values + channel);
+}
+
+void ethosu_arrange_output(const struct ethosu_task *task)
+{
+    const struct ethosu_arrangement *arrangement = &task->operation->arrangement;
+    const struct ethosu_map *from = &task->operation->output, *to = &arrangement->map;
+    const int64_t sizes[] = {from->height, from->width, from->depth},
+                  strides[] = {from->stride_y, from->stride_x, from->element_size};
+    const uint8_t *origin = task->regions[from->region];
+    int64_t steps[3];
+
+    for (int i = 0; i < 3; i++) {
+        int axis = arrangement->axes[i];
+        steps[i] = arrangement->reversed[axis] ? -strides[axis] : strides[axis];
+        origin += arrangement->reversed[axis] ? (sizes[axis] - 1) * strides[axis] : 0;
+    }
+    for (uint32_t y = 0; y < to->height; y++) {
+        for (uint32_t x = 0; x < to->width; x++) {
+            uint8_t *pixel = pixel_address(task, to, y, x);
+            for (uint32_t channel = 0; channel < to->depth; channel++)
+                memcpy(pixel + element_offset(to, channel),
+                       origin + (y * steps[0] + x * steps[1] + channel * steps[2]), to->element_size);
+        }
+    }
 }

@@ -4,7 +4,7 @@
  * usually fetches weights by DMA into a buffer that it later reuses, so this phase tracks which bytes of the
  * constants each buffer holds, to learn which weights an operation really reads.
  * 2. Unpack, once for a model. Each distinct set of weights and scales (a filter) is decompressed by
- * weights.c and reordered by filter.c.
+ * weights.c and reordered by order_u55.c or order_u85.c.
  * 3. Run. Each step loads its whole input first, since its output may overlap it. It then computes pixel by
  * pixel, and maps.c requantises, applies the activation and stores. */
 #include "internal.h"
@@ -28,6 +28,7 @@ struct compiler {
     size_t copy_count;
     struct ethosu_filter **table; /* open addressing; at most half full */
     size_t table_size;
+    const struct ethosu_operation *keeper; /* whose results are in the accumulators, or NULL */
 };
 
 static void forget(struct compiler *compiler, unsigned region, uint64_t low, uint64_t high)
@@ -58,10 +59,11 @@ static bool trace(const struct compiler *compiler, const struct ethosu_span *wan
     return false;
 }
 
-static void follow_transfer(struct compiler *compiler, const struct ethosu_operation *operation)
+static void follow_transfer(struct compiler *compiler, const struct ethosu_transfer *transfer)
 {
-    struct copy copy = {.span = operation->target};
-    bool is_constant = trace(compiler, &operation->source, &copy.origin);
+    struct copy copy = {.span = transfer->target.reach};
+    bool is_plain = transfer->source.reach.size == transfer->length && copy.span.size == transfer->length;
+    bool is_constant = is_plain && trace(compiler, &transfer->source.reach, &copy.origin);
 
     forget(compiler, copy.span.region, copy.span.offset, copy.span.offset + copy.span.size);
     if (!is_constant)
@@ -81,15 +83,13 @@ static void follow_output(struct compiler *compiler, const struct ethosu_map *ou
 
 static void describe_kernel(const struct ethosu_operation *operation, struct ethosu_filter_key *key)
 {
-    const struct ethosu_parameters *parameters = &operation->parameters;
-
     key->inputs = operation->kind == ETHOSU_DEPTHWISE ? 1 : operation->input.depth;
     key->height = operation->y.taps;
     key->width = operation->x.taps;
-    key->block_depth = parameters->block_depth;
-    key->subkernel_height = parameters->subkernel / operation->y.dilation;
-    key->subkernel_width = parameters->subkernel / operation->x.dilation;
-    key->kernel_first = parameters->kernel_first;
+    key->subkernel_height = key->encoding.subkernel / operation->y.dilation;
+    key->subkernel_width = key->encoding.subkernel / operation->x.dilation;
+    key->stride_y = operation->y.stride;
+    key->stride_x = operation->x.stride;
     key->input_size = operation->input.element_size;
     key->staged_zero = operation->input.zero_point - ethosu_staging_offset(&operation->input);
 }
@@ -101,22 +101,22 @@ static bool describe_filter(const struct compiler *compiler, const struct ethosu
 
     *key = (struct ethosu_filter_key){.kind = operation->kind,
                                       .outputs = operation->output.depth,
-                                      .cores = parameters->cores,
+                                      .scale_tables = parameters->scales[1].size ? 2 : 1,
                                       .per_channel = operation->per_channel,
                                       .scale = operation->scale,
-                                      .rounding = operation->rounding};
+                                      .encoding = parameters->encoding};
     if (operation->kind <= ETHOSU_DEPTHWISE)
         describe_kernel(operation, key);
     if (key->staged_zero > INT16_MAX)
         return ETHOSU_FAIL(error, ETHOSU_INVALID, "its input's zero point is out of range");
-    for (int core = 0; core < ETHOSU_MAX_CORES; core++) {
-        key->weight_sizes[core] = parameters->weights[core].size;
-        if (!trace(compiler, &parameters->weights[core], &key->weights[core]) ||
-            !trace(compiler, &parameters->scales[core], &key->scales[core]))
+    for (int i = 0; i < ETHOSU_MAX_STREAMS; i++) {
+        key->weight_sizes[i] = parameters->weights[i].size;
+        if (!trace(compiler, &parameters->weights[i], &key->weights[i]) ||
+            (key->per_channel && !trace(compiler, &parameters->scales[i], &key->scales[i])))
             return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED,
                                "its weights or scales do not come from the constants");
     }
-    return ethosu_filter_check(key, compiler->simulation->output_group, error);
+    return ethosu_filter_check(key, error);
 }
 
 static struct ethosu_filter **find_filter(const struct compiler *compiler,
@@ -153,20 +153,44 @@ static bool compile_filter(struct compiler *compiler, struct ethosu_step *step, 
     **entry = (struct ethosu_filter){key, simulation->unpacked_bytes, &step->operation};
     return raise_to(&simulation->unpacked_bytes, simulation->unpacked_bytes + ethosu_filter_bytes(&key),
                     "weights", error) &&
-           raise_to(&simulation->unpack_work_bytes, ethosu_filter_work_bytes(&key, simulation->output_group),
-                    "weights", error);
+           raise_to(&simulation->unpack_work_bytes, ethosu_filter_work_bytes(&key), "weights", error);
 }
 
-/* The working memory of a pooling or elementwise operation. Returns its size. */
+/* Leaves out a second input that is only there to load the accumulators. */
+static bool reads_second(const struct ethosu_operation *operation)
+{
+    return operation->kind == ETHOSU_MATRIX_PRODUCT || ethosu_kind_is_binary(operation->kind);
+}
+
+/* The working memory of any operation but a convolution or a transfer. Returns its size. */
 static uint64_t lay_out_inputs(const struct ethosu_operation *operation, uint8_t *memory,
                                struct ethosu_inputs *space)
 {
     struct ethosu_arena arena = {.base = memory};
     space->first = ethosu_arena_take(&arena, ethosu_map_elements(&operation->input), sizeof(int32_t));
-    space->second =
-        ethosu_arena_take(&arena, ethosu_map_elements(&operation->operands.second), sizeof(int32_t));
-    space->values = ethosu_arena_take(&arena, operation->input.depth, sizeof(int64_t));
+    space->second = ethosu_arena_take(
+        &arena, reads_second(operation) ? ethosu_map_elements(&operation->second) : 0, sizeof(int32_t));
+    space->values = ethosu_arena_take(&arena, operation->output.depth, sizeof(int64_t));
     return arena.used;
+}
+
+/* Refuses what a U85 may well do, but no output of Vela shows how. */
+static bool check_known(const struct compiler *compiler, const struct ethosu_operation *operation,
+                        struct ethosu_error *error)
+{
+    enum ethosu_kind kind = operation->kind;
+
+    if (kind == ETHOSU_RESIZE_REPLICATE)
+        return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED, "the simulator does not support this mode of resizing");
+    if ((operation->start || operation->keeps) &&
+        (kind == ETHOSU_AVERAGE_POOL || kind == ETHOSU_ARG_MAX_X || kind == ETHOSU_ARG_MAX_Y))
+        return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED,
+                           "the simulator cannot carry its accumulators between operations");
+    if (operation->start == ETHOSU_START_KEPT &&
+        !(compiler->keeper && ethosu_maps_match(&compiler->keeper->output, &operation->output)))
+        return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED,
+                           "it continues from accumulators that no operation of its shape has kept");
+    return true;
 }
 
 static bool compile_step(struct compiler *compiler, struct ethosu_step *step, struct ethosu_error *error)
@@ -176,16 +200,25 @@ static bool compile_step(struct compiler *compiler, struct ethosu_step *step, st
     enum ethosu_kind kind = operation->kind;
 
     if (kind == ETHOSU_TRANSFER) {
-        follow_transfer(compiler, operation);
+        follow_transfer(compiler, &operation->transfer);
         return true;
     }
+    if (!check_known(compiler, operation, error))
+        return false;
     if ((kind <= ETHOSU_DEPTHWISE || operation->per_channel) && !compile_filter(compiler, step, error))
         return false;
-    follow_output(compiler, &operation->output);
+    if (kind < ETHOSU_RESIZE_BILINEAR)
+        compiler->keeper = operation->keeps ? operation : NULL;
+    if (!operation->keeps)
+        follow_output(compiler, operation->output.region == ETHOSU_UNARRANGED ? &operation->arrangement.map
+                                                                              : &operation->output);
+    if (operation->activation.built_in && !simulation->sigmoid[0])
+        ethosu_fill_sigmoid(simulation->sigmoid);
 
+    struct ethosu_inputs space;
     uint64_t work = kind <= ETHOSU_DEPTHWISE ? ethosu_convolution_work_bytes(operation)
-                                             : lay_out_inputs(operation, NULL, &(struct ethosu_inputs){0});
-    return raise_to(&simulation->run_work_bytes, simulation->shram_size + work, "working memory", error);
+                                             : lay_out_inputs(operation, NULL, &space);
+    return raise_to(&simulation->run_work_bytes, work, "working memory", error);
 }
 
 static size_t lay_out(struct compiler *compiler, const struct ethosu_stream *stream, void *memory)
@@ -209,22 +242,33 @@ size_t ethosu_simulation_bytes(const struct ethosu_stream *stream)
     return lay_out(&compiler, stream, NULL);
 }
 
+/* The NPU's own memories come before the steps' working memory. */
+static bool reserve_internal(struct ethosu_simulation *simulation, const struct ethosu_decoder *decoder,
+                             struct ethosu_error *error)
+{
+    uint64_t total = simulation->run_work_bytes;
+
+    for (int region = ETHOSU_REGIONS; region < ETHOSU_ALL_REGIONS; region++) {
+        uint64_t bytes = region == ETHOSU_SHRAM ? decoder->sizes[region]
+                                                : ethosu_round_up(decoder->needed[region], ETHOSU_ALIGNMENT);
+        simulation->internal_bytes[region - ETHOSU_REGIONS] = bytes;
+        total += bytes;
+    }
+    return raise_to(&simulation->run_work_bytes, total, "working memory", error);
+}
+
 bool ethosu_simulation_compile(struct ethosu_simulation *simulation, void *memory,
                                struct ethosu_decoder *decoder, struct ethosu_error *error)
 {
     struct compiler compiler = {.simulation = simulation};
 
-    *simulation = (struct ethosu_simulation){
-        .shram_size = decoder->sizes[ETHOSU_SHRAM],
-        .output_group = decoder->stream->target.macs == 32 ? 4 : 8,
-        .run_work_bytes = decoder->sizes[ETHOSU_SHRAM],
-    };
+    *simulation = (struct ethosu_simulation){0};
     lay_out(&compiler, decoder->stream, memory);
     for (;; simulation->step_count++) {
         struct ethosu_step *step = &simulation->steps[simulation->step_count];
         int found = ethosu_decoder_next(decoder, &step->operation, error);
         if (found <= 0)
-            return found == 0;
+            return found == 0 && reserve_internal(simulation, decoder, error);
         if (!compile_step(&compiler, step, error)) {
             ethosu_operation_prefix_error(&step->operation, error);
             return false;
@@ -237,8 +281,8 @@ bool ethosu_simulation_unpack(const struct ethosu_simulation *simulation, const 
 {
     for (size_t i = 0; i < simulation->filter_count; i++) {
         const struct ethosu_filter *filter = &simulation->filters[i];
-        if (!ethosu_filter_unpack(&filter->key, simulation->output_group, constants,
-                                  (uint8_t *)unpacked + filter->offset, work, error)) {
+        if (!ethosu_filter_unpack(&filter->key, constants, (uint8_t *)unpacked + filter->offset, work,
+                                  error)) {
             ethosu_operation_prefix_error(filter->first_user, error);
             return false;
         }
@@ -246,64 +290,80 @@ bool ethosu_simulation_unpack(const struct ethosu_simulation *simulation, const 
     return true;
 }
 
-static bool run_pooling_or_elementwise(struct ethosu_task *task)
+static ethosu_pixel_fn *pixel_function(enum ethosu_kind kind)
+{
+    if (kind >= ETHOSU_MULTIPLY)
+        return ethosu_elementwise_pixel;
+    if (kind >= ETHOSU_RESIZE_BILINEAR)
+        return ethosu_resize_pixel;
+    return kind == ETHOSU_MATRIX_PRODUCT ? ethosu_product_pixel : ethosu_pool_pixel;
+}
+
+static bool run_by_pixel(struct ethosu_task *task)
 {
     const struct ethosu_operation *operation = task->operation;
-    bool pools = operation->kind <= ETHOSU_REDUCE_SUM;
-    uint64_t cost = (pools ? (uint64_t)operation->y.taps * operation->x.taps : 1) * operation->input.depth;
+    ethosu_pixel_fn *compute = pixel_function(operation->kind);
+    uint64_t cost =
+        operation->output.depth + (uint64_t)operation->y.taps * operation->x.taps * operation->input.depth;
     struct ethosu_inputs space;
 
+    if (operation->kind == ETHOSU_MATRIX_PRODUCT)
+        cost = ethosu_map_elements(&operation->second);
     lay_out_inputs(operation, task->work, &space);
     ethosu_load_map(task, &operation->input, space.first);
-    if (operation->operands.is_scalar)
-        space.second[0] = operation->operands.scalar;
-    else
-        ethosu_load_map(task, &operation->operands.second, space.second); /* empty unless it is binary */
+    if (reads_second(operation))
+        ethosu_load_map(task, &operation->second, space.second);
     for (uint32_t y = 0; y < operation->output.height; y++) {
         for (uint32_t x = 0; x < operation->output.width; x++) {
             if (ethosu_task_expired(task, cost))
                 return false;
-            (pools ? ethosu_pool_pixel : ethosu_elementwise_pixel)(task, &space, y, x);
+            compute(task, &space, y, x);
+            ethosu_finish_pixel(task, y, x, space.values);
         }
     }
     return true;
 }
 
-static bool run_step(const struct ethosu_step *step, const void *unpacked, struct ethosu_task *task)
+static bool run_step(const struct ethosu_step *step, const void *unpacked, struct ethosu_task *task,
+                     struct ethosu_error *error)
 {
     const struct ethosu_operation *operation = &step->operation;
-    const struct ethosu_span *source = &operation->source, *target = &operation->target;
 
     task->operation = operation;
     task->channels = step->filter ? (const void *)((const uint8_t *)unpacked + step->filter->offset) : NULL;
-    if (operation->kind >= ETHOSU_MAX_POOL)
-        return run_pooling_or_elementwise(task);
-    if (step->filter)
-        return ethosu_run_convolution(task, &step->filter->key);
-    if (source->size)
-        memmove(task->regions[target->region] + target->offset,
-                task->regions[source->region] + source->offset, source->size);
-    return !ethosu_task_expired(task, source->size);
+    if (operation->kind == ETHOSU_TRANSFER)
+        return ethosu_run_transfer(task, error);
+    if (operation->start == ETHOSU_START_LOADED)
+        ethosu_load_accumulators(task);
+    bool convolves = step->filter && operation->kind <= ETHOSU_DEPTHWISE;
+    if (!(convolves ? ethosu_run_convolution(task, &step->filter->key) : run_by_pixel(task)))
+        return ethosu_fail_stopped(error);
+    if (operation->output.region == ETHOSU_UNARRANGED)
+        ethosu_arrange_output(task);
+    return true;
 }
 
 bool ethosu_simulation_run(const struct ethosu_simulation *simulation, const void *unpacked,
                            uint8_t *const regions[ETHOSU_REGIONS], void *work,
                            const struct ethosu_stop_check *stop_check, struct ethosu_error *error)
 {
-    uint8_t *shram = work;
-    uint8_t *memory[] = {[ETHOSU_SHRAM] = shram};
+    uint8_t *memory[ETHOSU_ALL_REGIONS];
     /* The first poll comes at once, or a long series of short streams would have none. */
     struct ethosu_task task = {.regions = memory,
-                               .work = shram + simulation->shram_size,
+                               .sigmoid = simulation->sigmoid,
+                               .work = work,
                                .stop_check = stop_check,
                                .cost = ETHOSU_COST_BETWEEN_POLLS};
 
     for (int region = 0; region < ETHOSU_REGIONS; region++)
         memory[region] = regions[region];
-    memset(task.work - ETHOSU_TABLE_AREA, 0, ETHOSU_TABLE_AREA);
+    for (int region = ETHOSU_REGIONS; region < ETHOSU_ALL_REGIONS; region++) {
+        memory[region] = task.work;
+        task.work += simulation->internal_bytes[region - ETHOSU_REGIONS];
+    }
+    memset(memory[ETHOSU_SHRAM + 1] - ETHOSU_TABLE_AREA, 0, ETHOSU_TABLE_AREA);
     for (size_t i = 0; i < simulation->step_count; i++) {
-        if (!run_step(&simulation->steps[i], unpacked, &task)) {
-            ethosu_error_set(error, ETHOSU_STOPPED, "the simulation was stopped");
+        if (!run_step(&simulation->steps[i], unpacked, &task, error)) {
             ethosu_operation_prefix_error(task.operation, error);
             return false;
         }

@@ -1,5 +1,5 @@
 /*
- * Executes U55 and U65 command streams on the CPU, bit for bit. It allocates nothing: each stage
+ * Executes command streams on the CPU, bit for bit. It allocates nothing: each stage
  * says how much memory the next one needs.
  */
 #ifndef ETHOSU_SIMULATOR_H
@@ -16,8 +16,8 @@ struct ethosu_simulation {
     size_t step_count;
     struct ethosu_filter *filters; /* the distinct sets of weights and scales */
     size_t filter_count;
-    uint32_t shram_size;
-    unsigned output_group; /* channels that the weight order keeps together */
+    size_t internal_bytes[ETHOSU_ALL_REGIONS - ETHOSU_REGIONS];
+    uint16_t sigmoid[256]; /* the knots of the built-in tanh and sigmoid, if a step has one */
     size_t unpacked_bytes; /* for the decoded weights */
     size_t unpack_work_bytes;
     size_t run_work_bytes;
@@ -33,7 +33,8 @@ bool ethosu_simulation_compile(struct ethosu_simulation *simulation, void *memor
 bool ethosu_simulation_unpack(const struct ethosu_simulation *simulation, const uint8_t *constants,
                               void *unpacked, void *work, struct ethosu_error *error);
 
-/* The regions are as large as the decoder found necessary. Fails only when `stop_check` expires. */
+/* The regions are as large as the decoder found necessary. Fails only when `stop_check` expires, or
+ * the index of a gather or scatter is out of range. */
 bool ethosu_simulation_run(const struct ethosu_simulation *simulation, const void *unpacked,
                            uint8_t *const regions[ETHOSU_REGIONS], void *work,
                            const struct ethosu_stop_check *stop_check, struct ethosu_error *error);

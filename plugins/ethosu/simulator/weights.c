@@ -148,6 +148,12 @@ static bool read_chunks(struct reader *reader, struct slice *slice)
     return true;
 }
 
+static int16_t weight_of(unsigned code)
+{
+    int magnitude = code >> 1;
+    return code & 1 ? -magnitude : magnitude;
+}
+
 static bool skip_zeros(struct sink *sink, uint32_t run)
 {
     if (run > sink->count - sink->at)
@@ -168,8 +174,7 @@ static bool emit(const struct slice *slice, const struct palette *palette, struc
             index < palette->size ? palette->entries[index] : index - palette->size + palette->direct_offset;
         if (code > MAX_CODE || sink->at == sink->count)
             return false;
-        int magnitude = code >> 1;
-        sink->weights[sink->at++] = code & 1 ? -magnitude : magnitude;
+        sink->weights[sink->at++] = weight_of(code);
         if (run && !skip_zeros(sink, *run++))
             return false;
     }
@@ -201,5 +206,25 @@ bool ethosu_weights_expand(const uint8_t *bytes, size_t size, int16_t *weights, 
     if (sink.at != count)
         return ETHOSU_FAIL(error, ETHOSU_INVALID, "its weight stream holds %zu weights, not %zu", sink.at,
                            count);
+    return true;
+}
+
+/* The fast format has one header, and then fields of one width: bytes with an offset, or indices into the
+ * header's palette. It is padded to a multiple of the header's size. */
+bool ethosu_weights_expand_fast(const uint8_t *bytes, size_t size, int16_t *weights, size_t count,
+                                struct ethosu_error *error)
+{
+    enum { HEADER = 32, RAW = 1, SMALL_PALETTE = 2, OFFSET_AT = 13, PALETTE = 16 };
+    unsigned bits = !size || bytes[0] & RAW ? 8 : bytes[0] & SMALL_PALETTE ? 2 : 4;
+    size_t needed = HEADER + (count * bits / 8 + HEADER - 1) / HEADER * HEADER;
+
+    if (size != needed)
+        return ETHOSU_FAIL(error, ETHOSU_INVALID, "its weight stream has %zu bytes, not %zu", size, needed);
+    struct reader reader = {.next = bytes + OFFSET_AT, .end = bytes + size};
+    int16_t offset = (int8_t)take(&reader, 8), palette[PALETTE];
+    for (int i = 0; i < PALETTE; i++)
+        palette[i] = weight_of(take(&reader, 9));
+    for (size_t i = 0; i < count; i++)
+        weights[i] = bits == 8 ? (int8_t)bytes[HEADER + i] - offset : palette[take(&reader, bits)];
     return true;
 }

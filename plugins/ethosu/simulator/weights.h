@@ -1,4 +1,4 @@
-/* The NPU's compressed weight format. */
+/* The NPU's compressed weight formats. */
 #ifndef ETHOSU_WEIGHTS_H
 #define ETHOSU_WEIGHTS_H
 
@@ -19,5 +19,9 @@ struct ethosu_slice_memory {
 /* Expands one core's stream, which must hold exactly `count` weights, in the order stored. */
 bool ethosu_weights_expand(const uint8_t *bytes, size_t size, int16_t *weights, size_t count,
                            struct ethosu_slice_memory *memory, struct ethosu_error *error);
+
+/* The same for the U85's fast format. */
+bool ethosu_weights_expand_fast(const uint8_t *bytes, size_t size, int16_t *weights, size_t count,
+                                struct ethosu_error *error);
 
 #endif

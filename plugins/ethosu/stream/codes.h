@@ -1,4 +1,4 @@
-/* The command codes of Ethos-U55 and U65. U85 shares the framing, the regions and plain DMA. */
+/* The command codes of the Ethos-U. The U85 keeps most codes of the U55 and U65, but not all their fields. */
 #ifndef ETHOSU_CODES_H
 #define ETHOSU_CODES_H
 
@@ -71,7 +71,27 @@ enum {
     ETHOSU_SCALE1_BASE = 0x4092,
 };
 
+/* Codes that only the U85 has, or that mean something else there. */
+enum {
+    ETHOSU_U85_IFM_BROADCAST = 0x108,
+    ETHOSU_U85_ACCUMULATORS = 0x124,
+    ETHOSU_U85_RESIZE_UNITS = 0x12A, /* x, then y, as for the offsets and steps */
+    ETHOSU_U85_RESIZE_OFFSETS = 0x12C,
+    ETHOSU_U85_WEIGHT_FORMAT = 0x12E,
+    ETHOSU_U85_DMA_COUNTS = 0x132, /* rows, then planes, as for the strides */
+    ETHOSU_U85_IFM_SCALE = 0x4025,
+    ETHOSU_U85_IFM2_SCALE = 0x4026,
+    ETHOSU_U85_SCALAR = 0x4027,
+    ETHOSU_U85_DMA_SOURCE_STRIDES = 0x4033,
+    ETHOSU_U85_DMA_TARGET_STRIDES = 0x4035,
+    ETHOSU_U85_DMA_INDICES = 0x4037,
+    ETHOSU_U85_DMA_LAST_INDEX = 0x4038,
+    ETHOSU_U85_DMA_INDEX_SKIP = 0x4039,
+    ETHOSU_U85_RESIZE_STEPS = 0x4096,
+    ETHOSU_U85_OP_BRANCH = 0x4100,
+};
+
 /* In the parameter of the DMA region registers. */
-enum { ETHOSU_DMA_INTERNAL = 0x100, ETHOSU_DMA_STRIDED = 0x600 };
+enum { ETHOSU_DMA_INTERNAL = 0x100, ETHOSU_DMA_STRIDED = 0x600, ETHOSU_DMA_INDEXED = 0x800 };
 
 #endif

@@ -4,9 +4,18 @@ static const char *const kind_names[] = {
     [ETHOSU_TRANSFER] = "DMA",
     [ETHOSU_CONVOLUTION] = "convolution",
     [ETHOSU_DEPTHWISE] = "depthwise convolution",
+    [ETHOSU_MATRIX_PRODUCT] = "matrix product",
     [ETHOSU_MAX_POOL] = "max pooling",
     [ETHOSU_AVERAGE_POOL] = "average pooling",
     [ETHOSU_REDUCE_SUM] = "reduce-sum",
+    [ETHOSU_SUM_POOL] = "sum pooling",
+    [ETHOSU_NULL_POOL] = "null pooling",
+    [ETHOSU_MIN_POOL] = "min pooling",
+    [ETHOSU_ARG_MAX_X] = "arg-max of columns",
+    [ETHOSU_ARG_MAX_Y] = "arg-max of rows",
+    [ETHOSU_RESIZE_BILINEAR] = "bilinear resize",
+    [ETHOSU_RESIZE_REPLICATE] = "replicating resize",
+    [ETHOSU_RESIZE_NEAREST] = "nearest resize",
     [ETHOSU_MULTIPLY] = "multiply",
     [ETHOSU_ADD] = "add",
     [ETHOSU_SUBTRACT] = "subtract",
@@ -17,6 +26,17 @@ static const char *const kind_names[] = {
     [ETHOSU_LEADING_ZEROS] = "count leading zeros",
     [ETHOSU_SHIFT_RIGHT] = "shift right",
     [ETHOSU_SHIFT_LEFT] = "shift left",
+    [ETHOSU_LOGICAL_SHIFT_RIGHT] = "logical shift right",
+    [ETHOSU_DIVIDE] = "divide",
+    [ETHOSU_EQUAL] = "equal",
+    [ETHOSU_NOT_EQUAL] = "not equal",
+    [ETHOSU_GREATER_EQUAL] = "greater or equal",
+    [ETHOSU_GREATER] = "greater",
+    [ETHOSU_AND] = "and",
+    [ETHOSU_OR] = "or",
+    [ETHOSU_XOR] = "exclusive or",
+    [ETHOSU_NOT] = "not",
+    [ETHOSU_AND_NOT] = "and-not",
 };
 
 void ethosu_operation_prefix_error(const struct ethosu_operation *operation, struct ethosu_error *error)
@@ -26,7 +46,7 @@ void ethosu_operation_prefix_error(const struct ethosu_operation *operation, str
 
     if (operation->kind == ETHOSU_TRANSFER)
         ethosu_error_prefix(error, "command at offset 0x%zx (%s of %llu bytes)", operation->offset, name,
-                            (unsigned long long)operation->source.size);
+                            (unsigned long long)operation->transfer.length);
     else if (operation->y.taps)
         ethosu_error_prefix(error, "command at offset 0x%zx (%ux%u %s to %ux%ux%u)", operation->offset,
                             operation->y.taps, operation->x.taps, name, out->height, out->width, out->depth);
@@ -37,13 +57,8 @@ void ethosu_operation_prefix_error(const struct ethosu_operation *operation, str
 
 bool ethosu_kind_is_binary(enum ethosu_kind kind)
 {
-    return (kind >= ETHOSU_MULTIPLY && kind <= ETHOSU_MAXIMUM) || kind >= ETHOSU_SHIFT_RIGHT;
-}
-
-bool ethosu_operation_is_padded(const struct ethosu_operation *operation)
-{
-    return operation->y.pad_before || operation->y.pad_after || operation->x.pad_before ||
-           operation->x.pad_after;
+    return (kind >= ETHOSU_MULTIPLY && kind <= ETHOSU_MAXIMUM) ||
+           (kind >= ETHOSU_SHIFT_RIGHT && kind != ETHOSU_NOT);
 }
 
 /* The length of the part before `split`, or of the part from it on. */

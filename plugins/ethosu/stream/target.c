@@ -36,8 +36,9 @@ uint32_t ethosu_target_shram(const struct ethosu_target *target)
     static const struct {
         unsigned product, macs, kibibytes;
     } npus[] = {
-        {ETHOSU_U55, 32, 16},  {ETHOSU_U55, 64, 16},  {ETHOSU_U55, 128, 24},
-        {ETHOSU_U55, 256, 48}, {ETHOSU_U65, 256, 48}, {ETHOSU_U65, 512, 48},
+        {ETHOSU_U55, 32, 16},  {ETHOSU_U55, 64, 16},  {ETHOSU_U55, 128, 24}, {ETHOSU_U55, 256, 48},
+        {ETHOSU_U65, 256, 48}, {ETHOSU_U65, 512, 48}, {ETHOSU_U85, 128, 2},  {ETHOSU_U85, 256, 2},
+        {ETHOSU_U85, 512, 2},  {ETHOSU_U85, 1024, 2}, {ETHOSU_U85, 2048, 2},
     };
     for (size_t i = 0; i < sizeof npus / sizeof npus[0]; i++)
         if (npus[i].product == target->product && npus[i].macs == target->macs)

@@ -25,7 +25,7 @@ struct ethosu_target ethosu_target_from_words(uint32_t config, uint32_t id);
 /* Such as "Ethos-U65-256". */
 struct ethosu_name ethosu_target_name(const struct ethosu_target *target);
 
-/* Bytes of internal memory in one core of a U55 or U65; 0 if Arm makes no such NPU. */
+/* Bytes of internal memory that DMA can reach, in one core; 0 if Arm makes no such NPU. */
 uint32_t ethosu_target_shram(const struct ethosu_target *target);
 
 /* Fails unless `device` can run a stream compiled for `model`. */
