@@ -8,6 +8,7 @@ enum {
     OPTION_PRECISION,
     OPTION_CACHE,
     OPTION_STAGING,
+    OPTION_SUBMISSION,
     OPTION_READS,
     OPTION_TILE,
     OPTION_LIMITS,
@@ -17,6 +18,8 @@ enum {
 
 enum { MIN_STAGING = 4 << 10, MAX_STAGING = 256 << 20 };
 
+static const int64_t max_submission_ns = INT64_C(60000000000);
+
 static const tenon_option options[] = {
     [OPTION_DEVICE] = {OPTION(TEXT, "device", "auto",
                               "auto, software, an index, or part of a device's name")},
@@ -24,13 +27,14 @@ static const tenon_option options[] = {
                           .choices = "fp32 fp16"},
     [OPTION_CACHE] = {OPTION(PATH, "cache", "", "A file or folder for the pipeline cache; empty for none")},
     [OPTION_STAGING] = {OPTION(BYTES, "staging", "2MiB", "The buffer through which weights are uploaded")},
+    [OPTION_SUBMISSION] = {OPTION(DURATION, "submission", "50ms",
+                                  "How much work the device is given at once")},
     [OPTION_READS] = {OPTION(CHOICE, "reads", "auto", "The kind of buffer that kernels read"),
                       .choices = "auto storage texel"},
     [OPTION_TILE] = {OPTION(CHOICE, "tile", "auto",
                             "Pixels by channels that one invocation of a convolution computes"),
                      .choices = "auto 2x4 4x4 8x4 2x8 4x8 8x8"},
-    [OPTION_LIMITS] = {OPTION(CHOICE, "limits", "device",
-                              "minimum uses only what every Vulkan 1.1 device has"),
+    [OPTION_LIMITS] = {OPTION(CHOICE, "limits", "device", "minimum uses only what every Vulkan device has"),
                        .choices = "device minimum"},
     [OPTION_VALIDATE] = {OPTION(BOOL, "validate", "false",
                                 "Load the validation layer, and fail on whatever it reports")},
@@ -53,7 +57,8 @@ static settings settings_of(const tenon_setup *setup)
                       .tile_rows = tile[0] - '0',
                       .tile_quads = (tile[2] - '0') / 4,
                       .staging_bytes = (size_t)values[OPTION_STAGING]->number,
-                      .timeout_ns = setup->timeout_ns};
+                      .timeout_ns = setup->timeout_ns,
+                      .submission_ns = values[OPTION_SUBMISSION]->number};
 }
 
 static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void **state)
@@ -62,6 +67,10 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
     if (staging->number < MIN_STAGING || staging->number > MAX_STAGING)
         return tenon_fail(call, TENON_ERROR_CONFIG, NULL, "staging is %s, but must be from 4KiB to 256MiB",
                           staging->text);
+    const tenon_value *submission = setup->values[OPTION_SUBMISSION];
+    if (submission->number <= 0 || submission->number > max_submission_ns)
+        return tenon_fail(call, TENON_ERROR_CONFIG, NULL, "submission is %s, but must be from 1ns to 60s",
+                          submission->text);
     gpu *g = call->host->alloc(call, 1, sizeof *g);
     if (!g)
         return TENON_ERROR_MEMORY;
@@ -102,5 +111,5 @@ static tenon_status after_fork(tenon_call *call, void *state)
     return TENON_OK;
 }
 
-DEFINE_PLUGIN("vulkan", WITH_OPTIONS(options), .summary = "Runs networks on a GPU through Vulkan 1.1 compute",
+DEFINE_PLUGIN("vulkan", WITH_OPTIONS(options), .summary = "Runs networks on a GPU through Vulkan compute",
               .open = open_plugin, .close = close_plugin, .after_fork = after_fork)

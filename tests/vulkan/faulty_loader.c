@@ -1,9 +1,6 @@
 #include "tests/vulkan/faulty_loader.h"
 
-#include <dlfcn.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "tests/support/stand_in.h"
 
@@ -15,9 +12,9 @@ static const uint64_t minute_ns = UINT64_C(60000000000);
 static functions real;
 static int objects_before;
 
-static void plug(const char *board)
+static void plug(const char *name)
 {
-    (void)board;
+    (void)name;
     faulty.result = VK_ERROR_OUT_OF_HOST_MEMORY;
     objects_before = faulty.live_objects;
 }
@@ -75,8 +72,8 @@ typedef const VkAllocationCallbacks *callbacks;
 
 // clang-format off
 OBJECT(BufferView) OBJECT(Fence) OBJECT(QueryPool) OBJECT(ShaderModule) OBJECT(PipelineLayout)
-OBJECT(DescriptorSetLayout) OBJECT(DescriptorPool) OBJECT(CommandPool)
-DESTRUCTOR(Buffer) DESTRUCTOR(Pipeline) DESTRUCTOR(PipelineCache)
+OBJECT(Buffer) OBJECT(DescriptorSetLayout) OBJECT(DescriptorPool) OBJECT(CommandPool)
+DESTRUCTOR(Pipeline) DESTRUCTOR(PipelineCache)
 
 FALLIBLE(CreateInstance, (const VkInstanceCreateInfo *info, callbacks c, VkInstance *made), (info, c, made),
          faulty.live_objects++)
@@ -85,6 +82,16 @@ FALLIBLE(CreatePipelineCache, (VkDevice d, const VkPipelineCacheCreateInfo *info
 FALLIBLE(CreateComputePipelines, (VkDevice d, VkPipelineCache cache, uint32_t n,
          const VkComputePipelineCreateInfo *info, callbacks c, VkPipeline *made), (d, cache, n, info, c, made),
          faulty.live_objects += (int)n)
+FALLIBLE(CreateDevice, (VkPhysicalDevice p, const VkDeviceCreateInfo *info, callbacks c, VkDevice *made),
+         (p, info, c, made), faulty.live_objects++)
+FALLIBLE(AllocateMemory, (VkDevice d, const VkMemoryAllocateInfo *info, callbacks c, VkDeviceMemory *made),
+         (d, info, c, made), faulty.live_objects++; faulty.allocations++)
+FALLIBLE(EnumerateInstanceExtensionProperties, (const char *layer, uint32_t *n, VkExtensionProperties *all),
+         (layer, n, all), )
+FALLIBLE(EnumerateDeviceExtensionProperties, (VkPhysicalDevice p, const char *layer, uint32_t *n,
+         VkExtensionProperties *all), (p, layer, n, all), )
+FALLIBLE(GetMemoryFdPropertiesKHR, (VkDevice d, VkExternalMemoryHandleTypeFlagBits t, int fd,
+         VkMemoryFdPropertiesKHR *about), (d, t, fd, about), )
 FALLIBLE(EnumeratePhysicalDevices, (VkInstance i, uint32_t *n, VkPhysicalDevice *all), (i, n, all), )
 FALLIBLE(GetPipelineCacheData, (VkDevice d, VkPipelineCache cache, size_t *n, void *data), (d, cache, n, data), )
 FALLIBLE(MapMemory, (VkDevice d, VkDeviceMemory m, VkDeviceSize at, VkDeviceSize n, VkMemoryMapFlags f, void **data),
@@ -99,14 +106,16 @@ FALLIBLE(AllocateCommandBuffers, (VkDevice d, const VkCommandBufferAllocateInfo 
 FALLIBLE(BeginCommandBuffer, (VkCommandBuffer b, const VkCommandBufferBeginInfo *info), (b, info), faulty.recordings++)
 FALLIBLE(EndCommandBuffer, (VkCommandBuffer b), (b), )
 FALLIBLE(ResetFences, (VkDevice d, uint32_t n, const VkFence *fences), (d, n, fences), )
-FALLIBLE(QueueSubmit, (VkQueue q, uint32_t n, const VkSubmitInfo *info, VkFence f), (q, n, info, f), faulty.submissions++)
+FALLIBLE(QueueSubmit, (VkQueue q, uint32_t n, const VkSubmitInfo *info, VkFence f), (q, n, info, f),
+         faulty.submissions++; if (faulty.on_submit) faulty.on_submit(faulty.listener))
 FALLIBLE(GetQueryPoolResults, (VkDevice d, VkQueryPool p, uint32_t first, uint32_t n, size_t bytes, void *data,
          VkDeviceSize stride, VkQueryResultFlags f), (d, p, first, n, bytes, data, stride, f), )
 
 COUNTED(DestroyInstance, (VkInstance i, callbacks c), (i, c), faulty.live_objects--)
 COUNTED(DestroyDevice, (VkDevice d, callbacks c), (d, c), faulty.live_objects--)
 COUNTED(FreeMemory, (VkDevice d, VkDeviceMemory m, callbacks c), (d, m, c), faulty.live_objects--; faulty.allocations--)
-COUNTED(CmdDispatch, (VkCommandBuffer b, uint32_t x, uint32_t y, uint32_t z), (b, x, y, z), faulty.dispatches++)
+COUNTED(CmdDispatch, (VkCommandBuffer b, uint32_t x, uint32_t y, uint32_t z), (b, x, y, z),
+        faulty.dispatches++; faulty.groups += x * y * z)
 COUNTED(CmdCopyBuffer, (VkCommandBuffer b, VkBuffer from, VkBuffer to, uint32_t n, const VkBufferCopy *parts),
         (b, from, to, n, parts),
         faulty.copies++; if (parts->size > faulty.largest_copy) faulty.largest_copy = parts->size)
@@ -139,89 +148,10 @@ static void GetPhysicalDeviceProperties(VkPhysicalDevice device, VkPhysicalDevic
         properties->deviceType = faulty.pretended_type;
 }
 
-/* The pretence of dma-bufs: each call that names one reaches the driver as one about a host pointer. */
-
-#define DMA_BUF VK_EXTERNAL_MEMORY_HANDLE_TYPE_DMA_BUF_BIT_EXT
-#define HOST_POINTER VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
-
-static VkResult EnumerateDeviceExtensionProperties(VkPhysicalDevice device, const char *layer,
-                                                   uint32_t *count, VkExtensionProperties *all)
-{
-    if (fails("vkEnumerateDeviceExtensionProperties"))
-        return faulty.result;
-    VkResult result = real.EnumerateDeviceExtensionProperties(device, layer, count, all);
-    if (faulty.pretends_dma_buf && all)
-        all[*count] = (VkExtensionProperties){VK_EXT_EXTERNAL_MEMORY_DMA_BUF_EXTENSION_NAME, 1};
-    *count += faulty.pretends_dma_buf;
-    return result;
-}
-
-static void GetPhysicalDeviceExternalBufferProperties(VkPhysicalDevice device,
-                                                      const VkPhysicalDeviceExternalBufferInfo *info,
-                                                      VkExternalBufferProperties *answer)
-{
-    VkPhysicalDeviceExternalBufferInfo changed = *info;
-    changed.handleType = faulty.pretends_dma_buf ? HOST_POINTER : info->handleType;
-    real.GetPhysicalDeviceExternalBufferProperties(device, &changed, answer);
-}
-
-static VkResult CreateDevice(VkPhysicalDevice device, const VkDeviceCreateInfo *info, callbacks c,
-                             VkDevice *made)
-{
-    VkDeviceCreateInfo changed = *info;
-    changed.enabledExtensionCount -= faulty.pretends_dma_buf; /* the plugin names it last */
-    VkResult result = fails("vkCreateDevice") ? faulty.result : real.CreateDevice(device, &changed, c, made);
-    faulty.live_objects += result == VK_SUCCESS;
-    return result;
-}
-
-static VkResult GetMemoryFdPropertiesKHR(VkDevice d, VkExternalMemoryHandleTypeFlagBits type, int fd,
-                                         VkMemoryFdPropertiesKHR *about)
-{
-    about->memoryTypeBits = UINT32_MAX;
-    if (fails("vkGetMemoryFdPropertiesKHR"))
-        return faulty.result;
-    return faulty.pretends_dma_buf ? VK_SUCCESS : real.GetMemoryFdPropertiesKHR(d, type, fd, about);
-}
-
-static VkResult CreateBuffer(VkDevice d, const VkBufferCreateInfo *info, callbacks c, VkBuffer *made)
-{
-    VkExternalMemoryBufferCreateInfo external = {VK_STRUCTURE_TYPE_EXTERNAL_MEMORY_BUFFER_CREATE_INFO, NULL,
-                                                 HOST_POINTER};
-    VkBufferCreateInfo changed = *info;
-    changed.pNext = faulty.pretends_dma_buf && info->pNext ? &external : info->pNext;
-    VkResult result = fails("vkCreateBuffer") ? faulty.result : real.CreateBuffer(d, &changed, c, made);
-    faulty.live_objects += result == VK_SUCCESS;
-    return result;
-}
-
-static VkResult AllocateMemory(VkDevice d, const VkMemoryAllocateInfo *info, callbacks c,
-                               VkDeviceMemory *made)
-{
-    if (fails("vkAllocateMemory"))
-        return faulty.result;
-    const VkImportMemoryFdInfoKHR *import = info->pNext;
-    VkImportMemoryHostPointerInfoEXT pointer = {VK_STRUCTURE_TYPE_IMPORT_MEMORY_HOST_POINTER_INFO_EXT, NULL,
-                                                HOST_POINTER, NULL};
-    VkMemoryAllocateInfo changed = *info;
-    if (faulty.pretends_dma_buf && import && import->sType == VK_STRUCTURE_TYPE_IMPORT_MEMORY_FD_INFO_KHR &&
-        import->handleType == DMA_BUF) {
-        pointer.pHostPointer =
-            mmap(NULL, info->allocationSize, PROT_READ | PROT_WRITE, MAP_SHARED, import->fd, 0);
-        changed.pNext = &pointer;
-        close(import->fd);
-        faulty.dma_buf_imports++;
-    }
-    VkResult result = real.AllocateMemory(d, &changed, c, made);
-    faulty.live_objects += result == VK_SUCCESS;
-    faulty.allocations += result == VK_SUCCESS;
-    return result;
-}
-
 // clang-format off
 #define WRAPPED(X) \
     X(CreateInstance) X(DestroyInstance) X(EnumeratePhysicalDevices) X(EnumerateDeviceExtensionProperties) \
-    X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceExternalBufferProperties) X(CreateDevice) X(DestroyDevice) \
+    X(GetPhysicalDeviceProperties) X(EnumerateInstanceExtensionProperties) X(CreateDevice) X(DestroyDevice) \
     X(QueueSubmit) X(AllocateMemory) X(FreeMemory) X(MapMemory) X(CreateBuffer) X(DestroyBuffer) \
     X(BindBufferMemory) X(CreateBufferView) X(DestroyBufferView) X(CreateFence) X(DestroyFence) X(ResetFences) \
     X(WaitForFences) X(CreateQueryPool) X(DestroyQueryPool) X(GetQueryPoolResults) X(CreateShaderModule) \
@@ -235,14 +165,11 @@ static VkResult AllocateMemory(VkDevice d, const VkMemoryAllocateInfo *info, cal
 
 PFN_vkVoidFunction vkGetInstanceProcAddr(VkInstance instance, const char *name)
 {
-    static PFN_vkGetInstanceProcAddr find;
-    if (!find)
-        find = (PFN_vkGetInstanceProcAddr)dlsym(dlopen("libvulkan.so.1", RTLD_NOW), "vkGetInstanceProcAddr");
 #define INTERCEPT(function)                                                                                  \
     if (!strcmp(name, "vk" #function)) {                                                                     \
-        real.function = (PFN_vk##function)find(instance, name);                                              \
+        real.function = (PFN_vk##function)find_on_board(instance, name);                                     \
         return (PFN_vkVoidFunction)(function);                                                               \
     }
     WRAPPED(INTERCEPT)
-    return find(instance, name);
+    return find_on_board(instance, name);
 }

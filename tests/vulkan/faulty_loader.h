@@ -5,10 +5,14 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <tenon/types.h>
 
 #include "plugins/vulkan/device/functions.h"
 
 #define FAULTY_LOADER BUILD_DIR "/tests/vulkan/.libs/faulty_loader.so"
+
+/* Drivers that boards.c imitates. */
+typedef enum board_kind { BOARD_NONE, BOARD_V3DV, BOARD_TURNIP, BOARD_PANVK_G52, BOARD_DISCRETE } board_kind;
 
 typedef struct faulty_state {
     const char *function; /* only calls of this one count down; NULL: of all that can fail */
@@ -18,11 +22,27 @@ typedef struct faulty_state {
     uint64_t busy_ns; /* waits time out until they add up to this; a VK_TIMEOUT above makes it a minute */
 
     VkPhysicalDeviceType pretended_type; /* OTHER: the true one */
-    bool pretends_dma_buf;               /* imports any shared memory as a dma-buf, through a host pointer */
+    void (*on_submit)(void *listener);   /* may be NULL */
+    void *listener;
 
     atomic_int live_objects;
-    atomic_int allocations, dma_buf_imports, recordings, submissions, barriers, dispatches, copies;
+    atomic_int allocations, recordings, submissions, barriers, dispatches, copies;
+    atomic_uint groups;
     _Atomic size_t largest_copy, cache_bytes_given;
+
+    /* Set before the plugin opens the loader. The members that follow need one. */
+    board_kind board;
+    uint32_t storage_buffers; /* for one kernel; 0: as many as lavapipe allows */
+    uint32_t watchdog_groups; /* a submission of more is reset; 0: none is */
+    int reset_submission;     /* counts down to one that is reset */
+    int cut_dispatch;         /* counts down to one that loses a workgroup */
+    int host_accesses;        /* the test keeps this: how many brackets are open on a dma-buf */
+    int dma_buf_imports, handovers, flushes;
+    int misuses; /* that a real driver would not report */
+    bool (*is_uncached)(const void *data);
 } faulty_state;
+
+/* Inside the library, from boards.c. */
+PFN_vkVoidFunction find_on_board(VkInstance instance, const char *name);
 
 #endif

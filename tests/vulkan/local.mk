@@ -1,5 +1,5 @@
 check_LTLIBRARIES += tests/vulkan/faulty_loader.la tests/vulkan/libfixture.la
-tests_vulkan_faulty_loader_la_SOURCES = tests/vulkan/faulty_loader.c tests/vulkan/faulty_loader.h
+tests_vulkan_faulty_loader_la_SOURCES = tests/vulkan/boards.c tests/vulkan/faulty_loader.c tests/vulkan/faulty_loader.h
 tests_vulkan_faulty_loader_la_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_vulkan_faulty_loader_la_LDFLAGS = $(TEST_PLUGIN_LDFLAGS)
 tests_vulkan_libfixture_la_SOURCES = tests/vulkan/fixture.c tests/vulkan/fixture.h
@@ -14,6 +14,10 @@ tests_vulkan_operators_LDADD = tests/vulkan/libfixture.la $(TEST_LDADD)
 tests_vulkan_failures_SOURCES = tests/vulkan/device/failures.c
 tests_vulkan_failures_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_vulkan_failures_LDADD = tests/vulkan/libfixture.la $(TEST_LDADD)
+check_PROGRAMS += tests/vulkan/drivers
+tests_vulkan_drivers_SOURCES = tests/vulkan/device/drivers.c
+tests_vulkan_drivers_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_vulkan_drivers_LDADD = tests/vulkan/libfixture.la $(TEST_LDADD)
 tests_vulkan_resources_SOURCES = tests/vulkan/exec/resources.c tests/vulkan/exec/shapes.c
 tests_vulkan_resources_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_vulkan_resources_LDADD = tests/vulkan/libfixture.la $(TEST_LDADD)

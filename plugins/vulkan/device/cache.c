@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -87,6 +88,10 @@ static int replace_file(const char *path, const void *data, size_t bytes)
     struct stat about;
     if (stat(path, &about) == 0 && !S_ISREG(about.st_mode))
         return EEXIST;
+    /* Writing past the process's limit would end it with SIGXFSZ. */
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes > limit.rlim_cur)
+        return EFBIG;
     char temporary[PATH_MAX + 8];
     snprintf(temporary, sizeof temporary, "%s.XXXXXX", path);
     int fd = path[0] ? OPEN_ABOVE_STDIO(mkostemp(temporary, O_CLOEXEC)) : -1;

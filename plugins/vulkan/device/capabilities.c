@@ -1,16 +1,20 @@
 /* What the chosen device can do. */
 #include "plugins/vulkan/device/gpu.h"
 
-enum { VENDOR_QUALCOMM = 0x5143 };
+enum {
+    VENDOR_AMD = 0x1002,
+    VENDOR_APPLE = 0x106b,
+    VENDOR_INTEL = 0x8086,
+    VENDOR_NVIDIA = 0x10de,
+    VENDOR_QUALCOMM = 0x5143
+};
 
-/* What Vulkan 1.1 guarantees, from the specification's table of required limits. */
-static const capabilities minimum_capabilities = {
-    .buffer_bytes = 1 << 27, .allocation_bytes = 1 << 30, .alignment = MAX_ALIGNMENT, .texels = 1 << 16};
-
-typedef struct extensions {
-    uint32_t count;
-    VkExtensionProperties *items;
-} extensions;
+/* What every device has, from the specification's table of required limits. */
+static const capabilities minimum_capabilities = {.buffer_bytes = 1 << 27,
+                                                  .allocation_bytes = 1 << 30,
+                                                  .alignment = MAX_ALIGNMENT,
+                                                  .texels = 1 << 16,
+                                                  .shared_bytes = 1 << 14};
 
 static tenon_status find_extensions(gpu *g, tenon_call *call, VkPhysicalDevice handle, extensions *all)
 {
@@ -21,16 +25,11 @@ static tenon_status find_extensions(gpu *g, tenon_call *call, VkPhysicalDevice h
     return VULKAN(g, call, EnumerateDeviceExtensionProperties, handle, NULL, &all->count, all->items);
 }
 
-static bool has(const extensions *all, const char *name)
+static bool imports(const gpu *g, VkPhysicalDevice handle, const extensions *all,
+                    VkExternalMemoryHandleTypeFlagBits type)
 {
-    for (uint32_t i = 0; i < all->count; i++)
-        if (!strcmp(all->items[i].extensionName, name))
-            return true;
-    return false;
-}
-
-static bool imports(const gpu *g, VkPhysicalDevice handle, VkExternalMemoryHandleTypeFlagBits type)
-{
+    if (is_vulkan_1_0(g) && !has_extension(all, VK_KHR_EXTERNAL_MEMORY_EXTENSION_NAME))
+        return false;
     VkPhysicalDeviceExternalBufferInfo info = {.sType =
                                                    VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_BUFFER_INFO,
                                                .usage = BUFFER_USAGE,
@@ -42,41 +41,86 @@ static bool imports(const gpu *g, VkPhysicalDevice handle, VkExternalMemoryHandl
            !(features & VK_EXTERNAL_MEMORY_FEATURE_DEDICATED_ONLY_BIT);
 }
 
-static capabilities query_capabilities(const gpu *g, VkPhysicalDevice handle, const extensions *all)
+static void query_properties(gpu *g, VkPhysicalDevice handle, const extensions *all)
 {
-    bool host_pointers = has(all, VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME) &&
-                         imports(g, handle, VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT);
     VkPhysicalDeviceExternalMemoryHostPropertiesEXT host = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_EXTERNAL_MEMORY_HOST_PROPERTIES_EXT};
     VkPhysicalDeviceMaintenance3Properties sizes = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_3_PROPERTIES,
-        .pNext = host_pointers ? &host : NULL};
-    VkPhysicalDeviceProperties2 properties = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
-                                              .pNext = &sizes};
+        .maxMemoryAllocationSize = minimum_capabilities.allocation_bytes};
+    VkPhysicalDeviceSubgroupProperties subgroups = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_PROPERTIES};
+    VkPhysicalDeviceProperties2 properties = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
+    if (has_extension(all, VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME) &&
+        imports(g, handle, all, VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT))
+        CHAIN(properties.pNext, host);
+    if (!is_vulkan_1_0(g) || has_extension(all, VK_KHR_MAINTENANCE_3_EXTENSION_NAME))
+        CHAIN(properties.pNext, sizes);
+    if (!is_vulkan_1_0(g))
+        CHAIN(properties.pNext, subgroups);
     g->vk.GetPhysicalDeviceProperties2(handle, &properties);
 
+    const VkSubgroupFeatureFlags arithmetic =
+        VK_SUBGROUP_FEATURE_BASIC_BIT | VK_SUBGROUP_FEATURE_ARITHMETIC_BIT;
+    capabilities *caps = &g->caps;
+    caps->allocation_bytes = MIN(sizes.maxMemoryAllocationSize, SIZE_MAX / 2) / MAX_ALIGNMENT * MAX_ALIGNMENT;
+    caps->import_alignment = host.minImportedHostPointerAlignment;
+    caps->imports_dma_buf = has_extension(all, VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME) &&
+                            has_extension(all, VK_EXT_EXTERNAL_MEMORY_DMA_BUF_EXTENSION_NAME) &&
+                            imports(g, handle, all, VK_EXTERNAL_MEMORY_HANDLE_TYPE_DMA_BUF_BIT_EXT);
+    caps->foreign_queue =
+        caps->imports_dma_buf && has_extension(all, VK_EXT_QUEUE_FAMILY_FOREIGN_EXTENSION_NAME);
+    if (subgroups.supportedStages & VK_SHADER_STAGE_COMPUTE_BIT) {
+        caps->subgroup_size = subgroups.subgroupSize;
+        caps->subgroup_arithmetic = (subgroups.supportedOperations & arithmetic) == arithmetic;
+    }
+}
+
+static void query_features(gpu *g, VkPhysicalDevice handle, const extensions *all)
+{
     VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dot = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR};
-    VkPhysicalDeviceFeatures2 features = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
-                                          .pNext = &dot};
-    if (has(all, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME))
-        g->vk.GetPhysicalDeviceFeatures2(handle, &features);
+    VkPhysicalDeviceShaderFloat16Int8FeaturesKHR half = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES_KHR};
+    VkPhysicalDeviceFeatures2 features = {.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
+    if (has_extension(all, VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME))
+        CHAIN(features.pNext, dot);
+    if (has_extension(all, VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME))
+        CHAIN(features.pNext, half);
+    g->vk.GetPhysicalDeviceFeatures2(handle, &features);
+    g->caps.dot_product = dot.shaderIntegerDotProduct;
+    g->caps.half_arithmetic = half.shaderFloat16;
+}
 
+static void read_limits(gpu *g, const candidate *chosen)
+{
     const VkPhysicalDeviceLimits *limits = &g->properties.limits;
     VkPhysicalDeviceType type = g->properties.deviceType;
-    return (capabilities){
-        /* Kernels index bytes with 32-bit signed integers. */
-        .buffer_bytes = MIN(limits->maxStorageBufferRange, 1U << 30),
-        .allocation_bytes = MIN(sizes.maxMemoryAllocationSize, SIZE_MAX / 2),
-        .alignment = MAX(MAX(limits->minStorageBufferOffsetAlignment, limits->minTexelBufferOffsetAlignment),
-                         QUAD_BYTES),
-        .texels = limits->maxTexelBufferElements,
-        .import_alignment = host.minImportedHostPointerAlignment,
-        .imports_dma_buf = has(all, VK_KHR_EXTERNAL_MEMORY_FD_EXTENSION_NAME) &&
-                           has(all, VK_EXT_EXTERNAL_MEMORY_DMA_BUF_EXTENSION_NAME) &&
-                           imports(g, handle, VK_EXTERNAL_MEMORY_HANDLE_TYPE_DMA_BUF_BIT_EXT),
-        .dot_product = dot.shaderIntegerDotProduct,
-        .unified = type == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU || type == VK_PHYSICAL_DEVICE_TYPE_CPU};
+    capabilities *caps = &g->caps;
+    /* Kernels index bytes with 32-bit signed integers. */
+    caps->buffer_bytes = MIN(limits->maxStorageBufferRange, 1U << 30);
+    caps->alignment =
+        MAX(MAX(limits->minStorageBufferOffsetAlignment, limits->minTexelBufferOffsetAlignment), QUAD_BYTES);
+    caps->texels = limits->maxTexelBufferElements;
+    caps->shared_bytes = limits->maxComputeSharedMemorySize;
+    caps->timestamp_bits = chosen->timestamp_bits;
+    caps->unified = type == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU || type == VK_PHYSICAL_DEVICE_TYPE_CPU;
+}
+
+/* Vulkan calls the GPUs of phones and small boards integrated too, so the vendor tells them apart. */
+static device_class class_of(const VkPhysicalDeviceProperties *properties)
+{
+    if (properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU)
+        return DEVICE_SOFTWARE;
+    if (properties->deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU)
+        return DEVICE_DISCRETE;
+    switch (properties->vendorID) {
+    case VENDOR_AMD:
+    case VENDOR_APPLE:
+    case VENDOR_INTEL:
+    case VENDOR_NVIDIA: return DEVICE_INTEGRATED;
+    default: return DEVICE_MOBILE;
+    }
 }
 
 tenon_status find_capabilities(gpu *g, tenon_call *call, const candidate *chosen)
@@ -85,9 +129,16 @@ tenon_status find_capabilities(gpu *g, tenon_call *call, const candidate *chosen
     TENON_TRY(find_extensions(g, call, chosen->handle, &all));
     g->properties = chosen->properties;
     g->vk.GetPhysicalDeviceMemoryProperties(chosen->handle, &g->memory);
-    g->caps = g->settings.minimum_limits ? minimum_capabilities : query_capabilities(g, chosen->handle, &all);
-    g->caps.software = g->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
-    g->caps.timestamp_bits = g->settings.minimum_limits ? 0 : chosen->timestamp_bits;
+    g->caps = minimum_capabilities;
+    if (!g->settings.minimum_limits)
+        read_limits(g, chosen);
+    if (!g->settings.minimum_limits && (!is_vulkan_1_0(g) || g->queries_old_devices)) {
+        query_properties(g, chosen->handle, &all);
+        query_features(g, chosen->handle, &all);
+    }
+    g->caps.device_class = class_of(&g->properties);
+    g->caps.software = g->caps.device_class == DEVICE_SOFTWARE;
+    g->caps.host_cached = find_memory_type(g, UINT32_MAX, HOST_CACHED, 0) >= 0;
 
     /* lavapipe vectorises texel reads but not storage reads. On Adreno only texture reads use the first-level
      * cache; that choice is reasoned, not measured. */

@@ -4,6 +4,7 @@
 
 #include "plugins/common/descriptors.h"
 #include "plugins/vulkan/device/gpu.h"
+#include "plugins/vulkan/shaders/codes.h"
 
 enum { MAX_DEVICES = 32, MAX_QUEUE_FAMILIES = 16 };
 
@@ -29,6 +30,21 @@ static const struct kind *kind_of(const candidate *c)
     return &kinds[type < sizeof kinds / sizeof *kinds ? type : VK_PHYSICAL_DEVICE_TYPE_OTHER];
 }
 
+/* The specification requires all this, but drivers that do not conform to it are in use. */
+static const char *find_lack(const gpu *g, const candidate *c)
+{
+    const VkPhysicalDeviceLimits *limits = &c->properties.limits;
+    VkFormatProperties word;
+    g->vk.GetPhysicalDeviceFormatProperties(c->handle, VK_FORMAT_R32_UINT, &word);
+    if (MIN(limits->maxComputeWorkGroupInvocations, limits->maxComputeWorkGroupSize[0]) < GROUP_SIZE)
+        return "its workgroups are too small";
+    if (limits->maxPerStageDescriptorStorageBuffers < SLOT_COUNT)
+        return "it gives a kernel too few storage buffers";
+    if (!(word.bufferFeatures & VK_FORMAT_FEATURE_STORAGE_TEXEL_BUFFER_ATOMIC_BIT))
+        return "it has no atomics on texel buffers";
+    return NULL;
+}
+
 static candidate examine(const gpu *g, VkPhysicalDevice handle)
 {
     candidate c = {.handle = handle, .unusable = "it has no compute queue"};
@@ -43,8 +59,8 @@ static candidate examine(const gpu *g, VkPhysicalDevice handle)
             c.unusable = NULL;
         }
     }
-    if (c.properties.apiVersion < VK_API_VERSION_1_1)
-        c.unusable = "it is older than Vulkan 1.1";
+    if (!c.unusable)
+        c.unusable = find_lack(g, &c);
     return c;
 }
 

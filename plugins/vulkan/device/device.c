@@ -4,10 +4,16 @@
 
 static tenon_status create_device(gpu *g, tenon_call *call, const candidate *chosen)
 {
-    const char *names[4];
+    const char *names[7];
     uint32_t count = 0;
     if (g->caps.dot_product)
         names[count++] = VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME;
+    if (g->caps.half_arithmetic)
+        names[count++] = VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME;
+    if (is_vulkan_1_0(g) && (g->caps.import_alignment || g->caps.imports_dma_buf))
+        names[count++] = VK_KHR_EXTERNAL_MEMORY_EXTENSION_NAME;
+    if (g->caps.foreign_queue)
+        names[count++] = VK_EXT_QUEUE_FAMILY_FOREIGN_EXTENSION_NAME;
     if (g->caps.import_alignment)
         names[count++] = VK_EXT_EXTERNAL_MEMORY_HOST_EXTENSION_NAME;
     if (g->caps.imports_dma_buf) {
@@ -17,17 +23,24 @@ static tenon_status create_device(gpu *g, tenon_call *call, const candidate *cho
     VkPhysicalDeviceShaderIntegerDotProductFeaturesKHR dot = {
         .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES_KHR,
         .shaderIntegerDotProduct = VK_TRUE};
+    VkPhysicalDeviceShaderFloat16Int8FeaturesKHR half = {
+        .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_FLOAT16_INT8_FEATURES_KHR,
+        .shaderFloat16 = VK_TRUE};
     const float priority = 0.5F;
     VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                      .queueFamilyIndex = chosen->queue_family,
                                      .queueCount = 1,
                                      .pQueuePriorities = &priority};
     VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                               .pNext = g->caps.dot_product ? &dot : NULL,
+
                                .queueCreateInfoCount = 1,
                                .pQueueCreateInfos = &queue,
                                .enabledExtensionCount = count,
                                .ppEnabledExtensionNames = names};
+    if (g->caps.dot_product)
+        CHAIN(info.pNext, dot);
+    if (g->caps.half_arithmetic)
+        CHAIN(info.pNext, half);
     VkDevice device;
     TENON_TRY(VULKAN(g, call, CreateDevice, chosen->handle, &info, NULL, &device));
     g->device = device;

@@ -9,11 +9,10 @@
 // clang-format off
 #define CORE_FUNCTIONS(X) \
     X(DestroyInstance) X(EnumeratePhysicalDevices) X(EnumerateDeviceExtensionProperties) \
-    X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceFeatures2) \
-    X(GetPhysicalDeviceMemoryProperties) \
-    X(GetPhysicalDeviceQueueFamilyProperties) X(GetPhysicalDeviceExternalBufferProperties) \
+    X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceMemoryProperties) \
+    X(GetPhysicalDeviceQueueFamilyProperties) X(GetPhysicalDeviceFormatProperties) \
     X(CreateDevice) X(DestroyDevice) X(GetDeviceQueue) X(QueueSubmit) \
-    X(AllocateMemory) X(FreeMemory) X(MapMemory) \
+    X(AllocateMemory) X(FreeMemory) X(MapMemory) X(FlushMappedMemoryRanges) X(InvalidateMappedMemoryRanges) \
     X(CreateBuffer) X(DestroyBuffer) X(GetBufferMemoryRequirements) X(BindBufferMemory) \
     X(CreateBufferView) X(DestroyBufferView) \
     X(CreateFence) X(DestroyFence) X(ResetFences) X(WaitForFences) \
@@ -28,6 +27,10 @@
     X(CmdBindPipeline) X(CmdBindDescriptorSets) X(CmdDispatch) X(CmdCopyBuffer) X(CmdPipelineBarrier) \
     X(CmdPushConstants) X(CmdFillBuffer) X(CmdResetQueryPool) X(CmdWriteTimestamp)
 
+/* Vulkan 1.1 has these. A Vulkan 1.0 device answers them only under their extensions' names, which end in KHR. */
+#define PROMOTED_FUNCTIONS(X) \
+    X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceFeatures2) X(GetPhysicalDeviceExternalBufferProperties)
+
 /* NULL where their extension is absent. */
 #define EXTENSION_FUNCTIONS(X) \
     X(CreateDebugUtilsMessengerEXT) X(DestroyDebugUtilsMessengerEXT) \
@@ -37,7 +40,9 @@
 typedef struct functions {
 #define DECLARE_FUNCTION(name) PFN_vk##name name;
     DECLARE_FUNCTION(CreateInstance)
+    DECLARE_FUNCTION(EnumerateInstanceExtensionProperties)
     CORE_FUNCTIONS(DECLARE_FUNCTION)
+    PROMOTED_FUNCTIONS(DECLARE_FUNCTION)
     EXTENSION_FUNCTIONS(DECLARE_FUNCTION)
 #undef DECLARE_FUNCTION
 } functions;

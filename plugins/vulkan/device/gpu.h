@@ -47,7 +47,10 @@ typedef struct settings {
     int32_t tile_quads;
     size_t staging_bytes;
     int64_t timeout_ns;
+    int64_t submission_ns;
 } settings;
+
+typedef enum device_class { DEVICE_MOBILE, DEVICE_INTEGRATED, DEVICE_DISCRETE, DEVICE_SOFTWARE } device_class;
 
 /* What the device allows, or less if the settings say so. */
 typedef struct capabilities {
@@ -56,11 +59,19 @@ typedef struct capabilities {
     size_t alignment;
     size_t texels;           /* in one view; 0 if kernels are to read storage buffers */
     size_t import_alignment; /* of host pointers; 0 if they cannot be imported */
-    bool imports_dma_buf;
+    size_t shared_bytes;     /* of one workgroup */
+    device_class device_class;
+    /* The usual size, or 0 if shaders cannot use subgroups. A kernel may get another, in gl_SubgroupSize. */
+    uint32_t subgroup_size;
+    bool subgroup_arithmetic; /* subgroupAdd() and its kin, in shaders compiled for Vulkan 1.1 */
+    bool half_arithmetic;     /* float16_t in registers and shared memory, but not in buffers */
     bool dot_product;
-    bool unified; /* kernels reach the host's memory as fast as their own */
+    bool imports_dma_buf;
+    bool foreign_queue; /* a dma-buf's other owner need not be a Vulkan device */
+    bool host_cached;   /* some of its memory is as fast for the host to read as the heap */
+    bool unified;       /* kernels reach the host's memory as fast as their own */
     bool software;
-    uint32_t timestamp_bits;
+    uint32_t timestamp_bits; /* 0 if it has no timestamps */
 } capabilities;
 
 /* One piece of device memory, with a buffer that covers it. */
@@ -68,6 +79,7 @@ typedef struct allocation {
     VkDeviceMemory memory;
     VkBuffer buffer;
     void *data;
+    bool needs_flushes; /* it is mapped, and not coherent */
 } allocation;
 
 typedef struct region {
@@ -91,6 +103,7 @@ typedef struct gpu {
     void *loader;
     functions vk;
     VkInstance instance;
+    bool queries_old_devices; /* it can ask a Vulkan 1.0 device about its extensions' properties */
     VkDebugUtilsMessengerEXT messenger;
     VkPhysicalDeviceProperties properties;
     VkPhysicalDeviceMemoryProperties memory;
@@ -130,6 +143,14 @@ typedef struct gpu {
         (handle) = created;                                                                                  \
     } while (0)
 
+/* Puts a structure at the front of a chain. */
+#define CHAIN(head, item) ((item).pNext = (void *)(head), (head) = &(item))
+
+static inline bool is_vulkan_1_0(const gpu *g)
+{
+    return g->properties.apiVersion < VK_API_VERSION_1_1;
+}
+
 #define BUFFER_USAGE                                                                                         \
     (VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_TEXEL_BUFFER_BIT |                         \
      VK_BUFFER_USAGE_STORAGE_TEXEL_BUFFER_BIT | VK_BUFFER_USAGE_TRANSFER_SRC_BIT |                           \
@@ -145,6 +166,12 @@ static inline VkDescriptorType descriptor_type(bool texel, uint32_t slot)
 
 /* loader.c */
 
+typedef struct extensions {
+    uint32_t count;
+    VkExtensionProperties *items;
+} extensions;
+
+bool has_extension(const extensions *all, const char *name);
 tenon_status check_result(gpu *g, tenon_call *call, const char *function, VkResult result);
 /* Fails if the validation layer has said anything since the last check. */
 tenon_status check_validation(gpu *g, tenon_call *call);
@@ -188,21 +215,30 @@ void save_cache(gpu *g, tenon_call *call);
 /* memory.c */
 
 tenon_status register_heaps(gpu *g, tenon_call *call);
-/* Whether one of the plugin's two allocators gave the block; and whether, besides, the application asked for
- * it. */
+/* Whether the block is device memory from one of the plugin's allocators. */
 bool is_own_block(const gpu *g, const tenon_block *block);
-bool is_applications_block(const gpu *g, const tenon_block *block);
-/* Finds where kernels can reach a span in place, importing it if it is not the plugin's own. The caller frees
- * `import`, which stays empty unless it is needed. */
-bool locate_span(gpu *g, const tenon_span *span, region *where, allocation *import);
+/* Finds where kernels can reach a span in place, importing it if it is not the plugin's own, and only for
+ * reading if `is_input`. Returns NULL, or why they cannot. The caller frees `import`, which stays empty
+ * unless it is needed. */
+const char *locate_span(gpu *g, const tenon_span *span, bool is_input, region *where, allocation *import);
 /* The same for a whole block, failing if the device cannot use it in place. */
 tenon_status locate_block(gpu *g, tenon_call *call, const tenon_block *block, region *where,
                           allocation *import);
-/* Allocates *block from `vulkan.host` unless it is set already, and finds its region. */
+/* Allocates *block from `vulkan.host` unless it is large enough already, and finds its region. */
 tenon_status allocate_visible(gpu *g, tenon_call *call, size_t bytes, const tenon_block **block,
                               region *where);
 void free_allocation(gpu *g, allocation *a);
+/* Before and after the device uses memory that the host does too. They do nothing unless it is the plugin's
+ * own and not coherent. Both act on whole atoms, so whatever is invalidated must have been flushed. */
+tenon_status flush_span(gpu *g, tenon_call *call, tenon_span span);
+tenon_status invalidate_span(gpu *g, tenon_call *call, tenon_span span);
 
+static inline tenon_span whole_block(const tenon_block *block)
+{
+    return (tenon_span){block, 0, block ? block->bytes : 0};
+}
+
+#define HOST_CACHED (VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_CACHED_BIT)
 #define HOST_COHERENT (VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT)
 
 static inline VkBufferCreateInfo buffer_info(size_t bytes, const void *next)
@@ -211,36 +247,43 @@ static inline VkBufferCreateInfo buffer_info(size_t bytes, const void *next)
         .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .pNext = next, .size = bytes, .usage = BUFFER_USAGE};
 }
 
+/* Gives -1 if no type has the flags that are needed. */
 int find_memory_type(const gpu *g, uint32_t allowed, VkMemoryPropertyFlags needed,
                      VkMemoryPropertyFlags preferred);
 
 /* import.c */
 
-bool import_dma_buf(gpu *g, const tenon_span *span, region *where, allocation *a);
-bool import_pointer(gpu *g, const tenon_span *span, region *where, allocation *a);
+extern const char misaligned[];
+
+/* As locate_span(), for memory that is not the plugin's own. */
+const char *import_span(gpu *g, const tenon_span *span, bool is_input, region *where, allocation *a);
+bool is_dma_buf(const tenon_block *block);
+/* Starts or ends the host's access. */
+tenon_status bracket_dma_buf(tenon_call *call, int fd, bool is_start, bool is_written);
+/* Tells `tenon inspect` which of the partition's inputs and outputs this device has to copy, and why. */
+void note_copies(gpu *g, tenon_call *call, const tenon_partition *part);
 
 /* queue.c */
 
-/* A command buffer and the fence that tells when it has run. Starts zeroed. */
+/* A pool of command buffers, and the fence that tells when some have run. Starts zeroed. */
 typedef struct batch {
     VkCommandPool command_pool;
-    VkCommandBuffer commands;
+    VkCommandBuffer commands; /* the one that is being recorded */
     VkFence fence;
-    bool pending; /* submitted, and not seen to finish */
 } batch;
 
-/* Discards what was recorded. The batch must not be pending. */
-tenon_status begin_batch(gpu *g, tenon_call *call, batch *b);
+/* Starts to record *commands afresh, taking it from the pool unless it is set. */
+tenon_status begin_commands(gpu *g, tenon_call *call, batch *b, VkCommandBuffer *commands);
 /* Whatever was written before is visible to whatever follows, on the device or, with `for_host`, the host. */
 void record_barrier(gpu *g, const batch *b, bool for_host);
 void record_copy(gpu *g, const batch *b, region from, region to, size_t bytes);
-tenon_status end_batch(gpu *g, tenon_call *call, batch *b);
-/* Submits and waits. If the timeout passes, the batch stays pending. */
-tenon_status run_batch(gpu *g, tenon_call *call, batch *b);
-tenon_status wait_for_batch(gpu *g, tenon_call *call, batch *b);
-/* Waits out pending work, so that what it uses can be freed. If it never ends, reports that and abandons the
- * device. */
-void drain_batch(gpu *g, tenon_call *call, batch *b);
+/* Takes a dma-buf over from whatever else uses it, or gives it back. */
+void record_handover(gpu *g, const batch *b, VkBuffer buffer, bool inward);
+tenon_status end_commands(gpu *g, tenon_call *call, const batch *b);
+/* Submits and waits. Vulkan cannot stop a submission, so even after a failure this returns only when the work
+ * has ended, or the device has been abandoned. */
+tenon_status run_commands(gpu *g, tenon_call *call, const batch *b, const VkCommandBuffer *commands,
+                          uint32_t count);
 void destroy_batch(gpu *g, batch *b);
 
 /* Data that is produced in rows, so that it need never be whole on the host. */

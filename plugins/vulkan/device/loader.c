@@ -16,7 +16,8 @@ static const struct {
     {VK_ERROR_TOO_MANY_OBJECTS, TENON_ERROR_MEMORY, "the device has too many objects"},
     {VK_ERROR_MEMORY_MAP_FAILED, TENON_ERROR_MEMORY, "the device's memory cannot be mapped"},
     {VK_ERROR_DEVICE_LOST, TENON_ERROR_DEVICE, "the device was lost"},
-    {VK_ERROR_INCOMPATIBLE_DRIVER, TENON_ERROR_DEVICE, "no Vulkan 1.1 driver is installed"},
+    {VK_ERROR_INCOMPATIBLE_DRIVER, TENON_ERROR_DEVICE,
+     "no Vulkan driver is installed, or the loader is older than Vulkan 1.1"},
     {VK_ERROR_INITIALIZATION_FAILED, TENON_ERROR_DEVICE, "the driver did not start, or found no device"},
     {VK_ERROR_LAYER_NOT_PRESENT, TENON_ERROR_DEVICE, "the validation layer is not installed"},
 };
@@ -65,21 +66,53 @@ static tenon_status load_functions(gpu *g, tenon_call *call, PFN_vkGetInstancePr
 {
     const char *missing = NULL;
 #define LOAD(name) g->vk.name = (PFN_vk##name)find(g->instance, "vk" #name);
+#define LOAD_EXTENSION(name) g->vk.name = (PFN_vk##name)find(g->instance, "vk" #name "KHR");
 #define CHECK(name) missing = g->vk.name ? missing : "vk" #name;
     CORE_FUNCTIONS(LOAD)
     EXTENSION_FUNCTIONS(LOAD)
+    if (g->queries_old_devices) {
+        PROMOTED_FUNCTIONS(LOAD_EXTENSION)
+    } else {
+        PROMOTED_FUNCTIONS(LOAD)
+    }
     CORE_FUNCTIONS(CHECK)
+    PROMOTED_FUNCTIONS(CHECK)
     if (missing)
         return tenon_fail(call, TENON_ERROR_DEVICE, NULL, "the loader is older than Vulkan 1.1: it lacks %s",
                           missing);
     return TENON_OK;
 }
 
+bool has_extension(const extensions *all, const char *name)
+{
+    for (uint32_t i = 0; i < all->count; i++)
+        if (!strcmp(all->items[i].extensionName, name))
+            return true;
+    return false;
+}
+
+/* Each call makes the loader open every driver, so there is room for more than any has, and only one call. */
+static tenon_status find_instance_extensions(gpu *g, tenon_call *call, extensions *all)
+{
+    all->count = 128;
+    all->items = call->host->alloc_temporary(call, all->count, sizeof *all->items);
+    if (!all->items)
+        return TENON_ERROR_MEMORY;
+    return VULKAN(g, call, EnumerateInstanceExtensionProperties, NULL, &all->count, all->items);
+}
+
 static tenon_status create_instance(gpu *g, tenon_call *call, PFN_vkGetInstanceProcAddr find)
 {
     static const char *const layer = "VK_LAYER_KHRONOS_validation";
-    static const char *const extensions[] = {VK_EXT_DEBUG_UTILS_EXTENSION_NAME,
-                                             VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME};
+    /* Two for Vulkan 1.0 devices, and two for validation. */
+    static const char *const names[] = {VK_KHR_GET_PHYSICAL_DEVICE_PROPERTIES_2_EXTENSION_NAME,
+                                        VK_KHR_EXTERNAL_MEMORY_CAPABILITIES_EXTENSION_NAME,
+                                        VK_EXT_DEBUG_UTILS_EXTENSION_NAME,
+                                        VK_EXT_VALIDATION_FEATURES_EXTENSION_NAME};
+    extensions all;
+    TENON_TRY(find_instance_extensions(g, call, &all));
+    g->queries_old_devices = has_extension(&all, names[0]) && has_extension(&all, names[1]);
+    uint32_t first = g->queries_old_devices ? 0 : 2;
     static const VkValidationFeatureEnableEXT hazards =
         VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT;
     VkValidationFeaturesEXT features = {.sType = VK_STRUCTURE_TYPE_VALIDATION_FEATURES_EXT,
@@ -102,8 +135,8 @@ static tenon_status create_instance(gpu *g, tenon_call *call, PFN_vkGetInstanceP
                                  .pApplicationInfo = &application,
                                  .enabledLayerCount = validate ? 1 : 0,
                                  .ppEnabledLayerNames = &layer,
-                                 .enabledExtensionCount = validate ? 2 : 0,
-                                 .ppEnabledExtensionNames = extensions};
+                                 .enabledExtensionCount = (validate ? 4 : 2) - first,
+                                 .ppEnabledExtensionNames = names + first};
     VkInstance instance;
     TENON_TRY(VULKAN(g, call, CreateInstance, &info, NULL, &instance));
     g->instance = instance;
@@ -131,8 +164,11 @@ tenon_status open_instance(gpu *g, tenon_call *call)
     open_loaders++;
     PFN_vkGetInstanceProcAddr find = (PFN_vkGetInstanceProcAddr)dlsym(g->loader, "vkGetInstanceProcAddr");
     g->vk.CreateInstance = find ? (PFN_vkCreateInstance)find(NULL, "vkCreateInstance") : NULL;
+    if (g->vk.CreateInstance)
+        g->vk.EnumerateInstanceExtensionProperties =
+            (PFN_vkEnumerateInstanceExtensionProperties)find(NULL, "vkEnumerateInstanceExtensionProperties");
     tenon_status status =
-        g->vk.CreateInstance
+        g->vk.CreateInstance && g->vk.EnumerateInstanceExtensionProperties
             ? create_instance(g, call, find)
             : tenon_fail(call, TENON_ERROR_DEVICE, NULL, "'%s' is not a Vulkan loader", g->settings.loader);
     if (status != TENON_OK)

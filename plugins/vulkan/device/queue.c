@@ -4,22 +4,18 @@
 /* A guess, meant to be longer than a kernel driver takes to reset a hung GPU. */
 static const uint64_t drain_ns = UINT64_C(20000000000);
 static const uint64_t poll_interval_ns = 10000000;
-/* Vulkan cannot stop a submission, and one that is left running can make the next run fail. So a run that is
- * cancelled or late waits this much longer for it. The length is a guess. */
-static const uint64_t grace_ns = 1000000000;
 
 static tenon_status create_batch(gpu *g, tenon_call *call, batch *b)
 {
     VkFenceCreateInfo fence = {.sType = VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
-    CREATE(g, call, Fence, &fence, b->fence);
     VkCommandPoolCreateInfo command_pool = {.sType = VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                             .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
                                             .queueFamilyIndex = g->queue_family};
-    CREATE(g, call, CommandPool, &command_pool, b->command_pool);
-    VkCommandBufferAllocateInfo commands = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
-                                            .commandPool = b->command_pool,
-                                            .commandBufferCount = 1};
-    return VULKAN(g, call, AllocateCommandBuffers, g->device, &commands, &b->commands);
+    if (!b->fence)
+        CREATE(g, call, Fence, &fence, b->fence);
+    if (!b->command_pool)
+        CREATE(g, call, CommandPool, &command_pool, b->command_pool);
+    return TENON_OK;
 }
 
 void destroy_batch(gpu *g, batch *b)
@@ -29,12 +25,18 @@ void destroy_batch(gpu *g, batch *b)
     b->commands = VK_NULL_HANDLE;
 }
 
-tenon_status begin_batch(gpu *g, tenon_call *call, batch *b)
+tenon_status begin_commands(gpu *g, tenon_call *call, batch *b, VkCommandBuffer *commands)
 {
-    if (!b->commands) {
-        destroy_batch(g, b);
+    if (!*commands) {
         TENON_TRY(create_batch(g, call, b));
+        VkCommandBufferAllocateInfo request = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_ALLOCATE_INFO,
+                                               .commandPool = b->command_pool,
+                                               .commandBufferCount = 1};
+        VkCommandBuffer made;
+        TENON_TRY(VULKAN(g, call, AllocateCommandBuffers, g->device, &request, &made));
+        *commands = made;
     }
+    b->commands = *commands;
     VkCommandBufferBeginInfo info = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
     return VULKAN(g, call, BeginCommandBuffer, b->commands, &info);
 }
@@ -58,62 +60,59 @@ void record_copy(gpu *g, const batch *b, region from, region to, size_t bytes)
     g->vk.CmdCopyBuffer(b->commands, from.buffer, to.buffer, 1, &copy);
 }
 
-tenon_status end_batch(gpu *g, tenon_call *call, batch *b)
+void record_handover(gpu *g, const batch *b, VkBuffer buffer, bool inward)
 {
-    record_barrier(g, b, true);
+    const VkPipelineStageFlags stages = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
+    uint32_t other = g->caps.foreign_queue ? VK_QUEUE_FAMILY_FOREIGN_EXT : VK_QUEUE_FAMILY_EXTERNAL;
+    VkBufferMemoryBarrier barrier = {.sType = VK_STRUCTURE_TYPE_BUFFER_MEMORY_BARRIER,
+                                     .dstAccessMask =
+                                         inward ? VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_TRANSFER_READ_BIT : 0,
+                                     .srcQueueFamilyIndex = inward ? other : g->queue_family,
+                                     .dstQueueFamilyIndex = inward ? g->queue_family : other,
+                                     .buffer = buffer,
+                                     .size = VK_WHOLE_SIZE};
+    g->vk.CmdPipelineBarrier(b->commands, stages, stages, 0, 0, NULL, 1, &barrier, 0, NULL);
+}
+
+tenon_status end_commands(gpu *g, tenon_call *call, const batch *b)
+{
     return VULKAN(g, call, EndCommandBuffer, b->commands);
 }
 
-/* Nothing is pending on a lost device. */
-static VkResult wait_for_fence(gpu *g, batch *b, uint64_t nanoseconds)
+/* Nothing is running on a lost device. */
+static bool has_ended(VkResult waited)
 {
-    VkResult result = g->vk.WaitForFences(g->device, 1, &b->fence, VK_TRUE, nanoseconds);
-    b->pending = result != VK_SUCCESS && result != VK_ERROR_DEVICE_LOST;
-    return result;
+    return waited == VK_SUCCESS || waited == VK_ERROR_DEVICE_LOST;
 }
 
-tenon_status wait_for_batch(gpu *g, tenon_call *call, batch *b)
+/* Until the work ends, the timeout passes, or the run is cancelled or late. */
+static tenon_status wait_in_time(gpu *g, tenon_call *call, const batch *b, VkResult *waited)
 {
     int64_t timeout = g->settings.timeout_ns;
-    tenon_status interrupted = TENON_OK;
     for (uint64_t left = timeout ? (uint64_t)timeout : UINT64_MAX; left;) {
         uint64_t slice = MIN(left, poll_interval_ns);
-        VkResult result = wait_for_fence(g, b, slice);
-        if (result != VK_TIMEOUT)
-            return result == VK_SUCCESS ? interrupted : check_result(g, call, "vkWaitForFences", result);
+        *waited = g->vk.WaitForFences(g->device, 1, &b->fence, VK_TRUE, slice);
+        if (*waited != VK_TIMEOUT)
+            return check_result(g, call, "vkWaitForFences", *waited);
         left -= slice;
-        if (left && interrupted == TENON_OK && (interrupted = call->host->poll(call)) != TENON_OK)
-            left = MIN(left, grace_ns);
+        if (left)
+            TENON_TRY(call->host->poll(call));
     }
-    TENON_TRY(interrupted);
     return tenon_fail(call, TENON_ERROR_TIMEOUT, NULL,
                       "the device did not finish within the timeout of %g ms", (double)timeout / 1e6);
 }
 
-tenon_status run_batch(gpu *g, tenon_call *call, batch *b)
+static void wait_or_abandon(gpu *g, tenon_call *call, const batch *b)
 {
-    TENON_TRY(VULKAN(g, call, ResetFences, g->device, 1, &b->fence));
-    VkSubmitInfo info = {
-        .sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = 1, .pCommandBuffers = &b->commands};
-    pthread_mutex_lock(&g->queue_lock);
-    tenon_status status = VULKAN(g, call, QueueSubmit, g->queue, 1, &info, b->fence);
-    pthread_mutex_unlock(&g->queue_lock);
-    TENON_TRY(status);
-    return wait_for_batch(g, call, b);
-}
-
-void drain_batch(gpu *g, tenon_call *call, batch *b)
-{
-    if (!b->pending || g->abandoned)
-        return;
     /* A software device is slow but does not hang, and it runs in this process's memory. The wait itself may
      * fail for want of memory. */
     VkResult result = VK_NOT_READY;
-    for (int tries = 0; tries < 3 && b->pending && result != VK_TIMEOUT; tries++)
-        result = wait_for_fence(g, b, g->caps.software ? UINT64_MAX : drain_ns);
+    for (int tries = 0; tries < 3 && !has_ended(result) && result != VK_TIMEOUT; tries++)
+        result =
+            g->vk.WaitForFences(g->device, 1, &b->fence, VK_TRUE, g->caps.software ? UINT64_MAX : drain_ns);
     if (result == VK_ERROR_DEVICE_LOST)
         g->lost = true;
-    if (!b->pending)
+    if (has_ended(result))
         return;
     g->abandoned = true;
     tenon_report(call, TENON_SEVERITY_ERROR, result == VK_TIMEOUT ? TENON_ERROR_TIMEOUT : TENON_ERROR_MEMORY,
@@ -122,13 +121,34 @@ void drain_batch(gpu *g, tenon_call *call, batch *b)
                                       : "the driver has no memory to wait for the device");
 }
 
+tenon_status run_commands(gpu *g, tenon_call *call, const batch *b, const VkCommandBuffer *commands,
+                          uint32_t count)
+{
+    TENON_TRY(check_device(g, call));
+    TENON_TRY(VULKAN(g, call, ResetFences, g->device, 1, &b->fence));
+    VkSubmitInfo info = {
+        .sType = VK_STRUCTURE_TYPE_SUBMIT_INFO, .commandBufferCount = count, .pCommandBuffers = commands};
+    pthread_mutex_lock(&g->queue_lock);
+    tenon_status status = VULKAN(g, call, QueueSubmit, g->queue, 1, &info, b->fence);
+    pthread_mutex_unlock(&g->queue_lock);
+    TENON_TRY(status);
+    VkResult waited = VK_NOT_READY;
+    status = wait_in_time(g, call, b, &waited);
+    if (!has_ended(waited))
+        wait_or_abandon(g, call, b);
+    return status;
+}
+
 tenon_status flush_uploads(gpu *g, tenon_call *call, uploader *u)
 {
+    tenon_span staged = {u->staging, 0, u->used};
     if (!u->used)
         return TENON_OK;
     u->used = 0;
-    TENON_TRY(end_batch(g, call, &u->batch));
-    return run_batch(g, call, &u->batch);
+    record_barrier(g, &u->batch, true);
+    TENON_TRY(end_commands(g, call, &u->batch));
+    TENON_TRY(flush_span(g, call, staged));
+    return run_commands(g, call, &u->batch, &u->batch.commands, 1);
 }
 
 tenon_status upload(gpu *g, tenon_call *call, uploader *u, const rows *data, region to)
@@ -139,7 +159,7 @@ tenon_status upload(gpu *g, tenon_call *call, uploader *u, const rows *data, reg
         if (capacity - u->used < data->bytes)
             TENON_TRY(flush_uploads(g, call, u));
         if (!u->used)
-            TENON_TRY(begin_batch(g, call, &u->batch));
+            TENON_TRY(begin_commands(g, call, &u->batch, &u->batch.commands));
         size_t count = MIN(data->count - done, (capacity - u->used) / data->bytes);
         size_t bytes = count * data->bytes;
         data->fill(data->source, done, count, (char *)u->staging->data + u->used);
@@ -153,7 +173,6 @@ tenon_status upload(gpu *g, tenon_call *call, uploader *u, const rows *data, reg
 
 void close_uploader(gpu *g, tenon_call *call, uploader *u)
 {
-    drain_batch(g, call, &u->batch);
     destroy_batch(g, &u->batch);
     call->host->free_block(call, u->staging);
     u->staging = NULL;

@@ -54,15 +54,17 @@ void record_receipts(session *s, bool inward)
         record_copy(s->gpu, &s->batch, r->counted_region, r->visible_region, receipt_bytes(s));
 }
 
-void clear_receipts(const session *s)
+tenon_status clear_receipts(const session *s, tenon_call *call)
 {
     memset(s->receipts.visible->data, 0, receipt_bytes(s));
+    return flush_span(s->gpu, call, whole_block(s->receipts.visible));
 }
 
 tenon_status check_receipts(const session *s, tenon_call *call)
 {
     const program *p = s->program;
     const uint32_t *counts = s->receipts.visible->data;
+    TENON_TRY(invalidate_span(s->gpu, call, whole_block(s->receipts.visible)));
     for (uint32_t i = 0; i < MIN(p->step_count, MAX_RECEIPTS); i++) {
         uint32_t expected = 0;
         for (uint32_t sharer = i; sharer < p->step_count; sharer += MAX_RECEIPTS)

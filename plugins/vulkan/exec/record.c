@@ -1,7 +1,23 @@
 /* A session's descriptors and commands. */
 #include "plugins/vulkan/exec/session.h"
 
-enum { MAX_GROUPS = 65535 /* in one dispatch, on every device */ };
+enum {
+    MAX_GROUPS = 65535,    /* in one dispatch, on every device */
+    PIECE_DISPATCHES = 16, /* each has a cost that its work does not show, most of all in its first run */
+    MAX_PIECES = 1 << 14,  /* that work alone may ask for */
+};
+
+/* Multiply-adds in a nanosecond, on the slowest device of each class. These are guesses. */
+static const double slowest_speeds[] = {
+    [DEVICE_MOBILE] = 4, [DEVICE_INTEGRATED] = 20, [DEVICE_DISCRETE] = 100, [DEVICE_SOFTWARE] = 2};
+
+/* The piece that is being recorded. */
+typedef struct recorder {
+    session *session;
+    tenon_call *call;
+    uint64_t capacity; /* of work */
+    uint32_t dispatches;
+} recorder;
 
 static region arena_region(const session *s, const value *v)
 {
@@ -118,10 +134,88 @@ static bool has_hazard(const session *s, const step *writer, const step *other)
     return false;
 }
 
-static void record_steps(session *s)
+static uint64_t piece_capacity(const session *s)
 {
+    double total = 0;
+    for (uint32_t i = 0; i < s->program->step_count; i++)
+        total += (double)s->program->steps[i].groups * (double)s->program->steps[i].group_work;
+    double timely = slowest_speeds[s->gpu->caps.device_class] * (double)s->gpu->settings.submission_ns;
+    return (uint64_t)MAX(timely, total / MAX_PIECES);
+}
+
+static tenon_status grow_pieces(pieces *all, tenon_call *call)
+{
+    uint32_t capacity = MAX(2 * all->capacity, 8);
+    VkCommandBuffer *commands = call->host->alloc(call, capacity, sizeof(VkCommandBuffer));
+    uint64_t *work = commands ? call->host->alloc(call, capacity, sizeof *work) : NULL;
+    if (!work) {
+        call->host->free(call, commands);
+        return TENON_ERROR_MEMORY;
+    }
+    for (uint32_t i = 0; i < all->capacity; i++) {
+        commands[i] = all->commands[i];
+        work[i] = all->work[i];
+    }
+    call->host->free(call, all->commands);
+    call->host->free(call, all->work);
+    *all = (pieces){commands, work, all->count, capacity, all->budget};
+    return TENON_OK;
+}
+
+/* A run may end after any piece, so each gives back the dma-bufs that it takes. Barriers need no such care:
+ * they order all commands of a queue, in whichever submission. */
+static tenon_status begin_piece(recorder *r)
+{
+    session *s = r->session;
+    pieces *all = &s->pieces;
+    if (all->count == all->capacity)
+        TENON_TRY(grow_pieces(all, r->call));
+    TENON_TRY(begin_commands(s->gpu, r->call, &s->batch, &all->commands[all->count]));
+    all->work[all->count++] = 0;
+    r->dispatches = 0;
+    record_ownership(s, true);
+    return TENON_OK;
+}
+
+static tenon_status end_piece(const recorder *r)
+{
+    record_ownership(r->session, false);
+    return end_commands(r->session->gpu, r->call, &r->session->batch);
+}
+
+/* Records the step's next workgroups, as many as a piece holds. */
+static tenon_status record_dispatch(recorder *r, uint32_t index, uint32_t *first_group)
+{
+    session *s = r->session;
     gpu *g = s->gpu;
+    const step *compiled = &s->program->steps[index];
+    uint64_t most = MIN(MAX(r->capacity / MAX(compiled->group_work, 1), 1), MAX_GROUPS);
+    uint32_t left = compiled->groups - *first_group;
+    uint32_t groups = (uint32_t)howmany(left, howmany(left, most));
+    uint64_t work = groups * compiled->group_work;
+    if (r->dispatches == PIECE_DISPATCHES ||
+        (r->dispatches && s->pieces.work[s->pieces.count - 1] + work > r->capacity)) {
+        TENON_TRY(end_piece(r));
+        TENON_TRY(begin_piece(r));
+    }
     VkCommandBuffer commands = s->batch.commands;
+    VkPipelineLayout layout = g->pipeline_layouts[compiled->texel];
+    dispatch_constants constants = {*first_group, receipt_of(index)};
+    g->vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, compiled->pipeline);
+    g->vk.CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, layout, 0, 1, &s->steps[index].set,
+                                0, NULL);
+    g->vk.CmdPushConstants(commands, layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof constants, &constants);
+    g->vk.CmdDispatch(commands, groups, 1, 1);
+    s->pieces.work[s->pieces.count - 1] += work;
+    r->dispatches++;
+    *first_group += groups;
+    return TENON_OK;
+}
+
+static tenon_status record_steps(recorder *r)
+{
+    session *s = r->session;
+    gpu *g = s->gpu;
     const step *steps = s->program->steps;
     uint32_t unfenced = 0; /* the first step since the last barrier */
     for (uint32_t i = 0; i < s->program->step_count; i++) {
@@ -133,18 +227,17 @@ static void record_steps(session *s)
                 break;
             }
         }
-        g->vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, steps[i].pipeline);
-        g->vk.CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
-                                    g->pipeline_layouts[steps[i].texel], 0, 1, &s->steps[i].set, 0, NULL);
-        for (uint32_t first = 0; first < steps[i].groups; first += MAX_GROUPS) {
-            dispatch_constants constants = {first, receipt_of(i)};
-            g->vk.CmdPushConstants(commands, g->pipeline_layouts[steps[i].texel], VK_SHADER_STAGE_COMPUTE_BIT,
-                                   0, sizeof constants, &constants);
-            g->vk.CmdDispatch(commands, MIN(steps[i].groups - first, MAX_GROUPS), 1, 1);
+        for (uint32_t group = 0; group < steps[i].groups;) {
+            /* The parts write different elements, but the validation layer sees only whole buffers. */
+            if (group && g->settings.validate)
+                record_barrier(g, &s->batch, false);
+            TENON_TRY(record_dispatch(r, i, &group));
         }
         if (s->timed)
-            g->vk.CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, s->timestamps, i + 1);
+            g->vk.CmdWriteTimestamp(s->batch.commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, s->timestamps,
+                                    i + 1);
     }
+    return TENON_OK;
 }
 
 /* A discrete GPU reads host memory slowly, so there the inputs are copied into the arena and the outputs out
@@ -179,15 +272,18 @@ tenon_status record_commands(session *s, tenon_call *call, bool timed)
     s->timed = timed;
     if (timed && !s->timestamps)
         CREATE(g, call, QueryPool, &queries, s->timestamps);
-    TENON_TRY(begin_batch(g, call, &s->batch));
+    recorder r = {.session = s, .call = call, .capacity = piece_capacity(s)};
+    s->pieces.count = 0;
+    TENON_TRY(begin_piece(&r));
     if (timed) {
         g->vk.CmdResetQueryPool(s->batch.commands, s->timestamps, 0, queries.queryCount);
         g->vk.CmdWriteTimestamp(s->batch.commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, s->timestamps, 0);
     }
     record_transfers(s, true);
-    record_steps(s);
+    TENON_TRY(record_steps(&r));
     record_transfers(s, false);
-    TENON_TRY(end_batch(g, call, &s->batch));
+    record_barrier(g, &s->batch, true);
+    TENON_TRY(end_piece(&r));
     s->recorded = true;
     return TENON_OK;
 }

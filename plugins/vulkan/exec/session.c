@@ -1,10 +1,11 @@
 /* Preparing, binding and running a program. */
+#include <time.h>
+
 #include "plugins/vulkan/exec/session.h"
 
 static void free_session(session *s, tenon_call *call)
 {
     gpu *g = s->gpu;
-    drain_batch(g, call, &s->batch);
     destroy_batch(g, &s->batch);
     DESTROY(g, QueryPool, s->timestamps);
     destroy_descriptors(s);
@@ -15,6 +16,8 @@ static void free_session(session *s, tenon_call *call)
     }
     free_allocation(g, &s->arena_import);
     call->host->free_block(call, s->fault);
+    call->host->free(call, s->pieces.commands);
+    call->host->free(call, s->pieces.work);
     call->host->free(call, s->ports);
     call->host->free(call, s->steps);
     call->host->free(call, s);
@@ -69,30 +72,62 @@ static bool wants_timestamps(const session *s, const tenon_bindings *bindings)
 tenon_status bind_session(void *self, tenon_call *call, void *instance, const tenon_bindings *bindings)
 {
     session *s = instance;
-    s->bound = s->writes_applications_buffer = false;
-    drain_batch(self, call, &s->batch);
+    s->bound = false;
     TENON_TRY(check_device(self, call));
     uint32_t inputs = s->program->partition->input_count;
     for (uint32_t i = 0; i < port_count(s->program->partition); i++)
-        TENON_TRY(bind_port(s, call, &s->ports[i],
-                            i < inputs ? &bindings->inputs[i] : &bindings->outputs[i - inputs], i >= inputs));
+        TENON_TRY(bind_port(s, call, i, i < inputs ? &bindings->inputs[i] : &bindings->outputs[i - inputs]));
     TENON_TRY(write_descriptors(s, call));
     TENON_TRY(record_commands(s, call, wants_timestamps(s, bindings)));
     s->bound = true;
     return check_validation(self, call);
 }
 
-/* Waits for the submission of a run that timed out. It may have overwritten what earlier partitions have
- * computed in this run, so if there are any, this run fails too. */
-static tenon_status finish_earlier_run(session *s, tenon_call *call)
+static double nanoseconds_now(void)
 {
-    const tenon_partition *part = s->program->partition;
-    if (!s->batch.pending)
-        return TENON_OK;
-    TENON_TRY(wait_for_batch(s->gpu, call, &s->batch));
-    if (part->nodes[0] != part->graph->first)
-        return tenon_fail(call, TENON_ERROR_TIMEOUT, NULL,
-                          "the run that timed out may have overlapped this one; the next will be sound");
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
+}
+
+/* The budget grows with caution, since the estimates of different kernels are not equally good. */
+static void adjust_budget(session *s, uint64_t work, double nanoseconds)
+{
+    double room = (double)s->gpu->settings.submission_ns / MAX(nanoseconds, 1);
+    uint64_t fitting = (uint64_t)((double)work * MIN(room, 4));
+    if (room < 0.5 || fitting > s->pieces.budget)
+        s->pieces.budget = fitting;
+}
+
+static tenon_status run_pieces(session *s, tenon_call *call)
+{
+    const pieces *all = &s->pieces;
+    for (uint32_t first = 0, end = 0; first < all->count; first = end) {
+        uint64_t work = all->work[end++];
+        while (end < all->count && work + all->work[end] <= all->budget)
+            work += all->work[end++];
+        TENON_TRY(call->host->poll(call));
+        double start = nanoseconds_now();
+        TENON_TRY(run_commands(s->gpu, call, &s->batch, &all->commands[first], end - first));
+        adjust_budget(s, work, nanoseconds_now() - start);
+    }
+    return call->host->poll(call);
+}
+
+static tenon_status run_on_device(session *s, tenon_call *call)
+{
+    uint32_t no_fault = 0;
+    uint32_t *fault = s->fault ? s->fault->data : &no_fault;
+    *fault = 0;
+    TENON_TRY(flush_span(s->gpu, call, whole_block(s->fault)));
+    TENON_TRY(clear_receipts(s, call));
+    TENON_TRY(lend_ports(s, call));
+    TENON_TRY(run_pieces(s, call));
+    TENON_TRY(check_receipts(s, call));
+    TENON_TRY(invalidate_span(s->gpu, call, whole_block(s->fault)));
+    if (*fault)
+        return tenon_fail(call, TENON_ERROR_DATA, s->program->partition->nodes[*fault - 1],
+                          "an index is out of range");
     return TENON_OK;
 }
 
@@ -103,27 +138,13 @@ tenon_status execute_session(void *self, tenon_call *call, void *instance, const
     if (!s->bound)
         return tenon_fail(call, TENON_ERROR_DEVICE, NULL,
                           "the last buffer could not be bound; bind one again");
-    TENON_TRY(finish_earlier_run(s, call));
     if (!s->recorded || s->timed != wants_timestamps(s, bindings))
         TENON_TRY(record_commands(s, call, wants_timestamps(s, bindings)));
 
-    uint32_t no_fault = 0;
-    uint32_t *fault = s->fault ? s->fault->data : &no_fault;
-    *fault = 0;
-    clear_receipts(s);
-    copy_ports(s, true);
-    TENON_TRY(call->host->poll(call));
-    tenon_status status = run_batch(self, call, &s->batch);
-    /* A segment's outputs may be written by another in the next run, such as the other side of a branch. */
-    if (s->writes_applications_buffer || s->program->partition->graph->is_inner)
-        drain_batch(self, call, &s->batch);
+    tenon_status status = run_on_device(s, call);
+    TENON_TRY(reclaim_inputs(s, call));
     TENON_TRY(status);
-    TENON_TRY(call->host->poll(call));
-    TENON_TRY(check_receipts(s, call));
-    if (*fault)
-        return tenon_fail(call, TENON_ERROR_DATA, s->program->partition->nodes[*fault - 1],
-                          "an index is out of range");
-    copy_ports(s, false);
+    TENON_TRY(collect_outputs(s, call));
     if (s->timed)
         TENON_TRY(report_timings(s, call));
     return check_validation(self, call);

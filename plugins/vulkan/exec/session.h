@@ -12,6 +12,9 @@ typedef struct port {
     allocation import;
     const tenon_block *copy;
     bool copied;
+    bool is_shared;        /* a dma-buf that the device reads in place */
+    bool is_lent;          /* and the host's access to it is ended for now */
+    const char *warned_of; /* the last reason that was given for copying a dma-buf */
 } port;
 
 typedef struct bound_step {
@@ -26,6 +29,15 @@ typedef struct receipts {
     VkBufferView view;
 } receipts;
 
+/* Drivers end a submission that runs too long, and nothing else can. So the commands are recorded in pieces,
+ * short enough for the slowest device of its class, and each submission takes as many as fit its budget. */
+typedef struct pieces {
+    VkCommandBuffer *commands;
+    uint64_t *work; /* of each, as steps estimate it */
+    uint32_t count, capacity;
+    uint64_t budget; /* of work; it follows the speed that the device shows */
+} pieces;
+
 typedef struct session {
     gpu *gpu;
     const program *program;
@@ -38,18 +50,23 @@ typedef struct session {
     VkDescriptorPool descriptor_pool;
     bound_step *steps;
     batch batch;
+    pieces pieces;
     VkQueryPool timestamps;
-    bool described;                  /* the descriptors of all steps have been written */
-    bool bound;                      /* and are those of the present bindings */
-    bool writes_applications_buffer; /* an output lies in one, from the plugin's own allocator */
+    bool described; /* the descriptors of all steps have been written */
+    bool bound;     /* and are those of the present bindings */
     bool recorded;
     bool timed; /* the recording has timestamps */
 } session;
 
 /* ports.c */
 
-tenon_status bind_port(session *s, tenon_call *call, port *p, const tenon_span *span, bool is_output);
-void copy_ports(const session *s, bool inward);
+tenon_status bind_port(session *s, tenon_call *call, uint32_t index, const tenon_span *span);
+/* Takes over the dma-bufs that are read in place, or gives them back. */
+void record_ownership(session *s, bool inward);
+/* Before the device runs. reclaim_inputs() follows even a failure, and collect_outputs() only a good run. */
+tenon_status lend_ports(const session *s, tenon_call *call);
+tenon_status reclaim_inputs(const session *s, tenon_call *call);
+tenon_status collect_outputs(const session *s, tenon_call *call);
 
 /* receipts.c */
 
@@ -58,7 +75,7 @@ tenon_status create_receipts(session *s, tenon_call *call);
 void destroy_receipts(session *s, tenon_call *call);
 /* Where memory is not unified: zeroes the device's counts, or copies them to the host. */
 void record_receipts(session *s, bool inward);
-void clear_receipts(const session *s);
+tenon_status clear_receipts(const session *s, tenon_call *call);
 tenon_status check_receipts(const session *s, tenon_call *call);
 
 /* record.c */
@@ -66,6 +83,7 @@ tenon_status check_receipts(const session *s, tenon_call *call);
 tenon_status create_descriptors(session *s, tenon_call *call);
 tenon_status write_descriptors(session *s, tenon_call *call);
 void destroy_descriptors(session *s);
+/* Allocates only if there are more pieces than ever before. */
 tenon_status record_commands(session *s, tenon_call *call, bool timed);
 tenon_status report_timings(session *s, tenon_call *call);
 

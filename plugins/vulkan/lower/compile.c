@@ -211,6 +211,7 @@ tenon_status compile_program(void *self, tenon_call *call, const tenon_partition
 #endif
     tenon_note(call, "%u dispatches on %s, with an arena of %zu bytes", p->step_count,
                g->properties.deviceName, p->arena_bytes);
+    note_copies(g, call, partition);
     *executable = p;
     return TENON_OK;
 }

@@ -1,6 +1,5 @@
 /* What is missing or fails gives its cause to the caller and the hooks, and leaves nothing behind. */
 #include <dlfcn.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -42,7 +41,7 @@ TEST(absent_loader_driver_or_device)
     check_no_device("vulkan.device=99", "no Vulkan device matches '99' among 0: ");
     check_no_device("vulkan.device=No Such Card", "no Vulkan device matches");
     setenv("VK_ICD_FILENAMES", write_temporary("no-driver.json", "{}", 2), 1);
-    check_no_device("vulkan.device=auto", "no Vulkan 1.1 driver is installed");
+    check_no_device("vulkan.device=auto", "no Vulkan driver is installed");
     unsetenv("VK_ICD_FILENAMES");
     CHECK(faulty->live_objects == 0);
 }
@@ -168,19 +167,12 @@ TEST(the_device_never_writes_the_applications_memory)
     }
 }
 
-TEST(a_late_run_waits_only_if_it_writes_a_device_buffer_of_the_applications)
+TEST(a_late_run_returns_only_when_the_device_has_stopped)
 {
     faulty_state *faulty = reset_faults();
     rig r;
-    tenon_buffer *output;
     open_vulkan(&r, RIG_SET("vulkan.timeout=60s"));
     tenon_session *session = rig_session(&r, build_small_network, NULL);
-    faulty->busy_ns = UINT64_C(61000000000);
-    CHECK(tenon_session_run(session, &r.why) == TENON_ERROR_TIMEOUT && faulty->busy_ns > 0);
-
-    REQUIRE_OK(tenon_buffer_allocate(r.runtime, "vulkan.host", 4096, &output, &r.why), r.why);
-    REQUIRE_OK(tenon_session_bind_output(session, 0, output, &r.why), r.why);
-    tenon_buffer_release(output, NULL);
     faulty->busy_ns = UINT64_C(61000000000);
     CHECK(tenon_session_run(session, &r.why) == TENON_ERROR_TIMEOUT && faulty->busy_ns == 0);
     check_small_network(&r, session);
@@ -210,38 +202,6 @@ TEST(a_wait_that_fails_is_not_taken_for_a_hang)
     CHECK(r.heard_count == 1 && faulty->live_objects == 0);
 }
 
-static atomic_bool has_returned;
-
-static void *cancel_until_done(void *session)
-{
-    for (; !has_returned; usleep(1000))
-        tenon_session_cancel(session);
-    return NULL;
-}
-
-TEST(a_run_is_cancelled_even_if_the_device_never_answers)
-{
-    faulty_state *faulty = reset_faults();
-    rig r;
-    pthread_t canceller;
-    open_vulkan(&r, NULL);
-    tenon_session *session = rig_session(&r, build_small_network, NULL);
-    faulty->busy_ns = UINT64_MAX;
-    int submissions = faulty->submissions;
-    REQUIRE(pthread_create(&canceller, NULL, cancel_until_done, session) == 0);
-    while (faulty->submissions == submissions)
-        CHECK(tenon_session_run(session, &r.why) == TENON_ERROR_CANCELLED);
-    has_returned = true;
-    pthread_join(canceller, NULL);
-    tenon_session_set_deadline(session, 1000000);
-    CHECK(tenon_session_run(session, &r.why) == TENON_ERROR_TIMEOUT);
-    tenon_session_set_deadline(session, 0);
-    faulty->busy_ns = 0;
-    check_small_network(&r, session);
-    tenon_session_release(session, NULL);
-    rig_close(&r);
-}
-
 /* Under a leak checker, what is abandoned on purpose must not count. */
 void __lsan_disable(void) __attribute__((weak)); // NOLINT(bugprone-reserved-identifier)
 void __lsan_enable(void) __attribute__((weak));  // NOLINT(bugprone-reserved-identifier)
@@ -266,10 +226,46 @@ TEST(nothing_is_destroyed_under_work_that_never_ends)
         __lsan_enable();
 }
 
+static void cancel(void *session)
+{
+    tenon_session_cancel(session);
+}
+
+TEST(a_run_is_cancelled_even_if_the_device_never_answers)
+{
+    faulty_state *faulty = reset_faults();
+    rig r;
+    open_vulkan(&r, NULL);
+    if (__lsan_disable)
+        __lsan_disable();
+    tenon_session *session = rig_session(&r, build_small_network, NULL);
+    arm(faulty, "vkWaitForFences", 1, VK_TIMEOUT);
+    faulty->persistent = true;
+    faulty->on_submit = cancel;
+    faulty->listener = session;
+    CHECK(tenon_session_run(session, &r.why) == TENON_ERROR_CANCELLED);
+    CHECK(was_heard(&r, TENON_ERROR_TIMEOUT, "the device is hung"));
+    CHECK(tenon_session_run(session, &r.why) == TENON_ERROR_DEVICE);
+    tenon_session_release(session, NULL);
+    tenon_runtime_release(r.runtime, NULL);
+    if (__lsan_enable)
+        __lsan_enable();
+}
+
 static void build_activation(const tenon_cursor *at, void *elements)
 {
     const tenon_tensor *x = rig_input(at, TENON_TYPE_FLOAT32, TENON_SHAPE(*(int32_t *)elements), NULL);
     rig_output(at, tenon_emit(at, TENON_OP_SOFTMAX, TENON_INPUTS(x), TENON_PLAIN));
+}
+
+TEST(a_submission_needs_a_length)
+{
+    rig r;
+    CHECK(rig_try_open(
+              &r, (rig_options){.plugins = "vulkan",
+                                .overrides = RIG_SET("runtime.backends=vulkan", "vulkan.submission=0s")}) ==
+          TENON_ERROR_CONFIG);
+    CHECK_CONTAINS(r.why.message, "from 1ns to 60s");
 }
 
 TEST(nodes_past_a_limit_are_declined_with_it)

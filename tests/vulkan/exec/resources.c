@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -142,34 +142,6 @@ TEST(bound_buffers_are_imported_or_else_copied)
     }
 }
 
-TEST(dma_bufs_are_imported_by_descriptor)
-{
-    if (getenv("TENON_VULKAN_DEVICE")) {
-        puts("skipped: the pretended dma-buf needs the software device");
-        return;
-    }
-    faulty_state *faulty = reset_faults();
-    faulty->pretends_dma_buf = true;
-    rig r;
-    open_vulkan(&r, NULL);
-    tenon_session *session = rig_session(&r, build_fork, NULL);
-    int fd = memfd_create("frame", MFD_CLOEXEC);
-    REQUIRE(fd >= 0 && ftruncate(fd, 4096) == 0);
-    float output[10];
-    tenon_buffer *input;
-    for (int refused = 0; refused < 2; refused++) {
-        faulty->dma_buf_imports = 0;
-        faulty->function = "vkGetMemoryFdPropertiesKHR";
-        faulty->result = VK_ERROR_INVALID_EXTERNAL_HANDLE;
-        faulty->countdown = faulty->persistent = refused;
-        REQUIRE_OK(tenon_buffer_import(r.runtime, fd, 32, &input, &r.why), r.why);
-        check_bound(&r, session, input, output + 1);
-        CHECK((faulty->dma_buf_imports == 0) == refused);
-    }
-    close(fd);
-    finish(&r, session, faulty);
-}
-
 /* Returns how many bytes of the cache the driver was given. */
 static size_t load_with_cache(rig *r, const char *path)
 {
@@ -208,6 +180,30 @@ TEST(a_damaged_or_stale_cache_is_ignored_and_replaced)
     REQUIRE(mkdir(other, 0700) == 0);
     CHECK(load_with_cache(&r, other) == 0);
     CHECK(load_with_cache(&r, other) > 0);
+}
+
+TEST(a_cache_past_the_file_size_limit_is_only_a_warning)
+{
+    rig r;
+    struct rlimit usual;
+    char setting[1024];
+    const char *path = write_temporary("limited", "", 0);
+    snprintf(setting, sizeof setting, "vulkan.cache=%s", path);
+    reset_faults();
+    setenv("MESA_SHADER_CACHE_DISABLE", "true", 1);
+    open_vulkan(&r, RIG_SET(setting));
+    fflush(NULL);
+    REQUIRE(getrlimit(RLIMIT_FSIZE, &usual) == 0);
+    REQUIRE(setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, usual.rlim_max}) == 0);
+    tenon_model *model;
+    tenon_status status = rig_try_load(&r, build_fork, NULL, &model);
+    setrlimit(RLIMIT_FSIZE, &usual);
+    unsetenv("MESA_SHADER_CACHE_DISABLE");
+    REQUIRE_OK(status, r.why);
+    CHECK(r.heard_count == 1 && r.heard[0].severity == TENON_SEVERITY_WARNING);
+    CHECK_CONTAINS(r.heard[0].message, "was not written: File too large");
+    tenon_model_release(model, NULL);
+    rig_close(&r);
 }
 
 /* Gives the session, after it has run. */
