@@ -15,7 +15,8 @@ libtenon_la_SOURCES = $(config_sources) \
 	core/compile/plan.c core/compile/plan.h core/compile/plan_cache.c core/compile/segment.c \
 	core/compile/shape_program.c core/compile/shape_program.h core/compile/trial.c \
 	core/compile/value_layout.c core/exec/execute.c \
-	core/exec/host_table.c core/exec/inspect.c core/exec/instance.c core/exec/ports.c core/exec/recovery.c \
+	core/exec/host_table.c core/exec/inspect.c core/exec/instance.c core/exec/overwrite.c \
+	core/exec/ports.c core/exec/recovery.c \
 	core/exec/reshape.c core/exec/run.c core/exec/scratch.c core/exec/session.c core/exec/session.h \
 	core/exec/shaped_graph.c core/exec/shaped_graph.h core/exec/state.c core/exec/value.c core/exec/value.h \
 	core/graph/constant.c core/graph/constant.h core/graph/copy.c core/graph/copy.h core/graph/edit.c \

@@ -309,7 +309,8 @@ enum {
     TENON_BACKEND_CUSTOM_ONLY = 1, /* takes only its own custom operators: passing it over is no fallback */
     /* Revision 1. The output of a `cache_update` with time on axis 0 may be bound where its cache starts. The
      * backend then writes only past the cache's end, and fails with TENON_ERROR_DATA if the rows lie before
-     * it. */
+     * it. With time on another axis, that of one which keeps its shape may be, and the backend calls
+     * save_rows() before it writes. */
     TENON_BACKEND_APPENDS = 2,
 };
 
@@ -628,6 +629,10 @@ struct tenon_host {
     /* While answering `supports` or compiling: the cache's file in which the model's constants lie, or NULL.
      * A duplicate of its descriptor keeps those bytes at hand without a copy. */
     const tenon_block *(*kept_constants)(tenon_call *call);
+
+    /* While executing a `cache_update` over its cache, once for each entry of the batch: keeps `count` runs
+     * of `bytes`, `stride` apart, that its rows are about to replace. A failed run puts them back. */
+    tenon_status (*save_rows)(tenon_call *call, void *data, size_t bytes, size_t count, size_t stride);
 };
 
 /* Records the cause of the call's failure. `node` may be NULL. */

@@ -20,6 +20,9 @@ typedef struct value_spec {
     bool is_lasting;            /* a port or a state */
     size_t offset;              /* in that backend's arena, if its size is fixed */
     bool is_constant;           /* it is that tensor's own bytes, not a copy of them */
+    /* Of a result that updates a cache of fixed length: the state or input that it may be written over. */
+    const struct value_spec *replaces;
+    bool is_new_state; /* that is a state, so this gets memory only if its backend needs it */
 } value_spec;
 
 typedef struct segment {
@@ -95,7 +98,7 @@ static inline const tenon_graph *entry_graph(const entry_point *entry)
 /* Which of the model's arenas holds the value, or TENON_NONE. */
 static inline uint32_t arena_of(const tenon_model *model, const value_spec *spec)
 {
-    if (spec->is_constant || !tenon_shape_is_known(&spec->tensor->shape))
+    if (spec->is_constant || spec->is_new_state || !tenon_shape_is_known(&spec->tensor->shape))
         return TENON_NONE;
     return spec->backend == ANY_BACKEND ? model->net.backend_count : spec->backend;
 }
@@ -126,6 +129,8 @@ tenon_status entry_compile(call *c, tenon_model *model, entry_point *entry);
 
 /* value_layout.c: places the values of fixed size. Those that are never live together share room. */
 tenon_status values_lay_out(call *c, tenon_model *model);
+/* The cache that this result is an update of, if nothing else reads it and its time is not first; or NULL. */
+const tenon_tensor *tensor_replaced_by(const tenon_tensor *result);
 
 /* segment.c */
 /* Where the segment that starts at `first` ends: the node after it, or NULL. The graph is marked and

@@ -74,6 +74,35 @@ static void find_lifetimes(const tenon_model *model, tenon_lifetime *lifetimes)
     }
 }
 
+const tenon_tensor *tensor_replaced_by(const tenon_tensor *result)
+{
+    const tenon_node *update = result->producer;
+    if (!update || update->op != TENON_OP_CACHE_UPDATE || !tenon_attr_int(update, TENON_ATTR_TIME_AXIS))
+        return NULL;
+    const tenon_tensor *cache = update->inputs[0];
+    for (uint32_t i = 0; i < cache->user_count; i++)
+        if (cache->users[i]->op != TENON_OP_SHAPE &&
+            (cache->users[i] != update || tensor_of(cache)->user_inputs[i]))
+            return NULL;
+    return cache->output_uses ? NULL : cache;
+}
+
+static void find_replacements(const tenon_model *model, const entry_point *entry)
+{
+    const tenon_graph *g = entry_graph(entry);
+    for (uint32_t i = 0; i < g->output_count + g->update_count; i++) {
+        const tenon_tensor *cache = tensor_replaced_by(result_at(g, i));
+        value_spec *next = &model->values[entry->values[g->input_count + i]];
+        for (uint32_t j = 0; cache && i < g->output_count && j < g->input_count; j++)
+            if (g->inputs[j].tensor == cache)
+                next->replaces = &model->values[entry->values[j]];
+        if (i >= g->output_count && cache == g->updates[i - g->output_count].state) {
+            next->replaces = &model->values[state_value(model, cache)];
+            next->is_lasting = next->is_new_state = true;
+        }
+    }
+}
+
 static tenon_status place(call *c, tenon_model *model, uint32_t index, const tenon_lifetime *lifetimes,
                           tenon_lifetime *items)
 {
@@ -102,6 +131,9 @@ tenon_status values_lay_out(call *c, tenon_model *model)
         model->arena_bytes ? checked_calloc(c, model->value_count, 2 * sizeof *lifetimes) : NULL;
     if (!lifetimes)
         return TENON_ERROR_MEMORY;
+    for (const entry_point *entry = model->entries; entry < model->entries + net->entry_count; entry++)
+        if (!entry->scope->failure)
+            find_replacements(model, entry);
     find_lifetimes(model, lifetimes);
     tenon_status status = TENON_OK;
     for (uint32_t i = 0; i <= net->backend_count && status == TENON_OK; i++)

@@ -9,6 +9,7 @@ static const tenon_host table = {HOST_SHARED_ENTRIES,
                                  .constant_part_done = host_constant_part_done,
                                  .poll = host_poll,
                                  .time_nodes = host_time_nodes,
+                                 .save_rows = host_save_rows,
                                  EDITOR_FUNCTIONS(HOST_ENTRY)};
 
 tenon_status tenon_runtime_create(const tenon_runtime_options *options, tenon_runtime **runtime,

@@ -126,6 +126,7 @@ static void count_entry(const entry_state *e, tenon_memory_info *all)
         const instance *in = e->segments[i].instance;
         for (uint32_t j = 0; in && j < in->plan->net->backend_count; j++)
             all->arena_bytes += in->plan->arena_bytes[j];
+        all->arena_bytes += in && in->undo ? in->undo->span.bytes : 0;
         for (const session_block *each = in ? in->blocks.newest : NULL; each; each = each->older)
             all->backend_bytes += each->block->public.bytes;
     }
@@ -160,8 +161,9 @@ void tenon_session_memory(const tenon_session *session, tenon_memory_info *info)
         all.scratch_bytes += session->scratch[i].block ? session->scratch[i].block->public.bytes : 0;
     for (uint32_t i = 0; i <= model->net.backend_count; i++)
         all.arena_bytes += session->arenas[i] ? session->arenas[i]->span.bytes : 0;
-    for (uint32_t i = 0; i < model->value_count; i++)
-        all.arena_bytes += bytes_outside_arenas(&session->values[i].own);
+    for (const value *v = session->values; v < session->values + model->value_count; v++)
+        if (!v->spec->is_new_state || v->own.buffer != replaced_by(session, v)->own.buffer)
+            all.arena_bytes += bytes_outside_arenas(&v->own);
     for (const entry_state *e = session->entries; e < session->entries + model->net.entry_count; e++) {
         if (e->segments) {
             count_entry(e, &all);

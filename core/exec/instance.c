@@ -144,6 +144,7 @@ void instance_destroy(call *c, tenon_session *session, segment_state *s)
         buffer_drop(c, in->arenas[i]);
     for (uint32_t i = 0; in->held && i < in->plan->value_slot_count; i++)
         buffer_drop(c, in->held[i]);
+    buffer_drop(c, in->undo);
     release_plan(c, session, s->segment, in->plan);
     arena_free(&in->memory);
     free(in);

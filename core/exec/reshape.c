@@ -87,10 +87,10 @@ tenon_status segment_reshape(call *c, tenon_session *session, segment_state *s, 
         TENON_TRY(s->instance->shaped ? reshape_open(c, session, s) : TENON_OK);
         s->is_current = true;
     }
+    TENON_TRY(caches_place(c, session, s->instance, r));
     const instance *in = s->instance;
     uint32_t first = s->segment->graph->public.input_count;
     for (uint32_t i = first; i < first + in->plan->result_count; i++) {
-        TENON_TRY(in->values[i]->cache ? cache_place(c, session, in, i, r) : TENON_OK);
         TENON_TRY(value_resize(c, &session->model->net, in->values[i], &slot_tensor(in, i)->shape, false,
                                slot_tensor(in, i)->producer));
     }

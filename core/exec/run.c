@@ -101,7 +101,7 @@ static tenon_status step(call *c, run *r, const instruction *at, uint32_t *next)
     }
 }
 
-static tenon_status run_entry(call *c, run *r)
+static tenon_status run_instructions(call *c, run *r)
 {
     tenon_session *session = r->session;
     const entry_state *e = session->selected;
@@ -118,6 +118,13 @@ static tenon_status run_entry(call *c, run *r)
     TENON_TRY(state_commit(c, session));
     session->seed = r->seed;
     return TENON_OK;
+}
+
+static tenon_status run_entry(call *c, run *r)
+{
+    tenon_status status = run_instructions(c, r);
+    caches_end_run(r->session->selected, status != TENON_OK);
+    return status;
 }
 
 /* A backend refuses to append where rows would land within a cache, as in a padded batch. If the run fails

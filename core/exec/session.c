@@ -171,9 +171,12 @@ static tenon_status open_entry(call *c, tenon_session *session, const tenon_shap
         TENON_TRY(input_set_shape(c, session, i, &shape));
         value_fill_with_zeros(input_value(session, i));
     }
-    for (segment_state *s = e->segments; s < e->segments + e->entry->segment_count; s++)
+    for (segment_state *s = e->segments; s < e->segments + e->entry->segment_count; s++) {
         if (s->segment->plan && !s->instance)
             TENON_TRY(instance_create(c, session, s, s->segment->plan));
+        if (s->segment->kind == TENON_SEGMENT_FIXED)
+            TENON_TRY(caches_place(c, session, s->instance, NULL));
+    }
     if (has_all_shapes)
         TENON_TRY(shapes ? session_reshape(c, session) : reshape_for_guess(c, session));
     e->is_open = true;

@@ -32,6 +32,8 @@ typedef struct instance {
     tenon_buffer **held;   /* likewise: what a backend was last bound to, which must outlive that */
     prepared *partitions;
     uint32_t prepared_count;
+    tenon_buffer *undo; /* what this run has overwritten in caches, or NULL */
+    size_t undo_bytes;
     bool has_run;
     session_blocks blocks;
     tenon_node_info *node_infos; /* of an open plan; filled in when they are asked for */
@@ -49,7 +51,7 @@ typedef struct segment_state {
 } segment_state;
 
 /* An output that becomes an input. A run leaves them joined: both show the same memory, and the output's next
- * is spare. A cache that is appended to is joined during the run too, and has no spare. */
+ * is spare. A cache that is updated in place is joined during the run too. */
 typedef struct tie {
     uint32_t output; /* TENON_NONE if the input is not tied */
     bool is_joined;
@@ -113,6 +115,11 @@ static inline value *output_value(const tenon_session *session, uint32_t index)
     return input_value(session, session->selected->graph->input_count + index);
 }
 
+static inline value *replaced_by(const tenon_session *session, const value *next)
+{
+    return &session->values[next->spec->replaces - session->model->values];
+}
+
 static inline const tenon_graph *instance_graph(const instance *in)
 {
     return in->shaped ? &in->shaped->public : &in->plan->graph->public;
@@ -171,6 +178,14 @@ tenon_status cache_place(call *c, tenon_session *session, const instance *in, ui
 /* Ends a successful run. If it fails, it has changed nothing. */
 tenon_status state_commit(call *c, tenon_session *session);
 void state_reset_variables(const tenon_session *session);
+
+/* overwrite.c */
+/* The `cache_update` that makes the result in this slot of that value, if its backend can do so in place. */
+const tenon_node *update_in_place(const instance *in, uint32_t index, const value *cache);
+/* Before the instance's results are sized: lets those that update a cache lie where it does, if they can. */
+tenon_status caches_place(call *c, tenon_session *session, instance *in, run *r);
+void caches_end_run(const entry_state *e, bool has_failed);
+HOST_FUNCTION(save_rows)
 
 /* execute.c */
 tenon_status run_check_time(call *c, const run *r, const tenon_node *node);

@@ -1,5 +1,5 @@
 /* What a run leaves for the next: states, and outputs that are tied to inputs. All of it changes at once, and
- * only after a run has succeeded. */
+ * only after a run has succeeded, but for what overwrite.c can undo. */
 #include "core/base/text.h"
 #include "core/exec/session.h"
 
@@ -78,26 +78,13 @@ tenon_status tenon_session_tie(tenon_session *session, uint32_t output, uint32_t
     return session_leave(&c, session, session_tie(&c, session, output, input));
 }
 
-/* A pass for one set of shapes may have put another node in the update's place. */
-static bool can_append(const instance *in, uint32_t index)
-{
-    const plan *p = in->plan;
-    const tenon_node *update = p->slots[index].tensor->producer;
-    if (!update || update->op != TENON_OP_CACHE_UPDATE)
-        return false;
-    uint32_t from = p->slot_of[update->inputs[0]->id];
-    return from < p->value_slot_count && in->values[from] == in->values[index]->partner &&
-           in->partitions[p->node_infos[update->id].partition].part->who->backend.flags &
-               TENON_BACKEND_APPENDS;
-}
-
 tenon_status cache_place(call *c, tenon_session *session, const instance *in, uint32_t index, run *r)
 {
     value *present = in->values[index], *past = present->partner;
     const tenon_tensor *made = slot_tensor(in, index);
     uint32_t input = present->cache->input;
     tie *t = &session->selected->ties[input];
-    present->can_append = can_append(in, index);
+    present->can_append = update_in_place(in, index, past) != NULL;
     if (!present->can_append && present->bound && past->bound && value_data(present) == value_data(past))
         return FAIL(c, TENON_ERROR_UNSUPPORTED, made->producer,
                     "'%s' is bound over its past, but the backend cannot append", made->name);
@@ -144,7 +131,9 @@ tenon_status state_commit(call *c, tenon_session *session)
     TENON_TRY(check_results(c, session));
     for (uint32_t i = 0; i < g->update_count; i++) {
         const value *state = &session->values[state_value(session->model, g->updates[i].state)];
-        memcpy(value_data(state), value_data(output_value(session, g->output_count + i)), state->bytes);
+        const void *next = value_data(output_value(session, g->output_count + i));
+        if (next != value_data(state))
+            memcpy(value_data(state), next, state->bytes);
     }
     for (uint32_t i = 0; i < g->input_count; i++) {
         tie *t = &e->ties[i];

@@ -33,4 +33,4 @@ ENDS_WITH(tenon_allocator, destroy);
 ENDS_WITH(tenon_isolator, unload);
 /* helper/main.c and helper/host.c */
 ENDS_WITH(tenon_call, session);
-ENDS_WITH(tenon_host, kept_constants);
+ENDS_WITH(tenon_host, save_rows);

@@ -5,7 +5,8 @@ tests_core_core_SOURCES = tests/core/toy.c tests/core/toy.h tests/core/heap.c te
 	tests/core/runtime/fork.c tests/core/runtime/loading.c tests/core/model/budget.c tests/core/model/sources.c \
 	tests/core/model/port_settings.c \
 	tests/core/compile/placement.c tests/core/exec/running.c tests/core/building.c tests/core/building.h \
-	tests/core/exec/caches.c tests/core/exec/control.c tests/core/exec/reshaping.c tests/core/exec/state.c
+	tests/core/exec/caches.c tests/core/exec/control.c tests/core/exec/overwrite.c \
+	tests/core/exec/reshaping.c tests/core/exec/state.c
 tests_core_core_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_core_core_LDADD = $(TEST_LDADD)
 

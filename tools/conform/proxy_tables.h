@@ -63,7 +63,8 @@
     X(kept_weights, STATUS, tenon_status, (tenon_call *call, const char *allocator, const void *key, size_t key_bytes, size_t bytes, const tenon_block **block, bool *fresh), (inner, allocator, key, key_bytes, bytes, block, fresh)) \
     X(find, LOOKUP, const tenon_block *, (tenon_call *call, tenon_keep_scope scope, const void *key, size_t key_bytes), (inner, scope, key, key_bytes)) \
     X(keep, SURE, void, (tenon_call *call, tenon_keep_scope scope, const void *key, size_t key_bytes, const void *data, size_t bytes), (inner, scope, key, key_bytes, data, bytes)) \
-    X(kept_constants, LOOKUP, const tenon_block *, (tenon_call *call), (inner))
+    X(kept_constants, LOOKUP, const tenon_block *, (tenon_call *call), (inner)) \
+    X(save_rows, STATUS, tenon_status, (tenon_call *call, void *data, size_t bytes, size_t count, size_t stride), (inner, data, bytes, count, stride))
 
 /* The plugin's entries, by descriptor. Besides SURE, STATUS and RELEASE, EDITS may edit the graph, ANSWER takes no
  * call, and NOTICE has no result either. The arguments start with `own`, the plugin's self, and `outer`. */

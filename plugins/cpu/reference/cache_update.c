@@ -27,15 +27,22 @@ tenon_status update_cache(tenon_call *call, const tenon_node *node, const char *
         if (start < 0 || start > (int64_t)y.time - count)
             return tenon_fail(call, TENON_ERROR_DATA, node, "%d rows from %lld do not fit a cache of %zu",
                               count, (long long)start, y.time);
-        if (output == cache && count && (size_t)start < past)
+        if (output == cache && !axis && count && (size_t)start < past)
             return tenon_fail(call, TENON_ERROR_DATA, node,
                               "rows from %lld would overwrite a cache of %zu that is appended to in place",
                               (long long)start, past);
     }
-    copy_and_grow(node, axis, cache, output);
+    if (output != cache || y.time != past)
+        copy_and_grow(node, axis, cache, output);
     size_t width = tenon_type_bytes(node->outputs[0]->type), bytes = y.size * width;
     for (size_t entry = 0; entry < y.batch; entry++) {
         size_t start = (size_t)entry_of_batch(tenon_input(node, STARTS), starts, entry, past);
+        if (output == cache && axis) {
+            size_t runs = axis == 1 ? 1 : y.heads;
+            TENON_TRY(
+                call->host->save_rows(call, output + (entry * y.batch_stride + start * y.time_stride) * width,
+                                      (size_t)count * y.time_stride * width, runs, y.head_stride * width));
+        }
         for (size_t time = start; time < start + (size_t)count; time++) {
             char *to = output + (entry * y.batch_stride + time * y.time_stride) * width;
             for (size_t head = 0; head < y.heads; head++, rows += bytes)
