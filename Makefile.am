@@ -38,6 +38,7 @@ include plugins/onnx/local.mk
 include plugins/pte/local.mk
 include plugins/optimise/local.mk
 include plugins/isolate/local.mk
+include plugins/cache/local.mk
 include plugins/ethosu/local.mk
 include plugins/ffi/local.mk
 include plugins/vulkan/local.mk

@@ -38,6 +38,9 @@ AC_CACHE_CHECK([for packed relocations], [tenon_cv_packed_relocations], [
     LDFLAGS=$tenon_saved])
 AS_IF([test "$tenon_cv_packed_relocations" = yes], [LDFLAGS="$LDFLAGS -Wl,-z,pack-relative-relocs"])
 
+dnl The cache on disk tells one build of a library from another by its id.
+LDFLAGS="-Wl,--build-id $LDFLAGS"
+
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
 AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR], [-Werror])])
 
@@ -53,6 +56,9 @@ TENON_PLUGIN([pte], [PTE])
 TENON_PLUGIN([optimise], [OPTIMISE])
 TENON_PLUGIN([isolate], [ISOLATE],
   [AC_CHECK_FUNC([posix_spawn_file_actions_addclosefrom_np], [], [missing="glibc 2.34"])])
+TENON_PLUGIN([cache], [CACHE], [
+  PKG_CHECK_MODULES([NETTLE], [nettle], [], [missing="Nettle and xxHash"])
+  PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8], [], [missing="Nettle and xxHash"])])
 TENON_PLUGIN([ethosu], [ETHOSU])
 TENON_PLUGIN([ffi], [FFI], [PKG_CHECK_MODULES([LIBFFI], [libffi], [], [missing=libffi])])
 TENON_PLUGIN_VULKAN

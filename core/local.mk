@@ -22,7 +22,7 @@ libtenon_la_SOURCES = $(config_sources) \
 	core/graph/constant.c core/graph/constant.h core/graph/copy.c core/graph/copy.h core/graph/edit.c \
 	core/graph/edit.h core/graph/graph.c core/graph/graph.h core/graph/merge.c core/graph/names.c \
 	core/graph/ports.c core/graph/schema.c core/graph/schema.h core/graph/validate.c core/graph/validate.h \
-	core/model/caches.c \
+	core/model/archive.c core/model/archive.h core/model/caches.c core/model/kept.c \
 	core/model/control.c core/model/custom.c core/model/editor.c core/model/editor.h core/model/extents.c \
 	core/model/fold.c core/model/fold.h core/model/infer.c core/model/infer.h core/model/network.c \
 	core/model/network.h core/model/passes.c core/model/port_settings.c \

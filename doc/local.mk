@@ -1,4 +1,5 @@
-dist_doc_DATA = doc/api.md doc/architecture.md doc/command.md doc/compatibility.md doc/configuration.md doc/cpu.md \
+dist_doc_DATA = doc/api.md doc/architecture.md doc/cache.md \
+	doc/command.md doc/compatibility.md doc/configuration.md doc/cpu.md \
 	doc/dump.md doc/ethosu.md doc/ethosu-simulator.md doc/ffi.md doc/guarantees.md doc/guide.md doc/install.md doc/isolation.md doc/limits.md \
 	doc/language-models.md doc/onnx.md doc/operators.md doc/optimise.md doc/performance.md doc/plugins.md \
 	doc/programs.md doc/pte.md doc/python.md doc/reference.md doc/testing.md doc/tflite.md doc/vulkan.md

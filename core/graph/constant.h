@@ -19,7 +19,8 @@ typedef struct blob {
     extent *extent; /* that it is borrowed from, or NULL */
     const void *data;
     size_t bytes;
-    plugin *maker; /* whose memory_limit the owned bytes count against, or NULL */
+    plugin *maker;      /* whose memory_limit the owned bytes count against, or NULL */
+    size_t archived_at; /* see core/model/archive.c */
 } blob;
 
 /* Gives the tensor new bytes of its own, and returns them. `maker` may be NULL, here and below. */

@@ -103,21 +103,29 @@ static tenon_status run_importer(call *c, network *net, const tenon_source *sour
     return scopes_split(c, net);
 }
 
-static tenon_status import(call *c, network *net, const tenon_model_options *options)
+tenon_status network_open_source(call *c, network *net, tenon_source *source)
 {
-    tenon_source source = {sizeof source, options->data, options->bytes, net->facts.path};
+    if (net->source.is_open)
+        return TENON_OK;
     call_progress(c, "reading", 0, 0);
-    TENON_TRY(source_open(c, &net->source, &source));
-    net->shared.source_bytes = source.bytes;
+    TENON_TRY(source_open(c, &net->source, source));
+    net->shared.source_bytes = source->bytes;
     const hooks *all = &net->runtime->host.hooks;
     if (all->mark_count &&
         !(net->facts.marks = arena_alloc(c, &net->memory, all->mark_count, sizeof(tenon_mark))))
         return TENON_ERROR_MEMORY;
-    hooks_mark_source(all, &source, net->facts.marks);
+    hooks_mark_source(all, source, net->facts.marks);
+    return TENON_OK;
+}
+
+static tenon_status import(call *c, network *net, tenon_source *source, const tenon_model_options *options)
+{
+    TENON_TRY(network_open_source(c, net, source));
     c->context.phase = TENON_PHASE_IMPORT;
     call_progress(c, "importing", 0, 0);
-    TENON_TRY(source_check_versions(c, &net->source, run_importer(c, net, &source, options)));
-    return source.path ? extents_create(c, &net->source, net->graphs, net->graph_count) : TENON_OK;
+    TENON_TRY(source_check_versions(c, &net->source, run_importer(c, net, source, options)));
+    net->has_custom_nodes = net->imported->op_counts[TENON_OP_CUSTOM];
+    return source->path ? extents_create(c, &net->source, net->graphs, net->graph_count) : TENON_OK;
 }
 
 static tenon_status choose_first_entry(call *c, network *net)
@@ -149,11 +157,9 @@ static tenon_status run_model_passes(call *c, network *net, scope *own)
     return scope_keep_failure(c, net, own, &cause);
 }
 
-tenon_status network_load(call *c, network *net, const tenon_model_options *options)
+tenon_status network_build(call *c, network *net, tenon_source *source, const tenon_model_options *options)
 {
-    c->context.notes = &net->notes;
-    TENON_TRY(apply_settings(c, net, options));
-    TENON_TRY(import(c, net, options));
+    TENON_TRY(import(c, net, source, options));
     TENON_TRY(choose_first_entry(c, net));
     for (uint32_t i = 0; i < net->scope_count; i++) {
         graph *g = net->scopes[i].graph;
@@ -169,6 +175,18 @@ tenon_status network_load(call *c, network *net, const tenon_model_options *opti
     return net->scope_count > 1 ? merge_equal_constants(c, net->graphs, net->graph_count) : TENON_OK;
 }
 
+tenon_status network_load(call *c, network *net, const tenon_model_options *options)
+{
+    c->context.notes = &net->notes;
+    TENON_TRY(apply_settings(c, net, options));
+    tenon_source source = {sizeof source, options->data, options->bytes, net->source.path = net->facts.path};
+    if (net->runtime->host.store)
+        return network_find_or_build(c, net, &source, options);
+    if (*net->runtime->values[RUNTIME_CACHE].text)
+        call_warn(c, TENON_ERROR_UNSUPPORTED, NULL, "runtime.cache is set, but no plugin provides a cache");
+    return network_build(c, net, &source, options);
+}
+
 tenon_status network_adopt(call *c, network *net, graph *g)
 {
     tenon_status status =
@@ -178,12 +196,19 @@ tenon_status network_adopt(call *c, network *net, graph *g)
     return status;
 }
 
-void network_destroy(network *net)
+void network_drop_graphs(network *net)
 {
     while (net->graph_count)
         graph_destroy(net->graphs[--net->graph_count]);
     source_release(&net->source, NULL, 0);
     arena_free(&net->notes.memory);
+    net->notes = (notes){0};
+    net->imported = NULL;
+}
+
+void network_destroy(network *net)
+{
+    network_drop_graphs(net);
     arena_free(&net->overrides.memory);
     arena_free(&net->memory);
 }

@@ -49,8 +49,9 @@ typedef struct network {
     tenon_cache *caches; /* of the default entry point */
     uint32_t cache_count;
     notes notes;
-    bool is_kept;        /* its graphs came from the cache on disk, so its partitions may */
-    tenon_digest digest; /* then, of all that those graphs follow from */
+    bool has_custom_nodes; /* as imported: their shapes depend on what no key of the cache covers */
+    bool is_kept;          /* its graphs came from the cache on disk, so its partitions may */
+    tenon_digest digest;   /* then, of all that those graphs follow from */
 } network;
 
 /* network.c */
@@ -60,6 +61,15 @@ tenon_status network_load(call *c, network *net, const tenon_model_options *opti
 /* The network takes over a new graph, even if this fails. NULL is one that could not be made. */
 tenon_status network_adopt(call *c, network *net, graph *g);
 void network_destroy(network *net);
+/* For kept.c. The first reads the source unless that is done, and the second imports it and runs the passes.
+ */
+tenon_status network_open_source(call *c, network *net, tenon_source *source);
+tenon_status network_build(call *c, network *net, tenon_source *source, const tenon_model_options *options);
+void network_drop_graphs(network *net); /* with their source and notes */
+
+/* kept.c: network_build() for a runtime with a cache on disk. */
+tenon_status network_find_or_build(call *c, network *net, tenon_source *source,
+                                   const tenon_model_options *options);
 
 /* scopes.c: what an importer does with scopes. */
 /* A NULL name begins the unnamed entry point that every import starts in. */

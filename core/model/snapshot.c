@@ -2,8 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/statfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -79,6 +81,17 @@ static bool wait_until_settled(int fd, snapshot *taken)
     return true;
 }
 
+/* Only the kernel sets the time of the last change, and no program can set it back. It tells versions apart
+ * unless it is coarse, as on FAT and in built images, or a writer may come through a mapping unnoticed: one
+ * that is there already, or any on tmpfs. */
+static bool has_lasting_version(int fd, const snapshot *taken)
+{
+    enum { COARSE_NS = 1000000 };
+    struct statfs system;
+    return taken->version.st_ctim.tv_nsec % COARSE_NS && !taken->may_be_partial &&
+           find_writers(fd) != WRITERS_SOME && fstatfs(fd, &system) == 0 && system.f_type != TMPFS_MAGIC;
+}
+
 /* Page faults would take longer than the copying, so pages are asked for together, and huge where they fit.
  */
 static void *reserve(size_t bytes)
@@ -118,6 +131,7 @@ static tenon_status read_version(call *c, int fd, const char *path, snapshot *ta
         return FAIL(c, TENON_ERROR_LIMIT, NULL, "%s is larger than %llu GiB", path, MAX_FILE_BYTES >> 30);
     if (!wait_until_settled(fd, taken))
         return TENON_OK;
+    taken->has_lasting_version = taken->has_lasting_version && has_lasting_version(fd, taken);
 
     ssize_t got = 0;
     if (file->st_size) {
@@ -138,14 +152,14 @@ static tenon_status read_version(call *c, int fd, const char *path, snapshot *ta
     return TENON_OK;
 }
 
-tenon_status snapshot_take(call *c, const char *path, snapshot *taken)
+tenon_status snapshot_take(call *c, const char *path, bool judges_version, snapshot *taken)
 {
     for (int tries = 0; tries < MAX_TRIES; tries++) {
         int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a FIFO must not block */
         if (fd < 0)
             return fail_on_file(c, "open", path);
         bool is_whole = false;
-        *taken = (snapshot){.data = ""};
+        *taken = (snapshot){.data = "", .has_lasting_version = judges_version};
         tenon_status status = read_version(c, fd, path, taken, &is_whole);
         close(fd);
         if (is_whole)

@@ -12,12 +12,13 @@
 typedef struct snapshot {
     const void *data; /* read-only; never NULL */
     size_t bytes;
-    struct stat version; /* of the file, when it held these bytes */
-    bool may_be_partial; /* it had just changed, and its writer was not seen to have finished */
+    struct stat version;      /* of the file, when it held these bytes */
+    bool may_be_partial;      /* it had just changed, and its writer was not seen to have finished */
+    bool has_lasting_version; /* if that was asked: while the file has this version, it has these bytes */
 } snapshot;
 
 /* Fails with a message that says so if the file keeps changing while it is read. */
-tenon_status snapshot_take(call *c, const char *path, snapshot *taken);
+tenon_status snapshot_take(call *c, const char *path, bool judges_version, snapshot *taken);
 void snapshot_free(const snapshot *taken);
 /* Whether `now` describes the file that was read, unchanged. */
 bool snapshot_is_current(const snapshot *taken, const struct stat *now);

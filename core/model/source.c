@@ -1,16 +1,63 @@
 #include "core/model/source.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "core/base/text.h"
+#include "core/host/store.h"
 
-enum { MAX_FILES = 1 << 14 };
+enum { MAX_FILES = 1 << 14, MAX_NAMES = 1 << 12 };
+
+/* Hashing a large file takes longer than loading it from the cache, so the cache keeps each digest under the
+ * file's version. This keeps *digest there, or else finds it. */
+static bool exchange_digest(call *c, const model_source *source, const struct stat *file, bool keeps,
+                            tenon_digest *digest)
+{
+    const uint32_t kind = KEY_FILE_DIGEST;
+    const tenon_piece key[] = {PIECE(kind),          PIECE(file->st_dev),  PIECE(file->st_ino),
+                               PIECE(file->st_size), PIECE(file->st_mtim), PIECE(file->st_ctim)};
+    if (keeps)
+        return store_keep(c, source->cache, key, COUNT_OF(key), &PIECE(*digest), 1);
+    tenon_block entry;
+    bool is_known = store_find(c, source->cache, key, COUNT_OF(key), &entry) && entry.bytes == sizeof *digest;
+    if (is_known)
+        memcpy(digest, entry.data, sizeof *digest);
+    store_unmap(&entry);
+    return is_known;
+}
+
+/* It is opened, since that checks the permissions, and makes a file system on a network ask its server. */
+bool source_recall_digest(call *c, const model_source *source, const char *path, tenon_digest *digest)
+{
+    struct stat file;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool is_regular = fd >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode);
+    if (fd >= 0)
+        close(fd);
+    return is_regular && exchange_digest(c, source, &file, false, digest);
+}
+
+static void compute_digest(const model_source *source, const void *data, size_t bytes, tenon_digest *digest)
+{
+    const tenon_store *store = &source->cache->store->store;
+    store->digest(store->self, &(tenon_piece){data, bytes}, 1, digest);
+}
+
+static void digest_file(call *c, const model_source *source, source_file *file)
+{
+    const snapshot *read = &file->contents;
+    if (read->has_lasting_version && exchange_digest(c, source, &read->version, false, &file->digest))
+        return;
+    compute_digest(source, read->data, read->bytes, &file->digest);
+    if (read->has_lasting_version)
+        exchange_digest(c, source, &read->version, true, &file->digest);
+}
 
 /* A file that is named twice is read once. */
-static tenon_status read_file(call *c, model_source *source, const char *path, const void **data,
-                              size_t *bytes)
+static tenon_status read_file(call *c, model_source *source, const char *path, const source_file **result)
 {
     struct stat now;
     uint32_t index = 0;
@@ -22,15 +69,16 @@ static tenon_status read_file(call *c, model_source *source, const char *path, c
         return FAIL(c, TENON_ERROR_LIMIT, NULL, "the model is spread over more than %d files", MAX_FILES);
     if (index == source->file_count) {
         source_file file = {.path = arena_text(c, &source->memory, path)};
-        TENON_TRY(file.path ? snapshot_take(c, path, &file.contents) : TENON_ERROR_MEMORY);
+        TENON_TRY(file.path ? snapshot_take(c, path, source->cache, &file.contents) : TENON_ERROR_MEMORY);
+        if (source->cache)
+            digest_file(c, source, &file);
         tenon_status status = ARENA_APPEND(c, &source->memory, source->files, source->file_count, file);
         if (status != TENON_OK) {
             snapshot_free(&file.contents);
             return status;
         }
     }
-    *data = source->files[index].contents.data;
-    *bytes = source->files[index].contents.bytes;
+    *result = &source->files[index];
     return TENON_OK;
 }
 
@@ -51,16 +99,13 @@ static bool lies_in(const char *path, const char *folder)
     return strncmp(path, folder, strlen(folder)) == 0;
 }
 
-tenon_status source_read_beside(call *c, model_source *source, const char *relative_path, const void **data,
-                                size_t *bytes)
+static tenon_status find_beside(call *c, const char *path, const char *relative_path, char real[PATH_MAX])
 {
-    if (!source->file_count)
+    if (!path)
         return FAIL(c, TENON_ERROR_UNSUPPORTED, NULL,
                     "the model needs the file '%s', so load it from its path", relative_path);
-    const char *path = source->files[0].path;
     char folder[PATH_MAX + 1];
     char joined[2 * PATH_MAX + 2];
-    char real[PATH_MAX];
     if (!real_folder(path, folder))
         return fail_on_file(c, "find the folder of", path);
     snprintf(joined, sizeof joined, "%s%s", folder, relative_path);
@@ -75,7 +120,48 @@ tenon_status source_read_beside(call *c, model_source *source, const char *relat
     if (!inside)
         return FAIL(c, TENON_ERROR_MODEL, NULL, "the model names the file '%s', which is outside its folder",
                     relative_path);
-    TENON_TRY(read_file(c, source, real, data, bytes));
+    return TENON_OK;
+}
+
+bool source_digest_beside(call *c, model_source *source, const char *relative_path, tenon_digest *digest)
+{
+    char real[PATH_MAX];
+    const source_file *file = NULL;
+    bool is_known =
+        find_beside(c, source->path, relative_path, real) == TENON_OK &&
+        (source_recall_digest(c, source, real, digest) || read_file(c, source, real, &file) == TENON_OK);
+    if (file)
+        *digest = file->digest;
+    call_clear(c);
+    return is_known;
+}
+
+/* Returns whether the name is in the list, as that of this file. */
+static bool list_name(call *c, model_source *source, const char *relative_path, const source_file *file)
+{
+    named_file name = {.file = (uint32_t)(file - source->files)};
+    for (uint32_t i = source->name_count; i--;)
+        if (strcmp(source->names[i].path, relative_path) == 0)
+            return source->names[i].file == name.file;
+    bool is_listed = source->name_count < MAX_NAMES &&
+                     (name.path = arena_text(c, &source->memory, relative_path)) &&
+                     ARENA_APPEND(c, &source->memory, source->names, source->name_count, name) == TENON_OK;
+    call_clear(c);
+    return is_listed;
+}
+
+tenon_status source_read_beside(call *c, model_source *source, const char *relative_path, const void **data,
+                                size_t *bytes)
+{
+    char real[PATH_MAX];
+    const source_file *file;
+    bool lists = source->cache && !source->has_unlisted_file;
+    source->has_unlisted_file = true; /* an importer may go on without one that is missing */
+    TENON_TRY(find_beside(c, source->path, relative_path, real));
+    TENON_TRY(read_file(c, source, real, &file));
+    source->has_unlisted_file = !lists || !list_name(c, source, relative_path, file);
+    *data = file->contents.data;
+    *bytes = file->contents.bytes;
     const char *instead = sniff_non_weights(*data, *bytes);
     if (instead)
         return FAIL(c, TENON_ERROR_MODEL, NULL, "the model's file '%s' is %s", relative_path, instead);
@@ -135,12 +221,21 @@ tenon_status source_check_versions(call *c, const model_source *source, tenon_st
 
 tenon_status source_open(call *c, model_source *source, tenon_source *opened)
 {
-    if (opened->path)
-        return read_file(c, source, opened->path, &opened->data, &opened->bytes);
+    source->is_open = true;
+    if (opened->path) {
+        const source_file *file;
+        TENON_TRY(read_file(c, source, opened->path, &file));
+        opened->data = file->contents.data;
+        opened->bytes = file->contents.bytes;
+        source->digest = file->digest;
+        return TENON_OK;
+    }
     if (opened->bytes > MAX_FILE_BYTES)
         return FAIL(c, TENON_ERROR_LIMIT, NULL, "the data is larger than %llu GiB", MAX_FILE_BYTES >> 30);
     source->given = opened->data;
     source->given_bytes = opened->bytes;
+    if (source->cache)
+        compute_digest(source, opened->data, opened->bytes, &source->digest);
     return TENON_OK;
 }
 
@@ -173,6 +268,7 @@ void source_release(model_source *source, graph *const *graphs, uint32_t graph_c
     }
     for (uint32_t i = 0; i < source->file_count; i++)
         snapshot_free(&source->files[i].contents);
+    store_unmap(&source->kept);
     free(source->extents);
     arena_free(&source->memory);
     *source = (model_source){0};

@@ -9,17 +9,34 @@
 typedef struct source_file {
     const char *path;
     snapshot contents;
+    tenon_digest digest; /* with a cache on disk */
 } source_file;
+
+/* A path that the model names, and its place among the files. */
+typedef struct named_file {
+    const char *path;
+    uint32_t file;
+} named_file;
 
 /* Starts zeroed. */
 typedef struct model_source {
     arena memory;
-    source_file *files; /* the model's own comes first */
+    const char *path; /* of the model's own file, or NULL */
+    source_file *files;
     uint32_t file_count;
     extent *extents; /* of the files, by address; NULL until the import has ended */
     size_t extent_count;
     const void *given;
     size_t given_bytes;
+    bool is_open;
+
+    /* With a cache on disk. */
+    plugin_host *cache;  /* whose store keeps it, or NULL */
+    tenon_digest digest; /* of the model's own file, or of the application's data */
+    named_file *names;
+    uint32_t name_count;
+    bool has_unlisted_file;
+    tenon_block kept; /* the entry that takes the place of all the above, unless its `data` is NULL */
 } model_source;
 
 /* source.c */
@@ -28,6 +45,10 @@ tenon_status source_open(call *c, model_source *source, tenon_source *opened);
 /* Reads a file inside the model's folder. */
 tenon_status source_read_beside(call *c, model_source *source, const char *relative_path, const void **data,
                                 size_t *bytes);
+/* Gives a file's digest without reading it, if the cache has one for its present version. */
+bool source_recall_digest(call *c, const model_source *source, const char *path, tenon_digest *digest);
+/* The same for a file inside the model's folder, which is read if need be. It leaves no failure pending. */
+bool source_digest_beside(call *c, model_source *source, const char *relative_path, tenon_digest *digest);
 /* Follows an import, and passes its status on unless a file has changed meanwhile. */
 tenon_status source_check_versions(call *c, const model_source *source, tenon_status imported);
 uint64_t source_bytes(const model_source *source); /* of its files */

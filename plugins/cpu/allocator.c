@@ -52,7 +52,7 @@ static tenon_status release(void *self, tenon_call *call, const tenon_block *blo
 
 const tenon_allocator cpu_allocator = {
     .size = sizeof cpu_allocator,
-    .flags = TENON_ALLOCATOR_HOST_VISIBLE,
+    .flags = TENON_ALLOCATOR_HOST_VISIBLE | TENON_ALLOCATOR_PLAIN,
     .name = "pages",
     .allocate = allocate,
     .free = release,

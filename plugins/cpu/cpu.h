@@ -36,6 +36,7 @@ struct cpu_plugin {
     const struct cpu_isa *isa;
     bool exact;
     bool has_memory_limit;
+    bool has_disk_cache;
     size_t threads;
     size_t cache_bytes;          /* of one core's L2 cache */
     struct cpu_threads *workers; /* NULL with one thread */

@@ -72,6 +72,7 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
         return TENON_ERROR_MEMORY;
     TENON_TRY(choose_isa(call, setup->values[OPTION_ISA]->text, &plugin->isa));
     plugin->exact = setup->exact;
+    plugin->has_disk_cache = *setup->cache;
     plugin->has_memory_limit = setup->memory_limit;
     plugin->threads = plugin->isa->kernels ? setup->threads : 1;
     plugin->cache_bytes = choose_cache(setup->values[OPTION_CACHE]->number, plugin->threads);

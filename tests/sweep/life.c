@@ -1,6 +1,9 @@
 #include "tests/sweep/life.h"
 
+#include <glob.h>
+#include <limits.h>
 #include <stdio.h>
+#include <unistd.h>
 
 enum { MAX_RECORDS = 32 };
 
@@ -324,9 +327,24 @@ static void live_with_own_runtime(life *l)
     }
 }
 
+static void remove_cache(const stage *on)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s/kept/*", (int)(strrchr(on->config_file, '/') - on->config_file),
+             on->config_file);
+    glob_t files = {0};
+    for (size_t i = 0; (i || glob(path, 0, NULL, &files) == 0) && i < files.gl_pathc; i++)
+        REQUIRE(unlink(files.gl_pathv[i]) == 0);
+    globfree(&files);
+    *strrchr(path, '/') = '\0';
+    rmdir(path);
+}
+
 life_result live(life_plan *plan, fault planned)
 {
     life l = {.plan = plan, .fault_lasts = planned.lasting, .runtime = plan->runtime};
+    if (plan->on->scenario->flags & SCENARIO_EMPTIED)
+        remove_cache(plan->on);
     fault_plan(planned);
     if (plan->runtime)
         use_runtime(&l);

@@ -15,16 +15,18 @@ static void add_random(message *graph, const char *name, const char *dims, size_
     add_initializer(graph, name, FLOAT, dims, values, count * sizeof *values);
 }
 
-static void add_external_weights(message *graph)
+static void add_external_weights(message *graph, const char *file, const char *dims, size_t count)
 {
     enum { EXTERNAL_DATA = 13, DATA_LOCATION = 14 };
-    float values[8 * 4];
-    rig_fill_random(values, TENON_TYPE_FLOAT32, sizeof values / sizeof *values, &(uint64_t){1});
-    write_temporary("weights.bin", values, sizeof values);
+    float *values = calloc(count, sizeof *values);
+    REQUIRE(values);
+    rig_fill_random(values, TENON_TYPE_FLOAT32, count, &(uint64_t){1});
+    write_temporary(file, values, count * sizeof *values);
+    free(values);
     message entry = {0};
     put_text(&entry, 1, "location");
-    put_text(&entry, 2, "weights.bin");
-    message tensor = tensor_header("dense", FLOAT, "8 4");
+    put_text(&entry, 2, file);
+    message tensor = tensor_header("dense", FLOAT, dims);
     put_message(&tensor, EXTERNAL_DATA, &entry);
     put_int(&tensor, DATA_LOCATION, 1);
     put_message(graph, GRAPH_INITIALIZER, &tensor);
@@ -39,7 +41,7 @@ static const char *write_onnx(const char *input_dims)
     add_random(&graph, "filter", "8 3 3 3", 216, 0);
     add_random(&graph, "mean", "8", 8, 0);
     add_random(&graph, "spread", "8", 8, 2);
-    add_external_weights(&graph);
+    add_external_weights(&graph, "weights.bin", "8 4", 32);
     add_node(&graph, "Conv", "x filter", "a", "pads=1,1,1,1");
     add_node(&graph, "BatchNormalization", "a spread mean mean spread", "b", "");
     add_node(&graph, "Relu", "b", "c", "");
@@ -70,6 +72,17 @@ const char *onnx_small(void)
 const char *onnx_large(void)
 {
     return write_onnx("n 3 48 48");
+}
+
+const char *onnx_wide(void)
+{
+    message graph = {0};
+    declare(&graph, GRAPH_INPUT, "x", FLOAT, "n 256");
+    declare(&graph, GRAPH_OUTPUT, "y", FLOAT, "n 320");
+    add_external_weights(&graph, "wide.bin", "256 320", (size_t)256 * 320);
+    add_node(&graph, "MatMul", "x dense", "y", "");
+    message file = model_of(&graph, 15);
+    return write_temporary("wide.onnx", file.data, file.bytes);
 }
 
 const char *onnx_custom(void)

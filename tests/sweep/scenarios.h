@@ -18,6 +18,7 @@ enum {
     SCENARIO_LATE = 32,      /* each session also has a run that fails */
     SCENARIO_VARIANT = 64,   /* another has all but its driver calls, which alone are swept unless thorough */
     SCENARIO_RESHAPED = 128, /* each session also changes its batch. The model has no state */
+    SCENARIO_EMPTIED = 256,  /* each life of a sweep starts without the cache's folder, "kept" */
 };
 
 typedef struct scenario {
@@ -90,6 +91,7 @@ bool outputs_close(const tenon_session *session, const outputs *expected);
 const char *onnx_sum(void); /* one small shader */
 const char *onnx_small(void);
 const char *onnx_large(void); /* enough for mapped arenas and several threads */
+const char *onnx_wide(void);  /* its weights, in wide.bin, make large entries in the cache */
 const char *onnx_custom(void);
 const char *onnx_branching(void);
 const char *tflite_lstm(void);

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <tenon/types.h>
 
 #include "tests/sweep/faults.h"
@@ -51,6 +52,8 @@ FALLIBLE_LARGE(int, ftruncate, -1, (int fd, off_t bytes), (fd, bytes))
 FALLIBLE_LARGE(int, fallocate, -1, (int fd, int mode, off_t at, off_t bytes), (fd, mode, at, bytes))
 FALLIBLE_LARGE(int, fcntl, -1, (int fd, int command, long argument), (fd, command, argument))
 FALLIBLE_LARGE(ssize_t, pread, -1, (int fd, void *data, size_t n, off_t at), (fd, data, n, at))
+FALLIBLE_LARGE(int, fstatfs, -1, (int fd, struct statfs *about), (fd, about))
+FALLIBLE(int, futimens, -1, (int fd, const struct timespec *times), (fd, times))
 FALLIBLE(int, mkdir, -1, (const char *path, mode_t mode), (path, mode))
 FALLIBLE(int, mkdirat, -1, (int folder, const char *path, mode_t mode), (folder, path, mode))
 FALLIBLE(int, renameat, -1, (int source, const char *from, int target, const char *to), (source, from, target, to))

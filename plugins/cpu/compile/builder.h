@@ -133,6 +133,7 @@ enum cpu_layout {
     CPU_LAYOUT_TABLE,
     CPU_LAYOUT_WINOGRAD_LINE,
     CPU_LAYOUT_BLOCKS,
+    CPU_LAYOUT_FINDING,
 };
 
 /* Identifies one packing of a constant in the model's weight cache. Plans for different input shapes share
@@ -142,8 +143,15 @@ struct cpu_weight_key {
     uint64_t details[8];
 };
 
-/* The cache's memory for that key. If `*fresh`, it is new and the caller must fill it. */
+/* The cache's memory for that key. If `*fresh`, it is new and the caller must fill it. Otherwise it
+ * may be a read-only part of the cache on disk, so it holds no address and is never written. */
 void *cpu_weights(struct cpu_builder *builder, const struct cpu_weight_key *key, size_t bytes, bool *fresh);
+
+/* A place for what reading all of a constant shows, which the cache on disk spares later loads. If `*fresh`,
+ * the caller must fill it. It is `local` where there is nothing to gain. */
+enum cpu_question { CPU_IS_NARROW, CPU_EXACT_FORM, CPU_ROUNDED_FORM };
+void *cpu_finding(struct cpu_builder *builder, const tenon_tensor *constant, enum cpu_question question,
+                  void *local, size_t bytes, bool *fresh);
 
 /* As cpu_alloc(), for what is computed from constants. A large one is counted among the model's weights. */
 void *cpu_alloc_table(struct cpu_builder *builder, size_t count, size_t size);

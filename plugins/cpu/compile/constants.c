@@ -1,4 +1,6 @@
 /* What an executable keeps of a model's constants. */
+#include <stdio.h>
+
 #include "builder.h"
 
 enum {
@@ -6,17 +8,35 @@ enum {
     MIN_RELEASED_BYTES = 2 << 20, /* a smaller constant adds little to the peak */
 };
 
+/* A table is written in every load, so the cache on disk has no use for it. */
 void *cpu_weights(struct cpu_builder *builder, const struct cpu_weight_key *key, size_t bytes, bool *fresh)
 {
     const tenon_block *block = NULL;
+    const tenon_host *host = builder->call->host;
+    struct {
+        struct cpu_weight_key key;
+        char isa[16];
+    } whole = {*key, ""};
+    snprintf(whole.isa, sizeof whole.isa, "%s", builder->plugin->isa->name);
     *fresh = false;
     if (!builder->status)
-        builder->status = builder->call->host->weights(builder->call, NULL, key, sizeof *key,
-                                                       cpu_max(bytes, 1), &block, fresh);
+        builder->status = (key->layout == CPU_LAYOUT_TABLE ? host->weights : host->kept_weights)(
+            builder->call, NULL, &whole, sizeof whole, cpu_max(bytes, 1), &block, fresh);
     if (!builder->status && !block->data)
         builder->status = tenon_fail(builder->call, TENON_ERROR_CONFIG, NULL, CPU_UNREACHABLE_MEMORY);
     *fresh = *fresh && !builder->status;
     return builder->status ? NULL : block->data;
+}
+
+void *cpu_finding(struct cpu_builder *builder, const tenon_tensor *constant, enum cpu_question question,
+                  void *local, size_t bytes, bool *fresh)
+{
+    const struct cpu_weight_key key = {constant->constant_id, CPU_LAYOUT_FINDING, {question}};
+    void *kept = builder->plugin->has_disk_cache && constant->bytes > TENON_SMALL_BYTES
+                     ? cpu_weights(builder, &key, bytes, fresh)
+                     : NULL;
+    *fresh = !kept || *fresh;
+    return kept ? kept : local;
 }
 
 void *cpu_alloc_table(struct cpu_builder *builder, size_t count, size_t size)

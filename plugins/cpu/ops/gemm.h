@@ -30,7 +30,7 @@ struct cpu_packed cpu_pack_floats(struct cpu_builder *builder, const struct cpu_
 struct cpu_packed cpu_pack_bytes(struct cpu_builder *builder, const struct cpu_matrix *matrix,
                                  const struct cpu_dot_kernels *dot);
 /* The fastest 8-bit kernels that are exact for these weights. */
-const struct cpu_dot_kernels *cpu_dot_kernels_for(const struct cpu_plugin *plugin,
+const struct cpu_dot_kernels *cpu_dot_kernels_for(struct cpu_builder *builder,
                                                   const struct cpu_matrix *matrix);
 /* For a matrix with one segment for each of the nine taps. Gives one packed matrix for each position of a
  * Winograd tile, and a last one with the taps' signs, all `group_bytes` apart. */

@@ -420,7 +420,7 @@ struct cpu_filter cpu_gemm_filter(struct cpu_builder *builder, const struct cpu_
                                 .quantises_input = should_quantise_input(spec)};
     filter.operand_size = sizeof(float);
     if (filter.in_bytes || filter.quantises_input) {
-        filter.dot = cpu_dot_kernels_for(builder->plugin, &matrix);
+        filter.dot = cpu_dot_kernels_for(builder, &matrix);
         filter.operand_size = filter.dot->operand_size;
     }
     /* The taps of one kernel row merge into one segment if they are contiguous in the input and the weights.

@@ -174,12 +174,17 @@ static bool is_narrow(const tenon_tensor *weights)
     return largest <= 2 * CPU_NARROW_WEIGHT;
 }
 
-const struct cpu_dot_kernels *cpu_dot_kernels_for(const struct cpu_plugin *plugin,
+const struct cpu_dot_kernels *cpu_dot_kernels_for(struct cpu_builder *builder,
                                                   const struct cpu_matrix *matrix)
 {
-    const struct cpu_dot_kernels *dot = plugin->isa->dot;
-    return dot->narrow && matrix->length >= MIN_NARROW_LENGTH && is_narrow(matrix->tensor) ? dot->narrow
-                                                                                           : dot;
+    const struct cpu_dot_kernels *dot = builder->plugin->isa->dot;
+    if (!dot->narrow || matrix->length < MIN_NARROW_LENGTH)
+        return dot;
+    bool local, fresh;
+    bool *narrow = cpu_finding(builder, matrix->tensor, CPU_IS_NARROW, &local, sizeof local, &fresh);
+    if (fresh)
+        *narrow = is_narrow(matrix->tensor);
+    return *narrow ? dot->narrow : dot;
 }
 
 struct cpu_packed cpu_pack_bytes(struct cpu_builder *builder, const struct cpu_matrix *matrix,

@@ -54,6 +54,18 @@ static struct cpu_block_numbers choose_form(const tenon_tensor *numbers, bool ma
     return (struct cpu_block_numbers){1, float_of((power + EXPONENT_BIAS) << MANTISSA_BITS)};
 }
 
+static struct cpu_block_numbers form_of(struct cpu_builder *builder, const tenon_tensor *numbers,
+                                        bool may_round)
+{
+    struct cpu_block_numbers local;
+    bool fresh;
+    struct cpu_block_numbers *form = cpu_finding(
+        builder, numbers, may_round ? CPU_ROUNDED_FORM : CPU_EXACT_FORM, &local, sizeof local, &fresh);
+    if (fresh)
+        *form = choose_form(numbers, may_round);
+    return *form;
+}
+
 static uint32_t shorten(uint32_t bits, float unit)
 {
     uint32_t magnitude = rounded_magnitude(bits);
@@ -204,10 +216,10 @@ const struct cpu_blocks *cpu_pack_blocks(struct cpu_builder *builder, const teno
     struct cpu_blocks packed = {.columns = (size_t)weights->shape.dims[0],
                                 .bits = bits,
                                 .block = blocks > 1 ? block : cpu_round_up(depth, CPU_BLOCK_GROUP),
-                                .scales = choose_form(scales, may_round_scales(builder, weights)),
+                                .scales = form_of(builder, scales, may_round_scales(builder, weights)),
                                 .zeros = {0, (float)default_zero(node)}};
     if (zeros)
-        packed.zeros = choose_form(zeros, false);
+        packed.zeros = form_of(builder, zeros, false);
     packed.group = packed.block % CPU_BLOCK_GROUP ? CPU_BLOCK_GROUP / 2 : CPU_BLOCK_GROUP;
     int32_t is_signed = tenon_attr_int(node, TENON_ATTR_SIGNED);
     packed.shift =

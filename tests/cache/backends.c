@@ -1,0 +1,125 @@
+/* The cache as a backend meets it, in the application's process and in a helper. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "tests/cache/scene.h"
+#include "tests/onnx/writer.h"
+
+#define THRIFTY "runtime.backends=thrifty", "thrifty.library=" BUILD_DIR "/tests/cache/.libs/thrifty.so"
+
+static bool has_isolation(void)
+{
+    bool is_built = access(BUILD_DIR "/plugins/isolate/.libs/isolate.so", F_OK) == 0;
+    if (!is_built)
+        printf("skipped, since isolate is not built ... ");
+    return is_built;
+}
+
+static void hear_progress(void *count, const char *what, uint64_t done, uint64_t total)
+{
+    *(int *)count += strcmp(what, "adding up") == 0 && done == 1 && total == 2;
+}
+
+static bool notes(scene *s, const char *const *settings, const char *text)
+{
+    scene_start(s, settings);
+    bool has_text = scene_has_note(s, text) && !scene_has_note(s, "something else") && !s->rig.heard_count;
+    scene_stop(s);
+    return has_text;
+}
+
+// NOLINTBEGIN(bugprone-suspicious-missing-comma)
+static void keep_in_each_way(const char *plugins, const char *isolation)
+{
+    message graph = {0};
+    declare(&graph, GRAPH_INPUT, "x", FLOAT, "n 4");
+    declare(&graph, GRAPH_OUTPUT, "y", FLOAT, "n 4");
+    add_initializer(&graph, "addend", FLOAT, "4", VALUES(float, 1, 2, 3, 4));
+    add_node(&graph, "Add", "x addend", "y", "");
+    message file = model_of(&graph, 15);
+    scene s;
+    int steps = 0;
+    scene_init(&s, write_temporary("rows.onnx", file.data, file.bytes));
+    s.plugins = plugins;
+    s.options.progress = hear_progress;
+    s.options.progress_self = &steps;
+    const char *const *usual = RIG_SET(THRIFTY, isolation);
+    CHECK(notes(&s, usual, "untuned, compiled, packed, others made") && steps == 1);
+    CHECK(notes(&s, RIG_SET(THRIFTY, isolation, "runtime.tune=true"),
+                "untuned, code found, weights found, others made"));
+    CHECK(scene_run(&s, usual) == FOUND);
+
+    /* Each set of shapes has its own code. */
+    for (int i = 0; i < 2; i++) {
+        scene_start(&s, usual);
+        REQUIRE_OK(set_batch(s.session, 3, &s.rig.why), s.rig.why);
+        REQUIRE_OK(tenon_session_run(s.session, &s.rig.why), s.rig.why);
+        CHECK(scene_has_note(&s, i ? "code found, weights found" : "compiled, weights found"));
+        CHECK(!scene_has_note(&s, "something else") &&
+              ((const float *)tenon_session_output(s.session, 0))[11] == 4);
+        scene_stop(&s);
+    }
+
+    s.options.path = onnx_sum();
+    scene_start(&s, RIG_SET(THRIFTY, isolation, "runtime.threads=2"));
+    CHECK(scene_has_note(&s, "tuned, compiled, packed") && !scene_has_note(&s, "untuned"));
+    scene_stop(&s);
+}
+// NOLINTEND(bugprone-suspicious-missing-comma)
+
+TEST(a_backend_keeps_weights_code_and_tuning)
+{
+    keep_in_each_way("cache onnx", "thrifty.isolation=none");
+}
+
+TEST(an_isolated_backend_keeps_them_too)
+{
+    if (has_isolation())
+        keep_in_each_way("cache isolate onnx", "thrifty.isolation=process");
+}
+
+static unsigned count_in_maps(const char *text)
+{
+    glob_t all;
+    REQUIRE(glob("/proc/[0-9]*/maps", 0, NULL, &all) == 0);
+    unsigned count = 0;
+    for (size_t i = 0; i < all.gl_pathc; i++) {
+        FILE *maps = fopen(all.gl_pathv[i], "re");
+        for (char line[2 * PATH_MAX]; maps && fgets(line, sizeof line, maps);)
+            count += strstr(line, text) != NULL;
+        if (maps)
+            fclose(maps);
+    }
+    globfree(&all);
+    return count;
+}
+
+TEST(a_helper_maps_the_constants_and_the_weights)
+{
+    if (!has_isolation())
+        return;
+    scene s;
+    const char *const *isolated = RIG_SET("cpu.isolation=process");
+    scene_init(&s, onnx_wide());
+    s.plugins = "cache isolate onnx optimise cpu";
+    CHECK(scene_run(&s, isolated) == ADDED);
+    CHECK(scene_run(&s, isolated) == FOUND);
+    CHECK(scene_start(&s, isolated) == FOUND && s.rig.heard_count == 0);
+    CHECK(count_in_maps(s.folder) - scene_mappings(&s) == 2);
+    scene_stop(&s);
+}
+
+TEST(mapped_weights_are_counted_as_packed_ones_are)
+{
+    scene s;
+    scene_init(&s, onnx_wide());
+    size_t bytes[2];
+    for (int i = 0; i < 2; i++) {
+        CHECK(scene_start(&s, NULL) == (i ? FOUND : ADDED));
+        tenon_memory_info info = {.size = sizeof info};
+        tenon_session_memory(s.session, &info);
+        bytes[i] = info.weight_bytes;
+        scene_stop(&s);
+    }
+    CHECK(bytes[0] == bytes[1] && bytes[0] > 256 << 10);
+}
