@@ -64,6 +64,8 @@ endif
 # Plugins are opened by path, so Libtool's descriptions of them serve nobody.
 install-data-hook:
 	for file in $(notdir $(plugin_LTLIBRARIES)); do rm -f "$(DESTDIR)$(plugindir)/$$file"; done
+	rm -f "$(DESTDIR)$(moduledir)"/tenon-*.la
 
 uninstall-local:
+	rm -f "$(DESTDIR)$(moduledir)"/tenon-*.so
 	for file in $(notdir $(plugin_LTLIBRARIES:.la=.so)); do rm -f "$(DESTDIR)$(plugindir)/$$file"; done

@@ -24,8 +24,9 @@ echo "$wheel has $(stat -c %s "$wheel") bytes"
 pip install -q "$wheel"
 [ "$(pip freeze | sed 's/[ =].*//' | xargs)" = 'numpy tenon-runtime' ]
 
-# Nothing may come from the system but the C library.
+# Nothing may come from the system but the C library, and what the command opens for sounds and archives.
 find venv -path '*/site-packages/tenon/*' -type f \( -name '*.so*' -o -name tenon -o -name tenon-helper \) \
+    ! -name tenon-sounds.so ! -name tenon-archives.so \
     -exec ldd {} + | awk '$2 == "=>" && $3 !~ /site-packages/ && $1 !~ /^lib(c|m)\.so/ { print; bad = 1 } END { exit bad }'
 
 cp -r "$root/demo" .

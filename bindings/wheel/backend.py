@@ -12,6 +12,10 @@ from hatchling.build import build_sdist
 
 __all__ = ["build_sdist", "build_wheel"]
 
+# Only the command uses these, for sounds and archives, and it takes them from the system when it meets one.
+# With their codecs and OpenSSL they would triple the wheel.
+BORROWED = ["libsndfile.so.*", "libsamplerate.so.*", "libzip.so.*"]
+
 
 def build_wheel(
     wheel_directory: str,
@@ -21,7 +25,8 @@ def build_wheel(
     with tempfile.TemporaryDirectory() as work:
         bare = Path(work, hatchling.build.build_wheel(work, config_settings, metadata_directory))
         repaired = Path(work, "repaired")
-        subprocess.run([sys.executable, "-m", "auditwheel", "repair", "-w", repaired, bare], check=True)
+        repair = [sys.executable, "-m", "auditwheel", "repair", *(f"--exclude={name}" for name in BORROWED)]
+        subprocess.run([*repair, "-w", repaired, bare], check=True)
         (wheel,) = repaired.iterdir()
         shutil.copy(wheel, wheel_directory)
         return wheel.name

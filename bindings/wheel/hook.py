@@ -64,6 +64,8 @@ def assemble(stage: Path) -> Path:
     native = package / "_native"
     (usr / "lib/tenon").rename(native)
     (usr / "bin/tenon").rename(native / "tenon")
+    for module in list(native.glob("command/*.so")):
+        module.rename(native / module.name)
     (library,) = (usr / "lib").glob("libtenon.so.?")
     shutil.copy(library, native)
     shutil.copy(Path(__file__).with_name("command.py"), package / "_command.py")

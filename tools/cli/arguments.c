@@ -31,9 +31,9 @@ typedef struct flag {
 static const flag flags[] = {
     {"input", 'i', "[NAME=]FILE...", TAKES_INPUTS, FLAG_WORDS, AT(inputs),
      ".npy, PNG or JPEG files, by name or in the model's order"},
-    {"mean", 0, "M[,M,M]", TAKES_INPUTS, FLAG_CHANNELS, AT(scaling.mean),
+    {"mean", 0, "M[,M,M]", TAKES_INPUTS, FLAG_CHANNELS, AT(pictures.mean),
      "a picture's values are (pixel - M) / S,"},
-    {"std", 0, "S[,S,S]", TAKES_INPUTS, FLAG_CHANNELS, AT(scaling.deviation),
+    {"std", 0, "S[,S,S]", TAKES_INPUTS, FLAG_CHANNELS, AT(pictures.deviation),
      "with pixels in 0..255, or in 0..1 if S is below 1"},
     {"shape", 0, "[NAME=]1x3x224x224", TAKES_SHAPES, FLAG_WORDS, AT(shapes),
      "fix an input's free dimensions, or a named one: batch=4; for bench, batch=1..8"},
@@ -199,8 +199,8 @@ bool arguments_parse(const command *chosen, int argc, char **argv, arguments *gi
         return REFUSE("%s needs a %s", chosen->name, chosen->operand);
     if (given->json && (given->dot || given->operators))
         return REFUSE("--json cannot go with --%s", given->dot ? "dot" : "operators");
-    for (int i = 0; i < given->scaling.deviation.count; i++)
-        if (given->scaling.deviation.values[i] <= 0)
+    for (int i = 0; i < given->pictures.deviation.count; i++)
+        if (given->pictures.deviation.values[i] <= 0)
             return REFUSE("--std must be above 0");
     return true;
 }

@@ -35,7 +35,7 @@ typedef struct arguments {
     word_list samples;
     word_list checks;
     word_list ops;
-    pixel_scaling scaling;
+    picture_options pictures;
     uint32_t runs; /* 0: not given */
     uint32_t seed;
     uint32_t cases;

@@ -1,16 +1,6 @@
 #include "tools/cli/describe.h"
 
 #include <float.h>
-#include <tenon/sdk/values.h>
-
-double real_element(const tenon_tensor *tensor, const void *data, size_t index)
-{
-    double stored = tenon_load_double(data, tensor->type, index);
-    if (!tensor->quant.count)
-        return stored;
-    size_t channel = tenon_quant_channel(tensor, index);
-    return tensor->quant.scales[channel] * (stored - tensor->quant.zero_points[channel]);
-}
 
 /* A free dimension is its name, or null. `dim_names` may be NULL. */
 static json_t *describe_shape(const tenon_shape *shape, const char *const *dim_names)

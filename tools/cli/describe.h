@@ -3,9 +3,7 @@
 #define TOOLS_DESCRIBE_H
 
 #include "tools/io/output.h"
-
-/* An element's real value: dequantised if the tensor is quantised. */
-double real_element(const tenon_tensor *tensor, const void *data, size_t index);
+#include "tools/io/values.h"
 
 json_t *describe_port(const tenon_port *port);
 json_t *describe_node(const tenon_node *node);

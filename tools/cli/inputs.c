@@ -1,6 +1,7 @@
 #include "tools/cli/inputs.h"
 
 #include "tools/cli/describe.h"
+#include "tools/io/files.h"
 #include "tools/io/npy.h"
 #include "tools/io/picture.h"
 #include "tools/io/values.h"
@@ -197,13 +198,12 @@ static bool apply_shape_text(const tenon_port *port, const char *text, tenon_sha
 static bool open_file(input *source, const tenon_port *port, tenon_shape *shape)
 {
     source->file = fopen(source->path, "rbe");
-    int first = source->file ? getc(source->file) : EOF;
-    if (!source->file || ferror(source->file))
+    file_kind kind;
+    if (!source->file)
         return REFUSE_READ(source->path);
-    if (first == EOF)
-        return REFUSE("%s is empty", source->path);
-    ungetc(first, source->file);
-    source->is_picture = picture_may_start_with(first);
+    if (!kind_of_file(source->file, source->path, &kind))
+        return false;
+    source->is_picture = kind == KIND_PICTURE;
     if (source->is_picture)
         return picture_fit(source->file, source->path, port, shape);
 
@@ -379,9 +379,9 @@ int inputs_fill(const job *work)
         tenon_tensor tensor = inputs_tensor(work, i);
         void *data = tenon_session_input(work->session, i);
         source->is_filled =
-            source->is_picture
-                ? picture_read(source->file, source->path, &work->given->scaling, &tensor, data)
-                : npy_read_data(source->file, source->path, &source->array, tensor.type, data);
+            source->is_picture ? picture_read(source->file, source->path, &work->given->pictures, &tensor,
+                                              data, &(picture_view){0})
+                               : npy_read_data(source->file, source->path, &source->array, tensor.type, data);
         if (!source->is_filled)
             return EXIT_FAILED;
     }

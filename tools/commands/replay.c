@@ -2,6 +2,7 @@
 #include "tools/commands/replay.h"
 
 #include "tools/cli/inputs.h"
+#include "tools/io/module.h"
 
 typedef struct replay {
     const arguments *given;
@@ -65,7 +66,8 @@ static bool find_model(replay *r)
     }
     if (!r->model_path)
         return REFUSE("the model was loaded from memory; give its file with --model FILE");
-    return bundle_check_model(&r->saved, r->model_path);
+    const hash_codec *module = hash_module();
+    return module && bundle_check_model(&r->saved, r->model_path, module);
 }
 
 static int fill_inputs(replay *r, job *work)

@@ -3,17 +3,10 @@
 #include "tools/io/npy.h"
 
 #include <errno.h>
-#include <nettle/base16.h>
-#include <nettle/sha2.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
-enum {
-    NEWEST_VERSION = 1,
-    MAX_RECORD_BYTES = 16 << 20,
-    HASH_DIGITS = 2 * SHA256_DIGEST_SIZE,
-    SEED_DIGITS = 16
-};
+enum { NEWEST_VERSION = 1, MAX_RECORD_BYTES = 16 << 20, SEED_DIGITS = 16 };
 
 static const char record_name[] = "failure.json";
 
@@ -159,20 +152,7 @@ void bundle_close(bundle *saved)
     free(saved->folder);
 }
 
-static bool hash_file(FILE *file, const char *path, char digits[HASH_DIGITS + 1])
-{
-    struct sha256_ctx hash;
-    uint8_t piece[65536], digest[SHA256_DIGEST_SIZE];
-    sha256_init(&hash);
-    while (!feof(file) && !ferror(file))
-        sha256_update(&hash, fread(piece, 1, sizeof piece, file), piece);
-    sha256_digest(&hash, sizeof digest, digest);
-    base16_encode_update(digits, sizeof digest, digest);
-    digits[HASH_DIGITS] = '\0';
-    return !ferror(file) || REFUSE_READ(path);
-}
-
-bool bundle_check_model(const bundle *saved, const char *path)
+bool bundle_check_model(const bundle *saved, const char *path, const hash_codec *hash)
 {
     const char *wanted = text_at(saved->model, "sha256");
     long long wanted_bytes = integer_at(saved->model, "bytes");
@@ -181,7 +161,9 @@ bool bundle_check_model(const bundle *saved, const char *path)
     FILE *file = open_regular(path, "; give the model with --model FILE", &bytes);
     if (!file)
         return false;
-    bool readable = !bytes || bytes != wanted_bytes || hash_file(file, path, found);
+    if (bytes && bytes == wanted_bytes)
+        hash->sha256(file, found);
+    bool readable = !ferror(file) || REFUSE_READ(path);
     fclose(file);
     if (!readable)
         return false;

@@ -2,6 +2,7 @@
 #ifndef TOOLS_IO_BUNDLE_H
 #define TOOLS_IO_BUNDLE_H
 
+#include "tools/codecs/codecs.h"
 #include "tools/io/output.h"
 
 /* What the dump plugin saved, in the format of doc/dump.md. `record` has been checked and owns the texts. */
@@ -21,7 +22,7 @@ bool bundle_open(bundle *saved, const char *path);
 bool bundle_parse(bundle *saved, const char *name, const char *text, size_t bytes);
 void bundle_close(bundle *saved);
 
-bool bundle_check_model(const bundle *saved, const char *path);
+bool bundle_check_model(const bundle *saved, const char *path, const hash_codec *hash);
 bool bundle_read_input(const bundle *saved, uint32_t index, const tenon_tensor *tensor, void *data);
 
 #endif

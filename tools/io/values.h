@@ -1,8 +1,18 @@
-/* Writing single elements of any type. <tenon/sdk/values.h> reads them. */
+/* Single elements of any type. */
 #ifndef TOOLS_IO_VALUES_H
 #define TOOLS_IO_VALUES_H
 
 #include <tenon/sdk/values.h>
+
+/* An element's real value: dequantised if the tensor is quantised. */
+static inline double real_element(const tenon_tensor *tensor, const void *data, size_t index)
+{
+    double stored = tenon_load_double(data, tensor->type, index);
+    if (!tensor->quant.count)
+        return stored;
+    size_t channel = tenon_quant_channel(tensor, index);
+    return tensor->quant.scales[channel] * (stored - tensor->quant.zero_points[channel]);
+}
 
 static inline int32_t round_into(double value, double least, double most)
 {

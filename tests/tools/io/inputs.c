@@ -137,7 +137,7 @@ TEST(wrong_inputs_are_named)
     save_plain("a.npy", "<f4", "2000000000, 2000000000, 2000000000", six, sizeof six);
     check_refusal(run, 1, "too large");
     save_text("a.npy", "1,2,3\n4,5,6\n");
-    check_refusal(run, 1, "a.npy is not a .npy, PNG or JPEG file");
+    check_refusal(run, 1, "a.npy is not a .npy or .npz file, a picture");
     save_text("a.npy", "PK\3\4");
     check_refusal(run, 1, ".npz");
     check_refusal("run model -i absent.npy", 1, "cannot read absent.npy: No such file");
@@ -177,7 +177,7 @@ TEST(pictures_are_laid_out_scaled_and_quantised)
     save_text("model", "fixture input x float32 2 1 6");
     check_refusal("run model -i a.png", 1, "cannot hold the picture");
     save_text("a.png", "\x89PNG\r\n");
-    check_refusal("run model -i a.png", 1, "cannot read a.png as a PNG or JPEG picture");
+    check_refusal("run model -i a.png", 1, "cannot read the picture a.png");
 }
 
 TEST(pictures_are_resized)

@@ -1,4 +1,4 @@
-#include "tools/io/orientation.h"
+#include "tools/codecs/orientation.h"
 
 #include <errno.h>
 #include <string.h>
@@ -64,7 +64,7 @@ static void find_in_png(FILE *file, exif_block *block)
 
 #ifdef HAVE_LIBEXIF
 /* As in viewers, a tag that is absent or not from 1 to 8 leaves the picture as it is. */
-static bool interpret(const exif_block *block, const char *path, orientation *found)
+static bool interpret(const exif_block *block, orientation *found, codec_error *why)
 {
     static const orientation by_tag[] = {
         [2] = {.flips_x = true},
@@ -77,7 +77,7 @@ static bool interpret(const exif_block *block, const char *path, orientation *fo
     };
     ExifData *exif = exif_data_new_from_data(block->bytes, (unsigned)block->size);
     if (!exif)
-        return REFUSE("cannot read the EXIF data of %s: out of memory", path);
+        return FAIL_WITH(why, "out of memory");
     const ExifEntry *entry = exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
     ExifByteOrder order = exif_data_get_byte_order(exif);
     ExifLong tag = 0;
@@ -90,28 +90,29 @@ static bool interpret(const exif_block *block, const char *path, orientation *fo
     return true;
 }
 #else
-static bool interpret(const exif_block *block, const char *path, orientation *found)
+static bool interpret(const exif_block *block, orientation *found, codec_error *why)
 {
     (void)block, (void)found;
-    return REFUSE("%s has EXIF data, which may turn it, but tenon was built without libexif", path);
+    return FAIL_WITH(why, "it has EXIF data, which may turn it, but tenon was built without libexif");
 }
 #endif
 
-bool orientation_read(FILE *file, const char *path, orientation *found)
+bool orientation_read(FILE *file, orientation *found, codec_error *why)
 {
     *found = (orientation){0};
     if (fseeko(file, 0, SEEK_SET) != 0)
-        return REFUSE("cannot read %s as a picture: %s", path, strerror(errno));
+        return FAIL_WITH(why, "%s", strerror(errno));
     exif_block block;
     block.size = 0;
-    if (getc(file) == 0xff && getc(file) != EOF) {
+    int first = getc(file);
+    if (first == 0xff && getc(file) != EOF) {
         find_in_jpeg(file, &block);
-    } else {
+    } else if (first == 0x89) {
         rewind(file);
         find_in_png(file, &block);
     }
     rewind(file);
-    return !block.size || interpret(&block, path, found);
+    return !block.size || interpret(&block, found, why);
 }
 
 void orientation_apply(orientation turn, const void *stored, size_t width, size_t height, size_t pixel_bytes,
