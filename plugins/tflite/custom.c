@@ -17,13 +17,18 @@ struct tenon_fb custom_options(operation *op)
     return (struct tenon_fb){tenon_fb_bytes(bytes), bytes.count, false};
 }
 
-static void emit_with_all_outputs(operation *op, node_def node)
+static void define_outputs(operation *op, tensor *results)
 {
-    tensor *results = temporary(op->gb, op->outputs.count, sizeof *results);
     for (size_t i = 0; i < op->outputs.count; i++) {
         declaration d = declare_output(op, i);
         results[i] = define_output(op, &d);
     }
+}
+
+static void emit_with_all_outputs(operation *op, node_def node)
+{
+    tensor *results = temporary(op->gb, op->outputs.count, sizeof *results);
+    define_outputs(op, results);
     emit_node(op->gb, node, results, (uint32_t)op->outputs.count);
     free_temporary(op->gb, results);
 }
@@ -136,6 +141,41 @@ const char *known_custom_name(uint32_t index)
     return index < KNOWN_COUNT ? known[index].name : NULL;
 }
 
+int32_t index_in_file(const scope *s, int64_t index)
+{
+    return index < 0 ? -1 : saturated((int64_t)s->first_tensor + index);
+}
+
+void emit_custom(operation *op, const tensor *operands, size_t inputs, size_t outputs, const int32_t *indices)
+{
+    fb_vector custom_name = custom_name_of(op->gb, op->table), options = option_bytes(op);
+    if (options.count > UINT32_MAX)
+        refuse(op->gb, "its options take more than 4 GiB");
+    emit_node(op->gb,
+              NODE(CUSTOM, operands, (uint32_t)inputs,
+                   TENON_WITH(ARRAY_ATTR(CUSTOM_NAME, tenon_fb_bytes(custom_name), custom_name.count),
+                              ARRAY_ATTR(CUSTOM_DATA, tenon_fb_bytes(options), options.count),
+                              ARRAY_ATTR(CUSTOM_OPERANDS, indices, inputs + outputs))),
+              operands + inputs, (uint32_t)outputs);
+}
+
+static void convert_unknown(operation *op)
+{
+    size_t inputs = op->inputs.count, outputs = op->outputs.count;
+    tensor *operands = temporary(op->gb, inputs + outputs, sizeof *operands);
+    int32_t *indices = temporary(op->gb, inputs + outputs, sizeof *indices);
+    for (size_t i = 0; i < inputs; i++) {
+        operands[i] = op->in[i];
+        indices[i] = index_in_file(op->scope, tenon_fb_int_at(op->inputs, i));
+    }
+    define_outputs(op, operands + inputs);
+    for (size_t i = 0; i < outputs; i++)
+        indices[inputs + i] = index_in_file(op->scope, tenon_fb_int_at(op->outputs, i));
+    emit_custom(op, operands, inputs, outputs, indices);
+    free_temporary(op->gb, indices);
+    free_temporary(op->gb, operands);
+}
+
 void convert_custom(operation *op)
 {
     fb_vector custom_name = custom_name_of(op->gb, op->table);
@@ -148,20 +188,5 @@ void convert_custom(operation *op)
     for (size_t i = 0; i < op->inputs.count; i++)
         if (op->in[i] && file_type_of(op->scope, tenon_fb_int_at(op->inputs, i)) == TYPE_VARIANT)
             refuse(op->gb, "this operator on a tensor list is not supported");
-    fb_vector options = option_bytes(op);
-    if (options.count > UINT32_MAX)
-        refuse(op->gb, "its options take more than 4 GiB");
-    size_t count = op->inputs.count + op->outputs.count;
-    int32_t *indices = temporary(op->gb, count, sizeof *indices);
-    /* Counted through all subgraphs, as in the table by which Vela places tensors. */
-    for (size_t i = 0; i < count; i++) {
-        int64_t own = i < op->inputs.count ? tenon_fb_int_at(op->inputs, i)
-                                           : tenon_fb_int_at(op->outputs, i - op->inputs.count);
-        indices[i] = own < 0 ? -1 : saturated((int64_t)op->scope->first_tensor + own);
-    }
-    emit_with_all_outputs(
-        op, NODE(CUSTOM, op->in, (uint32_t)op->inputs.count,
-                 TENON_WITH(ARRAY_ATTR(CUSTOM_NAME, tenon_fb_bytes(custom_name), custom_name.count),
-                            ARRAY_ATTR(CUSTOM_DATA, tenon_fb_bytes(options), options.count),
-                            ARRAY_ATTR(CUSTOM_OPERANDS, indices, count))));
+    (is_vela_operator(op->gb, op->table) ? convert_vela_operator : convert_unknown)(op);
 }

@@ -16,7 +16,7 @@ plugins_tflite_tflite_la_SOURCES = \
 	plugins/tflite/sparse.c plugins/tflite/spectral.c plugins/tflite/stablehlo.c \
 	plugins/tflite/stablehlo_indexing.c plugins/tflite/subgraphs.c plugins/tflite/sums.c \
 	plugins/tflite/survey.c plugins/tflite/tensors.c plugins/tflite/tflite.h plugins/tflite/types.c \
-	plugins/tflite/variables.c plugins/tflite/windows.c
+	plugins/tflite/variables.c plugins/tflite/vela.c plugins/tflite/windows.c
 
 include tests/tflite/local.mk
 endif

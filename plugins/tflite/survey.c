@@ -93,6 +93,8 @@ static const findings *survey_subgraph(builder *gb, uint64_t index, uint32_t dep
         const builtin *row = builtin_with_code(builtin_code_of(gb, table));
         const char *objection = objection_to(gb, table);
         own->is_refused |= objection != NULL;
+        if (!objection && row->convert == convert_custom && is_vela_operator(gb, table))
+            list_vela_variables(gb, subgraph, table);
         if (objection)
             object_to(gb, subgraph, table, i, objection);
         else if (row->convert == convert_custom)

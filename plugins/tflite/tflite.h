@@ -32,6 +32,7 @@ typedef struct findings {
     /* The rest holds for one entry point. */
     uint32_t entry;
     bool is_surveyed;
+    bool has_run;             /* as an initialiser */
     bool is_refused;          /* for the kind of one of its operators, or of one that it calls */
     uint32_t height;          /* of the calls below it */
     uint64_t operator_count;  /* with a copy of each subgraph that it calls */
@@ -77,6 +78,8 @@ typedef struct scope {
     uint64_t first_tensor;
     int depth;
     bool initialises; /* it runs once, to give variables their first values */
+    bool has_vela_operator;
+    struct table vela_variables; /* the slots of variable tensors, by name */
 } scope;
 
 /* An operator that is being converted. Its required inputs are not NULL, and its output indices are valid. */
@@ -341,15 +344,27 @@ void bind_output(operation *op, size_t index, argument result);
 
 /* The one that a VAR_HANDLE with these options names. */
 variable *find_variable(builder *gb, fb_table options);
+variable *find_named_variable(builder *gb, fb_vector container, fb_vector name);
 /* For a variable tensor, by its index counted through all subgraphs. */
 variable *find_tensor_variable(builder *gb, uint64_t index);
 void assign(builder *gb, variable *v, tensor value);
+/* On its first use, a variable takes the form of the declaration or of the value. */
+tensor read_variable(operation *op, variable *v, const declaration *d);
+void write_variable(operation *op, variable *v, tensor next);
+/* Before a scope's first operator from Vela, which may have put CALL_ONCE after it. */
+void initialise_early(scope *s);
 
 /* NULL before its first use. */
 static inline tensor value_of(const variable *v)
 {
     return v->current ? v->current : v->state;
 }
+
+/* vela.c */
+
+bool is_vela_operator(builder *gb, fb_table operator_table);
+void list_vela_variables(builder *gb, fb_table subgraph, fb_table operator_table);
+converter convert_vela_operator;
 
 /* bodies.c */
 
@@ -534,6 +549,11 @@ converter convert_transpose_bias, convert_pool_with_indices, convert_unpool, con
 
 /* custom.c */
 converter convert_custom;
+/* Counted through all subgraphs, as in the table by which Vela places tensors. -1 stays. */
+int32_t index_in_file(const scope *s, int64_t index);
+/* Both arrays have the inputs, then the outputs. */
+void emit_custom(operation *op, const tensor *operands, size_t inputs, size_t outputs,
+                 const int32_t *indices);
 struct tenon_fb custom_options(operation *op);
 /* These two read options that are a FlexBuffers map. With NAN for `absent`, the option is required. */
 double custom_number(operation *op, const char *key, double absent);

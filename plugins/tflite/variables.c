@@ -28,10 +28,14 @@ static variable *find_or_add(builder *gb, variable wanted)
     return &im->variables[i];
 }
 
+variable *find_named_variable(builder *gb, fb_vector container, fb_vector name)
+{
+    return find_or_add(gb, (variable){.container = container, .name = name});
+}
+
 variable *find_variable(builder *gb, fb_table options)
 {
-    return find_or_add(gb, (variable){.container = tenon_fb_vector_of(options, 0, 1),
-                                      .name = tenon_fb_vector_of(options, 1, 1)});
+    return find_named_variable(gb, tenon_fb_vector_of(options, 0, 1), tenon_fb_vector_of(options, 1, 1));
 }
 
 variable *find_tensor_variable(builder *gb, uint64_t index)
@@ -57,7 +61,9 @@ static variable *variable_of(operation *op)
 static void create_state(operation *op, variable *v, tenon_type type, tenon_shape shape,
                          const tenon_quant *quant, tensor first)
 {
-    short_text label = name_of(v->name);
+    short_text label = {""};
+    if (!v->tensor_number)
+        label = name_of(v->name);
     if (!tenon_shape_is_known(&shape))
         refuse(op->gb, "variable '%s' has a free dimension", label.text);
     tenon_tensor_spec spec =
@@ -67,19 +73,33 @@ static void create_state(operation *op, variable *v, tenon_type type, tenon_shap
     v->state = add_tensor(op->gb, &spec, NULL);
 }
 
+tensor read_variable(operation *op, variable *v, const declaration *d)
+{
+    if (!v->state)
+        create_state(op, v, d->type, d->shape, &d->quant, NULL);
+    return value_of(v);
+}
+
 void convert_read_variable(operation *op)
 {
     variable *v = variable_of(op);
     declaration d = declare_output(op, 0);
-    if (!v->state)
-        create_state(op, v, d.type, d.shape, &d.quant, NULL);
-    finish(op, PLAIN(CAST, value_of(v)));
+    finish(op, PLAIN(CAST, read_variable(op, v, &d)));
 }
 
 void assign(builder *gb, variable *v, tensor value)
 {
     v->current = value;
     notes_on(gb, value)->is_kept = true;
+}
+
+void write_variable(operation *op, variable *v, tensor next)
+{
+    if (!v->state)
+        create_state(op, v, next->type, next->shape, &next->quant, NULL);
+    if (!tenon_quant_equal(&next->quant, &v->state->quant) && next->type == v->state->type)
+        next = emit_as(op->gb, next->type, &v->state->quant, PLAIN(CAST, next));
+    assign(op->gb, v, next);
 }
 
 void convert_assign_variable(operation *op)
@@ -95,28 +115,50 @@ void convert_assign_variable(operation *op)
         create_state(op, v, next->type, next->shape, &next->quant, next);
         return;
     }
-    if (!v->state)
-        create_state(op, v, next->type, next->shape, &next->quant, NULL);
-    if (!tenon_quant_equal(&next->quant, &v->state->quant) && next->type == v->state->type)
-        next = emit_as(op->gb, next->type, &v->state->quant, PLAIN(CAST, next));
-    assign(op->gb, v, next);
+    write_variable(op, v, next);
 }
 
-/* The initialiser is evaluated at import and becomes the states' first values, which a reset restores. */
-void convert_call_once(operation *op)
+/* The initialiser is evaluated at import and becomes the states' first values, which a reset restores. One
+ * that Vela compiled becomes part of each entry point instead. */
+static void initialise(scope *s, fb_table options)
 {
-    importer *im = op->gb->importer;
-    uint64_t subgraph = tenon_fb_uint(op->options, 0, 4, 0);
-    if (im->findings[subgraph].has_initialised)
+    builder *gb = s->gb;
+    importer *im = gb->importer;
+    uint64_t subgraph = tenon_fb_uint(options, 0, 4, 0);
+    findings *found = &im->findings[subgraph];
+    if (found->has_initialised || found->has_run)
         return;
     if (im->body_depth)
-        refuse(op->gb, "it is in a branch or a loop");
+        refuse(gb, "it is in a branch or a loop");
     for (uint32_t i = 0; i < im->variable_count; i++)
-        if (im->variables[i].current)
-            refuse(op->gb, "it comes after an assignment to '%s'", name_of(im->variables[i].name).text);
-    scope inner = open_scope(op->gb, subgraph, op->scope->depth + 1);
+        if (im->variables[i].current && !im->variables[i].tensor_number)
+            refuse(gb, "it comes after an assignment to '%s'", name_of(im->variables[i].name).text);
+    scope inner = open_scope(gb, subgraph, s->depth + 1);
     inner.initialises = true;
     convert_operators(&inner);
-    free_temporary(op->gb, inner.slots);
-    im->findings[subgraph].has_initialised = true;
+    free_temporary(gb, inner.slots);
+    found->has_run = true;
+    found->has_initialised = !inner.has_vela_operator;
+}
+
+void convert_call_once(operation *op)
+{
+    initialise(op->scope, op->options);
+}
+
+void initialise_early(scope *s)
+{
+    builder *gb = s->gb;
+    if (s->has_vela_operator)
+        return;
+    s->has_vela_operator = true;
+    fb_vector operators = tenon_fb_vector_of(s->subgraph, SUBGRAPH_OPERATORS, 4);
+    tenon_cursor outer = gb->at;
+    for (size_t i = 0; i < operators.count && s->depth == 0; i++) {
+        fb_table table = tenon_fb_table_at(operators, i);
+        const builtin *row = builtin_with_code(builtin_code_of(gb, table));
+        if (row && row->convert == convert_call_once && !survey_refuses(gb, table))
+            initialise(s, options_of(table));
+    }
+    locate(gb, outer.source_index, outer.source_op, outer.name);
 }
