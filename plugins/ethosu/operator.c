@@ -1,4 +1,7 @@
 #include "operator.h"
+#include "plugins/common/table.h"
+
+#include <sys/param.h>
 
 enum { PAYLOAD, CONSTANTS, SCRATCH, FAST_SCRATCH, FIRST_INPUT };
 enum { FIRST_STREAM_INPUT = CONSTANTS + 1 };
@@ -69,9 +72,6 @@ static tenon_status check_operands(tenon_call *call, const tenon_node *node)
         const tenon_tensor *tensor = node->inputs[i];
         if (!tensor)
             return tenon_fail(call, TENON_ERROR_MODEL, node, "its operand %u is absent", i);
-        if (tensor->kind == TENON_TENSOR_STATE && !is_bare_stream(node))
-            return tenon_fail(call, TENON_ERROR_UNSUPPORTED, node,
-                              "variable tensors are not supported, and \"%s\" is one", tensor->name);
         if (i <= CONSTANTS && tensor->bytes && tensor->kind != TENON_TENSOR_CONSTANT)
             return tenon_fail(call, TENON_ERROR_MODEL, node, "the file holds no data for its %s",
                               i == PAYLOAD ? "commands" : "constants");
@@ -80,6 +80,12 @@ static tenon_status check_operands(tenon_call *call, const tenon_node *node)
                               tensor->name);
     }
     return TENON_OK;
+}
+
+/* A pass may have replaced the tensor, so its source_index cannot be used. */
+static int32_t index_in_file(const tenon_node *node, size_t operand)
+{
+    return tenon_attr_int_at(node, TENON_ATTR_CUSTOM_OPERANDS, FIRST_INPUT + operand);
 }
 
 static tenon_status place_operands(tenon_call *call, const tenon_graph *graph, const tenon_node *node,
@@ -92,9 +98,7 @@ static tenon_status place_operands(tenon_call *call, const tenon_graph *graph, c
 
     for (size_t i = 0; i < ethosu_operator_operand_count(node); i++) {
         const tenon_tensor *tensor = ethosu_operator_operand(node, i);
-        /* The operand's index in the file. A pass may have replaced the tensor, so its source_index cannot be
-         * used. */
-        int32_t index = tenon_attr_int_at(node, TENON_ATTR_CUSTOM_OPERANDS, FIRST_INPUT + i);
+        int32_t index = index_in_file(node, i);
         bool listed = index >= 0 && index < allocation_entry(allocation, COUNT_AT);
         int32_t offset = listed ? allocation_entry(allocation, OFFSETS_AT + (size_t)index) : -1;
         if (offset < 0)
@@ -103,6 +107,66 @@ static tenon_status place_operands(tenon_call *call, const tenon_graph *graph, c
         ranges[i] = (struct ethosu_range){.offset = offset, .size = tensor->bytes};
     }
     return TENON_OK;
+}
+
+/* Vela leaves a tensor that an NPU operator wrote in the output region, for later operators too, and the file
+ * does not say where. */
+static tenon_status check_unshared(tenon_call *call, const tenon_node *node)
+{
+    size_t count = ethosu_operator_operand_count(node);
+    int32_t *indices = call->host->alloc_temporary(call, count, sizeof *indices);
+    struct table own = {0};
+
+    if (!indices)
+        return TENON_ERROR_MEMORY;
+    for (size_t i = 0; i < count; i++) {
+        indices[i] = index_in_file(node, i);
+        if (!table_slot(&own, call, &indices[i], sizeof indices[i]))
+            return TENON_ERROR_MEMORY;
+    }
+    for (const tenon_node *other = node->previous; other; other = other->previous) {
+        for (size_t i = 0; is_named(other, "ethos-u") && i < other->output_count; i++) {
+            int32_t index = index_in_file(other, input_count(other) + i);
+            if (table_find(&own, &index, sizeof index))
+                return tenon_fail(
+                    call, TENON_ERROR_UNSUPPORTED, node,
+                    "it shares \"%s\" with an earlier NPU operator, and the file does not say where; "
+                    "compile it without vela --separate-io-regions",
+                    other->outputs[i]->name);
+        }
+    }
+    return TENON_OK;
+}
+
+static uint64_t padded(uint64_t bytes)
+{
+    return roundup(bytes, ETHOSU_ALIGNMENT);
+}
+
+/* With --separate-io-regions, the inputs follow one another in a region of their own, and so do the outputs.
+ * We put both after Vela's scratch. The operators share that, so each asks for the room that the largest
+ * needs. */
+static tenon_status append_operands(tenon_call *call, const tenon_graph *graph, const tenon_node *node,
+                                    struct ethosu_range *ranges, struct ethosu_source *source)
+{
+    uint64_t start = padded(source->scratch_size), size = start;
+
+    for (const tenon_node *other = graph->first; other; other = other->next) {
+        uint64_t end = start;
+        for (size_t i = 0; is_named(other, "ethos-u") && i < ethosu_operator_operand_count(other); i++) {
+            const tenon_tensor *tensor = ethosu_operator_operand(other, i);
+            size_t bytes = tensor ? tensor->bytes : 0;
+            if (bytes > INT32_MAX || end + bytes > INT32_MAX)
+                return tenon_fail(call, TENON_ERROR_LIMIT, other,
+                                  "its scratch and operands are larger than 2 GiB");
+            if (other == node)
+                ranges[i] = (struct ethosu_range){.offset = end, .size = bytes};
+            end += padded(bytes);
+        }
+        size = MAX(size, end);
+    }
+    source->scratch_size = size;
+    return check_unshared(call, node);
 }
 
 /* The node's data is the size of the scratch, then each operand's offset in it. */
@@ -164,5 +228,11 @@ tenon_status ethosu_operator_read(tenon_call *call, const tenon_graph *graph, co
     source->scratch_size = node->inputs[SCRATCH]->bytes;
     source->scratch_id = node->inputs[SCRATCH]->id;
     source->fast_scratch_limit = node->inputs[FAST_SCRATCH]->bytes;
-    return place_operands(call, graph, node, ranges);
+
+    struct ethosu_stream stream;
+    struct ethosu_error error;
+    if (!ethosu_stream_parse(&stream, source->payload.data, source->payload.size, &error))
+        return ethosu_raise(call, node, &error);
+    return stream.has_io_regions ? append_operands(call, graph, node, ranges, source)
+                                 : place_operands(call, graph, node, ranges);
 }

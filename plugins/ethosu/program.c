@@ -1,6 +1,7 @@
 #include "program.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
 enum { MAX_OPERATIONS = 1 << 18 };
 enum { KEY_COPY = 1, KEY_UNPACKED };
@@ -35,6 +36,33 @@ static bool check_ranges(const struct ethosu_source *source, struct ethosu_error
                                range->size, range->offset, source->scratch_size);
     }
     return true;
+}
+
+/* Whoever laid out the scratch has left room in it for a stream's input or output region, which starts with
+ * the first of its operands. */
+static void place_region(struct ethosu_upload *upload, unsigned region, const struct ethosu_range *ranges,
+                         size_t count)
+{
+    size_t start = SIZE_MAX, end = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        start = MIN(start, ranges[i].offset);
+        end = MAX(end, ranges[i].offset + ranges[i].size);
+    }
+    if (!count)
+        return;
+    upload->places[region] = (struct ethosu_place){ETHOSU_SCRATCH, start};
+    upload->sizes[region] = MIN(roundup(end, ETHOSU_ALIGNMENT), upload->sizes[ETHOSU_SCRATCH]) - start;
+}
+
+static void place_regions(struct ethosu_upload *upload, const struct ethosu_stream *stream)
+{
+    for (unsigned region = 0; region < ETHOSU_REGIONS; region++)
+        upload->places[region].region = region;
+    if (!stream->has_io_regions)
+        return;
+    place_region(upload, ETHOSU_INPUTS, upload->ranges, upload->input_count);
+    place_region(upload, ETHOSU_OUTPUTS, upload->ranges + upload->input_count, upload->output_count);
 }
 
 static bool check_stream(const struct ethosu_backend *backend, const struct ethosu_stream *stream,
@@ -127,7 +155,11 @@ static tenon_status compile_for_device(struct ethosu_program *program, tenon_cal
     struct ethosu_error error;
 
     program->upload.device = device;
-    if (!check_commands(program, stream, &error) || !device->driver->load(&program->upload, stream, &error))
+    if (!check_commands(program, stream, &error))
+        return ethosu_raise(call, program->node, &error);
+    if (stream->has_io_regions)
+        program->upload.sizes[ETHOSU_SCRATCH] = source->scratch_size;
+    if (!device->driver->load(&program->upload, stream, &error))
         return ethosu_raise(call, program->node, &error);
     /* Vela's fast scratch tensor suits all of a model's operators, so with its size they share one buffer. */
     size_t needed = program->upload.sizes[ETHOSU_FAST_SCRATCH];
@@ -154,6 +186,11 @@ static void describe(const struct ethosu_program *program, tenon_call *call,
                "%zu resize, %zu DMA",
                index, counts->convolutions, counts->depthwise, counts->poolings, counts->elementwise,
                counts->resizes, counts->transfers);
+    if (program->upload.device && program->fast_bytes)
+        tenon_note(call,
+                   "operator %d: its fast scratch exceeds the SRAM and lies in DRAM, which is slower; "
+                   "vela --arena-cache-size %zu avoids that",
+                   index, program->upload.device->sram_size);
 }
 
 tenon_status ethosu_program_compile(struct ethosu_program *program, const struct ethosu_backend *backend,
@@ -178,6 +215,7 @@ tenon_status ethosu_program_compile(struct ethosu_program *program, const struct
     if (!ethosu_stream_parse(&stream, source->payload.data, source->payload.size, &error) ||
         !check_stream(backend, &stream, &error) || !check_ranges(source, &error))
         return ethosu_raise(call, source->node, &error);
+    place_regions(&program->upload, &stream);
     TENON_TRY(ethosu_backend_simulates(backend) ? compile_for_simulator(program, call, source, &stream)
                                                 : compile_for_device(program, call, source, &stream));
     TENON_TRY(ethosu_cache_blob(call, &source->constants, &constants));
@@ -294,14 +332,11 @@ static bool run_on_device(struct ethosu_runner *runner, const struct ethosu_stop
     if (ethosu_job_await(&runner->job, stop_check, error))
         return driver->outcome(&runner->job, error);
 
-    bool cancelled = driver->cancel && driver->cancel(&runner->job);
     *runner->abandoned = &runner->job;
     if (error->fault == ETHOSU_STOPPED)
         ethosu_error_set(
-            error, ETHOSU_STOPPED, "%s",
-            cancelled
-                ? "the NPU had not finished, and its job was cancelled"
-                : "the NPU has not finished, and its job cannot be cancelled; the next run waits for it");
+            error, ETHOSU_STOPPED,
+            "the NPU has not finished, and its job cannot be cancelled; the next run waits for it");
     return false;
 }
 
@@ -309,7 +344,11 @@ static bool run_on_simulator(const struct ethosu_runner *runner, uint8_t *work,
                              const struct ethosu_stop_check *stop_check, struct ethosu_error *error)
 {
     const struct ethosu_program *program = runner->program;
-    uint8_t *const regions[ETHOSU_REGIONS] = {program->upload.constants.data, runner->job.scratch.data, work};
+    const struct ethosu_place *places = program->upload.places;
+    uint8_t *scratch = runner->job.scratch.data;
+    uint8_t *const regions[ETHOSU_REGIONS] = {program->upload.constants.data, scratch, work,
+                                              scratch + places[ETHOSU_INPUTS].offset,
+                                              scratch + places[ETHOSU_OUTPUTS].offset};
     return ethosu_simulation_run(&program->simulation, program->unpacked, regions, work + program->fast_bytes,
                                  stop_check, error);
 }

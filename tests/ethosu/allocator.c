@@ -76,7 +76,6 @@ static void check_late_job(const char *board, bool is_bare)
     REQUIRE_OK(sample_load(&r, &sample, &model), r.why);
     REQUIRE_OK(tenon_session_create(model, NULL, &session, &r.why), r.why);
 
-    fake.ignores_cancel = true;
     fake.stall = UINT_MAX;
     memset(tenon_session_input(session, 0), PATTERN, SAMPLE_SIZE);
     CHECK(tenon_session_run(session, &r.why) == TENON_ERROR_TIMEOUT);

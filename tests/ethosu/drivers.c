@@ -32,16 +32,19 @@ TEST(models_run_on_each_driver_and_a_run_creates_no_buffer)
     }
 }
 
-TEST(the_fast_scratch_is_sram_when_it_fits_and_else_a_buffer)
+TEST(the_fast_scratch_is_sram_when_it_fits_and_else_another_region)
 {
-    for (int fits = 0; fits <= 1; fits++) {
+    static const char *const names[] = {"mixed.u65-256", "mixed.legacy", "roomy.u65-256"};
+    for (size_t i = 0; i < 2 * sizeof names / sizeof names[0]; i++) {
+        bool fits = i % 2;
         rig r;
         bench_open(&r, "mainline", deny);
-        fake.sram_size = fits ? 96 << 10 : 64;
-        tenon_session *session = fixture_session(&r, "mixed.u65-256");
+        fake.sram_size = fits ? 384 << 10 : 64;
+        tenon_session *session = fixture_session(&r, names[i / 2]);
         unsigned buffers = fake.buffers_created;
-        fixture_check(&r, session, "mixed");
+        fixture_check(&r, session, names[i / 2]);
         CHECK(fake.jobs_in_sram == (unsigned)fits);
+        CHECK(has_note(session, "--arena-cache-size 64") == !fits);
         CHECK(fake.buffers_created == buffers);
         tenon_session_release(session, NULL);
         bench_close(&r);
@@ -65,8 +68,6 @@ TEST(more_fast_scratch_than_the_firmware_has_is_refused)
 
 TEST(a_u85_stream_passes_through_the_mainline_driver)
 {
-    uint8_t input[SAMPLE_SIZE] = "sixteen letters", output[SAMPLE_SIZE];
-    struct sample sample;
     rig r;
 
     bench_open(&r, "mainline-u85", deny);
@@ -74,12 +75,6 @@ TEST(a_u85_stream_passes_through_the_mainline_driver)
     CHECK(has_note(session, "compiled for Ethos-U85-256, runs on /dev/accel/accel1"));
     tenon_session_release(session, NULL);
 
-    sample_begin(&sample); /* the fake can execute only a U85's DMA */
-    sample.words[2] = 0x20000118;
-    sample.words[3] = 0x20000000;
-    sample_copy(&sample, ETHOSU_SCRATCH, 0, ETHOSU_SCRATCH, SAMPLE_OUTPUT_AT, SAMPLE_SIZE);
-    sample_run(&r, &sample, input, output);
-    CHECK(memcmp(input, output, SAMPLE_SIZE) == 0);
     bench_close(&r);
 }
 
@@ -198,30 +193,13 @@ TEST(a_failed_job_is_an_error_and_the_next_run_works)
 
 static const char *const impatient[] = {"runtime.fallback=deny", "ethosu.timeout=150ms", NULL};
 
-TEST(a_late_job_is_cancelled_where_the_driver_can)
-{
-    for (size_t i = 1; i < 4; i++) {
-        rig r;
-        bench_open(&r, boards[i], impatient);
-        tenon_session *session = fixture_session(&r, "split.u65-256");
-        fake.stall = UINT_MAX;
-        expect_failure(&r, session, TENON_ERROR_TIMEOUT, "its job was cancelled");
-        CHECK(fake.jobs_cancelled == 1);
-        fake.stall = 0;
-        fixture_check(&r, session, "split");
-        tenon_session_release(session, NULL);
-        bench_close(&r);
-    }
-}
-
-TEST(a_job_that_cannot_be_cancelled_keeps_its_memory_until_it_ends)
+TEST(a_late_job_is_not_cancelled_and_keeps_its_memory_until_it_ends)
 {
     FOR_EACH_BOARD(board)
     {
         rig r;
         bench_open(&r, *board, impatient);
         tenon_session *session = fixture_session(&r, "split.u65-256");
-        fake.ignores_cancel = true;
         fake.stall = UINT_MAX;
         expect_failure(&r, session, TENON_ERROR_TIMEOUT, "cannot be cancelled");
         expect_failure(&r, session, TENON_ERROR_TIMEOUT, "still holds this session's memory");

@@ -74,16 +74,6 @@ TEST(a_model_that_vela_has_not_seen_runs_on_the_cpu_and_opens_no_device)
     bench_close(&r);
 }
 
-TEST(the_simulator_refuses_cop2_by_name)
-{
-    tenon_model *model;
-    rig r;
-    bench_open_simulator(&r);
-    CHECK(fixture_load(&r, "split.cop2", &model) == TENON_ERROR_UNSUPPORTED);
-    CHECK_CONTAINS(r.why.message, "COP2");
-    bench_close(&r);
-}
-
 TEST(an_unasked_simulator_is_a_fallback)
 {
     tenon_model *model;

@@ -211,9 +211,6 @@ TEST(bad_containers_and_operands_are_refused)
     sample_begin(&sample);
     sample.plan[4] = 49;
     expect_refusal(&r, &sample, TENON_ERROR_MODEL, "output 0, of 16 bytes at 49, lies outside");
-    sample_begin(&sample);
-    sample.input_kind = TENON_TENSOR_STATE;
-    expect_refusal(&r, &sample, TENON_ERROR_UNSUPPORTED, "variable tensors");
     bench_close(&r);
 }
 

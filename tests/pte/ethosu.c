@@ -104,6 +104,17 @@ TEST(a_driver_gets_its_buffers_once_even_if_a_job_fails)
     }
 }
 
+TEST(input_and_output_regions_reach_every_driver)
+{
+    static const char *const boards[] = {"mainline", "nxp-listed", "nxp-invoked"};
+    for (size_t i = 0; i < sizeof boards / sizeof *boards; i++) {
+        rig r;
+        open_board(&r, boards[i]);
+        check_without_source(&r, "residual_u65_separate_qdq");
+        close_board(&r);
+    }
+}
+
 TEST(a_payload_for_another_npu_is_refused)
 {
     rig r;

@@ -55,11 +55,11 @@ def vulkan() -> Target:
     return Target([VulkanPartitioner()])
 
 
-def ethos_u(npu: str) -> Target:
+def ethos_u(npu: str, *vela_flags: str) -> Target:
     from executorch.backends.arm.ethosu import EthosUCompileSpec, EthosUPartitioner
     from executorch.backends.arm.quantizer import EthosUQuantizer, get_symmetric_quantization_config
 
-    spec = EthosUCompileSpec(npu)
+    spec = EthosUCompileSpec(npu, extra_flags=list(vela_flags))
     return Target(
         [EthosUPartitioner(spec)], EthosUQuantizer(spec).set_global(get_symmetric_quantization_config())
     )
@@ -80,6 +80,8 @@ TARGETS: dict[str, Callable[[], Target]] = {
     "vulkan": vulkan,
     "u55_qdq": lambda: ethos_u("ethos-u55-128"),
     "u65_qdq": lambda: ethos_u("ethos-u65-256"),
+    "u65_separate_qdq": lambda: ethos_u("ethos-u65-256", "--cop-format=COP2", "--separate-io-regions"),
+    "u85_qdq": lambda: ethos_u("ethos-u85-256"),
 }
 
 

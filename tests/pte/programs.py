@@ -475,7 +475,15 @@ def residual() -> Program:
 
     stem = nn.Conv2d(3, 4, 3, padding=1)
     block = nn.Sequential(nn.Conv2d(4, 4, 3, padding=1, groups=4), nn.ReLU6(), nn.Conv2d(4, 4, 1))
-    return Program(Function(run, stem, block, nn.Linear(4, 10)), (randn(1, 3, 8, 6),), ("u55_qdq", "u65_qdq"))
+    targets = ("u55_qdq", "u65_qdq", "u65_separate_qdq")
+    return Program(Function(run, stem, block, nn.Linear(4, 10)), (randn(1, 3, 8, 6),), targets)
+
+
+@program
+def transformer() -> Program:
+    """Its matrix products, softmax, layer norms and transposes all run on an Ethos-U85."""
+    layer = nn.TransformerEncoderLayer(16, 2, 32, activation="gelu", batch_first=True)
+    return Program(layer, (randn(1, 6, 16),), ("u85_qdq",))
 
 
 @program

@@ -2,7 +2,7 @@
 #ifndef ETHOSU_DEVICE_H
 #define ETHOSU_DEVICE_H
 
-#include "../stream/stream.h"
+#include "relocate.h"
 
 struct ethosu_driver;
 
@@ -30,7 +30,8 @@ struct ethosu_range {
 /* A stream that the device holds, for all of a model's sessions. */
 struct ethosu_upload {
     const struct ethosu_device *device;
-    size_t sizes[ETHOSU_REGIONS]; /* 0 for a region that the stream does not use */
+    size_t sizes[ETHOSU_REGIONS];               /* 0 for a region that the stream does not use */
+    struct ethosu_place places[ETHOSU_REGIONS]; /* input and output regions lie in the scratch */
     struct ethosu_buffer constants;
     const struct ethosu_range *ranges; /* of the scratch: the inputs, then the outputs */
     size_t input_count, output_count;
@@ -52,7 +53,8 @@ struct ethosu_job {
 
 enum ethosu_progress { ETHOSU_RUNNING, ETHOSU_FINISHED, ETHOSU_WAIT_FAILED };
 
-/* The kernel keeps what a running job uses alive, so anything may be destroyed at any time. */
+/* The kernel keeps what a running job uses alive, so anything may be destroyed at any time. No driver can
+ * stop a job. */
 struct ethosu_driver {
     const char *name;
     bool (*create_buffer)(const struct ethosu_device *device, size_t size, struct ethosu_buffer *buffer,
@@ -69,8 +71,6 @@ struct ethosu_driver {
     enum ethosu_progress (*wait)(struct ethosu_job *job, int milliseconds, struct ethosu_error *error);
     /* Of a finished job: whether it succeeded. */
     bool (*outcome)(struct ethosu_job *job, struct ethosu_error *error);
-    /* Asks for an early finish, and tells whether the device agreed. NULL if the driver cannot. */
-    bool (*cancel)(struct ethosu_job *job);
 };
 
 bool ethosu_device_open(struct ethosu_device *device, const char *path, struct ethosu_error *error);

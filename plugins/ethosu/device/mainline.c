@@ -79,6 +79,9 @@ struct submit_request {
 
 /* Each job has a small auxiliary buffer for its receipt, in a region that Vela does not use. */
 enum { AUX_REGION = 7 };
+/* The kernel ties region 2 to the NPU's SRAM port, which need not reach DRAM, and all others to its DRAM
+ * port. So a fast scratch that the SRAM cannot hold becomes another region. */
+enum { SPILL_REGION = 6 };
 enum { SERIAL_AT = 0, RECEIPT_AT = 64, DISCARD_AT = 128, AUX_SIZE = 192 };
 
 static void close_handle(const struct ethosu_device *device, uint32_t handle)
@@ -131,7 +134,7 @@ static void write_epilogue(const struct ethosu_upload *upload, struct ethosu_sni
      * those are. A dummy read from each region makes all of them used. */
     for (unsigned region = 0; region < ETHOSU_VELA_REGIONS; region++)
         if (upload->sizes[region])
-            ethosu_snippet_copy(code, region, 0, AUX_REGION, DISCARD_AT);
+            ethosu_snippet_copy(code, upload->places[region].region, 0, AUX_REGION, DISCARD_AT);
     ethosu_snippet_copy(code, AUX_REGION, SERIAL_AT, AUX_REGION, RECEIPT_AT);
     ethosu_snippet_command(code, ETHOSU_OP_STOP, 0xFFFF);
 }
@@ -139,16 +142,20 @@ static void write_epilogue(const struct ethosu_upload *upload, struct ethosu_sni
 static bool load(struct ethosu_upload *upload, const struct ethosu_stream *stream, struct ethosu_error *error)
 {
     struct ethosu_snippet prologue = {0}, epilogue = {0};
+    if (upload->sizes[ETHOSU_FAST_SCRATCH] > upload->device->sram_size)
+        upload->places[ETHOSU_FAST_SCRATCH].region = SPILL_REGION;
     write_prologue(&prologue);
     write_epilogue(upload, &epilogue);
 
-    size_t size = prologue.size + stream->stop + epilogue.size;
+    size_t body = ethosu_relocate(stream, upload->places, NULL), size = prologue.size + body + epilogue.size;
+    if (size > ETHOSU_MAX_COMMAND_BYTES)
+        return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED, "the commands exceed the NPU's limit of 16 MiB");
     uint8_t *commands = malloc(size);
     if (!commands)
         return ETHOSU_FAIL_ERRNO(error, "cannot copy the commands");
     memcpy(commands, prologue.bytes, prologue.size);
-    memcpy(commands + prologue.size, stream->commands, stream->stop);
-    memcpy(commands + prologue.size + stream->stop, epilogue.bytes, epilogue.size);
+    ethosu_relocate(stream, upload->places, commands + prologue.size);
+    memcpy(commands + prologue.size + body, epilogue.bytes, epilogue.size);
 
     struct commands_request request = {.size = size, .pointer = (uintptr_t)commands};
     upload->is_loaded = ethosu_ioctl(upload->device->fd, CREATE_COMMANDS, &request) == 0;
@@ -191,9 +198,9 @@ static bool start(struct ethosu_job *job, const struct ethosu_buffer *fast, stru
     if (upload->sizes[ETHOSU_SCRATCH])
         request.regions[ETHOSU_SCRATCH] = job->scratch.handle;
     if (fast->data)
-        request.regions[ETHOSU_FAST_SCRATCH] = fast->handle;
-    else
-        request.sram_size = upload->sizes[ETHOSU_FAST_SCRATCH];
+        request.regions[SPILL_REGION] = fast->handle;
+    else if (upload->sizes[ETHOSU_FAST_SCRATCH]) /* the kernel may reckon with more than the stream needs */
+        request.sram_size = upload->device->sram_size;
 
     job->serial++;
     memcpy((uint8_t *)job->aux.data + SERIAL_AT, &job->serial, sizeof job->serial);

@@ -3,6 +3,8 @@
  *
  * It has no version to ask for, shares its node and call numbers with Arm's driver, and answers 0
  * to any call that it does not know. So it is recognised only by what it is seen to do.
+ *
+ * Its call to cancel a job is of no use: the firmware reads the request only once that job has finished.
  */
 #include "device.h"
 #include "plugins/common/descriptors.h"
@@ -79,7 +81,6 @@ struct result {
 #define RUN_INFERENCE _IOR(1, 0x30, struct run_request)
 #define PREPARE_INFERENCE _IOR(1, 0x30, struct prepare_request)
 #define GET_STATUS _IOR(1, 0x31, struct result)
-#define CANCEL _IOR(1, 0x32, uint32_t)
 #define INVOKE _IOR(1, 0x33, struct result)
 
 /* Arm's driver, whose later versions have one more field among the capabilities. */
@@ -129,6 +130,24 @@ static void destroy_buffer(const struct ethosu_device *device, struct ethosu_buf
     buffer->data = NULL;
 }
 
+/* The firmware knows only COP1 and the first three regions. */
+static bool write_payload(struct ethosu_upload *upload, const struct ethosu_stream *stream,
+                          struct ethosu_error *error)
+{
+    struct ethosu_snippet header;
+    size_t body = ethosu_relocate(stream, upload->places, NULL), size = body + sizeof(uint32_t);
+
+    if (size > ETHOSU_MAX_COMMAND_BYTES)
+        return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED, "the commands exceed the NPU's limit of 16 MiB");
+    ethosu_snippet_header(&header, stream->config, stream->id, size);
+    if (!create_buffer(upload->device, header.size + size, &upload->payload, error))
+        return false;
+    uint8_t *commands = mempcpy(upload->payload.data, header.bytes, header.size);
+    ethosu_relocate(stream, upload->places, commands);
+    memcpy(commands + body, stream->commands + stream->stop, size - body);
+    return true;
+}
+
 static bool load(struct ethosu_upload *upload, const struct ethosu_stream *stream, struct ethosu_error *error)
 {
     const struct ethosu_device *device = upload->device;
@@ -138,9 +157,8 @@ static bool load(struct ethosu_upload *upload, const struct ethosu_stream *strea
                            "the model needs %zu bytes of fast scratch but the firmware has %zu; "
                            "compile it with vela --arena-cache-size %zu",
                            upload->sizes[ETHOSU_FAST_SCRATCH], device->sram_size, device->sram_size);
-    if (!create_buffer(device, stream->payload_size, &upload->payload, error))
+    if (!write_payload(upload, stream, error))
         return false;
-    memcpy(upload->payload.data, stream->payload, stream->payload_size);
 
     int fd = create(device->fd, CREATE_NETWORK,
                     &(struct network_request){NETWORK_IN_BUFFER, upload->payload.handle});
@@ -266,12 +284,6 @@ static bool outcome(struct ethosu_job *job, struct ethosu_error *error)
     }
 }
 
-static bool cancel(struct ethosu_job *job)
-{
-    uint32_t status = STATUS_ERROR;
-    return ethosu_ioctl(job->fd, CANCEL, &status) == 0 && status == STATUS_OK;
-}
-
 static const struct ethosu_driver nxp_driver = {
     .name = "NXP driver",
     .create_buffer = create_buffer,
@@ -283,7 +295,6 @@ static const struct ethosu_driver nxp_driver = {
     .start = start,
     .wait = wait_for,
     .outcome = outcome,
-    .cancel = cancel,
 };
 
 static bool refuse_arm(struct ethosu_error *error)
@@ -336,18 +347,21 @@ static bool run_trial(struct ethosu_device *device, uint32_t config, uint32_t id
     static const struct ethosu_range ranges[] = {{0, ETHOSU_ALIGNMENT}, {0, ETHOSU_ALIGNMENT}};
     struct ethosu_upload upload = {.device = device,
                                    .sizes = {ETHOSU_ALIGNMENT, ETHOSU_ALIGNMENT},
+                                   .places = {[ETHOSU_SCRATCH].region = ETHOSU_SCRATCH},
                                    .ranges = ranges,
                                    .input_count = 1,
                                    .output_count = 1};
     struct ethosu_job trial = {.upload = &upload, .fd = -1};
-    struct ethosu_snippet commands = {0}, payload;
-    struct ethosu_stream stream;
+    struct ethosu_snippet commands = {0};
 
     ethosu_snippet_copy(&commands, ETHOSU_CONSTANTS, 0, ETHOSU_SCRATCH, 0);
+    struct ethosu_stream stream = {.commands = commands.bytes,
+                                   .stop = commands.size,
+                                   .config = config,
+                                   .id = id,
+                                   .target = device->target};
     ethosu_snippet_command(&commands, ETHOSU_OP_STOP, 0xFFFF);
-    ethosu_snippet_wrap(&payload, config, id, &commands);
-    bool known = ethosu_stream_parse(&stream, payload.bytes, payload.size, error) &&
-                 create_buffer(device, ETHOSU_ALIGNMENT, &upload.constants, error) &&
+    bool known = create_buffer(device, ETHOSU_ALIGNMENT, &upload.constants, error) &&
                  create_buffer(device, ETHOSU_ALIGNMENT, &trial.scratch, error) &&
                  load(&upload, &stream, error) && choose_variant(device, &trial, error);
     detach(&trial);

@@ -1,6 +1,19 @@
 #include "stream.h"
 
 enum { ACTION_CONFIG = 1, ACTION_COMMANDS = 2, ACTION_PADDING = 5 };
+enum { CONFIG_RELEASE = 0x10 }; /* the parameter that Vela gives ACTION_CONFIG */
+
+/* COP2 is a header and entries. The entry with the commands starts with the length of its metadata. */
+enum { HEADER_BYTES = 16, ENTRY_HEADER_BYTES = 8, ENTRY_COMMANDS = 1 };
+enum {
+    MAGIC_AT = 4,
+    METADATA_VERSION_AT = 8,
+    CONFIG_AT = 16,
+    ID_AT = 20,
+    FEATURES_AT = 24,
+    METADATA_END = 28
+};
+enum { SHARED_ADDRESSES = 1, LOCAL_ADDRESSES = 2 };
 
 static bool read_command(const uint8_t *commands, size_t size, size_t *cursor, struct ethosu_command *command)
 {
@@ -58,36 +71,72 @@ static bool survey(struct ethosu_stream *stream, size_t size, struct ethosu_erro
     return ETHOSU_FAIL(error, ETHOSU_INVALID, "the commands end at offset 0x%zx without a stop", cursor);
 }
 
-static bool check_magic(const uint8_t *bytes, size_t size, struct ethosu_error *error)
+static void set_target(struct ethosu_stream *stream, const uint8_t *config, const uint8_t *id)
 {
-    if (size >= 4 && memcmp(bytes, "COP2", 4) == 0)
-        return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED,
-                           "COP2 payloads are not supported; compile with vela --cop-format COP1");
-    if (size < 4 || memcmp(bytes, "COP1", 4) != 0)
-        return ETHOSU_FAIL(error, ETHOSU_INVALID, "the command payload does not start with COP1");
+    stream->config = ethosu_read32(config);
+    stream->id = ethosu_read32(id);
+    stream->target = ethosu_target_from_words(stream->config, stream->id);
+}
+
+static bool check_version(const uint8_t *word, const char *what, struct ethosu_error *error)
+{
+    unsigned major = ethosu_read32(word) & 0xFFFF;
+    return major == 1 ||
+           ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED, "version %u of %s is not supported", major, what);
+}
+
+static bool parse_command_entry(struct ethosu_stream *stream, const uint8_t *entry, size_t size,
+                                struct ethosu_error *error)
+{
+    uint64_t start = size < METADATA_END ? 0 : 4 + (uint64_t)ethosu_read32(entry);
+    if (start < METADATA_END || start > size || memcmp(entry + MAGIC_AT, "VEUM", 4) != 0)
+        return ETHOSU_FAIL(error, ETHOSU_INVALID, "the payload's commands lack Vela's metadata");
+    if (!check_version(entry + METADATA_VERSION_AT, "Vela's metadata", error))
+        return false;
+    uint32_t features = ethosu_read32(entry + FEATURES_AT);
+    if (features & ~(uint32_t)(SHARED_ADDRESSES | LOCAL_ADDRESSES))
+        return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED, "the payload has the unknown features 0x%x", features);
+    set_target(stream, entry + CONFIG_AT, entry + ID_AT);
+    stream->commands = entry + start;
+    if (!survey(stream, size - start, error))
+        return false;
+    /* Vela marks the operators of a loop's body too, though it keeps their operands in the scratch. */
+    stream->has_io_regions =
+        features & LOCAL_ADDRESSES && stream->named_regions & (1U << ETHOSU_INPUTS | 1U << ETHOSU_OUTPUTS);
     return true;
 }
 
-bool ethosu_stream_parse(struct ethosu_stream *stream, const void *payload, size_t size,
-                         struct ethosu_error *error)
+static bool parse_cop2(struct ethosu_stream *stream, const uint8_t *bytes, size_t size,
+                       struct ethosu_error *error)
 {
-    const uint8_t *bytes = payload;
+    if (size < HEADER_BYTES + ENTRY_HEADER_BYTES)
+        return ETHOSU_FAIL(error, ETHOSU_INVALID, "the payload holds no commands");
+    if (!check_version(bytes + 4, "COP2", error))
+        return false;
+    uint32_t kind = ethosu_read32(bytes + HEADER_BYTES);
+    size_t length = ethosu_read32(bytes + HEADER_BYTES + 4), left = size - HEADER_BYTES - ENTRY_HEADER_BYTES;
+    if (length > left)
+        return ETHOSU_FAIL(error, ETHOSU_INVALID, "the payload declares an entry of %zu bytes but holds %zu",
+                           length, left);
+    if (kind != ENTRY_COMMANDS || length < left)
+        return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED, "the payload has other entries than one with commands");
+    return parse_command_entry(stream, bytes + HEADER_BYTES + ENTRY_HEADER_BYTES, length, error);
+}
+
+static bool parse_cop1(struct ethosu_stream *stream, const uint8_t *bytes, size_t size,
+                       struct ethosu_error *error)
+{
     bool has_target = false;
 
-    *stream = (struct ethosu_stream){.payload = bytes, .payload_size = size};
-    if (!check_magic(bytes, size, error))
-        return false;
     for (size_t at = 4; size - at >= 4; at += 4) {
         uint32_t action = ethosu_read32(bytes + at), kind = action & 0xFF;
         size_t left = size - at - 4;
         if (kind == ACTION_CONFIG && left >= 8) {
-            stream->target =
-                ethosu_target_from_words(ethosu_read32(bytes + at + 4), ethosu_read32(bytes + at + 8));
+            set_target(stream, bytes + at + 4, bytes + at + 8);
             has_target = true;
             at += 8;
         } else if (kind == ACTION_COMMANDS && has_target) {
             size_t length = 4 * (size_t)(action >> 16 | (action & 0xFF00) << 8);
-            /* A driver would act on whatever followed the commands, unchecked. */
             if (length != left)
                 return ETHOSU_FAIL(error, ETHOSU_INVALID,
                                    "the payload declares %zu bytes of commands but holds %zu", length, left);
@@ -99,6 +148,17 @@ bool ethosu_stream_parse(struct ethosu_stream *stream, const void *payload, size
         }
     }
     return ETHOSU_FAIL(error, ETHOSU_INVALID, "the payload holds no commands");
+}
+
+bool ethosu_stream_parse(struct ethosu_stream *stream, const void *payload, size_t size,
+                         struct ethosu_error *error)
+{
+    *stream = (struct ethosu_stream){0};
+    if (size >= 4 && memcmp(payload, "COP1", 4) == 0)
+        return parse_cop1(stream, payload, size, error);
+    if (size >= 4 && memcmp(payload, "COP2", 4) == 0)
+        return parse_cop2(stream, payload, size, error);
+    return ETHOSU_FAIL(error, ETHOSU_INVALID, "the command payload does not start with COP1 or COP2");
 }
 
 bool ethosu_stream_next(const struct ethosu_stream *stream, size_t *cursor, struct ethosu_command *command)
@@ -142,17 +202,16 @@ void ethosu_snippet_copy(struct ethosu_snippet *snippet, unsigned source_region,
     ethosu_snippet_command(snippet, ETHOSU_OP_DMA_WAIT, 0);
 }
 
-void ethosu_snippet_wrap(struct ethosu_snippet *payload, uint32_t config, uint32_t id,
-                         const struct ethosu_snippet *commands)
+void ethosu_snippet_header(struct ethosu_snippet *header, uint32_t config, uint32_t id, size_t command_bytes)
 {
-    memcpy(payload->bytes, "COP1", 4);
-    payload->size = 4;
-    put_word(payload, ACTION_CONFIG);
-    put_word(payload, config);
-    put_word(payload, id);
-    while ((payload->size + 4) % ETHOSU_ALIGNMENT)
-        put_word(payload, ACTION_PADDING);
-    ethosu_snippet_command(payload, ACTION_COMMANDS, commands->size / 4);
-    memcpy(payload->bytes + payload->size, commands->bytes, commands->size);
-    payload->size += commands->size;
+    uint32_t words = command_bytes / 4;
+
+    memcpy(header->bytes, "COP1", 4);
+    header->size = 4;
+    ethosu_snippet_command(header, ACTION_CONFIG, CONFIG_RELEASE);
+    put_word(header, config);
+    put_word(header, id);
+    while ((header->size + 4) % ETHOSU_ALIGNMENT)
+        put_word(header, ACTION_PADDING);
+    put_word(header, words << 16 | (words >> 8 & 0xFF00) | ACTION_COMMANDS);
 }

@@ -1,4 +1,4 @@
-/* Vela's COP1 payload and the framing of its commands, for every product. */
+/* Vela's COP1 and COP2 payloads and the framing of its commands, for every product. */
 #ifndef ETHOSU_STREAM_H
 #define ETHOSU_STREAM_H
 
@@ -11,6 +11,7 @@
 
 /* A stream addresses memory as a region and an offset. Vela uses the first three. */
 enum { ETHOSU_CONSTANTS, ETHOSU_SCRATCH, ETHOSU_FAST_SCRATCH, ETHOSU_VELA_REGIONS, ETHOSU_REGIONS = 8 };
+enum { ETHOSU_INPUTS = ETHOSU_VELA_REGIONS, ETHOSU_OUTPUTS }; /* and these with --separate-io-regions */
 
 /* A little-endian word at any alignment. */
 static inline uint32_t ethosu_read32(const void *bytes)
@@ -33,11 +34,11 @@ struct ethosu_counts {
 
 /* A view of a payload, which must outlive it. */
 struct ethosu_stream {
-    const uint8_t *payload;
-    size_t payload_size;
     const uint8_t *commands;
-    size_t stop; /* offset of the command that ends the stream */
+    size_t stop;         /* offset of the command that ends the stream */
+    uint32_t config, id; /* the words that `target` was read from */
     struct ethosu_target target;
+    bool has_io_regions; /* its inputs and outputs are not in the scratch */
     struct ethosu_counts counts;
     unsigned named_regions; /* one bit for each region that a register is ever set to */
 };
@@ -63,10 +64,11 @@ void ethosu_snippet_wide(struct ethosu_snippet *snippet, uint16_t code, uint32_t
 void ethosu_snippet_copy(struct ethosu_snippet *snippet, unsigned source_region, uint32_t source,
                          unsigned target_region, uint32_t target);
 
-/* A payload around `commands`, for the NPU that `config` and `id` describe. */
-void ethosu_snippet_wrap(struct ethosu_snippet *payload, uint32_t config, uint32_t id,
-                         const struct ethosu_snippet *commands);
+/* What comes before `command_bytes` of commands in a COP1 payload for the NPU that `config` and `id`
+ * describe. */
+void ethosu_snippet_header(struct ethosu_snippet *header, uint32_t config, uint32_t id, size_t command_bytes);
 
+enum { ETHOSU_MAX_COMMAND_BYTES = 1 << 24 };
 enum { ETHOSU_ALIGNMENT = 16 }; /* of region bases and DMA transfers */
 
 #endif

@@ -1,10 +1,12 @@
 /* An EthosUBackend payload: named blocks with what Vela compiled. It becomes one `ethos-u-stream` custom
  * node, which doc/ethosu.md describes. */
+#include <sys/param.h>
+
 #include "../views.h"
 
 enum { NAME_BYTES = 16, LENGTH_AT = 16, IS_EXTERNAL_AT = 20, HEADER_BYTES = 32, BLOCK_ALIGNMENT = 16 };
 enum { BEGIN, COMMANDS, WEIGHTS, SCRATCH_SIZE, INPUTS, OUTPUTS, END, BLOCK_COUNT };
-enum { SCRATCH_REGION = 1 };
+enum { SCRATCH_REGION = 1, INPUT_REGION = 3, OUTPUT_REGION = 4 };
 enum { FIRST_INPUT = 2 }; /* of the node, after the commands and the weights */
 
 static const char block_names[BLOCK_COUNT][NAME_BYTES] = {
@@ -39,7 +41,7 @@ static void read_blocks(builder *gb, bytes payload, bytes blocks[BLOCK_COUNT])
 /* Where the stream has a tensor: `rows` of `row_length` elements. */
 typedef struct port {
     int32_t rows, row_length;
-    uint32_t element_bytes, offset;
+    uint32_t element_bytes, offset, region;
 } port;
 
 /* After a count, each record has sizes, the element's size, an offset and a region. There are six sizes, or
@@ -58,12 +60,9 @@ static port read_port(builder *gb, bytes block, size_t index)
         shape.dims[i] = size ? saturated(size) : 1;
     }
     shape = checked_shape(gb, shape);
-    uint32_t region = word_at(gb, record, 4 * (rank + 2));
-    if (region != SCRATCH_REGION)
-        refuse(gb, "an input or output lies in region %u, outside the scratch, which is not supported",
-               region);
     return (port){(int32_t)tenon_shape_product(&shape, 0, shape.rank - 1), shape.dims[rank - 1],
-                  word_at(gb, record, 4 * rank), word_at(gb, record, 4 * (rank + 1))};
+                  word_at(gb, record, 4 * rank), word_at(gb, record, 4 * (rank + 1)),
+                  word_at(gb, record, 4 * (rank + 2))};
 }
 
 static void check_port(builder *gb, const port *p, const slot *s, bool may_be_padded)
@@ -76,6 +75,32 @@ static void check_port(builder *gb, const port *p, const slot *s, bool may_be_pa
         refuse(gb, "the stream holds a tensor of %s%s as %zu elements of %u bytes, which is not supported",
                tenon_type_name(s->declared.type), shape_text(&s->declared.shape).text, held,
                p->element_bytes);
+}
+
+/* The node has only a scratch, so an input or output region goes after it. The backend takes the lowest
+ * offset for the region's start. Returns the scratch's new size. */
+static uint32_t place_ports(builder *gb, const port *ports, size_t count, uint32_t region, uint32_t scratch,
+                            uint32_t *offsets)
+{
+    uint64_t start = region == SCRATCH_REGION ? 0 : roundup((uint64_t)scratch, BLOCK_ALIGNMENT),
+             end = scratch;
+    uint32_t lowest = count ? UINT32_MAX : 0;
+    for (size_t i = 0; i < count; i++) {
+        const port *p = &ports[i];
+        if (p->region != region)
+            refuse(gb, "an input or output lies in region %u, which is not supported", p->region);
+        offsets[i] = (uint32_t)(start + p->offset);
+        lowest = MIN(lowest, p->offset);
+        uint64_t size = (uint64_t)p->rows * (uint64_t)p->row_length * p->element_bytes;
+        end = MAX(end, roundup(start + p->offset + size, BLOCK_ALIGNMENT));
+    }
+    if (region == SCRATCH_REGION)
+        return scratch;
+    if (lowest)
+        refuse(gb, "region %u starts with something else than an input or output", region);
+    if (end > INT32_MAX)
+        fail(gb, TENON_ERROR_LIMIT, "its scratch, inputs and outputs are larger than 2 GiB");
+    return (uint32_t)end;
 }
 
 static tensor blob(builder *gb, bytes data, const char *label)
@@ -115,6 +140,7 @@ void convert_ethosu(builder *gb, bytes payload, fb_vector args)
     /* The commands, the weights, the inputs and the outputs; and the node's data. */
     tensor *operands = temporary(gb, FIRST_INPUT + args.count, sizeof *operands);
     uint32_t *layout = temporary(gb, 1 + args.count, sizeof *layout);
+    port *ports = temporary(gb, args.count, sizeof *ports);
     uint32_t input_count = word_at(gb, blocks[INPUTS], 0);
     uint32_t output_count = word_at(gb, blocks[OUTPUTS], 0);
     if ((uint64_t)input_count + output_count != args.count)
@@ -122,16 +148,22 @@ void convert_ethosu(builder *gb, bytes payload, fb_vector args)
                   output_count);
     operands[0] = blob(gb, blocks[COMMANDS], "commands");
     operands[1] = blob(gb, blocks[WEIGHTS], "weights");
-    layout[0] = word_at(gb, blocks[SCRATCH_SIZE], 0);
     for (size_t i = 0; i < args.count; i++) {
         bool is_input = i < input_count;
         slot *s = slot_at(gb, tenon_fb_int_at(args, i));
         port p =
             is_input ? read_port(gb, blocks[INPUTS], i) : read_port(gb, blocks[OUTPUTS], i - input_count);
         check_port(gb, &p, s, !is_input);
-        layout[1 + i] = p.offset;
+        ports[i] = p;
         operands[FIRST_INPUT + i] = is_input ? read_input(gb, s) : new_output(gb, &p, s);
     }
+    bool is_separate = args.count && ports[0].region != SCRATCH_REGION;
+    layout[0] = word_at(gb, blocks[SCRATCH_SIZE], 0);
+    layout[0] = place_ports(gb, ports, input_count, is_separate ? INPUT_REGION : SCRATCH_REGION, layout[0],
+                            layout + 1);
+    layout[0] =
+        place_ports(gb, ports + input_count, output_count, is_separate ? OUTPUT_REGION : SCRATCH_REGION,
+                    layout[0], layout + 1 + input_count);
     const tensor *outputs = operands + FIRST_INPUT + input_count;
     emit_node(gb,
               NODE(CUSTOM, operands, FIRST_INPUT + input_count,

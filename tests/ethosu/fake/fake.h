@@ -16,9 +16,18 @@ enum fake_driver {
     FAKE_ARM_2025,
 };
 
+/* Generations of the mainline kernel's check of a command stream. */
+enum fake_validator {
+    FAKE_LATEST, /* with the series "Cmd stream validation fixes", version 5 */
+    FAKE_STABLE, /* before that: knows element sizes and chaining, but not upscaling, transposes or resizing
+                  */
+    FAKE_FIRST,  /* misreads an input's element size, and does not know chaining */
+};
+
 struct fake_board {
     enum fake_driver driver;
     uint32_t config, id, sram_size;
+    enum fake_validator validator;
 
     /* What goes wrong. */
     int open_error;   /* an errno */
@@ -26,17 +35,16 @@ struct fake_board {
     bool interrupts;  /* every second call fails with EINTR */
     unsigned stall;   /* so many waits time out before the oldest job goes on */
     bool fault;       /* the next job fails: the NPU is reset, or the firmware rejects it */
-    bool ignores_cancel;
 
     /* What happened. */
-    unsigned opens, interrupted, buffers_created, uploads, jobs_run, jobs_cancelled, jobs_in_sram;
+    unsigned opens, interrupted, buffers_created, uploads, jobs_run, jobs_in_sram;
     unsigned live_objects; /* descriptors, buffers and jobs */
     unsigned misuses;      /* calls that a real driver would accept and then do harm with */
 };
 
 extern struct fake_board fake;
 
-/* Such as "mainline" or "nxp-invoked". Clears the counters. */
+/* Such as "mainline", "mainline-u85:stable" or "nxp-invoked". Clears the counters. */
 void fake_plug(const char *name);
 
 /* Lets the jobs that nobody waits for finish. */

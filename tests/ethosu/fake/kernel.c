@@ -33,7 +33,8 @@ void fake_plug(const char *name)
         {"mainline",
          {.driver = FAKE_MAINLINE, .config = 0x10003008, .id = 0x10066001, .sram_size = 96 << 10}},
         {"mainline-u55", {.driver = FAKE_MAINLINE, .config = 0x3008, .id = 0x10104201}},
-        {"mainline-u85", {.driver = FAKE_MAINLINE, .config = 0x20000118, .id = 0x20007001}},
+        {"mainline-u85",
+         {.driver = FAKE_MAINLINE, .config = 0x20000118, .id = 0x20007001, .sram_size = 256 << 10}},
         {"nxp-listed", {.driver = FAKE_NXP_LISTED}},
         {"nxp-bare", {.driver = FAKE_NXP_BARE}},
         {"nxp-invoked", {.driver = FAKE_NXP_INVOKED}},
@@ -41,10 +42,14 @@ void fake_plug(const char *name)
         {"arm-2023", {.driver = FAKE_ARM_2023}},
         {"arm-2025", {.driver = FAKE_ARM_2025}},
     };
+    size_t length = strcspn(name, ":");
+
     fake = (struct fake_board){0};
     for (size_t i = 0; i < sizeof boards / sizeof boards[0]; i++)
-        if (strcmp(name, boards[i].name) == 0)
+        if (strncmp(name, boards[i].name, length) == 0 && !boards[i].name[length])
             fake = boards[i].board;
+    if (name[length])
+        fake.validator = strcmp(name + length, ":first") == 0 ? FAKE_FIRST : FAKE_STABLE;
 }
 
 __attribute__((constructor)) static void plug_from_environment(void)

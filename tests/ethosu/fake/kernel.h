@@ -46,6 +46,8 @@ bool jobs_write(const struct object *buffer);
 bool npu_execute(const struct ethosu_stream *stream, uint8_t *const regions[ETHOSU_REGIONS],
                  const size_t sizes[ETHOSU_REGIONS]);
 
+/* Fills in the sizes of the regions, and which are written. */
+bool mainline_validate(struct object *commands);
 int mainline_ioctl(struct object *object, unsigned long request, void *argument);
 int nxp_ioctl(struct object *object, unsigned long request, void *argument);
 int nxp_poll(struct object *job, int milliseconds);

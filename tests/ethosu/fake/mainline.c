@@ -3,7 +3,6 @@
  * hold the structs' sizes, and read as arrays of words, so nothing is shared with the code under test.
  */
 #include "kernel.h"
-#include "plugins/ethosu/stream/operation.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -82,60 +81,21 @@ static int wait_for_buffer(const uint32_t *words)
     return jobs_write(buffer) ? -ETIME : 0;
 }
 
-/* A U85 is given the U65's commands, which is right for plain DMA and nothing else. */
-static struct ethosu_stream stream_of(const struct object *commands)
+/* The NPU takes bare commands, but the simulator a payload. */
+static bool execute(const struct object *commands, uint8_t *const regions[ETHOSU_REGIONS],
+                    const size_t sizes[ETHOSU_REGIONS])
 {
-    struct ethosu_stream stream = {.commands = commands->memory, .stop = commands->size - 4};
-    struct ethosu_command command;
-
-    stream.target =
-        ethosu_target_from_words(fake.config >> 28 == ETHOSU_U85 ? 0x10003008 : fake.config, fake.id);
-    for (size_t cursor = 0; ethosu_stream_next(&stream, &cursor, &command);)
-        stream.counts.convolutions += command.code < ETHOSU_FIRST_REGISTER; /* an upper bound will do */
-    return stream;
-}
-
-static bool check_registers(struct object *commands, const struct ethosu_stream *stream)
-{
-    struct ethosu_command command;
-    unsigned scale_registers = 0, output_precision = 0xFFFF;
-    size_t cursor = 0;
-
-    while (ethosu_stream_next(stream, &cursor, &command)) {
-        unsigned code = command.code, region = command.parameter & 7;
-        bool is_region = !(command.parameter & ETHOSU_DMA_INTERNAL);
-        scale_registers |= (code == 0x129) | (code == 0x4022) << 1 | (code == 0x4023) << 2;
-        output_precision = code == 0x114 ? command.parameter : output_precision;
-        if ((code == 0x11F || code == 0x131) && is_region)
-            commands->written_regions |= 1U << region;
-        if ((code == 0x10F || code == 0x11F || code == 0x130 || code == 0x131) && is_region)
-            commands->region_sizes[region] = 1;
-        if (code == 0 || code == 7 || (code == 5 && !(output_precision & 0x100) && scale_registers != 7))
-            return false;
-    }
-    return cursor == stream->stop && !commands->memory[cursor] && !commands->memory[cursor + 1];
-}
-
-static bool validate(struct object *commands)
-{
-    struct ethosu_stream stream = stream_of(commands);
-    size_t unlimited[ETHOSU_REGIONS];
-    struct ethosu_decoder decoder;
-    struct ethosu_operation operation;
+    struct ethosu_snippet header;
+    struct ethosu_stream stream;
     struct ethosu_error error;
-    int found;
 
-    if (!check_registers(commands, &stream))
-        return false;
-    if (fake.config >> 28 == ETHOSU_U85)
-        return true;
-    memset(unlimited, 0x7F, sizeof unlimited);
-    ethosu_decoder_init(&decoder, &stream, unlimited, &error);
-    do
-        found = ethosu_decoder_next(&decoder, &operation, &error);
-    while (found > 0);
-    memcpy(commands->region_sizes, decoder.needed, sizeof commands->region_sizes);
-    return found == 0;
+    ethosu_snippet_header(&header, fake.config, fake.id, commands->size);
+    struct object *payload = object_create(OBJECT_NETWORK, header.size + commands->size);
+    memcpy(mempcpy(payload->memory, header.bytes, header.size), commands->memory, commands->size);
+    bool done = ethosu_stream_parse(&stream, payload->memory, payload->size, &error) &&
+                npu_execute(&stream, regions, sizes);
+    object_drop(payload);
+    return done;
 }
 
 static int create_commands(uint32_t *words)
@@ -144,7 +104,7 @@ static int create_commands(uint32_t *words)
         return -EINVAL;
     struct object *commands = object_create(OBJECT_COMMANDS, words[0]);
     memcpy(commands->memory, pointer_at(words + 2), words[0]);
-    if (!validate(commands)) {
+    if (!mainline_validate(commands)) {
         object_drop(commands);
         return -EINVAL;
     }
@@ -156,7 +116,6 @@ static int create_commands(uint32_t *words)
 /* After a fault the driver resets the NPU and signals the job like any other. */
 static void run_job(struct object *job)
 {
-    struct ethosu_stream stream = stream_of(job->held[COMMANDS]);
     uint8_t *regions[ETHOSU_REGIONS] = {[SRAM_REGION] = job->memory};
     size_t sizes[ETHOSU_REGIONS] = {[SRAM_REGION] = job->size};
 
@@ -167,16 +126,18 @@ static void run_job(struct object *job)
         }
     }
     if (!fake.fault)
-        npu_execute(&stream, regions, sizes);
+        execute(job->held[COMMANDS], regions, sizes);
     fake.fault = false;
 }
 
-static int check_regions(const struct object *commands, const uint32_t *handles)
+static int check_regions(const struct object *commands, const uint32_t *handles, uint32_t sram_size)
 {
+    /* The driver allows this, but sends that region through the NPU's SRAM port. */
+    fake.misuses += handles[SRAM_REGION] != 0;
     for (size_t i = 0; i < ETHOSU_REGIONS; i++) {
         uint64_t needed = commands->region_sizes[i];
         const struct object *buffer = name_find(handles[i], OBJECT_BUFFER);
-        if (!handles[i] && (!needed || (i == SRAM_REGION && needed <= fake.sram_size)))
+        if (!handles[i] && (!needed || (i == SRAM_REGION && needed <= sram_size)))
             continue;
         if (handles[i] ? !needed || name_find(handles[i], OBJECT_COMMANDS) : i == SRAM_REGION)
             return -EINVAL;
@@ -197,7 +158,7 @@ static int submit_job(const uint32_t *words)
         return -EINVAL;
     if (!commands)
         return name_find(words[0], OBJECT_BUFFER) ? -EINVAL : -ENOENT;
-    int result = fake.submit_error ? -fake.submit_error : check_regions(commands, handles);
+    int result = fake.submit_error ? -fake.submit_error : check_regions(commands, handles, sram_size);
     fake.submit_error = 0;
     if (result)
         return result;

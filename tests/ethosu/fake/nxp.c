@@ -108,7 +108,7 @@ static void run_job(struct object *job)
     bool done = fast && !fake.fault && !job->layout[0] && !job->layout[1] &&
                 (fake.driver != FAKE_NXP_LISTED || read_sizes(job->held[SIZES], sizes)) &&
                 ethosu_stream_parse(&stream, payload->memory, payload->valid_size, &error) &&
-                (stream.commands - stream.payload) % 16 == 0 &&
+                memcmp(payload->memory, "COP1", 4) == 0 && (stream.commands - payload->memory) % 16 == 0 &&
                 ethosu_target_check(&stream.target, &npu, &error) && npu_execute(&stream, regions, sizes);
     job->status = done ? OK : fake.fault ? REJECTED : ERROR;
     fake.fault = false;
@@ -164,17 +164,16 @@ static int create_inference(struct object *network, const uint32_t *words)
     return result;
 }
 
+/* The firmware has one task, which reads this request only when it has finished the job, and then always
+ * agrees. The kernel waits two seconds for that, and no signal ends the wait. */
 static int cancel(struct object *job, uint32_t *status)
 {
-    *status = job->pending && !fake.ignores_cancel ? OK : ERROR;
-    if (job->pending)
-        job->status = ABORTING;
-    if (*status == OK) {
-        job->status = ABORTED;
-        fake.jobs_cancelled++;
-        job_dequeue(job);
-    }
-    return 0;
+    *status = job->pending ? OK : ERROR;
+    if (!job->pending)
+        return 0;
+    fake.misuses++;
+    jobs_advance(INT64_C(2000000000));
+    return job->pending ? -EIO : 0;
 }
 
 static int job_ioctl(struct object *job, unsigned long request, uint32_t *words)
