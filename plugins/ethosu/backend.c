@@ -74,7 +74,7 @@ tenon_status ethosu_backend_list_devices(void *self, tenon_call *call)
             list_device(call, path.text, false);
     else if (!is_set_to(backend, "simulator"))
         list_device(call, backend->setting, true);
-    tenon_note(call, "simulator: Ethos-U55 and Ethos-U65 of every size");
+    tenon_note(call, "simulator: Ethos-U55, Ethos-U65 and Ethos-U85 of every size");
     return TENON_OK;
 }
 

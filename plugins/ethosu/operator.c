@@ -109,67 +109,101 @@ static tenon_status place_operands(tenon_call *call, const tenon_graph *graph, c
     return TENON_OK;
 }
 
-/* Vela leaves a tensor that an NPU operator wrote in the output region, for later operators too, and the file
- * does not say where. */
-static tenon_status check_unshared(tenon_call *call, const tenon_node *node)
-{
-    size_t count = ethosu_operator_operand_count(node);
-    int32_t *indices = call->host->alloc_temporary(call, count, sizeof *indices);
-    struct table own = {0};
-
-    if (!indices)
-        return TENON_ERROR_MEMORY;
-    for (size_t i = 0; i < count; i++) {
-        indices[i] = index_in_file(node, i);
-        if (!table_slot(&own, call, &indices[i], sizeof indices[i]))
-            return TENON_ERROR_MEMORY;
-    }
-    for (const tenon_node *other = node->previous; other; other = other->previous) {
-        for (size_t i = 0; is_named(other, "ethos-u") && i < other->output_count; i++) {
-            int32_t index = index_in_file(other, input_count(other) + i);
-            if (table_find(&own, &index, sizeof index))
-                return tenon_fail(
-                    call, TENON_ERROR_UNSUPPORTED, node,
-                    "it shares \"%s\" with an earlier NPU operator, and the file does not say where; "
-                    "compile it without vela --separate-io-regions",
-                    other->outputs[i]->name);
-        }
-    }
-    return TENON_OK;
-}
+/* With --separate-io-regions, an operator's inputs follow one another in a region of their own, and so do its
+ * outputs. The file's offsets are then not reliable, so we work them out as Vela does. Both regions go after
+ * the scratch. The operators share that, so each asks for the room that the largest needs. */
+struct io_layout {
+    const tenon_node *node;
+    struct ethosu_range *outputs;
+    struct table own;  /* its operands' ranges, by their indices in the file */
+    uint64_t sizes[2]; /* of the input region and the output region */
+    bool is_past_node, has_moved;
+};
 
 static uint64_t padded(uint64_t bytes)
 {
     return roundup(bytes, ETHOSU_ALIGNMENT);
 }
 
-/* With --separate-io-regions, the inputs follow one another in a region of their own, and so do the outputs.
- * We put both after Vela's scratch. The operators share that, so each asks for the room that the largest
- * needs. */
+/* An input of several operators lies where the last has it, for all of them. What an operator wrote stays in
+ * the output region for later ones, at an offset that the file does not show. */
+static tenon_status lay_out_operator(tenon_call *call, struct io_layout *layout, const tenon_node *other)
+{
+    uint64_t ends[2] = {0};
+
+    for (size_t i = 0; i < ethosu_operator_operand_count(other); i++) {
+        const tenon_tensor *tensor = ethosu_operator_operand(other, i);
+        bool is_output = i >= input_count(other);
+        int32_t index = index_in_file(other, i);
+        void **entry = table_find(&layout->own, &index, sizeof index);
+        struct ethosu_range *own = entry ? *entry : NULL;
+        if (own && is_output && !layout->is_past_node)
+            return tenon_fail(
+                call, TENON_ERROR_UNSUPPORTED, layout->node,
+                "it shares \"%s\" with an earlier NPU operator, and the file does not say where; "
+                "compile it without vela --separate-io-regions",
+                tensor->name);
+        if (own && layout->is_past_node && (other == layout->node || (!is_output && own < layout->outputs))) {
+            layout->has_moved |= other != layout->node && own->offset != ends[is_output];
+            own->offset = ends[is_output];
+        }
+        ends[is_output] += tensor ? padded(MIN(tensor->bytes, INT32_MAX)) : 0;
+        layout->sizes[is_output] = MAX(layout->sizes[is_output], ends[is_output]);
+    }
+    return TENON_OK;
+}
+
+static bool may_overlap(const struct ethosu_range *ranges, size_t count)
+{
+    enum { MOST_COMPARED = 256 };
+    for (size_t i = 0; i < count && count <= MOST_COMPARED; i++)
+        for (size_t j = 0; j < i; j++)
+            if (ranges[i].offset < ranges[j].offset + ranges[j].size &&
+                ranges[j].offset < ranges[i].offset + ranges[i].size)
+                return true;
+    return count > MOST_COMPARED;
+}
+
 static tenon_status append_operands(tenon_call *call, const tenon_graph *graph, const tenon_node *node,
                                     struct ethosu_range *ranges, struct ethosu_source *source)
 {
-    uint64_t start = padded(source->scratch_size), size = start;
+    size_t count = ethosu_operator_operand_count(node);
+    int32_t *indices = call->host->alloc_temporary(call, count, sizeof *indices);
+    struct io_layout layout = {.node = node, .outputs = ranges + source->input_count};
 
-    for (const tenon_node *other = graph->first; other; other = other->next) {
-        uint64_t end = start;
-        for (size_t i = 0; is_named(other, "ethos-u") && i < ethosu_operator_operand_count(other); i++) {
-            const tenon_tensor *tensor = ethosu_operator_operand(other, i);
-            size_t bytes = tensor ? tensor->bytes : 0;
-            if (bytes > INT32_MAX || end + bytes > INT32_MAX)
-                return tenon_fail(call, TENON_ERROR_LIMIT, other,
-                                  "its scratch and operands are larger than 2 GiB");
-            if (other == node)
-                ranges[i] = (struct ethosu_range){.offset = end, .size = bytes};
-            end += padded(bytes);
-        }
-        size = MAX(size, end);
+    for (size_t i = 0; i < count; i++) {
+        if (!indices)
+            return TENON_ERROR_MEMORY;
+        indices[i] = index_in_file(node, i);
+        void **own = table_slot(&layout.own, call, &indices[i], sizeof indices[i]);
+        if (!own)
+            return TENON_ERROR_MEMORY;
+        *own = &ranges[i];
+        ranges[i] = (struct ethosu_range){.size = ethosu_operator_operand(node, i)->bytes};
     }
-    source->scratch_size = size;
-    return check_unshared(call, node);
+    for (const tenon_node *other = graph->first; other; other = other->next) {
+        layout.is_past_node |= other == node;
+        if (is_named(other, "ethos-u"))
+            TENON_TRY(lay_out_operator(call, &layout, other));
+    }
+    uint64_t start = padded(MIN(source->scratch_size, INT32_MAX)),
+             end = start + layout.sizes[0] + layout.sizes[1];
+    if (end > INT32_MAX)
+        return tenon_fail(call, TENON_ERROR_LIMIT, node, "its scratch and operands are larger than 2 GiB");
+    if (layout.has_moved && may_overlap(ranges, source->input_count))
+        return tenon_fail(call, TENON_ERROR_UNSUPPORTED, node,
+                          "Vela has put an input that a later NPU operator shares over another; compile it "
+                          "without --separate-io-regions");
+    source->inputs_at = start;
+    source->outputs_at = start + layout.sizes[0];
+    source->scratch_size = end;
+    for (size_t i = 0; i < count; i++)
+        ranges[i].offset += i < source->input_count ? source->inputs_at : source->outputs_at;
+    return TENON_OK;
 }
 
-/* The node's data is the size of the scratch, then each operand's offset in it. */
+/* The node's data is the size of the scratch, then each operand's offset in it. An input or output region
+ * starts with the lowest of its operands. */
 static tenon_status read_stream_layout(tenon_call *call, const tenon_node *node, struct ethosu_range *ranges,
                                        struct ethosu_source *source)
 {
@@ -185,9 +219,12 @@ static tenon_status read_stream_layout(tenon_call *call, const tenon_node *node,
     source->scratch_size = word;
     source->scratch_is_transient = true;
     source->fast_scratch_limit = MAX_FAST_SCRATCH;
+    source->inputs_at = source->outputs_at = word;
     for (size_t i = 0; i < count; i++) {
         memcpy(&word, (const char *)data->values + (1 + i) * sizeof word, sizeof word);
         ranges[i] = (struct ethosu_range){.offset = word, .size = ethosu_operator_operand(node, i)->bytes};
+        size_t *start = i < source->input_count ? &source->inputs_at : &source->outputs_at;
+        *start = MIN(*start, word);
     }
     return TENON_OK;
 }

@@ -38,31 +38,28 @@ static bool check_ranges(const struct ethosu_source *source, struct ethosu_error
     return true;
 }
 
-/* Whoever laid out the scratch has left room in it for a stream's input or output region, which starts with
- * the first of its operands. */
-static void place_region(struct ethosu_upload *upload, unsigned region, const struct ethosu_range *ranges,
-                         size_t count)
+/* The region reaches to the end of its last operand. */
+static void place_in_scratch(struct ethosu_upload *upload, unsigned region, size_t start,
+                             const struct ethosu_range *ranges, size_t count)
 {
-    size_t start = SIZE_MAX, end = 0;
+    size_t end = start;
 
-    for (size_t i = 0; i < count; i++) {
-        start = MIN(start, ranges[i].offset);
+    for (size_t i = 0; i < count; i++)
         end = MAX(end, ranges[i].offset + ranges[i].size);
-    }
-    if (!count)
-        return;
     upload->places[region] = (struct ethosu_place){ETHOSU_SCRATCH, start};
     upload->sizes[region] = MIN(roundup(end, ETHOSU_ALIGNMENT), upload->sizes[ETHOSU_SCRATCH]) - start;
 }
 
-static void place_regions(struct ethosu_upload *upload, const struct ethosu_stream *stream)
+static void place_regions(struct ethosu_upload *upload, const struct ethosu_source *source,
+                          const struct ethosu_stream *stream)
 {
     for (unsigned region = 0; region < ETHOSU_REGIONS; region++)
         upload->places[region].region = region;
     if (!stream->has_io_regions)
         return;
-    place_region(upload, ETHOSU_INPUTS, upload->ranges, upload->input_count);
-    place_region(upload, ETHOSU_OUTPUTS, upload->ranges + upload->input_count, upload->output_count);
+    place_in_scratch(upload, ETHOSU_INPUTS, source->inputs_at, source->ranges, source->input_count);
+    place_in_scratch(upload, ETHOSU_OUTPUTS, source->outputs_at, source->ranges + source->input_count,
+                     source->output_count);
 }
 
 static bool check_stream(const struct ethosu_backend *backend, const struct ethosu_stream *stream,
@@ -215,7 +212,7 @@ tenon_status ethosu_program_compile(struct ethosu_program *program, const struct
     if (!ethosu_stream_parse(&stream, source->payload.data, source->payload.size, &error) ||
         !check_stream(backend, &stream, &error) || !check_ranges(source, &error))
         return ethosu_raise(call, source->node, &error);
-    place_regions(&program->upload, &stream);
+    place_regions(&program->upload, source, &stream);
     TENON_TRY(ethosu_backend_simulates(backend) ? compile_for_simulator(program, call, source, &stream)
                                                 : compile_for_device(program, call, source, &stream));
     TENON_TRY(ethosu_cache_blob(call, &source->constants, &constants));

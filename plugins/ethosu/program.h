@@ -22,6 +22,7 @@ struct ethosu_source {
     /* Where the inputs, then the outputs, lie in the scratch. These must outlive the program. */
     const struct ethosu_range *ranges;
     size_t input_count, output_count;
+    size_t inputs_at, outputs_at; /* where in the scratch those regions start, for a stream that has them */
 };
 
 /* Belongs to a model, and is not moved once compiled. */

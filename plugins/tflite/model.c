@@ -87,6 +87,8 @@ static void convert_entry(builder *gb, void *context)
     survey_operators(gb, subgraph);
     scope top = open_scope(gb, subgraph, 0);
     add_ports(&top, signature, false);
+    if (im->findings[subgraph].has_vela_operator)
+        initialise_first(&top);
     convert_operators(&top);
     add_ports(&top, signature, true);
     refuse_obstacles(gb);

@@ -66,6 +66,7 @@ static void survey_calls(builder *gb, findings *caller, fb_table table, uint32_t
         const findings *callee = survey_subgraph(gb, called[i], depth + 1);
         caller->height = MAX(caller->height, callee->height + 1);
         caller->is_refused |= callee->is_refused;
+        caller->has_vela_operator |= callee->has_vela_operator;
         caller->operator_count += callee->operator_count;
     }
 }
@@ -93,8 +94,10 @@ static const findings *survey_subgraph(builder *gb, uint64_t index, uint32_t dep
         const builtin *row = builtin_with_code(builtin_code_of(gb, table));
         const char *objection = objection_to(gb, table);
         own->is_refused |= objection != NULL;
-        if (!objection && row->convert == convert_custom && is_vela_operator(gb, table))
+        if (!objection && row->convert == convert_custom && is_vela_operator(gb, table)) {
+            own->has_vela_operator = true;
             list_vela_variables(gb, subgraph, table);
+        }
         if (objection)
             object_to(gb, subgraph, table, i, objection);
         else if (row->convert == convert_custom)

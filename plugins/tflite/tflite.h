@@ -33,6 +33,7 @@ typedef struct findings {
     uint32_t entry;
     bool is_surveyed;
     bool has_run;             /* as an initialiser */
+    bool has_vela_operator;   /* itself, or in a subgraph that it calls */
     bool is_refused;          /* for the kind of one of its operators, or of one that it calls */
     uint32_t height;          /* of the calls below it */
     uint64_t operator_count;  /* with a copy of each subgraph that it calls */
@@ -77,8 +78,7 @@ typedef struct scope {
     slot *slots;
     uint64_t first_tensor;
     int depth;
-    bool initialises; /* it runs once, to give variables their first values */
-    bool has_vela_operator;
+    bool initialises;            /* it runs once, to give variables their first values */
     struct table vela_variables; /* the slots of variable tensors, by name */
 } scope;
 
@@ -351,8 +351,9 @@ void assign(builder *gb, variable *v, tensor value);
 /* On its first use, a variable takes the form of the declaration or of the value. */
 tensor read_variable(operation *op, variable *v, const declaration *d);
 void write_variable(operation *op, variable *v, tensor next);
-/* Before a scope's first operator from Vela, which may have put CALL_ONCE after it. */
-void initialise_early(scope *s);
+/* Runs the initialisers of an entry point that Vela compiled, which may have put CALL_ONCE after a variable's
+ * use. */
+void initialise_first(scope *top);
 
 /* NULL before its first use. */
 static inline tensor value_of(const variable *v)

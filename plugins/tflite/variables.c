@@ -57,13 +57,17 @@ static variable *variable_of(operation *op)
     return found;
 }
 
+static short_text label_of(const variable *v)
+{
+    const short_text none = {""};
+    return v->tensor_number ? none : name_of(v->name);
+}
+
 /* `first` may be NULL for zeros. */
 static void create_state(operation *op, variable *v, tenon_type type, tenon_shape shape,
                          const tenon_quant *quant, tensor first)
 {
-    short_text label = {""};
-    if (!v->tensor_number)
-        label = name_of(v->name);
+    short_text label = label_of(v);
     if (!tenon_shape_is_known(&shape))
         refuse(op->gb, "variable '%s' has a free dimension", label.text);
     tenon_tensor_spec spec =
@@ -131,14 +135,14 @@ static void initialise(scope *s, fb_table options)
     if (im->body_depth)
         refuse(gb, "it is in a branch or a loop");
     for (uint32_t i = 0; i < im->variable_count; i++)
-        if (im->variables[i].current && !im->variables[i].tensor_number)
-            refuse(gb, "it comes after an assignment to '%s'", name_of(im->variables[i].name).text);
+        if (im->variables[i].current)
+            refuse(gb, "it comes after an assignment to '%s'", label_of(&im->variables[i]).text);
     scope inner = open_scope(gb, subgraph, s->depth + 1);
     inner.initialises = true;
     convert_operators(&inner);
     free_temporary(gb, inner.slots);
     found->has_run = true;
-    found->has_initialised = !inner.has_vela_operator;
+    found->has_initialised = !found->has_vela_operator;
 }
 
 void convert_call_once(operation *op)
@@ -146,19 +150,14 @@ void convert_call_once(operation *op)
     initialise(op->scope, op->options);
 }
 
-void initialise_early(scope *s)
+void initialise_first(scope *top)
 {
-    builder *gb = s->gb;
-    if (s->has_vela_operator)
-        return;
-    s->has_vela_operator = true;
-    fb_vector operators = tenon_fb_vector_of(s->subgraph, SUBGRAPH_OPERATORS, 4);
-    tenon_cursor outer = gb->at;
-    for (size_t i = 0; i < operators.count && s->depth == 0; i++) {
+    builder *gb = top->gb;
+    fb_vector operators = tenon_fb_vector_of(top->subgraph, SUBGRAPH_OPERATORS, 4);
+    for (size_t i = 0; i < operators.count; i++) {
         fb_table table = tenon_fb_table_at(operators, i);
         const builtin *row = builtin_with_code(builtin_code_of(gb, table));
         if (row && row->convert == convert_call_once && !survey_refuses(gb, table))
-            initialise(s, options_of(table));
+            initialise(top, options_of(table));
     }
-    locate(gb, outer.source_index, outer.source_op, outer.name);
 }

@@ -102,8 +102,7 @@ static void free_list(builder *gb, const npu_operands *list)
     free_temporary(gb, list->at);
 }
 
-/* A variable is listed once, where its first copy is: that is the order of Vela's input and output regions.
- */
+/* A variable is listed once. */
 static void append(builder *gb, npu_operands *list, npu_operand added)
 {
     if (added.place || added.resource) {
@@ -118,63 +117,70 @@ static void append(builder *gb, npu_operands *list, npu_operand added)
     list->at[list->count++] = added;
 }
 
-static tensor read_operand(operation *op, const npu_operand *operand)
+static tensor read_operand(operation *op, const npu_operand *which)
 {
-    if (operand->place)
-        return operand->place->parts[0];
-    if (!operand->resource)
-        return operand->index < 0 ? NULL : op->scope->slots[operand->index].parts[0];
-    declaration d = declare(op->scope, operand->index);
-    return read_variable(op, operand->resource, &d);
+    if (which->place)
+        return which->place->parts[0];
+    if (!which->resource)
+        return which->index < 0 ? NULL : op->scope->slots[which->index].parts[0];
+    declaration d = declare(op->scope, which->index);
+    return read_variable(op, which->resource, &d);
 }
 
-static tensor new_result(operation *op, const npu_operand *operand)
+static tensor new_result(operation *op, const npu_operand *which)
 {
-    if (operand->place) {
-        tensor state = operand->place->state;
+    if (which->place) {
+        tensor state = which->place->state;
         tenon_tensor_spec spec =
             tenon_tensor_spec_of(TENON_TENSOR_COMPUTED, NULL, state->type, state->shape, &state->quant);
-        return operand->place->parts[0] = add_tensor(op->gb, &spec, NULL);
+        return which->place->parts[0] = add_tensor(op->gb, &spec, NULL);
     }
-    declaration d = declare(op->scope, operand->index);
+    declaration d = declare(op->scope, which->index);
     return define_output(op, &d);
 }
 
 /* Only the NPU can tell what an initialiser that Vela compiled writes. So it runs every time, and a further
  * state says whether the variable has a value of its own yet. */
-static tensor unless_initialised(operation *op, const npu_operand *operand, tensor first)
+static tensor unless_initialised(operation *op, const npu_operand *which, tensor first)
 {
     static const uint8_t yes = 1;
     builder *gb = op->gb;
-    variable *is_set = find_tensor_variable(gb, op->scope->first_tensor + (uint64_t)operand->index);
-    declaration d = declare(op->scope, operand->index);
+    variable *is_set = find_tensor_variable(gb, op->scope->first_tensor + (uint64_t)which->index);
+    declaration d = declare(op->scope, which->index);
     declaration flag = {.type = TENON_TYPE_BOOL};
 
     tensor value = emit_into(
         gb, tensor_like(gb, first),
-        PLAIN(SELECT, read_variable(op, is_set, &flag), read_variable(op, operand->resource, &d), first));
+        PLAIN(SELECT, read_variable(op, is_set, &flag), read_variable(op, which->resource, &d), first));
     assign(gb, is_set, copy_constant(gb, NULL, flag.type, flag.shape, NULL, &yes));
     return value;
 }
 
-/* Vela's legacy core lists a variable tensor only as an input. It writes no other container than COP1. */
-static bool may_omit_outputs(tensor payload)
+/* Vela then gives a variable one offset for both the input and the output region, where it overlaps other
+ * tensors. */
+static bool has_separate_regions(tensor payload)
 {
-    return payload && tenon_is_constant(payload) && payload->bytes >= 4 &&
-           memcmp(payload->data, "COP1", 4) == 0;
+    enum { FEATURES_AT = 48, LOCAL_ADDRESSES = 2 };
+    return payload && tenon_is_constant(payload) && payload->bytes > FEATURES_AT &&
+           memcmp(payload->data, "COP2", 4) == 0 &&
+           ((const uint8_t *)payload->data)[FEATURES_AT] & LOCAL_ADDRESSES;
 }
 
 static void list_operands(operation *op, npu_operands *inputs, npu_operands *outputs)
 {
     for (size_t i = 0; i < op->inputs.count; i++) {
-        npu_operand operand = {.index = op->in[i] ? tenon_fb_int_at(op->inputs, i) : -1};
+        npu_operand input = {.index = op->in[i] ? tenon_fb_int_at(op->inputs, i) : -1};
         if (i >= FIRST_REAL_INPUT && op->in[i])
-            operand = classify(op, operand.index, op->in[i]->kind == TENON_TENSOR_PLACEHOLDER);
-        append(op->gb, inputs, operand);
+            input = classify(op, input.index, op->in[i]->kind == TENON_TENSOR_PLACEHOLDER);
+        append(op->gb, inputs, input);
     }
     for (size_t i = 0; i < op->outputs.count; i++)
         append(op->gb, outputs, classify(op, tenon_fb_int_at(op->outputs, i), true));
-    for (size_t i = 0; i < inputs->variable_count && may_omit_outputs(op->in[PAYLOAD]); i++)
+    if ((inputs->variable_count || outputs->variable_count) && has_separate_regions(operand(op, PAYLOAD)))
+        refuse(op->gb,
+               "Vela misplaces variables in separate regions; compile it without --separate-io-regions");
+    /* Vela's legacy core lists a variable tensor only as an input. */
+    for (size_t i = 0; i < inputs->variable_count; i++)
         if (inputs->at[inputs->variables[i]].place)
             append(op->gb, outputs, inputs->at[inputs->variables[i]]);
 }
@@ -185,7 +191,6 @@ void convert_vela_operator(operation *op)
     npu_operands inputs = new_list(gb, op->inputs.count),
                  outputs = new_list(gb, op->outputs.count + op->inputs.count);
 
-    initialise_early(op->scope);
     list_operands(op, &inputs, &outputs);
     tensor *operands = temporary(gb, inputs.count + outputs.count, sizeof *operands),
            *results = operands + inputs.count;

@@ -4,7 +4,7 @@
 #include "relocate.h"
 
 enum { MOST_ADDRESSES = 4, REGION_MASK = ETHOSU_REGIONS - 1, STORAGE_SHIFT = 14, STORAGE_CHAINED = 2 };
-enum { INDEX_BASE = 0x4037, WEIGHT2_BASE = 0x4092, WEIGHT3_BASE = 0x4094 }; /* of a U85 */
+enum { WEIGHT2_BASE = 0x4092, WEIGHT3_BASE = 0x4094 };      /* of a U85 */
 enum { ON_U65 = 1, ON_U85 = 2, ON_BOTH = ON_U65 | ON_U85 }; /* a U55 has some of a U65's registers */
 
 /* A region register, and the addresses that count from that region's start. */
@@ -24,7 +24,7 @@ static const struct group {
     {ETHOSU_SCALE_REGION, 0, {ETHOSU_SCALE_BASE}, ON_U85, false},
     {ETHOSU_DMA_SOURCE_REGION, 0, {ETHOSU_DMA_SOURCE}, ON_BOTH, true},
     {ETHOSU_DMA_TARGET_REGION, 0, {ETHOSU_DMA_TARGET}, ON_BOTH, true},
-    {ETHOSU_DMA_INDEX_REGION, 0, {INDEX_BASE}, ON_U85, true},
+    {ETHOSU_DMA_INDEX_REGION, 0, {ETHOSU_U85_DMA_INDICES}, ON_U85, true},
     // clang-format on
 };
 
