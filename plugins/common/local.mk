@@ -4,6 +4,7 @@ plugins_common_libsystem_la_SOURCES = plugins/common/arena.c plugins/common/aren
 	plugins/common/table.c plugins/common/table.h \
 	plugins/common/clock.h plugins/common/descriptors.c plugins/common/descriptors.h \
 	plugins/common/entry.h plugins/common/queries.h plugins/common/sized.h \
+	plugins/common/halves.h plugins/common/transpose.h \
 	plugins/common/locks.h plugins/common/mappings.c plugins/common/mappings.h
 
 # The graph builder of the importers and the optimiser.

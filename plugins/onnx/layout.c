@@ -1,7 +1,8 @@
 /* From ONNX's layouts of images and weights to Tenon's. */
 #include "convert.h"
+#include "plugins/common/transpose.h"
 
-enum { TILE = 32, MAX_MOVES = 8 };
+enum { MAX_MOVES = 8 };
 
 /* Every change of weight layout transposes each matrix of a stack. */
 typedef struct rearrangement {
@@ -103,34 +104,15 @@ static rearrangement rearrangement_for(builder *gb, tensor weights, weight_layou
                            0};
 }
 
-/* Inlined for each element size, so that the copies become single moves. */
-static inline void transpose_matrix(uint8_t *to, const uint8_t *from, size_t rows, size_t columns,
-                                    size_t bytes)
-{
-    for (size_t top = 0; top < rows; top += TILE) {
-        size_t bottom = top + TILE < rows ? top + TILE : rows;
-        for (size_t column = 0; column < columns; column++)
-            for (size_t row = top; row < bottom; row++)
-                memcpy(to + (column * rows + row) * bytes, from + (row * columns + column) * bytes, bytes);
-    }
-}
-
 static tensor transposed_copy(builder *gb, tensor constant, const rearrangement *how,
                               const tenon_quant *quant)
 {
     void *data = NULL;
     tensor result = new_constant(gb, NULL, constant->type, how->shape, quant, &data);
     size_t bytes = tenon_type_bytes(constant->type);
-    for (size_t at = 0; at < constant->bytes; at += how->rows * how->columns * bytes) {
-        uint8_t *to = (uint8_t *)data + at;
-        const uint8_t *from = (const uint8_t *)constant->data + at;
-        if (bytes == 4)
-            transpose_matrix(to, from, how->rows, how->columns, 4);
-        else if (bytes == 1)
-            transpose_matrix(to, from, how->rows, how->columns, 1);
-        else
-            transpose_matrix(to, from, how->rows, how->columns, bytes);
-    }
+    for (size_t at = 0; at < constant->bytes; at += how->rows * how->columns * bytes)
+        transpose_elements((const char *)constant->data + at, how->columns * bytes, (char *)data + at,
+                           how->rows * bytes, how->rows, how->columns, bytes);
     return result;
 }
 

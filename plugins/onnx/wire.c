@@ -24,10 +24,29 @@ static span take(span *rest, size_t bytes)
     return front;
 }
 
+/* Most fields have a tag of one byte and a value or length of one, which need no decoder. */
+static bool take_short_field(span *rest, field *next)
+{
+    if (rest->bytes < 2 || (rest->data[0] | rest->data[1]) & 0x80 || rest->data[0] < 8)
+        return false;
+    pb_wire_type_t wire_type = rest->data[0] & 7;
+    size_t length = wire_type == PB_WT_STRING ? rest->data[1] : 0;
+    if ((wire_type != PB_WT_STRING && wire_type != PB_WT_VARINT) || length > rest->bytes - 2)
+        return false;
+    next->number = rest->data[0] >> 3;
+    next->wire_type = wire_type;
+    next->value = rest->data[1];
+    next->payload = (span){wire_type == PB_WT_STRING ? rest->data + 2 : NULL, length};
+    next->whole = take(rest, 2 + length);
+    return true;
+}
+
 wire_result wire_next(span *rest, field *next)
 {
     if (!rest->bytes)
         return WIRE_END;
+    if (take_short_field(rest, next))
+        return WIRE_FIELD;
     pb_istream_t stream = pb_istream_from_buffer(rest->data, rest->bytes);
     bool at_end = false;
     *next = (field){0};

@@ -68,13 +68,19 @@ static void read_quant(builder *gb, declaration *d)
     float *own_scales = temporary(gb, scales.count, sizeof *own_scales);
     int32_t *own_zeros = temporary(gb, scales.count, sizeof *own_zeros);
 
+    /* There may be a scale for each of many thousand channels, and both vectors are known to be in the file.
+     */
+    const uint8_t *scale_bytes = tenon_fb_bytes(scales), *zero_bytes = tenon_fb_bytes(zero_points);
     for (size_t i = 0; i < scales.count; i++) {
-        float scale = (float)tenon_fb_real_at(scales, i);
-        int64_t zero = zero_points.count ? tenon_fb_int_at(zero_points, zero_points.count > 1 ? i : 0) : 0;
+        float scale;
+        int64_t zero = 0;
+        memcpy(&scale, scale_bytes + i * sizeof scale, sizeof scale);
+        if (zero_points.count)
+            memcpy(&zero, zero_bytes + (zero_points.count > 1 ? i : 0) * sizeof zero, sizeof zero);
         if (!(scale >= 0 && scale <= FLT_MAX) || zero != (int32_t)zero)
             malformed(gb, "tensor %d ('%s') has the scale %g and the zero point %lld", d->index, d->name.text,
                       scale, (long long)zero);
-        own_scales[i] = fmaxf(scale, FLT_MIN);
+        own_scales[i] = scale > FLT_MIN ? scale : FLT_MIN;
         own_zeros[i] = (int32_t)zero;
     }
     d->quant = (tenon_quant){(uint32_t)scales.count, axis, own_scales, own_zeros};

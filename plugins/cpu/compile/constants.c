@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "builder.h"
+#include "plugins/common/halves.h"
 
 enum {
     MIN_COUNTED_TABLE = 16 << 10, /* bytes. A smaller one is not worth a block of its own */
@@ -90,6 +91,8 @@ void cpu_read_reals(const tenon_tensor *constant, size_t first, size_t stride, s
          tenon_quant_channel(constant, first) == tenon_quant_channel(constant, first + (count - 1) * stride));
     if (constant->type == TENON_TYPE_FLOAT32 && stride == 1) {
         memcpy(reals, data + first * sizeof(float), count * sizeof(float));
+    } else if (constant->type == TENON_TYPE_FLOAT16 && stride == 1) {
+        widen_halves(reals, data + first * sizeof(uint16_t), count);
     } else if (constant->type == TENON_TYPE_FLOAT16) {
         for (size_t i = 0; i < count; i++)
             reals[i] = tenon_load_float(data, TENON_TYPE_FLOAT16, first + i * stride);

@@ -1,5 +1,6 @@
 /* Rearranges constants into the panels that the matrix kernels read. */
 #include "gemm.h"
+#include "plugins/common/transpose.h"
 
 enum {
     MIN_RELEASED_RUN = 4096, /* bytes; a shorter one holds no page */
@@ -120,22 +121,22 @@ struct cpu_packed cpu_pack_winograd(struct cpu_builder *builder, const struct cp
 /* Reads a segment as signed bytes, and returns their sum. */
 static uint32_t read_bytes(const struct cpu_matrix *matrix, size_t start, int8_t *bytes)
 {
-    typedef uint64_t word;
-    const word odd_bytes = 0x00ff00ff00ff00ff, signs = 0x8080808080808080;
-    const word xor_mask = matrix->tensor->type == TENON_TYPE_UINT8 ? signs : 0;
+    const uint32_t odd_bytes = 0x00ff00ff, signs = 0x80808080;
+    const uint32_t xor_mask = matrix->tensor->type == TENON_TYPE_UINT8 ? signs : 0;
     const uint8_t *from = (const uint8_t *)matrix->tensor->data + start;
     size_t i = 0, length = matrix->length, stride = matrix->element_stride;
-    uint32_t sum = 0;
-    for (; stride == 1 && i + sizeof(word) <= length; i += sizeof(word)) {
-        word eight;
-        memcpy(&eight, from + i, sizeof eight);
-        eight ^= xor_mask;
-        memcpy(bytes + i, &eight, sizeof eight);
-        /* Sums eight bytes in a word: offset by 128, added in pairs, and the four pairs by one multiply. */
-        eight ^= signs;
-        sum +=
-            (uint32_t)(((eight & odd_bytes) + (eight >> 8 & odd_bytes)) * 0x0001000100010001 >> 48) - 8 * 128;
+    word_vector sums = {0};
+    for (; stride == 1 && i + sizeof sums <= length; i += sizeof sums) {
+        word_vector some;
+        memcpy(&some, from + i, sizeof some);
+        some ^= xor_mask;
+        memcpy(bytes + i, &some, sizeof some);
+        /* Sums the bytes of each word: offset by 128, added in pairs, and then the two pairs. */
+        some ^= signs;
+        some = (some & odd_bytes) + (some >> 8 & odd_bytes);
+        sums += (some & 0xffff) + (some >> 16);
     }
+    uint32_t sum = sums[0] + sums[1] + sums[2] + sums[3] - 128 * (uint32_t)i;
     for (; i < length; i++) {
         bytes[i] = (int8_t)(from[i * stride] ^ (uint8_t)xor_mask);
         sum += (uint32_t)bytes[i];
@@ -143,17 +144,21 @@ static uint32_t read_bytes(const struct cpu_matrix *matrix, size_t start, int8_t
     return sum;
 }
 
-static void scatter(int8_t *to, size_t stride, const int8_t *from, size_t depth, size_t dot_depth)
+/* `rows` is scratch for one segment of each column of the panel, with zeros after each. */
+static void pack_byte_panel(const struct cpu_matrix *matrix, size_t first, size_t columns, size_t width,
+                            size_t dot_depth, int8_t *rows, char *panel, int32_t *sums)
 {
-    if (dot_depth == 2)
-        for (size_t i = 0; i < depth; i += 2, to += stride)
-            memcpy(to, from + i, 2);
-    else if (dot_depth == 4)
-        for (size_t i = 0; i < depth; i += 4, to += stride)
-            memcpy(to, from + i, 4);
-    else
-        for (size_t i = 0; i < depth; i += dot_depth, to += stride)
-            memcpy(to, from + i, dot_depth);
+    size_t depth = cpu_round_up(matrix->length, dot_depth);
+    memset(rows + columns * depth, 0, (width - columns) * depth);
+    memset(sums, 0, columns * sizeof *sums);
+    for (size_t segment = 0; segment < matrix->segments; segment++, panel += depth * width) {
+        for (size_t column = 0; column < columns; column++) {
+            uint32_t sum =
+                read_bytes(matrix, segment_start(matrix, first + column, segment), rows + column * depth);
+            sums[column] = (int32_t)((uint32_t)sums[column] + sum);
+        }
+        transpose_elements(rows, depth, panel, width * dot_depth, width, depth / dot_depth, dot_depth);
+    }
 }
 
 static bool is_narrow(const tenon_tensor *weights)
@@ -200,22 +205,17 @@ struct cpu_packed cpu_pack_bytes(struct cpu_builder *builder, const struct cpu_m
     bool fresh;
     char *data = cpu_weights(builder, &key, panel_bytes + all_columns * sizeof(int32_t), &fresh);
     int32_t *sums = data ? (int32_t *)(data + panel_bytes) : NULL;
-    int8_t *bytes = fresh && sums ? cpu_alloc_temporary(builder, depth, 1) : NULL;
-    for (size_t column = 0, released = 0; bytes && column < all_columns; column++) {
-        size_t own = column % matrix->columns, first = own / dot->panel_width * dot->panel_width;
-        size_t width = cpu_min(dot->panel_width, cpu_round_up(matrix->columns - first, dot->lanes));
-        int8_t *to = (int8_t *)data + column / matrix->columns * group_bytes + first * column_bytes +
-                     (own - first) * dot_depth;
-        if (own == first && first + width > matrix->columns)
-            memset(to, 0, width * column_bytes);
-        uint32_t sum = 0;
-        for (size_t segment = 0; segment < matrix->segments; segment++, to += depth * width) {
-            sum += read_bytes(matrix, segment_start(matrix, column, segment), bytes);
-            scatter(to, width * dot_depth, bytes, depth, dot_depth);
+    size_t widest = cpu_min(dot->panel_width, cpu_round_up(matrix->columns, dot->lanes));
+    int8_t *rows = fresh && sums ? cpu_alloc_temporary(builder, depth, widest) : NULL;
+    for (size_t group = 0, released = 0; rows && group < matrix->groups; group++) {
+        for (size_t first = 0; first < matrix->columns; first += dot->panel_width) {
+            size_t columns = cpu_min(dot->panel_width, matrix->columns - first),
+                   column = group * matrix->columns + first;
+            pack_byte_panel(matrix, column, columns, cpu_round_up(columns, dot->lanes), dot_depth, rows,
+                            data + group * group_bytes + first * column_bytes, sums + column);
+            release_columns(builder->call, matrix, column + columns, &released);
         }
-        sums[column] = (int32_t)sum;
-        release_columns(builder->call, matrix, column + 1, &released);
     }
-    cpu_free(builder, bytes);
+    cpu_free(builder, rows);
     return (struct cpu_packed){data, group_bytes, dot->panel_width, depth, sums};
 }
