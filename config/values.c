@@ -104,16 +104,18 @@ static tenon_status read_choice(const option_reader *r, const char **text, int64
     char *rest = arena_copy(r->at.call, &r->all->memory, choices, strlen(choices));
     if (!rest)
         return NO_MEMORY_AT(&r->at);
-    const char *nearest = "";
+    char *first = rest;
     *index = 0;
     for (const char *choice; (choice = strtok_r(rest, " ", &rest)); ++*index) {
         if (word_equal(choice, *text)) {
             *text = choice;
             return TENON_OK;
         }
-        if (!*nearest || word_distance(*text, choice) < word_distance(*text, nearest))
-            nearest = choice;
     }
+    const char *nearest = ""; /* among the words that strtok_r() has left */
+    for (const char *word = first, *end = first + strlen(choices); word < end; word += strlen(word) + 1)
+        if (*word && (!*nearest || word_distance(*text, word) < word_distance(*text, nearest)))
+            nearest = word;
     return MISTAKE_AT(&r->at, "%s cannot be '%.200s'; did you mean '%s'? The choices are: %s", r->name, *text,
                       nearest, choices);
 }

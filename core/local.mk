@@ -2,7 +2,8 @@
 noinst_LTLIBRARIES += core/libhost.la
 core_libhost_la_SOURCES = \
 	core/base/arena.c core/base/arena.h core/base/call.c core/base/call.h core/base/list.h core/base/notes.c \
-	core/base/notes.h core/base/text.c core/base/text.h core/host/allocator.c core/host/allocator.h \
+	core/base/notes.h core/base/pages.c core/base/pages.h \
+	core/base/text.c core/base/text.h core/host/allocator.c core/host/allocator.h \
 	core/host/frame.c core/host/frame.h core/host/hooks.c core/host/hooks.h core/host/ledger.c \
 	core/host/ledger.h core/host/planner.c core/host/planner.h core/host/plugin.c core/host/plugin.h \
 	core/host/session_blocks.c core/host/session_blocks.h core/host/store.c core/host/store.h \

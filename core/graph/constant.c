@@ -2,31 +2,17 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "core/host/ledger.h"
 
-void discard_pages(const void *data, size_t bytes)
-{
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    size_t lead = (page - (uintptr_t)data % page) % page;
-    if (bytes >= lead + page)
-        madvise((char *)data + lead, (bytes - lead) / page * page, MADV_DONTNEED);
-}
-
 void constant_release(tensor *constant)
 {
-    enum { LARGE_BYTES = 128 * 1024 };
     blob *held = constant->blob;
     if (held && --held->references == 0) {
         if (held->extent && --held->extent->references == 0)
             discard_pages(held->extent->data, held->extent->bytes);
-        /* free() would keep the pages, and so a second copy of the weights. */
-        if (held->owned && held->bytes >= LARGE_BYTES)
-            discard_pages(held->data, held->bytes);
         ledger_refund(held->maker, held->bytes);
-        free(held->owned);
+        pages_free(held->owned, held->bytes);
         free(held);
     }
     constant->blob = NULL;
@@ -78,7 +64,7 @@ tenon_status constant_own_for_all(call *c, graph *g, tensor *constant)
     blob *held = constant->blob;
     if (held && !held->owned) {
         TENON_TRY(budget_spend(c, g, held->bytes, &constant->public));
-        if (!(held->owned = aligned_alloc(TENON_ALIGNMENT, tenon_align(held->bytes))))
+        if (!(held->owned = pages_allocate(held->bytes)))
             return out_of_memory(c, held->bytes);
         held->data = memcpy(held->owned, held->data, held->bytes);
     }
@@ -91,14 +77,14 @@ static void *allocate(call *c, tensor *constant, const void *contents, plugin *m
     size_t bytes = constant->public.bytes;
     if (ledger_charge(c, maker, bytes) != TENON_OK)
         return NULL;
-    void *data = aligned_alloc(TENON_ALIGNMENT, tenon_align(bytes ? bytes : 1));
+    void *data = pages_allocate(bytes);
     if (!data)
         out_of_memory(c, bytes);
     else if (contents)
         memcpy(data, contents, bytes);
     if (data && attach(c, constant, (blob){.owned = data, .data = data, .maker = maker}) == TENON_OK)
         return data;
-    free(data);
+    pages_free(data, bytes);
     ledger_refund(maker, bytes);
     return NULL;
 }

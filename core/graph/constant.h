@@ -2,6 +2,7 @@
 #ifndef TENON_CORE_CONSTANT_H
 #define TENON_CORE_CONSTANT_H
 
+#include "core/base/pages.h"
 #include "core/graph/graph.h"
 #include "core/host/plugin.h"
 
@@ -44,8 +45,5 @@ void constant_release(tensor *constant);
 tenon_status budget_spend(call *c, graph *g, uint64_t cost, const tenon_tensor *made);
 /* Whether the cost can go to work that the model could do without. */
 bool budget_can_spare(const graph *g, uint64_t cost);
-
-/* Returns the whole pages within the range to the system. Their contents are lost. */
-void discard_pages(const void *data, size_t bytes);
 
 #endif
