@@ -29,7 +29,8 @@ libtenon_la_SOURCES = $(config_sources) \
 	core/model/network.h core/model/passes.c core/model/port_settings.c \
 	core/model/scopes.c core/model/snapshot.c core/model/snapshot.h \
 	core/model/sniff.c core/model/source.c core/model/source.h core/model/split.c core/runtime/buffer.c \
-	core/runtime/buffer.h core/runtime/configure.c core/runtime/fork.c core/runtime/loader.c \
+	core/runtime/buffer.h core/runtime/configure.c core/runtime/demand.c \
+	core/runtime/fork.c core/runtime/loader.c \
 	core/runtime/runtime.c core/runtime/runtime.h core/shape/layers.c core/shape/moves.c core/shape/rule.h \
 	core/shape/rules.c core/shape/rules.h core/shape/parameters.c core/shape/searches.c core/shape/types.c
 libtenon_la_CPPFLAGS = $(AM_CPPFLAGS) $(CONFIG_READERS_CFLAGS) \

@@ -18,6 +18,10 @@ typedef struct tenon_setting_info {
 
 /* The settings in force, defaults included, section by section. */
 TENON_EXPORT const tenon_setting_info *tenon_runtime_setting(const tenon_runtime *runtime, uint32_t index);
+/* One of them, or NULL; with a NULL key, the section's first. Listing them all opens the plugins that wait to
+ * be needed, and this opens at most the section's own. */
+TENON_EXPORT const tenon_setting_info *tenon_runtime_find_setting(const tenon_runtime *runtime,
+                                                                  const char *section, const char *key);
 
 typedef struct tenon_plugin_info {
     uint32_t size;
@@ -32,6 +36,7 @@ typedef struct tenon_plugin_info {
     const tenon_backend *backend;   /* or NULL */
 } tenon_plugin_info;
 
+/* Opens the plugin if it waits to be needed. */
 TENON_EXPORT const tenon_plugin_info *tenon_runtime_plugin(const tenon_runtime *runtime, uint32_t index);
 
 typedef void tenon_line_fn(void *self, const char *line);

@@ -185,8 +185,11 @@ static tenon_status try_open(call *c, network *net, weight_cache *weights, graph
 
 tenon_status plan_create_open(call *c, network *net, weight_cache *weights, graph *g, plan **result)
 {
-    uint32_t backend = first_general_backend(net);
     *result = NULL;
+    /* Such a pass may add a custom operator when sessions are already reading the list of backends. */
+    for (uint32_t i = 0; i < net->backend_count && passes_need_shapes(net); i++)
+        TENON_TRY(demand_custom(c, net->runtime, &net->backends[i]));
+    uint32_t backend = first_general_backend(net);
     if (!net->backends[backend]->backend.reshape || g->op_counts[TENON_OP_CUSTOM] ||
         !find_evaluator(net->runtime) || passes_need_shapes(net))
         return TENON_OK;

@@ -169,8 +169,20 @@ static allocator *take_newest(const plugin *owner)
 
 void allocators_destroy(call *c, const plugin *owner)
 {
-    for (allocator *item; (item = take_newest(owner));)
+    for (;;) {
+        pthread_mutex_lock(&owner->host->lock);
+        allocator *item = take_newest(owner);
+        pthread_mutex_unlock(&owner->host->lock);
+        if (!item)
+            return;
         destroy(c, item);
+    }
+}
+
+void allocators_forget(const plugin *owner)
+{
+    for (allocator *item; (item = take_newest(owner));)
+        free(item);
 }
 
 tenon_status allocator_hold(call *c, const plugin *user, const char *name, bool host_visible,
@@ -183,6 +195,12 @@ tenon_status allocator_hold(call *c, const plugin *user, const char *name, bool 
 
     pthread_mutex_lock(&host->lock);
     allocator *item = wanted ? resolve(user, wanted) : NULL;
+    if (wanted && !item && host->open_waiting) {
+        pthread_mutex_unlock(&host->lock);
+        host->open_waiting(host);
+        pthread_mutex_lock(&host->lock);
+        item = resolve(user, wanted);
+    }
     if (!wanted || (!name && item && item->owner == user && host_visible && !is_host_visible(item))) {
         item = is_application(user) ? NULL : find_first_of(host, user->info.name, host_visible);
         item = item ? item : find_by_name(host, "heap");

@@ -25,6 +25,7 @@ tenon_status allocator_register_heap(call *c, plugin_host *host);
 tenon_status allocator_unregister(call *c, plugin *owner, const char *given);
 /* Destroys an owner's allocators, newest first, and flushes their failures. No block may be left. */
 void allocators_destroy(call *c, const plugin *owner);
+void allocators_forget(const plugin *owner); /* without calling them, in the child of a fork() */
 /* Names those that are registered; with a NULL owner, everyone's. */
 void allocators_list(plugin_host *host, const plugin *owner, tenon_line_fn *each, void *self);
 

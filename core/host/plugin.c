@@ -113,9 +113,12 @@ void plugin_destroy_backend(call *c, plugin *who)
 
 void plugin_close(call *c, plugin *who)
 {
-    hooks_withdraw(&who->host->hooks, who);
-    who->importer_count = who->pass_count = 0;
-    who->evaluator = (tenon_evaluator){0};
+    if (!who->is_late) { /* which has none of these, and other threads may be looking */
+        hooks_withdraw(&who->host->hooks, who);
+        who->pass_count = 0;
+        who->evaluator = (tenon_evaluator){0};
+    }
+    who->importer_count = 0;
     who->isolator = (tenon_isolator){0};
     if (who->host->store == who)
         who->host->store = NULL;
@@ -142,6 +145,15 @@ static tenon_status receive(const frame *f, const char *function, void *copy, si
     return host_require(f->call, f->mode == MODE_OPENING, function, "while opening");
 }
 
+/* The same for what concerns every model, and so cannot join a runtime that is in use. */
+static tenon_status receive_early(const frame *f, const char *function, void *copy, size_t bytes,
+                                  const void *given)
+{
+    TENON_TRY(receive(f, function, copy, bytes, given));
+    return host_require(f->call, !f->plugin->is_late, function,
+                        "while the runtime is created, so clear `open_for`");
+}
+
 static tenon_status lacks(const frame *f, const char *what, const char *entry)
 {
     return FAIL(f->call, TENON_ERROR_PLUGIN, NULL, "%s lacks its `%s` entry", what, entry);
@@ -163,7 +175,7 @@ tenon_status host_register_pass(tenon_call *public, const tenon_pass *given)
     const frame *f = frame_of(public);
     plugin *who = f->plugin;
     tenon_pass pass;
-    TENON_TRY(receive(f, "register_pass", &pass, sizeof pass, given));
+    TENON_TRY(receive_early(f, "register_pass", &pass, sizeof pass, given));
     if (!pass.name || !pass.run)
         return lacks(f, "a pass", !pass.name ? "name" : "run");
     return ARENA_APPEND(f->call, &who->host->memory, who->passes, who->pass_count, pass);
@@ -173,7 +185,7 @@ tenon_status host_register_evaluator(tenon_call *public, const tenon_evaluator *
 {
     const frame *f = frame_of(public);
     tenon_evaluator evaluator;
-    TENON_TRY(receive(f, "register_evaluator", &evaluator, sizeof evaluator, given));
+    TENON_TRY(receive_early(f, "register_evaluator", &evaluator, sizeof evaluator, given));
     if (!evaluator.evaluate)
         return lacks(f, "the evaluator", "evaluate");
     f->plugin->evaluator = evaluator;
@@ -214,7 +226,7 @@ tenon_status host_register_store(tenon_call *public, const tenon_store *given)
 {
     const frame *f = frame_of(public);
     tenon_store store;
-    TENON_TRY(receive(f, "register_store", &store, sizeof store, given));
+    TENON_TRY(receive_early(f, "register_store", &store, sizeof store, given));
     if (!store.digest || !store.find || !store.keep)
         return lacks(f, "the store", !store.digest ? "digest" : !store.find ? "find" : "keep");
     f->plugin->store = store;
@@ -225,6 +237,6 @@ tenon_status host_register_hook(tenon_call *public, const tenon_hook *given)
 {
     const frame *f = frame_of(public);
     tenon_hook hook;
-    TENON_TRY(receive(f, "register_hook", &hook, sizeof hook, given));
+    TENON_TRY(receive_early(f, "register_hook", &hook, sizeof hook, given));
     return hooks_add(f->call, &f->plugin->host->hooks, &hook, f->plugin);
 }

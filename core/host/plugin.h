@@ -4,11 +4,21 @@
 #ifndef TENON_CORE_PLUGIN_H
 #define TENON_CORE_PLUGIN_H
 
+#include <stdatomic.h>
+
 #include "core/base/arena.h"
 #include "core/host/hooks.h"
 
 /* The keys that the core reads in every plugin's section. */
-enum { PLUGIN_LIBRARY, PLUGIN_ISOLATION, PLUGIN_TIMEOUT, PLUGIN_MEMORY_LIMIT, PLUGIN_ALLOCATOR, PLUGIN_KEYS };
+enum {
+    PLUGIN_LIBRARY,
+    PLUGIN_ISOLATION,
+    PLUGIN_TIMEOUT,
+    PLUGIN_MEMORY_LIMIT,
+    PLUGIN_ALLOCATOR,
+    PLUGIN_OPEN_FOR,
+    PLUGIN_KEYS
+};
 
 typedef struct plugin {
     struct plugin_host *host;
@@ -23,6 +33,13 @@ typedef struct plugin {
     void *state;
     bool open;
     bool left_behind; /* this is the child of a fork(), which must not call it */
+
+    /* For a plugin that is opened on demand; see core/runtime/demand.c. */
+    atomic_bool waits; /* until this is false, another thread may be opening it */
+    bool is_late;
+    unsigned opens_for;
+    tenon_value open_for;
+    struct plugin *absent;
 
     /* What it registered, apart from allocators and hooks, which the host lists under their owner. */
     tenon_importer *importers;
@@ -48,6 +65,7 @@ typedef struct plugin_host {
     pthread_mutex_t lock; /* for the allocators and the ledgers; never held across a call into a plugin */
     list allocators;
     plugin *store; /* that keeps the cache on disk, or NULL */
+    void (*open_waiting)(struct plugin_host *host); /* opens the plugins that wait; may be NULL */
 } plugin_host;
 
 void host_init(plugin_host *host, const tenon_host *table); /* takes a zeroed one */

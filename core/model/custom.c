@@ -26,6 +26,7 @@ static tenon_status ask_backends(call *c, const network *net, const char *name, 
                                  tenon_type *types, tenon_shape *shapes, plugin **who)
 {
     for (uint32_t i = 0; i < net->backend_count; i++) {
+        TENON_TRY(demand_custom(c, net->runtime, &net->backends[i]));
         *who = net->backends[i];
         if (!(*who)->open || !(*who)->backend.claims_custom)
             continue;

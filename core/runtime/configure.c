@@ -38,6 +38,7 @@ static const tenon_option plugin_options[PLUGIN_KEYS] = {
     {OPTION(DURATION, "timeout", "", "The longest that a backend may execute, or any call when isolated")},
     {OPTION(BYTES, "memory_limit", "", "The most memory that the plugin may hold; 0 is no limit")},
     {OPTION(TEXT, "allocator", "", "Gives a backend's weights, arenas and scratch")},
+    {OPTION(LIST, "open_for", "", "What the plugin waits for before it is opened")},
 };
 
 static const tenon_option model_options[MODEL_KEYS] = {
@@ -255,6 +256,11 @@ tenon_status configure_core_keys(call *c, tenon_runtime *runtime, plugin *who)
 {
     return read_values(c, runtime, SECTION_PLUGIN, who->info.name, plugin_options, PLUGIN_KEYS,
                        who->core_values);
+}
+
+tenon_status configure_open_for(call *c, tenon_runtime *runtime, const section *within, tenon_value *value)
+{
+    return section_values(&runtime->settings, within, &plugin_options[PLUGIN_OPEN_FOR], 1, value, c);
 }
 
 bool configure_wants_isolation(const tenon_runtime *runtime, const plugin *who)

@@ -103,9 +103,21 @@ void fork_notice(tenon_runtime *runtime)
             sched_yield();
             continue;
         }
+        runtime->repairer = pthread_self();
         runtime->fork_count++;
         repair_host(runtime);
+        demand_after_fork(runtime);
+        runtime->opening = &runtime->host.application; /* so that a hook opens no plugin meanwhile */
         tell_plugins(runtime);
+        runtime->opening = NULL;
+        runtime->repairer = (pthread_t){0};
         atomic_store(runtime->owner, self);
     }
+}
+
+void notice_fork_outside_hooks(tenon_runtime *runtime)
+{
+    if (runtime->owner &&
+        (atomic_load(runtime->owner) != -getpid() || !pthread_equal(runtime->repairer, pthread_self())))
+        fork_notice(runtime);
 }

@@ -26,6 +26,12 @@ static bool find_in_directories(const tenon_runtime *runtime, const char *name, 
     return false;
 }
 
+bool plugin_is_at_hand(const tenon_runtime *runtime, const plugin *who)
+{
+    char path[2 * PATH_MAX];
+    return find_in_directories(runtime, who->info.name, ".so", path, sizeof path) && *path == '/';
+}
+
 /* A relative path is relative to the file that holds it. A bare name that is not there is a plugin's in the
  * plugin directory, or else left to the dynamic linker. */
 static tenon_status find_library(call *c, tenon_runtime *runtime, plugin *who)
@@ -146,15 +152,16 @@ tenon_status plugin_load(tenon_runtime *runtime, plugin *who)
         hooks_activate(&runtime->host.hooks, who);
         return TENON_OK;
     }
-    who->info = (tenon_plugin_info){.size = sizeof who->info,
-                                    .name = who->info.name,
-                                    .library = who->info.library,
-                                    .failure = &who->failure};
+    who->info.failure = &who->failure;
+    who->info.option_count = 0;
+    who->info.options = NULL;
+    who->info.values = NULL;
     c.context.phase = TENON_PHASE_TEARDOWN;
     plugin_destroy_backend(&c, who);
     ledger_reclaim_blocks(&c, who);
     allocators_destroy(&c, who);
     unload(&c, who);
+    who->entry = who->is_late ? NULL : who->entry; /* it went with the library */
     return status;
 }
 
@@ -168,6 +175,7 @@ static int closing_round(const tenon_runtime *runtime, const plugin *who)
 void plugins_close(call *c, tenon_runtime *runtime)
 {
     plugin **all = runtime->plugins;
+    runtime->opening = &runtime->host.application; /* so that no other opens */
     for (uint32_t i = runtime->plugin_count; i--;)
         plugin_destroy_backend(c, all[i]);
     for (uint32_t i = runtime->plugin_count; i--;) {

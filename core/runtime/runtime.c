@@ -49,16 +49,23 @@ static tenon_status start(call *c, tenon_runtime *runtime, const tenon_runtime_o
     TENON_TRY(fork_watch(c, runtime));
     TENON_TRY(allocator_register_heap(c, &runtime->host));
     TENON_TRY(configure_runtime(c, runtime, options));
+    runtime->host.open_waiting = demand_all;
+    for (uint32_t i = 0; i < runtime->plugin_count; i++)
+        TENON_TRY(demand_consider(c, runtime, runtime->plugins[i]));
     /* All are tried, so that every mistake is reported, and to the plugins' hooks too. The isolated
      * ones come last, since another plugin has to load them. */
     for (int isolated = 0; isolated < 2; isolated++) {
         for (uint32_t i = 0; i < runtime->plugin_count; i++) {
             plugin *who = runtime->plugins[i];
-            if (configure_wants_isolation(runtime, who) == isolated &&
+            if (!who->is_late && configure_wants_isolation(runtime, who) == isolated &&
                 plugin_load(runtime, who) == TENON_ERROR_CONFIG)
                 call_set_result(c, &who->failure);
         }
     }
+    /* A plugin's hook is likely to list them all, and the time of a failure is a bad one to load libraries.
+     */
+    if (runtime->host.hooks.count > options->hook_count)
+        demand_all(&runtime->host);
     runtime->host.hooks.queueing = false;
     TENON_TRY(check_backends(c, runtime, &runtime->values[RUNTIME_BACKENDS]));
     for (uint32_t i = 0; i < runtime->model_count; i++)
@@ -127,14 +134,43 @@ tenon_status tenon_runtime_release(tenon_runtime *runtime, tenon_failure *why)
     return c.result;
 }
 
+/* Of the plugins that are open. The list only grows, and its earlier copies stay. */
+static const tenon_setting_info *known_setting(const tenon_runtime *runtime, uint32_t index)
+{
+    tenon_runtime *own = (tenon_runtime *)runtime;
+    notice_fork_outside_hooks(own);
+    pthread_mutex_lock(&own->host.hooks.lock);
+    const tenon_setting_info *found = index < own->in_force_count ? &own->in_force[index] : NULL;
+    pthread_mutex_unlock(&own->host.hooks.lock);
+    return found;
+}
+
 const tenon_setting_info *tenon_runtime_setting(const tenon_runtime *runtime, uint32_t index)
 {
-    return index < runtime->in_force_count ? &runtime->in_force[index] : NULL;
+    if (!known_setting(runtime, index))
+        demand_all((plugin_host *)&runtime->host);
+    return known_setting(runtime, index);
+}
+
+const tenon_setting_info *tenon_runtime_find_setting(const tenon_runtime *runtime, const char *title,
+                                                     const char *key)
+{
+    static const char prefix[] = "plugin.";
+    if (strncasecmp(title, prefix, strlen(prefix)) == 0)
+        demand_plugin(runtime_find_plugin(runtime, title + strlen(prefix)));
+    const tenon_setting_info *each;
+    for (uint32_t i = 0; (each = known_setting(runtime, i)); i++)
+        if (strcasecmp(each->section, title) == 0 && (!key || strcasecmp(each->key, key) == 0))
+            break;
+    return each;
 }
 
 const tenon_plugin_info *tenon_runtime_plugin(const tenon_runtime *runtime, uint32_t index)
 {
-    return index < runtime->plugin_count ? &runtime->plugins[index]->info : NULL;
+    if (index >= runtime->plugin_count)
+        return NULL;
+    demand_plugin(runtime->plugins[index]);
+    return &runtime->plugins[index]->info;
 }
 
 tenon_status tenon_runtime_list_devices(tenon_runtime *runtime, const char *name, tenon_line_fn *each,
@@ -145,7 +181,8 @@ tenon_status tenon_runtime_list_devices(tenon_runtime *runtime, const char *name
     plugin *who = runtime_find_plugin(runtime, name);
     if (!who)
         return call_flush(&c, FAIL(&c, TENON_ERROR_ARGUMENT, NULL, "there is no plugin named '%s'", name));
-    if (!who->backend.list_devices)
+    demand_plugin(who);
+    if (who->waits || !who->backend.list_devices)
         return TENON_OK;
     c.context.notes = &(notes){.forward = each, .forward_self = self};
     return call_flush(&c, INVOKE_BACKEND(&c, who, MODE_PLAIN, NULL, list_devices));
@@ -172,6 +209,7 @@ void tenon_runtime_list_allocators(tenon_runtime *runtime, const char *plugin_na
 {
     fork_notice(runtime);
     const plugin *owner = plugin_name ? runtime_find_plugin(runtime, plugin_name) : NULL;
+    demand_all(&runtime->host);
     if (owner || !plugin_name)
         allocators_list(&runtime->host, owner, each, self);
 }

@@ -58,9 +58,12 @@ struct tenon_runtime {
 
     plugin **plugins; /* in the order of opening */
     uint32_t plugin_count;
+    plugin *opening;          /* on demand, under the hooks' lock, which guards `in_force` too */
+    uint32_t in_force_before; /* that began */
 
-    atomic_int *owner;   /* the id of the process that may use it as it is; see fork.c */
-    uint32_t fork_count; /* between the process that created it and this one */
+    atomic_int *owner;          /* the id of the process that may use it as it is; see fork.c */
+    _Atomic pthread_t repairer; /* the thread that is putting it in order */
+    uint32_t fork_count;        /* between the process that created it and this one */
 };
 
 /* runtime.c */
@@ -80,6 +83,7 @@ model_settings configure_unnamed_model(const tenon_runtime *runtime, const char 
 tenon_status configure_model_overrides(call *c, settings *store, const char *const *overrides, uint32_t count,
                                        model_settings *model);
 tenon_status configure_core_keys(call *c, tenon_runtime *runtime, plugin *who);
+tenon_status configure_open_for(call *c, tenon_runtime *runtime, const section *within, tenon_value *value);
 bool configure_wants_isolation(const tenon_runtime *runtime, const plugin *who);
 /* Reads the options of a plugin whose descriptor is known, and refuses keys that it does not declare. */
 tenon_status configure_plugin(call *c, tenon_runtime *runtime, plugin *who);
@@ -87,12 +91,30 @@ tenon_status configure_plugin(call *c, tenon_runtime *runtime, plugin *who);
 /* loader.c: loads and opens a plugin. If that fails, it is reported and unwound, and stays in the list. */
 tenon_status plugin_load(tenon_runtime *runtime, plugin *who);
 void plugins_close(call *c, tenon_runtime *runtime);
+/* Whether a plugin directory has its file, at an absolute path. */
+bool plugin_is_at_hand(const tenon_runtime *runtime, const plugin *who);
+
+/* demand.c: reads a plugin's `open_for` key, and lets the plugin wait if it may. */
+tenon_status demand_consider(call *c, tenon_runtime *runtime, plugin *who);
+/* These two open plugins that wait, for a look at them. Only the hooks hear of a failure. `who` may be NULL.
+ */
+void demand_plugin(plugin *who);
+void demand_all(plugin_host *host);
+/* Opens the importers that may read the source. Those that still wait must not be looked at. */
+tenon_status demand_importers(call *c, tenon_runtime *runtime, const tenon_source *source);
+/* As runtime_find_plugin(), but one that waits is represented by a plugin that has not loaded. */
+plugin *demand_backend(const tenon_runtime *runtime, const char *name);
+/* Puts the backend itself in the place of that, for a model that has a custom operator. */
+tenon_status demand_custom(call *c, tenon_runtime *runtime, plugin **backend);
+void demand_after_fork(tenon_runtime *runtime);
 
 /* fork.c */
 tenon_status fork_watch(call *c, tenon_runtime *runtime);
 void fork_unwatch(tenon_runtime *runtime);
 /* Comes before anything that may take a lock or reach a plugin. */
 void fork_notice(tenon_runtime *runtime);
+/* The same for calls that a hook may make, perhaps while the runtime is being created or put in order. */
+void notice_fork_outside_hooks(tenon_runtime *runtime);
 /* Whether a thread of the parent process held the lock. */
 bool is_held_since_fork(pthread_mutex_t *lock);
 
