@@ -66,6 +66,24 @@ static tensor gate_parameters(builder *gb, const recurrence *r, tensor stacked)
     return stacked;
 }
 
+/* The same for one direction of plain constant weights, in one copy where folding would keep four. NULL for
+ * others. */
+static tensor copy_gates(builder *gb, const recurrence *r, tensor all, int32_t direction)
+{
+    static const size_t lstm_order[] = {0, 2, 3, 1};
+    const int32_t *dims = all->shape.dims;
+    if (!tenon_is_constant(all) || !all->bytes || all->quant.count || all->shape.rank != 3 ||
+        dims[0] != r->directions || dims[1] != (int64_t)r->gates * r->hidden)
+        return NULL;
+    void *data = NULL;
+    tensor part = new_constant(gb, NULL, all->type, TENON_SHAPE(dims[1], dims[2]), NULL, &data);
+    size_t bytes = part->bytes / (size_t)r->gates;
+    const char *from = (const char *)all->data + (size_t)direction * part->bytes;
+    for (size_t i = 0; i < (size_t)r->gates; i++)
+        memcpy((char *)data + i * bytes, from + (r->op == TENON_OP_LSTM ? lstm_order[i] : i) * bytes, bytes);
+    return part;
+}
+
 /* Constant weights are reordered once, however many nodes share them. */
 static tensor weights_of(builder *gb, const recurrence *r, uint32_t index, int32_t direction)
 {
@@ -75,7 +93,9 @@ static tensor weights_of(builder *gb, const recurrence *r, uint32_t index, int32
     if (part && known->gates_of == r->op && all->shape.dims[0] == r->directions &&
         all->shape.dims[1] == (int64_t)r->gates * r->hidden)
         return part;
-    part = gate_parameters(gb, r, part_of(gb, r, index, direction));
+    part = copy_gates(gb, r, all, direction);
+    if (!part)
+        part = gate_parameters(gb, r, part_of(gb, r, index, direction));
     tensor_notes *notes = notes_of(gb, all);
     if (part && tenon_is_constant(part) && (!notes->gates_of || notes->gates_of == r->op)) {
         notes->gates_of = r->op;
