@@ -64,7 +64,7 @@ typedef struct plugin_host {
     plugin application;   /* owns "heap" and the application's allocators, and whatever they allocate */
     pthread_mutex_t lock; /* for the allocators and the ledgers; never held across a call into a plugin */
     list allocators;
-    plugin *store; /* that keeps the cache on disk, or NULL */
+    plugin *store;                                  /* that keeps the cache on disk, or NULL */
     void (*open_waiting)(struct plugin_host *host); /* opens the plugins that wait; may be NULL */
 } plugin_host;
 
