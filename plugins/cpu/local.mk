@@ -22,6 +22,7 @@ plugins_cpu_libbackend_la_SOURCES = \
 	plugins/cpu/kernels/kernels.h plugins/cpu/kernels/neon_depthwise.h plugins/cpu/kernels/neon_int8_gemm.h \
 	plugins/cpu/kernels/transcendental.h plugins/cpu/kernels/winograd.h plugins/cpu/kernels/winograd_repair.h \
 	plugins/cpu/kernels/fft.h plugins/cpu/kernels/logic.h plugins/cpu/ops/fft.c plugins/cpu/ops/logic.c \
+	plugins/cpu/kernels/sparse_gemm.h \
 	plugins/cpu/kernels/winograd_line.h plugins/cpu/ops/winograd_line.c plugins/cpu/ops/gather.c \
 	plugins/cpu/ops/along_axis.c plugins/cpu/ops/binary.c plugins/cpu/ops/conv.c \
 	plugins/cpu/ops/depthwise_pool.c plugins/cpu/ops/dispatch.c plugins/cpu/ops/epilogue.c \

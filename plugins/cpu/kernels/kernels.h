@@ -68,6 +68,15 @@ struct cpu_gemm {
     const struct cpu_epilogue *epilogue;
 };
 
+enum { CPU_SPARSE_COLUMNS = 96 }; /* that sparse_gemm() sums at once */
+
+/* The scratch of sparse_gemm(), for rows of `length` elements in all: sums, and for each element a value, a
+ * place and a count. */
+static inline size_t cpu_sparse_scratch(size_t rows, size_t length)
+{
+    return rows * CPU_SPARSE_COLUMNS * sizeof(float) + (rows * length + CPU_MAX_LANES) * (sizeof(float) + 2);
+}
+
 /* One line of a sliding window over an image with interleaved channels. */
 struct cpu_window_line {
     const char *const *inputs; /* the input lines that the window covers, without padding lines */
@@ -246,6 +255,9 @@ struct cpu_kernels {
     size_t lanes, panel_width;
     void (*gemm)(const struct cpu_gemm *gemm);
     void (*plain_gemm)(const struct cpu_gemm *gemm); /* without an epilogue or a residual */
+    /* Optional. As `gemm`, for finite weights, but it skips the zeros of the left matrix. False, having done
+     * nothing, if those are too few. */
+    bool (*sparse_gemm)(const struct cpu_gemm *gemm, void *scratch);
     /* A dense matrix times one panel. The stride counts floats. */
     void (*multiply_by_panel)(const float *matrix, size_t rows, size_t depth, const float *panel,
                               size_t columns, float *output, size_t output_stride);

@@ -6,6 +6,7 @@
 #include "fft.h"
 #include "float_gemm.h"
 #include "logic.h"
+#include "sparse_gemm.h"
 #include "winograd.h"
 #include "winograd_line.h"
 #include "winograd_repair.h"
@@ -15,6 +16,7 @@ const struct cpu_kernels SIMD_SYMBOL(cpu_kernels_, SIMD_NAME) = {
     .panel_width = PANEL_VECTORS * LANES,
     .gemm = multiply,
     .plain_gemm = multiply_without_epilogue,
+    .sparse_gemm = multiply_sparse,
     .multiply_by_panel = multiply_by_panel,
     .depthwise = depthwise,
     .max_pool = max_pool,

@@ -102,6 +102,7 @@ struct cpu_filter {
     struct cpu_post_ops post_ops;
     size_t tile_size;                   /* for Winograd; else 0 */
     const struct cpu_line_filter *line; /* for Winograd along one axis; optional */
+    bool skips_zeros;                   /* the input may have many, and the weights are finite */
 
     const struct cpu_dot_kernels *dot; /* NULL for float arithmetic */
     size_t operand_size;

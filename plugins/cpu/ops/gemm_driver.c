@@ -14,6 +14,8 @@
  * A float 1x1 convolution needs no copy and points into its input. The arithmetic is float, 8-bit, or
  * dynamic: float rows quantised to 8 bits as they come, for int8 weights. kernels/gemm_tiles.h does the
  * multiplying. */
+#include <float.h>
+
 #include "gemm.h"
 
 enum {
@@ -25,6 +27,8 @@ enum {
      * quantisation costs more than it saves. */
     MIN_CHANNELS_TO_QUANTISE = 64,
     MAX_CHANNELS_TO_QUANTISE = 1 << 16, /* so that the sums fit 32 bits */
+    MIN_SPARSE_CHANNELS = 48,           /* estimate: with fewer, finding the zeros costs what it saves */
+    MAX_SPARSE_DEPTH = 1 << 14,         /* an arbitrary bound on the scratch */
 };
 
 enum { STAGED_ZEROS = 256 }; /* operands in an 8-bit filter's `zeros` */
@@ -295,10 +299,10 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
                              band->scratch);
         } else {
             fill_indirection_buffer(step, band, done, gemm.row_count, rows);
-            if (filter->groups == 1)
-                multiply_group(filter, &gemm, kernels);
-            else
+            if (filter->groups > 1)
                 multiply_groups(filter, gemm, kernels);
+            else if (!filter->skips_zeros || !kernels->sparse_gemm(&gemm, band->scratch + conv->staged_bytes))
+                multiply_group(filter, &gemm, kernels);
         }
         cpu_apply_activation(kernels, &filter->post_ops.activation, gemm.output, gemm.row_count,
                              gemm.output_stride, gemm.first_column,
@@ -383,6 +387,29 @@ static bool should_quantise_input(const struct cpu_conv_spec *spec)
            matrix->length <= MAX_CHANNELS_TO_QUANTISE;
 }
 
+/* Whether a ReLU made the tensor, so that about half of it may be zeros. */
+static bool is_rectified(const tenon_tensor *tensor)
+{
+    for (int moves = 0; moves < 4 && tensor->producer && tensor->type == TENON_TYPE_FLOAT32; moves++) {
+        const tenon_node *node = tensor->producer;
+        if (cpu_result_encoding(tensor, node).min == 0)
+            return true;
+        if (node->op != TENON_OP_RESHAPE && node->op != TENON_OP_TRANSPOSE && node->op != TENON_OP_CONCAT &&
+            node->op != TENON_OP_PAD && node->op != TENON_OP_MAX_POOL)
+            break;
+        tensor = node->inputs[0];
+    }
+    return false;
+}
+
+static bool may_skip_zeros(const struct cpu_builder *builder, const struct cpu_conv_spec *spec)
+{
+    const struct cpu_matrix *matrix = &spec->matrix;
+    return builder->kernels->sparse_gemm && matrix->groups == 1 && matrix->columns >= MIN_SPARSE_CHANNELS &&
+           matrix->length >= MIN_SPARSE_CHANNELS && matrix->segments * matrix->length <= MAX_SPARSE_DEPTH &&
+           is_rectified(spec->product.input) && tenon_constant_is_below(matrix->tensor, FLT_MAX);
+}
+
 /* How many values are staged for each output value, in the smallest band. With large strides or dilations
  * most of them are never read. */
 static double staged_per_output(const tenon_window *window, size_t input_channels, size_t output_channels)
@@ -438,6 +465,7 @@ struct cpu_filter cpu_gemm_filter(struct cpu_builder *builder, const struct cpu_
         prepare_dynamic(builder, product, &matrix, &filter);
     } else {
         filter.post_ops = cpu_post_ops_of(builder, product);
+        filter.skips_zeros = may_skip_zeros(builder, spec);
         filter.weights = cpu_pack_floats(builder, &matrix);
     }
     return filter;
@@ -481,6 +509,9 @@ static void size_bands(const struct cpu_builder *builder, struct cpu_step *step,
     conv->staged_bytes = tenon_align(conv->staged_bytes + CPU_STAGE_SLACK);
     size_t arrays = conv->factor_count ? 2 : step->inputs[2] != NULL;
     step->scratch_bytes = conv->staged_bytes + arrays * (filter->columns + CPU_MAX_LANES) * sizeof(float);
+    if (filter->skips_zeros)
+        step->scratch_bytes += cpu_sparse_scratch(cpu_min(conv->block_rows, width * layer->output_lines),
+                                                  filter->segments * filter->length);
 }
 
 /* `taps` is the window as the filter was prepared for it. */

@@ -149,6 +149,20 @@ static void pointwise(struct draw *draw)
     finish(draw, TENON_OP_CONV, window, inputs, pick(draw, 1, 90));
 }
 
+/* The input is a ReLU's, with a share of zeros from about half to nearly all. */
+static void rectified(struct draw *draw)
+{
+    int32_t side = pick(draw, 0, 2) ? 1 : 2, inputs = pick(draw, 48, 150), outputs = pick(draw, 48, 210);
+    struct window window = {side, side, pick(draw, 1, 2), 1, 1};
+    int32_t height = pick(draw, 1, 9), width = pick(draw, 1, 12);
+    const tenon_tensor *x = draw_input(draw, TENON_SHAPE(1, height, width, inputs));
+    if (pick(draw, 0, 1))
+        x = tenon_emit(draw->at, TENON_OP_SUB, TENON_INPUTS(x, draw_constant(draw, TENON_SHAPE(1))),
+                       TENON_PLAIN);
+    x = tenon_emit(draw->at, TENON_OP_CLAMP, TENON_INPUTS(x), TENON_WITH(TENON_FLOATS(MIN, 0)));
+    rig_output(draw->at, add_followers(draw, convolve(draw, TENON_OP_CONV, x, outputs, window, true)));
+}
+
 static void three_by_three(struct draw *draw)
 {
     int32_t inputs = pick(draw, 8, 20);
@@ -526,6 +540,12 @@ TEST(convolutions_match)
 TEST(pointwise_convolutions_match)
 {
     compare_types(pointwise, 8);
+}
+
+TEST(products_that_skip_zeros_match)
+{
+    compare((struct comparison){rectified, TENON_TYPE_FLOAT32, .cases = 8});
+    compare((struct comparison){rectified, TENON_TYPE_FLOAT32, .cases = 3, .poisoned = true});
 }
 
 TEST(winograd_matches)
