@@ -22,6 +22,7 @@ import onnxruntime
 
 TOKENS = [5, 8, 12, 16, 24, 32, 48, 64, 96, 128]
 WIDTHS = [48, 96, 160, 320, 480, 640, 800, 1000]
+WARMING_RUNS = 3
 TYPES = {"float32": 1, "int64": 7}
 
 
@@ -121,12 +122,16 @@ def with_fixed_shapes(proto, feeds):
 
 
 def medians(contestants, seconds):
-    """Each contestant is a run that sets the scene, and the run to time after it."""
+    """Each contestant is a run that sets the scene, and the run to time after it.
+
+    The weights take a few runs to settle in the cache, which would favour whoever follows the same session.
+    """
     times = [[] for _ in contestants]
     end = time.monotonic() + seconds
     while time.monotonic() < end or len(times[0]) < 9:
         for (before, timed), own in zip(contestants, times, strict=True):
-            before()
+            for _ in range(WARMING_RUNS):
+                before()
             start = time.thread_time()
             timed()
             own.append(1000 * (time.thread_time() - start))
