@@ -1,7 +1,9 @@
-vulkan_kernels = conv conv_integer copy elementwise matmul normalise pool reduce resize
+vulkan_kernels = attention block_matmul conv conv_integer copy elementwise matmul normalise pool reduce resize
+# These read only storage buffers.
+vulkan_plain_kernels = block_gather cache_update gather integer reduce_integer rotary
 vulkan_shader_parts = $(addprefix plugins/vulkan/shaders/, \
-	access.glsl arithmetic.glsl lanes.glsl tile.glsl codes.h parameters.h)
-vulkan_shader_sources = $(vulkan_kernels:%=plugins/vulkan/shaders/%.comp) plugins/vulkan/shaders/gather.comp
+	access.glsl arithmetic.glsl blocks.glsl lanes.glsl tile.glsl wide.glsl codes.h parameters.h)
+vulkan_shader_sources = $(patsubst %,plugins/vulkan/shaders/%.comp,$(vulkan_kernels) $(vulkan_plain_kernels))
 EXTRA_DIST += $(vulkan_shader_parts) $(vulkan_shader_sources) doc/vulkan.md
 
 if BUILD_VULKAN
@@ -17,12 +19,14 @@ plugins_vulkan_vulkan_la_SOURCES = \
 	plugins/vulkan/lower/elementwise.c plugins/vulkan/lower/fuse.c plugins/vulkan/lower/matmul.c \
 	plugins/vulkan/lower/move.c plugins/vulkan/lower/pipeline.c plugins/vulkan/lower/program.h \
 	plugins/vulkan/lower/reduce.c plugins/vulkan/lower/resize.c plugins/vulkan/lower/walk.c \
+	plugins/vulkan/lower/arena.c plugins/vulkan/lower/blocks.c plugins/vulkan/lower/decoder.c \
+	plugins/vulkan/lower/example.c plugins/vulkan/lower/operands.c plugins/vulkan/lower/tiling.c \
 	plugins/vulkan/plugin.c
 plugins_vulkan_vulkan_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 plugins_vulkan_vulkan_la_LIBADD = plugins/common/libsystem.la -lm
 
 # NAME[.dot][.texel] is shaders/NAME.comp with DOT and TEXEL defined, as the array spirv_NAME[_dot][_texel].
-vulkan_variants = gather $(foreach name,$(vulkan_kernels) conv_integer.dot,$(name) $(name).texel)
+vulkan_variants = $(vulkan_plain_kernels) $(foreach name,$(vulkan_kernels) conv_integer.dot,$(name) $(name).texel)
 vulkan_arrays = $(vulkan_variants:%=plugins/vulkan/%.spirv)
 CLEANFILES += $(vulkan_arrays) plugins/vulkan/spirv.inc
 

@@ -9,6 +9,7 @@ enum {
     OPTION_CACHE,
     OPTION_STAGING,
     OPTION_SUBMISSION,
+    OPTION_RESHAPE,
     OPTION_READS,
     OPTION_TILE,
     OPTION_LIMITS,
@@ -29,6 +30,8 @@ static const tenon_option options[] = {
     [OPTION_STAGING] = {OPTION(BYTES, "staging", "2MiB", "The buffer through which weights are uploaded")},
     [OPTION_SUBMISSION] = {OPTION(DURATION, "submission", "50ms",
                                   "How much work the device is given at once")},
+    [OPTION_RESHAPE] = {OPTION(BOOL, "reshape", "true",
+                               "Compile a model with free dimensions once, not for each set of shapes")},
     [OPTION_READS] = {OPTION(CHOICE, "reads", "auto", "The kind of buffer that kernels read"),
                       .choices = "auto storage texel"},
     [OPTION_TILE] = {OPTION(CHOICE, "tile", "auto",
@@ -53,6 +56,7 @@ static settings settings_of(const tenon_setup *setup)
                       .minimum_limits = values[OPTION_LIMITS]->number,
                       .validate = values[OPTION_VALIDATE]->number,
                       .exact = setup->exact,
+                      .holds_no_reserve = setup->memory_limit != 0,
                       .reads = (reads)values[OPTION_READS]->number,
                       .tile_rows = tile[0] - '0',
                       .tile_quads = (tile[2] - '0') / 4,
@@ -79,6 +83,7 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
     *state = g;
     TENON_TRY(register_heaps(g, call));
     tenon_backend backend = {.size = sizeof backend,
+                             .flags = TENON_BACKEND_APPENDS,
                              .self = g,
                              .supports = supports_node,
                              .compile = compile_program,
@@ -88,7 +93,8 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
                              .bind = bind_session,
                              .execute = execute_session,
                              .list_devices = list_devices,
-                             .knows = knows_operator};
+                             .knows = knows_operator,
+                             .reshape = setup->values[OPTION_RESHAPE]->number ? reshape_session : NULL};
     return call->host->register_backend(call, &backend);
 }
 

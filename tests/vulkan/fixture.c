@@ -102,7 +102,8 @@ static void compare_output(const tenon_tensor *t, const void *got, const void *e
     float allowed = tenon_type_is_float(t->type) ? tolerance * largest : (float)steps;
     size_t i = 0;
     while (i < tenon_elements(t) &&
-           is_near(tenon_load_float(got, t->type, i), tenon_load_float(expected, t->type, i), allowed))
+           is_near(tenon_load_float(got, t->type, i), tenon_load_float(expected, t->type, i), allowed) &&
+           (steps || tenon_load_int(got, t->type, i) == tenon_load_int(expected, t->type, i)))
         i++;
     CHECK(i == tenon_elements(t));
     if (i == tenon_elements(t) || !t->producer)
@@ -115,6 +116,14 @@ static void compare_output(const tenon_tensor *t, const void *got, const void *e
            tenon_load_float(got, t->type, i), tenon_load_float(expected, t->type, i));
 }
 
+void compare_outputs(tenon_session *session, tenon_session *reference, float tolerance, int steps)
+{
+    const tenon_graph *graph = tenon_session_graph(reference);
+    for (uint32_t i = 0; i < graph->output_count; i++)
+        compare_output(graph->outputs[i].tensor, tenon_session_output(session, i),
+                       tenon_session_output(reference, i), tolerance, steps);
+}
+
 void check_against_cpu(rig *r, tenon_session *session, rig_builder *build, void *argument, float tolerance,
                        int steps)
 {
@@ -123,10 +132,7 @@ void check_against_cpu(rig *r, tenon_session *session, rig_builder *build, void 
     tenon_session *reference = rig_session(&cpu, build, argument);
     rig_run_random(&cpu, reference, INPUT_SEED);
     rig_run_random(r, session, INPUT_SEED);
-    const tenon_graph *graph = tenon_session_graph(reference);
-    for (uint32_t i = 0; i < graph->output_count; i++)
-        compare_output(graph->outputs[i].tensor, tenon_session_output(session, i),
-                       tenon_session_output(reference, i), tolerance, steps);
+    compare_outputs(session, reference, tolerance, steps);
     tenon_session_release(reference, NULL);
     rig_close(&cpu);
 }

@@ -19,8 +19,9 @@ const char *validation(void);
 /* A positive number from the environment. */
 int environment_count(const char *name, int otherwise);
 
-/* Runs the session with seeded inputs, and checks its outputs against the CPU's for the same graph. Floats
- * may differ by `tolerance` of the largest, and integers by `steps`. */
+/* Floats may differ by `tolerance` of the largest, and integers by `steps`. */
+void compare_outputs(tenon_session *session, tenon_session *reference, float tolerance, int steps);
+/* Runs the session with seeded inputs, and compares its outputs with the CPU's for the same graph. */
 void check_against_cpu(rig *r, tenon_session *session, rig_builder *build, void *argument, float tolerance,
                        int steps);
 

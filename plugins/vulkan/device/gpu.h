@@ -45,6 +45,7 @@ typedef struct settings {
     reads reads;
     int32_t tile_rows; /* 0: chosen for the device */
     int32_t tile_quads;
+    bool holds_no_reserve; /* there is a memory limit */
     size_t staging_bytes;
     int64_t timeout_ns;
     int64_t submission_ns;

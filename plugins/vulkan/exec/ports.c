@@ -9,16 +9,16 @@ static bool is_input(const session *s, uint32_t index)
 
 /* An output is never imported, so that not even a device that has been given up can write the application's
  * own memory. */
-tenon_status bind_port(session *s, tenon_call *call, uint32_t index, const tenon_span *span)
+static tenon_status bind_port(session *s, tenon_call *call, uint32_t index, const tenon_span *span)
 {
     gpu *g = s->gpu;
     port *p = &s->ports[index];
     free_allocation(g, &p->import);
     p->span = *span;
     p->copied = p->is_shared = false;
-    if (!span->bytes)
+    if (!span->bytes || p->present)
         return TENON_OK;
-    if (!is_input(s, index) && !is_own_block(g, span->block)) {
+    if (!is_input(s, index) && (p->overwrite || !is_own_block(g, span->block))) {
         p->copied = true;
     } else {
         const char *obstacle = locate_span(g, span, true, &p->region, &p->import);
@@ -33,7 +33,56 @@ tenon_status bind_port(session *s, tenon_call *call, uint32_t index, const tenon
             p->warned_of = obstacle;
         }
     }
-    return p->copied ? allocate_visible(g, call, span->bytes, &p->copy, &p->region) : TENON_OK;
+    if (p->copied)
+        TENON_TRY(allocate_visible(g, call, with_reserve(g, p->copy, span->bytes), &p->copy, &p->region));
+    p->region.bytes = roundup(span->bytes, QUAD_BYTES);
+    return TENON_OK;
+}
+
+static const tenon_span *span_of(const session *s, const tenon_bindings *bindings, uint32_t index)
+{
+    return is_input(s, index) ? &bindings->inputs[index]
+                              : &bindings->outputs[index - s->program->partition->input_count];
+}
+
+static void find_caches_in_place(session *s, const tenon_bindings *bindings)
+{
+    const program *p = s->program;
+    for (port *each = s->ports; each < s->ports + port_count(p->partition); each++) {
+        each->kept = 0;
+        each->overwrite = NULL;
+        each->present = NULL;
+    }
+    for (uint32_t i = 0; i < p->step_count; i++) {
+        const step *update = &p->steps[i];
+        s->steps[i].appends = false;
+        if (!update->in_place.past)
+            continue;
+        uint32_t from = (uint32_t)(update->in_place.past - p->values);
+        uint32_t to = (uint32_t)(update->operands[SLOT_Y] - p->values);
+        const tenon_span *past = span_of(s, bindings, from);
+        if (!past->bytes || tenon_span_data(past) != tenon_span_data(span_of(s, bindings, to)))
+            continue;
+        if (update->in_place.appends) {
+            s->steps[i].appends = true;
+            s->ports[from].present = &s->ports[to];
+            s->ports[to].kept = past->bytes;
+        } else {
+            s->ports[to].overwrite = update;
+        }
+    }
+}
+
+tenon_status bind_ports(session *s, tenon_call *call, const tenon_bindings *bindings)
+{
+    find_caches_in_place(s, bindings);
+    for (uint32_t i = 0; i < port_count(s->program->partition); i++)
+        TENON_TRY(bind_port(s, call, i, span_of(s, bindings, i)));
+    for (port *p = s->ports; p < s->ports + s->program->partition->input_count; p++)
+        if (p->present)
+            p->region = (region){p->present->region.buffer, p->present->region.offset,
+                                 roundup(p->span.bytes, QUAD_BYTES)};
+    return TENON_OK;
 }
 
 void record_ownership(session *s, bool inward)
@@ -67,9 +116,9 @@ tenon_status lend_ports(const session *s, tenon_call *call)
 {
     for (uint32_t i = 0; i < port_count(s->program->partition); i++) {
         const port *p = &s->ports[i];
-        if (p->copied && is_input(s, i))
-            memcpy(p->copy->data, tenon_span_data(&p->span), p->span.bytes);
-        TENON_TRY(flush_span(s->gpu, call, device_span(p)));
+        if (p->copied)
+            memcpy(p->copy->data, tenon_span_data(&p->span), is_input(s, i) ? p->span.bytes : p->kept);
+        TENON_TRY(p->present ? TENON_OK : flush_span(s->gpu, call, device_span(p)));
     }
     for (uint32_t i = 0; i < s->program->partition->input_count; i++)
         TENON_TRY(bracket_port(s, call, i, false));
@@ -83,14 +132,44 @@ tenon_status reclaim_inputs(const session *s, tenon_call *call)
     return TENON_OK;
 }
 
+/* The rows that an update replaces must be saved first, and only the device knows which they are. So it has
+ * written a whole new cache, from which the host takes them. */
+static tenon_status collect_rows(const session *s, tenon_call *call, const port *p)
+{
+    const value *starts = p->overwrite->in_place.starts;
+    const tenon_node *node = s->program->partition->nodes[p->overwrite->first_node];
+    const tenon_shape *shape = &node->outputs[0]->shape;
+    int32_t time = tenon_attr_int(node, TENON_ATTR_TIME_AXIS);
+    size_t row = tenon_shape_product(shape, time + 1, 4) * tenon_type_bytes(node->outputs[0]->type);
+    size_t stride = (size_t)shape->dims[time] * row, runs = tenon_shape_product(shape, 1, time);
+    size_t bytes = (size_t)node->inputs[1]->shape.dims[1] * row;
+    char *cache = tenon_span_data(&p->span);
+    for (size_t entry = 0; starts && bytes && entry < (size_t)shape->dims[0]; entry++) {
+        const int32_t *table = (const int32_t *)((const char *)s->tables->data + starts->offset);
+        size_t start = (size_t)table[starts->bytes > sizeof *table ? entry : 0];
+        if (start > (stride - bytes) / row)
+            return tenon_fail(call, TENON_ERROR_DEVICE, node, "the device gave a start outside the cache");
+        size_t at = entry * runs * stride + start * row;
+        TENON_TRY(call->host->save_rows(call, cache + at, bytes, runs, stride));
+        for (size_t run = 0; run < runs; run++, at += stride)
+            memcpy(cache + at, (const char *)p->copy->data + at, bytes);
+    }
+    return TENON_OK;
+}
+
 /* Invalidating comes first for all, since it also drops what the host has written next to a tensor. */
 tenon_status collect_outputs(const session *s, tenon_call *call)
 {
     const tenon_partition *part = s->program->partition;
     for (uint32_t i = part->input_count; i < port_count(part); i++)
         TENON_TRY(invalidate_span(s->gpu, call, device_span(&s->ports[i])));
-    for (uint32_t i = part->input_count; i < port_count(part); i++)
-        if (s->ports[i].copied)
-            memcpy(tenon_span_data(&s->ports[i].span), s->ports[i].copy->data, s->ports[i].span.bytes);
+    TENON_TRY(invalidate_span(s->gpu, call, whole_block(s->tables)));
+    for (const port *p = s->ports + part->input_count; p < s->ports + port_count(part); p++) {
+        if (p->overwrite)
+            TENON_TRY(collect_rows(s, call, p));
+        else if (p->copied)
+            memcpy((char *)tenon_span_data(&p->span) + p->kept, (const char *)p->copy->data + p->kept,
+                   p->span.bytes - p->kept);
+    }
     return TENON_OK;
 }

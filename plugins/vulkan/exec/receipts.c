@@ -1,19 +1,19 @@
 /* Evidence that every dispatch has finished. After it resets a hung GPU, the Raspberry Pi's kernel drops the
  * job, runs those that follow and signals the fence. So each workgroup adds one to its step's word, and the
- * host compares the sums. */
+ * host compares the sums. Before those words is one in which a kernel reports bad data. */
 #include "plugins/vulkan/exec/session.h"
 
 /* Every device allows a texel buffer this long. The steps of a longer program share words. */
-enum { MAX_RECEIPTS = 1 << 16 };
+enum { MAX_RECEIPTS = (1 << 16) - 1 };
 
 static size_t receipt_bytes(const session *s)
 {
-    return MIN(MAX(s->program->step_count, 1), MAX_RECEIPTS) * sizeof(uint32_t);
+    return (1 + MIN(s->step_capacity, MAX_RECEIPTS)) * sizeof(uint32_t);
 }
 
 uint32_t receipt_of(uint32_t step_index)
 {
-    return step_index % MAX_RECEIPTS;
+    return 1 + step_index % MAX_RECEIPTS;
 }
 
 tenon_status create_receipts(session *s, tenon_call *call)
@@ -60,6 +60,16 @@ tenon_status clear_receipts(const session *s, tenon_call *call)
     return flush_span(s->gpu, call, whole_block(s->receipts.visible));
 }
 
+static tenon_status fail_for_data(tenon_call *call, const tenon_node *node)
+{
+    const char *cause = "an index is out of range";
+    if (node->op == TENON_OP_CACHE_UPDATE)
+        cause = "the rows do not fit the cache, or would overwrite one that is appended to in place";
+    if (node->op == TENON_OP_GROUPED_ATTENTION)
+        cause = "a length does not fit the cache";
+    return tenon_fail(call, TENON_ERROR_DATA, node, "%s", cause);
+}
+
 tenon_status check_receipts(const session *s, tenon_call *call)
 {
     const program *p = s->program;
@@ -68,11 +78,12 @@ tenon_status check_receipts(const session *s, tenon_call *call)
     for (uint32_t i = 0; i < MIN(p->step_count, MAX_RECEIPTS); i++) {
         uint32_t expected = 0;
         for (uint32_t sharer = i; sharer < p->step_count; sharer += MAX_RECEIPTS)
-            expected += p->steps[sharer].groups;
-        if (counts[i] != expected)
+            expected += groups_of(s, sharer);
+        if (counts[receipt_of(i)] != expected)
             return tenon_fail(call, TENON_ERROR_DEVICE, p->partition->nodes[p->steps[i].first_node],
                               "the device finished %u of %u workgroups, so the driver has probably reset it",
-                              counts[i], expected);
+                              counts[receipt_of(i)], expected);
     }
-    return TENON_OK;
+    return counts[0] ? fail_for_data(call, p->partition->nodes[MIN(counts[0], p->partition->node_count) - 1])
+                     : TENON_OK;
 }

@@ -21,21 +21,22 @@ typedef struct recorder {
 
 static region arena_region(const session *s, const value *v)
 {
-    return (region){s->arena.buffer, s->arena.offset + v->offset, roundup(v->bytes, QUAD_BYTES)};
+    return (region){s->arena.buffer, s->arena.offset + v->offset, MIN(v->room, s->gpu->caps.buffer_bytes)};
 }
 
 static region region_of(const session *s, const value *v)
 {
     if (v->place == PLACE_WEIGHTS)
         return v->region;
-    if (v->place == PLACE_FAULT)
-        return s->fault_region;
-    if (v->place == PLACE_PORT && s->gpu->caps.unified)
+    if (v->place == PLACE_TABLE)
+        return (region){s->table_region.buffer, s->table_region.offset + v->offset,
+                        roundup(v->bytes, QUAD_BYTES)};
+    if (v->place == PLACE_PORT && !v->room)
         return s->ports[v - s->program->values].region;
     return arena_region(s, v);
 }
 
-tenon_status create_descriptors(session *s, tenon_call *call)
+static tenon_status create_descriptors(session *s, tenon_call *call)
 {
     gpu *g = s->gpu;
     uint32_t sets = MAX(s->program->step_count, 1);
@@ -48,6 +49,7 @@ tenon_status create_descriptors(session *s, tenon_call *call)
                                                   .pPoolSizes = sizes};
     CREATE(g, call, DescriptorPool, &descriptor_pool, s->descriptor_pool);
     for (uint32_t i = 0; i < s->program->step_count; i++) {
+        s->steps[i].texel = s->program->steps[i].texel;
         VkDescriptorSetAllocateInfo info = {.sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
                                             .descriptorPool = s->descriptor_pool,
                                             .descriptorSetCount = 1,
@@ -61,15 +63,35 @@ tenon_status create_descriptors(session *s, tenon_call *call)
                                       .pTexelBufferView = &s->receipts.view};
         g->vk.UpdateDescriptorSets(g->device, 1, &write, 0, NULL);
     }
+    s->set_count = s->program->step_count;
     return TENON_OK;
+}
+
+tenon_status fit_descriptors(session *s, tenon_call *call)
+{
+    bool fit = s->program->step_count <= s->set_count;
+    for (uint32_t i = 0; fit && i < s->program->step_count; i++)
+        fit = s->steps[i].texel == s->program->steps[i].texel;
+    if (fit)
+        return TENON_OK;
+    destroy_descriptors(s);
+    return create_descriptors(s, call);
+}
+
+void forget_descriptors(session *s)
+{
+    for (uint32_t i = 0; i < s->set_count; i++)
+        memset(s->steps[i].regions, 0, sizeof s->steps[i].regions);
 }
 
 void destroy_descriptors(session *s)
 {
     DESTROY(s->gpu, DescriptorPool, s->descriptor_pool);
-    for (uint32_t i = 0; s->steps && i < s->program->step_count; i++)
+    for (uint32_t i = 0; i < s->set_count; i++)
         for (int slot = 0; slot < SLOT_Y; slot++)
             DESTROY(s->gpu, BufferView, s->steps[i].views[slot]);
+    forget_descriptors(s);
+    s->set_count = 0;
 }
 
 /* Every device has texel buffers of these formats. */
@@ -84,7 +106,13 @@ static tenon_status write_descriptor(session *s, tenon_call *call, uint32_t inde
     gpu *g = s->gpu;
     const step *compiled = &s->program->steps[index];
     bound_step *bound = &s->steps[index];
-    region r = region_of(s, compiled->operands[slot]);
+    const value *v = compiled->operands[slot];
+    region r = region_of(s, v), *known = &bound->regions[slot];
+    bool is_view = compiled->texel && slot != SLOT_Y;
+    if (known->buffer == r.buffer && known->offset == r.offset && known->bytes == r.bytes &&
+        (!is_view || bound->formats[slot] == quad_format(v)))
+        return TENON_OK;
+    *known = (region){0};
     VkDescriptorBufferInfo buffer = {r.buffer, r.offset, r.bytes};
     VkWriteDescriptorSet write = {.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
                                   .dstSet = bound->set,
@@ -92,17 +120,22 @@ static tenon_status write_descriptor(session *s, tenon_call *call, uint32_t inde
                                   .descriptorCount = 1,
                                   .descriptorType = descriptor_type(compiled->texel, slot),
                                   .pBufferInfo = &buffer};
-    if (compiled->texel && slot != SLOT_Y) {
+    if (is_view) {
+        bound->formats[slot] = quad_format(v);
         VkBufferViewCreateInfo view = {.sType = VK_STRUCTURE_TYPE_BUFFER_VIEW_CREATE_INFO,
                                        .buffer = r.buffer,
-                                       .format = quad_format(compiled->operands[slot]),
+                                       .format = quad_format(v),
                                        .offset = r.offset,
-                                       .range = r.bytes};
+                                       .range = MIN(r.bytes / (4 * stored_bytes(v->stored)), g->caps.texels) *
+                                                4 * stored_bytes(v->stored)};
         DESTROY(g, BufferView, bound->views[slot]);
         CREATE(g, call, BufferView, &view, bound->views[slot]);
         write.pTexelBufferView = &bound->views[slot];
     }
     g->vk.UpdateDescriptorSets(g->device, 1, &write, 0, NULL);
+    /* A port's buffer may go at any time, and another may then get its handle. */
+    if (v->place != PLACE_PORT || v->room)
+        *known = r;
     return TENON_OK;
 }
 
@@ -110,9 +143,7 @@ tenon_status write_descriptors(session *s, tenon_call *call)
 {
     for (uint32_t i = 0; i < s->program->step_count; i++)
         for (uint32_t slot = 0; slot < SLOT_COUNT; slot++)
-            if (!s->described || s->program->steps[i].operands[slot]->place == PLACE_PORT)
-                TENON_TRY(write_descriptor(s, call, i, slot));
-    s->described = true;
+            TENON_TRY(write_descriptor(s, call, i, slot));
     return TENON_OK;
 }
 
@@ -124,13 +155,9 @@ static bool overlap(region a, region b)
 /* Whether the writer writes any memory that the other step touches. */
 static bool has_hazard(const session *s, const step *writer, const step *other)
 {
-    for (int out = 0; out < SLOT_COUNT; out++) {
-        if (out != SLOT_Y && writer->operands[out]->place != PLACE_FAULT)
-            continue;
-        for (int slot = 0; slot < SLOT_COUNT; slot++)
-            if (overlap(region_of(s, writer->operands[out]), region_of(s, other->operands[slot])))
-                return true;
-    }
+    for (int slot = 0; slot < SLOT_COUNT; slot++)
+        if (overlap(region_of(s, writer->operands[SLOT_Y]), region_of(s, other->operands[slot])))
+            return true;
     return false;
 }
 
@@ -138,7 +165,7 @@ static uint64_t piece_capacity(const session *s)
 {
     double total = 0;
     for (uint32_t i = 0; i < s->program->step_count; i++)
-        total += (double)s->program->steps[i].groups * (double)s->program->steps[i].group_work;
+        total += (double)groups_of(s, i) * (double)s->program->steps[i].group_work;
     double timely = slowest_speeds[s->gpu->caps.device_class] * (double)s->gpu->settings.submission_ns;
     return (uint64_t)MAX(timely, total / MAX_PIECES);
 }
@@ -190,7 +217,7 @@ static tenon_status record_dispatch(recorder *r, uint32_t index, uint32_t *first
     gpu *g = s->gpu;
     const step *compiled = &s->program->steps[index];
     uint64_t most = MIN(MAX(r->capacity / MAX(compiled->group_work, 1), 1), MAX_GROUPS);
-    uint32_t left = compiled->groups - *first_group;
+    uint32_t left = groups_of(s, index) - *first_group;
     uint32_t groups = (uint32_t)howmany(left, howmany(left, most));
     uint64_t work = groups * compiled->group_work;
     if (r->dispatches == PIECE_DISPATCHES ||
@@ -200,7 +227,13 @@ static tenon_status record_dispatch(recorder *r, uint32_t index, uint32_t *first
     }
     VkCommandBuffer commands = s->batch.commands;
     VkPipelineLayout layout = g->pipeline_layouts[compiled->texel];
-    dispatch_constants constants = {*first_group, receipt_of(index)};
+    struct {
+        dispatch_constants own;
+        int32_t sizes[MAX_PUSHED];
+    } constants = {{*first_group, receipt_of(index)}, {0}};
+    memcpy(constants.sizes, compiled->pushed, sizeof constants.sizes);
+    if (s->steps[index].appends)
+        constants.sizes[compiled->in_place.pushed_at] = compiled->in_place.start;
     g->vk.CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, compiled->pipeline);
     g->vk.CmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE, layout, 0, 1, &s->steps[index].set,
                                 0, NULL);
@@ -227,7 +260,7 @@ static tenon_status record_steps(recorder *r)
                 break;
             }
         }
-        for (uint32_t group = 0; group < steps[i].groups;) {
+        for (uint32_t group = 0; group < groups_of(s, i);) {
             /* The parts write different elements, but the validation layer sees only whole buffers. */
             if (group && g->settings.validate)
                 record_barrier(g, &s->batch, false);
@@ -254,7 +287,7 @@ static void record_transfers(session *s, bool inward)
     for (uint32_t i = inward ? 0 : p->partition->input_count; i < end; i++) {
         region outer = s->ports[i].region;
         region inner = arena_region(s, &p->values[i]);
-        if (p->values[i].bytes)
+        if (p->values[i].room)
             record_copy(s->gpu, &s->batch, inward ? outer : inner, inward ? inner : outer,
                         p->values[i].bytes);
     }
@@ -267,7 +300,7 @@ tenon_status record_commands(session *s, tenon_call *call, bool timed)
     gpu *g = s->gpu;
     VkQueryPoolCreateInfo queries = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                      .queryType = VK_QUERY_TYPE_TIMESTAMP,
-                                     .queryCount = s->program->step_count + 1};
+                                     .queryCount = s->step_capacity + 1};
     s->recorded = false;
     s->timed = timed;
     if (timed && !s->timestamps)

@@ -15,7 +15,9 @@ static void free_session(session *s, tenon_call *call)
         call->host->free_block(call, s->ports[i].copy);
     }
     free_allocation(g, &s->arena_import);
-    call->host->free_block(call, s->fault);
+    call->host->free_block(call, s->own_arena);
+    call->host->free_block(call, s->tables);
+    clear_program(call, &s->shaped);
     call->host->free(call, s->pieces.commands);
     call->host->free(call, s->pieces.work);
     call->host->free(call, s->ports);
@@ -23,23 +25,76 @@ static void free_session(session *s, tenon_call *call)
     call->host->free(call, s);
 }
 
-static tenon_status fill_session(session *s, tenon_call *call)
+/* The core would keep each of the session's blocks that an open partition outgrows, so that has its own. */
+static tenon_status fit_arena(session *s, tenon_call *call)
+{
+    size_t bytes = s->program->arena_bytes;
+    const tenon_block *arena;
+    if (bytes <= s->arena.bytes)
+        return TENON_OK;
+    forget_descriptors(s);
+    free_allocation(s->gpu, &s->arena_import);
+    s->arena = (region){0};
+    if (s->program == &s->shaped) {
+        bytes = with_reserve(s->gpu, s->own_arena, bytes);
+        call->host->free_block(call, s->own_arena);
+        s->own_arena = NULL;
+        TENON_TRY(call->host->allocate_block(call, NULL, bytes, &s->own_arena));
+        arena = s->own_arena;
+    } else {
+        TENON_TRY(call->host->session_memory(call, NULL, "arena", bytes, &arena));
+    }
+    region found;
+    TENON_TRY(locate_block(s->gpu, call, arena, &found, &s->arena_import));
+    s->arena = found;
+    return TENON_OK;
+}
+
+static tenon_status fill_tables(session *s, tenon_call *call)
 {
     const program *p = s->program;
-    s->ports = call->host->alloc(call, port_count(p->partition) + 1, sizeof *s->ports);
-    s->steps = call->host->alloc(call, p->step_count + 1, sizeof *s->steps);
-    if (!s->ports || !s->steps)
+    if (!p->table_bytes)
+        return TENON_OK;
+    if (!s->tables || s->tables->bytes < p->table_bytes)
+        forget_descriptors(s);
+    TENON_TRY(allocate_visible(s->gpu, call, with_reserve(s->gpu, s->tables, p->table_bytes), &s->tables,
+                               &s->table_region));
+    memcpy(s->tables->data, p->tables, p->table_bytes);
+    return flush_span(s->gpu, call, whole_block(s->tables));
+}
+
+static tenon_status fit_steps(session *s, tenon_call *call)
+{
+    uint32_t count = s->program->step_count;
+    if (s->receipts.view && count <= s->step_capacity)
+        return TENON_OK;
+    destroy_descriptors(s);
+    destroy_receipts(s, call);
+    DESTROY(s->gpu, QueryPool, s->timestamps);
+    call->host->free(call, s->steps);
+    s->step_capacity = count;
+    if (!(s->steps = call->host->alloc(call, count + 1, sizeof *s->steps)))
         return TENON_ERROR_MEMORY;
-    if (p->arena_bytes) {
-        const tenon_block *arena;
-        TENON_TRY(call->host->session_memory(call, NULL, "arena", p->arena_bytes, &arena));
-        TENON_TRY(locate_block(s->gpu, call, arena, &s->arena, &s->arena_import));
-    }
-    if (p->checks_indices)
-        TENON_TRY(allocate_visible(s->gpu, call, sizeof(uint32_t), &s->fault, &s->fault_region));
-    TENON_TRY(create_receipts(s, call));
-    TENON_TRY(create_descriptors(s, call));
+    return create_receipts(s, call);
+}
+
+/* Allocates only what the program needs more of than ever before. */
+static tenon_status fit_session(session *s, tenon_call *call)
+{
+    TENON_TRY(fit_arena(s, call));
+    TENON_TRY(fill_tables(s, call));
+    TENON_TRY(fit_steps(s, call));
+    TENON_TRY(fit_descriptors(s, call));
+    s->is_fitted = true;
     return check_validation(s->gpu, call);
+}
+
+static tenon_status fill_session(session *s, tenon_call *call)
+{
+    s->ports = call->host->alloc(call, port_count(s->program->partition) + 1, sizeof *s->ports);
+    if (!s->ports)
+        return TENON_ERROR_MEMORY;
+    return s->program == &s->shaped ? TENON_OK : fit_session(s, call);
 }
 
 tenon_status prepare_session(void *self, tenon_call *call, void *executable, void **instance)
@@ -49,13 +104,24 @@ tenon_status prepare_session(void *self, tenon_call *call, void *executable, voi
     if (!s)
         return TENON_ERROR_MEMORY;
     s->gpu = self;
-    s->program = executable;
+    const program *compiled = executable;
+    s->shaped = (program){.library = compiled->library, .partition = compiled->partition};
+    s->program = compiled->partition->is_open ? &s->shaped : compiled;
     tenon_status status = fill_session(s, call);
     if (status == TENON_OK)
         *instance = s;
     else
         free_session(s, call);
     return status;
+}
+
+tenon_status reshape_session(void *self, tenon_call *call, void *instance, const tenon_partition *shaped)
+{
+    session *s = instance;
+    s->is_fitted = s->bound = false;
+    TENON_TRY(check_device(self, call));
+    TENON_TRY(reshape_program(self, call, &s->shaped, shaped));
+    return fit_session(s, call);
 }
 
 tenon_status release_session(void *self, tenon_call *call, void *instance)
@@ -74,9 +140,9 @@ tenon_status bind_session(void *self, tenon_call *call, void *instance, const te
     session *s = instance;
     s->bound = false;
     TENON_TRY(check_device(self, call));
-    uint32_t inputs = s->program->partition->input_count;
-    for (uint32_t i = 0; i < port_count(s->program->partition); i++)
-        TENON_TRY(bind_port(s, call, i, i < inputs ? &bindings->inputs[i] : &bindings->outputs[i - inputs]));
+    if (!s->is_fitted)
+        return tenon_fail(call, TENON_ERROR_DEVICE, NULL, "the last shapes could not be taken");
+    TENON_TRY(bind_ports(s, call, bindings));
     TENON_TRY(write_descriptors(s, call));
     TENON_TRY(record_commands(s, call, wants_timestamps(s, bindings)));
     s->bound = true;
@@ -116,19 +182,10 @@ static tenon_status run_pieces(session *s, tenon_call *call)
 
 static tenon_status run_on_device(session *s, tenon_call *call)
 {
-    uint32_t no_fault = 0;
-    uint32_t *fault = s->fault ? s->fault->data : &no_fault;
-    *fault = 0;
-    TENON_TRY(flush_span(s->gpu, call, whole_block(s->fault)));
     TENON_TRY(clear_receipts(s, call));
     TENON_TRY(lend_ports(s, call));
     TENON_TRY(run_pieces(s, call));
-    TENON_TRY(check_receipts(s, call));
-    TENON_TRY(invalidate_span(s->gpu, call, whole_block(s->fault)));
-    if (*fault)
-        return tenon_fail(call, TENON_ERROR_DATA, s->program->partition->nodes[*fault - 1],
-                          "an index is out of range");
-    return TENON_OK;
+    return check_receipts(s, call);
 }
 
 tenon_status execute_session(void *self, tenon_call *call, void *instance, const tenon_bindings *bindings)

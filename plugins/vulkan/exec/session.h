@@ -12,14 +12,21 @@ typedef struct port {
     allocation import;
     const tenon_block *copy;
     bool copied;
-    bool is_shared;        /* a dma-buf that the device reads in place */
-    bool is_lent;          /* and the host's access to it is ended for now */
-    const char *warned_of; /* the last reason that was given for copying a dma-buf */
+    bool is_shared;             /* a dma-buf that the device reads in place */
+    bool is_lent;               /* and the host's access to it is ended for now */
+    size_t kept;                /* of an output that is appended to: the bytes that it starts with */
+    const step *overwrite;      /* of an output that is bound over its past: the step that updates it */
+    const struct port *present; /* of a past that is appended to */
+    const char *warned_of;      /* the last reason that was given for copying a dma-buf */
 } port;
 
 typedef struct bound_step {
     VkDescriptorSet set;
+    bool texel;
     VkBufferView views[SLOT_Y];
+    region regions[SLOT_COUNT]; /* that the set describes; they start zeroed */
+    VkFormat formats[SLOT_Y];
+    bool appends;
 } bound_step;
 
 typedef struct receipts {
@@ -41,26 +48,44 @@ typedef struct pieces {
 typedef struct session {
     gpu *gpu;
     const program *program;
+    program shaped;               /* is that, if the partition is open */
+    bool is_fitted;               /* the members below have room for the program */
+    const tenon_block *own_arena; /* a fixed partition shares the session's */
     region arena;
     allocation arena_import;
-    const tenon_block *fault;
-    region fault_region;
+    const tenon_block *tables;
+    region table_region;
     receipts receipts;
     port *ports;
     VkDescriptorPool descriptor_pool;
     bound_step *steps;
+    uint32_t step_capacity; /* of those, the receipts and the timestamps */
+    uint32_t set_count;
     batch batch;
     pieces pieces;
     VkQueryPool timestamps;
-    bool described; /* the descriptors of all steps have been written */
-    bool bound;     /* and are those of the present bindings */
+    bool bound; /* the descriptors are those of the present bindings */
     bool recorded;
     bool timed; /* the recording has timestamps */
 } session;
 
+static inline uint32_t groups_of(const session *s, uint32_t index)
+{
+    const step *compiled = &s->program->steps[index];
+    return s->steps[index].appends ? compiled->in_place.groups : compiled->groups;
+}
+
+/* The size to allocate for `bytes`, where `block` may have become too small. */
+static inline size_t with_reserve(const gpu *g, const tenon_block *block, size_t bytes)
+{
+    if (!block || block->bytes >= bytes || g->settings.holds_no_reserve)
+        return bytes;
+    return MAX(bytes, MIN(block->bytes + block->bytes / 2, g->caps.allocation_bytes / 2));
+}
+
 /* ports.c */
 
-tenon_status bind_port(session *s, tenon_call *call, uint32_t index, const tenon_span *span);
+tenon_status bind_ports(session *s, tenon_call *call, const tenon_bindings *bindings);
 /* Takes over the dma-bufs that are read in place, or gives them back. */
 void record_ownership(session *s, bool inward);
 /* Before the device runs. reclaim_inputs() follows even a failure, and collect_outputs() only a good run. */
@@ -80,7 +105,10 @@ tenon_status check_receipts(const session *s, tenon_call *call);
 
 /* record.c */
 
-tenon_status create_descriptors(session *s, tenon_call *call);
+/* Makes a set for each step, unless those that it has fit. */
+tenon_status fit_descriptors(session *s, tenon_call *call);
+/* Before a buffer that they describe is freed. */
+void forget_descriptors(session *s);
 tenon_status write_descriptors(session *s, tenon_call *call);
 void destroy_descriptors(session *s);
 /* Allocates only if there are more pieces than ever before. */

@@ -13,28 +13,32 @@
  * and far longer ones would risk a GPU's watchdog. */
 enum { MAX_ITERATIONS = 60000 };
 
+typedef enum purpose {
+    ASKING,     /* `supports`: nothing is made */
+    COMPILING,  /* a fixed partition: weights, pipelines and steps */
+    REHEARSING, /* an open partition, on example shapes: weights and pipelines */
+    RESHAPING,  /* an open partition, on a session's shapes: steps */
+} purpose;
+
 typedef struct builder {
     gpu *gpu;
     tenon_call *call;
     tenon_status status;
-    const tenon_node *node;
+    purpose purpose;
+    const tenon_graph *declared; /* in which the free dimensions are unknown */
+    const tenon_node *node;      /* with every shape known */
+    bool varies;                 /* some of the node's sizes follow from free dimensions */
 
     program *program;  /* NULL in `supports`, which uses none of the members below */
     uint32_t position; /* of the node in the partition */
     uint32_t fused;    /* how many of the following nodes have been fused into it */
     tenon_tensor_index tensors;
-    value **value_of;                /* by that index */
-    specialisation *specialisations; /* of each step */
+    value **value_of; /* by that index */
     modules modules;
     uploader uploader;
-    value dummy; /* stands for every value in `supports`, or after a failure */
+    value *nothing; /* is bound in place of an empty value */
+    value dummy;    /* stands for every value in `supports`, or after a failure */
 } builder;
-
-/* How many invocations keep the device busy. Both figures are guesses. */
-static inline size_t busy_invocations(const gpu *g)
-{
-    return g->caps.software ? 2 * GROUP_SIZE : 4096;
-}
 
 /* Where the value of one of the partition's tensors is noted. */
 static inline value **value_place(builder *b, const tenon_tensor *t)
@@ -47,39 +51,33 @@ typedef struct operand {
     tenon_shape shape;
     float scale;
     int32_t zero;
+    uint32_t free_axes; /* a bit for each whose size may change */
 } operand;
+
+static inline bool is_free(const operand *o, int32_t first_axis, int32_t end_axis)
+{
+    return (o->free_axes & ((1U << end_axis) - 1)) >> first_axis;
+}
 
 /* The parameters and operands of one dispatch, as they are filled in. */
 typedef struct launch {
     specialisation s;
     value *operands[SLOT_COUNT];
+    bool is_pushed[PARAMETER_COUNT];
+    size_t products; /* multiply-adds in one iteration of one invocation; 0 if they are few */
 } launch;
-
-/* Names packed data in the model's weight cache. It is compared as bytes, so it must have no padding. */
-typedef struct weights_key {
-    enum { KEY_STORED, KEY_REAL, KEY_PANELS, KEY_NORM_SCALE, KEY_NORM_SHIFT, KEY_TAPS } kind;
-    int32_t numbers[11];
-    uint64_t constants[4];
-} weights_key;
 
 /* builder.c */
 
 TENON_PRINTF(2, 3) void decline(builder *b, const char *format, ...);
 int32_t float_bits(float real);
-/* A tensor whose stored values are only moved, or go through integer arithmetic. */
-operand stored_operand(builder *b, const tenon_tensor *t);
-/* A tensor whose real values go through float arithmetic. */
-operand real_operand(builder *b, const tenon_tensor *t);
-/* A constant or computed int32 or int64 tensor, as 32-bit words. */
-operand index_operand(builder *b, const tenon_tensor *t);
-operand temporary_operand(builder *b, tenon_shape shape);
-/* The word in which a shader reports an index that is out of range. */
-operand fault_operand(builder *b);
-/* Uploads the rows unless the model has them under that key. */
-operand packed_operand(builder *b, const weights_key *key, const rows *data, int32_t stored);
-value *port_value(builder *b, const tenon_tensor *t);
-
+/* Makes room for `count` items in an array, keeping the first `used`. Returns whether it has it. */
+bool reserve(builder *b, void *array, size_t *capacity, size_t used, size_t count, size_t item_bytes);
 launch new_launch(kernel k);
+/* Sets a SIZED parameter. One that `varies` is pushed, so that it is no part of the pipeline. */
+void set_size(launch *l, enum parameter p, int64_t size, bool varies);
+/* For a kernel that calls report_bad_data(). */
+void set_node_number(const builder *b, launch *l);
 void set_operand(launch *l, int slot, operand o);
 void set_real(launch *l, enum parameter p, float real);
 /* Sets the mantissa, and the shift that follows it. */
@@ -87,15 +85,72 @@ void set_multiplier(launch *l, enum parameter mantissa, struct tenon_multiplier 
 /* The node's `min` and `max`, for an integer result. */
 void set_stored_range(launch *l, const tenon_node *node);
 void set_rounding(builder *b, launch *l);
-void set_window(launch *l, const tenon_window *window);
-/* `iterations` bounds the loops of one invocation. */
-void emit(builder *b, launch *l, size_t invocations, size_t iterations);
+/* `x` is the image. */
+void set_window(const builder *b, launch *l, const tenon_window *window, const operand *x);
+/* `iterations` bounds the loops of one invocation. Gives the step until the next call, or NULL if it adds
+ * none. */
+step *emit(builder *b, launch *l, size_t invocations, size_t iterations);
+
+/* operands.c */
+
+/* A tensor whose stored values are only moved, or go through 32-bit arithmetic. */
+operand stored_operand(builder *b, const tenon_tensor *t);
+/* The same, but it may be int64. */
+operand wide_operand(builder *b, const tenon_tensor *t);
+/* The same, with a last axis for the two words of an int64. */
+operand moved_operand(builder *b, const tenon_tensor *t);
+/* A tensor whose real values go through float arithmetic. */
+operand real_operand(builder *b, const tenon_tensor *t);
+operand temporary_operand(builder *b, tenon_shape shape, uint32_t free_axes);
+/* Uploads the rows unless the model has them under that key. Neither may depend on a free dimension, since
+ * the constants are gone when a session reshapes. */
+operand packed_operand(builder *b, const weights_key *key, const rows *data, int32_t stored);
+/* Rows that follow from shapes or parameters. */
+operand table_operand(builder *b, const rows *data, int32_t stored);
+value *port_value(builder *b, const tenon_tensor *t);
+/* What to bind for a value, which may be empty. */
+value *bound_value(builder *b, value *v);
+int32_t stored_as(tenon_type type);
+void sort_weights(library *l);
+
+/* example.c */
+
+/* Whether some of its sizes are known only at run time. */
+bool node_varies(const tenon_node *declared);
+/* A copy in which every free dimension is `size`, and every parameter has a value; NULL after a failure. Its
+ * shapes need not fit each other. The caller frees it. */
+tenon_node *example_node(builder *b, const tenon_node *declared, int32_t size);
+
+/* tiling.c */
+
+/* A product with packed weights, as far as the choice of its kernel goes. */
+typedef struct layer {
+    kernel kernel;
+    size_t rows;         /* pixels or tokens */
+    bool rows_vary;      /* then the choice must be one of those that the example shapes have led to */
+    bool is_window;      /* as opposed to a product of matrices */
+    size_t column_tiles; /* invocations, before any split, for one tile of rows */
+    size_t iterations;   /* of a whole sum */
+} layer;
+
+typedef struct tiling {
+    kernel kernel;
+    size_t tile_rows;
+    size_t split; /* invocations that share one sum */
+} tiling;
+
+tiling choose_tiling(const builder *b, const layer *l);
+/* The width of a tile of `quads` of columns. It decides the weights' layout, so it knows no other size. */
+size_t choose_tile_quads(const builder *b, size_t quads, bool is_depthwise);
+/* How many invocations share each of `count` rows; a power of two. */
+size_t choose_lanes(const builder *b, size_t count, size_t length);
 
 /* walk.c */
 
 /* Axes, outermost first, with the strides of up to three operands along them. */
 typedef struct walk {
     int32_t rank;
+    bool has_operand[SLOT_Y];
     int32_t sizes[TENON_MAX_RANK];
     int32_t strides[SLOT_Y][TENON_MAX_RANK];
 } walk;
@@ -103,10 +158,11 @@ typedef struct walk {
 walk walk_over(const tenon_shape *shape);
 /* Gives an operand the strides that broadcast `shape` to the walk. */
 void walk_operand(walk *w, int slot, const tenon_shape *shape);
-/* Drops axes of size 1 and joins neighbours that every operand crosses evenly. Declines if too many stay. */
+/* Drops axes of size 1 and joins neighbours that every operand crosses evenly. Declines if too many stay.
+ * If the sizes vary, axes of size 1 go in front, so that the rank is the same for every shape. */
 void simplify_walk(builder *b, walk *w);
 /* Sets an AXES parameter from the last axes backwards; those that are left keep their defaults. */
-void set_axes(launch *l, enum parameter first, const int32_t *values, int32_t rank);
+void set_axes(const builder *b, launch *l, enum parameter first, const int32_t *values, int32_t rank);
 /* Sets SIZE, and each operand's strides and WALK_ code. A_START must be set first. */
 void set_walk(builder *b, launch *l, walk w);
 
@@ -134,10 +190,18 @@ void lower_strided_copy(builder *b);
 void lower_pad(builder *b);
 void lower_concat(builder *b);
 void lower_gather(builder *b);
+void lower_range(builder *b);
 void lower_resize(builder *b);
+void lower_block_matmul(builder *b);
+void lower_block_gather(builder *b);
+void lower_rotary(builder *b);
+void lower_cache_update(builder *b);
+void lower_grouped_attention(builder *b);
 
 /* For attention, which is made of other kernels. Each launch has its other parameters and its result set. */
 void emit_elementwise(builder *b, launch *l, const tenon_shape *shape, const operand *inputs, int count);
+/* For the kernels of lanes.glsl. An invocation loops `passes` times over its share of `length`. */
+void emit_lanes(builder *b, launch *l, size_t count, size_t length, size_t passes);
 void emit_rows(builder *b, launch *l, operand x, int32_t first_axis, int32_t end_axis);
 
 /* The DO_ code by which a shader knows the operator; 0 if there is none. */

@@ -55,6 +55,12 @@ static lowering *lowering_of(tenon_op op)
     case TENON_OP_TILE: return lower_pad;
     case TENON_OP_CONCAT: return lower_concat;
     case TENON_OP_GATHER: return lower_gather;
+    case TENON_OP_RANGE: return lower_range;
+    case TENON_OP_BLOCK_MATMUL: return lower_block_matmul;
+    case TENON_OP_BLOCK_GATHER: return lower_block_gather;
+    case TENON_OP_ROTARY: return lower_rotary;
+    case TENON_OP_CACHE_UPDATE: return lower_cache_update;
+    case TENON_OP_GROUPED_ATTENTION: return lower_grouped_attention;
     case TENON_OP_RESIZE: return lower_resize;
     case TENON_OP_CAST:
     case TENON_OP_QUANTIZE:
@@ -74,6 +80,35 @@ static void lower_node(builder *b)
         lowering_of(node->op)(b);
 }
 
+/* Kernels are chosen by whether there is one row or more, so these two sizes lead to all of them. */
+static void rehearse_node(builder *b, const tenon_node *declared)
+{
+    uint32_t fused = UINT32_MAX;
+    for (int32_t size = 1; size <= 2 && b->status == TENON_OK; size++) {
+        tenon_node *example = example_node(b, declared, size);
+        b->node = example;
+        b->fused = 0;
+        if (example)
+            lower_node(b);
+        fused = MIN(fused, b->fused);
+        b->call->host->free(b->call, example);
+    }
+    b->node = declared;
+    b->fused = fused;
+}
+
+/* `node` is the same, or its copy with a session's shapes. */
+static void take_node(builder *b, const tenon_node *declared, const tenon_node *node)
+{
+    b->node = node;
+    b->fused = 0;
+    b->varies = node_varies(declared);
+    if (b->varies && b->purpose != RESHAPING)
+        rehearse_node(b, declared);
+    else
+        lower_node(b);
+}
+
 bool knows_operator(void *self, tenon_op op)
 {
     (void)self;
@@ -82,7 +117,6 @@ bool knows_operator(void *self, tenon_op op)
 
 tenon_status supports_node(void *self, tenon_call *call, const tenon_graph *graph, const tenon_node *node)
 {
-    (void)graph;
     if (!lowering_of(node->op))
         return tenon_decline(call, "there is no kernel for %s", tenon_op_name(node->op));
     for (tenon_type type = TENON_TYPE_FLOAT64; type < TENON_TYPE_COUNT; type++)
@@ -92,8 +126,8 @@ tenon_status supports_node(void *self, tenon_call *call, const tenon_graph *grap
         tenon_last_quantiser(node) > node->id)
         return tenon_decline(call, "floats are quantised after it, and its own are not exact");
     TENON_TRY(need_device(self, call));
-    builder b = {.gpu = self, .call = call, .node = node};
-    lower_node(&b);
+    builder b = {.gpu = self, .call = call, .purpose = ASKING, .declared = graph};
+    take_node(&b, node, node);
     return b.status;
 }
 
@@ -117,71 +151,101 @@ static void place_ports(builder *b)
 static tenon_status lower_nodes(builder *b)
 {
     const tenon_partition *part = b->program->partition;
-    while (b->position < part->node_count) {
-        b->node = part->nodes[b->position];
-        b->fused = 0;
-        lower_node(b);
+    place_ports(b);
+    while (b->status == TENON_OK && b->position < part->node_count) {
+        take_node(b, b->program->library->partition->nodes[b->position], part->nodes[b->position]);
         TENON_TRY(b->status);
-        for (uint32_t i = 0; i <= b->fused; i++)
-            b->call->host->constants_done(b->call, part->nodes[b->position++]);
+        for (uint32_t i = 0; b->purpose != RESHAPING && i <= b->fused; i++)
+            b->call->host->constants_done(b->call, part->nodes[b->position + i]);
+        b->position += 1 + b->fused;
     }
-    return flush_uploads(b->gpu, b->call, &b->uploader);
+    return b->status;
 }
 
-/* On a discrete GPU the partition's inputs and outputs are in the arena too: inputs from the first step on,
- * and outputs until after the last. */
-static tenon_status lay_out_arena(const gpu *g, tenon_call *call, program *p)
+/* Steps point to values, so those cannot move. A node makes at most two for each operand and a few of its
+ * own, which a resize in four passes has most of. */
+static size_t most_values(const builder *b)
 {
-    tenon_lifetime *lives = call->host->alloc_temporary(call, p->value_count + 1, sizeof *lives);
-    if (!lives)
+    const tenon_partition *part = b->program->partition;
+    size_t count = port_count(part) + 1;
+    for (uint32_t i = 0; i < part->node_count; i++)
+        count += 2 * (size_t)part->nodes[i]->input_count + (part->nodes[i]->op == TENON_OP_RESIZE ? 12 : 4);
+    return b->purpose == REHEARSING ? 2 * count : count;
+}
+
+/* Examples are copies, so an open partition finds its tensors by id. */
+static tenon_status begin_program(builder *b)
+{
+    const tenon_host *host = b->call->host;
+    program *p = b->program;
+    b->tensors = (tenon_tensor_index){.capacity = p->partition->graph->tensor_count};
+    TENON_TRY(p->partition->is_open ? TENON_OK : tenon_index_partition(b->call, p->partition, &b->tensors));
+    p->value_capacity = p->value_capacity ? p->value_capacity : most_values(b);
+    p->values = p->values ? p->values : host->alloc(b->call, p->value_capacity, sizeof *p->values);
+    p->lives = p->lives ? p->lives : host->alloc(b->call, p->value_capacity, sizeof *p->lives);
+    p->value_of = p->value_of ? p->value_of
+                              : (value **)host->alloc(b->call, b->tensors.capacity + 1, sizeof *p->value_of);
+    if (!p->values || !p->lives || !p->value_of)
         return TENON_ERROR_MEMORY;
-    for (uint32_t i = 0; i < p->value_count; i++) {
-        const value *v = &p->values[i];
-        bool is_input = i < p->partition->input_count;
-        bool is_output = !is_input && v->place == PLACE_PORT;
-        if (v->place == PLACE_ARENA || (v->place == PLACE_PORT && !g->caps.unified))
-            lives[i] = (tenon_lifetime){.bytes = roundup(v->bytes, MAX_ALIGNMENT),
-                                        .first = is_input ? 0 : MIN(v->first_step, v->last_step),
-                                        .last = is_output ? p->step_count : v->last_step};
-    }
-    TENON_TRY(call->host->plan_memory(call, lives, p->value_count, &p->arena_bytes));
-    for (uint32_t i = 0; i < p->value_count; i++)
-        p->values[i].offset = lives[i].offset;
+    b->value_of = p->value_of;
+    memset((void *)b->value_of, 0, b->tensors.capacity * sizeof *b->value_of);
+    p->value_count = p->step_count = 0;
+    p->table_bytes = 0;
     return TENON_OK;
 }
 
 static tenon_status build_program(builder *b)
 {
-    const tenon_host *host = b->call->host;
-    program *p = b->program;
-    /* Upper bounds: a node makes at most one step for each input and one more, and a step at most one value
-     * for each slot. */
-    size_t max_steps = 1;
-    for (uint32_t i = 0; i < p->partition->node_count; i++)
-        max_steps += p->partition->nodes[i]->input_count + 1;
-    p->steps = host->alloc(b->call, max_steps, sizeof *p->steps);
-    p->values = host->alloc(b->call, port_count(p->partition) + max_steps * SLOT_COUNT, sizeof *p->values);
-    b->specialisations = host->alloc_temporary(b->call, max_steps, sizeof *b->specialisations);
-    TENON_TRY(tenon_index_partition(b->call, p->partition, &b->tensors));
-    b->value_of = host->alloc_temporary(b->call, b->tensors.capacity, sizeof *b->value_of);
-    if (!p->steps || !p->values || !b->specialisations || !b->value_of)
-        return TENON_ERROR_MEMORY;
-    place_ports(b);
+    TENON_TRY(begin_program(b));
     TENON_TRY(lower_nodes(b));
-    TENON_TRY(lay_out_arena(b->gpu, b->call, p));
+    TENON_TRY(flush_uploads(b->gpu, b->call, &b->uploader));
+    TENON_TRY(b->purpose == REHEARSING ? TENON_OK : lay_out_arena(b->gpu, b->call, b->program));
     return check_validation(b->gpu, b->call);
 }
 
-static void free_program(gpu *g, tenon_call *call, program *p)
+static tenon_status lower_partition(gpu *g, tenon_call *call, program *p, purpose why)
 {
-    for (uint32_t i = 0; i < p->step_count; i++)
-        if (p->steps[i].owns_pipeline)
-            DESTROY(g, Pipeline, p->steps[i].pipeline);
-    for (uint32_t i = 0; i < p->value_count; i++)
-        free_allocation(g, &p->values[i].import);
+    builder b = {
+        .gpu = g, .call = call, .purpose = why, .declared = p->library->partition->graph, .program = p};
+    unsigned pipelines = p->library->pipeline_count;
+    tenon_status status = build_program(&b);
+    close_uploader(g, call, &b.uploader);
+    destroy_modules(g, &b.modules);
+    if (status == TENON_OK && p->library->pipeline_count != pipelines)
+        save_cache(g, call);
+    return status;
+}
+
+tenon_status reshape_program(gpu *g, tenon_call *call, program *p, const tenon_partition *shaped)
+{
+    p->partition = shaped;
+    return lower_partition(g, call, p, RESHAPING);
+}
+
+void clear_program(tenon_call *call, program *p)
+{
     call->host->free(call, p->steps);
     call->host->free(call, p->values);
-    call->host->free(call, p);
+    call->host->free(call, p->tables);
+    call->host->free(call, (void *)p->value_of);
+    call->host->free(call, p->lives);
+    *p = (program){.library = p->library, .partition = p->partition};
+}
+
+typedef struct compiled {
+    program program; /* first, since it is the executable */
+    library library;
+} compiled;
+
+static void free_compiled(gpu *g, tenon_call *call, compiled *c)
+{
+    library *l = &c->library;
+    destroy_pipelines(g, call, l);
+    for (size_t i = 0; i < l->weights_count; i++)
+        free_allocation(g, &l->weights[i].import);
+    call->host->free(call, l->weights);
+    clear_program(call, &c->program);
+    call->host->free(call, c);
 }
 
 tenon_status compile_program(void *self, tenon_call *call, const tenon_partition *partition,
@@ -192,25 +256,31 @@ tenon_status compile_program(void *self, tenon_call *call, const tenon_partition
     if (g->caps.software && !strcasecmp(g->settings.device, "auto"))
         TENON_TRY(call->host->fall_back(call, "no GPU was found, so a software Vulkan device stands in; "
                                               "`device = software` asks for that"));
-    program *p = call->host->alloc(call, 1, sizeof *p);
-    if (!p)
+    compiled *c = call->host->alloc(call, 1, sizeof *c);
+    if (!c)
         return TENON_ERROR_MEMORY;
-    p->partition = partition;
-    builder b = {.gpu = g, .call = call, .program = p};
-    tenon_status status = build_program(&b);
-    close_uploader(g, call, &b.uploader);
-    destroy_modules(g, &b.modules);
+    c->library.partition = partition;
+    c->library.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    program *p = &c->program;
+    *p = (program){.library = &c->library, .partition = partition};
+    tenon_status status = lower_partition(g, call, p, partition->is_open ? REHEARSING : COMPILING);
     if (status != TENON_OK) {
-        free_program(g, call, p);
+        free_compiled(g, call, c);
         return status;
     }
-    save_cache(g, call);
+    sort_weights(&c->library);
+    unsigned pipelines = c->library.pipeline_count;
+    if (partition->is_open) {
+        clear_program(call, p);
+        tenon_note(call, "%u pipelines on %s, for any shapes", pipelines, g->properties.deviceName);
+    } else {
+        tenon_note(call, "%u dispatches of %u pipelines on %s, with an arena of %zu bytes", p->step_count,
+                   pipelines, g->properties.deviceName, p->arena_bytes);
+    }
 #ifdef __GLIBC__
     /* The driver's small allocations now lie between the freed constants, and would keep those resident. */
     malloc_trim(0);
 #endif
-    tenon_note(call, "%u dispatches on %s, with an arena of %zu bytes", p->step_count,
-               g->properties.deviceName, p->arena_bytes);
     note_copies(g, call, partition);
     *executable = p;
     return TENON_OK;
@@ -218,6 +288,6 @@ tenon_status compile_program(void *self, tenon_call *call, const tenon_partition
 
 tenon_status release_program(void *self, tenon_call *call, void *executable)
 {
-    free_program(self, call, executable);
+    free_compiled(self, call, executable);
     return check_validation(self, call);
 }

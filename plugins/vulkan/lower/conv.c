@@ -2,8 +2,7 @@
  * layout is described in shaders/conv.comp and shaders/conv_integer.comp. */
 #include "plugins/vulkan/lower/builder.h"
 
-/* Eight lanes and a tile of 4 pixels by 2 quads are guesses for small GPUs, on which nothing has been timed.
- */
+/* A guess for small GPUs, on which nothing has been timed. */
 enum { MAX_LANES = 8 };
 
 typedef struct product {
@@ -56,7 +55,7 @@ static void describe_window(product *p)
         p->operation = CONV_DEPTHWISE;
         p->groups = p->depth = 1;
     }
-    p->columns = (size_t)p->y->shape.dims[3] / p->groups;
+    p->columns = (size_t)w->dims[p->column_axis] / p->groups;
 }
 
 static product describe(const tenon_node *node)
@@ -81,8 +80,7 @@ static product describe(const tenon_node *node)
 static void lay_out(const builder *b, product *p)
 {
     size_t quads = howmany(p->columns, 4);
-    size_t wanted = b->gpu->settings.tile_quads ? (size_t)b->gpu->settings.tile_quads : 2;
-    p->tile_quads = p->operation == CONV_DEPTHWISE || quads == 1 || quads == 3 ? 1 : wanted;
+    p->tile_quads = choose_tile_quads(b, quads, p->operation == CONV_DEPTHWISE);
     size_t tiles = howmany(quads, p->tile_quads);
     p->panels = howmany(tiles, MAX_LANES);
     p->lanes = howmany(tiles, p->panels);
@@ -93,23 +91,6 @@ static void lay_out(const builder *b, product *p)
 static size_t panel_width(const product *p)
 {
     return p->lanes * p->tile_quads * 4;
-}
-
-static size_t tile_count(const product *p, size_t tile_rows)
-{
-    return howmany(p->rows, tile_rows) * p->groups * p->panels * p->lanes;
-}
-
-/* A taller tile reuses each weight for more pixels, but leaves fewer invocations. It is halved until there
- * are enough to keep the device busy. */
-static size_t choose_tile_rows(const builder *b, const product *p)
-{
-    const gpu *g = b->gpu;
-    size_t tile_rows = g->settings.tile_rows ? (size_t)g->settings.tile_rows : 4;
-    size_t busy = g->settings.tile_rows ? 0 : busy_invocations(g);
-    while (tile_rows > 1 && (tile_rows > p->rows || tile_count(p, tile_rows) < busy))
-        tile_rows /= 2;
-    return tile_rows;
 }
 
 /* One row of one panel. */
@@ -234,13 +215,14 @@ static bool is_integer(const product *p)
            (!p->bias || p->bias->type == TENON_TYPE_INT32);
 }
 
-static launch integer_launch(builder *b, const product *p)
+static launch integer_launch(builder *b, const product *p, operand x)
 {
     launch l = new_launch(b->gpu->caps.dot_product ? KERNEL_CONV_DOT : KERNEL_CONV_INTEGER);
-    set_operand(&l, SLOT_A, stored_operand(b, p->x));
     set_operand(&l, SLOT_Y, stored_operand(b, p->y));
     /* The scales are in the panels; leaving them out here lets layers of one shape share a pipeline. */
-    l.s.p[P_A_SCALE] = l.s.p[P_Y_SCALE] = 0;
+    x.scale = 0;
+    set_operand(&l, SLOT_A, x);
+    l.s.p[P_Y_SCALE] = 0;
     set_stored_range(&l, p->node);
     set_rounding(b, &l);
     if (b->gpu->settings.exact && states_rounding(p->node))
@@ -257,6 +239,7 @@ static void check_weights(builder *b, const product *p)
     const float half_overflow = 65520;
     const tenon_window_axis *x = &p->window.x, *y = &p->window.y;
     bool padded = p->operation == CONV_TRANSPOSED || x->before || x->after || y->before || y->after;
+    padded |= b->varies && tenon_attr_int(p->node, TENON_ATTR_PADDING) != TENON_PADDING_EXPLICIT;
     if (p->stored == STORED_FLOAT16 && (!tenon_constant_is_below(p->weights, half_overflow) ||
                                         (p->bias && !tenon_constant_is_below(p->bias, half_overflow))))
         decline(b, "a weight or bias is beyond the range of fp16");
@@ -264,15 +247,50 @@ static void check_weights(builder *b, const product *p)
         decline(b, "a weight that is not finite would meet the padding");
 }
 
-static launch real_launch(builder *b, const product *p)
+static launch real_launch(builder *b, const product *p, operand x)
 {
     launch l = new_launch(KERNEL_CONV);
     if (p->bias && !tenon_type_is_float(p->bias->type) && !p->bias->quant.count)
         decline(b, "an integer bias has no scale");
-    check_weights(b, p);
-    set_operand(&l, SLOT_A, real_operand(b, p->x));
+    if (b->purpose == ASKING)
+        check_weights(b, p);
+    set_operand(&l, SLOT_A, x);
     set_fused_result(b, &l, true);
     return l;
+}
+
+static void emit_tiles(builder *b, launch *l, const product *p, const operand *x)
+{
+    bool is_window = tenon_op_family(p->node->op) == TENON_FAMILY_WINDOW;
+    size_t loads = p->stored == STORED_INT32 || p->depth % 4 == 0 ? howmany(p->depth, 4) : p->depth;
+    layer shape = {.kernel = l->s.kernel,
+                   .rows = p->rows,
+                   .rows_vary = b->varies,
+                   .is_window = is_window,
+                   .column_tiles = p->groups * p->panels * p->lanes,
+                   .iterations = p->taps * (loads + 2)};
+    tiling t = choose_tiling(b, &shape);
+    size_t count = howmany(p->rows, t.tile_rows) * shape.column_tiles;
+    const operand fixed = {0};
+    set_window(b, l, &p->window, is_window ? x : &fixed);
+    if (!is_window)
+        l->is_pushed[P_IN_W] = l->is_pushed[P_OUT_W] = b->varies;
+    set_size(l, P_COUNT, (int64_t)count, b->varies);
+    set_size(l, P_ROWS, (int64_t)p->rows, b->varies);
+    if (p->operation == CONV_DEPTHWISE)
+        set_size(l, P_DEPTH, x->shape.dims[3], is_free(x, 3, 4));
+    else
+        l->s.p[P_DEPTH] = (int32_t)p->depth;
+    l->s.kernel = t.kernel;
+    l->s.p[P_OPERATION] = p->operation;
+    l->s.p[P_COLUMNS] = (int32_t)p->columns;
+    l->s.p[P_GROUPS] = (int32_t)p->groups;
+    l->s.p[P_TILE_ROWS] = (int32_t)t.tile_rows;
+    l->s.p[P_TILE_QUADS] = (int32_t)p->tile_quads;
+    l->s.p[P_PANELS] = (int32_t)p->panels;
+    l->s.p[P_LANES] = (int32_t)p->lanes;
+    l->products = 16 * t.tile_rows * p->tile_quads;
+    emit(b, l, count, shape.iterations);
 }
 
 void lower_conv(builder *b)
@@ -286,23 +304,14 @@ void lower_conv(builder *b)
         return;
     product p = describe(b->node);
     p.stored = is_integer(&p) ? STORED_INT32 : b->gpu->settings.half ? STORED_FLOAT16 : STORED_FLOAT32;
-    launch l = p.stored == STORED_INT32 ? integer_launch(b, &p) : real_launch(b, &p);
+    operand x = p.stored == STORED_INT32 ? stored_operand(b, p.x) : real_operand(b, p.x);
+    launch l = p.stored == STORED_INT32 ? integer_launch(b, &p, x) : real_launch(b, &p, x);
     if (b->status != TENON_OK)
         return;
     lay_out(b, &p);
     set_operand(&l, SLOT_B, pack_panels(b, &p));
-    set_window(&l, &p.window);
-    size_t tile_rows = choose_tile_rows(b, &p);
-    l.s.p[P_OPERATION] = p.operation;
-    l.s.p[P_COUNT] = (int32_t)tile_count(&p, tile_rows);
-    l.s.p[P_ROWS] = (int32_t)p.rows;
-    l.s.p[P_DEPTH] = p.operation == CONV_DEPTHWISE ? p.x->shape.dims[3] : (int32_t)p.depth;
-    l.s.p[P_COLUMNS] = (int32_t)p.columns;
-    l.s.p[P_GROUPS] = (int32_t)p.groups;
-    l.s.p[P_TILE_ROWS] = (int32_t)tile_rows;
-    l.s.p[P_TILE_QUADS] = (int32_t)p.tile_quads;
-    l.s.p[P_PANELS] = (int32_t)p.panels;
-    l.s.p[P_LANES] = (int32_t)p.lanes;
-    size_t loads = p.stored == STORED_INT32 || p.depth % 4 == 0 ? howmany(p.depth, 4) : p.depth;
-    emit(b, &l, tile_count(&p, tile_rows), p.taps * (loads + 2));
+    /* The shader reads the first pixel in place of padding, and the panels are at least as long as one. */
+    if (!p.x->bytes)
+        l.operands[SLOT_A] = l.operands[SLOT_B];
+    emit_tiles(b, &l, &p, &x);
 }

@@ -11,8 +11,51 @@ void emit_elementwise(builder *b, launch *l, const tenon_shape *shape, const ope
     set_walk(b, l, w);
     l->s.p[P_HAS_B] = count > SLOT_B;
     l->s.p[P_HAS_C] = count > SLOT_C;
-    l->s.p[P_COUNT] = (int32_t)tenon_shape_elements(shape);
-    emit(b, l, howmany(tenon_shape_elements(shape), 4), 0);
+    size_t elements = tenon_shape_elements(shape);
+    set_size(l, P_COUNT, (int64_t)elements, b->varies);
+    emit(b, l, l->s.kernel == KERNEL_INTEGER ? elements : howmany(elements, 4), 0);
+}
+
+static bool is_plain_integer(const tenon_tensor *t)
+{
+    return !tenon_type_is_float(t->type) && t->type != TENON_TYPE_BOOL && !t->quant.count;
+}
+
+static void lower_plain_integers(builder *b, int32_t operation)
+{
+    const tenon_node *node = b->node;
+    launch l = new_launch(KERNEL_INTEGER);
+    l.s.p[P_OPERATION] = operation;
+    operand inputs[SLOT_Y];
+    int count = (int)MIN(node->input_count, SLOT_Y);
+    for (int i = 0; i < count; i++)
+        inputs[i] = wide_operand(b, node->inputs[i]);
+    set_operand(&l, SLOT_Y, wide_operand(b, node->outputs[0]));
+    emit_elementwise(b, &l, &node->outputs[0]->shape, inputs, count);
+}
+
+/* What shaders/integer.comp computes. */
+static bool has_integer_form(const tenon_node *node)
+{
+    switch (operation_code(node->op)) {
+    case DO_ABS:
+    case DO_NEG:
+    case DO_ADD:
+    case DO_SUB:
+    case DO_MUL:
+    case DO_MAX:
+    case DO_MIN:
+    case DO_EQUAL:
+    case DO_NOT_EQUAL:
+    case DO_LESS:
+    case DO_LESS_EQUAL:
+    case DO_SELECT: break;
+    default: return false;
+    }
+    bool is_plain = !is_clamped(node) && !node->outputs[0]->quant.count;
+    for (uint32_t i = node->op == TENON_OP_SELECT; i < node->input_count; i++)
+        is_plain &= is_plain_integer(node->inputs[i]);
+    return is_plain;
 }
 
 static bool is_integer_arithmetic(const tenon_node *node)
@@ -44,6 +87,10 @@ static void lower_integer_arithmetic(builder *b, launch *l)
 void lower_elementwise(builder *b)
 {
     const tenon_node *node = b->node;
+    if (has_integer_form(node)) {
+        lower_plain_integers(b, operation_code(node->op));
+        return;
+    }
     launch l = new_launch(KERNEL_ELEMENTWISE);
     if (operation_code(node->op) >= DO_FIRST_BINARY)
         l.s.p[P_OPERATION] = operation_code(node->op);
@@ -69,11 +116,17 @@ void lower_convert(builder *b)
     const tenon_node *node = b->node;
     const tenon_tensor *from = node->inputs[0];
     const tenon_tensor *to = node->outputs[0];
+    bool to_bool = to->type == TENON_TYPE_BOOL;
+    bool in_floats = tenon_type_is_float(to->type) ? from->type != TENON_TYPE_INT64
+                                                   : to_bool && tenon_type_is_float(from->type);
+    if (node->op == TENON_OP_CAST && !in_floats) {
+        lower_plain_integers(b, to_bool ? DO_NOT_EQUAL : DO_NOTHING);
+        return;
+    }
     launch l = new_launch(KERNEL_ELEMENTWISE);
     operand x = stored_operand(b, from);
     if (node->op == TENON_OP_CAST) {
-        if (!tenon_type_is_float(to->type))
-            decline(b, "it casts only to floats");
+        l.s.p[P_OPERATION] = to_bool ? DO_NOT_EQUAL : DO_NOTHING;
         x.scale = 1;
         x.zero = 0;
     } else if (from->quant.count > 1) {
@@ -124,7 +177,7 @@ void lower_batch_norm(builder *b)
     operand inputs[SLOT_Y] = {real_operand(b, node->inputs[0])};
     const tenon_shape *shape = &inputs[SLOT_A].shape;
     int32_t axis = tenon_axis(node, shape->rank);
-    rows data = {(size_t)shape->dims[axis], sizeof(float), fill_norm_scales, node};
+    rows data = {tenon_elements(node->inputs[1]), sizeof(float), fill_norm_scales, node};
     inputs[SLOT_B] = packed_operand(b, &key, &data, STORED_FLOAT32);
     key.kind = KEY_NORM_SHIFT;
     data.fill = fill_norm_shifts;

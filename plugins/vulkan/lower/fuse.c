@@ -38,7 +38,7 @@ void set_fused_result(builder *b, launch *l, bool residual)
     if (residual && next && next->op == TENON_OP_ADD &&
         tenon_shape_equal(&next->inputs[0]->shape, &next->inputs[1]->shape)) {
         l->s.p[P_RESIDUAL] = 1;
-        set_operand(l, SLOT_C, real_operand(b, next->inputs[next->inputs[0] == y]));
+        set_operand(l, SLOT_C, real_operand(b, next->inputs[next->inputs[0]->id == y->id]));
         set_clamp(l, P_SUM_LOW, next);
         y = next->outputs[0];
         b->fused++;

@@ -28,14 +28,19 @@ static void emit_product(builder *b, launch *l, operand left, operand right, con
     set_operand(l, SLOT_A, left);
     set_operand(l, SLOT_B, right);
 
-    int32_t *p = l->s.p;
-    p[P_ROWS] = result->dims[leading.rank];
-    p[P_COLUMNS] = result->dims[leading.rank + 1];
-    p[P_DEPTH] = left.shape.dims[left.shape.rank - 1 - p[P_TRANSPOSE_A]];
-    size_t tiles =
-        tenon_shape_elements(&leading) * howmany((size_t)p[P_ROWS], 4) * howmany((size_t)p[P_COLUMNS], 4);
-    p[P_COUNT] = (int32_t)tiles;
-    emit(b, l, tiles, howmany((size_t)p[P_DEPTH], 4));
+    int32_t left_depth = left.shape.rank - 1 - l->s.p[P_TRANSPOSE_A];
+    int32_t right_depth = right.shape.rank - 2 + l->s.p[P_TRANSPOSE_B];
+    int32_t row_axis = left.shape.rank - 2 + l->s.p[P_TRANSPOSE_A];
+    int32_t column_axis = right.shape.rank - 1 - l->s.p[P_TRANSPOSE_B];
+    int32_t height = left.shape.dims[row_axis], width = right.shape.dims[column_axis];
+    bool left_depth_varies = is_free(&left, left_depth, left_depth + 1);
+    int32_t depth = left_depth_varies ? right.shape.dims[right_depth] : left.shape.dims[left_depth];
+    size_t tiles = tenon_shape_elements(&leading) * howmany((size_t)height, 4) * howmany((size_t)width, 4);
+    set_size(l, P_ROWS, height, is_free(&left, row_axis, row_axis + 1));
+    set_size(l, P_COLUMNS, width, is_free(&right, column_axis, column_axis + 1));
+    set_size(l, P_DEPTH, depth, left_depth_varies && is_free(&right, right_depth, right_depth + 1));
+    set_size(l, P_COUNT, (int64_t)tiles, b->varies);
+    emit(b, l, tiles, howmany((size_t)depth, 4));
 }
 
 void lower_matmul(builder *b)
@@ -57,7 +62,7 @@ void lower_matmul(builder *b)
 static operand add_mask(builder *b, operand scores, const tenon_tensor *mask)
 {
     operand inputs[] = {scores, real_operand(b, mask)};
-    operand sum = temporary_operand(b, scores.shape);
+    operand sum = temporary_operand(b, scores.shape, scores.free_axes);
     launch l = new_launch(KERNEL_ELEMENTWISE);
     l.s.p[P_OPERATION] = DO_ADD;
     set_operand(&l, SLOT_Y, sum);
@@ -74,8 +79,10 @@ void lower_attention(builder *b)
     operand y = real_operand(b, node->outputs[0]);
     tenon_shape square = y.shape;
     square.dims[square.rank - 1] = k.shape.dims[k.shape.rank - 2];
+    uint32_t free_axes = y.free_axes & ~(1U << (square.rank - 1));
+    free_axes |= (uint32_t)is_free(&k, k.shape.rank - 2, k.shape.rank - 1) << (square.rank - 1);
 
-    operand scores = temporary_operand(b, square);
+    operand scores = temporary_operand(b, square, free_axes);
     launch l = new_launch(KERNEL_MATMUL);
     l.s.p[P_TRANSPOSE_B] = 1;
     set_real(&l, P_GAIN, tenon_attr_float(node, TENON_ATTR_SCALE));
@@ -84,7 +91,7 @@ void lower_attention(builder *b)
     if (tenon_input(node, 3))
         scores = add_mask(b, scores, node->inputs[3]);
 
-    operand probabilities = temporary_operand(b, square);
+    operand probabilities = temporary_operand(b, square, free_axes);
     l = new_launch(KERNEL_NORMALISE);
     l.s.p[P_OPERATION] = node->op == TENON_OP_SAFE_ATTENTION ? DO_SAFE_SOFTMAX : DO_SOFTMAX;
     set_operand(&l, SLOT_Y, probabilities);

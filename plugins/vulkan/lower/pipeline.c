@@ -11,25 +11,38 @@ typedef struct shader {
 
 // clang-format off
 #define BOTH_WAYS(name) {{spirv_##name, sizeof spirv_##name}, {spirv_##name##_texel, sizeof spirv_##name##_texel}}
+#define STORAGE_ONLY(name) {{spirv_##name, sizeof spirv_##name}}
 // clang-format on
 
 /* By kernel, then by whether it reads texels. */
 static const shader shaders[KERNEL_COUNT][2] = {
+    [KERNEL_ATTENTION] = BOTH_WAYS(attention),
+    [KERNEL_BLOCK_GATHER] = STORAGE_ONLY(block_gather),
+    [KERNEL_BLOCK_MATMUL] = BOTH_WAYS(block_matmul),
+    [KERNEL_CACHE_UPDATE] = STORAGE_ONLY(cache_update),
     [KERNEL_CONV] = BOTH_WAYS(conv),
     [KERNEL_CONV_INTEGER] = BOTH_WAYS(conv_integer),
     [KERNEL_CONV_DOT] = BOTH_WAYS(conv_integer_dot),
     [KERNEL_COPY] = BOTH_WAYS(copy),
     [KERNEL_ELEMENTWISE] = BOTH_WAYS(elementwise),
-    [KERNEL_GATHER] = {{spirv_gather, sizeof spirv_gather}},
+    [KERNEL_GATHER] = STORAGE_ONLY(gather),
+    [KERNEL_INTEGER] = STORAGE_ONLY(integer),
     [KERNEL_MATMUL] = BOTH_WAYS(matmul),
     [KERNEL_NORMALISE] = BOTH_WAYS(normalise),
     [KERNEL_POOL] = BOTH_WAYS(pool),
     [KERNEL_REDUCE] = BOTH_WAYS(reduce),
+    [KERNEL_REDUCE_INTEGER] = STORAGE_ONLY(reduce_integer),
     [KERNEL_RESIZE] = BOTH_WAYS(resize),
+    [KERNEL_ROTARY] = STORAGE_ONLY(rotary),
 };
 
-tenon_status create_pipeline(gpu *g, tenon_call *call, modules *m, const specialisation *s,
-                             VkPipeline *pipeline)
+bool has_texel_form(kernel k)
+{
+    return shaders[k][1].code != NULL;
+}
+
+static tenon_status create_pipeline(gpu *g, tenon_call *call, modules *m, const specialisation *s,
+                                    VkPipeline *handle)
 {
     VkShaderModule *module = &m->of[s->kernel][s->texel];
     if (!*module) {
@@ -50,7 +63,53 @@ tenon_status create_pipeline(gpu *g, tenon_call *call, modules *m, const special
                   .pName = "main",
                   .pSpecializationInfo = &constants},
         .layout = g->pipeline_layouts[s->texel]};
-    return VULKAN(g, call, CreateComputePipelines, g->device, g->cache, 1, &info, NULL, pipeline);
+    return VULKAN(g, call, CreateComputePipelines, g->device, g->cache, 1, &info, NULL, handle);
+}
+
+static bool look_up(library *l, const specialisation *s, VkPipeline *handle)
+{
+    const pipeline *p = l->pipelines;
+    while (p && memcmp(&p->s, s, sizeof *s) != 0)
+        p = p->next;
+    if (p)
+        *handle = p->handle;
+    return p != NULL;
+}
+
+static tenon_status add_pipeline(gpu *g, tenon_call *call, library *l, modules *m, const specialisation *s,
+                                 VkPipeline *handle)
+{
+    pipeline *p = call->host->alloc(call, 1, sizeof *p);
+    tenon_status status = p ? create_pipeline(g, call, m, s, handle) : TENON_ERROR_MEMORY;
+    if (status != TENON_OK) {
+        call->host->free(call, p);
+        return status;
+    }
+    *p = (pipeline){l->pipelines, *s, *handle};
+    l->pipelines = p;
+    l->pipeline_count++;
+    return TENON_OK;
+}
+
+tenon_status find_pipeline(gpu *g, tenon_call *call, library *l, modules *m, const specialisation *s,
+                           VkPipeline *handle)
+{
+    if (look_up(l, s, handle))
+        return TENON_OK;
+    pthread_mutex_lock(&l->lock);
+    tenon_status status = look_up(l, s, handle) ? TENON_OK : add_pipeline(g, call, l, m, s, handle);
+    pthread_mutex_unlock(&l->lock);
+    return status;
+}
+
+void destroy_pipelines(gpu *g, tenon_call *call, library *l)
+{
+    for (pipeline *p = l->pipelines, *next; p; p = next) {
+        next = p->next;
+        DESTROY(g, Pipeline, p->handle);
+        call->host->free(call, p);
+    }
+    l->pipelines = NULL;
 }
 
 void destroy_modules(gpu *g, modules *m)

@@ -12,31 +12,29 @@ void lower_pool(builder *b)
     launch l = new_launch(KERNEL_POOL);
     l.s.p[P_OPERATION] = operation_code(node->op);
     l.s.p[P_COUNT_PADS] = tenon_attr_int(node, TENON_ATTR_INCLUDE_PADS);
-    if (is_quantised_byte(x) && same_encoding(x, y) && !l.s.p[P_COUNT_PADS] && !states_rounding(node)) {
-        set_operand(&l, SLOT_A, (operand){.value = stored_operand(b, x).value, .scale = 1});
+    bool in_integers =
+        is_quantised_byte(x) && same_encoding(x, y) && !l.s.p[P_COUNT_PADS] && !states_rounding(node);
+    operand image = in_integers ? stored_operand(b, x) : real_operand(b, x);
+    if (in_integers) {
+        set_operand(&l, SLOT_A, (operand){.value = image.value, .scale = 1});
         set_operand(&l, SLOT_Y, stored_operand(b, y));
         set_stored_range(&l, node);
     } else {
-        set_operand(&l, SLOT_A, real_operand(b, x));
+        set_operand(&l, SLOT_A, image);
         set_fused_result(b, &l, false);
     }
-    set_window(&l, &window);
+    set_window(b, &l, &window, &image);
     size_t count = tenon_shape_product(&y->shape, 0, 3) * howmany((size_t)y->shape.dims[3], 4);
-    l.s.p[P_COLUMNS] = y->shape.dims[3];
-    l.s.p[P_COUNT] = (int32_t)count;
+    set_size(&l, P_COLUMNS, y->shape.dims[3], is_free(&image, 3, 4));
+    set_size(&l, P_COUNT, (int64_t)count, b->varies);
     emit(b, &l, count, (size_t)MIN((uint64_t)window.y.kernel * (uint64_t)window.x.kernel, SIZE_MAX));
 }
 
-/* Several invocations (lanes) share a row if it is long, or if there are too few rows to keep the device
- * busy. A lane's share is halved only from 16 elements up, and always above 1024; both are guesses. */
-static void emit_lanes(builder *b, launch *l, size_t count, size_t length, size_t passes)
+void emit_lanes(builder *b, launch *l, size_t count, size_t length, size_t passes)
 {
-    size_t lanes = 1;
-    size_t busy = busy_invocations(b->gpu);
-    while (lanes < GROUP_SIZE && length / lanes >= 16 && (count * lanes < busy || length / lanes > 1024))
-        lanes *= 2;
-    l->s.p[P_LANES] = (int32_t)lanes;
-    l->s.p[P_COUNT] = (int32_t)count;
+    size_t lanes = choose_lanes(b, count, length);
+    set_size(l, P_LANES, (int64_t)lanes, b->varies);
+    set_size(l, P_COUNT, (int64_t)count, b->varies);
     emit(b, l, count * lanes, passes * howmany(length, lanes));
 }
 
@@ -48,12 +46,21 @@ void lower_reduce(builder *b)
     size_t length = tenon_elements(x) / MAX(tenon_elements(y), 1);
     launch l = new_launch(KERNEL_REDUCE);
     l.s.p[P_OPERATION] = operation_code(node->op);
-    l.s.p[P_LENGTH] = (int32_t)length;
-    if (node->op == TENON_OP_REDUCE_MEAN && is_quantised_byte(x) && is_quantised_byte(y) && length &&
-        length <= MAX_EXACT_TERMS && !states_rounding(node)) {
+    set_size(&l, P_LENGTH, (int64_t)length, b->varies);
+    bool is_mean = node->op == TENON_OP_REDUCE_MEAN;
+    bool in_integers = is_mean && is_quantised_byte(x) && is_quantised_byte(y) && !states_rounding(node);
+    if (in_integers && b->varies && b->gpu->settings.exact)
+        decline(b, "a long mean would be computed in floats, which is not exact");
+    if ((x->type == TENON_TYPE_INT32 || x->type == TENON_TYPE_INT64) && !x->quant.count && !y->quant.count &&
+        !is_mean) {
+        l.s.kernel = KERNEL_REDUCE_INTEGER;
+        set_operand(&l, SLOT_A, wide_operand(b, x));
+        set_operand(&l, SLOT_Y, wide_operand(b, y));
+    } else if (in_integers && length && length <= MAX_EXACT_TERMS) {
         operand input = stored_operand(b, x);
         operand result = stored_operand(b, y);
         set_multiplier(&l, P_Y_MANTISSA, tenon_mean_multiplier(input.scale, result.scale, (int64_t)length));
+        l.is_pushed[P_Y_MANTISSA] = l.is_pushed[P_Y_SHIFT] = b->varies;
         input.scale = 1;
         set_operand(&l, SLOT_A, input);
         set_operand(&l, SLOT_Y, result);
@@ -62,6 +69,9 @@ void lower_reduce(builder *b)
         set_operand(&l, SLOT_A, real_operand(b, x));
         set_fused_result(b, &l, false);
     }
+    /* The least of no booleans is true. */
+    if (y->type == TENON_TYPE_BOOL)
+        set_real(&l, P_HIGH, 1);
 
     walk kept = walk_over(&x->shape);
     walk_operand(&kept, SLOT_A, &x->shape);
@@ -71,8 +81,8 @@ void lower_reduce(builder *b)
         (mask >> i & 1 ? &kept : &folded)->sizes[i] = 1;
     set_walk(b, &l, kept);
     simplify_walk(b, &folded);
-    set_axes(&l, P_EXTENT, folded.sizes, folded.rank);
-    set_axes(&l, P_B_STRIDE, folded.strides[SLOT_A], folded.rank);
+    set_axes(b, &l, P_EXTENT, folded.sizes, folded.rank);
+    set_axes(b, &l, P_B_STRIDE, folded.strides[SLOT_A], folded.rank);
     emit_lanes(b, &l, tenon_elements(y), length, 1);
 }
 
@@ -82,10 +92,12 @@ void emit_rows(builder *b, launch *l, operand x, int32_t first_axis, int32_t end
     size_t inner = tenon_shape_product(&x.shape, end_axis, x.shape.rank);
     bool quads = inner == 1 && length % 4 == 0;
     set_operand(l, SLOT_A, x);
-    l->s.p[P_LENGTH] = (int32_t)length;
-    l->s.p[P_INNER] = (int32_t)inner;
-    if (!quads)
-        l->s.p[P_B_WALK] = l->s.p[P_C_WALK] = WALK_SAME;
+    set_size(l, P_LENGTH, (int64_t)length, is_free(&x, first_axis, end_axis));
+    set_size(l, P_INNER, (int64_t)inner, is_free(&x, end_axis, x.shape.rank));
+    if (!quads && l->s.p[P_HAS_B])
+        l->s.p[P_B_WALK] = WALK_SAME;
+    if (!quads && l->s.p[P_HAS_C])
+        l->s.p[P_C_WALK] = WALK_SAME;
     /* The shader makes three passes over a row. Stores of single elements add an inner loop, counted as two
      * more. */
     emit_lanes(b, l, tenon_shape_product(&x.shape, 0, first_axis) * inner, quads ? length / 4 : length,

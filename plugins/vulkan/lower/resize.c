@@ -73,16 +73,29 @@ static bool changes_nothing(const resampler *r)
 /* `in` is P_IN_H or P_IN_W. The next two parameters are the output's size and the number of taps. */
 static void set_axis(builder *b, launch *l, int slot, enum parameter in, const resampler *r)
 {
-    weights_key key = {KEY_TAPS,
-                       {r->axis.input, r->axis.output, float_bits(r->axis.scale), r->axis.scale_is_ratio,
-                        r->filter, r->origin, r->rounding, float_bits(r->cubic_a), r->exclude_outside},
-                       {0}};
-    set_operand(
-        l, slot,
-        packed_operand(b, &key, &(rows){(size_t)r->axis.output, sizeof(taps), fill_taps, r}, STORED_INT32));
-    l->s.p[in] = r->axis.input;
-    l->s.p[in + 1] = r->axis.output;
+    rows data = {(size_t)r->axis.output, sizeof(taps), fill_taps, r};
+    set_operand(l, slot, table_operand(b, &data, STORED_INT32));
+    set_size(l, in, r->axis.input, b->varies);
+    set_size(l, in + 1, r->axis.output, b->varies);
     l->s.p[in + 2] = tap_count(r);
+}
+
+/* Resizes up to two axes; an absent one is -1. */
+static void emit_pass(builder *b, operand x, operand y, const resampler *all, int32_t height_axis,
+                      int32_t width_axis)
+{
+    const resampler unit = {.axis = {1, 1, 1, true}};
+    launch l = new_launch(KERNEL_RESIZE);
+    set_operand(&l, SLOT_A, x);
+    set_operand(&l, SLOT_Y, y);
+    set_axis(b, &l, SLOT_B, P_IN_H, height_axis < 0 ? &unit : &all[height_axis]);
+    set_axis(b, &l, SLOT_C, P_IN_W, width_axis < 0 ? &unit : &all[width_axis]);
+    size_t inner = tenon_shape_product(&y.shape, width_axis + 1, y.shape.rank);
+    size_t count = tenon_shape_product(&y.shape, 0, width_axis + 1) * howmany(inner, 4);
+    set_size(&l, P_MIDDLE, (int64_t)tenon_shape_product(&y.shape, height_axis + 1, width_axis), b->varies);
+    set_size(&l, P_INNER, (int64_t)inner, b->varies);
+    set_size(&l, P_COUNT, (int64_t)count, b->varies);
+    emit(b, &l, count, 0);
 }
 
 void lower_resize(builder *b)
@@ -90,41 +103,37 @@ void lower_resize(builder *b)
     const tenon_node *node = b->node;
     operand x = real_operand(b, node->inputs[0]);
     operand y = real_operand(b, node->outputs[0]);
+    if (!node->inputs[0]->bytes)
+        decline(b, "a tensor is empty");
     if (b->status != TENON_OK)
         return;
     tenon_resize_axis axes[TENON_MAX_RANK] = {0};
     tenon_resize_of(node, axes);
-    const resampler unit = {.axis = {1, 1, 1, true}};
-    resampler height = unit;
-    resampler width = unit;
-    int32_t height_axis = -1;
-    int32_t width_axis = -1;
+    resampler all[TENON_MAX_RANK];
+    int32_t changed[TENON_MAX_RANK];
+    int32_t count = 0;
     for (int32_t i = 0; i < x.shape.rank; i++) {
-        resampler r = {axes[i],
-                       tenon_attr_int(node, TENON_ATTR_FILTER),
-                       tenon_attr_int(node, TENON_ATTR_ORIGIN),
-                       tenon_attr_int(node, TENON_ATTR_ROUNDING),
-                       tenon_attr_float(node, TENON_ATTR_CUBIC_A),
-                       tenon_attr_int(node, TENON_ATTR_EXCLUDE_OUTSIDE)};
-        if (!(tenon_axes_mask(node, x.shape.rank) >> i & 1) || changes_nothing(&r))
-            continue;
-        if (height_axis >= 0)
-            decline(b, "it resizes at most two axes");
-        height = width;
-        height_axis = width_axis;
-        width = r;
-        width_axis = i;
+        all[i] = (resampler){axes[i],
+                             tenon_attr_int(node, TENON_ATTR_FILTER),
+                             tenon_attr_int(node, TENON_ATTR_ORIGIN),
+                             tenon_attr_int(node, TENON_ATTR_ROUNDING),
+                             tenon_attr_float(node, TENON_ATTR_CUBIC_A),
+                             tenon_attr_int(node, TENON_ATTR_EXCLUDE_OUTSIDE)};
+        /* An example's sizes say nothing of this, so it resizes the axes of an image's plane. */
+        bool changes = b->varies && b->purpose != RESHAPING
+                           ? x.shape.rank < 3 || (i > 0 && i < x.shape.rank - 1)
+                           : !changes_nothing(&all[i]);
+        if (tenon_axes_mask(node, x.shape.rank) >> i & 1 && changes)
+            changed[count++] = i;
     }
-
-    launch l = new_launch(KERNEL_RESIZE);
-    set_operand(&l, SLOT_A, x);
-    set_operand(&l, SLOT_Y, y);
-    set_axis(b, &l, SLOT_B, P_IN_H, &height);
-    set_axis(b, &l, SLOT_C, P_IN_W, &width);
-    size_t inner = tenon_shape_product(&y.shape, width_axis + 1, y.shape.rank);
-    size_t count = tenon_shape_product(&y.shape, 0, width_axis + 1) * howmany(inner, 4);
-    l.s.p[P_MIDDLE] = (int32_t)tenon_shape_product(&y.shape, height_axis + 1, width_axis);
-    l.s.p[P_INNER] = (int32_t)inner;
-    l.s.p[P_COUNT] = (int32_t)count;
-    emit(b, &l, count, 0);
+    /* The filters are separable. */
+    for (; count > 2; count -= 2) {
+        tenon_shape shape = x.shape;
+        for (int32_t i = count - 2; i < count; i++)
+            shape.dims[changed[i]] = y.shape.dims[changed[i]];
+        operand partial = temporary_operand(b, shape, 0);
+        emit_pass(b, x, partial, all, changed[count - 2], changed[count - 1]);
+        x = partial;
+    }
+    emit_pass(b, x, y, all, count > 1 ? changed[0] : -1, count ? changed[count - 1] : -1);
 }

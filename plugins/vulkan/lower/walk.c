@@ -11,6 +11,7 @@ walk walk_over(const tenon_shape *shape)
 void walk_operand(walk *w, int slot, const tenon_shape *shape)
 {
     size_t strides[TENON_MAX_RANK];
+    w->has_operand[slot] = true;
     tenon_broadcast_strides(shape, w->rank, strides);
     for (int32_t i = 0; i < w->rank; i++)
         w->strides[slot][i] = (int32_t)strides[i];
@@ -30,14 +31,21 @@ void simplify_walk(builder *b, walk *w)
         for (int slot = 0; slot < SLOT_Y; slot++)
             w->strides[slot][kept - 1] = w->strides[slot][i];
     }
-    if (kept > MAX_AXES)
-        decline(b, "it walks %d axes, past the limit of %d", kept, MAX_AXES);
-    w->rank = MIN(kept, MAX_AXES);
+    int32_t rank = b->varies ? w->rank : kept;
+    if (rank > MAX_AXES)
+        decline(b, "it walks %d axes, past the limit of %d", rank, MAX_AXES);
+    for (int32_t i = rank - 1, from = kept - 1; i >= 0; i--, from--) {
+        w->sizes[i] = from >= 0 ? w->sizes[from] : 1;
+        for (int slot = 0; slot < SLOT_Y; slot++)
+            w->strides[slot][i] = from >= 0 ? w->strides[slot][from] : 0;
+    }
+    w->rank = MIN(rank, MAX_AXES);
 }
 
-void set_axes(launch *l, enum parameter first, const int32_t *values, int32_t rank)
+void set_axes(const builder *b, launch *l, enum parameter first, const int32_t *values, int32_t rank)
 {
-    memcpy(&l->s.p[first + MAX_AXES - rank], values, (size_t)rank * sizeof *values);
+    for (int32_t i = 0; i < rank; i++)
+        set_size(l, first + MAX_AXES - rank + i, values[i], b->varies);
 }
 
 static int32_t access_pattern(const walk *w, const int32_t *strides, int32_t start)
@@ -47,7 +55,7 @@ static int32_t access_pattern(const walk *w, const int32_t *strides, int32_t sta
     bool aligned = start % 4 == 0;
     int64_t dense_stride = 1;
     for (int32_t i = w->rank - 1; i >= 0; dense_stride *= w->sizes[i--]) {
-        dense &= strides[i] == dense_stride;
+        dense &= strides[i] == dense_stride || w->sizes[i] == 1;
         single &= strides[i] == 0;
         aligned &= strides[i] % 4 == 0 || i == w->rank - 1;
     }
@@ -64,9 +72,12 @@ static int32_t access_pattern(const walk *w, const int32_t *strides, int32_t sta
 void set_walk(builder *b, launch *l, walk w)
 {
     simplify_walk(b, &w);
-    set_axes(l, P_SIZE, w.sizes, w.rank);
+    set_axes(b, l, P_SIZE, w.sizes, w.rank);
     for (int slot = 0; slot < SLOT_Y; slot++) {
-        set_axes(l, P_A_STRIDE + slot * MAX_AXES, w.strides[slot], w.rank);
-        l->s.p[P_A_WALK + slot] = access_pattern(&w, w.strides[slot], slot == SLOT_A ? l->s.p[P_A_START] : 0);
+        if (!w.has_operand[slot])
+            continue;
+        int32_t start = slot == SLOT_A ? l->s.p[P_A_START] : 0;
+        set_axes(b, l, P_A_STRIDE + slot * MAX_AXES, w.strides[slot], w.rank);
+        set_size(l, P_A_WALK + slot, access_pattern(&w, w.strides[slot], start), b->varies);
     }
 }

@@ -4,11 +4,19 @@
 
 #include "codes.h"
 
+// It starts as `dispatch_constants` in gpu.h.
+layout(push_constant) uniform Dispatch { uint first_group; int receipt; int pushed[MAX_PUSHED]; };
+
+// Specialisation leaves a constant or one read.
+int sized(int given) { return given < PUSHED + MAX_PUSHED ? pushed[min(given & 31, MAX_PUSHED - 1)] : given; }
+
 #define INT(name, id) layout(constant_id = id) const int name = 1;
 #define REAL(name, id) layout(constant_id = id) const float name = 1;
+#define SIZED(name, id) INT(GIVEN_##name, id) int name = sized(GIVEN_##name);
 #define AXES(name, i0, i1, i2, i3, i4, i5) \
     INT(name##0, i0) INT(name##1, i1) INT(name##2, i2) INT(name##3, i3) INT(name##4, i4) INT(name##5, i5) \
-    int name[MAX_AXES] = int[](name##0, name##1, name##2, name##3, name##4, name##5);
+    int name[MAX_AXES] = \
+        int[](sized(name##0), sized(name##1), sized(name##2), sized(name##3), sized(name##4), sized(name##5));
 #include "parameters.h"
 
 #define UNROLLED(i, count) [[unroll]] for (int i = 0; i < (count); i++)
@@ -18,13 +26,15 @@
 
 layout(local_size_x = GROUP_SIZE) in;
 
-// As `dispatch_constants` in gpu.h. A step may be cut into several dispatches, so kernels never read gl_WorkGroupID.
-layout(push_constant) uniform Dispatch { uint first_group; int receipt; };
 // A texel buffer, since the operands take all the storage buffers that a device must allow.
 layout(binding = 4, r32ui) uniform uimageBuffer receipts;
 
+// A step may be cut into several dispatches, so kernels never read gl_WorkGroupID.
 int workgroup() { return int(first_group + gl_WorkGroupID.x); }
 int invocation() { return workgroup() * GROUP_SIZE + int(gl_LocalInvocationID.x); }
+
+// Fails the run, for an index or a length that is out of range. The first word of the receipts is for this.
+void report_bad_data() { imageAtomicCompSwap(receipts, 0, 0u, uint(NODE_NUMBER)); }
 
 // Each kernel defines this.
 void compute();
@@ -93,7 +103,7 @@ vec4 to_real(int type, float scale, int zero, ivec4 stored)
 int place(int index, int sizes[MAX_AXES], int strides[MAX_AXES])
 {
     int offset = 0;
-    UNROLLED(i, MAX_AXES) {
+    UNROLLED(i, MAX_AXES) if (sizes[MAX_AXES - 1 - i] != 1) {
         offset += modulo(index, sizes[MAX_AXES - 1 - i]) * strides[MAX_AXES - 1 - i];
         index = quotient(index, sizes[MAX_AXES - 1 - i]);
     }
@@ -101,7 +111,8 @@ int place(int index, int sizes[MAX_AXES], int strides[MAX_AXES])
 }
 
 // For operand a: a_run() reads the elements i to i + 3, of which only `count` need exist. a_walk() reads the
-// four that the results i to i + 3 need, through SIZE and A_STRIDE.
+// four that the results i to i + 3 need, through SIZE and A_STRIDE. a_index() reads an int32 or int64, and
+// gives the largest int for one that does not fit.
 #define DECLARE_INPUT(n, N, slot) \
     DECLARE_WORDS(n, N, slot) \
     vec4 n##_real(ivec4 stored) { return to_real(N##_TYPE, N##_SCALE, N##_ZERO, stored); } \
@@ -119,19 +130,26 @@ int place(int index, int sizes[MAX_AXES], int strides[MAX_AXES])
     } \
     ivec4 n##_walk(int i, int start) \
     { \
-        ivec4 at = ivec4(i); \
-        if (N##_WALK != WALK_DENSE) \
-            UNROLLED(j, 4) at[j] = start + place(N##_WALK == WALK_EACH ? i + j : i, SIZE, N##_STRIDE); \
-        if (N##_WALK == WALK_DENSE || N##_WALK == WALK_QUAD) \
+        if (N##_WALK == WALK_DENSE) \
+            return n##_quad(i >> 2); \
+        ivec4 at = ivec4(start + place(i, SIZE, N##_STRIDE)); \
+        if (N##_WALK == WALK_QUAD) \
             return n##_quad(at.x >> 2); \
+        if (N##_WALK == WALK_EACH) \
+            UNROLLED(j, 3) at[j + 1] = start + place(i + j + 1, SIZE, N##_STRIDE); \
         return n##_each(at); \
+    } \
+    int n##_index(int i) \
+    { \
+        if (N##_TYPE != STORED_INT64) \
+            return n##_stored(i); \
+        int low = n##_stored(2 * i); \
+        return n##_stored(2 * i + 1) == low >> 31 ? low : 0x7fffffff; \
     }
 
 DECLARE_INPUT(a, A, 0)
 DECLARE_INPUT(b, B, 1)
-#ifndef OWN_C
 DECLARE_INPUT(c, C, 2)
-#endif
 
 layout(binding = 3) buffer Y_ones { uint y_one[]; };
 layout(binding = 3) writeonly buffer Y_twos { uvec2 y_two[]; };
@@ -184,4 +202,14 @@ void store_run(int i, int count, bool whole, ivec4 stored)
 void store_quad(int i, ivec4 stored)
 {
     store_run(i, COUNT - i, COUNT % 4 == 0 || i + 4 <= COUNT, stored);
+}
+
+// An index into `count` rows, with a negative one counted from the end. One out of range is reported, and gives 0.
+int checked_index(int index, int count)
+{
+    index += index < 0 ? count : 0;
+    if (uint(index) < count)
+        return index;
+    report_bad_data();
+    return 0;
 }

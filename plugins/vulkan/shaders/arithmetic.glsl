@@ -68,6 +68,15 @@ vec4 activate(vec4 x) { return ACTIVATION == DO_NOTHING ? x : keep_nan(x, activa
 // From an operation's real result to what is stored.
 ivec4 finish(vec4 x) { return y_stored(activate(bound(x, LOW, HIGH))); }
 
+// The same for up to `count` of a layer's COLUMNS, with the residual in c; and stores them.
+void store_sums(int at, int count, vec4 sums)
+{
+    vec4 y = bound(sums, LOW, HIGH);
+    if (RESIDUAL != 0)
+        y = bound(y + c_real(c_run(at, count, COLUMNS % 4 == 0)), SUM_LOW, SUM_HIGH);
+    store_run(at, count, COLUMNS % 4 == 0, y_stored(activate(y)));
+}
+
 // As tenon_rescale(). Mantissas are not negative, so the product cannot saturate.
 ivec4 rescale(ivec4 x, ivec4 mantissa, ivec4 shift)
 {

@@ -5,12 +5,16 @@
 #define GROUP_SIZE 64 /* invocations in a workgroup; every device allows 128 */
 #define MAX_AXES 6
 
+#define MAX_PUSHED 30 /* sizes that fit the push constants of every device, after the dispatch's own two */
+#define PUSHED (-2147483647 - 1)
+
 /* How a tensor's elements are stored. */
 #define STORED_FLOAT32 0
 #define STORED_FLOAT16 1
 #define STORED_INT8 2
 #define STORED_UINT8 3
 #define STORED_INT32 4
+#define STORED_INT64 5 /* read and written as two words, the low one first */
 
 /* How an operand supplies four consecutive results. */
 #define WALK_EACH 0  /* from four places */
@@ -22,6 +26,12 @@
 #define CONV_DEPTHWISE 1
 #define CONV_TRANSPOSED 2
 #define CONV_INTEGER_HEADER 4 /* rows before the weights: bias, mantissa, shift, zero point */
+
+#define BLOCK_PANEL_QUADS 4 /* the width of a panel of weights in blocks */
+
+#define ATTENTION_SCORES 0
+#define ATTENTION_SOFTMAX 1
+#define ATTENTION_VALUES 2
 
 #define EDGE_NONE 0
 #define EDGE_CONSTANT 1

@@ -6,7 +6,8 @@
 #include "arithmetic.glsl"
 #include "tile.glsl"
 
-const int CHANNELS_PER_LOAD = DEPTH % 4 == 0 ? 4 : 1;
+// DEPTH is pushed only for a depthwise convolution, which does not use this.
+const int CHANNELS_PER_LOAD = GIVEN_DEPTH % 4 == 0 ? 4 : 1;
 
 vec4 sums[TILE_ROWS * TILE_QUADS];
 vec4 weights[TILE_QUADS];
@@ -48,11 +49,6 @@ void compute()
         }
     }
 
-    UNROLLED(m, TILE_ROWS) UNROLLED(q, TILE_QUADS) if (is_result(m, q)) {
-        int count = COLUMNS - column_of(q);
-        vec4 y = bound(sums[m * TILE_QUADS + q], LOW, HIGH);
-        if (RESIDUAL != 0)
-            y = bound(y + c_real(c_run(result_at(m, q), count, COLUMNS % 4 == 0)), SUM_LOW, SUM_HIGH);
-        store_run(result_at(m, q), count, COLUMNS % 4 == 0, y_stored(activate(y)));
-    }
+    UNROLLED(m, TILE_ROWS) UNROLLED(q, TILE_QUADS) if (is_result(m, q))
+        store_sums(result_at(m, q), COLUMNS - column_of(q), sums[m * TILE_QUADS + q]);
 }

@@ -21,7 +21,7 @@ int dot4(int a, int b)
 }
 #endif
 
-const int DEPTH_WORDS = (DEPTH + 3) / 4;
+int DEPTH_WORDS = (DEPTH + 3) / 4;
 const int ONES = 0x01010101;
 
 ivec4 sums[TILE_ROWS * TILE_QUADS];

@@ -7,7 +7,7 @@
 // Where element `index` of a padded or tiled result comes from; -1 for the constant.
 int padded_place(int index)
 {
-    int offset = 0;
+    int offset = A_START;
     bool inside = true;
     UNROLLED(i, MAX_AXES) {
         int axis = MAX_AXES - 1 - i;

@@ -1,28 +1,23 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
-// Gathers from a [outer, LENGTH, INNER] by the MIDDLE indices in b, each of INDEX_WORDS words.
-#define OWN_C
+// Gathers from a [outer, LENGTH, INNER] by the MIDDLE indices in b.
 #include "access.glsl"
-
-// The host reads this after the run.
-layout(binding = 2) writeonly buffer Fault { int faulty_node; };
 
 int source(int i)
 {
     int slice = quotient(i, INNER);
-    int word = modulo(slice, MIDDLE) * INDEX_WORDS;
-    int index = b_stored(word);
-    bool fits = INDEX_WORDS == 1 || b_stored(word + 1) == index >> 31;
-    index += index < 0 ? LENGTH : 0;
-    if (!fits || uint(index) >= LENGTH) {
-        faulty_node = NODE_NUMBER;
-        index = 0;
-    }
+    int index = checked_index(b_index(modulo(slice, MIDDLE)), LENGTH);
     return (quotient(slice, MIDDLE) * LENGTH + index) * INNER + modulo(i, INNER);
 }
 
 void compute()
 {
+    // There is nothing to copy, but the indices may still be wrong.
+    if (COUNT == 0 || LENGTH == 0) {
+        if (invocation() < MIDDLE)
+            checked_index(b_index(invocation()), LENGTH);
+        return;
+    }
     int i = 4 * invocation();
     if (i >= COUNT)
         return;

@@ -27,3 +27,19 @@ float fold_lanes(int operation, float value)
     barrier();
     return value;
 }
+
+shared vec4 partial_sums[GROUP_SIZE];
+
+// Gives the first lane the sum of all lanes' values.
+vec4 sum_lanes(vec4 value)
+{
+    if (LANES == 1)
+        return value;
+    int own = int(gl_LocalInvocationID.x);
+    partial_sums[own] = value;
+    barrier();
+    if (lane() == 0)
+        LOOPED(i, LANES - 1) value += partial_sums[own + 1 + i];
+    barrier();
+    return value;
+}

@@ -22,8 +22,8 @@
 DECLARE_BLOCK(a)
 DECLARE_BLOCK(b)
 
-const int ROW_TILES = (ROWS + 3) / 4;
-const int COLUMN_TILES = (COLUMNS + 3) / 4;
+int ROW_TILES = (ROWS + 3) / 4;
+int COLUMN_TILES = (COLUMNS + 3) / 4;
 
 void compute()
 {

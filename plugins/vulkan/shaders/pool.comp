@@ -5,7 +5,7 @@
 #include "access.glsl"
 #include "arithmetic.glsl"
 
-const int QUADS = (COLUMNS + 3) / 4;
+int QUADS = (COLUMNS + 3) / 4;
 
 void compute()
 {

@@ -4,7 +4,7 @@
 // for each output row and column: the positions of its taps, and the bits of their weights.
 #include "access.glsl"
 
-const int QUADS = (INNER + 3) / 4;
+int QUADS = (INNER + 3) / 4;
 
 void compute()
 {

@@ -7,12 +7,11 @@
 // pixels, and adjacent quads of each row of weights, so their loads coalesce. Lane l has the quads l, l +
 // LANES, and so on. Shared memory is not used, since many small GPUs only emulate it.
 
-const int ROW_TILES = (ROWS + TILE_ROWS - 1) / TILE_ROWS;
-const int PANEL_QUADS = LANES * TILE_QUADS;
+int ROW_TILES = (ROWS + TILE_ROWS - 1) / TILE_ROWS;
+int PANEL_QUADS = LANES * TILE_QUADS;
 const bool DEPTHWISE = OPERATION == CONV_DEPTHWISE;
 // In a depthwise convolution GROUPS is 1, and DEPTH is the number of input channels.
-const int IN_CHANNELS = GROUPS * DEPTH;
-// Not const: glslang 12 writes invalid code for a specialisation constant with || or &&.
+int IN_CHANNELS = GROUPS * DEPTH;
 bool PADDED = OPERATION == CONV_TRANSPOSED || BEFORE_H + AFTER_H + BEFORE_W + AFTER_W != 0;
 
 int first_row, first_column, group;
