@@ -27,9 +27,8 @@ static blocks describe(const tenon_node *node, size_t depth)
                 .columns = (size_t)node->inputs[WEIGHTS]->shape.dims[0],
                 .block = MIN((size_t)tenon_attr_int(node, TENON_ATTR_BLOCK), depth)};
     w.count = howmany(depth, w.block);
-    /* A step has up to 32 weights, which keeps the unrolled shader small. */
     size_t words = howmany(w.block * w.bits, 32);
-    w.step_words = MIN(words, MIN(w.bits, MAX_STEP_WORDS));
+    w.step_words = MIN(words, MAX_STEP_WORDS);
     w.block_words = roundup(words, w.step_words);
     w.header = w.zeros ? 2 : 1;
     return w;
@@ -139,8 +138,8 @@ void lower_block_matmul(builder *b)
     set_size(&l, P_COUNT, (int64_t)tiles, b->varies);
     set_size(&l, P_LANES, (int64_t)t.split, b->varies);
     /* Widening a weight counts as two more rows. */
-    l.products = 4 * (t.tile_rows + 2) * w.step_words * 32 / w.bits;
-    emit(b, &l, tiles * t.split, howmany(shape.iterations, t.split));
+    l.products = 4 * (t.tile_rows + 2) * 32 / w.bits;
+    emit(b, &l, tiles * t.split, howmany(shape.iterations, t.split) * (w.step_words + 1));
 }
 
 void lower_block_gather(builder *b)

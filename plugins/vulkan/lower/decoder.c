@@ -38,7 +38,7 @@ void lower_rotary(builder *b)
     l.s.p[P_INTERLEAVED] = tenon_attr_int(node, TENON_ATTR_INTERLEAVED);
     set_size(&l, P_DEPTH, x.shape.dims[3], is_free(&x, 3, 4));
     set_size(&l, P_COUNT, (int64_t)count, b->varies);
-    emit(b, &l, howmany(count, 4), 0);
+    emit(b, &l, howmany(count, 4), 4);
 }
 
 /* Which of a cache's axes is which. */

@@ -28,7 +28,8 @@ void add_step(int biases, int block, int first_word)
     int at = scales_of(biases, block);
     int end = min((block + 1) * BLOCK, DEPTH);
     vec4 scales = reals_at(at), zeros = zeros_after(at);
-    UNROLLED(w, STEP_WORDS) {
+    // Unrolled, this takes lavapipe ten seconds to compile.
+    LOOPED(w, STEP_WORDS) {
         uvec4 words = b_words(words_of(at, first_word + w));
         UNROLLED(q, WEIGHTS_PER_WORD / 4) {
             vec4 x[TILE_ROWS];

@@ -25,6 +25,6 @@ void compute()
     if (i >= COUNT)
         return;
     vec4 y;
-    UNROLLED(j, 4) y[j] = turned(min(i + j, COUNT - 1));
+    LOOPED(j, 4) y[j] = turned(min(i + j, COUNT - 1));
     store_quad(i, y_stored(y));
 }
