@@ -397,3 +397,25 @@ def test_a_cache_outgrows_its_store(run):
     assert keys.shape[2] == 9000 and store_of(keys) not in (None, first)
     assert_array_equal(keys[:, :, :3], oracle(feed)[1])
     assert store_of(step(run, [keys, values], 3)[0]) == store_of(keys)
+
+
+def test_a_present_may_be_bound_by_its_address():
+    session = ort.InferenceSession(DECODER)
+    cache = grow(lambda feed: session.run(None, feed), 3)
+    target = grow(lambda feed: session.run(None, feed), 4)[0]
+    feed, binding = feed_for(cache, 2), session.io_binding()
+    for name, array in feed.items():
+        binding.bind_input(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+    binding.bind_output("y")
+    binding.bind_output("present_k", "cpu", 0, np.float32, target.shape, target.ctypes.data)
+    session.run_with_iobinding(binding)
+    assert_allclose(binding.copy_outputs_to_cpu()[0], oracle(feed)[0], atol=2e-5)
+    assert_array_equal(target, oracle(feed)[1])
+    with pytest.raises(RuntimeError, match="not C-contiguous"):
+        binding.bind_input("past_k", "cpu", 0, np.float32, (1, 1, 3, SIZE), cache[0][:, 1:].ctypes.data)
+
+
+def test_the_environment_can_ask_for_contiguous_presents(monkeypatch):
+    monkeypatch.setenv("TENON_TIME_FIRST", "0")
+    session = ort.InferenceSession(DECODER)
+    assert all(each.flags.c_contiguous for each in grow(lambda feed: session.run(None, feed), 3))

@@ -84,6 +84,9 @@ def test_each_name_leads_to_the_one_stand_in(python):
         assert onnxruntime is tenon.onnxruntime and onnxruntime.__spec__.name == "tenon.onnxruntime"
         assert state.Fail is tenon.onnxruntime.capi.onnxruntime_pybind11_state.Fail
         assert Interpreter is ai_edge_litert.interpreter.Interpreter is tenon.litert.interpreter.Interpreter
+        import tflite_runtime.interpreter
+        assert tflite_runtime.interpreter is tenon.litert.interpreter
+        assert (tflite_runtime.__version__, ai_edge_litert.__version__) == ("2.14.0", "2.4.1")
     """
     python("-c", program)
 

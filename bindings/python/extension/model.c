@@ -96,10 +96,17 @@ static PyObject *model_importer(PyObject *self, PyObject *unused)
     return text_object(tenon_model_graph(((model_object *)self)->model)->importer);
 }
 
+static PyObject *model_has_caches(PyObject *self, PyObject *unused)
+{
+    (void)unused;
+    return PyBool_FromLong(tenon_model_cache(((model_object *)self)->model, 0) != NULL);
+}
+
 static PyMethodDef methods[] = {
     {"entries", model_entries, METH_NOARGS, NULL},
     {"metadata", model_metadata, METH_NOARGS, NULL},
     {"importer", model_importer, METH_NOARGS, NULL},
+    {"has_caches", model_has_caches, METH_NOARGS, NULL},
     {0},
 };
 

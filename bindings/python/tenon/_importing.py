@@ -118,6 +118,11 @@ def _real_alias_spec(name: str, packages: Sequence[str], rest: str) -> ModuleSpe
 class _Finder:
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         top = _top(name)
+        if name == "tflite_runtime":  # not an alias, since its version is its own
+            origin = os.path.join(_FOLDER, "litert", "_tflite_runtime.py")
+            spec = ModuleSpec(name, SourceFileLoader(name, origin), origin=origin, is_package=True)
+            spec.has_location = True
+            return spec
         if top in STAND_INS:
             rest = name[len(top) :]
             if found := _find_own(STAND_INS[top] + rest):

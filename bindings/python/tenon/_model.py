@@ -55,7 +55,7 @@ class Model:
                 path,
                 None if name is None else name.encode(),
                 source if path is None else None,
-                overrides_from({"time_first": True, **settings}),
+                overrides_from({"time_first": os.environ.get("TENON_TIME_FIRST") != "0", **settings}),
                 declared if declare else None,
             )
         except Error as error:

@@ -17,7 +17,7 @@ from . import _environment
 from ._descriptions import ELEMENT_TYPES, ModelMetadata, NodeArg, node_arg, type_name
 from ._exceptions import InvalidArgument, InvalidProtobuf, failure, from_real, unhonoured
 from ._options import RunOptions, SessionOptions
-from ._values import OrtValue
+from ._values import OrtValue, presents
 
 _Result = TypeVar("_Result")
 
@@ -68,6 +68,7 @@ class TenonEngine:
             if not sizes.keys().isdisjoint(port.dim_names)
         ]
         self._output_indices = {port.name: index for index, port in enumerate(model.outputs)}
+        self._has_caches = model._core.has_caches()
         self._seed = _environment.seed
         self._session_count = 0
         self._idle = [self._new_session()]
@@ -126,6 +127,9 @@ class TenonEngine:
             if options._entries.get("memory.enable_memory_arena_shrinkage"):
                 session.trim()
         self._idle.append(session)  # not after a failure, which may last, as after a fork
+        for result in results if self._has_caches else ():
+            if not result.flags.c_contiguous:
+                presents.add(result)
         return results
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,31 @@ def _dtype(element_type: Any) -> np.dtype[Any]:
     return np.dtype(name)
 
 
+class _Presents:
+    """The results that are not C-contiguous, as caches are, for as long as the program keeps them.
+
+    ONNX Runtime's always are, so a program may bind one by its address and shape.
+    """
+
+    def __init__(self) -> None:
+        self._kept: dict[int, tuple[weakref.ref[Array], list[int]]] = {}
+
+    def add(self, array: Array) -> None:
+        key = id(array)
+        self._kept[key] = weakref.ref(array, lambda _: self._kept.pop(key, None)), []
+
+    def around(self, address: int) -> Array | None:
+        for reference, bounds in list(self._kept.values()):
+            if not bounds and (array := reference()) is not None:
+                bounds[:] = array.ctypes.data, array.ctypes.data + array.nbytes
+            if bounds and bounds[0] <= address < bounds[1]:
+                return reference()
+        return None
+
+
+presents = _Presents()
+
+
 def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
     import ctypes
 
@@ -38,6 +64,10 @@ def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
         return np.empty(shape, dtype)
     if not address:
         raise RuntimeError("cannot bind a null pointer")
+    if (present := presents.around(address)) is not None:
+        if (address, dtype, tuple(shape)) != (present.ctypes.data, present.dtype, present.shape):
+            raise RuntimeError("a cache is not C-contiguous: bind all of it, or np.ascontiguousarray() of it")
+        return present
     memory = memoryview((ctypes.c_char * (count * dtype.itemsize)).from_address(address))
     return np.frombuffer(memory, dtype).reshape(shape)
 
@@ -181,7 +211,8 @@ class IOBinding:
         buffer_ptr: int,
     ) -> None:
         _require_cpu(device_type)
-        self.bind_cpu_input(name, _array_at(buffer_ptr, element_type, shape))
+        self.bind_cpu_input(name, None)
+        self._inputs[name] = _array_at(buffer_ptr, element_type, shape)  # not a dense copy
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         self.bind_cpu_input(name, ortvalue._value)
@@ -202,7 +233,9 @@ class IOBinding:
         elif element_type is None or shape is None:
             raise ValueError("a buffer needs its element_type and shape")
         else:
-            self.bind_ortvalue_output(name, OrtValue(_array_at(buffer_ptr, element_type, shape)))
+            target = OrtValue(None)
+            target._value = _array_at(buffer_ptr, element_type, shape)  # not a dense copy
+            self.bind_ortvalue_output(name, target)
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         self._targets[name] = self._results[name] = ortvalue
