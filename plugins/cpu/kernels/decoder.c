@@ -271,6 +271,64 @@ static void merge_partials(const float *partials, size_t count, size_t stride, s
                     vf_store_some(output + at, vf_load_some(output + at, lanes) * (1 / total), lanes));
 }
 
+/* The two products of a query alone, for a model that also gives out the weights between them. */
+
+INLINE void prefetch_ahead(const float *data)
+{
+    enum { DISTANCE = 4096 };                                       /* estimate, in bytes */
+    __builtin_prefetch((const void *)((uintptr_t)data + DISTANCE)); // NOLINT(performance-no-int-to-ptr)
+}
+
+static void dot_rows(const float *row, const float *matrix, size_t depth, size_t columns, float *output)
+{
+    for (size_t first = 0; first < columns; first += KEYS_AT_ONCE) {
+        vf sums[KEYS_AT_ONCE] = {0};
+        float results[KEYS_AT_ONCE];
+        FOR_VECTORS(at, lanes, depth, {
+            vf part = vf_load_some(row + at, lanes);
+            UNROLL
+            for (size_t i = 0; i < KEYS_AT_ONCE; i++) {
+                const float *from = matrix + smaller(first + i, columns - 1) * depth + at;
+                prefetch_ahead(from);
+                sums[i] = vf_fma(part, vf_load_some(from, lanes), sums[i]);
+            }
+        });
+        store_sums(first + KEYS_AT_ONCE <= columns ? output + first : results, sums);
+        if (first + KEYS_AT_ONCE > columns)
+            memcpy(output + first, results, (columns - first) * sizeof *output);
+    }
+}
+
+INLINE void weigh_columns(const float *row, const float *matrix, size_t depth, size_t stride, float *output,
+                          const size_t vectors, size_t lanes)
+{
+    vf sums[2 * VALUE_VECTORS] = {0};
+    for (size_t i = 0; i < depth; i++, matrix += stride) {
+        UNROLL
+        for (size_t v = 0; v < vectors; v++) {
+            if (v * sizeof(vf) % CACHE_LINE == 0)
+                prefetch_ahead(matrix + v * LANES);
+            sums[v] = vf_fma(vf_splat(row[i]), vf_load_some(matrix + v * LANES, lanes), sums[v]);
+        }
+    }
+    UNROLL
+    for (size_t v = 0; v < vectors; v++)
+        vf_store_some(output + v * LANES, sums[v], lanes);
+}
+
+static void weigh_rows(const float *row, const float *matrix, size_t depth, size_t columns, size_t stride,
+                       float *output)
+{
+    const size_t some = (size_t)VALUE_VECTORS * LANES;
+    size_t at = 0;
+    for (; at + 2 * some <= columns; at += 2 * some)
+        weigh_columns(row, matrix + at, depth, stride, output + at, 2 * some / LANES, LANES);
+    for (; at + some <= columns; at += some)
+        weigh_columns(row, matrix + at, depth, stride, output + at, VALUE_VECTORS, LANES);
+    for (; at < columns; at += LANES)
+        weigh_columns(row, matrix + at, depth, stride, output + at, 1, lanes_left(at, columns));
+}
+
 /* Many queries: each has a lane, as in attention.h, so the softmax needs no operation across lanes. Both
  * products broadcast elements of the cache, which is thus read as it is stored. */
 
@@ -436,5 +494,7 @@ const struct cpu_decoder_kernels SIMD_SYMBOL(cpu_decoder_kernels_, SIMD_NAME) = 
     .attend_to_span = attend_to_span,
     .merge_partials = merge_partials,
     .attend_tile = attend_tile,
+    .dot_rows = dot_rows,
+    .weigh_rows = weigh_rows,
     .rotate = rotate,
 };

@@ -49,6 +49,11 @@ struct cpu_decoder_kernels {
      * and has two vectors for each of depth + value_depth + CPU_KEY_TILE. */
     void (*attend_tile)(const struct cpu_cache_head *head, const struct cpu_query *queries, size_t count,
                         void *scratch);
+    /* One row of `depth` times `columns` of a matrix that is read as it lies. In the first, the columns are
+     * stored as rows; in the second, the rows are `stride` apart. */
+    void (*dot_rows)(const float *row, const float *matrix, size_t depth, size_t columns, float *output);
+    void (*weigh_rows)(const float *row, const float *matrix, size_t depth, size_t columns, size_t stride,
+                       float *output);
     /* The heads of one token. */
     void (*rotate)(const struct cpu_rotation *rotation, const float *input, const float *cosines,
                    const float *sines, float *output);

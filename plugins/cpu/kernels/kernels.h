@@ -285,8 +285,6 @@ struct cpu_kernels {
     bool (*winograd_line_output)(const struct cpu_winograd_tile *tile, const struct cpu_epilogue *epilogue,
                                  const float *const *residuals, float *const *pixels);
     void (*attention)(const struct cpu_attention *attention);
-    /* For a few queries, one at a time. Its values are not transposed. */
-    void (*attention_by_rows)(const struct cpu_attention *attention);
 
     void (*unary)(const struct cpu_function *function, const float *input, float *output, size_t count);
     void (*binary)(const struct cpu_binary_rows *rows);

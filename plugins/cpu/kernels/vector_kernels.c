@@ -28,7 +28,6 @@ const struct cpu_kernels SIMD_SYMBOL(cpu_kernels_, SIMD_NAME) = {
     .winograd_line_input = winograd_line_input,
     .winograd_line_output = winograd_line_output,
     .attention = attention,
-    .attention_by_rows = attention_by_rows,
     .unary = unary,
     .binary = binary,
     .logic = logic,

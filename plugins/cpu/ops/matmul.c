@@ -1,11 +1,14 @@
 /* Products of two computed tensors, where nothing can be packed in advance: matmul and attention. */
 #include <float.h>
 
+#include "../kernels/decoder.h"
 #include "gemm.h"
 
 enum { ROWS_PER_TASK = 4 * CPU_MAX_ROWS, MAX_OPERANDS = 4 }; /* the rows are an estimate */
 
-enum { MAX_QUERIES_BY_ROWS = 3 }; /* estimate */
+/* Estimates. A few rows read the right operand as it lies. Where it is shallow, packing it costs as much as
+ * a task's products, unless that has more rows. */
+enum { MAX_FEW_ROWS = 3, COLUMNS_OF_FEW = 256, MAX_SHALLOW_DEPTH = 256, SHALLOW_ROWS = 4 * ROWS_PER_TASK };
 
 static const float *batch_operand(const struct cpu_step *step, const struct cpu_run *run, uint32_t input,
                                   size_t batch)
@@ -30,7 +33,7 @@ static bool takes_floats(const struct cpu_builder *builder, const tenon_node *no
 struct matmul {
     size_t rows, depth, columns;
     bool b_by_rows;
-    size_t panels, row_blocks;
+    size_t panels, row_blocks, block_rows;
 };
 
 /* Packs one panel of the right operand, and multiplies a block of rows by it. */
@@ -39,7 +42,7 @@ static void matmul_task(const struct cpu_step *step, const struct cpu_run *run, 
     const struct matmul *data = step->data;
     const struct cpu_kernels *kernels = step->plugin->isa->kernels;
     size_t first_column = task % data->panels * kernels->panel_width;
-    size_t first_row = task / data->panels % data->row_blocks * ROWS_PER_TASK;
+    size_t first_row = task / data->panels % data->row_blocks * data->block_rows;
     size_t batch = task / data->panels / data->row_blocks;
     size_t columns = cpu_min(kernels->panel_width, data->columns - first_column);
     size_t column_stride = data->b_by_rows ? data->depth : 1;
@@ -49,8 +52,26 @@ static void matmul_task(const struct cpu_step *step, const struct cpu_run *run, 
     float *output =
         cpu_floats_out(cpu_data(run, step->outputs[0])) + (batch * data->rows + first_row) * data->columns;
     kernels->multiply_by_panel(batch_operand(step, run, 0, batch) + first_row * data->depth,
-                               cpu_min(ROWS_PER_TASK, data->rows - first_row), data->depth,
+                               cpu_min(data->block_rows, data->rows - first_row), data->depth,
                                cpu_floats_in(scratch), columns, output + first_column, data->columns);
+}
+
+static void few_rows_task(const struct cpu_step *step, const struct cpu_run *run, size_t task, char *scratch)
+{
+    (void)scratch;
+    const struct matmul *data = step->data;
+    const struct cpu_decoder_kernels *kernels = step->plugin->isa->decoder;
+    size_t first = task % data->panels * COLUMNS_OF_FEW, batch = task / data->panels;
+    size_t columns = cpu_min(COLUMNS_OF_FEW, data->columns - first);
+    const float *row = batch_operand(step, run, 0, batch), *matrix = batch_operand(step, run, 1, batch);
+    float *output =
+        cpu_floats_out(cpu_data(run, step->outputs[0])) + batch * data->rows * data->columns + first;
+    for (size_t i = 0; i < data->rows; i++, row += data->depth, output += data->columns) {
+        if (data->b_by_rows)
+            kernels->dot_rows(row, matrix + first * data->depth, data->depth, columns, output);
+        else
+            kernels->weigh_rows(row, matrix + first, data->depth, columns, data->columns, output);
+    }
 }
 
 bool cpu_build_matmul(struct cpu_builder *builder, const struct cpu_fusion_group *group)
@@ -64,8 +85,10 @@ bool cpu_build_matmul(struct cpu_builder *builder, const struct cpu_fusion_group
                           .depth = dim_from_end(&a->shape, a_swapped ? 2 : 1),
                           .columns = dim_from_end(&group->output->shape, 1),
                           .b_by_rows = tenon_attr_int(node, TENON_ATTR_TRANSPOSE_B)};
-    data.panels = cpu_divide_up(data.columns, builder->kernels->panel_width);
-    data.row_blocks = cpu_divide_up(data.rows, ROWS_PER_TASK);
+    bool is_few = data.rows <= MAX_FEW_ROWS;
+    data.panels = cpu_divide_up(data.columns, is_few ? COLUMNS_OF_FEW : builder->kernels->panel_width);
+    data.block_rows = data.depth <= MAX_SHALLOW_DEPTH ? SHALLOW_ROWS : ROWS_PER_TASK;
+    data.row_blocks = cpu_divide_up(data.rows, data.block_rows);
     struct cpu_value *inputs[2];
     for (size_t i = 0; i < 2; i++)
         inputs[i] = cpu_float_input(builder, node->inputs[i]);
@@ -76,7 +99,7 @@ bool cpu_build_matmul(struct cpu_builder *builder, const struct cpu_fusion_group
     struct cpu_step *step = cpu_add_step(builder, inputs, 2, output, &data, sizeof data);
     if (!step)
         return true;
-    step->task = matmul_task;
+    step->task = is_few ? few_rows_task : matmul_task;
     step->tasks = batch_count(group->output) * data.row_blocks * data.panels;
     step->work = (double)tenon_elements(group->output) * (double)data.depth / (double)builder->kernels->lanes;
     step->scratch_bytes = cpu_size_product(data.depth, builder->kernels->panel_width * sizeof(float));
@@ -89,6 +112,37 @@ struct attention {
     size_t panels;
     bool by_rows;
 };
+
+/* Its values are not transposed. */
+static void attend_by_rows(const struct cpu_decoder_kernels *kernels, const struct cpu_attention *head)
+{
+    const size_t width = head->value_depth, stride = width + CPU_PARTIAL_EXTRA;
+    const struct cpu_cache_head cache = {.keys = head->keys,
+                                         .values = head->values,
+                                         .key_stride = head->depth,
+                                         .value_stride = width,
+                                         .depth = head->depth,
+                                         .value_depth = width,
+                                         .mask_stride = head->mask_key_stride,
+                                         .scale = head->scale};
+    const struct cpu_span span = {.queries = head->queries,
+                                  .mask = head->mask,
+                                  .partials = head->scratch,
+                                  .heads = 1,
+                                  .share = head->query_count,
+                                  .mask_stride = head->mask_query_stride,
+                                  .partial_stride = stride,
+                                  .end = head->key_count,
+                                  .prefetch_end = head->key_count};
+    kernels->attend_to_span(&cache, &span);
+    for (size_t row = 0; row < head->query_count; row++) {
+        const float *partial = head->scratch + row * stride;
+        float total = partial[width + CPU_PARTIAL_TOTAL];
+        float factor = total != 0 ? 1 / total : isinf(head->min_row_max) ? NAN : 1;
+        for (size_t i = 0; i < width; i++)
+            head->output[row * width + i] = partial[i] * factor;
+    }
+}
 
 static void attention_task(const struct cpu_step *step, const struct cpu_run *run, size_t task, char *scratch)
 {
@@ -105,7 +159,10 @@ static void attention_task(const struct cpu_step *step, const struct cpu_run *ru
                   (batch * head.query_count + first) * head.value_depth;
     head.query_count = cpu_min(kernels->panel_width, head.query_count - first);
     head.scratch = cpu_floats_out(scratch);
-    (data->by_rows ? kernels->attention_by_rows : kernels->attention)(&head);
+    if (data->by_rows)
+        attend_by_rows(step->plugin->isa->decoder, &head);
+    else
+        kernels->attention(&head);
 }
 
 bool cpu_build_attention(struct cpu_builder *builder, const struct cpu_fusion_group *group)
@@ -130,7 +187,7 @@ bool cpu_build_attention(struct cpu_builder *builder, const struct cpu_fusion_gr
     struct cpu_value *inputs[MAX_OPERANDS];
     for (uint32_t i = 0; i < MAX_OPERANDS; i++)
         inputs[i] = cpu_float_input(builder, tenon_input(node, i));
-    data.by_rows = head->query_count <= MAX_QUERIES_BY_ROWS;
+    data.by_rows = head->query_count <= MAX_FEW_ROWS;
     if (!data.by_rows)
         inputs[2] = cpu_add_transpose(builder, inputs[2], NULL,
                                       tenon_elements(node->inputs[2]) / head->key_count / head->value_depth,
