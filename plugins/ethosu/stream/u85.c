@@ -160,15 +160,6 @@ static bool decode_output(struct ethosu_decoder *decoder, struct ethosu_operatio
     return true;
 }
 
-/* Without the clamp, narrow outputs wrap, as a cast needs. 32-bit ones saturate, as a softmax needs. */
-static void leave_unclamped(struct ethosu_operation *operation)
-{
-    bool saturates = operation->output.element_size == 4 && operation->kind != ETHOSU_SHIFT_LEFT;
-    operation->activation.zero_point = operation->output.zero_point;
-    operation->activation.low = saturates ? INT32_MIN : -UNLIMITED;
-    operation->activation.high = saturates ? INT32_MAX : UNLIMITED;
-}
-
 static bool decode_activation(struct ethosu_decoder *decoder, struct ethosu_operation *operation,
                               struct ethosu_error *error)
 {
@@ -187,8 +178,8 @@ static bool decode_activation(struct ethosu_decoder *decoder, struct ethosu_oper
              bits = functions[code].index_bits;
 
     if (!code) {
-        if (word & ACTIVATION_UNCLAMPED)
-            leave_unclamped(operation);
+        if (word & ACTIVATION_UNCLAMPED) /* results wrap, as casts and shifts need */
+            *activation = (struct ethosu_activation){.low = -UNLIMITED, .high = UNLIMITED, .zero_point = output->zero_point};
         else
             ethosu_decode_clamp(decoder, operation, output->element_size == 1 ? 8 : 16, output->is_signed);
         return true;
