@@ -12,7 +12,7 @@ if BUILD_TFLITE
 if BUILD_CPU
 check_PROGRAMS += tests/ethosu/ethosu
 tests_ethosu_ethosu_SOURCES = $(ethosu_fakes) tests/ethosu/bench.c tests/ethosu/bench.h \
-	tests/ethosu/allocator.c tests/ethosu/drivers.c tests/ethosu/models.c tests/ethosu/streams.c \
+	tests/ethosu/allocator.c tests/ethosu/drivers.c tests/ethosu/models.c tests/ethosu/streams.c tests/ethosu/u85.c \
 	tests/ethosu/regions.c tests/ethosu/validator.c
 tests_ethosu_ethosu_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_ethosu_ethosu_LDADD = plugins/ethosu/libethosu.la $(TEST_LDADD)

@@ -8,9 +8,12 @@
 
 TEST(compiled_models_match_the_reference_kernels)
 {
-    static const char *const names[] = {"mixed.u55-32",  "mixed.u65-256", "mixed.u65-512", "mixed.legacy",
-                                        "mixed.size",    "wide.u55-32",   "wide.u65-512",  "wide.legacy",
-                                        "split.u65-256", "split.legacy",  "split.u85-256"};
+    static const char *const names[] = {
+        "mixed.u55-32",     "mixed.u65-256",   "mixed.u65-512",    "mixed.legacy",    "mixed.size",
+        "wide.u55-32",      "wide.u65-512",    "wide.legacy",      "split.u65-256",   "split.legacy",
+        "split.u85-256",    "filters.u85-128", "filters.u85-256",  "filters.u85-512", "filters.u85-1024",
+        "filters.u85-2048", "moves.u85-256",   "products.u85-512", "curves.u65-256",  "curves.legacy",
+        "curves.u85-128",   "curves.u85-1024"};
     rig r;
     bench_open_simulator(&r);
     for (size_t i = 0; i < sizeof names / sizeof names[0]; i++) {
@@ -57,6 +60,10 @@ TEST(inspect_describes_each_stream)
     CHECK(has_note(session, "operator 0: operations: 2 convolution, 0 depthwise"));
     CHECK(has_note(session, "operator 2: bytes of memory"));
     CHECK(!has_note(session, "not compiled"));
+    tenon_session_release(session, NULL);
+    session = fixture_session(&r, "moves.u85-256");
+    CHECK(has_note(session, "operator 0: compiled for Ethos-U85-256, runs on the simulator"));
+    CHECK(has_note(session, "2 resize"));
     tenon_session_release(session, NULL);
     bench_close(&r);
 }
@@ -166,16 +173,18 @@ TEST(a_hundred_thousand_runs_use_the_memory_of_the_first)
 /* Under the sanitizers this shows that no stream reaches outside its memory. */
 TEST(damaged_files_are_refused_or_run_within_bounds)
 {
-    static const char *const files[] = {"mixed.u65-512.tflite", "wide.u55-32.tflite", "mixed.legacy.tflite"};
+    static const char *const files[] = {
+        "mixed.u65-512.tflite", "wide.u55-32.tflite",      "mixed.legacy.tflite",  "filters.u85-512.tflite",
+        "moves.u85-256.tflite", "products.u85-512.tflite", "curves.u85-128.tflite"};
     unsigned refused = 0, ran = 0;
     uint64_t seed = 11;
     rig r;
 
     bench_open(&r, "none",
                RIG_SET("ethosu.device=simulator", "ethosu.timeout=100ms", "ethosu.memory_limit=32MiB"));
-    for (int round = 0; round < 600; round++) {
+    for (int round = 0; round < 1050; round++) {
         tenon_model_options options = {.size = sizeof options};
-        uint8_t *bytes = fixture_read(files[round % 3], &options.bytes);
+        uint8_t *bytes = fixture_read(files[round % 7], &options.bytes);
         const uint8_t *payload = memmem(bytes, options.bytes, "COP1", 4);
         tenon_model *model;
         tenon_session *session;

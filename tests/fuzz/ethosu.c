@@ -32,7 +32,7 @@ static bool simulate(const struct ethosu_simulation *simulation, const struct et
         simulation->run_work_bytes > MAX_WORK_BYTES)
         return ETHOSU_FAIL(error, ETHOSU_NO_MEMORY, "too large");
     uint8_t *regions[ETHOSU_REGIONS] = {0};
-    for (int i = 0; i < ETHOSU_VELA_REGIONS; i++) {
+    for (int i = 0; i < ETHOSU_REGIONS; i++) {
         EXPECT(decoder->needed[i] <= decoder->sizes[i]);
         regions[i] = block_of(i == ETHOSU_CONSTANTS ? constants : NULL, decoder->needed[i]);
     }
@@ -51,7 +51,7 @@ static bool simulate(const struct ethosu_simulation *simulation, const struct et
     free(work);
     free(unpack_work);
     free(unpacked);
-    for (int i = 0; i < ETHOSU_VELA_REGIONS; i++)
+    for (int i = 0; i < ETHOSU_REGIONS; i++)
         free(regions[i]);
     return ran;
 }
@@ -61,7 +61,8 @@ static bool run_stream(const struct ethosu_stream *stream, const uint8_t *consta
 {
     if (!ethosu_target_shram(&stream->target))
         return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED, "%s", ethosu_target_name(&stream->target).text);
-    const size_t sizes[ETHOSU_REGIONS] = {constant_bytes, SCRATCH_BYTES, SCRATCH_BYTES};
+    const size_t sizes[ETHOSU_REGIONS] = {constant_bytes, SCRATCH_BYTES, SCRATCH_BYTES, SCRATCH_BYTES,
+                                          SCRATCH_BYTES};
     struct ethosu_decoder decoder;
     struct ethosu_simulation simulation = {0};
     void *plan = block_of(NULL, ethosu_simulation_bytes(stream));
@@ -131,17 +132,26 @@ static void seeds(void)
     fuzz_each_file(SOURCE_DIR "/tests/ethosu/fixtures/*.tflite", seed_from_model);
 }
 
-/* Gives a command another parameter, or stops the stream early, which makes for quick inputs. */
+/* Gives a command another parameter, flips a bit in one of its fields, makes it start an operation with the
+ * registers as they are, or stops the stream early, which makes for quick inputs. */
 static size_t mutate(uint8_t *data, size_t bytes, size_t capacity, uint64_t *seed)
 {
     size_t words = bytes < LENGTH_BYTES ? 0 : payload_length(data, bytes) / 4;
     if (!words || random_next(seed) % 3 == 0)
         return fuzz_mutate_word(data, bytes, capacity, seed);
     uint8_t *command = data + LENGTH_BYTES + random_next(seed) % words * 4;
-    if (random_next(seed) % 16)
-        fuzz_mutate_word(command + 2, 2, 2, seed);
-    else
+    uint64_t choice = random_next(seed) % 16, bits = random_next(seed);
+    if (choice == 0) {
         memset(command, ETHOSU_OP_STOP, 2);
+    } else if (choice <= 2) {
+        uint32_t mode = (bits >> 8) % (bits & 0x80 ? 43 : 8);
+        uint32_t word = htole32(mode << 16 | (ETHOSU_OP_CONVOLUTION + bits % 6));
+        memcpy(command, &word, sizeof word);
+    } else if (choice <= 7) {
+        command[2 + bits % 2] ^= 1 << (bits >> 1) % 8;
+    } else {
+        fuzz_mutate_word(command + 2, 2, 2, seed);
+    }
     return bytes;
 }
 

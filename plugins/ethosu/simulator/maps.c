@@ -150,7 +150,8 @@ static int64_t scale_wide(int64_t value, const struct ethosu_scaler *scaler)
     if (scaler->scale.shift < LOW_BITS)
         return ethosu_apply_scaler(value, scaler);
     uint64_t low = (value & ((1 << LOW_BITS) - 1)) * multiplier + scaler->nudges[value < 0];
-    return (int64_t)((value >> LOW_BITS) * multiplier + (low >> LOW_BITS)) >> (scaler->scale.shift - LOW_BITS);
+    return (int64_t)((value >> LOW_BITS) * multiplier + (low >> LOW_BITS)) >>
+           (scaler->scale.shift - LOW_BITS);
 }
 
 /* The common case, of 8-bit outputs without a look-up table, in one pass. */
@@ -187,8 +188,8 @@ void ethosu_finish_pixel(const struct ethosu_task *task, uint32_t y, uint32_t x,
     }
     struct ethosu_scaler scaler = ethosu_scaler_of(operation->scale);
     for (size_t i = 0; i < map->depth; i++)
-        values[i] = task->channels ? scale_channel(values[i], &task->channels[i])
-                                   : scale_wide(values[i], &scaler);
+        values[i] =
+            task->channels ? scale_channel(values[i], &task->channels[i]) : scale_wide(values[i], &scaler);
     ethosu_activate(task, values);
     for (uint32_t channel = 0; channel < map->depth; channel += run_length(map, channel))
         write_run(map, pixel + run_offset(map, channel), run_length(map, channel), values + channel);

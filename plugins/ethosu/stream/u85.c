@@ -179,7 +179,8 @@ static bool decode_activation(struct ethosu_decoder *decoder, struct ethosu_oper
 
     if (!code) {
         if (word & ACTIVATION_UNCLAMPED) /* results wrap, as casts and shifts need */
-            *activation = (struct ethosu_activation){.low = -UNLIMITED, .high = UNLIMITED, .zero_point = output->zero_point};
+            *activation = (struct ethosu_activation){
+                .low = -UNLIMITED, .high = UNLIMITED, .zero_point = output->zero_point};
         else
             ethosu_decode_clamp(decoder, operation, output->element_size == 1 ? 8 : 16, output->is_signed);
         return true;
