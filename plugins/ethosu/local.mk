@@ -12,6 +12,7 @@ plugins_ethosu_libethosu_la_SOURCES = \
 	plugins/ethosu/program.c plugins/ethosu/program.h \
 	plugins/ethosu/device/device.c plugins/ethosu/device/device.h plugins/ethosu/device/mainline.c \
 	plugins/ethosu/device/nxp.c plugins/ethosu/device/system.h \
+	plugins/ethosu/device/objections.c plugins/ethosu/device/objections.h \
 	plugins/ethosu/device/relocate.c plugins/ethosu/device/relocate.h \
 	plugins/ethosu/simulator/activation.c plugins/ethosu/simulator/convolution.c \
 	plugins/ethosu/simulator/elementwise.c plugins/ethosu/simulator/filter.c \

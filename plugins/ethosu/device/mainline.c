@@ -6,6 +6,7 @@
  * job without its receipt has failed.
  */
 #include "device.h"
+#include "objections.h"
 #include "plugins/common/clock.h"
 #include "system.h"
 
@@ -142,6 +143,11 @@ static void write_epilogue(const struct ethosu_upload *upload, struct ethosu_sni
 static bool load(struct ethosu_upload *upload, const struct ethosu_stream *stream, struct ethosu_error *error)
 {
     struct ethosu_snippet prologue = {0}, epilogue = {0};
+
+    if (ethosu_writes_backwards(stream))
+        return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED,
+                           "the mainline driver rejects streams that write backwards, as MIRROR_PAD does; "
+                           "leave that operator to the CPU with vela --ignore-ops MIRROR_PAD");
     if (upload->sizes[ETHOSU_FAST_SCRATCH] > upload->device->sram_size)
         upload->places[ETHOSU_FAST_SCRATCH].region = SPILL_REGION;
     write_prologue(&prologue);
@@ -160,10 +166,11 @@ static bool load(struct ethosu_upload *upload, const struct ethosu_stream *strea
     struct commands_request request = {.size = size, .pointer = (uintptr_t)commands};
     upload->is_loaded = ethosu_ioctl(upload->device->fd, CREATE_COMMANDS, &request) == 0;
     upload->handle = request.handle;
-    if (!upload->is_loaded)
-        ethosu_error_from_errno(error, errno == EINVAL ? "the kernel's validator refused the commands (some "
-                                                         "versions refuse valid ones; try a newer kernel)"
-                                                       : "cannot upload the commands");
+    if (!upload->is_loaded && errno == EINVAL)
+        ethosu_error_set(error, ETHOSU_DEVICE, "the kernel's validator refused the commands: %s",
+                         ethosu_likely_objection(stream));
+    else if (!upload->is_loaded)
+        ethosu_error_from_errno(error, "cannot upload the commands");
     free(commands);
     return upload->is_loaded;
 }
@@ -204,9 +211,13 @@ static bool start(struct ethosu_job *job, const struct ethosu_buffer *fast, stru
 
     job->serial++;
     memcpy((uint8_t *)job->aux.data + SERIAL_AT, &job->serial, sizeof job->serial);
-    if (ethosu_ioctl(upload->device->fd, SUBMIT, &submit) < 0)
-        return ETHOSU_FAIL_ERRNO(error, "the driver rejected the job");
-    return true;
+    if (ethosu_ioctl(upload->device->fd, SUBMIT, &submit) == 0)
+        return true;
+    /* We have checked the stream against these buffers, so the kernel's sums differ from the NPU's. */
+    bool is_misjudged = errno == EOVERFLOW || errno == EINVAL || errno == ENOENT;
+    return ETHOSU_FAIL_ERRNO(error, is_misjudged ? "the driver rejected the job, as older versions do when "
+                                                   "they overestimate its buffers; try a newer kernel"
+                                                 : "the driver rejected the job");
 }
 
 /* The driver waits on buffers, not on jobs, and only on those that the job writes. Every job writes the
