@@ -84,7 +84,8 @@ static void mix_settings(keeper *k)
 static bool mix_importer(keeper *k, const char *name)
 {
     plugin *who = runtime_find_plugin(k->net->runtime, name);
-    if (!who || !who->open)
+    demand_plugin(who);
+    if (!who || who->waits || !who->open)
         return false;
     mix_build(k, who->info.name, plugin_build_id(who));
     return !k->unnamed;

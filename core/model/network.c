@@ -168,6 +168,7 @@ tenon_status network_build(call *c, network *net, tenon_source *source, const te
         c->context.graph = &g->public;
         call_progress(c, "rewriting", i, net->scope_count);
         TENON_TRY(run_model_passes(c, net, &net->scopes[i]));
+        net->has_custom_nodes = net->has_custom_nodes || g->op_counts[TENON_OP_CUSTOM];
     }
     graph *first = net->scopes[net->entries[0]].graph;
     c->context.graph = &first->public;
@@ -178,6 +179,7 @@ tenon_status network_build(call *c, network *net, tenon_source *source, const te
 tenon_status network_load(call *c, network *net, const tenon_model_options *options)
 {
     c->context.notes = &net->notes;
+    net->fork_count = net->runtime->fork_count;
     TENON_TRY(apply_settings(c, net, options));
     tenon_source source = {sizeof source, options->data, options->bytes, net->source.path = net->facts.path};
     if (net->runtime->host.store)
@@ -208,6 +210,9 @@ void network_drop_graphs(network *net)
 
 void network_destroy(network *net)
 {
+    /* The child of a fork() may have closed that descriptor, and have another file under its number. */
+    if (net->fork_count != net->runtime->fork_count)
+        net->source.kept.fd = -1;
     network_drop_graphs(net);
     arena_free(&net->overrides.memory);
     arena_free(&net->memory);

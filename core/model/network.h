@@ -49,9 +49,10 @@ typedef struct network {
     tenon_cache *caches; /* of the default entry point */
     uint32_t cache_count;
     notes notes;
-    bool has_custom_nodes; /* as imported: their shapes depend on what no key of the cache covers */
+    bool has_custom_nodes; /* at any time: their shapes depend on what no key of the cache covers */
     bool is_kept;          /* its graphs came from the cache on disk, so its partitions may */
     tenon_digest digest;   /* then, of all that those graphs follow from */
+    uint32_t fork_count;   /* the runtime's, when it was loaded */
 } network;
 
 /* network.c */

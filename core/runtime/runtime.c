@@ -62,9 +62,9 @@ static tenon_status start(call *c, tenon_runtime *runtime, const tenon_runtime_o
                 call_set_result(c, &who->failure);
         }
     }
-    /* A plugin's hook is likely to list them all, and the time of a failure is a bad one to load libraries. A
-     * model from the cache skips the import, which is where it would show its needs. */
-    if (runtime->host.hooks.count > options->hook_count || runtime->host.store)
+    /* A plugin's hook is likely to list them all, and the time of a failure is a bad one to load libraries.
+     */
+    if (runtime->host.hooks.count > options->hook_count)
         demand_all(&runtime->host);
     runtime->host.hooks.queueing = false;
     TENON_TRY(check_backends(c, runtime, &runtime->values[RUNTIME_BACKENDS]));

@@ -1,5 +1,7 @@
 /* The cache as a backend meets it, in the application's process and in a helper. */
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/cache/scene.h"
@@ -29,7 +31,7 @@ static bool notes(scene *s, const char *const *settings, const char *text)
 }
 
 // NOLINTBEGIN(bugprone-suspicious-missing-comma)
-static void keep_in_each_way(const char *plugins, const char *isolation)
+static const char *sum_of_rows(void)
 {
     message graph = {0};
     declare(&graph, GRAPH_INPUT, "x", FLOAT, "n 4");
@@ -37,9 +39,14 @@ static void keep_in_each_way(const char *plugins, const char *isolation)
     add_initializer(&graph, "addend", FLOAT, "4", VALUES(float, 1, 2, 3, 4));
     add_node(&graph, "Add", "x addend", "y", "");
     message file = model_of(&graph, 15);
+    return write_temporary("rows.onnx", file.data, file.bytes);
+}
+
+static void keep_in_each_way(const char *plugins, const char *isolation)
+{
     scene s;
     int steps = 0;
-    scene_init(&s, write_temporary("rows.onnx", file.data, file.bytes));
+    scene_init(&s, sum_of_rows());
     s.plugins = plugins;
     s.options.progress = hear_progress;
     s.options.progress_self = &steps;
@@ -63,6 +70,43 @@ static void keep_in_each_way(const char *plugins, const char *isolation)
     s.options.path = onnx_sum();
     scene_start(&s, RIG_SET(THRIFTY, isolation, "runtime.threads=2"));
     CHECK(scene_has_note(&s, "tuned, compiled, packed") && !scene_has_note(&s, "untuned"));
+    scene_stop(&s);
+}
+
+TEST(a_backend_without_a_build_id_keeps_nothing)
+{
+    scene s;
+    scene_init(&s, sum_of_rows());
+    s.plugins = "cache onnx";
+    for (int i = 0; i < 2; i++) {
+        scene_start(&s, RIG_SET("runtime.backends=thrifty",
+                                "thrifty.library=" BUILD_DIR "/tests/cache/.libs/nameless.so"));
+        CHECK(scene_has_note(&s, "compiled, packed") && scene_warned(&s, "without a build id"));
+        scene_stop(&s);
+    }
+}
+
+/* A model that compiles for each set of shapes keeps its entry open. */
+TEST(a_child_that_has_reused_the_descriptors_keeps_them)
+{
+    enum { FIRST = 3, END = 64 };
+    scene s;
+    scene_init(&s, sum_of_rows());
+    s.plugins = "cache onnx";
+    CHECK(scene_start(&s, RIG_SET(THRIFTY)) == ADDED);
+    fflush(NULL);
+    pid_t child = fork();
+    if (!child) {
+        bool is_well = true;
+        for (int fd = FIRST; fd < END; fd++)
+            dup2(STDERR_FILENO, fd);
+        tenon_session_release(s.session, NULL);
+        for (int fd = FIRST; fd < END; fd++)
+            is_well = is_well && fcntl(fd, F_GETFD) >= 0;
+        _exit(!is_well);
+    }
+    int status = -1;
+    CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
     scene_stop(&s);
 }
 // NOLINTEND(bugprone-suspicious-missing-comma)

@@ -7,10 +7,15 @@ tests_cache_cache_SOURCES = tests/cache/scene.c tests/cache/scene.h tests/cache/
 tests_cache_cache_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_cache_cache_LDADD = tests/sweep/libscenarios.la $(TEST_LDADD)
 
-check_LTLIBRARIES += tests/cache/thrifty.la
+check_LTLIBRARIES += tests/cache/thrifty.la tests/cache/nameless.la
 tests_cache_thrifty_la_SOURCES = tests/cache/thrifty.c
 tests_cache_thrifty_la_CPPFLAGS = $(AM_CPPFLAGS)
 tests_cache_thrifty_la_LDFLAGS = $(TEST_PLUGIN_LDFLAGS)
+tests_cache_nameless_la_SOURCES = tests/cache/thrifty.c
+tests_cache_nameless_la_CPPFLAGS = $(AM_CPPFLAGS)
+tests_cache_nameless_la_LDFLAGS = $(TEST_PLUGIN_LDFLAGS)
+without_build_id = tests/cache/nameless.la
+$(without_build_id): LDFLAGS += -Wl,--build-id=none
 endif
 endif
 endif
