@@ -172,6 +172,7 @@ static tenon_status cache_update(rule *r)
     DEMAND_ROOM(r, time <= INT32_MAX);
     r->y[0] = *r->x;
     r->y[0].dims[axis] = past < 0 ? ANY : (int32_t)time;
+    r->y[0].dims[3] = known_dim(r->x->dims[3], rows[3]);
     return TENON_OK;
 }
 

@@ -15,6 +15,14 @@ static bool has_fixed_heads(tensor t)
     return is_float32(t) && t->shape.rank == 4 && t->shape.dims[HEADS] > 0 && t->shape.dims[SIZE] > 0;
 }
 
+/* The graph's input that this is, or that it widens from float16; else NULL. */
+static tensor input_behind(tensor t)
+{
+    if (made_by(t, TENON_OP_CAST) && t->producer->inputs[0]->type == TENON_TYPE_FLOAT16)
+        t = t->producer->inputs[0];
+    return t->kind == TENON_TENSOR_INPUT || t->kind == TENON_TENSOR_STATE ? t : NULL;
+}
+
 /* Whether the tensor is an input of the graph with rows after it, as it was or as this pass has left it. */
 static bool is_cache(tensor t)
 {
@@ -23,8 +31,8 @@ static bool is_cache(tensor t)
         return made_by(t, TENON_OP_CACHE_UPDATE) && has_fixed_heads(t) &&
                tenon_attr_int(t->producer, TENON_ATTR_TIME_AXIS) == TIME;
     tensor past = join->inputs[0];
-    return has_fixed_heads(t) && join->input_count == 2 && tenon_axis(join, 4) == TIME && !past->producer &&
-           !tenon_is_constant(past) && has_fixed_heads(past) && has_fixed_heads(join->inputs[1]);
+    return has_fixed_heads(t) && join->input_count == 2 && tenon_axis(join, 4) == TIME &&
+           input_behind(past) && past->shape.rank == 4 && has_fixed_heads(join->inputs[1]);
 }
 
 /* The cache that an unsqueeze, an expand and a reshape repeat each head of, or NULL. */
@@ -76,6 +84,30 @@ static tensor cache_behind(symbols *set, tensor t, int32_t query_heads)
     if (!has_fixed_heads(t) || (t->shape.dims[HEADS] != query_heads && t->shape.dims[HEADS] != 1))
         return NULL;
     return is_cache(t) ? t : behind_repetition(set, t);
+}
+
+static const tenon_node *shape_taken_of(tensor t)
+{
+    for (uint32_t i = 0; i < t->user_count; i++)
+        if (t->users[i]->op == TENON_OP_SHAPE)
+            return t->users[i];
+    return NULL;
+}
+
+/* Exporters cut the mask to the length of the repeated keys, which would leave the cache another reader. */
+static void measure_cache_instead(builder *gb, tensor repeated, tensor cache)
+{
+    for (const tenon_node *shape; repeated != cache && (shape = shape_taken_of(repeated));) {
+        int32_t axes[TENON_MAX_RANK];
+        int32_t count = tenon_axes(shape, 4, axes);
+        tensor dims[TENON_MAX_RANK + 1];
+        insert_before(gb, shape);
+        dims[0] = int64_vector(gb, (const int64_t[]){0}, 0);
+        for (int32_t i = 0; i < count; i++)
+            dims[i] = axes[i] == HEADS ? VECTOR(gb, repeated->shape.dims[HEADS]) : dim_of(gb, cache, axes[i]);
+        tensor all = concat(gb, 0, dims, count ? (uint32_t)count : 1);
+        bypass_node(gb, shape, cast(gb, all, shape->outputs[0]->type));
+    }
 }
 
 static void append_by_update(builder *gb, tensor cache)
@@ -143,6 +175,8 @@ static bool replace_attention(builder *gb, symbols *set, const tenon_node *node)
     if (!keys || !values || keys->shape.dims[HEADS] != values->shape.dims[HEADS])
         return false;
     const tenon_node *guard = guard_after(node);
+    measure_cache_instead(gb, behind_stretch(node->inputs[1]), keys);
+    measure_cache_instead(gb, node->inputs[2], values);
     append_by_update(gb, keys);
     append_by_update(gb, values);
     insert_before(gb, node);
@@ -156,6 +190,52 @@ static bool replace_attention(builder *gb, symbols *set, const tenon_node *node)
         y = choose(gb, binary(gb, TENON_OP_NOT_EQUAL, y, y), number_like(gb, y, 0), y);
     replace_node(gb, guard ? guard : node,
                  NODE(TRANSPOSE, TENON_INPUTS(y), TENON_WITH(TENON_INTS(PERMUTATION, 0, 2, 1, 3))));
+    return true;
+}
+
+/* The cast to float16 that gives out the present, if only attention and shapes read that besides. */
+static const tenon_node *narrowing_of(tensor present)
+{
+    const tenon_node *found = NULL;
+    for (uint32_t i = 0; i < present->user_count; i++) {
+        const tenon_node *user = present->users[i];
+        if (user->op == TENON_OP_CAST && user->outputs[0]->type == TENON_TYPE_FLOAT16 && !found)
+            found = user;
+        else if (user->op == TENON_OP_GROUPED_ATTENTION
+                     ? user->inputs[0] == present || tenon_input(user, 3) == present
+                     : user->op != TENON_OP_SHAPE)
+            return NULL;
+    }
+    return found && found->outputs[0]->output_uses && !present->output_uses ? found : NULL;
+}
+
+static void read_instead(builder *gb, const tenon_node *user, tensor old, tensor new)
+{
+    node_def changed = def_of(user);
+    for (uint32_t i = 0; i < user->input_count; i++)
+        changed = user->inputs[i] == old ? with_input(gb, changed, i, new) : changed;
+    take_out(gb, user);
+    emit_node(gb, changed, user->outputs, 1);
+}
+
+/* Importers compute in float32, but only the new rows of a float16 cache need a cast. */
+static bool keep_in_halves(builder *gb, const tenon_node *update)
+{
+    if (update->op != TENON_OP_CACHE_UPDATE || !is_float32(update->inputs[0]))
+        return false;
+    tensor wide = update->inputs[0], past = input_behind(wide), present = update->outputs[0];
+    const tenon_node *narrowing = past && past != wide ? narrowing_of(present) : NULL;
+    if (!narrowing)
+        return false;
+    insert_before(gb, update);
+    tensor rows = cast(gb, update->inputs[1], TENON_TYPE_FLOAT16);
+    tensor halves = emit(gb, with_input(gb, with_input(gb, def_of(update), 0, past), 1, rows));
+    CALL_HOST(gb, replace_uses, narrowing->outputs[0], halves);
+    CALL_HOST(gb, remove_node, narrowing);
+    while (present->user_count)
+        read_instead(gb, present->users[0], present, halves);
+    for (const tenon_node *shape; (shape = shape_taken_of(wide));)
+        read_instead(gb, shape, wide, past);
     return true;
 }
 
@@ -176,7 +256,7 @@ static void run_afresh(builder *gb, pass_function *next)
     next(gb);
 }
 
-void recognise_caches(builder *gb)
+static void replace_attentions(builder *gb)
 {
     if (!may_be_decoder(gb->graph))
         return;
@@ -195,4 +275,10 @@ void recognise_caches(builder *gb)
     run_afresh(gb, cancel_transposes);
     run_afresh(gb, simplify_free_shapes);
     run_afresh(gb, merge_repeats);
+}
+
+void recognise_caches(builder *gb)
+{
+    replace_attentions(gb);
+    note_count(gb, "caches kept in float16", sweep_forward(gb, keep_in_halves));
 }

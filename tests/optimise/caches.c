@@ -17,6 +17,7 @@ enum {
     OWN_VALUES = 2048, /* the values have a batch of their own */
     OWN_MASK = 4096,   /* as has the mask */
     LONG_MASK = 8192,  /* the mask is as long as the values, whose past has a length of its own */
+    MEASURED = 16384,  /* the mask is cut to the length of the repeated keys */
 };
 
 #define ALONG(axis) TENON_WITH(TENON_INTS(AXIS, axis))
@@ -90,6 +91,8 @@ static value decoder(net *n)
     value scores = OP(MUL, OP(MATMUL, q, TRANSPOSED(k, 0, 1, 3, 2)), scalar(n, 0.5));
     value source = n->variant & OWN_MASK ? input(n, S(V, 1, 1, 6)) : n->variant & LONG_MASK ? v : k;
     value mask = OP_WITH(REDUCE_MAX, TENON_WITH(TENON_INTS(AXES, 1, 3), TENON_INTS(KEEP_DIMS, 1)), source);
+    if (n->variant & MEASURED)
+        mask = OP_WITH(SLICE, ON(2), weights(n, S(1, 1, 32, 1)), VECTOR(0), dim(n, k, 2), VECTOR(1));
     if (n->variant & HIDDEN)
         mask = OP(SELECT, OP(LESS, OP(SIN, OP(MUL, mask, scalar(n, 99))), scalar(n, 0)), scalar(n, -INFINITY),
                   mask);
@@ -120,6 +123,13 @@ TEST(a_past_that_is_joined_with_new_rows_becomes_a_cache)
 {
     check_decoder(0, SIZES " 1200", true, false);
     check_decoder(REPEATED, SIZES " 1200", true, false);
+}
+
+TEST(the_length_of_repeated_keys_is_taken_from_their_cache)
+{
+    outcome left =
+        run_free_trial((free_trial){.build = decoder, .variant = REPEATED | MEASURED, .sizes = SIZES});
+    CHECK(count_of(left.ops, "grouped_attention") == 1 && !count_of(left.ops, "unsqueeze expand"));
 }
 
 TEST(only_a_guard_turns_nans_into_zeros)

@@ -26,7 +26,7 @@ ATTENTION = node(
 ) + models._field(7, "com.microsoft")
 
 
-def decoder(nodes=(), inputs=(), outputs=()):
+def decoder(nodes=(), inputs=(), outputs=(), real="float32"):
     return models.model(
         [
             node("Shape", ["mask"], ["dims"]),
@@ -36,16 +36,16 @@ def decoder(nodes=(), inputs=(), outputs=()):
             *nodes,
         ],
         [
-            port("q", shape=["batch", "new", HEADS * SIZE]),
-            *(port(name, shape=["batch", "new", GROUPS * SIZE]) for name in "kv"),
-            *(port(name, shape=["batch", GROUPS, "past", SIZE]) for name in ("past_k", "past_v")),
+            port("q", real, ["batch", "new", HEADS * SIZE]),
+            *(port(name, real, ["batch", "new", GROUPS * SIZE]) for name in "kv"),
+            *(port(name, real, ["batch", GROUPS, "past", SIZE]) for name in ("past_k", "past_v")),
             port("last", "int32", ["batch"]),
             port("mask", "int64", ["batch", "total"]),
             *inputs,
         ],
         [
-            port("y", shape=["batch", "new", HEADS * SIZE]),
-            *(port(name, shape=["batch", GROUPS, "total", SIZE]) for name in ("present_k", "present_v")),
+            port("y", real, ["batch", "new", HEADS * SIZE]),
+            *(port(name, real, ["batch", GROUPS, "total", SIZE]) for name in ("present_k", "present_v")),
             *outputs,
         ],
         [models.constant("one", np.array(1))],
@@ -419,3 +419,18 @@ def test_the_environment_can_ask_for_contiguous_presents(monkeypatch):
     monkeypatch.setenv("TENON_TIME_FIRST", "0")
     session = ort.InferenceSession(DECODER)
     assert all(each.flags.c_contiguous for each in grow(lambda feed: session.run(None, feed), 3))
+
+
+def test_a_float16_cache_grows_in_place():
+    session = ort.InferenceSession(decoder(real="float16"))
+    cache, stores = [each.astype(np.float16) for each in empty()], set()
+    for seed, new in enumerate((5, 1, 1)):
+        feed = feed_for(cache, seed, new)
+        feed["v"] *= 1e-5  # subnormal in float16
+        feed |= {name: feed[name].astype(np.float16) for name in "qkv"}
+        y, *cache = session.run(None, feed)
+        wanted = oracle(feed | {name: feed[name].astype(np.float32) for name in "qkv"})
+        assert_allclose(y, wanted[0], atol=1e-7)
+        assert_array_equal(cache, wanted[1:])
+        stores.add(require_store(cache[0]))
+    assert len(stores) == 1

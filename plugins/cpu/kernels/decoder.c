@@ -273,7 +273,7 @@ static void merge_partials(const float *partials, size_t count, size_t stride, s
 
 /* The two products of a query alone, for a model that also gives out the weights between them. */
 
-INLINE void prefetch_ahead(const float *data)
+INLINE void prefetch_ahead(const void *data)
 {
     enum { DISTANCE = 4096 };                                       /* estimate, in bytes */
     __builtin_prefetch((const void *)((uintptr_t)data + DISTANCE)); // NOLINT(performance-no-int-to-ptr)
@@ -466,6 +466,31 @@ static void attend_tile(const struct cpu_cache_head *head, const struct cpu_quer
             attend_alone(head, &queries[lane], scratch);
 }
 
+/* It makes no subnormal float on the way, which would be slow. */
+INLINE vf from_halves(const uint16_t *from, size_t lanes)
+{
+    typedef uint16_t vhalves __attribute__((vector_size(2 * LANES)));
+    const uint32_t rebias = (127 - 15) << 23;
+    vhalves stored = {0};
+    memcpy(&stored, from, lanes * sizeof *from);
+    vi half = __builtin_convertvector(stored, vi), magnitude = half & 0x7fff;
+    vi is_subnormal = (vi)((vsigned)magnitude < 0x400), is_special = (vi)((vsigned)magnitude >= 0x7c00);
+    vi normal = (magnitude << 13) + rebias + (is_special & rebias);
+    vi subnormal = (vi)(vf_from_int(magnitude) * 0x1p-24F);
+    return (vf)((subnormal & is_subnormal) | (normal & ~is_subnormal) | (half ^ magnitude) << 16);
+}
+
+static void widen_halves(const uint16_t *halves, float *output, size_t count)
+{
+    size_t at = 0;
+    for (; at + LANES <= count; at += LANES) {
+        prefetch_ahead(halves + at);
+        vf_store(output + at, from_halves(halves + at, LANES));
+    }
+    if (at < count)
+        vf_store_some(output + at, from_halves(halves + at, count - at), count - at);
+}
+
 static void rotate(const struct cpu_rotation *rotation, const float *input, const float *cosines,
                    const float *sines, float *output)
 {
@@ -496,5 +521,6 @@ const struct cpu_decoder_kernels SIMD_SYMBOL(cpu_decoder_kernels_, SIMD_NAME) = 
     .attend_tile = attend_tile,
     .dot_rows = dot_rows,
     .weigh_rows = weigh_rows,
+    .widen_halves = widen_halves,
     .rotate = rotate,
 };

@@ -54,6 +54,7 @@ struct cpu_decoder_kernels {
     void (*dot_rows)(const float *row, const float *matrix, size_t depth, size_t columns, float *output);
     void (*weigh_rows)(const float *row, const float *matrix, size_t depth, size_t columns, size_t stride,
                        float *output);
+    void (*widen_halves)(const uint16_t *halves, float *output, size_t count);
     /* The heads of one token. */
     void (*rotate)(const struct cpu_rotation *rotation, const float *input, const float *cosines,
                    const float *sines, float *output);

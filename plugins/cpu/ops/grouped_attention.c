@@ -12,6 +12,7 @@ enum {
     MAX_SPANS = 16, /* for all queries together, though each has at least one */
     MIN_SPAN_KEYS = 64,
     TASKS_PER_THREAD = 4,
+    HALVES_PER_TASK = 1 << 14,
     MAX_TOGETHER = 2 * CPU_MAX_LANES,
 };
 
@@ -193,17 +194,46 @@ static struct attention describe(const tenon_node *node, size_t lanes, size_t th
     return data;
 }
 
+static void widen_task(const struct cpu_step *step, const struct cpu_run *run, size_t task, char *scratch)
+{
+    (void)scratch;
+    const uint16_t *halves = (const void *)cpu_data(run, step->inputs[0]);
+    size_t first = task * HALVES_PER_TASK, count = step->inputs[0]->bytes / sizeof *halves;
+    step->plugin->isa->decoder->widen_halves(halves + first,
+                                             cpu_floats_out(cpu_data(run, step->outputs[0])) + first,
+                                             cpu_min(HALVES_PER_TASK, count - first));
+}
+
+static bool is_half_cache(const tenon_node *node, uint32_t input)
+{
+    return (input == GROUPED_KEYS || input == GROUPED_VALUES) &&
+           node->inputs[input]->type == TENON_TYPE_FLOAT16 && !tenon_is_constant(node->inputs[input]);
+}
+
+static struct cpu_value *widened(struct cpu_builder *builder, const tenon_tensor *cache)
+{
+    struct cpu_value *halves = cpu_value_of(builder, cache), *floats = cpu_float_output(builder, cache);
+    struct cpu_step *step = cpu_add_step(builder, &halves, 1, floats, NULL, 0);
+    if (step) {
+        step->task = widen_task;
+        step->tasks = cpu_divide_up(tenon_elements(cache), HALVES_PER_TASK);
+        step->work = (double)tenon_elements(cache) * 4 / (double)builder->kernels->lanes;
+    }
+    return floats;
+}
+
 bool cpu_build_grouped_attention(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     const tenon_node *node = group->node;
     struct cpu_value *inputs[GROUPED_LENGTHS + 1];
     for (uint32_t i = 0; i < GROUPED_LENGTHS; i++)
-        if (!cpu_can_be_float(builder, tenon_input(node, i)))
+        if (!is_half_cache(node, i) && !cpu_can_be_float(builder, tenon_input(node, i)))
             return false;
     if (!cpu_can_be_float(builder, group->output))
         return false;
     for (uint32_t i = 0; i < GROUPED_LENGTHS; i++)
-        inputs[i] = cpu_float_input(builder, tenon_input(node, i));
+        inputs[i] = is_half_cache(node, i) ? widened(builder, node->inputs[i])
+                                           : cpu_float_input(builder, tenon_input(node, i));
     inputs[GROUPED_LENGTHS] = cpu_value_of(builder, tenon_input(node, GROUPED_LENGTHS));
     size_t lanes = builder->kernels->lanes, threads = builder->plugin->threads;
     const struct attention data = describe(node, lanes, threads);

@@ -215,11 +215,11 @@ TEST(a_tied_table_in_blocks_is_held_once)
     rig_close(&r);
 }
 
-static const tenon_tensor *draw_cache(struct draw *draw, int32_t axis, tenon_shape rows)
+static const tenon_tensor *draw_cache(struct draw *draw, int32_t axis, tenon_type type, tenon_shape rows)
 {
     tenon_shape shape = TENON_SHAPE(rows.dims[0], rows.dims[axis == 2 ? 2 : 0], rows.dims[2], rows.dims[3]);
     shape.dims[axis] = rows.dims[1];
-    return draw_input(draw, shape);
+    return rig_input(draw->at, type, shape, NULL);
 }
 
 static void attention_over_cache(struct draw *draw)
@@ -233,8 +233,9 @@ static void attention_over_cache(struct draw *draw)
     int32_t key_batch = pick(draw, 1, batch), value_batch = pick(draw, 1, batch);
     int32_t key_time = pick(draw, 0, 5) ? time : 1;
     const tenon_tensor *q = draw_input(draw, TENON_SHAPE(batch, queries, all_heads, size));
-    const tenon_tensor *k = draw_cache(draw, axis, TENON_SHAPE(key_batch, key_time, heads, size));
-    const tenon_tensor *v = draw_cache(draw, axis, TENON_SHAPE(value_batch, time, heads, value_size));
+    tenon_type type = pick(draw, 0, 2) ? F32 : TENON_TYPE_FLOAT16;
+    const tenon_tensor *k = draw_cache(draw, axis, type, TENON_SHAPE(key_batch, key_time, heads, size));
+    const tenon_tensor *v = draw_cache(draw, axis, type, TENON_SHAPE(value_batch, time, heads, value_size));
     const tenon_tensor *mask = NULL, *lengths = NULL;
     if (!pick(draw, 0, 2)) {
         tenon_shape shape = TENON_SHAPE(batch, all_heads, queries, time);
@@ -269,7 +270,7 @@ static void rotate_and_append(struct draw *draw)
     const tenon_tensor *x = draw_input(draw, TENON_SHAPE(batch, count, heads, size));
     const tenon_tensor *cosines = draw_input(draw, TENON_SHAPE(entries, count, pairs));
     const tenon_tensor *sines = draw_input(draw, TENON_SHAPE(entries, count, pairs));
-    const tenon_tensor *cache = draw_cache(draw, axis, TENON_SHAPE(batch, time, heads, size));
+    const tenon_tensor *cache = draw_cache(draw, axis, F32, TENON_SHAPE(batch, time, heads, size));
     const tenon_tensor *starts = time > count ? draw_integers(draw, entries, 0, time - count) : NULL;
     x = tenon_emit(draw->at, TENON_OP_ROTARY, TENON_INPUTS(x, cosines, sines),
                    TENON_WITH(TENON_INTS(INTERLEAVED, interleaved)));
