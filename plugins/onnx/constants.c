@@ -349,6 +349,16 @@ static tensor borrow(builder *gb, tenon_tensor_spec spec, const void *mapped, si
     return constant;
 }
 
+static tensor constant_from(builder *gb, const stored_tensor *stored, span raw)
+{
+    tenon_type type = stored->type->working;
+    if (!raw.bytes || stored->type->bits != 8 * tenon_type_bytes(type) || type == TENON_TYPE_BOOL)
+        return decode(gb, stored, raw);
+    const char *name = c_string(gb, stored->name);
+    return borrow(gb, tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, name, type, stored->shape, NULL), raw.data,
+                  raw.bytes);
+}
+
 tensor read_constant(builder *gb, span message, span name)
 {
     stored_tensor stored = read_header(gb, message, name);
@@ -356,12 +366,30 @@ tensor read_constant(builder *gb, span message, span name)
     if (raw.bytes && raw.bytes != stored.bytes)
         malformed(gb, "\"%.*s\" has %zu bytes, but its shape needs %zu", SHOWN(name), raw.bytes,
                   stored.bytes);
-    tenon_type type = stored.type->working;
-    if (!raw.bytes || stored.type->bits != 8 * tenon_type_bytes(type) || type == TENON_TYPE_BOOL)
-        return decode(gb, &stored, raw);
-    return borrow(gb,
-                  tenon_tensor_spec_of(TENON_TENSOR_CONSTANT, c_string(gb, name), type, stored.shape, NULL),
-                  raw.data, raw.bytes);
+    return constant_from(gb, &stored, raw);
+}
+
+uint32_t read_in_parts(builder *gb, const value *table, tensor parts[MAX_TABLE_PARTS])
+{
+    if (!table || !table->initializer.data || table->is_sparse)
+        return 0;
+    stored_tensor stored = read_header(gb, table->initializer, table->name);
+    size_t size = tenon_type_bytes(stored.type->working);
+    if (stored.shape.rank != 2 || stored.type->bits < 8 || !size || stored.elements <= INT32_MAX / size)
+        return 0;
+    span raw = raw_bytes(gb, &stored);
+    size_t rows = (size_t)stored.shape.dims[0], width = (size_t)stored.shape.dims[1];
+    size_t most = INT32_MAX / size / width, row_bytes = stored.bytes / rows;
+    if (raw.bytes != stored.bytes || rows > most * MAX_TABLE_PARTS)
+        return 0;
+    uint32_t count = 0;
+    for (size_t first = 0; first < rows; first += most) {
+        size_t own = rows - first < most ? rows - first : most;
+        stored.shape.dims[0] = (int32_t)own;
+        stored.elements = own * width;
+        parts[count++] = constant_from(gb, &stored, (span){raw.data + first * row_bytes, own * row_bytes});
+    }
+    return count;
 }
 
 const uint8_t *packed_integers(builder *gb, const value *of, int64_t *onnx_type, tenon_shape *shape)

@@ -28,6 +28,10 @@ enum { ONNX_FLOAT6_E2M3 = 27, ONNX_FLOAT6_E3M2 = 28 };
 uint32_t bits_of_type(int64_t onnx_type);
 /* The type that is its own working type. */
 int64_t onnx_type_for(tenon_type type);
+/* A matrix among the initializers that is too large for one tensor, as consecutive rows. Gives the number of
+ * parts, or 0 for any other value. */
+enum { MAX_TABLE_PARTS = 16 };
+uint32_t read_in_parts(builder *gb, const value *table, tensor parts[MAX_TABLE_PARTS]);
 /* The mapped bytes of a dense initializer, if they are raw integers of 4 or 2 bits; else NULL. */
 const uint8_t *packed_integers(builder *gb, const value *of, int64_t *onnx_type, tenon_shape *shape);
 

@@ -9,7 +9,8 @@ static void refuse_other_forms(builder *gb)
     if (int_attribute(gb, "smooth_softmax", 0) == 1)
         refuse(gb, "a smooth softmax is not supported");
     expect_attribute(gb, "qk_output", 0);
-    expect_attribute(gb, "sliding_window_cache", 0);
+    if (int_attribute(gb, "sliding_window_cache", 0))
+        refuse(gb, "a \"sliding_window_cache\" is not supported; export with windowed_kv_cache=false");
     choice_attribute(gb, "k_quant_type", "NONE");
     choice_attribute(gb, "v_quant_type", "NONE");
     /* These concern only the inputs that are refused. */

@@ -18,11 +18,42 @@ static tensor fixed_dimension(builder *gb, tensor x, tensor index)
     return size < 0 ? NULL : integer(gb, size);
 }
 
+/* Each part gives its nearest row, and the last that starts at or before the index wins. An index that is out
+ * of range fails the gather from the last part. */
+static tensor gather_from_parts(builder *gb, const tensor *parts, uint32_t count, tensor indices)
+{
+    int64_t rows = 0, first = 0;
+    for (uint32_t i = 0; i < count; i++)
+        rows += parts[i]->shape.dims[0];
+    tensor zero = integer(gb, 0), end = integer(gb, rows), y = NULL;
+    indices = cast(gb, indices, TENON_TYPE_INT64);
+    indices = choose(gb, binary(gb, TENON_OP_LESS, indices, zero), add(gb, indices, end), indices);
+    indices = choose(gb, binary(gb, TENON_OP_LESS, indices, zero), end, indices);
+    for (uint32_t i = 0; i < count; first += parts[i++]->shape.dims[0]) {
+        tensor own = subtract(gb, indices, integer(gb, first));
+        tensor nearest = binary(gb, TENON_OP_MAXIMUM, own, zero);
+        if (i + 1 < count)
+            nearest = binary(gb, TENON_OP_MINIMUM, nearest, integer(gb, parts[i]->shape.dims[0] - 1));
+        tensor picked = gather(gb, parts[i], 0, nearest);
+        y = y ? choose(gb, unsqueeze(gb, binary(gb, TENON_OP_LESS, own, zero), -1), y, picked) : picked;
+    }
+    return y;
+}
+
 static tensor convert_gather(builder *gb)
 {
+    source_node *node = gb->importer->node;
+    int32_t axis = int_attribute(gb, "axis", 0);
+    tensor parts[MAX_TABLE_PARTS];
+    bool takes_rows = node->input_count && (axis == 0 || axis == -2);
+    uint32_t count = takes_rows ? read_in_parts(gb, node->inputs[0].value, parts) : 0;
+    if (count) {
+        node->inputs[0].handled = true;
+        node->result_type = notes_of(gb, parts[0])->narrow;
+        return gather_from_parts(gb, parts, count, input(gb, 1));
+    }
     tensor x = input(gb, 0);
     tensor indices = input(gb, 1);
-    int32_t axis = int_attribute(gb, "axis", 0);
     tensor known = axis == 0 ? fixed_dimension(gb, x, indices) : NULL;
     if (!known && (axis == 0 || axis == -2))
         known = rows_from_blocks(gb, x, indices);
