@@ -19,4 +19,5 @@ tests_onnx_computed_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_onnx_computed_LDADD = tests/reference/librun_file.la $(TEST_LDADD) -lprotobuf-nanopb -lm
 
 EXTRA_DIST += tests/onnx/binding.py tests/onnx/decoders.py tests/onnx/dynamic_graphs.py tests/onnx/random_dynamic.py \
+	tests/onnx/architectures.py tests/onnx/large_table.py tests/onnx/long_context.py tests/onnx/race_speech.py \
 	tests/onnx/speech.py tests/onnx/make_cases.py tests/onnx/minilm.py tests/onnx/cases

@@ -4,7 +4,7 @@
 The folder has any of these, with their published file names:
   silero*/     Silero's voice detectors, of version 4 or later
   moonshine*/  encoder_model.onnx and decoder_model_merged.onnx, and the same with _quantized
-  whisper*/    the same two files of Whisper's English models
+  whisper*/    the same two files of Whisper
   piper*/      voices, each with its .json
   kokoro*/     model.onnx and its variants
 """
@@ -18,7 +18,7 @@ import tempfile
 import time
 import wave
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -67,8 +67,15 @@ def peer_session(path: Path) -> ort.InferenceSession:
     return ort.InferenceSession(path, options)
 
 
+@cache
+def port_shapes(path: Path) -> tuple[dict[str, list], dict[str, list]]:
+    session = peer_session(path)
+    inputs, outputs = session.get_inputs(), session.get_outputs()
+    return {port.name: port.shape for port in inputs}, {port.name: port.shape for port in outputs}
+
+
 def input_shapes(path: Path) -> dict[str, list]:
-    return {port.name: port.shape for port in peer_session(path).get_inputs()}
+    return port_shapes(path)[0]
 
 
 def relative_error(got: np.ndarray, expected: np.ndarray) -> float:
@@ -128,6 +135,8 @@ def transcribe(side: Side, decoder: Path, audio: np.ndarray, given: np.ndarray |
     is_whisper = "input_features" in input_shapes(encoder)
     features = {"input_features": log_mel(audio)} if is_whisper else {"input_values": audio[None]}
     tokens, last = ([50257, 50362], 50256) if is_whisper else ([1], 2)
+    if port_shapes(decoder)[1]["logits"][-1] == 51865:  # Whisper for many languages
+        tokens, last = [50258, 50259, 50359, 50363], 50257
     caches = {
         name: np.zeros((0, shape[1], 1, shape[3]), np.float32)
         for name, shape in input_shapes(decoder).items()
