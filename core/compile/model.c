@@ -15,6 +15,7 @@ static void forget_plans(tenon_model *model)
         for (uint32_t j = 0; j < model->entries[i].segment_count; j++)
             list_init(&model->entries[i].segments[j]->plans);
     model->weights.tree = NULL;
+    model->net.warned = (notes){0};
 }
 
 /* A thread that held a lock at a fork() may have been amid a list of plans or the weight cache, so the

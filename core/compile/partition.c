@@ -121,16 +121,28 @@ tenon_status partition_compile(call *c, plan *p, const tenon_partition *nodes, u
     return status;
 }
 
+static tenon_status delimit(call *c, plan *p, uint32_t first, uint32_t end, tenon_partition *nodes)
+{
+    *nodes = (tenon_partition){.size = sizeof *nodes,
+                               .node_count = end - first,
+                               .graph = &p->graph->public,
+                               .nodes = p->nodes + first,
+                               .is_open = p->is_open};
+    return find_boundary(c, p->graph, nodes, first, end);
+}
+
+tenon_status partition_offer(call *c, plan *p, uint32_t first, uint32_t end, uint32_t backend)
+{
+    tenon_partition nodes;
+    TENON_TRY(delimit(c, p, first, end, &nodes));
+    return INVOKE_BACKEND(c, p->net->backends[backend], MODE_PLACING, p->net, wants_partition, &nodes);
+}
+
 tenon_status partition_add(call *c, plan *p, uint32_t first, uint32_t end, uint32_t backend, bool is_final)
 {
-    graph *g = p->graph;
-    tenon_partition nodes = {.size = sizeof nodes,
-                             .node_count = end - first,
-                             .graph = &g->public,
-                             .nodes = p->nodes + first,
-                             .is_open = p->is_open};
-    partition *part = arena_alloc(c, &g->memory, 1, sizeof *part);
-    TENON_TRY(part ? find_boundary(c, g, &nodes, first, end) : TENON_ERROR_MEMORY);
+    tenon_partition nodes;
+    partition *part = arena_alloc(c, &p->graph->memory, 1, sizeof *part);
+    TENON_TRY(part ? delimit(c, p, first, end, &nodes) : TENON_ERROR_MEMORY);
     TENON_TRY(partition_compile(c, p, &nodes, backend, is_final, part));
     TENON_TRY(is_final || p->is_open ? TENON_OK : partition_try_out(c, part));
     for (uint32_t i = first; i < end; i++) {

@@ -93,12 +93,14 @@ tenon_status plan_place_nodes(call *c, plan *made);
 /* The first that has loaded and takes ordinary operators, or else the last. */
 uint32_t first_general_backend(const network *net);
 bool is_last_resort(const network *net, uint32_t backend);
-/* Applies the fallback policy to `count` nodes that go to `backend`, of which `example` is the first. */
-tenon_status report_fallback(call *c, const network *net, const tenon_node *example, uint32_t count,
-                             const char *backend, const char *reason);
+/* Tells the hooks that `count` nodes of a retired backend go to `backend`, if the policy asks for that. */
+void report_fallback(call *c, const network *net, const tenon_node *example, uint32_t count,
+                     const char *backend, const char *reason);
 HOST_FUNCTION(fall_back)
 
 /* partition.c. A partition `is_final` if its backend is the last resort. */
+/* Asks a backend's `wants_partition` about the nodes from `first` up to `end`. */
+tenon_status partition_offer(call *c, plan *p, uint32_t first, uint32_t end, uint32_t backend);
 /* Adds the nodes from `first` up to `end` to the plan as a partition, compiled for one of the network's
  * backends. */
 tenon_status partition_add(call *c, plan *p, uint32_t first, uint32_t end, uint32_t backend, bool is_final);

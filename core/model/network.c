@@ -214,6 +214,7 @@ void network_destroy(network *net)
     if (net->fork_count != net->runtime->fork_count)
         net->source.kept.fd = -1;
     network_drop_graphs(net);
+    arena_free(&net->warned.memory);
     arena_free(&net->overrides.memory);
     arena_free(&net->memory);
 }

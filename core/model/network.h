@@ -49,6 +49,7 @@ typedef struct network {
     tenon_cache *caches; /* of the default entry point */
     uint32_t cache_count;
     notes notes;
+    notes warned;          /* the fallbacks that the hooks have heard of; guarded as compiling is */
     bool has_custom_nodes; /* at any time: their shapes depend on what no key of the cache covers */
     bool is_kept;          /* its graphs came from the cache on disk, so its partitions may */
     tenon_digest digest;   /* then, of all that those graphs follow from */

@@ -57,6 +57,20 @@ static tenon_status supports(void *given, tenon_call *call, const tenon_graph *g
     return self->stands_in ? call->host->fall_back(call, "a simulator stands in") : TENON_OK;
 }
 
+static tenon_status wants_partition(void *given, tenon_call *call, const tenon_partition *partition)
+{
+    toy *self = given;
+    TENON_TRY(enter(self, call, "wants_partition"));
+    CHECK(partition->input_count && partition->output_count);
+    return partition->node_count < self->least_nodes ? tenon_decline(call, "too small") : TENON_OK;
+}
+
+static tenon_status reshape(void *self, tenon_call *call, void *instance, const tenon_partition *shaped)
+{
+    (void)self, (void)instance, (void)shaped;
+    return tenon_fail(call, TENON_ERROR_DEVICE, NULL, "it only claims to reshape");
+}
+
 static tenon_status pack(toy *self, tenon_call *call, executable *made, const tenon_tensor *constant)
 {
     const tenon_block *block;
@@ -196,7 +210,9 @@ static tenon_status open_toy(tenon_call *call, const tenon_setup *setup, void **
                              .release_instance = release_instance,
                              .bind = bind,
                              .execute = execute,
-                             .destroy = destroy_backend};
+                             .destroy = destroy_backend,
+                             .reshape = self->reshapes ? reshape : NULL,
+                             .wants_partition = self->least_nodes ? wants_partition : NULL};
     TENON_TRY(call->host->register_backend(call, &backend));
     if (self->hooks)
         TENON_TRY(call->host->register_hook(

@@ -11,6 +11,8 @@ typedef struct toy {
     const char *fails_at;    /* a node's name: executing it fails */
     uint32_t allocators;     /* registered as "first" and "second" */
     const char *unregisters; /* this allocator, when its backend is destroyed */
+    uint32_t least_nodes;    /* it declines a smaller partition */
+    bool reshapes;           /* it claims to, and can then be compiled but not run */
     size_t leaked_block;     /* bytes */
     size_t leaked_heap;      /* bytes */
     size_t extra_scratch;    /* declared and taken */

@@ -82,6 +82,121 @@ TEST(passing_over_a_backend_for_custom_operators_is_no_fallback)
     CHECK(r.heard_count == 0);
 }
 
+TEST(a_backend_for_custom_operators_is_named_only_if_no_other_is)
+{
+    rig r;
+    tenon_model *model;
+    toys_reset();
+    toys[0] = (toy){.name = "a", .takes = "custom", .custom_only = true};
+    toys[1].takes = "add neg";
+    toys_open(&r, NULL, RIG_SET("runtime.backends=a,b,c"));
+    tenon_session *session = rig_session(&r, build_chain, NULL);
+    CHECK(!*tenon_session_node(session, 0)->declined);
+    CHECK(r.heard_count == 1 &&
+          strcmp(r.heard[0].message, "1 node falls back to c (b: no kernel for mul)") == 0);
+    tenon_session_release(session, NULL);
+    rig_close(&r);
+
+    toys_open(&r, NULL, RIG_SET("runtime.backends=a"));
+    CHECK(rig_try_load(&r, build_chain, NULL, &model) == TENON_ERROR_UNSUPPORTED);
+    CHECK_CONTAINS(r.why.message, "(a: no kernel for add)");
+    rig_close(&r);
+}
+
+TEST(a_model_warns_once_for_all_its_partitions_and_shapes)
+{
+    rig r;
+    int32_t rows = TENON_UNKNOWN;
+    toys_reset();
+    toys[0] = (toy){.name = "a", .takes = "mul", .stands_in = true};
+    toys_open(&r, NULL, RIG_SET("runtime.backends=a,b"));
+    tenon_model *model = rig_load(&r, build_chain, &rows);
+    for (int32_t i = 1; i < 4; i++) {
+        tenon_session *session;
+        REQUIRE_OK(tenon_session_create(model, &TENON_SHAPE(i, 4), &session, &r.why), r.why);
+        REQUIRE(tenon_session_note(session, 1));
+        CHECK_CONTAINS(tenon_session_note(session, 1)->text, "2 nodes fall back to b");
+        tenon_session_release(session, NULL);
+    }
+    REQUIRE(r.heard_count == 2);
+    CHECK_CONTAINS(r.heard[0].message, "a simulator stands in");
+    CHECK_CONTAINS(r.heard[1].message, "2 nodes fall back to b (a: no kernel for add)");
+    tenon_model_release(model, NULL);
+    rig_close(&r);
+}
+
+TEST(a_declined_partition_is_no_fallback)
+{
+    for (int i = 0; i < 4; i++) {
+        rig r;
+        int32_t rows = i % 2 ? TENON_UNKNOWN : 1;
+        toys_reset();
+        toys[0].least_nodes = 4;
+        toys[1].takes = "mul";
+        toys_open(
+            &r, NULL,
+            RIG_SET("runtime.backends=a,b,c", i < 2 ? "runtime.fallback=deny" : "runtime.fallback=warn"));
+        tenon_session *session = rig_session(&r, build_chain, &rows);
+        check_chain(&r, session);
+        CHECK_CONTAINS(placement_of(session), "c1b1c1");
+        CHECK(!r.heard_count && !toys[0].compilations && !tenon_session_node(session, 0)->fallback);
+        CHECK(strcmp(tenon_session_node(session, 1)->declined, "a: too small") == 0);
+        tenon_session_release(session, NULL);
+        rig_close(&r);
+    }
+}
+
+TEST(a_declined_partition_joins_its_neighbours_or_stays_if_nobody_takes_it)
+{
+    static const struct {
+        const char *a_takes, *b_takes, *a_fails_in;
+        uint32_t a_least, b_least;
+        const char *wanted;
+    } rows[] = {
+        {"add neg", NULL, NULL, 2, 3, "b3"},
+        {"add mul", NULL, NULL, 2, 2, "a2c1"},
+        {NULL, NULL, NULL, 4, 4, "c3"},
+        {NULL, NULL, "compile", 1, 4, "c3"},
+        {NULL, NULL, "wants_partition", 1, 3, "b3"},
+        {NULL, "add mul", NULL, 4, 0, "a3"},
+    };
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
+        rig r;
+        toys_reset();
+        toys[0] = (toy){.name = "a",
+                        .takes = rows[i].a_takes,
+                        .fails_in = rows[i].a_fails_in,
+                        .least_nodes = rows[i].a_least};
+        toys[1].takes = toys[2].takes = rows[i].b_takes;
+        toys[1].least_nodes = rows[i].b_least;
+        toys[2].least_nodes = 9; /* the last is never asked */
+        toys_open(&r, NULL, RIG_SET("runtime.backends=a,b,c", "runtime.fallback=allow"));
+        tenon_session *session = rig_session(&r, build_chain, NULL);
+        check_chain(&r, session);
+        CHECK(strcmp(placement_of(session), rows[i].wanted) == 0);
+        CHECK(!*tenon_session_node(session, 0)->declined == (rows[i].wanted[0] == 'a'));
+        CHECK(r.heard_count == (rows[i].a_fails_in != NULL));
+        tenon_session_release(session, NULL);
+        rig_close(&r);
+    }
+}
+
+TEST(a_declined_open_partition_moves_whole_to_a_backend_that_reshapes)
+{
+    rig r;
+    int32_t rows = TENON_UNKNOWN;
+    toys_reset();
+    toys[0] = (toy){.name = "a", .reshapes = true, .least_nodes = 4};
+    toys_open(&r, "cpu", RIG_SET("runtime.backends=a,b,cpu", "runtime.fallback=deny"));
+    tenon_session *session = rig_session(&r, build_chain, &rows);
+    check_chain(&r, session);
+    CHECK(tenon_session_segment(session, 0)->kind == TENON_SEGMENT_RESHAPED && !r.heard_count);
+    CHECK(strcmp(placement_of(session), "cpu3") == 0);
+    CHECK_CONTAINS(tenon_session_node(session, 2)->declined, "a: too small");
+    tenon_session_release(session, NULL);
+    rig_close(&r);
+}
+
 TEST(nodes_go_to_the_next_backend_with_their_constants_when_the_first_fails)
 {
     for (int i = 0; i < 2; i++) {
@@ -137,7 +252,7 @@ TEST(every_operator_without_a_backend_is_listed)
     toys_open(&r, NULL, RIG_SET("runtime.backends=a"));
     CHECK(rig_try_load(&r, build_chain, NULL, &model) == TENON_ERROR_UNSUPPORTED && r.heard_count == 1);
     CHECK_CONTAINS(r.why.message, "PLUS, MINUS");
-    CHECK_CONTAINS(r.why.message, "MINUS, first at node 12 (a: no kernel for neg)");
+    CHECK_CONTAINS(r.why.message, "MINUS, first at node 12 of the file (a: no kernel for neg)");
     rig_close(&r);
 }
 
