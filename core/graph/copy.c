@@ -18,6 +18,7 @@ static tenon_status copy_tensor(call *c, extraction *x, const tenon_tensor *orig
     copy->public.user_count = copy->public.output_uses = 0;
     copy->sizes = tensor_of(original)->sizes;
     copy->state_id = tensor_of(original)->state_id;
+    copy->ruled_as = tensor_of(original)->ruled_as;
     copy->lists_dims = lists_dims(original);
     constant_share(copy, tensor_of(original));
     *result = x->copies[original->id] = &copy->public;

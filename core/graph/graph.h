@@ -38,7 +38,9 @@ typedef struct tensor {
     uint32_t uses_left; /* of a constant: by nodes that have not compiled */
     uint32_t state_id;  /* of a state: the same in all of a model's graphs, and never 0 */
     uint32_t scope;     /* while importing: the entry point or body that gives it its value */
-    uint8_t mark;       /* for validation */
+    tenon_op
+        ruled_as; /* the operator whose rule last gave it a shape; 0 is TENON_OP_CUSTOM, which has none */
+    uint8_t mark; /* for validation */
     bool decides_shape; /* see core/compile/shape_program.h */
     bool depends_on_data;
     bool lists_dims;      /* a copy of what a SHAPE node gives, perhaps without that node */

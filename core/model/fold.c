@@ -14,28 +14,44 @@ typedef struct folding {
     fold_need need;
 } folding;
 
-static tenon_status derive(call *c, const tenon_node *node)
+/* A pass that works out a size may only bring to light a mistake that the model had all along. A failure is
+ * then told as if the importer had met it. */
+static void blame_model_if(call *c, bool is_to_blame)
+{
+    if (is_to_blame && c->context.phase == TENON_PHASE_PASS) {
+        c->context.phase = TENON_PHASE_IMPORT;
+        c->context.plugin = c->context.pass = NULL;
+    }
+}
+
+/* Whether the node takes the place of one like it, which was too open for its rule to check in full. */
+static bool was_unchecked(const tenon_node *node)
+{
+    for (uint32_t i = 0; i < node->output_count; i++)
+        if (tensor_of(node->outputs[i])->ruled_as == node->op &&
+            !tenon_shape_is_known(&node->outputs[i]->shape))
+            return true;
+    return false;
+}
+
+tenon_status apply_rule(call *c, const tenon_node *node)
 {
     element_type types[MAX_RULE_OUTPUTS];
     tenon_shape shapes[MAX_RULE_OUTPUTS];
+    SCOPE_CONTEXT(c);
+    blame_model_if(c, node_of(node)->is_imported);
     TENON_TRY(derive_types(c, node, types));
     for (uint32_t i = 0; i < node->output_count; i++) {
         tensor_of(node->outputs[i])->public.type = types[i].type;
         tensor_of(node->outputs[i])->public.quant = types[i].quant;
     }
+    blame_model_if(c, was_unchecked(node));
     TENON_TRY(derive_shapes(c, node, shapes));
-    for (uint32_t i = 0; i < node->output_count; i++)
+    for (uint32_t i = 0; i < node->output_count; i++) {
         TENON_TRY(tensor_set_shape(c, &tensor_of(node->outputs[i])->public, &shapes[i], node));
+        tensor_of(node->outputs[i])->ruled_as = node->op;
+    }
     return TENON_OK;
-}
-
-/* A pass that folds a size may only bring to light a mistake that the model had all along. */
-tenon_status apply_rule(call *c, const tenon_node *node)
-{
-    tenon_status status = derive(c, node);
-    if (status == TENON_ERROR_PLUGIN && node_of(node)->is_imported)
-        status = c->failure.status = TENON_ERROR_MODEL;
-    return status;
 }
 
 /* The dimensions that a SHAPE node lists, or false while one is not known. */
@@ -150,6 +166,8 @@ static tenon_status fold_node(const folding *f, const tenon_node *node)
     if (!is_shape && (!f->evaluator || f->call->plugin_depth == MAX_PLUGIN_DEPTH))
         return TENON_ERROR_UNSUPPORTED;
     TENON_TRY(pay_for(f, node));
+    SCOPE_CONTEXT(f->call);
+    blame_model_if(f->call, node_of(node)->is_imported);
     tenon_status status = evaluate(f, is_shape ? NULL : f->evaluator, node);
     for (uint32_t i = 0; i < node->output_count; i++) {
         tensor *output = tensor_of(node->outputs[i]);

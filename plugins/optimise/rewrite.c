@@ -205,9 +205,9 @@ tensor emit_transpose(builder *gb, tensor x, permutation order)
     for (int32_t i = 0; i < order.rank; i++)
         if (quant.count > 1 && order.of[i] == x->quant.axis)
             quant.axis = i;
-    tensor y =
-        emit_as(gb, x->type, &quant,
-                NODE(TRANSPOSE, TENON_INPUTS(x), TENON_WITH(ARRAY_ATTR(PERMUTATION, order.of, order.rank))));
+    node_def d = NODE(TRANSPOSE, TENON_INPUTS(x), TENON_WITH(ARRAY_ATTR(PERMUTATION, order.of, order.rank)));
+    /* A single scale is left to the rule: a constant's may be 0, which a new tensor cannot be given. */
+    tensor y = quant.count > 1 ? emit_as(gb, x->type, &quant, d) : emit(gb, d);
     fold_now(gb, y);
     return y;
 }

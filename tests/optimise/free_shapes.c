@@ -255,3 +255,30 @@ TEST(a_window_takes_nothing_from_an_empty_axis)
 {
     CHECK(run_free_trial((free_trial){.build = taken_by_a_window, .sizes = "1311 1011 1511"}).runs == 3);
 }
+
+/* Only a pass sees that a size less itself is 0, and so that these operands are wrong. */
+static void build_hidden_mistake(const tenon_cursor *at, void *variant)
+{
+    net *n = &(net){.at = at, .variant = *(int *)variant};
+    value x = input(n, S(B, 4));
+    value zero = OP(SUB, dim(n, x, 0), dim(n, x, 0));
+    if (n->variant == 0)
+        x = OP(PAD, x, JOINED(VECTOR(0), OP(SUB, zero, VECTOR(9))), VECTOR(0, 0));
+    else if (n->variant == 1)
+        x = OP(EXPAND, x, JOINED(VECTOR(1), OP(ADD, zero, VECTOR(3))));
+    else
+        x = OP(ADD, OP(PAD, x, JOINED(VECTOR(0), OP(ADD, zero, VECTOR(1))), VECTOR(0, 0)), x);
+    rig_output(at, x);
+}
+
+TEST(a_mistake_that_a_pass_brings_to_light_is_the_models)
+{
+    for (int variant = 0; variant < 3; variant++) {
+        rig r;
+        tenon_model *model;
+        rig_open(&r, (rig_options){.plugins = "optimise cpu"});
+        CHECK(rig_try_load(&r, build_hidden_mistake, &variant, &model) == TENON_ERROR_MODEL);
+        CHECK(r.why.phase == TENON_PHASE_IMPORT && !*r.why.plugin && !strstr(r.why.message, "pass"));
+        rig_close(&r);
+    }
+}

@@ -131,3 +131,15 @@ TEST(weights_alone_are_dequantised_once_and_tables_row_by_row)
     CHECK_OPS("fully_connected", float_activations);
     CHECK_OPS("arg_max gather8 dequantize", float_activations, 1);
 }
+
+static value weights_of_scale_0(net *n)
+{
+    tenon_quant quant = {1, 0, (float[]){0}, NULL};
+    value stored = rig_random_constant(n->at, TENON_TYPE_INT8, S(4, 3), &quant, &n->seed);
+    return OP(MATMUL, input(n, S(2, 4)), OP(DEQUANTIZE, stored));
+}
+
+TEST(weights_with_a_scale_of_0_can_be_transposed)
+{
+    CHECK_CONTAINS(run_trial((trial){.build = weights_of_scale_0}).ops, "fully_connected");
+}
