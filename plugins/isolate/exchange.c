@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "remote.h"
@@ -10,6 +11,9 @@
 enum { WATCH_MS = 10, MAX_REPORTS = 64, MAX_CACHE_REQUESTS = 1 << 16 };
 #define START_NS (30 * SECOND) /* for the helper to run at all, whatever the plugin's timeout is */
 #define GRACE_NS SECOND        /* for a cancelled call to return, and for a dying helper to end */
+#define LEAST_GRACE_NS                                                                                       \
+    (100 * MILLISECOND) /* after a timeout, a call gets as long again, between these two                     \
+                         */
 
 typedef enum link_fault { NO_FAULT, HUNG_UP, UNREACHABLE, TIMED_OUT, IGNORED_STOP, BAD_MESSAGE } link_fault;
 
@@ -19,8 +23,8 @@ typedef struct conversation {
     exchange *x;
     uint64_t limit_ns;
     uint64_t started;
-    uint64_t stopped;         /* when the run was found cancelled or late, or 0 */
-    tenon_status stop_status; /* of that */
+    uint64_t stopped;         /* when the helper was told to stop, or 0 */
+    tenon_status stop_status; /* of the run then; TENON_OK if only the call was late */
     uint32_t results_in;
     uint32_t reports;
     uint32_t stand_ins;
@@ -78,11 +82,13 @@ static link_fault unreachable_helper(conversation *t)
 static link_fault check_time(conversation *t)
 {
     uint64_t now = monotonic_ns();
-    if (now - t->started >= t->limit_ns)
-        return TIMED_OUT;
+    bool is_late = now - t->started >= t->limit_ns;
+    uint64_t grace = is_late ? MIN(MAX(t->limit_ns, LEAST_GRACE_NS), GRACE_NS) : GRACE_NS;
     if (t->stopped)
-        return now - t->stopped >= GRACE_NS ? IGNORED_STOP : NO_FAULT;
-    if (t->x->kind == ASK_EXECUTE && (t->stop_status = t->call->host->poll(t->call)) != TENON_OK) {
+        return now - t->stopped < grace ? NO_FAULT : is_late ? TIMED_OUT : IGNORED_STOP;
+    if (t->x->kind == ASK_EXECUTE)
+        t->stop_status = t->call->host->poll(t->call);
+    if (is_late || t->stop_status != TENON_OK) {
         t->stopped = now;
         atomic_store(&((control *)t->remote->control.data)->stopped, t->remote->sequence);
     }
@@ -273,9 +279,15 @@ static link_fault take_reply(conversation *t, const message *head, tenon_status 
     if (*status == TENON_OK)
         return NO_FAULT;
     /* The core has recorded the cause itself if the helper only passes on what it was told. */
-    if (t->stopped && *status == TENON_ERROR_CANCELLED)
+    if (t->stopped && *status == TENON_ERROR_CANCELLED) {
         *status = t->stop_status;
-    else if (*text)
+        if (*status != TENON_OK)
+            return NO_FAULT;
+        *status = TENON_ERROR_TIMEOUT;
+        snprintf(text, sizeof text, "the call passed its timeout of %g ms",
+                 (double)t->limit_ns / MILLISECOND);
+    }
+    if (*text)
         record(t, *status, named_node(t->x, head->node), text);
     return NO_FAULT;
 }

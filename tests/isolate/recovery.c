@@ -321,6 +321,26 @@ TEST(a_run_is_cancelled_with_or_without_the_backends_help)
     finish(&r, session);
 }
 
+TEST(a_backend_that_polls_returns_from_a_timeout_and_keeps_its_helper)
+{
+    /* The core keeps the plugin's own timeout in a run, and knows nothing of the default one. */
+    for (int i = 0; i < 2; i++) {
+        rig r;
+        skip_time_once_when_stuck();
+        OPEN_UNRULY(&r, i ? "unruly.timeout=30min" : "isolate.default_timeout=30min");
+        tenon_session *session = rig_session(&r, build_tally, NULL);
+        pid_t helper = helper_of(&r);
+        CHECK(tally(&r, session) == 1);
+        order("execute", "dawdle");
+        CHECK(!tally(&r, session) && r.why.status == TENON_ERROR_TIMEOUT && r.heard_count == 1);
+        CHECK_CONTAINS(r.why.message, "the call passed its timeout of");
+        skip_time_when_stuck(false);
+        behave();
+        CHECK(helper_of(&r) == helper && tally(&r, session) == 2);
+        finish(&r, session);
+    }
+}
+
 TEST(cancelling_does_not_retire_a_backend_that_never_polls)
 {
     rig r;
@@ -337,4 +357,22 @@ TEST(cancelling_does_not_retire_a_backend_that_never_polls)
     behave();
     CHECK(tally(&r, session) == 1);
     finish(&r, session);
+}
+
+TEST(an_isolated_backend_declines_a_partition_or_crashes_over_it)
+{
+    for (int crashes = 0; crashes < 2; crashes++) {
+        rig r;
+        order("want_multiply", crashes ? "crash" : "decline");
+        OPEN_UNRULY(&r, "runtime.fallback=allow");
+        tenon_session *session = rig_session(&r, build_tally, &r);
+        behave();
+        const tenon_node_info *times = tenon_session_node(session, 2);
+        CHECK(strcmp(tenon_session_partition(session, times->partition)->backend, "cpu") == 0);
+        CHECK(times->partition == tenon_session_node(session, 1)->partition);
+        CHECK(times->fallback == crashes && r.heard_count == (uint32_t)crashes);
+        CHECK_CONTAINS(times->declined, crashes ? "SIGSEGV" : "unruly: too small");
+        CHECK(tally(&r, session) == 1);
+        finish(&r, session);
+    }
 }

@@ -29,9 +29,13 @@ void behave(void)
 
 static const char *stuck_sign;
 static time_t skipped_seconds;
+static bool skips_once;
+static struct timespec frozen;
 
 void skip_time_when_stuck(bool on)
 {
+    skips_once = false;
+    frozen.tv_sec = 0;
     stuck_sign = on ? write_temporary("stuck", "", 0) : NULL;
     if (on) {
         unlink(stuck_sign);
@@ -41,15 +45,25 @@ void skip_time_when_stuck(bool on)
     }
 }
 
+void skip_time_once_when_stuck(void)
+{
+    skip_time_when_stuck(true);
+    skips_once = true;
+}
+
 TENON_EXPORT int skipping_clock(clockid_t clock, struct timespec *time) __asm__("clock_gettime");
 int skipping_clock(clockid_t clock, struct timespec *time)
 {
     int result = ((int (*)(clockid_t, struct timespec *))dlsym(RTLD_NEXT, "clock_gettime"))(clock, time);
     if (clock != CLOCK_MONOTONIC)
         return result;
-    if (stuck_sign && access(stuck_sign, F_OK) == 0)
-        skipped_seconds += 3600;
+    bool skips = !frozen.tv_sec && stuck_sign && access(stuck_sign, F_OK) == 0;
+    skipped_seconds += skips ? 3600 : 0;
     time->tv_sec += skipped_seconds;
+    if (skips && skips_once)
+        frozen = *time;
+    if (frozen.tv_sec)
+        *time = frozen;
     return result;
 }
 

@@ -15,6 +15,8 @@ void behave(void);
 /* While this is on, the clock races from when the backend says that it will never answer until it is killed.
  * So a long timeout catches that call at once, and no other, however busy the machine is. */
 void skip_time_when_stuck(bool on);
+/* The same, but the clock jumps by one hour and then stands still. */
+void skip_time_once_when_stuck(void);
 
 /* The backends are unruly and cpu. */
 #define OPEN_UNRULY(r, ...)                                                                                  \

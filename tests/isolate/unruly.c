@@ -111,7 +111,7 @@ static tenon_status commit(tenon_call *caller, const char *fault)
     if (IS("exit"))
         _exit(7);
     const char *marker = getenv("UNRULY_STUCK");
-    if ((IS("hang") || IS("chatter")) && marker)
+    if ((IS("hang") || IS("chatter") || IS("dawdle")) && marker)
         close(creat(marker, 0600));
     if (IS("hang"))
         hang();
@@ -141,6 +141,8 @@ static tenon_status commit(tenon_call *caller, const char *fault)
         return use_block(caller, IS("block"));
     if (IS("refuse"))
         return tenon_fail(caller, TENON_ERROR_DEVICE, NULL, "it will not\033[2J");
+    if (IS("decline"))
+        return tenon_decline(caller, "too small");
     if (IS("stand-in"))
         return caller->host->fall_back(caller, "a simulator stands in");
     for (int i = 0; IS("stand-ins") && i < 1000; i++) {
@@ -171,12 +173,23 @@ __attribute__((destructor)) static void on_unload(void)
     misbehave(NULL, "unload");
 }
 
+static bool multiplies_first(const tenon_partition *part)
+{
+    return part->nodes[0]->op == TENON_OP_MUL;
+}
+
 static tenon_status supports(void *self, tenon_call *caller, const tenon_graph *graph, const tenon_node *node)
 {
     (void)self, (void)graph;
     TENON_TRY(misbehave(caller, "supports"));
     return node->op == TENON_OP_ADD || node->op == TENON_OP_MUL ? TENON_OK
                                                                 : tenon_decline(caller, "not add or mul");
+}
+
+static tenon_status wants_partition(void *self, tenon_call *caller, const tenon_partition *partition)
+{
+    (void)self;
+    return multiplies_first(partition) ? misbehave(caller, "want_multiply") : TENON_OK;
 }
 
 static tenon_status compile(void *self, tenon_call *caller, const tenon_partition *partition, void **compiled)
@@ -198,11 +211,6 @@ static tenon_status prepare(void *self, tenon_call *caller, void *compiled, void
     (void)self;
     *prepared = compiled;
     return misbehave(caller, "prepare");
-}
-
-static bool multiplies_first(const tenon_partition *part)
-{
-    return part->nodes[0]->op == TENON_OP_MUL;
 }
 
 /* Every tensor has four floats. */
@@ -285,6 +293,7 @@ static tenon_status open_plugin(tenon_call *caller, const tenon_setup *setup, vo
     TENON_TRY(misbehave(caller, "open"));
     return caller->host->register_backend(caller, &(tenon_backend){.size = sizeof(tenon_backend),
                                                                    .supports = supports,
+                                                                   .wants_partition = wants_partition,
                                                                    .compile = compile,
                                                                    .end_graph = end_graph,
                                                                    .release_executable = release_executable,
