@@ -31,7 +31,7 @@ plugins_cpu_libbackend_la_SOURCES = \
 	plugins/cpu/ops/recurrent.c plugins/cpu/ops/reference_step.c plugins/cpu/ops/resize.c \
 	plugins/cpu/ops/strided_copy.c plugins/cpu/ops/tied_table.c plugins/cpu/ops/unary.c plugins/cpu/ops/winograd.c \
 	plugins/cpu/kernels/blocks.h plugins/cpu/kernels/decoder.h plugins/cpu/simd/byte_products.h \
-	plugins/cpu/ops/block_matmul.c plugins/cpu/ops/blocks.h plugins/cpu/ops/pack_blocks.c \
+	plugins/cpu/ops/block_matmul.c plugins/cpu/ops/blocks.h plugins/cpu/ops/pack_blocks.c plugins/cpu/ops/pack_bytes.c \
 	plugins/cpu/ops/grouped_attention.c plugins/cpu/ops/rotary.c \
 	plugins/cpu/simd/across_lanes.h plugins/cpu/simd/avx2.h plugins/cpu/simd/avx512.h \
 	plugins/cpu/simd/dot_of_bytes.h plugins/cpu/simd/neon.h plugins/cpu/simd/partial_bytes.h \

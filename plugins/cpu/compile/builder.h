@@ -134,6 +134,7 @@ enum cpu_layout {
     CPU_LAYOUT_WINOGRAD_LINE,
     CPU_LAYOUT_BLOCKS,
     CPU_LAYOUT_FINDING,
+    CPU_LAYOUT_EXCESS_COUNT,
 };
 
 /* Identifies one packing of a constant in the model's weight cache. Plans for different input shapes share

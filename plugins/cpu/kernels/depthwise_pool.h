@@ -71,7 +71,13 @@ INLINE void store_run(const struct cpu_epilogue *epilogue, struct encoder encode
 #ifdef SIMD_NEON
 #include "neon_depthwise.h"
 #else
-enum { MIN_FIXED_CHANNELS = FREE_MASKS ? 1 : LANES };
+enum { MIN_FIXED_CHANNELS = FREE_MASKS ? 1 : LANES, WORD_TAPS = false };
+
+INLINE vf load_tap(enum cpu_storage storage, const float *tap, size_t channel)
+{
+    (void)storage;
+    return vf_load(tap + channel);
+}
 
 /* At an edge, `inside` has a bit for each input column that exists. */
 INLINE void add_line(vf *sums, const vf *taps, uintptr_t input, size_t pixel, const struct decoder *decoder,
@@ -115,8 +121,8 @@ INLINE void depthwise_run(const struct cpu_window_line *line, const float *weigh
     for (size_t next = 0; storage == CPU_BYTE && next < channels; next += 2 * LANES) {
         size_t channel = next + 2 * LANES <= channels ? next : channels - 2 * LANES;
         vf sums[2][RUN];
-        sum_bytes(sums, line, origin + channel, weights + channel, weight_stride, epilogue->bias + channel,
-                  inside, width, stride, edge);
+        sum_bytes(sums, line, origin + channel, (const int16_t *)weights + channel, 2 * weight_stride,
+                  epilogue->bias + channel, inside, width, stride, edge);
         UNROLL
         for (size_t half = 0; half < 2; half++, channel += LANES)
             store_run(epilogue, encoder, sums[half], count, output + channel, output_stride, channel, LANES,
@@ -197,7 +203,7 @@ static void depthwise_general(const struct cpu_window_line *line, const float *w
         size_t count = line->output_width - x < RUN ? line->output_width - x : RUN;
         for (size_t next = 0; next < line->channels; next += LANES) {
             size_t channel = overlapped(next, line->channels);
-            const float *taps = weights + channel;
+            const float *taps = weights;
             vf sums[RUN];
             UNROLL
             for (size_t i = 0; i < RUN; i++)
@@ -206,7 +212,7 @@ static void depthwise_general(const struct cpu_window_line *line, const float *w
                 const char *input = line->inputs[y] + line->input_offset + channel * size;
                 for (size_t t = 0; t < line->kernel_width; t++, taps += weight_stride) {
                     size_t column = (size_t)line->first_x + x * line->stride + t * line->dilation;
-                    vf tap = vf_load(taps);
+                    vf tap = load_tap(storage, taps, channel);
                     UNROLL
                     for (size_t i = 0; i < RUN; i++, column += line->stride)
                         if (column < line->input_width)

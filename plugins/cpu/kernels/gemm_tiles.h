@@ -26,17 +26,17 @@ enum { PANEL_WIDTH = PANEL_VECTORS * LANES, ROW_PANELS = 8 / PANEL_VECTORS };
 
 /* The first tiles of a panel each prefetch a part of the next panel. Otherwise its first tile would wait
  * for all of it to come from memory. Both numbers are estimates. */
-enum { TILES_TO_PREFETCH = 4, MIN_DEPTH_TO_PREFETCH = 96 };
+enum { TILES_TO_PREFETCH = 4, MIN_DEPTH_TO_PREFETCH = 96, CACHE_LINE = 64 };
 
-/* The inner loop. `ahead` is where prefetching starts. With several panels, each has its own rows of
- * `sums`. */
+/* The inner loop. From `ahead` on, it prefetches one of `parts` parts of a panel, unless that is 0. With
+ * several panels, each has its own rows of `sums`. */
 INLINE void sum_products(const struct cpu_gemm *gemm, sum_vector sums[][PANEL_VECTORS], const char *panel,
                          uintptr_t ahead, size_t row, const size_t rows, const size_t vectors,
-                         const size_t panels, const bool prefetches)
+                         const size_t panels, const size_t parts)
 {
     const size_t height = PADDED(rows), run_bytes = gemm->depth * OPERAND_SIZE;
     const size_t panel_bytes = gemm->segments * gemm->depth * WEIGHT_SIZE * PANEL_WIDTH;
-    const size_t prefetch_ratio = PANEL_WIDTH * WEIGHT_SIZE / OPERAND_SIZE / TILES_TO_PREFETCH;
+    const size_t prefetch_ratio = parts ? PANEL_WIDTH * WEIGHT_SIZE / OPERAND_SIZE / parts : 0;
     const char *inputs[MAX_HEIGHT];
     UNROLL
     for (size_t r = 0; r < height; r++)
@@ -46,8 +46,10 @@ INLINE void sum_products(const struct cpu_gemm *gemm, sum_vector sums[][PANEL_VE
         size_t at = *offset, end = at + run_bytes;
         ahead -= at * prefetch_ratio;
         do {
-            if (prefetches) // NOLINTNEXTLINE(performance-no-int-to-ptr)
-                __builtin_prefetch((const void *)(ahead + at * prefetch_ratio), 0, 2);
+            UNROLL
+            for (size_t i = 0; i < K_UNROLL * OPERAND_SIZE * prefetch_ratio; i += CACHE_LINE)
+                // NOLINTNEXTLINE(performance-no-int-to-ptr)
+                __builtin_prefetch((const void *)(ahead + at * prefetch_ratio + i), 0, 2);
             UNROLL
             for (size_t p = 0; p < panels; p++)
                 add_products(sums + p * height, inputs, at, panel + p * panel_bytes, height, vectors);
@@ -63,15 +65,15 @@ INLINE void sum_products(const struct cpu_gemm *gemm, sum_vector sums[][PANEL_VE
 }
 
 INLINE void tile(const struct cpu_gemm *gemm, const struct panel_args *args, const char *panel, size_t row,
-                 const size_t rows, const size_t vectors, const bool prefetches)
+                 const size_t rows, const size_t vectors, const size_t parts)
 {
     sum_vector sums[MAX_HEIGHT][PANEL_VECTORS];
     start_sums(args, sums, row, rows, vectors);
     exchange_halves(sums, PADDED(rows), vectors);
-    size_t share = row / rows < TILES_TO_PREFETCH ? row / rows : TILES_TO_PREFETCH - 1;
-    size_t share_bytes = gemm->segments * gemm->depth * (WEIGHT_SIZE * PANEL_WIDTH / TILES_TO_PREFETCH);
-    sum_products(gemm, sums, panel, (uintptr_t)panel + (TILES_TO_PREFETCH + share) * share_bytes, row, rows,
-                 vectors, 1, prefetches);
+    size_t number = (row + rows - 1) / rows, part = number < parts ? number : parts - 1;
+    size_t part_bytes = parts ? gemm->segments * gemm->depth * (WEIGHT_SIZE * PANEL_WIDTH / parts) : 0;
+    sum_products(gemm, sums, panel, (uintptr_t)panel + (parts + part) * part_bytes, row, rows, vectors, 1,
+                 parts);
     exchange_halves(sums, PADDED(rows), vectors);
     store_tile(gemm, args, sums, row, rows, vectors);
 }
@@ -83,15 +85,21 @@ INLINE void cover_panel(const struct cpu_gemm *gemm, const char *panel, const st
 {
     const size_t count = gemm->row_count, full = FULL_HEIGHT(vectors), half = full / 2;
     size_t row = 0;
-    if (PREFETCHES && vectors == PANEL_VECTORS && gemm->segments * gemm->depth >= MIN_DEPTH_TO_PREFETCH)
-        for (; row + full <= count; row += full)
-            tile(gemm, &args, panel, row, full, vectors, true);
+    if (PREFETCHES && vectors == PANEL_VECTORS && gemm->segments * gemm->depth >= MIN_DEPTH_TO_PREFETCH) {
+        for (; count >= TILES_TO_PREFETCH * full && row + full <= count; row += full)
+            tile(gemm, &args, panel, row, full, vectors, TILES_TO_PREFETCH);
+        /* With few rows, the weights' way from memory takes most of the time, so two tiles fetch them all. */
+        for (; count > full && row < 2 * full && row + half < count; row += full)
+            tile(gemm, &args, panel, row + full < count ? row : count - full, full, vectors, 2);
+        for (; count >= half && row < 2 * full && row + 1 < count; row += half)
+            tile(gemm, &args, panel, row + half < count ? row : count - half, half, vectors, 2);
+    }
     for (; count >= full && row + half < count; row += full)
-        tile(gemm, &args, panel, row + full < count ? row : count - full, full, vectors, false);
+        tile(gemm, &args, panel, row + full < count ? row : count - full, full, vectors, 0);
     for (; count >= half && row + 1 < count; row += half)
-        tile(gemm, &args, panel, row + half < count ? row : count - half, half, vectors, false);
+        tile(gemm, &args, panel, row + half < count ? row : count - half, half, vectors, 0);
     for (; row < count; row++)
-        tile(gemm, &args, panel, row, 1, vectors, false);
+        tile(gemm, &args, panel, row, 1, vectors, 0);
 }
 
 #define DEFINE_PANEL(vectors)                                                                                \
@@ -118,7 +126,7 @@ static __attribute__((noinline)) void single_row(const struct cpu_gemm *gemm, co
         start_sums(&args, sums + p * MIN_HEIGHT, 0, 1, PANEL_VECTORS);
     }
     exchange_halves(sums, ROW_PANELS * MIN_HEIGHT, PANEL_VECTORS);
-    sum_products(gemm, sums, panel, 0, 0, 1, PANEL_VECTORS, ROW_PANELS, false);
+    sum_products(gemm, sums, panel, 0, 0, 1, PANEL_VECTORS, ROW_PANELS, 0);
     exchange_halves(sums, ROW_PANELS * MIN_HEIGHT, PANEL_VECTORS);
     UNROLL
     for (size_t p = 0; p < ROW_PANELS; p++) {

@@ -175,13 +175,17 @@ struct panel_args {
     size_t column, stride, last_lanes;
     bool is_plain; /* the common case: 8-bit results, requantised in float */
     float zero, min, max;
+    const struct cpu_excess *excess, *excess_end;
 };
 
 INLINE struct panel_args panel_args_of(const struct cpu_gemm *gemm, size_t column, const size_t vectors)
 {
     const struct cpu_epilogue *epilogue = gemm->epilogue;
     const struct cpu_encoding *encoding = &epilogue->output;
+    const size_t panel = column / ((size_t)PANEL_VECTORS * LANES);
     return (struct panel_args){
+        .excess = gemm->excess ? gemm->excess + gemm->excess_starts[panel] : NULL,
+        .excess_end = gemm->excess ? gemm->excess + gemm->excess_starts[panel + 1] : NULL,
         .bias = epilogue->integer_bias + column,
         .zero_points = epilogue->weight_zero_points ? epilogue->weight_zero_points + column : NULL,
         .row_sums = gemm->row_sums,
@@ -243,24 +247,6 @@ INLINE void store_bytes(const struct panel_args *args, vi sums[][PANEL_VECTORS],
     }
 }
 
-INLINE void store_tile(const struct cpu_gemm *gemm, const struct panel_args *args, vi sums[][PANEL_VECTORS],
-                       size_t row, const size_t rows, const size_t vectors)
-{
-    if (args->is_plain && (FREE_MASKS || args->last_lanes == LANES)) {
-        size_t last_lanes = FREE_MASKS ? args->last_lanes : LANES;
-        if (args->slopes)
-            store_bytes(args, sums, row, rows, vectors, true, last_lanes);
-        else
-            store_bytes(args, sums, row, rows, vectors, false, last_lanes);
-        return;
-    }
-    vi spilled[ACCUMULATORS];
-    UNROLL
-    for (size_t i = 0; i < rows * vectors; i++)
-        spilled[i] = sums[i / vectors][i % vectors];
-    store_general(gemm, spilled, row, args->column, rows, vectors);
-}
-
 #ifdef SIMD_NEON
 #include "neon_int8_gemm.h"
 #else
@@ -282,6 +268,35 @@ INLINE void add_products(vi sums[][PANEL_VECTORS], const char *const *inputs, si
     }
 }
 #endif
+
+INLINE void add_excess(const struct cpu_gemm *gemm, const struct panel_args *args, vi sums[][PANEL_VECTORS],
+                       size_t row, const size_t rows, const size_t vectors)
+{
+    for (const struct cpu_excess *step = args->excess; step != args->excess_end; step++)
+        add_products(sums, gemm->rows + row, gemm->offsets[step->segment] + step->offset,
+                     (const char *)step->weights, rows, vectors);
+}
+
+INLINE void store_tile(const struct cpu_gemm *gemm, const struct panel_args *args, vi sums[][PANEL_VECTORS],
+                       size_t row, const size_t rows, const size_t vectors)
+{
+#ifdef SIMD_NARROW
+    add_excess(gemm, args, sums, row, rows, vectors);
+#endif
+    if (args->is_plain && (FREE_MASKS || args->last_lanes == LANES)) {
+        size_t last_lanes = FREE_MASKS ? args->last_lanes : LANES;
+        if (args->slopes)
+            store_bytes(args, sums, row, rows, vectors, true, last_lanes);
+        else
+            store_bytes(args, sums, row, rows, vectors, false, last_lanes);
+        return;
+    }
+    vi spilled[ACCUMULATORS];
+    UNROLL
+    for (size_t i = 0; i < rows * vectors; i++)
+        spilled[i] = sums[i / vectors][i % vectors];
+    store_general(gemm, spilled, row, args->column, rows, vectors);
+}
 
 #include "gemm_tiles.h"
 

@@ -48,6 +48,13 @@ struct cpu_epilogue {
     const int32_t *weight_zero_points; /* optional: multiplied by each row's sum and subtracted */
 };
 
+/* One more step along the depth for a panel of the narrow 8-bit kernels, with the weights that were too large
+ * for the step that they belong to. */
+struct cpu_excess {
+    int8_t weights[64];
+    uint32_t segment, offset;
+};
+
 /* A product with packed weights. `rows` is an indirection buffer: a row of the left matrix is `segments`
  * runs of `depth` elements, at `offsets` from its pointer. A plain matrix has one run; a convolution has
  * one for each kernel row or tap. The weights are panels of `panel_width` columns, each stored as
@@ -65,6 +72,8 @@ struct cpu_gemm {
     size_t residual_stride, residual_columns; /* later columns have no residual */
     const int32_t *row_sums;                  /* with weight_zero_points */
     const float *row_scales;                  /* with dynamic quantisation: from quantise_rows() */
+    const struct cpu_excess *excess; /* optional; panel p has those from excess_starts[p] to the next start */
+    const uint32_t *excess_starts;
     const struct cpu_epilogue *epilogue;
 };
 
@@ -253,6 +262,7 @@ void cpu_transpose_words(const void *from, size_t from_stride, void *to, size_t 
 
 struct cpu_kernels {
     size_t lanes, panel_width;
+    bool has_word_taps; /* in an 8-bit depthwise(), a tap's weights are int16, from the start of its stride */
     void (*gemm)(const struct cpu_gemm *gemm);
     void (*plain_gemm)(const struct cpu_gemm *gemm); /* without an epilogue or a residual */
     /* Optional. As `gemm`, for finite weights, but it skips the zeros of the left matrix. False, having done
@@ -337,7 +347,8 @@ struct cpu_dot_kernels {
     /* Sums the first `length` operands of all segments of each row. `sums` has room for CPU_MAX_ROWS. */
     void (*sum_rows)(const struct cpu_gemm *gemm, size_t length, int32_t *sums);
     void (*gemm)(const struct cpu_gemm *gemm);
-    /* Optional: faster ones with the same results, for weights within +-CPU_NARROW_WEIGHT. */
+    /* Optional: faster ones with the same results, if each pair of neighbours along the depth has a sum
+     * within twice +-CPU_NARROW_WEIGHT. */
     const struct cpu_dot_kernels *narrow;
 };
 

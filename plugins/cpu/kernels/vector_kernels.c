@@ -14,6 +14,7 @@
 const struct cpu_kernels SIMD_SYMBOL(cpu_kernels_, SIMD_NAME) = {
     .lanes = LANES,
     .panel_width = PANEL_VECTORS * LANES,
+    .has_word_taps = WORD_TAPS,
     .gemm = multiply,
     .plain_gemm = multiply_without_epilogue,
     .sparse_gemm = multiply_sparse,

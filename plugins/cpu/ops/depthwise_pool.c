@@ -119,7 +119,7 @@ static void add_window(struct cpu_builder *builder, const struct window *data, s
 }
 
 /* Packs weights as floats, [tap][channel]: real values, or for 8-bit arithmetic stored ones less their
- * zero point. */
+ * zero point, which some kernels take as int16. */
 static const float *pack_taps(struct cpu_builder *builder, const struct cpu_product *product, size_t taps,
                               size_t stride)
 {
@@ -135,9 +135,16 @@ static const float *pack_taps(struct cpu_builder *builder, const struct cpu_prod
         memset(line + channels, 0, (stride - channels) * sizeof(float));
         if (!product->in_bytes)
             cpu_read_reals(weights, tap * tap_stride, channel_stride, channels, line);
-        for (size_t i = 0; product->in_bytes && i < channels; i++)
-            line[i] = (float)(tenon_constant_int(weights, tap * tap_stride + i * channel_stride) -
-                              zero_at(weights, i));
+        else if (builder->kernels->has_word_taps)
+            memset(line, 0, channels * sizeof(float));
+        for (size_t i = 0; product->in_bytes && i < channels; i++) {
+            int16_t weight = (int16_t)(tenon_constant_int(weights, tap * tap_stride + i * channel_stride) -
+                                       zero_at(weights, i));
+            if (builder->kernels->has_word_taps)
+                memcpy((char *)line + i * sizeof weight, &weight, sizeof weight);
+            else
+                line[i] = weight;
+        }
     }
     return packed;
 }

@@ -20,18 +20,24 @@ struct cpu_matrix {
 struct cpu_packed {
     const char *data;
     size_t group_bytes, panel_width;
-    size_t depth;        /* `length`, padded */
-    const int32_t *sums; /* 8-bit only: the sum of each column's packed weights */
+    size_t depth;                    /* `length`, padded */
+    const int32_t *sums;             /* 8-bit only: the sum of each column's packed weights */
+    const struct cpu_excess *excess; /* as in cpu_gemm */
+    const uint32_t *excess_starts;
 };
 
+static inline size_t cpu_segment_start(const struct cpu_matrix *matrix, size_t column, size_t segment)
+{
+    return column * matrix->column_stride +
+           (matrix->starts ? matrix->starts[segment] : segment * matrix->length * matrix->element_stride);
+}
+
 /* pack.c */
+struct cpu_weight_key cpu_matrix_key(const struct cpu_matrix *matrix, enum cpu_layout layout);
+/* Lets the host release the constant's columns before `end`, now and then. `released` is the last such end.
+ */
+void cpu_release_columns(tenon_call *call, const struct cpu_matrix *matrix, size_t end, size_t *released);
 struct cpu_packed cpu_pack_floats(struct cpu_builder *builder, const struct cpu_matrix *matrix);
-/* uint8 weights are packed as int8, by subtracting 128. */
-struct cpu_packed cpu_pack_bytes(struct cpu_builder *builder, const struct cpu_matrix *matrix,
-                                 const struct cpu_dot_kernels *dot);
-/* The fastest 8-bit kernels that are exact for these weights. */
-const struct cpu_dot_kernels *cpu_dot_kernels_for(struct cpu_builder *builder,
-                                                  const struct cpu_matrix *matrix);
 /* For a matrix with one segment for each of the nine taps. Gives one packed matrix for each position of a
  * Winograd tile, and a last one with the taps' signs, all `group_bytes` apart. */
 struct cpu_packed cpu_pack_winograd(struct cpu_builder *builder, const struct cpu_matrix *matrix,
@@ -40,6 +46,21 @@ struct cpu_packed cpu_pack_winograd(struct cpu_builder *builder, const struct cp
  * floats. */
 void cpu_fill_panel(float *panel, size_t width, const void *from, size_t columns, size_t column_stride,
                     size_t depth, size_t element_stride);
+
+/* pack_bytes.c */
+
+/* How 8-bit weights are multiplied. */
+struct cpu_byte_plan {
+    const struct cpu_dot_kernels *dot;
+    uint32_t excess; /* steps */
+};
+
+/* The fastest kernels that are exact for these weights. */
+struct cpu_byte_plan cpu_plan_bytes(struct cpu_builder *builder, const struct cpu_matrix *matrix,
+                                    bool allows_excess);
+/* uint8 weights are packed as int8, by subtracting 128. */
+struct cpu_packed cpu_pack_bytes(struct cpu_builder *builder, const struct cpu_matrix *matrix,
+                                 struct cpu_byte_plan plan);
 
 /* epilogue.c */
 

@@ -267,6 +267,8 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
                             .segments = filter->segments,
                             .depth = filter->weights.depth,
                             .weights = filter->weights.data,
+                            .excess = filter->weights.excess,
+                            .excess_starts = filter->weights.excess_starts,
                             .output_stride = step->layer.output_pixel_bytes,
                             .residual_stride = conv->residual_channels * sizeof(float),
                             .residual_columns = cpu_min(conv->residual_channels, filter->columns),
@@ -334,7 +336,6 @@ static void prepare_bytes(struct cpu_builder *builder, const struct cpu_product 
         filter->post_ops = cpu_post_ops_of(builder, product);
     }
     int32_t *bias = filter->post_ops.integer_bias;
-    filter->weights = cpu_pack_bytes(builder, matrix, filter->dot);
     filter->xor_mask = (uint8_t)(input.sign_bit ^ (filter->dot->signed_operands ? 0x80 : 0));
     int32_t zero = input.zero_point + (int32_t)input.sign_bit - (filter->dot->signed_operands ? 128 : 0);
     int32_t *zero_points = cpu_channel_array(builder, product->channels);
@@ -358,10 +359,9 @@ static void prepare_bytes(struct cpu_builder *builder, const struct cpu_product 
 }
 
 static void prepare_dynamic(struct cpu_builder *builder, const struct cpu_product *product,
-                            const struct cpu_matrix *matrix, struct cpu_filter *filter)
+                            struct cpu_filter *filter)
 {
     filter->post_ops = cpu_post_ops_of(builder, product);
-    filter->weights = cpu_pack_bytes(builder, matrix, filter->dot);
     int32_t *sums = cpu_channel_array(builder, product->channels);
     if (sums && filter->weights.sums)
         memcpy(sums, filter->weights.sums, product->channels * sizeof *sums);
@@ -446,10 +446,6 @@ struct cpu_filter cpu_gemm_filter(struct cpu_builder *builder, const struct cpu_
                                 .in_bytes = product->in_bytes,
                                 .quantises_input = should_quantise_input(spec)};
     filter.operand_size = sizeof(float);
-    if (filter.in_bytes || filter.quantises_input) {
-        filter.dot = cpu_dot_kernels_for(builder, &matrix);
-        filter.operand_size = filter.dot->operand_size;
-    }
     /* The taps of one kernel row merge into one segment if they are contiguous in the input and the weights.
      */
     if (matrix.groups == 1 && spec->window.x.dilation == 1 && !matrix.starts) {
@@ -459,10 +455,15 @@ struct cpu_filter cpu_gemm_filter(struct cpu_builder *builder, const struct cpu_
     }
     filter.segments = matrix.segments;
     filter.length = matrix.length;
-    if (filter.in_bytes) {
-        prepare_bytes(builder, product, &matrix, &filter);
-    } else if (filter.quantises_input) {
-        prepare_dynamic(builder, product, &matrix, &filter);
+    if (filter.in_bytes || filter.quantises_input) {
+        struct cpu_byte_plan plan = cpu_plan_bytes(builder, &matrix, filter.in_bytes);
+        filter.dot = plan.dot;
+        filter.operand_size = plan.dot->operand_size;
+        filter.weights = cpu_pack_bytes(builder, &matrix, plan);
+        if (filter.in_bytes)
+            prepare_bytes(builder, product, &matrix, &filter);
+        else
+            prepare_dynamic(builder, product, &filter);
     } else {
         filter.post_ops = cpu_post_ops_of(builder, product);
         filter.skips_zeros = may_skip_zeros(builder, spec);

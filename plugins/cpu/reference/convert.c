@@ -41,6 +41,8 @@ void plain_store_integers(void *to, tenon_type type, const int64_t *from, size_t
         plain_store_integer(to, type, i, from[i]);
 }
 
+enum { MIN_RUN_FOR_TABLE = 1024 };
+
 /* Elements first..end-1, which share one channel's quantisation. */
 static void load_run(real *to, const tenon_tensor *tensor, size_t channel, const void *from, size_t first,
                      size_t end)
@@ -53,8 +55,16 @@ static void load_run(real *to, const tenon_tensor *tensor, size_t channel, const
     }
     double scale = tensor->quant.scales[channel];
     double zero = tensor->quant.zero_points[channel];
+    if ((type != TENON_TYPE_INT8 && type != TENON_TYPE_UINT8) || end - first < MIN_RUN_FOR_TABLE) {
+        for (size_t i = first; i < end; i++)
+            to[i] = (real)(scale * ((double)tenon_load_int(from, type, i) - zero));
+        return;
+    }
+    real table[UINT8_MAX + 1];
+    for (int i = 0; i <= UINT8_MAX; i++)
+        table[i] = (real)(scale * ((type == TENON_TYPE_INT8 ? (int8_t)i : i) - zero));
     for (size_t i = first; i < end; i++)
-        to[i] = (real)(scale * ((double)tenon_load_int(from, type, i) - zero));
+        to[i] = table[((const uint8_t *)from)[i]];
 }
 
 static int64_t saturate(int64_t value, tenon_type type)

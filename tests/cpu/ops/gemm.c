@@ -163,6 +163,29 @@ static void rectified(struct draw *draw)
     rig_output(draw->at, add_followers(draw, convolve(draw, TENON_OP_CONV, x, outputs, window, true)));
 }
 
+/* 8-bit weights that are small but for a few runs at the ends of their range. */
+static void few_large_weights(struct draw *draw)
+{
+    int32_t side = pick(draw, 1, 2), inputs = pick(draw, 8, 70), outputs = pick(draw, 1, 140);
+    int32_t count = outputs * side * side * inputs, width = pick(draw, 0, 2) ? pick(draw, 2, 9) : 1;
+    const tenon_tensor *x = draw_input(draw, TENON_SHAPE(1, side, width + side - 1, inputs));
+    bool is_legacy = draw->type == TENON_TYPE_UINT8;
+    void *data;
+    const tenon_tensor *weights = tenon_create_constant(
+        draw->at->call, NULL, draw->type, TENON_SHAPE(outputs, side, side, inputs),
+        &(tenon_quant){1, 0, &(float){1.0f / 128}, &(int32_t){is_legacy ? 120 : 0}}, &data);
+    REQUIRE(weights);
+    for (int32_t i = 0, left = 0, large = 0; i < count; i++, left--) {
+        if (!pick(draw, 0, 700)) {
+            left = pick(draw, 2, 4);
+            large = pick(draw, 0, 1) ? INT8_MAX : INT8_MIN;
+        }
+        ((uint8_t *)data)[i] = (uint8_t)((left > 0 ? large : pick(draw, -20, 20)) + (is_legacy ? 128 : 0));
+    }
+    rig_output(draw->at, tenon_emit_into(draw->at, draw_result(draw, 3), TENON_OP_CONV,
+                                         TENON_INPUTS(x, weights), TENON_PLAIN));
+}
+
 static void three_by_three(struct draw *draw)
 {
     int32_t inputs = pick(draw, 8, 20);
@@ -546,6 +569,12 @@ TEST(products_that_skip_zeros_match)
 {
     compare((struct comparison){rectified, TENON_TYPE_FLOAT32, .cases = 8});
     compare((struct comparison){rectified, TENON_TYPE_FLOAT32, .cases = 3, .poisoned = true});
+}
+
+TEST(a_few_large_weights_do_not_saturate)
+{
+    compare((struct comparison){few_large_weights, TENON_TYPE_INT8, .cases = 6, .exact = true});
+    compare((struct comparison){few_large_weights, TENON_TYPE_UINT8, .cases = 6, .exact = true});
 }
 
 TEST(winograd_matches)
