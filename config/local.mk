@@ -4,13 +4,17 @@ config_sources = config/settings.h config/reader.h config/store.c config/words.c
 exampledir = $(docdir)/examples
 dist_example_DATA = config/example.ini config/example.yaml
 
-# Prints the default settings, for plugins that lie in the shell variable `directory`.
+# Prints the default settings, for plugins that lie in the shell variable `directory`. An item of
+# default_plugins is NAME, or NAME=OPEN_FOR.
 write_defaults = { \
 	echo "; Tenon's defaults. Put your own settings in $(sysconfdir)/tenon/tenon.ini."; \
 	echo '[runtime]'; \
 	echo 'backends =' $(default_backends) | sed 's/\([^=]\) \([^=]\)/\1, \2/g'; \
 	echo "plugin_directory = \"$$directory\""; \
-	for name in $(default_plugins); do echo "[plugin.$$name]"; done; }
+	for each in $(default_plugins); do \
+		echo "[plugin.$${each%%=*}]"; \
+		case $$each in *=*) echo "open_for = $${each\#*=}";; esac; \
+	done; }
 
 nodist_pkgdata_DATA = config/default.ini
 config/default.ini: Makefile

@@ -26,7 +26,7 @@ static tenon_status find_backends(call *c, network *net)
         return TENON_ERROR_MEMORY;
     for (; net->backend_count < listed->item_count; net->backend_count++)
         if (!(net->backends[net->backend_count] =
-                  runtime_find_plugin(net->runtime, listed->items[net->backend_count])))
+                  demand_backend(net->runtime, listed->items[net->backend_count])))
             return FAIL(c, TENON_ERROR_CONFIG, NULL, "backend '%s' is not among the runtime's plugins",
                         listed->items[net->backend_count]);
     return TENON_OK;
@@ -64,7 +64,7 @@ static tenon_status choose_importer(call *c, const tenon_runtime *runtime, const
     char formats[512] = "";
     for (uint32_t i = 0; i < runtime->plugin_count; i++) {
         plugin *each = runtime->plugins[i];
-        for (uint32_t j = 0; j < each->importer_count; j++) {
+        for (uint32_t j = 0; !each->waits && j < each->importer_count; j++) {
             const tenon_importer *importer = &each->importers[j];
             int score = source->bytes ? importer->probe(importer->self, source) : 0;
             append(formats, sizeof formats, "%s%s", *formats ? ", " : "", importer->format);
@@ -88,6 +88,7 @@ static tenon_status run_importer(call *c, network *net, const tenon_source *sour
 {
     plugin *who = NULL;
     const tenon_importer *importer = NULL;
+    TENON_TRY(demand_importers(c, net->runtime, source));
     TENON_TRY(choose_importer(c, net->runtime, source, &who, &importer));
     if (options->declared && importer->declare)
         TENON_TRY(INVOKE(c, who, MODE_PLAIN, NULL, *importer, declare, source, options->declared,

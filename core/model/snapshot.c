@@ -9,7 +9,9 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_TRIES = 3, HUGE_PAGE = 2 << 20 };
+#include "core/base/pages.h"
+
+enum { MAX_TRIES = 3 };
 
 /* A file's times advance with the kernel's tick, which is 10 ms at most, so a write can go unseen within the
  * tick of the one before. A file is therefore read only once its last change is two ticks old. A writer that
@@ -92,18 +94,6 @@ static bool has_lasting_version(int fd, const snapshot *taken)
            find_writers(fd) != WRITERS_SOME && fstatfs(fd, &system) == 0 && system.f_type != TMPFS_MAGIC;
 }
 
-/* Page faults would take longer than the copying, so pages are asked for together, and huge where they fit.
- */
-static void *reserve(size_t bytes)
-{
-    bool is_huge = bytes >= 2 * (size_t)HUGE_PAGE;
-    void *data = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS | (is_huge ? 0 : MAP_POPULATE), -1, 0);
-    if (data != MAP_FAILED && is_huge)
-        madvise(data, bytes, MADV_HUGEPAGE);
-    return data == MAP_FAILED ? NULL : data;
-}
-
 /* Returns how many bytes there were, or -1. */
 static ssize_t read_all(int fd, char *data, size_t bytes)
 {
@@ -135,7 +125,7 @@ static tenon_status read_version(call *c, int fd, const char *path, snapshot *ta
 
     ssize_t got = 0;
     if (file->st_size) {
-        void *data = reserve((size_t)file->st_size);
+        void *data = pages_map((size_t)file->st_size);
         if (!data)
             return fail_on_file(c, "read", path);
         taken->data = data;

@@ -1,6 +1,6 @@
 if BUILD_CACHE
 plugin_LTLIBRARIES += plugins/cache/cache.la
-default_plugins += cache
+default_plugins += cache=cache
 
 plugins_cache_cache_la_SOURCES = plugins/cache/cache.h plugins/cache/entry.c plugins/cache/folder.c \
 	plugins/cache/plugin.c

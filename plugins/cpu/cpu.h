@@ -44,6 +44,8 @@ struct cpu_plugin {
 };
 
 extern const tenon_allocator cpu_allocator;
+/* Says that the first bytes of a session's block, from whichever allocator, are about to be written. */
+void cpu_block_use(const tenon_block *block, size_t bytes);
 
 /* One thread's share of the second-level cache, or 0 if the kernel does not say. /sys is looked for under
  * `root`, which is "" except in tests. */

@@ -1,6 +1,6 @@
 if BUILD_DUMP
 plugin_LTLIBRARIES += plugins/dump/dump.la
-default_plugins += dump
+default_plugins += dump=settings
 
 plugins_dump_dump_la_SOURCES = plugins/dump/dump.h plugins/dump/graph.c plugins/dump/plugin.c \
 	plugins/dump/record.c plugins/dump/sink.c plugins/dump/store.c

@@ -1,6 +1,6 @@
 if BUILD_ETHOSU
 plugin_LTLIBRARIES += plugins/ethosu/ethosu.la
-default_plugins += ethosu
+default_plugins += ethosu=custom
 default_backends += ethosu
 
 # All but the entry point and the system calls, so that the tests can link it to fake drivers.

@@ -1,6 +1,6 @@
 if BUILD_FFI
 plugin_LTLIBRARIES += plugins/ffi/ffi.la
-default_plugins += ffi
+default_plugins += ffi=custom
 default_backends += ffi
 
 ffi_signature_sources = plugins/ffi/evaluate.c plugins/ffi/fit.c plugins/ffi/fit.h plugins/ffi/parser.c \

@@ -1,6 +1,6 @@
 if BUILD_ISOLATE
 plugin_LTLIBRARIES += plugins/isolate/isolate.la
-default_plugins += isolate
+default_plugins += isolate=isolation
 
 plugins_isolate_isolate_la_SOURCES = \
 	plugins/isolate/abi_check.c plugins/isolate/constants.c \

@@ -1,6 +1,6 @@
 if BUILD_ONNX
 plugin_LTLIBRARIES += plugins/onnx/onnx.la
-default_plugins += onnx
+default_plugins += onnx=0:0x08
 plugins_onnx_onnx_la_SOURCES = \
 	plugins/onnx/constants.c \
 	plugins/onnx/convert.h \

@@ -1,6 +1,6 @@
 if BUILD_PTE
 plugin_LTLIBRARIES += plugins/pte/pte.la
-default_plugins += pte
+default_plugins += pte=4:ET,4:FT01
 plugins_pte_pte_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 plugins_pte_pte_la_LIBADD = plugins/common/libbuilder.la -lm
 plugins_pte_pte_la_SOURCES = \

@@ -1,6 +1,6 @@
 if BUILD_TFLITE
 plugin_LTLIBRARIES += plugins/tflite/tflite.la
-default_plugins += tflite
+default_plugins += tflite=4:TFL3
 plugins_tflite_tflite_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 plugins_tflite_tflite_la_LIBADD = plugins/common/libbuilder.la -lm
 plugins_tflite_tflite_la_SOURCES = \

@@ -2,8 +2,9 @@ if BUILD_CPU
 check_PROGRAMS += tests/core/core
 tests_core_core_SOURCES = tests/core/toy.c tests/core/toy.h tests/core/heap.c tests/core/heap.h \
 	tests/core/host/teardown.c tests/core/graph/graphs.c tests/core/graph/scaling.c \
+	tests/core/runtime/demand.c \
 	tests/core/runtime/fork.c tests/core/runtime/loading.c tests/core/model/budget.c tests/core/model/sources.c \
-	tests/core/model/port_settings.c \
+	tests/core/model/folding.c tests/core/model/port_settings.c \
 	tests/core/compile/placement.c tests/core/exec/running.c tests/core/building.c tests/core/building.h \
 	tests/core/exec/caches.c tests/core/exec/control.c tests/core/exec/overwrite.c \
 	tests/core/exec/reshaping.c tests/core/exec/state.c

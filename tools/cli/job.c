@@ -85,6 +85,8 @@ int job_load_entry(job *work, tenon_model_options options, const char *entry)
         ADD_WORD(&overrides, "%s", options.overrides[i]);
     if (entry && *entry)
         ADD_WORD(&overrides, "entry=%s", entry);
+    for (uint32_t i = 0; work->opens_all && tenon_runtime_plugin(work->runtime, i); i++)
+        continue;
     options.overrides = overrides.words;
     options.override_count = overrides.count;
     tenon_status status = tenon_model_load(work->runtime, &options, &work->model, NULL);

@@ -18,6 +18,7 @@ typedef struct job {
     uint32_t model_flags;
     const char *extra_override;
     const tenon_hook *hook;         /* in place of the one that prints each record */
+    bool opens_all;                 /* plugins, so that each backend has its say on each node */
     bool hide_load_failures;        /* of plugins, since the report has them */
     bool takes_ranges;              /* in --shape */
     tenon_declaration_fn *declared; /* these two are for tenon_model_options */
@@ -54,11 +55,7 @@ int job_finish(job *work, int status);
 /* The setting in force, or NULL. With a NULL key, the section's first. */
 static inline const tenon_setting_info *job_setting(const job *work, const char *section, const char *key)
 {
-    const tenon_setting_info *each;
-    for (uint32_t i = 0; (each = tenon_runtime_setting(work->runtime, i)); i++)
-        if (strcasecmp(each->section, section) == 0 && (!key || strcmp(each->key, key) == 0))
-            break;
-    return each;
+    return tenon_runtime_find_setting(work->runtime, section, key);
 }
 
 /* NULL if no plugin of that name is configured. */

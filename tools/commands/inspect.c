@@ -109,6 +109,7 @@ static int load_or_outline(job *work, json_t *report)
 {
     json_t *outline = work->listener = json_array();
     work->declared = outline_add;
+    work->opens_all = true;
     int status = job_load_model(work);
     if (status == EXIT_FAILED && json_array_size(outline) && !work->given->dot)
         add(report, "outline", json_incref(outline));

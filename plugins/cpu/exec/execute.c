@@ -79,6 +79,7 @@ tenon_status cpu_execute(void *self, tenon_call *call, void *instance, const ten
     TENON_TRY(call->host->scratch(call, program->workspace_bytes, &workspace));
     if (!workspace.block->data)
         return tenon_fail(call, TENON_ERROR_CONFIG, NULL, CPU_UNREACHABLE_MEMORY);
+    cpu_block_use(workspace.block, workspace.offset + workspace.bytes);
     struct cpu_run run = {.call = call,
                           .bindings = bindings,
                           .threads = program->uses_threads ? cpu_threads_acquire(plugin->workers) : NULL,
