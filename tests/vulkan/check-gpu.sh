@@ -37,6 +37,7 @@ checks() {
     [ "$device" = software ] || export TENON_VULKAN_DEVICE=$device
     make -s -C "$build" check TESTS= >"$scratch/make.log" 2>&1 || { cat "$scratch/make.log" && exit 1; }
     step "kernels against the CPU" env TENON_VULKAN_ROUNDS=3 "$programs/operators"
+    step "free dimensions and caches" env TENON_VULKAN_ROUNDS=2 "$programs/open"
     step "failures" "$programs/failures"
     step "resources, and 1,000 load cycles" \
         env GLIBC_TUNABLES=glibc.malloc.tcache_count=0 TENON_VULKAN_CYCLES=1000 "$programs/resources"
@@ -51,6 +52,11 @@ checks() {
     step "the same at Vulkan's minimum" check "$graphs" -- --fallback deny --set vulkan.limits=minimum
     # With no fallback, every node is on the first backend, and so in one partition.
     step "full-size networks in one partition" check --on vulkan "$bench" -- --fallback deny
+    if [ -d "${EXPORTS:-}" ]; then
+        step "transformers with free dimensions" check --on vulkan "$EXPORTS" -- --fallback deny
+    else
+        echo "SKIPPED: the transformers (EXPORTS names no folder from make_cases.py exports)"
+    fi
 }
 
 [ "$part" = timings ] || checks

@@ -82,6 +82,8 @@
 #define DO_LESS_EQUAL 42
 #define DO_SELECT 43
 #define DO_MUL_ADD 44
+#define DO_SIN 45 /* these two have one operand, but are too long to be fused into every kernel */
+#define DO_COS 46
 
 #define DO_MEAN 50
 #define DO_SOFTMAX 51

@@ -19,6 +19,42 @@ vec4 power(vec4 base, vec4 exponent)
     return where(equal(exponent, vec4(0)), vec4(1), if_negative(base, negative, y));
 }
 
+// The part of a turn that an angle of at least 1/2 leaves over, in units of 2^-32. It multiplies the mantissa by those
+// bits of 1 / (2 pi) that the exponent brings after the point.
+uint phase_of(float angle)
+{
+    const uint turns[] = uint[](0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u);
+    uint bits = floatBitsToUint(angle), mantissa = bits & 0x7fffffu | 0x800000u;
+    int first = clamp(int(bits >> 23) - 150 + 32, 0, 136), word = first >> 5, shift = first & 31;
+    uvec2 window = uvec2(turns[word], turns[word + 1]) << shift | uvec2(turns[word + 1], turns[word + 2]) >> 1 >> 31 - shift;
+    uint carried, unused;
+    umulExtended(mantissa, window.y, carried, unused);
+    return mantissa * window.x + carried;
+}
+
+// sin(x + quarters * pi / 2). Vulkan promises only 11 bits of sin(), and those only within half a turn, but a position's
+// encoding takes thousands of turns.
+float sine(float x, uint quarters)
+{
+    float rest = x;
+    if (abs(x) >= 0.5) {
+        uint phase = x < 0 ? -phase_of(-x) : phase_of(x);
+        uint nearest = phase + 0x20000000u >> 30;
+        rest = float(int(phase - (nearest << 30))) * (6.283185307 / 4294967296.0);
+        quarters += nearest;
+    }
+    float s = rest * rest;
+    float y = (quarters & 1) == 0 ? rest * (1 - s / 6 * (1 - s / 20 * (1 - s / 42 * (1 - s / 72))))
+                                  : 1 - s / 2 * (1 - s / 12 * (1 - s / 30 * (1 - s / 56)));
+    return isinf(x) ? uintBitsToFloat(0x7fc00000u) : (quarters & 2) == 0 ? y : -y;
+}
+
+vec4 sines(vec4 x, uint quarters)
+{
+    UNROLLED(i, 4) x[i] = sine(x[i], quarters);
+    return x;
+}
+
 vec4 combine(vec4 a, vec4 b, vec4 c)
 {
     switch (OPERATION) {
@@ -36,6 +72,8 @@ vec4 combine(vec4 a, vec4 b, vec4 c)
     case DO_LESS: return vec4(lessThan(a, b));
     case DO_LESS_EQUAL: return vec4(lessThanEqual(a, b));
     case DO_SELECT: return where(notEqual(a, vec4(0)), b, c);
+    case DO_SIN: return keep_nan(a, sines(a, 0));
+    case DO_COS: return keep_nan(a, sines(a, 1));
     case DO_MUL_ADD: return a * b + c;
     }
     return a;

@@ -131,6 +131,22 @@ TEST(integers_are_exact)
     CHECK(check_sweep(make_integers, WAY_PLAIN, SETS({2, 0, 0}, {1, 300, 0}, {3, 9, 0})) == 0);
 }
 
+static void make_angles(sweep *w)
+{
+    const float sizes_of_angles[] = {1e-3F, 1, 7, 4e3F, 1e7F, 3e20F, 3e38F, INFINITY, NAN};
+    tensor factors =
+        tenon_copy_constant(w->at->call, NULL, TENON_TYPE_FLOAT32, TENON_SHAPE(9), NULL, sizes_of_angles);
+    tensor x = NODE(w, MUL, TENON_INPUTS(sweep_floats(w, TENON_SHAPE(S, 9)), factors), TENON_PLAIN);
+    rig_output(w->at, x); /* which keeps it in float32 under `fp16` */
+    OUTPUT(w, SIN, TENON_INPUTS(x), TENON_PLAIN);
+    OUTPUT(w, COS, TENON_INPUTS(x), TENON_PLAIN);
+}
+
+TEST(sines_are_right_for_angles_of_any_size)
+{
+    CHECK(check_sweep(make_angles, WAY_DISCRETE, SETS({0, 200, 0})) == 0);
+}
+
 static void make_blocks(sweep *w, int32_t bits, int32_t block, int32_t depth, int32_t columns,
                         tenon_type zero_type)
 {

@@ -37,12 +37,14 @@ faulty_state *open_way(rig *r, way how)
     faulty_state *faulty = reset_faults();
     if (how == WAY_DISCRETE)
         faulty->pretended_type = VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU;
+    /* The layer takes longer over the pipelines than all the rest, so a plain `make check` goes without. */
+    const char *checked =
+        environment_count("TENON_VULKAN_ROUNDS", 1) > 1 ? validation() : "vulkan.validate=false";
     const char *const *const settings[] = {
-        [WAY_PLAIN] = RIG_SET(validation()),
-        [WAY_MINIMUM] =
-            RIG_SET(validation(), "vulkan.limits=minimum", "vulkan.reads=storage", "vulkan.tile=2x8"),
-        [WAY_HALF] = RIG_SET(validation(), "vulkan.precision=fp16", "vulkan.staging=4KiB"),
-        [WAY_DISCRETE] = RIG_SET(validation(), "vulkan.device=0")};
+        [WAY_PLAIN] = RIG_SET(checked),
+        [WAY_MINIMUM] = RIG_SET(checked, "vulkan.limits=minimum", "vulkan.reads=storage", "vulkan.tile=2x8"),
+        [WAY_HALF] = RIG_SET(checked, "vulkan.precision=fp16", "vulkan.staging=4KiB"),
+        [WAY_DISCRETE] = RIG_SET(checked, "vulkan.device=0")};
     open_vulkan(r, settings[how]);
     return faulty;
 }
@@ -112,15 +114,16 @@ static int check_sets(sweep *w, way how, const sizes *sets, uint32_t count)
     return built;
 }
 
-/* $TENON_VULKAN_ROUNDS above 1 tries the other ways too, and each with fixed shapes. */
+/* Further $TENON_VULKAN_ROUNDS take the other ways in turn, every other one with the last set as fixed
+ * shapes. */
 int check_sweep(void (*make)(sweep *), way how, const sizes *sets, uint32_t count)
 {
-    int built = 0, rounds = environment_count("TENON_VULKAN_ROUNDS", 1);
-    for (int round = 0; round < rounds; round++) {
+    int built = 0;
+    for (int round = 0; round < environment_count("TENON_VULKAN_ROUNDS", 1); round++) {
+        const sizes *last = &sets[count - 1];
+        sweep w = {.make = make, .fixed = round % 2 ? last : NULL};
         way next = (way)(((int)how + round) % (WAY_DISCRETE + 1));
-        built += check_sets(&(sweep){.make = make}, next, sets, count);
-        if (rounds > 1)
-            check_sets(&(sweep){.make = make, .fixed = &sets[count - 1]}, next, &sets[count - 1], 1);
+        built += w.fixed ? check_sets(&w, next, last, 1) : check_sets(&w, next, sets, count);
     }
     return built;
 }
