@@ -13,7 +13,8 @@ EXTRA_DIST += README.md CONTRIBUTING.md NEWS.md
 CLEANFILES += $(installed_top_pages)
 
 dist_example_DATA += doc/examples/run.c doc/examples/buffers.c doc/examples/shapes.c \
-	doc/examples/pass.c doc/examples/hook.c doc/examples/decode.c doc/examples/chat.py
+	doc/examples/pass.c doc/examples/hook.c doc/examples/decode.c doc/examples/chat.py \
+	doc/examples/allocator.c doc/examples/importer.c doc/examples/reshaping.c
 
 examplebackenddir = $(exampledir)/backend
 dist_examplebackend_DATA = doc/examples/backend/configure.ac doc/examples/backend/Makefile.am \
