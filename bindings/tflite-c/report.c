@@ -22,9 +22,10 @@ TfLiteStatus report(const reporter *to, const char *format, ...)
 
 TfLiteStatus report_failure(const reporter *to, const tenon_failure *why)
 {
-    char node[sizeof why->op + sizeof why->node + 32] = "";
+    char node[sizeof why->op + sizeof why->node + 48] = "";
     if (*why->op)
-        snprintf(node, sizeof node, "node %d (%s '%s'): ", (int)why->node_index, why->op, why->node);
+        snprintf(node, sizeof node, "node %d of the file (%s '%s'): ", (int)why->node_index, why->op,
+                 why->node);
     report(to, "%s%s%s%s%s", why->severity == TENON_SEVERITY_WARNING ? "warning: " : "", why->plugin,
            *why->plugin ? ": " : "", node, why->message);
     return why->status == TENON_ERROR_CANCELLED ? kTfLiteCancelled : kTfLiteError;

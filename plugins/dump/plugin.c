@@ -116,8 +116,8 @@ static void log_record(const incident *what)
     bool is_error = failure->severity == TENON_SEVERITY_ERROR;
     char node[1024] = "", repeats[64] = "";
     if (*failure->op || *failure->node)
-        snprintf(node, sizeof node, " (node %d '%s', %s: %s)", failure->node_index, failure->node,
-                 failure->op, failure->operands);
+        snprintf(node, sizeof node, " (node %d of the file, '%s', %s: %s)", failure->node_index,
+                 failure->node, failure->op, failure->operands);
     if (what->suppressed)
         snprintf(repeats, sizeof repeats, " [after %" PRIu64 " more like it]", what->suppressed);
     syslog(is_error ? LOG_ERR : LOG_WARNING, "tenon: %s %s in phase %s: %s%s%s%s%s",

@@ -79,6 +79,9 @@ static void print_node(drawing *d, const tenon_node *node, uint32_t index)
     print_text(backend);
     fputs("\\n", stdout);
     print_text(node->name);
+    printf("\\nnode %u", index);
+    if (node->source_index >= 0 && (uint32_t)node->source_index != index)
+        printf(", %d in the file", node->source_index);
     puts("\"];");
 }
 

@@ -160,11 +160,14 @@ static int act(job *work, json_t *report)
 static void print_node(const json_t *node)
 {
     const json_t *result = json_array_get(json_object_get(node, "outputs"), 0);
-    print_line("%5lld  %-8s %-20s %-24s %12lld  %s", integer_at(node, "id"), text_at(node, "backend"),
-               text_at(node, "op"), format_described(result).text, integer_at(node, "macs"),
-               text_at(node, "name"));
+    char in_file[24] = "-";
+    if (integer_at(node, "source_index") >= 0)
+        WRITE(in_file, "%lld", integer_at(node, "source_index"));
+    print_line("%5lld %7s  %-8s %-20s %-24s %12lld  %s", integer_at(node, "id"), in_file,
+               text_at(node, "backend"), text_at(node, "op"), format_described(result).text,
+               integer_at(node, "macs"), text_at(node, "name"));
     if (*text_at(node, "declined"))
-        print_line("%7s%s %s", "", true_at(node, "fallback") ? "fallback from" : "not on",
+        print_line("%15s%s %s", "", true_at(node, "fallback") ? "fallback from" : "not on",
                    text_at(node, "declined"));
 }
 
@@ -188,7 +191,8 @@ static void print_segments(const json_t *report)
 {
     bool is_placed = json_object_get(report, "placement");
     if (is_placed)
-        print_line("%5s  %-8s %-20s %-24s %12s  %s", "node", "backend", "operator", "output", "MACs", "name");
+        print_line("%5s %7s  %-8s %-20s %-24s %12s  %s", "node", "in file", "backend", "operator", "output",
+                   "MACs", "name");
     const json_t *segment;
     size_t next = 0;
     FOR_EACH (segment, report, "segments") {

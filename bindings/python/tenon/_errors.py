@@ -91,7 +91,7 @@ def make_error(
 ) -> Error:
     text = f"{plugin}: {message}" if plugin else message
     if node or op:
-        index = f" {node_index}" if node_index >= 0 else ""
+        index = f" {node_index} of the file," if node_index >= 0 else ""
         text += f" (node{index} '{node}', {op}{': ' if operands else ''}{operands})"
     error = _CLASSES.get(status, Error)(text)
     error.message, error.status, error.phase, error.plugin = message, status, phase, plugin
