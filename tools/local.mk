@@ -2,6 +2,8 @@ bin_PROGRAMS += tools/tenon
 tools_tenon_SOURCES = \
 	tools/cli/arguments.c tools/cli/command.h tools/cli/describe.c tools/cli/describe.h \
 	tools/cli/inputs.c tools/cli/inputs.h tools/cli/job.c tools/cli/job.h tools/cli/main.c \
+	tools/cli/batch.c tools/cli/batch.h tools/cli/progress.c tools/cli/progress.h tools/cli/source.c \
+	tools/cli/source.h \
 	tools/commands/bench.c tools/commands/compare.c tools/commands/compare.h \
 	tools/commands/config_check.c tools/commands/dot.c tools/commands/dot.h tools/commands/inspect.c \
 	tools/commands/latency.c tools/commands/latency.h tools/commands/outline.c tools/commands/outline.h \
@@ -10,7 +12,12 @@ tools_tenon_SOURCES = \
 	tools/commands/run.c tools/commands/verify.c \
 	tools/io/bundle.c tools/io/bundle.h tools/io/files.c tools/io/files.h tools/io/module.c tools/io/module.h \
 	tools/io/npy.c tools/io/npy.h tools/io/output.c tools/io/output.h tools/io/picture.c tools/io/picture.h \
-	tools/io/values.h
+	tools/io/archive.c tools/io/archive.h tools/io/numbers.c tools/io/numbers.h tools/io/sound.c \
+	tools/io/sound.h tools/io/values.h \
+	tools/results/boxes.c tools/results/boxes.h tools/results/canvas.c tools/results/canvas.h \
+	tools/results/draw.c tools/results/draw.h tools/results/labels.c tools/results/labels.h \
+	tools/results/mask.c tools/results/mask.h tools/results/save.c tools/results/save.h \
+	tools/results/stream.c tools/results/stream.h
 tools_tenon_CPPFLAGS = $(AM_CPPFLAGS) $(TOOL_CFLAGS) -DMODULE_DIRECTORY='"$(moduledir)"'
 tools_tenon_LDADD = libtenon.la $(JANSSON_LIBS) -lm
 EXTRA_tools_tenon_DEPENDENCIES = $(module_LTLIBRARIES)

@@ -10,7 +10,8 @@
  *     noise NAME    the result plus random numbers from 0 to 1
  *     if NAME       a branch on whether the sum is above 0. Its sides end at "else" and "end"
  *
- * "entry NAME" starts an entry point, and "meta NAME TEXT" adds metadata. */
+ * "entry NAME" starts an entry point, "meta NAME TEXT" adds metadata, and "hidden" is "input" without the
+ * output. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <tenon/sdk/edit.h>
@@ -37,7 +38,7 @@ static const char *next_word(char **rest)
     return word ? word : "";
 }
 
-static const tenon_tensor *import_input(tenon_call *call, char **rest)
+static const tenon_tensor *import_input(tenon_call *call, char **rest, bool is_output)
 {
     const tenon_quant quant = {1, 0, (const float[]){0.5F}, (const int32_t[]){3}};
     const char *name = next_word(rest), *type_name = next_word(rest), *dim_names[TENON_MAX_RANK] = {0};
@@ -55,7 +56,8 @@ static const tenon_tensor *import_input(tenon_call *call, char **rest)
         tenon_tensor_spec_of(TENON_TENSOR_INPUT, name, type, shape, *type_name == 'q' ? &quant : NULL);
     const tenon_tensor *input = call->host->add_tensor(call, &spec, NULL);
     call->host->add_input(call, name, input, dim_names);
-    call->host->add_output(call, name, input);
+    if (is_output)
+        call->host->add_output(call, name, input);
     return input;
 }
 
@@ -122,8 +124,8 @@ static const tenon_tensor *import_words(reader *r, const tenon_tensor *result)
         const char *word = next_word(&r->rest);
         if (strcmp(word, "else") == 0 || strcmp(word, "end") == 0)
             break;
-        if (strcmp(word, "input") == 0) {
-            result = import_input(r->call, &r->rest);
+        if (strcmp(word, "input") == 0 || strcmp(word, "hidden") == 0) {
+            result = import_input(r->call, &r->rest, *word == 'i');
             continue;
         }
         const char *name = next_word(&r->rest);

@@ -1,16 +1,20 @@
 /* The options, declared once for the parser and the help. */
 #include "tools/cli/command.h"
 
+#include "tools/io/files.h"
+
 #include <getopt.h>
 #include <stdlib.h>
 
-enum { MAX_RUNS = 100000000, FIRST_CODE = 256 };
+enum { MAX_RUNS = 100000000, MAX_SAMPLES = 10000000, FIRST_CODE = 256 };
 
 typedef enum flag_kind {
     FLAG_SWITCH,
     FLAG_TEXT,
     FLAG_WORDS,
     FLAG_CHANNELS,
+    FLAG_FIT,
+    FLAG_SAMPLES,
     FLAG_RUNS,
     FLAG_SEED,
     FLAG_SHARE
@@ -30,11 +34,17 @@ typedef struct flag {
 
 static const flag flags[] = {
     {"input", 'i', "[NAME=]FILE...", TAKES_INPUTS, FLAG_WORDS, AT(inputs),
-     ".npy, PNG or JPEG files, by name or in the model's order"},
+     "arrays, pictures, sounds or numbers, by name or in the model's order"},
+    {"zeros", 0, "NAME", TAKES_INPUTS, FLAG_WORDS, AT(zeros), "fill this input with zeros; may be repeated"},
     {"mean", 0, "M[,M,M]", TAKES_INPUTS, FLAG_CHANNELS, AT(pictures.mean),
      "a picture's values are (pixel - M) / S,"},
     {"std", 0, "S[,S,S]", TAKES_INPUTS, FLAG_CHANNELS, AT(pictures.deviation),
      "with pixels in 0..255, or in 0..1 if S is below 1"},
+    {"fit", 0, "HOW", TAKES_INPUTS, FLAG_FIT, AT(pictures.fitting),
+     "stretch (the default), letterbox or crop a picture"},
+    {"bgr", 0, NULL, TAKES_INPUTS, FLAG_SWITCH, AT(pictures.bgr), "the model's pictures have blue first"},
+    {"rate", 0, "HZ", TAKES_INPUTS, FLAG_SAMPLES, AT(rate),
+     "of the model's sounds (default: what it states, or 16000)"},
     {"shape", 0, "[NAME=]1x3x224x224", TAKES_SHAPES, FLAG_WORDS, AT(shapes),
      "fix an input's free dimensions, or a named one: batch=4; for bench, batch=1..8"},
     {"entry", 0, "NAME", TAKES_SHAPES, FLAG_TEXT, AT(entry), "the entry point (default: the first)"},
@@ -42,7 +52,18 @@ static const flag flags[] = {
      "for random operators and the inputs that are not given"},
     {"output", 'o', "DIR", TAKES_RESULTS, FLAG_TEXT, AT(output_folder), "write DIR/output_N.npy"},
     {"labels", 0, "FILE", TAKES_RESULTS, FLAG_TEXT, AT(labels_file),
-     "name the top classes; one label a line"},
+     "one label a line (default: the model's own)"},
+    {"draw", 0, "FILE", TAKES_RESULTS, FLAG_TEXT, AT(drawing),
+     "save the picture with the boxes or the mask on it"},
+    {"save", 0, "[NAME=]FILE", TAKES_RESULTS, FLAG_WORDS, AT(saves),
+     "save an output as a picture or a sound; may be repeated"},
+    {"threshold", 0, "SCORE", TAKES_RESULTS, FLAG_SHARE, AT(threshold),
+     "the least for a box or an event (default: 0.5)"},
+    {"stream", 0, NULL, TAKES_RESULTS, FLAG_SWITCH, AT(stream),
+     "feed a sound through, and say when classes fire"},
+    {"window", 0, "SAMPLES", TAKES_RESULTS, FLAG_SAMPLES, AT(window),
+     "for each run of a stream, if the input leaves it free"},
+    {"hop", 0, "SAMPLES", TAKES_RESULTS, FLAG_SAMPLES, AT(hop), "how many of those are new (default: all)"},
     {"runs", 0, "N", TAKES_TIMING, FLAG_RUNS, AT(runs), "timed runs (default: about a second's worth)"},
     {"profile", 0, NULL, TAKES_TIMING, FLAG_SWITCH, AT(profile), "give the time of each node"},
     {"trace", 0, "FILE", TAKES_TIMING, FLAG_TEXT, AT(trace_file), "write a Chrome trace"},
@@ -68,7 +89,7 @@ static const flag flags[] = {
     {"threads", 0, "N", 0, FLAG_TEXT, AT(threads), "0 uses every core"},
     {"exact", 0, NULL, 0, FLAG_SWITCH, AT(exact), "integer results equal the reference kernels'"},
     {"set", 0, "PLUGIN.KEY=VALUE", 0, FLAG_WORDS, AT(sets), "override a setting; may be repeated"},
-    {"json", 0, NULL, 0, FLAG_SWITCH, AT(json), "print one JSON object"},
+    {"json", 0, NULL, 0, FLAG_SWITCH, AT(json), "print one JSON object, or a line for each of several files"},
     {"help", 'h', NULL, 0, FLAG_SWITCH, AT(help), "print this help"},
 };
 
@@ -124,6 +145,18 @@ static bool read_share(const flag *each, const char *text, float *share)
            REFUSE("--%s takes a number between 0 and 1, not '%s'", each->name, text);
 }
 
+static bool read_fitting(const char *text, picture_fitting *fitting)
+{
+    static const char *const names[] = {
+        [FIT_STRETCH] = "stretch", [FIT_LETTERBOX] = "letterbox", [FIT_CROP] = "crop"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        *fitting = (picture_fitting)i;
+        if (strcmp(text, names[i]) == 0)
+            return true;
+    }
+    return REFUSE("--fit takes stretch, letterbox or crop, not '%s'", text);
+}
+
 static bool store(const flag *each, const char *text, arguments *given)
 {
     void *member = (char *)given + each->offset;
@@ -132,6 +165,8 @@ static bool store(const flag *each, const char *text, arguments *given)
     case FLAG_TEXT: *(const char **)member = text; break;
     case FLAG_WORDS: ADD_WORD(member, "%s", text); break;
     case FLAG_CHANNELS: return read_channels(each, text, member);
+    case FLAG_FIT: return read_fitting(text, member);
+    case FLAG_SAMPLES: return read_count(each, text, 1, MAX_SAMPLES, member);
     case FLAG_RUNS: return read_count(each, text, 1, MAX_RUNS, member);
     case FLAG_SHARE: return read_share(each, text, member);
     case FLAG_SEED: given->has_seed = true; return read_count(each, text, 0, UINT32_MAX, member);
@@ -190,9 +225,23 @@ static bool read_words(const command *chosen, int argc, char **argv, arguments *
     return true;
 }
 
+static bool check_results(const arguments *given)
+{
+    file_format format;
+    if (given->drawing && (!format_of_name(given->drawing, &format) || format >= FORMAT_WAV))
+        return REFUSE("--draw takes a file that ends in .png, .jpg or .bmp, not '%s'", given->drawing);
+    for (uint32_t i = 0; i < given->saves.count; i++)
+        if (!format_of_name(given->saves.words[i], &format))
+            return REFUSE("--save takes a file that ends in .png, .jpg, .bmp, .wav or .flac, not '%s'",
+                          given->saves.words[i]);
+    if (given->stream && (given->drawing || given->saves.count || given->output_folder))
+        return REFUSE("--stream cannot go with --draw, --save or --output");
+    return given->stream || (!given->window && !given->hop) || REFUSE("--window and --hop need --stream");
+}
+
 bool arguments_parse(const command *chosen, int argc, char **argv, arguments *given)
 {
-    *given = (arguments){.seed = 1, .cases = 4, .timeout = 30};
+    *given = (arguments){.seed = 1, .cases = 4, .timeout = 30, .threshold = 0.5F};
     if (!read_words(chosen, argc, argv, given))
         return false;
     if (!given->help && !given->operand && *chosen->operand && *chosen->operand != '[')
@@ -202,7 +251,7 @@ bool arguments_parse(const command *chosen, int argc, char **argv, arguments *gi
     for (int i = 0; i < given->pictures.deviation.count; i++)
         if (given->pictures.deviation.values[i] <= 0)
             return REFUSE("--std must be above 0");
-    return true;
+    return check_results(given);
 }
 
 void arguments_free(arguments *given)

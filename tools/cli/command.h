@@ -26,22 +26,28 @@ typedef struct arguments {
     const char *entry;
     const char *output_folder;
     const char *labels_file;
+    const char *drawing;
     const char *trace_file;
     const char *model_file;
     word_list configs;
     word_list sets;
     word_list inputs;
+    word_list zeros;
+    word_list saves;
     word_list shapes;
     word_list samples;
     word_list checks;
     word_list ops;
     picture_options pictures;
-    uint32_t runs; /* 0: not given */
+    uint32_t runs;              /* 0: not given */
+    uint32_t rate, window, hop; /* likewise */
     uint32_t seed;
     uint32_t cases;
     uint32_t timeout;
     float tolerance; /* 0: not given */
+    float threshold;
     bool has_seed;
+    bool stream;
     bool exact;
     bool json;
     bool profile;

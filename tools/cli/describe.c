@@ -42,6 +42,17 @@ bool describes_float64(const json_t *part)
     return strcmp(text_at(part, "type"), tenon_type_name(TENON_TYPE_FLOAT64)) == 0;
 }
 
+void print_json(json_t *report, int status, bool on_one_line)
+{
+    if (status != EXIT_DONE && last_error())
+        json_object_update(report, (json_t *)last_error());
+    int digits = describes_float64(report) ? DBL_DECIMAL_DIG : FLT_DECIMAL_DIG;
+    set_status_line(NULL);
+    json_dumpf(report, stdout,
+               JSON_INDENT(on_one_line ? 0 : 2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(digits));
+    putchar('\n');
+}
+
 int printed_digits(const json_t *part)
 {
     const char *type = text_at(part, "type");

@@ -14,6 +14,9 @@ uint32_t partition_of_node(const tenon_session *session, uint32_t index);
 void add_placement(json_t *report, const tenon_session *session);
 void add_memory(json_t *report, const tenon_session *session);
 
+/* Prints a report as JSON. Unless the status is EXIT_DONE, it gains the last error. */
+void print_json(json_t *report, int status, bool on_one_line);
+
 /* Whether a part of a report describes a float64 tensor, whose values need more digits. */
 bool describes_float64(const json_t *part);
 int printed_digits(const json_t *part);

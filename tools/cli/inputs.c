@@ -1,23 +1,12 @@
 #include "tools/cli/inputs.h"
 
 #include "tools/cli/describe.h"
+#include "tools/cli/source.h"
+#include "tools/io/archive.h"
 #include "tools/io/files.h"
-#include "tools/io/npy.h"
-#include "tools/io/picture.h"
-#include "tools/io/values.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-typedef struct input {
-    const char *path;       /* NULL: seeded */
-    const char *shape_text; /* from --shape */
-    FILE *file;
-    bool is_picture;
-    bool is_filled; /* from its file */
-    npy_header array;
-} input;
 
 static void print_error_with_inputs(const tenon_graph *graph, char *cause)
 {
@@ -38,8 +27,7 @@ static const char *value_for(const char *name, const char *word)
     return strncmp(word, name, length) == 0 && word[length] == '=' ? word + length + 1 : NULL;
 }
 
-/* The input that a word names, by its own name or else its tensor's, or -1. */
-static int64_t named_input(const tenon_graph *graph, const char *word, const char **value)
+int64_t inputs_named(const tenon_graph *graph, const char *word, const char **value)
 {
     for (uint32_t i = 0; i < graph->input_count; i++)
         if ((*value = value_for(graph->inputs[i].name, word)))
@@ -50,22 +38,30 @@ static int64_t named_input(const tenon_graph *graph, const char *word, const cha
     return -1;
 }
 
-/* Assigns the words of -i or --shape to the inputs: those of the form NAME=VALUE first, then the others in
- * order. */
-static bool assign(const tenon_graph *graph, const word_list *given, const char *noun, const char **assigned)
+/* Assigns the words of -i or --shape that have the form NAME=VALUE. */
+static bool assign_named(const tenon_graph *graph, const word_list *given, const char *noun,
+                         const char **assigned)
 {
     const char *value;
     for (uint32_t i = 0; i < given->count; i++) {
-        int64_t index = named_input(graph, given->words[i], &value);
+        int64_t index = inputs_named(graph, given->words[i], &value);
         if (index >= 0 && assigned[index])
             return REFUSE("input '%s' is given two %s", graph->inputs[index].name, noun);
         if (index >= 0)
             assigned[index] = value;
     }
+    return true;
+}
+
+/* Gives the other words, in order, to the inputs that are left. */
+static bool assign_rest(const tenon_graph *graph, const word_list *given, const char *noun,
+                        const char **assigned)
+{
+    const char *value;
     uint32_t next = 0;
     for (uint32_t i = 0; i < given->count; i++) {
         const char *word = given->words[i];
-        if (named_input(graph, word, &value) >= 0)
+        if (inputs_named(graph, word, &value) >= 0 || kind_of_name(word) == KIND_ARCHIVE)
             continue;
         while (next < graph->input_count && assigned[next])
             next++;
@@ -88,7 +84,7 @@ static bool assign(const tenon_graph *graph, const word_list *given, const char 
 /* The dimension that a word of --shape names, or NULL. An input of the same name comes first. */
 static const char *named_dimension(const tenon_graph *graph, const char *word, const char **value)
 {
-    if (named_input(graph, word, value) >= 0 && !strstr(*value, ".."))
+    if (inputs_named(graph, word, value) >= 0 && !strstr(*value, ".."))
         return NULL;
     for (const tenon_port *port = graph->inputs; port < graph->inputs + graph->input_count; port++)
         for (int32_t axis = 0; axis < port->tensor->shape.rank; axis++)
@@ -139,39 +135,128 @@ static bool take_dimensions(job *work, word_list *rest)
     return true;
 }
 
-static bool assign_all(job *work, const tenon_graph *graph, bool may_be_absent)
+/* Whether a word of --zeros is the name, or has it among others with commas between. */
+static bool lists_name(const char *word, const char *name)
 {
-    const char **paths = must_allocate(graph->input_count, 2 * sizeof *paths);
-    const char **shapes = paths + graph->input_count;
-    word_list of_inputs = {must_allocate(work->given->shapes.count, sizeof *of_inputs.words), 0};
-    bool assigned = assign(graph, &work->given->inputs, "files", paths) &&
-                    take_dimensions(work, &of_inputs) && assign(graph, &of_inputs, "shapes", shapes);
-    for (uint32_t i = 0; assigned && i < graph->input_count; i++) {
-        work->inputs[i] = (input){.path = paths[i], .shape_text = shapes[i]};
-        assigned = paths[i] || may_be_absent;
-        if (!assigned)
-            print_error_with_inputs(graph,
-                                    must_format("input '%s' needs a file (-i)", graph->inputs[i].name));
+    size_t length = strlen(name);
+    for (const char *at = word; at; at = strchr(at, ','), at += at != NULL)
+        if (strncmp(at, name, length) == 0 && (!at[length] || at[length] == ','))
+            return true;
+    return false;
+}
+
+bool inputs_is_zeroed(const job *work, uint32_t index)
+{
+    for (uint32_t i = 0; i < work->given->zeros.count; i++)
+        if (lists_name(work->given->zeros.words[i], work->entry->inputs[index].name))
+            return true;
+    return false;
+}
+
+static bool check_zeros(const tenon_graph *graph, const char *word)
+{
+    size_t covered = 0;
+    for (uint32_t i = 0; i < graph->input_count; i++)
+        covered += lists_name(word, graph->inputs[i].name) ? strlen(graph->inputs[i].name) + 1 : 0;
+    if (covered <= strlen(word))
+        print_error_with_inputs(graph, must_format("--zeros %s names something that is no input", word));
+    return covered > strlen(word);
+}
+
+static bool assign_zeros(const job *work, const char **texts)
+{
+    const tenon_graph *graph = work->entry;
+    for (uint32_t i = 0; i < work->given->zeros.count; i++)
+        if (!check_zeros(graph, work->given->zeros.words[i]))
+            return false;
+    for (uint32_t i = 0; i < graph->input_count; i++) {
+        if (!inputs_is_zeroed(work, i))
+            continue;
+        if (texts[i])
+            return REFUSE("input '%s' is given both with -i and with --zeros", graph->inputs[i].name);
+        work->inputs[i].kind = SOURCE_ZEROS;
+        texts[i] = "";
     }
-    free(of_inputs.words);
-    free(paths);
+    return true;
+}
+
+/* Arrays go to the inputs of their names. Those that NumPy numbered, or a single one, go in order. Others are
+ * passed over, since they may be results. */
+static bool assign_members(const job *work, const char *path, const word_list *names, const char **texts)
+{
+    const tenon_graph *graph = work->entry;
+    bool is_used = false;
+    for (uint32_t member = 0, next = 0; member < names->count; member++) {
+        const char *name = names->words[member];
+        uint32_t index = tenon_graph_find_input(graph, name);
+        while (next < graph->input_count && texts[next])
+            next++;
+        if (index == TENON_NONE && (names->count == 1 || strncmp(name, "arr_", 4) == 0))
+            index = next;
+        is_used |= index < graph->input_count;
+        if (index < graph->input_count && !texts[index]) {
+            source_choose_member(&work->inputs[index], path, names, member);
+            texts[index] = path;
+        }
+    }
+    if (!is_used)
+        print_error_with_inputs(graph, must_format("no array in %s has the name of an input", path));
+    return is_used;
+}
+
+static bool assign_archives(const job *work, const word_list *given, const char **texts)
+{
+    bool assigned = true;
+    for (uint32_t i = 0; assigned && i < given->count; i++) {
+        const char *word = given->words[i], *value;
+        word_list names = {0};
+        if (inputs_named(work->entry, word, &value) < 0 && kind_of_name(word) == KIND_ARCHIVE)
+            assigned = archive_list(word, &names) && assign_members(work, word, &names, texts);
+        free_words(&names);
+    }
     return assigned;
 }
 
-/* Fixes the free dimensions of `shape`, if `given` fits it. A batch axis of 1 may be missing. */
-static bool fit_shape(tenon_shape *shape, tenon_shape given)
+static int assign_texts(const job *work, bool may_be_absent, const char **texts)
 {
-    if (shape->rank == given.rank + 1) {
-        memmove(given.dims + 1, given.dims, (size_t)given.rank++ * sizeof *given.dims);
-        given.dims[0] = 1;
+    const tenon_graph *graph = work->entry;
+    const word_list *given = work->input_words ? work->input_words : &work->given->inputs;
+    if (!assign_named(graph, given, "files", texts) || !assign_zeros(work, texts))
+        return EXIT_USAGE;
+    if (!assign_archives(work, given, texts))
+        return EXIT_FAILED;
+    if (!assign_rest(graph, given, "files", texts))
+        return EXIT_USAGE;
+    for (uint32_t i = 0; i < graph->input_count; i++) {
+        input *source = &work->inputs[i];
+        if (!texts[i] && !may_be_absent) {
+            print_error_with_inputs(
+                graph, must_format("input '%s' needs a file (-i), or --zeros", graph->inputs[i].name));
+            return EXIT_USAGE;
+        }
+        if (texts[i] && source->kind == SOURCE_SEED) {
+            source->text = texts[i];
+            source->kind = is_numbers(texts[i]) ? SOURCE_NUMBERS : SOURCE_ARRAY;
+        }
     }
-    if (shape->rank != TENON_UNKNOWN && shape->rank != given.rank)
-        return false;
-    for (int32_t i = 0; i < shape->rank; i++)
-        if (shape->dims[i] != TENON_UNKNOWN && shape->dims[i] != given.dims[i])
-            return false;
-    *shape = given;
-    return true;
+    return EXIT_DONE;
+}
+
+static int assign_all(job *work, const tenon_graph *graph, bool may_be_absent)
+{
+    const char **texts = must_allocate(graph->input_count, 2 * sizeof *texts);
+    const char **shapes = texts + graph->input_count;
+    word_list of_inputs = {must_allocate(work->given->shapes.count, sizeof *of_inputs.words), 0};
+    int status = assign_texts(work, may_be_absent, texts);
+    if (status == EXIT_DONE &&
+        !(take_dimensions(work, &of_inputs) && assign_named(graph, &of_inputs, "shapes", shapes) &&
+          assign_rest(graph, &of_inputs, "shapes", shapes)))
+        status = EXIT_USAGE;
+    for (uint32_t i = 0; i < graph->input_count; i++)
+        work->inputs[i].shape_text = shapes[i];
+    free(of_inputs.words);
+    free(texts);
+    return status;
 }
 
 static bool apply_shape_text(const tenon_port *port, const char *text, tenon_shape *shape)
@@ -195,25 +280,11 @@ static bool apply_shape_text(const tenon_port *port, const char *text, tenon_sha
     return true;
 }
 
-static bool open_file(input *source, const tenon_port *port, tenon_shape *shape)
+/* A stream's state starts so. */
+static bool starts_at_zero(const job *work, uint32_t index)
 {
-    source->file = fopen(source->path, "rbe");
-    file_kind kind;
-    if (!source->file)
-        return REFUSE_READ(source->path);
-    if (!kind_of_file(source->file, source->path, &kind))
-        return false;
-    source->is_picture = kind == KIND_PICTURE;
-    if (source->is_picture)
-        return picture_fit(source->file, source->path, port, shape);
-
-    npy_header *array = &source->array;
-    if (!npy_read_header(source->file, source->path, array))
-        return false;
-    if (!npy_converts_to(array, port->tensor->type) || !fit_shape(shape, array->shape))
-        return REFUSE("input '%s' must be %s, but %s holds %s", port->name,
-                      format_tensor(port->tensor->type, shape).text, source->path, npy_format(array).text);
-    return true;
+    return work->inputs[index].kind == SOURCE_ZEROS ||
+           (work->inputs[index].kind == SOURCE_SEED && work->given->stream);
 }
 
 static void remember_size(json_t *sizes, const char *name, int32_t size)
@@ -245,7 +316,7 @@ static void resolve_dimensions(job *work, const tenon_session *session)
                 *size = (int32_t)json_integer_value(known);
             else if (*size == TENON_UNKNOWN && has_first)
                 *size = first->dims[axis];
-            else if (*size == TENON_UNKNOWN && session && axis == 0)
+            else if (*size == TENON_UNKNOWN && session && (axis == 0 || starts_at_zero(work, i)))
                 *size = 1;
             remember_size(sizes, name, *size);
         }
@@ -274,7 +345,7 @@ void inputs_set_dimension(job *work, const char *name, int32_t size)
 static bool apply_dimension(job *work, const dimension *named)
 {
     for (uint32_t i = 0; named->least < named->most && i < work->entry->input_count; i++)
-        if (work->inputs[i].path && axes_named(work, i, named->name))
+        if (work->inputs[i].text && axes_named(work, i, named->name))
             return REFUSE("input '%s' cannot have a file while its dimension '%s' has a range",
                           work->entry->inputs[i].name, named->name);
     inputs_set_dimension(work, named->name, named->most);
@@ -286,8 +357,7 @@ int inputs_open(job *work, bool may_be_absent)
     const tenon_graph *graph = work->entry;
     work->inputs = must_allocate(graph->input_count, sizeof *work->inputs);
     work->shapes = must_allocate(graph->input_count, sizeof *work->shapes);
-    if (!assign_all(work, graph, may_be_absent))
-        return EXIT_USAGE;
+    TRY_EXIT(assign_all(work, graph, may_be_absent));
     for (uint32_t i = 0; i < graph->input_count; i++) {
         const char *text = work->inputs[i].shape_text;
         work->shapes[i] = graph->inputs[i].tensor->shape;
@@ -298,7 +368,7 @@ int inputs_open(job *work, bool may_be_absent)
         if (!apply_dimension(work, &work->dimensions[i]))
             return EXIT_USAGE;
     for (uint32_t i = 0; i < graph->input_count; i++)
-        if (work->inputs[i].path && !open_file(&work->inputs[i], &graph->inputs[i], &work->shapes[i]))
+        if (work->inputs[i].text && !source_open(work, i))
             return EXIT_FAILED;
     resolve_dimensions(work, NULL);
     return EXIT_DONE;
@@ -320,7 +390,7 @@ const tenon_port *inputs_unresolved(const job *work)
 bool inputs_have_files(const job *work)
 {
     for (uint32_t i = 0; i < work->entry->input_count; i++)
-        if (!work->inputs[i].path)
+        if (work->inputs[i].kind == SOURCE_SEED)
             return false;
     return work->entry->input_count;
 }
@@ -364,8 +434,12 @@ void inputs_seed(const job *work)
                                (unsigned short)(work->given->seed >> 16)};
     for (uint32_t i = 0; i < work->entry->input_count; i++) {
         tenon_tensor tensor = inputs_tensor(work, i);
-        if (!work->inputs[i].path)
-            fill_seeded(tenon_session_input(work->session, i), &tensor, state);
+        void *data = tenon_session_input(work->session, i);
+        if (starts_at_zero(work, i))
+            for (size_t k = 0, count = tenon_elements(&tensor); k < count; k++)
+                store_real(&tensor, data, k, 0);
+        else if (work->inputs[i].kind == SOURCE_SEED)
+            fill_seeded(data, &tensor, state);
     }
 }
 
@@ -374,14 +448,10 @@ int inputs_fill(const job *work)
     inputs_seed(work);
     for (uint32_t i = 0; i < work->entry->input_count; i++) {
         input *source = &work->inputs[i];
-        if (!source->path)
+        if (!source->text)
             continue;
         tenon_tensor tensor = inputs_tensor(work, i);
-        void *data = tenon_session_input(work->session, i);
-        source->is_filled =
-            source->is_picture ? picture_read(source->file, source->path, &work->given->pictures, &tensor,
-                                              data, &(picture_view){0})
-                               : npy_read_data(source->file, source->path, &source->array, tensor.type, data);
+        source->is_filled = source_read(work, i, &tensor, tenon_session_input(work->session, i));
         if (!source->is_filled)
             return EXIT_FAILED;
     }
@@ -391,9 +461,12 @@ int inputs_fill(const job *work)
 void inputs_close(job *work)
 {
     for (uint32_t i = 0; work->inputs && i < work->entry->input_count; i++)
-        if (work->inputs[i].file)
-            fclose(work->inputs[i].file);
+        source_close(&work->inputs[i]);
     free(work->inputs);
     free(work->shapes);
     free(work->dimensions);
+    work->inputs = NULL;
+    work->shapes = NULL;
+    work->dimensions = NULL;
+    work->dimension_count = 0;
 }

@@ -10,6 +10,10 @@ typedef struct dimension {
     int32_t least, most;
 } dimension;
 
+/* The input that a word NAME=VALUE names, by its own name or else its tensor's, or -1. */
+int64_t inputs_named(const tenon_graph *graph, const char *word, const char **value);
+bool inputs_is_zeroed(const job *work, uint32_t index);
+
 /* Reads the files' headers, and sets work->shapes as far as files, --shape and named dimensions fix them. */
 int inputs_open(job *work, bool may_be_absent);
 /* Fixes the other dimensions as a new session has them. */

@@ -10,7 +10,7 @@ static void on_failure(void *self, const tenon_failure *failure, const tenon_sce
     (void)scene;
     const job *work = self;
     if (!work->hide_load_failures || work->runtime || failure->phase != TENON_PHASE_LOAD)
-        print_failure_message(failure);
+        print_failure_message(failure, work->subject);
 }
 
 static void add_override(word_list *overrides, const char *section, const char *key, const char *value)
@@ -50,7 +50,7 @@ static int create_runtime(job *work, const char *model_section)
     free_words(&overrides);
     if (status == TENON_OK)
         return EXIT_DONE;
-    print_failure_message(&why); /* in case it failed before it had the hook */
+    print_failure_message(&why, NULL); /* in case it failed before it had the hook */
     return status == TENON_ERROR_MEMORY ? EXIT_FAILED : EXIT_USAGE;
 }
 
@@ -89,7 +89,9 @@ int job_load_entry(job *work, tenon_model_options options, const char *entry)
         continue;
     options.overrides = overrides.words;
     options.override_count = overrides.count;
+    work->subject = work->model_path ? work->model_path : options.path;
     tenon_status status = tenon_model_load(work->runtime, &options, &work->model, NULL);
+    work->subject = NULL;
     if (status == TENON_OK)
         work->entry = tenon_model_graph(work->model);
     free_words(&overrides);
@@ -117,12 +119,17 @@ int job_load_model(job *work)
         work->runtime = NULL;
         TRY_EXIT(create_runtime(work, section.text));
     }
+    const tenon_setting_info *path = job_setting(work, section.text, "path");
+    work->model_path = path ? path->value : given->operand;
     return job_load_entry(work, options, given->entry);
 }
 
 int job_create_session(job *work, const tenon_shape *shapes)
 {
+    const char *subject = work->subject;
+    work->subject = subject ? subject : work->model_path;
     tenon_status status = tenon_session_create(work->model, shapes, &work->session, NULL);
+    work->subject = subject;
     if (status == TENON_OK)
         tenon_session_set_seed(work->session, work->given->seed);
     work->load_ms = (double)(monotonic_ns() - work->started_ns) / 1e6;
@@ -131,9 +138,10 @@ int job_create_session(job *work, const tenon_shape *shapes)
 
 int job_start_session(job *work)
 {
-    if (!inputs_unresolved(work))
+    if (!work->session && !inputs_unresolved(work))
         return job_create_session(work, work->shapes);
-    TRY_EXIT(job_create_session(work, NULL));
+    if (!work->session)
+        TRY_EXIT(job_create_session(work, NULL));
     inputs_take_first_shapes(work);
     if (inputs_unresolved(work))
         return EXIT_DONE;
@@ -143,9 +151,13 @@ int job_start_session(job *work)
     return exit_status_of(status);
 }
 
-int job_prepare(job *work, bool may_seed)
+int job_take_inputs(job *work, bool may_seed)
 {
-    TRY_EXIT(job_load_model(work));
+    inputs_close(work);
+    if (work->session) {
+        tenon_session_reset(work->session);
+        tenon_session_set_seed(work->session, work->given->seed);
+    }
     TRY_EXIT(inputs_open(work, may_seed));
     TRY_EXIT(job_start_session(work));
     const tenon_port *unresolved = inputs_unresolved(work);
@@ -156,6 +168,17 @@ int job_prepare(job *work, bool may_seed)
         return EXIT_USAGE;
     }
     return inputs_fill(work);
+}
+
+int job_prepare(job *work, bool may_seed)
+{
+    TRY_EXIT(job_load_model(work));
+    return job_take_inputs(work, may_seed);
+}
+
+void job_show_progress(job *work, double share, const char *doing)
+{
+    progress_show(&work->bar, work->steps ? (work->step + share) / work->steps : share, doing);
 }
 
 int job_run(const job *work, double *milliseconds)
@@ -169,6 +192,7 @@ int job_run(const job *work, double *milliseconds)
 
 int job_finish(job *work, int status)
 {
+    progress_end(&work->bar);
     inputs_close(work);
     bool failed = tenon_session_release(work->session, NULL) != TENON_OK;
     failed |= tenon_model_release(work->model, NULL) != TENON_OK;

@@ -4,6 +4,7 @@
 #define TOOLS_JOB_H
 
 #include "tools/cli/command.h"
+#include "tools/cli/progress.h"
 
 #define TRY_EXIT(expression)                                                                                 \
     do {                                                                                                     \
@@ -23,9 +24,15 @@ typedef struct job {
     bool takes_ranges;              /* in --shape */
     tenon_declaration_fn *declared; /* these two are for tenon_model_options */
     void *listener;
+    const word_list *input_words; /* in place of those of -i */
+    bool has_reported;            /* for each of several files, so the report stays empty */
+    progress bar;
+    uint32_t step, steps; /* of the bar, if the work has several */
 
     tenon_runtime *runtime;
     tenon_model *model;
+    const char *model_path;
+    const char *subject;      /* the file that a failure would now concern, or NULL */
     const tenon_graph *entry; /* the chosen entry point, as the model declares it */
     tenon_session *session;
     struct input *inputs; /* one for each of the entry point's */
@@ -42,13 +49,18 @@ int job_load_model(job *work);
 /* `entry` may be NULL, for the default one. */
 int job_load_entry(job *work, tenon_model_options options, const char *entry);
 int job_create_session(job *work, const tenon_shape *shapes);
-/* Creates the session for the shapes that inputs_open() found, and takes the rest from the model if it can.
- */
+/* Creates the session, or reshapes it, for the shapes that inputs_open() found. It takes the rest from the
+ * model if it can. */
 int job_start_session(job *work);
-/* All of the above, with the inputs filled from their files, or else from the seed if that is allowed. */
+/* For a loaded model: starts the session, with the inputs filled from their files, or else from the seed if
+ * that is allowed. It may be called again for other files. */
+int job_take_inputs(job *work, bool may_seed);
+/* Loads the model first. */
 int job_prepare(job *work, bool may_seed);
 /* `milliseconds` may be NULL. */
 int job_run(const job *work, double *milliseconds);
+/* `share` is of the present step. */
+void job_show_progress(job *work, double share, const char *doing);
 /* Returns `status`, or EXIT_FAILED if that was EXIT_DONE and the teardown fails. */
 int job_finish(job *work, int status);
 

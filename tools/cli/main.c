@@ -3,7 +3,6 @@
 #include "tools/cli/job.h"
 
 #include <errno.h>
-#include <float.h>
 
 static const command *const commands[] = {&run_command,    &bench_command,   &inspect_command,
                                           &verify_command, &plugins_command, &config_check_command,
@@ -36,15 +35,10 @@ static int act_and_report(const command *chosen, const arguments *given)
     json_t *report = json_object();
     job work = {.given = given};
     int status = job_finish(&work, chosen->act(&work, report));
-    if (given->json) {
-        if (status != EXIT_DONE && last_error())
-            add(report, "error", json_deep_copy(last_error()));
-        int digits = describes_float64(report) ? DBL_DECIMAL_DIG : FLT_DECIMAL_DIG;
-        json_dumpf(report, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(digits));
-        putchar('\n');
-    } else if (json_object_size(report)) {
+    if (given->json && !work.has_reported)
+        print_json(report, status, false);
+    else if (json_object_size(report))
         chosen->print(report);
-    }
     json_decref(report);
     return status;
 }

@@ -42,7 +42,7 @@ static void on_failure(void *self, const tenon_failure *failure, const tenon_sce
         return;
     if (r->is_probing && failure->status != TENON_ERROR_CONFIG)
         return;
-    print_failure_message(failure);
+    print_failure_message(failure, NULL);
     if (failure->severity != TENON_SEVERITY_ERROR || r->repeated)
         return;
     json_t *described = describe_failure(failure);

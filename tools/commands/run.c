@@ -1,59 +1,14 @@
 /* tenon run */
+#include "tools/cli/batch.h"
 #include "tools/cli/describe.h"
-#include "tools/cli/job.h"
-#include "tools/io/npy.h"
+#include "tools/results/draw.h"
+#include "tools/results/labels.h"
+#include "tools/results/save.h"
+#include "tools/results/stream.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <tenon/sdk/values.h>
 
-enum { TOP_CLASSES = 5, FIRST_VALUES = 8, MAX_LABEL_BYTES = 1 << 24 };
-
-static void split_labels(char *text, json_t *labels)
-{
-    if (strncmp(text, "\xef\xbb\xbf", 3) == 0)
-        text += 3;
-    while (text[strspn(text, " \t\r\n")]) {
-        text += strspn(text, " \t");
-        char *end = text + strcspn(text, "\r\n");
-        char *next = end + (end[0] == '\r' && end[1] == '\n') + (end[0] != '\0');
-        while (end > text && (end[-1] == ' ' || end[-1] == '\t'))
-            end--;
-        *end = '\0';
-        json_array_append_new(labels, text_value(text));
-        text = next;
-    }
-}
-
-static bool read_labels(const char *path, json_t *labels)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return REFUSE_READ(path);
-    char *text = must_allocate(MAX_LABEL_BYTES + 2, 1);
-    size_t bytes = fread(text, 1, MAX_LABEL_BYTES + 1, file);
-    const char *fault = ferror(file)              ? strerror(errno)
-                        : strlen(text) != bytes   ? "it is binary or UTF-16; save it as UTF-8 text"
-                        : bytes > MAX_LABEL_BYTES ? "it is larger than 16 MiB"
-                                                  : NULL;
-    if (!fault)
-        split_labels(text, labels);
-    free(text);
-    fclose(file);
-    return !fault || REFUSE("cannot read %s: %s", path, fault);
-}
-
-/* How many rows of one score for each class the tensor has: its batch, 1, or 0 if it is something else. */
-static size_t rows_of_scores(const tenon_tensor *tensor, size_t classes)
-{
-    if (classes && tenon_elements(tensor) == classes)
-        return 1;
-    if (classes && tensor->shape.rank > 1 &&
-        tenon_shape_product(&tensor->shape, 1, tensor->shape.rank) == classes)
-        return (size_t)tensor->shape.dims[0];
-    return 0;
-}
+enum { FIRST_VALUES = 8 };
 
 static bool check_labels(const tenon_graph *graph, const char *path, size_t count)
 {
@@ -67,25 +22,7 @@ static bool check_labels(const tenon_graph *graph, const char *path, size_t coun
                   plural((long long)count), format_tensor(first->type, &first->shape).text);
 }
 
-static void add_top_classes(json_t *top, const tenon_tensor *tensor, const void *data, size_t row,
-                            const json_t *labels)
-{
-    size_t classes = json_array_size(labels), first = row * classes;
-    bool *taken = must_allocate(classes, sizeof *taken);
-    for (size_t place = 0; place < TOP_CLASSES && place < classes; place++) {
-        size_t best = classes;
-        for (size_t i = 0; i < classes; i++)
-            if (!taken[i] && (best == classes || real_element(tensor, data, first + i) >
-                                                     real_element(tensor, data, first + best)))
-                best = i;
-        taken[best] = true;
-        ADD_ITEM(top, "{sI sI sO so}", "row", (json_int_t)row, "class", (json_int_t)best, "label",
-                 json_array_get(labels, best), "score", real_value(real_element(tensor, data, first + best)));
-    }
-    free(taken);
-}
-
-static json_t *summarise_output(const tenon_port *port, const void *data, const json_t *labels)
+static json_t *summarise_output(const tenon_port *port, const void *data)
 {
     json_t *summary = describe_port(port), *values = add_list(summary, "first_values");
     size_t count = tenon_elements(port->tensor);
@@ -102,71 +39,46 @@ static json_t *summarise_output(const tenon_port *port, const void *data, const 
     add(summary, "min", real_value(least));
     add(summary, "max", real_value(most));
     add(summary, "mean", real_value(count ? sum / (double)count : NAN));
-    size_t rows = rows_of_scores(port->tensor, json_array_size(labels));
-    json_t *top = rows ? add_list(summary, "top") : NULL;
-    for (size_t row = 0; row < rows; row++)
-        add_top_classes(top, port->tensor, data, row, labels);
     return summary;
 }
 
-/* Errors are ignored here, and reported when a file cannot be written. */
-static void make_folders(const char *folder)
+static bool draw(const job *work, const json_t *labels, const char *file, json_t *report)
 {
-    char *path = must_format("%s/", folder);
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0777);
-        *slash = '/';
-    }
+    char *path = result_path(work->given->drawing, file);
+    bool drawn = draw_result(work, labels, path, report);
+    if (drawn)
+        add(report, "drawing", text_value(path));
     free(path);
+    return drawn;
 }
 
-static bool write_outputs(const tenon_session *session, const char *folder)
-{
-    if (!*folder)
-        return REFUSE("the output folder's name is empty");
-    const tenon_graph *graph = tenon_session_graph(session);
-    make_folders(folder);
-    bool written = true;
-    for (uint32_t i = 0; written && i < graph->output_count; i++) {
-        const tenon_tensor *tensor = graph->outputs[i].tensor;
-        char *path = must_format("%s/output_%u.npy", folder, i);
-        written = npy_write(path, tensor->type, &tensor->shape, tenon_session_output(session, i));
-        free(path);
-    }
-    return written;
-}
-
-static int run_once(job *work, json_t *labels, json_t *report)
+/* `lists` has the candidates for labels. `file` is NULL unless it is one of several. */
+static int run_once(job *work, const json_t *lists, const char *file, json_t *report)
 {
     const arguments *given = work->given;
-    if (given->labels_file && !read_labels(given->labels_file, labels))
-        return EXIT_FAILED;
-    TRY_EXIT(job_prepare(work, false));
+    TRY_EXIT(job_take_inputs(work, given->stream));
+    if (given->stream)
+        return stream_sound(work, lists, report);
     double first_ms;
     TRY_EXIT(job_run(work, &first_ms));
     const tenon_graph *graph = tenon_session_graph(work->session);
-    if (given->labels_file && !check_labels(graph, given->labels_file, json_array_size(labels)))
+    const json_t *labels = json_array_get(lists, 0);
+    if (given->labels_file && !given->drawing &&
+        !check_labels(graph, given->labels_file, json_array_size(labels)))
         return EXIT_FAILED;
-    if (given->output_folder && !write_outputs(work->session, given->output_folder))
+    if (!save_outputs(work, file) || (given->drawing && !draw(work, labels, file, report)))
         return EXIT_FAILED;
 
-    add_placement(report, work->session);
-    add(report, "load_ms", json_real(work->load_ms));
-    add(report, "first_ms", json_real(first_ms));
+    add(report, file ? "run_ms" : "first_ms", json_real(first_ms));
     json_t *outputs = add_list(report, "outputs");
-    for (uint32_t i = 0; i < graph->output_count; i++)
-        json_array_append_new(
-            outputs, summarise_output(&graph->outputs[i], tenon_session_output(work->session, i), labels));
+    for (uint32_t i = 0; i < graph->output_count; i++) {
+        const void *data = tenon_session_output(work->session, i);
+        json_t *summary = summarise_output(&graph->outputs[i], data);
+        if (!given->drawing)
+            add_top(summary, graph->outputs[i].tensor, data, lists);
+        json_array_append_new(outputs, summary);
+    }
     return EXIT_DONE;
-}
-
-static int act(job *work, json_t *report)
-{
-    json_t *labels = json_array();
-    int status = run_once(work, labels, report);
-    json_decref(labels);
-    return status;
 }
 
 static void print_values(const json_t *output)
@@ -183,7 +95,7 @@ static void print_values(const json_t *output)
                    real_at(output, "max"), digits, real_at(output, "mean"));
 }
 
-static void print(const json_t *report)
+static void print_outputs(const json_t *report)
 {
     const json_t *output, *entry;
     FOR_EACH (output, report, "outputs") {
@@ -198,10 +110,114 @@ static void print(const json_t *report)
                        integer_at(entry, "class"));
         }
     }
-    print_placement(report);
-    print_line("loaded in %.2f ms, ran in %.2f ms", real_at(report, "load_ms"), real_at(report, "first_ms"));
 }
 
-const command run_command = {
-    "run", "MODEL", "Run one inference", TAKES_INPUTS | TAKES_SHAPES | TAKES_SEED | TAKES_RESULTS,
-    act,   print};
+static void print_result(const json_t *report)
+{
+    if (json_object_get(report, "drawing")) {
+        print_drawn(report);
+        print_line("drawn in %s", text_at(report, "drawing"));
+    } else {
+        print_outputs(report);
+        print_stream(report);
+    }
+}
+
+/* A classified file takes one line. */
+static void print_file(const json_t *report)
+{
+    const json_t *output;
+    FOR_EACH (output, report, "outputs") {
+        const json_t *best = json_array_get(json_object_get(output, "top"), 0);
+        if (best) {
+            print_line("%s: %s (%lld) %.4f", text_at(report, "file"), text_at(best, "label"),
+                       integer_at(best, "class"), real_at(best, "score"));
+            return;
+        }
+    }
+    print_line("%s:", text_at(report, "file"));
+    print_result(report);
+}
+
+/* A file that fails does not stop the others, but wrong usage would be wrong for all. */
+static int run_each(job *work, batch *plan, const json_t *lists)
+{
+    if (!check_result_names(work->given, &plan->files))
+        return EXIT_USAGE;
+    uint32_t failed = 0;
+    int status = EXIT_DONE;
+    work->has_reported = true;
+    work->input_words = &plan->words;
+    work->steps = plan->files.count;
+    for (work->step = 0; work->step < work->steps && status != EXIT_USAGE && !ferror(stdout); work->step++) {
+        const char *file = work->subject = plan->files.words[work->step];
+        job_show_progress(work, 0, file);
+        batch_choose(plan, work->step);
+        json_t *report = json_pack("{so}", "file", text_value(file));
+        status = run_once(work, lists, file, report);
+        failed += status != EXIT_DONE;
+        if (work->given->json)
+            print_json(report, status, true);
+        else if (status == EXIT_DONE)
+            print_file(report);
+        fflush(stdout);
+        json_decref(report);
+    }
+    work->subject = NULL;
+    if (status == EXIT_USAGE)
+        return status;
+    if (plan->skipped && !work->given->json)
+        print_line("passed over %u other file%s or folder%s", plan->skipped, plural(plan->skipped),
+                   plural(plan->skipped));
+    if (failed)
+        print_error("%u of %u file%s failed", failed, work->steps, plural(work->steps));
+    return failed ? EXIT_FAILED : EXIT_DONE;
+}
+
+static int run_all(job *work, batch *plan, json_t *lists, json_t *report)
+{
+    const char *labels_file = work->given->labels_file;
+    if (labels_file && json_array_append_new(lists, labels_read(labels_file)) != 0)
+        return EXIT_FAILED;
+    TRY_EXIT(job_load_model(work));
+    if (!labels_file)
+        labels_of_model(work->model, work->model_path, lists);
+    if (!batch_plan(work, plan))
+        return EXIT_FAILED;
+    work->bar = (progress){.title = "running", .is_logged = true};
+    if (plan->files.count)
+        return run_each(work, plan, lists);
+    TRY_EXIT(run_once(work, lists, NULL, report));
+    add_placement(report, work->session);
+    add(report, "load_ms", json_real(work->load_ms));
+    return EXIT_DONE;
+}
+
+static int act(job *work, json_t *report)
+{
+    json_t *lists = json_array();
+    batch plan = {0};
+    int status = run_all(work, &plan, lists, report);
+    if (status != EXIT_DONE)
+        json_object_clear(report);
+    work->input_words = NULL;
+    batch_free(&plan);
+    json_decref(lists);
+    return status;
+}
+
+static void print(const json_t *report)
+{
+    print_result(report);
+    print_placement(report);
+    if (json_object_get(report, "first_ms"))
+        print_line("loaded in %.2f ms, ran in %.2f ms", real_at(report, "load_ms"),
+                   real_at(report, "first_ms"));
+}
+
+const command run_command = {"run",
+                             "MODEL",
+                             "Run a model on arrays, pictures or sounds",
+                             TAKES_INPUTS | TAKES_SHAPES | TAKES_SEED | TAKES_RESULTS,
+                             act,
+                             print};

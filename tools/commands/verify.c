@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+enum { STAGES = 5 };
+
 /* What is known of an exposed tensor once it has been checked. */
 typedef struct checked {
     const tenon_node *node; /* NULL before */
@@ -18,6 +20,9 @@ typedef struct verification {
     json_t *exposed_outputs, *reference_outputs; /* from a tensor's name to its index among the outputs */
     checked *results;                            /* for each output of `exposed` */
     history so_far;                              /* the worst of any tensor, for what comes out of a body */
+    arguments on_reference;
+    char *backends; /* of that */
+    progress bar;
     json_t *report;
     long long compared, unmatched;
 } verification;
@@ -221,15 +226,43 @@ static bool output_agrees(verification *test, uint32_t index)
     return agrees;
 }
 
+/* The CPU comes first, so the configured backends keep only the operators that it has no kernel for. */
+static void choose_reference(verification *test)
+{
+    short_text section;
+    WRITE(section.text, "model.%s", test->on_reference.operand);
+    const tenon_setting_info *configured = job_setting(&test->plain, section.text, "backends");
+    if (!configured || !*configured->value)
+        configured = job_setting(&test->plain, "runtime", "backends");
+    test->on_reference.backends = test->backends =
+        must_format("cpu, %s", configured ? configured->value : "");
+    test->on_reference.fallback = "allow";
+}
+
+static long long count_unchecked(const tenon_session *reference)
+{
+    long long count = 0;
+    const tenon_partition_info *each;
+    for (uint32_t i = 0; (each = tenon_session_partition(reference, i)); i++)
+        if (strcmp(each->backend, "cpu") != 0)
+            count += each->partition->node_count;
+    return count;
+}
+
 static int compare_runs(verification *test)
 {
+    progress_show(&test->bar, 0, NULL);
     TRY_EXIT(job_prepare(&test->plain, true));
+    progress_show(&test->bar, 1.0 / STAGES, "running node by node");
     TRY_EXIT(run_alongside(&test->plain, &test->exposed));
+    progress_show(&test->bar, 2.0 / STAGES, "running the reference kernels");
+    choose_reference(test);
     int status = run_alongside(&test->plain, &test->reference);
     if (status != EXIT_DONE) {
-        print_error("the reference kernels cannot run this model, so there is nothing to compare it with");
+        print_warning("the reference kernels cannot run this model, so there is nothing to compare it with");
         return status;
     }
+    progress_show(&test->bar, 4.0 / STAGES, "comparing");
     TRY_EXIT(job_run(&test->plain, NULL));
     const tenon_setting_info *exact = job_setting(&test->plain, "runtime", "exact");
     test->exact = exact && strcmp(exact->value, "true") == 0;
@@ -241,25 +274,28 @@ static int compare_runs(verification *test)
     add(test->report, "agrees", json_boolean(agrees));
     add(test->report, "compared", json_integer(test->compared));
     add(test->report, "unmatched", json_integer(test->unmatched));
+    add(test->report, "unchecked_nodes", json_integer(count_unchecked(test->reference.session)));
     add_placement(test->report, test->plain.session);
     return agrees ? EXIT_DONE : EXIT_FAILED;
 }
 
 static int act(job *own, json_t *report)
 {
-    arguments on_reference = *own->given;
-    on_reference.backends = "cpu";
     verification test = {.plain = {.given = own->given},
                          .exposed = {.given = own->given, .model_flags = TENON_MODEL_EXPOSE_TENSORS},
-                         .reference = {.given = &on_reference,
+                         .reference = {.given = &test.on_reference,
                                        .model_flags = TENON_MODEL_EXPOSE_TENSORS | TENON_MODEL_NO_PASSES,
                                        .extra_override = "cpu.isa=reference"},
                          .exposed_outputs = json_object(),
                          .reference_outputs = json_object(),
+                         .on_reference = *own->given,
+                         .bar = {.title = "verifying", .is_logged = true},
                          .report = report};
     int status = compare_runs(&test);
     json_decref(test.exposed_outputs);
     json_decref(test.reference_outputs);
+    progress_end(&test.bar);
+    free(test.backends);
     free(test.results);
     return job_finish(&test.plain, job_finish(&test.exposed, job_finish(&test.reference, status)));
 }
@@ -292,6 +328,10 @@ static void print(const json_t *report)
             "counterpart",
             integer_at(report, "compared"), plural(integer_at(report, "compared")),
             integer_at(report, "unmatched"));
+    long long unchecked = integer_at(report, "unchecked_nodes");
+    if (unchecked)
+        print_line("not checked: %lld node%s without a reference kernel, such as a custom operator",
+                   unchecked, plural(unchecked));
 }
 
 const command verify_command = {"verify",

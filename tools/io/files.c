@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define KNOWN_KINDS "a .npy or .npz file, a picture (PNG, JPEG, BMP) or a sound (such as WAV, FLAC, Ogg, MP3)"
 
@@ -81,6 +82,12 @@ bool is_folder(const char *path)
     return stat(path, &about) == 0 && S_ISDIR(about.st_mode);
 }
 
+bool is_regular(const char *path)
+{
+    struct stat about;
+    return stat(path, &about) == 0 && S_ISREG(about.st_mode);
+}
+
 static int is_visible(const struct dirent *entry)
 {
     return *entry->d_name != '.';
@@ -96,9 +103,8 @@ bool list_folder(const char *folder, word_list *paths, uint32_t *others)
     for (int i = 0; i < count; i++) {
         char *path =
             must_format("%s%s%s", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", entries[i]->d_name);
-        struct stat about;
         /* A pipe would block. A broken link is kept, to be reported. */
-        if (kind_of_name(path) != KIND_OTHER && (stat(path, &about) != 0 || S_ISREG(about.st_mode)))
+        if (kind_of_name(path) != KIND_OTHER && (is_regular(path) || access(path, F_OK) != 0))
             ADD_WORD(paths, "%s", path);
         else
             ++*others;

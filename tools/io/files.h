@@ -11,6 +11,7 @@ typedef enum file_kind { KIND_OTHER, KIND_ARRAY, KIND_ARCHIVE, KIND_PICTURE, KIN
 bool kind_of_file(FILE *file, const char *path, file_kind *kind);
 file_kind kind_of_name(const char *path);
 bool is_folder(const char *path);
+bool is_regular(const char *path);
 /* Adds the paths of the files of known kinds, by name, and counts the other files. */
 bool list_folder(const char *folder, word_list *paths, uint32_t *others);
 

@@ -86,10 +86,8 @@ static bool read_header_length(FILE *file, const char *path, size_t *length)
 {
     uint8_t start[MAGIC_BYTES + 2] = {0}, digits[4] = {0};
     size_t got = fread(start, 1, sizeof start, file);
-    if (memcmp(start, "PK\3\4", 4) == 0)
-        return REFUSE("%s is an archive, such as .npz; save each input with numpy.save", path);
     if (got < sizeof start || memcmp(start, magic, MAGIC_BYTES) != 0)
-        return REFUSE("%s is not a .npy, PNG or JPEG file", path);
+        return REFUSE("%s is not a .npy file", path);
     int version = start[MAGIC_BYTES];
     if (version < 1 || version > 3)
         return REFUSE("%s is of .npy version %d; versions 1 to 3 are known", path, version);
@@ -131,28 +129,44 @@ short_text npy_format(const npy_header *header)
     return formatted;
 }
 
+static bool is_own_type(const npy_header *header, tenon_type type)
+{
+    return header->kind == tenon_npy_kind(type) && header->element_bytes == tenon_type_bytes(type);
+}
+
 bool npy_converts_to(const npy_header *header, tenon_type type)
 {
     size_t bytes = header->element_bytes;
-    bool is_other_float = header->kind == 'f' && (bytes == 8 || (bytes == 4 && type == TENON_TYPE_FLOAT64));
-    return header->kind == tenon_npy_kind(type) && (bytes == tenon_type_bytes(type) || is_other_float);
+    return is_own_type(header, type) || ((header->kind == 'f' || header->kind == 'i') && bytes == 8) ||
+           (header->kind == 'f' && bytes == 4 && type == TENON_TYPE_FLOAT64);
 }
 
-static void store_element(const npy_header *header, const uint8_t *stored, tenon_type type, void *data,
-                          size_t index)
+static bool store_element(const npy_header *header, const char *path, const uint8_t *stored, tenon_type type,
+                          void *data, size_t index)
 {
     uint8_t element[8] = {0};
     size_t bytes = header->element_bytes;
     for (size_t i = 0; i < bytes; i++)
         element[i] = stored[header->swapped ? bytes - 1 - i : i];
 
-    if (type == TENON_TYPE_BOOL)
+    if (header->kind == 'b') {
         ((uint8_t *)data)[index] = element[0] != 0;
-    else if (bytes == tenon_type_bytes(type))
+        return true;
+    }
+    if (is_own_type(header, type)) {
         memcpy((char *)data + index * bytes, element, bytes);
-    else
-        store_number(data, type, index,
-                     tenon_load_double(element, bytes == 8 ? TENON_TYPE_FLOAT64 : TENON_TYPE_FLOAT32, 0));
+        return true;
+    }
+    if (header->kind == 'i') {
+        int64_t whole;
+        memcpy(&whole, element, sizeof whole);
+        return store_if_whole_fits(data, type, index, whole) ||
+               REFUSE("%s holds %lld, which does not fit in %s", path, (long long)whole,
+                      tenon_type_name(type));
+    }
+    double real = tenon_load_double(element, bytes == 8 ? TENON_TYPE_FLOAT64 : TENON_TYPE_FLOAT32, 0);
+    return store_if_real_fits(data, type, index, real) ||
+           REFUSE("%s holds %.15g, which does not fit in %s", path, real, tenon_type_name(type));
 }
 
 /* In Fortran order the first axis changes fastest. */
@@ -170,15 +184,14 @@ static size_t row_major_index(const tenon_shape *shape, size_t fortran_index)
 bool npy_read_data(FILE *file, const char *path, const npy_header *header, tenon_type type, void *data)
 {
     size_t bytes = header->element_bytes, count = header->data_bytes / bytes;
-    if (!header->swapped && !header->fortran_order && bytes == tenon_type_bytes(type) &&
-        type != TENON_TYPE_BOOL)
+    if (!header->swapped && !header->fortran_order && is_own_type(header, type) && type != TENON_TYPE_BOOL)
         return !count || read_exactly(file, path, data, header->data_bytes);
     for (size_t i = 0; i < count; i++) {
         uint8_t stored[8];
-        if (!read_exactly(file, path, stored, bytes))
+        size_t index = header->fortran_order ? row_major_index(&header->shape, i) : i;
+        if (!read_exactly(file, path, stored, bytes) ||
+            !store_element(header, path, stored, type, data, index))
             return false;
-        store_element(header, stored, type, data,
-                      header->fortran_order ? row_major_index(&header->shape, i) : i);
     }
     return true;
 }

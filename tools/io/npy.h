@@ -16,9 +16,10 @@ typedef struct npy_header {
 /* `path` is for messages. */
 bool npy_read_header(FILE *file, const char *path, npy_header *header);
 short_text npy_format(const npy_header *header);
-/* True for the array's own type. Besides, float64 narrows to any float, and float32 widens to float64. */
+/* True for the array's own type, for float32 as float64, and for NumPy's defaults, int64 and float64, as any
+ * type. */
 bool npy_converts_to(const npy_header *header, tenon_type type);
-/* Writes the elements in row-major order. */
+/* Writes the elements in row-major order. Fails on one that does not fit in the type. */
 bool npy_read_data(FILE *file, const char *path, const npy_header *header, tenon_type type, void *data);
 
 bool npy_write(const char *path, tenon_type type, const tenon_shape *shape, const void *data);

@@ -4,6 +4,7 @@
 
 static json_t *printed_messages; /* as keys */
 static json_t *latest_error;
+static bool shows_status;
 
 _Noreturn static void out_of_memory(void)
 {
@@ -113,8 +114,23 @@ char *printable(const char *text)
     return copy;
 }
 
+void set_status_line(const char *line)
+{
+    if (line)
+        fflush(stdout);
+    if (line || shows_status)
+        fprintf(stderr, "\r%s\033[K", line ? line : "");
+    shows_status = line;
+}
+
+bool has_status_line(void)
+{
+    return shows_status;
+}
+
 void print_allocated_line(char *text)
 {
+    set_status_line(NULL);
     size_t length = strlen(text);
     while (length && text[length - 1] == ' ')
         text[--length] = '\0';
@@ -124,21 +140,38 @@ void print_allocated_line(char *text)
     free(text);
 }
 
-void print_message(tenon_severity severity, char *text)
+static void report_message(const tenon_failure *failure, const char *phase, char *text)
 {
     char *line = printable(text);
+    set_status_line(NULL);
     if (!json_object_get(printed_messages, line))
-        fprintf(stderr, "tenon: %s%s\n", severity == TENON_SEVERITY_WARNING ? "warning: " : "", line);
+        fprintf(stderr, "tenon: %s%s\n", failure->severity == TENON_SEVERITY_WARNING ? "warning: " : "",
+                line);
     add(printed_messages, line, json_true());
-    if (severity == TENON_SEVERITY_ERROR) {
+    if (failure->severity == TENON_SEVERITY_ERROR) {
         json_decref(latest_error);
-        latest_error = json_string(line);
+        latest_error = json_pack("{ss ss ss so so si so}", "error", line, "status",
+                                 tenon_status_name(failure->status), "phase", phase, "plugin",
+                                 text_value(failure->plugin), "node", text_value(failure->node), "node_index",
+                                 failure->node_index, "op", text_value(failure->op));
     }
     free(line);
     free(text);
 }
 
-void print_failure_message(const tenon_failure *failure)
+void print_message(tenon_severity severity, char *text)
+{
+    report_message(&(tenon_failure){.status = TENON_ERROR_ARGUMENT, .severity = severity, .node_index = -1},
+                   "command", text);
+}
+
+/* A bare word, such as "model", may be in a message by chance. */
+static bool mentions(const char *message, const char *file)
+{
+    return strpbrk(file, "./") && strstr(message, file);
+}
+
+void print_failure_message(const tenon_failure *failure, const char *file)
 {
     char node[1024] = "", index[16] = "";
     if (failure->node_index >= 0)
@@ -146,8 +179,10 @@ void print_failure_message(const tenon_failure *failure)
     if (*failure->op || *failure->node)
         snprintf(node, sizeof node, " (node%s '%s', %s%s%s)", index, failure->node, failure->op,
                  *failure->operands ? ": " : "", failure->operands);
-    print_message(failure->severity, must_format("%s%s%s%s", failure->plugin, *failure->plugin ? ": " : "",
-                                                 failure->message, node));
+    bool names_file = file && failure->severity == TENON_SEVERITY_ERROR && !mentions(failure->message, file);
+    report_message(failure, tenon_phase_name(failure->phase),
+                   must_format("%s%s%s%s%s%s", names_file ? file : "", names_file ? ": " : "",
+                               failure->plugin, *failure->plugin ? ": " : "", failure->message, node));
 }
 
 const json_t *last_error(void)

@@ -39,8 +39,12 @@ void print_message(tenon_severity severity, char *text);
 #define print_line(...) print_allocated_line(must_format(__VA_ARGS__))
 #define print_error(...) print_message(TENON_SEVERITY_ERROR, must_format(__VA_ARGS__))
 #define print_warning(...) print_message(TENON_SEVERITY_WARNING, must_format(__VA_ARGS__))
-void print_failure_message(const tenon_failure *failure);
-/* The latest message that was not a warning, or NULL. */
+/* An error starts with the `file` that it concerns, unless that is NULL or the message has it. */
+void print_failure_message(const tenon_failure *failure, const char *file);
+/* Replaces the terminal's last line, until the next output. NULL erases it. For tools/cli/progress.h. */
+void set_status_line(const char *line);
+bool has_status_line(void);
+/* The latest message that was not a warning, as the members of a failed command's JSON, or NULL. */
 const json_t *last_error(void);
 
 #define REFUSE(...) (print_error(__VA_ARGS__), false)

@@ -48,4 +48,39 @@ static inline void store_number(void *data, tenon_type type, size_t index, doubl
     memcpy((char *)data + index * tenon_type_bytes(type), &element, tenon_type_bytes(type));
 }
 
+/* Quantises, if the tensor is quantised. */
+static inline void store_real(const tenon_tensor *tensor, void *data, size_t index, double value)
+{
+    if (tensor->quant.count) {
+        size_t channel = tenon_quant_channel(tensor, index);
+        value = value / tensor->quant.scales[channel] + tensor->quant.zero_points[channel];
+    }
+    store_number(data, tensor->type, index, value);
+}
+
+/* False unless the type has this very number. */
+static inline bool store_if_whole_fits(void *data, tenon_type type, size_t index, int64_t value)
+{
+    if (type == TENON_TYPE_INT64 || type == TENON_TYPE_UINT64) {
+        memcpy((char *)data + index * sizeof value, &value, sizeof value);
+        return type == TENON_TYPE_INT64 || value >= 0;
+    }
+    if (type == TENON_TYPE_UINT32)
+        memcpy((char *)data + index * sizeof(uint32_t), &(uint32_t){(uint32_t)value}, sizeof(uint32_t));
+    else
+        store_number(data, type, index, (double)value);
+    double stored = tenon_load_double(data, type, index);
+    return fabs(stored) < 0x1p63 && (int64_t)stored == value;
+}
+
+/* A float may round it, but not overflow. */
+static inline bool store_if_real_fits(void *data, tenon_type type, size_t index, double value)
+{
+    if (!tenon_type_is_any_float(type))
+        return value == trunc(value) && fabs(value) < 0x1p63 &&
+               store_if_whole_fits(data, type, index, (int64_t)value);
+    store_number(data, type, index, value);
+    return !isfinite(value) || isfinite(tenon_load_double(data, type, index));
+}
+
 #endif

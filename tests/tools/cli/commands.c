@@ -34,6 +34,28 @@ TEST(a_failure_is_printed_once_and_is_in_the_json)
                    "absent.model");
 }
 
+TEST(a_failed_load_names_its_file_and_the_json_has_the_failures_parts)
+{
+    save_text("chain.model", chain);
+    const outcome *done = tenon("bench chain.model --backends fixture,cpu --fallback deny --json");
+    CHECK_CONTAINS(done->err, "tenon: chain.model: ");
+    CHECK(member_is(done->report, "status", "fallback") && member_is(done->report, "phase", "compile"));
+    CHECK(member_is(done->report, "op", "abs") && member_is(done->report, "node", "third"));
+    CHECK(number_at(done->report, "node_index") == 2);
+    done = tenon("run chain.model -i absent.npy --json");
+    CHECK(member_is(done->report, "phase", "command") && member_is(done->report, "plugin", ""));
+}
+
+TEST(settings_come_from_folders_and_files_in_order)
+{
+    save_text("try.d/10.ini", "[runtime]\nthreads = 2\n[plugin.fixture]\nby = 3\n");
+    save_text("try.d/README", "These are settings.");
+    save_text("late.yaml", "runtime: {threads: 5}");
+    const outcome *done = tenon("config check -c try.d -c late.yaml");
+    CHECK(done->status == 0 && strstr(done->out, "threads = 5 ") && strstr(done->out, "by = 3 "));
+    CHECK_CONTAINS(tenon("config check -c late.yaml -c try.d")->out, "threads = 2 ");
+}
+
 TEST(bench_reports_times_profile_and_trace)
 {
     save_text("model", chain);

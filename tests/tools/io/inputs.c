@@ -6,6 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#ifdef HAVE_LIBZIP
+#include <zip.h>
+#endif
+
 enum { HEADER_BYTES = 128 }; /* of the outputs here */
 
 static const float six[] = {1, 2, 3, 4, 5, 6};
@@ -138,11 +142,10 @@ TEST(wrong_inputs_are_named)
     check_refusal(run, 1, "too large");
     save_text("a.npy", "1,2,3\n4,5,6\n");
     check_refusal(run, 1, "a.npy is not a .npy or .npz file, a picture");
-    save_text("a.npy", "PK\3\4");
-    check_refusal(run, 1, ".npz");
     check_refusal("run model -i absent.npy", 1, "cannot read absent.npy: No such file");
-    check_refusal("run model", 2, "input 'x' needs a file (-i); the model takes 'x' float32[2,3]");
-    check_refusal("run model -i a.npy a.npy", 2, "2 files are too many");
+    check_refusal("run model", 2,
+                  "input 'x' needs a file (-i), or --zeros; the model takes 'x' float32[2,3]");
+    check_refusal("bench model -i a.npy a.npy", 2, "2 files are too many");
     check_refusal("run model -i y=a.npy", 2, "'y=a.npy' names no input");
 }
 
@@ -299,3 +302,137 @@ TEST(labels_name_the_top_classes)
     save_text("labels", "cat\ndog\n");
     check_refusal("run model -i a.npy --labels labels", 1, "has 2 labels, but no output has that many");
 }
+
+TEST(numpys_defaults_are_taken_where_they_fit)
+{
+    save_text("model", "fixture input x int16 1 2");
+    save_plain("a.npy", "=i8", "2,", (const int64_t[]){-32768, 7}, 16);
+    CHECK(memcmp(echo("-i a.npy", 4), (const int16_t[]){-32768, 7}, 4) == 0);
+    save_plain("a.npy", "=f8", "2,", (const double[]){-3, 7}, 16);
+    CHECK(memcmp(echo("-i a.npy", 4), (const int16_t[]){-3, 7}, 4) == 0);
+    save_plain("a.npy", "=i8", "2,", (const int64_t[]){1, 32768}, 16);
+    check_refusal("run model -i a.npy", 1, "a.npy holds 32768, which does not fit in int16");
+    save_text("model", "fixture input x bool 1 2");
+    check_refusal("run model -i a.npy", 1, "does not fit in bool");
+    save_text("model", "fixture input x float64 1 2");
+    CHECK(((const double *)echo("-i a.npy", 16))[1] == 32768);
+    save_plain("a.npy", "=f8", "2,", (const double[]){0.5, 1e300}, 16);
+    save_text("model", "fixture input x int64 1 2");
+    check_refusal("run model -i a.npy", 1, "holds 0.5, which does not fit in int64");
+    save_text("model", "fixture input x float32 1 2");
+    check_refusal("run model -i a.npy", 1, "holds 1e+300, which does not fit in float32");
+}
+
+TEST(numbers_and_zeros_need_no_file)
+{
+    save_text("model", "fixture input n int64 0 input v float32 2 batch length input z q8 2 batch other");
+    CHECK(*(const int64_t *)echo("-i n=9007199254740993 v=1 --zeros z", 8) == 9007199254740993);
+    const json_t *report = tenon("run model -i v=0.5,-2,3 n=true --zeros z --json")->report;
+    CHECK(number_at(report, "outputs/0/max") == 1 && number_at(report, "outputs/1/shape/1") == 3);
+    CHECK(number_at(report, "outputs/1/min") == -2 && number_at(report, "outputs/2/elements") == 1);
+    CHECK(number_at(report, "outputs/2/max") == 0 && tenon("run model --zeros n,v --zeros z")->status == 0);
+    check_refusal("run model -i n=1.5 --zeros v,z", 1, "input 'n' is int64, which cannot hold 1.5");
+    check_refusal("run model -i n=1,2 --zeros v,z", 1, "but is given 2 numbers");
+    check_refusal("run model --zeros n,v,w", 2, "--zeros n,v,w names something that is no input");
+    check_refusal("run model -i n=1 --zeros n,v,z", 2, "both with -i and with --zeros");
+}
+
+TEST(pictures_keep_their_proportions_if_asked)
+{
+    uint8_t pixels[2][6][3];
+    for (int i = 0; i < 36; i++)
+        pixels[i / 18][i / 3 % 6][i % 3] = (uint8_t)(i % 3 ? i % 3 : 10 * (i / 3 % 6));
+    REQUIRE(stbi_write_bmp(save_text("a.bmp", ""), 6, 2, 3, pixels));
+    save_text("model", "fixture input x uint8 4 1 2 2 3");
+    CHECK(memcmp(echo("-i a.bmp --fit crop", 12), (const uint8_t[]){20, 1, 2, 30, 1, 2}, 6) == 0);
+    CHECK(memcmp(echo("-i a.bmp --fit crop --bgr", 12), (const uint8_t[]){2, 1, 20, 2, 1, 30}, 6) == 0);
+    save_text("model", "fixture input x uint8 4 1 6 6 3");
+    const uint8_t *got = echo("-i a.bmp --fit letterbox", 108);
+    CHECK(got[35] == 114 && memcmp(got + 36, pixels, 36) == 0 && got[72] == 114);
+    save_text("model", "fixture input x uint8 4 1 3 8 w");
+    CHECK(number_at(tenon("run model -i a.bmp --json")->report, "outputs/0/shape/3") == 24);
+    save_text("model", "fixture input x uint8 4 1 3 h 12");
+    CHECK(number_at(tenon("run model -i a.bmp --json")->report, "outputs/0/shape/2") == 4);
+    char file[256];
+    write_temporary("a.bmp", file, load_file("a.bmp", file, sizeof file) - 1);
+    check_refusal("run model -i a.bmp", 1, "cannot read the picture a.bmp: it is cut short");
+}
+
+TEST(labels_come_from_metadata)
+{
+    static const char *const forms[] = {"names {0:'a',1:\"b's\",2:'c'}", "labels a,b's,c",
+                                        "classes a\nb's\nc",
+                                        "id2label {\"1\":\"b's\",\"2\":\"c\",\"0\":\"a\"}"};
+    for (size_t i = 0; i < COUNT(forms); i++) {
+        char model[256];
+        snprintf(model, sizeof model, "fixture input x float32 1 3 meta %s", forms[i]);
+        save_text("model", model);
+        const json_t *top = member(tenon("run model -i x=1,3,2 --json")->report, "outputs/0/top");
+        CHECK(member_is(top, "0/label", "b's") && member_is(top, "2/label", "a"));
+    }
+    save_text("model", "fixture input x float32 1 2 meta labels a,b,c");
+    CHECK_CONTAINS(tenon("run model -i x=1,3")->out, "  1 3\n");
+}
+
+#ifdef HAVE_LIBZIP
+/* Pairs of a member's name and the file that it holds, up to a NULL. */
+static void save_archive(const char *name, zip_int32_t method, const char *const *members)
+{
+    zip_t *archive = zip_open(name, ZIP_CREATE | ZIP_TRUNCATE, NULL);
+    REQUIRE(archive);
+    for (zip_uint64_t i = 0; members[2 * i]; i++)
+        CHECK(zip_file_add(archive, members[2 * i], zip_source_file(archive, members[2 * i + 1], 0, 0), 0) >=
+                  0 &&
+              zip_set_file_compression(archive, i, method, 0) == 0);
+    REQUIRE(zip_close(archive) == 0);
+}
+
+TEST(an_npz_file_gives_its_arrays_by_name_or_in_order)
+{
+    save_text("model", "fixture input x float32 1 n input y float32 1 m");
+    save_floats("six.npy", six, 6);
+    save_floats("two.npy", six + 4, 2);
+    CHECK(tenon("--version")->status == 0);
+    save_archive("a.npz", ZIP_CM_DEFLATE,
+                 (const char *[]){"y.npy", "six.npy", "other", "model", "x.npy", "two.npy", NULL});
+    check_floats("-i a.npz", six + 4, 2);
+    check_floats("-i x=six.npy a.npz", six, 6);
+    check_floats("-i x=a.npz --zeros y", six + 4, 2);
+    save_archive("b.npz", ZIP_CM_STORE,
+                 (const char *[]){"arr_0.npy", "six.npy", "arr_1.npy", "two.npy", NULL});
+    check_floats("-i b.npz", six, 6);
+    CHECK_CONTAINS(tenon("run model -i a.npz b.npz")->out, "b.npz:\noutput 0 'x': float32[6]");
+    check_refusal("run model -i x=b.npz y=1", 1, "b.npz has no array 'x'");
+}
+
+TEST(damaged_and_oversized_archives_are_refused)
+{
+    save_text("model", "fixture input x float32 1 n");
+    save_floats("six.npy", six, 6);
+    CHECK(tenon("--version")->status == 0);
+    save_archive("a.npz", ZIP_CM_STORE, (const char *[]){"\x1b[2J.npy", "six.npy", NULL});
+    char file[1024];
+    size_t size = load_file("a.npz", file, sizeof file);
+    write_temporary("a.npz", file, size - 30);
+    check_refusal("run model -i a.npz", 1, "cannot read the archive a.npz: it is damaged or cut short");
+    char *values = memmem(file, size, six, sizeof six), *entry = memmem(file, size, "PK\1\2", 4);
+    REQUIRE(values && entry);
+    *values ^= 1;
+    write_temporary("a.npz", file, size);
+    check_refusal("run model -i a.npz", 1, "[2J' in a.npz is damaged");
+    CHECK(!strchr(tenon("run model -i a.npz")->err, '\x1b'));
+    enum { TOP_OF_SIZE_AT = 27 };
+    entry[TOP_OF_SIZE_AT] = 0x7f;
+    write_temporary("a.npz", file, size);
+    check_refusal("run model -i a.npz", 1, "it is damaged: it claims");
+    save_plain("huge.npy", "=f4", "2000000000,", six, sizeof six);
+    save_archive("a.npz", ZIP_CM_DEFLATE, (const char *[]){"x.npy", "huge.npy", NULL});
+    check_refusal("run model -i a.npz", 1, "'x' in a.npz is cut short");
+}
+#else
+TEST(archives_are_refused)
+{
+    save_text("model", "fixture input x float32 1 n");
+    check_refusal("run model -i a.npz", 1, "need libzip, and tenon was built without it");
+}
+#endif
