@@ -14,7 +14,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 # configure fails if it cannot build one of these. It leaves out any other whose libraries are missing.
-REQUIRED = ["python", "tflite", "onnx", "pte", "optimise", "cpu", "ethosu", "isolate"]
+REQUIRED = ["python", "tflite", "onnx", "pte", "optimise", "cpu", "ethosu", "isolate", "cache"]
 # Where Tenon's system package has its plugins, and so where other vendors install theirs.
 SYSTEM_PLUGINS = Path(
     "/usr/lib64"

@@ -13,6 +13,15 @@ static void on_failure(void *self, const tenon_failure *failure, const tenon_sce
         print_failure_message(failure, work->subject);
 }
 
+/* Only one model loads at a time. The bar ends with the first session, and after a run that compiled. */
+static progress loading = {.title = "loading"};
+
+static void on_progress(void *self, const char *what, uint64_t done, uint64_t total)
+{
+    (void)self;
+    progress_show(&loading, total ? (double)done / (double)total : -1, what);
+}
+
 static void add_override(word_list *overrides, const char *section, const char *key, const char *value)
 {
     if (value)
@@ -87,6 +96,7 @@ int job_load_entry(job *work, tenon_model_options options, const char *entry)
         ADD_WORD(&overrides, "entry=%s", entry);
     for (uint32_t i = 0; work->opens_all && tenon_runtime_plugin(work->runtime, i); i++)
         continue;
+    options.progress = on_progress;
     options.overrides = overrides.words;
     options.override_count = overrides.count;
     work->subject = work->model_path ? work->model_path : options.path;
@@ -130,6 +140,7 @@ int job_create_session(job *work, const tenon_shape *shapes)
     work->subject = subject ? subject : work->model_path;
     tenon_status status = tenon_session_create(work->model, shapes, &work->session, NULL);
     work->subject = subject;
+    progress_end(&loading);
     if (status == TENON_OK)
         tenon_session_set_seed(work->session, work->given->seed);
     work->load_ms = (double)(monotonic_ns() - work->started_ns) / 1e6;
@@ -187,11 +198,13 @@ int job_run(const job *work, double *milliseconds)
     tenon_status status = tenon_session_run(work->session, NULL);
     if (milliseconds)
         *milliseconds = (double)(monotonic_ns() - start) / 1e6;
+    progress_end(&loading);
     return exit_status_of(status);
 }
 
 int job_finish(job *work, int status)
 {
+    progress_end(&loading);
     progress_end(&work->bar);
     inputs_close(work);
     bool failed = tenon_session_release(work->session, NULL) != TENON_OK;

@@ -40,13 +40,14 @@ void progress_show(progress *bar, double share, const char *doing)
     if (!draws && (!bar->is_logged || quiet_ms < LOG_MS))
         return;
     bar->shown_ns = now;
-    share = fmin(fmax(share, 0), 1);
-    char cells[BAR_COLUMNS + 4] = "", text[512];
-    for (int i = 0; draws && i < BAR_COLUMNS; i++)
-        APPEND(cells, "%s%c%s", i ? "" : " [", i < share * BAR_COLUMNS ? '#' : '.',
+    char text[512];
+    WRITE(text, "%s", bar->title);
+    for (int i = 0; draws && share >= 0 && i < BAR_COLUMNS; i++)
+        APPEND(text, "%s%c%s", i ? "" : " [", i < share * BAR_COLUMNS ? '#' : '.',
                i + 1 < BAR_COLUMNS ? "" : "]");
-    WRITE(text, "%s%s %d%% after %d s%s%s", bar->title, cells, (int)(100 * share), (int)(total_ms / 1000),
-          doing ? ": " : "", doing ? doing : "");
+    if (share >= 0)
+        APPEND(text, " %d%%", (int)(100 * fmin(share, 1)));
+    APPEND(text, " after %d s%s%s", (int)(total_ms / 1000), doing ? ": " : "", doing ? doing : "");
     char *line = printable(text);
     if (draws) {
         cut_to_terminal(line);
@@ -59,6 +60,7 @@ void progress_show(progress *bar, double share, const char *doing)
 
 void progress_end(progress *bar)
 {
+    if (bar->started_ns)
+        set_status_line(NULL);
     bar->started_ns = 0;
-    set_status_line(NULL);
 }

@@ -12,7 +12,8 @@ typedef struct progress {
     uint64_t started_ns, shown_ns;
 } progress;
 
-/* `share` runs from 0 to 1. `doing` may be NULL, and is escaped. Cheap enough to call for every step. */
+/* `share` runs from 0 to 1, or is negative if unknown. `doing` may be NULL, and is escaped. Cheap enough to
+ * call for every step. */
 void progress_show(progress *bar, double share, const char *doing);
 void progress_end(progress *bar);
 

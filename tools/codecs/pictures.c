@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-enum { JPEG_QUALITY = 85 };
+enum { JPEG_QUALITY = 80 };
 
 static bool fail_in_stb(codec_error *why)
 {
