@@ -3,7 +3,7 @@
 # false alarm on real models.
 set -euo pipefail
 
-demo=$PWD/demo
+root=$PWD demo=$PWD/demo
 cd "$WORK"
 
 # refuses STATUS MESSAGE ARGUMENT...
@@ -41,6 +41,11 @@ refuses 2 'tenon_plugin_entry' config check --set "npu.library=$PREFIX/lib/libte
 grep -q 'trouser.png: trouser ' stdout
 # The libraries for other files stay out of a process that meets none.
 if ldd "$TENON" | grep 'stb\|exif\|nettle\|sndfile\|samplerate\|libzip'; then exit 1; fi
+
+# The nodes around custom operators are verified.
+python3 "$root/tests/ffi/cblas.py" "$TENON" "$root/doc/examples/cblas.ini" "$WORK" >stdout
+"$TENON" verify cblas.onnx -c "$root/doc/examples/cblas.ini" -i x.npy --fallback deny >stdout
+grep -q '^not checked: 3 nodes' stdout
 
 have_shared "NumPy's files and verify" || exit 0
 float_case=$SHARED/corpus/tiny_resnet_f32
