@@ -24,7 +24,7 @@ CONTEXT, PROMPT, SAMPLES = 2048, ["504", "3575", "282", "4649", "314"], 64
 PROBE = r"""
 #include <stdio.h>
 #include <sys/resource.h>
-#include <tenon/tenon.h>
+#include <tenon/inspect.h>
 #include <time.h>
 #include "tests/core/heap.h"
 tenon_status __real_tenon_session_run(tenon_session *, tenon_failure *);

@@ -32,12 +32,14 @@ tenon_status update_cache(tenon_call *call, const tenon_node *node, const char *
                               "rows from %lld would overwrite a cache of %zu that is appended to in place",
                               (long long)start, past);
     }
-    if (output != cache || y.time != past)
+    /* An empty cache may have the output's address by chance. */
+    bool overwrites = output == cache && y.time == past;
+    if (!overwrites)
         copy_and_grow(node, axis, cache, output);
     size_t width = tenon_type_bytes(node->outputs[0]->type), bytes = y.size * width;
     for (size_t entry = 0; entry < y.batch; entry++) {
         size_t start = (size_t)entry_of_batch(tenon_input(node, STARTS), starts, entry, past);
-        if (output == cache && axis) {
+        if (overwrites && axis) {
             size_t runs = axis == 1 ? 1 : y.heads;
             TENON_TRY(
                 call->host->save_rows(call, output + (entry * y.batch_stride + start * y.time_stride) * width,

@@ -114,3 +114,24 @@ TEST(a_cache_of_fixed_length_is_updated_in_place_and_restored_after_a_failure)
     for (int i = 0; i < 32 * WAYS; i++)
         check_variant(i / 32, (variant){1 + (i & 1), i & 2 ? FREE : ROWS, i & 4, i & 8, i & 16});
 }
+
+static void build_first_rows(const tenon_cursor *at, void *unused)
+{
+    (void)unused;
+    operand x = named_input(at, "x", TENON_TYPE_FLOAT32, TENON_SHAPE(1, 1, 1, 2));
+    operand past = named_input(at, "past", TENON_TYPE_FLOAT32, TENON_SHAPE(1, 1, 0, 2));
+    named_output(at, "y", APPLY(NEG, APPLY(CACHE_UPDATE, APPLY(NEG, past), x)));
+}
+
+/* Both lie at the start of the backend's own memory. */
+TEST(an_empty_cache_is_not_taken_for_one_that_is_updated_in_place)
+{
+    rig r;
+    open_way(&r, 0);
+    tenon_session *session = rig_session(&r, build_first_rows, NULL);
+    memcpy(tenon_session_input(session, 0), (float[]){1, 2}, 2 * sizeof(float));
+    must_run(&r, session);
+    CHECK(gives(session, 0, FLOAT_LIST(-1, -2)));
+    tenon_session_release(session, NULL);
+    rig_close(&r);
+}
