@@ -6,6 +6,9 @@ make -s -C "$BUILD" tests/ethosu/fake_ethosu.la >/dev/null
 fake=(--set "ethosu.library=$BUILD/tests/ethosu/.libs/fake_ethosu.so" --fallback deny --exact)
 echo "The command for boards, on a fake device"
 TENON_FAKE_BOARD=nxp-invoked tests/ethosu/try-board /dev/ethosu0 "${fake[@]}"
+for board in mainline mainline-u85; do
+    TENON_FAKE_BOARD=$board tests/ethosu/try-board /dev/accel/accel1 "${fake[@]}"
+done
 
 have_shared 'the published models and the operator suite' || exit 0
 tools=$SHARED/tools
@@ -52,5 +55,7 @@ for board in mainline nxp-listed nxp-bare nxp-invoked; do
     TENON_FAKE_BOARD=$board python3 "$tools/check.py" "$corpus" "$WORK/networks" \
         --only '*_vela_u65' --only 'movenet_*_u65-256' -- "${fake[@]}"
 done
+echo "On the fake device mainline-u85"
+TENON_FAKE_BOARD=mainline-u85 python3 "$tools/check.py" "$corpus" --only '*_vela_u85' -- "${fake[@]}"
 echo "On the fake device mainline-u55"
 TENON_FAKE_BOARD=mainline-u55 python3 "$tools/check.py" "$corpus" --only '*_vela_u55' -- "${fake[@]}"

@@ -8,9 +8,9 @@ check=(python3 "$SHARED/tools/check.py" "$WORK/cases")
 python3 tests/pte/unpack_fixtures.py "$WORK/cases"
 
 echo "On the CPU"
-"${check[@]}" --skip '*_u[56]5_*' -- --backends cpu
+"${check[@]}" --skip '*_u[568]5_*' -- --backends cpu
 echo "On the Ethos-U simulator"
-"${check[@]}" --only '*_u[56]5_*' -- --set ethosu.device=simulator --fallback deny
+"${check[@]}" --only '*_u[568]5_*' -- --set ethosu.device=simulator --fallback deny
 echo "On Vulkan (lavapipe)"
 "${check[@]}" --only 'network_*' --only 'encoder_*' --only 'convolutions_*' --skip '*_qdq' --on vulkan -- \
     --backends vulkan,cpu --set vulkan.device=software

@@ -161,7 +161,11 @@ static tenon_status compile_for_device(struct ethosu_program *program, tenon_cal
     /* Vela's fast scratch tensor suits all of a model's operators, so with its size they share one buffer. */
     size_t needed = program->upload.sizes[ETHOSU_FAST_SCRATCH];
     if (needed > device->sram_size)
-        program->fast_bytes = program->scratch_is_transient ? needed : source->fast_scratch_limit;
+        program->fast_bytes =
+            program->scratch_is_transient ? needed : MAX(needed, source->fast_scratch_limit);
+    if (program->scratch_is_transient) /* one that carries tensors between operators cannot grow for one of
+                                          them */
+        program->scratch_size = MAX(program->scratch_size, program->upload.sizes[ETHOSU_SCRATCH]);
     return TENON_OK;
 }
 

@@ -66,15 +66,18 @@ TEST(more_fast_scratch_than_the_firmware_has_is_refused)
     bench_close(&r);
 }
 
-TEST(a_u85_stream_passes_through_the_mainline_driver)
+TEST(a_u85_job_passes_through_the_mainline_driver)
 {
     rig r;
 
     bench_open(&r, "mainline-u85", deny);
     tenon_session *session = fixture_session(&r, "split.u85-256");
     CHECK(has_note(session, "compiled for Ethos-U85-256, runs on /dev/accel/accel1"));
+    fixture_check(&r, session, "split");
+    CHECK(fake.jobs_run == 2);
+    fake.fault = true;
+    CHECK(tenon_session_run(session, &r.why) == TENON_ERROR_DEVICE);
     tenon_session_release(session, NULL);
-
     bench_close(&r);
 }
 

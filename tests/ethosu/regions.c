@@ -136,3 +136,43 @@ TEST(damaged_cop2_headers_are_refused_by_name)
     }
     bench_close(&r);
 }
+
+/* Under the sanitizers this shows that neither the importer nor a moved stream reaches outside its memory. */
+TEST(damaged_files_with_variables_or_regions_are_refused_or_run)
+{
+    static const char *const cases[][2] = {
+        {"mainline-u85", "tally.u85-256.tflite"}, {"mainline-u85", "ports.u85-separate.tflite"},
+        {"none", "ports.u65-separate.tflite"},    {"nxp-invoked", "tally.u65-256.tflite"},
+        {"mainline", "lstm.u65-256.tflite"},
+    };
+    unsigned refused = 0, ran = 0;
+    uint64_t seed = 5;
+
+    for (size_t i = 0; i < sizeof cases / sizeof cases[0]; i++) {
+        rig r;
+        bench_open(&r, cases[i][0],
+                   RIG_SET("ethosu.timeout=100ms", "ethosu.memory_limit=8MiB", "cpu.memory_limit=8MiB"));
+        for (int round = 0; round < 150; round++) {
+            tenon_model_options options = {.size = sizeof options};
+            uint8_t *bytes = fixture_read(cases[i][1], &options.bytes);
+            tenon_model *model;
+            tenon_session *session;
+
+            for (int flips = 1 + round % 3; flips > 0; flips--)
+                bytes[random_between(&seed, 0, options.bytes - 1)] ^= 1 << random_between(&seed, 0, 7);
+            options.data = bytes;
+            if (tenon_model_load(r.runtime, &options, &model, &r.why) == TENON_OK) {
+                if (tenon_session_create(model, NULL, &session, &r.why) == TENON_OK) {
+                    ran += tenon_session_run(session, &r.why) == TENON_OK;
+                    tenon_session_release(session, NULL);
+                }
+                tenon_model_release(model, NULL);
+            } else {
+                refused++;
+            }
+            free(bytes);
+        }
+        bench_close(&r);
+    }
+    CHECK(refused > 100 && ran > 100);
+}

@@ -99,6 +99,19 @@ TEST(velas_streams_pass_every_generation_with_or_without_sram)
     }
 }
 
+TEST(a_matrix_product_gets_the_room_that_the_kernel_assumes)
+{
+    for (uint32_t sram_size = 0; sram_size <= 16 << 10; sram_size += 4 << 10) {
+        rig r;
+        bench_open(&r, "mainline-u85", RIG_SET("runtime.fallback=deny"));
+        fake.sram_size = sram_size;
+        tenon_session *session = fixture_session(&r, "scores.u85-256");
+        fixture_check(&r, session, "scores");
+        tenon_session_release(session, NULL);
+        bench_close(&r);
+    }
+}
+
 TEST(a_stream_that_writes_backwards_is_refused_at_load_by_the_mainline_driver_alone)
 {
     tenon_model *model;

@@ -14,6 +14,8 @@ static void seeds(void)
     for_each_program(NULL, seed_case);
     for_each_builtin(NULL, seed_case);
     fuzz_seed_files(SOURCE_DIR "/tests/ethosu/fixtures/split.*.tflite");
+    fuzz_seed_files(SOURCE_DIR "/tests/ethosu/fixtures/tally.*.tflite");
+    fuzz_seed_files(SOURCE_DIR "/tests/ethosu/fixtures/*-separate.tflite");
 }
 
 FUZZ_TARGET("tflite", fuzz_run_model, seeds, fuzz_mutate_flatbuffer, fuzz_finish_models)

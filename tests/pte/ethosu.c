@@ -42,7 +42,7 @@ TEST(payloads_match_pytorch_on_the_simulator)
 {
     rig r;
     open_board(&r, NULL);
-    for_each_fixture("*_u[56]5_*", check_without_source, &r);
+    for_each_fixture("*_u[568]5_*", check_without_source, &r);
     close_board(&r);
 }
 
@@ -113,6 +113,15 @@ TEST(input_and_output_regions_reach_every_driver)
         check_without_source(&r, "residual_u65_separate_qdq");
         close_board(&r);
     }
+}
+
+TEST(a_transformer_runs_on_a_u85_through_the_mainline_driver)
+{
+    rig r;
+    open_board(&r, "mainline-u85");
+    check_without_source(&r, "transformer_u85_qdq");
+    CHECK(fake.jobs_run > 0);
+    close_board(&r);
 }
 
 TEST(a_payload_for_another_npu_is_refused)

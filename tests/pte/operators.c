@@ -13,7 +13,7 @@ static void check_all(const char *plugins)
 {
     rig r;
     rig_open(&r, (rig_options){.plugins = plugins, .overrides = RIG_SET("runtime.threads=1")});
-    for_each_fixture("!(refused_*|noise_*|*_u[56]5_*)", check_fixture, &r);
+    for_each_fixture("!(refused_*|noise_*|*_u[568]5_*)", check_fixture, &r);
     rig_close(&r);
 }
 

@@ -60,7 +60,8 @@ struct ethosu_driver {
     bool (*create_buffer)(const struct ethosu_device *device, size_t size, struct ethosu_buffer *buffer,
                           struct ethosu_error *error);
     void (*destroy_buffer)(const struct ethosu_device *device, struct ethosu_buffer *buffer);
-    /* After `load` and `attach` fail, `unload` and `detach` are still called. */
+    /* `load` may raise the upload's sizes. After it and `attach` fail, `unload` and `detach` are still
+     * called. */
     bool (*load)(struct ethosu_upload *upload, const struct ethosu_stream *stream,
                  struct ethosu_error *error);
     void (*unload)(struct ethosu_upload *upload);

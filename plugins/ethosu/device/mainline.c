@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 struct version_request {
     int major, minor, patch;
@@ -140,6 +141,20 @@ static void write_epilogue(const struct ethosu_upload *upload, struct ethosu_sni
     ethosu_snippet_command(code, ETHOSU_OP_STOP, 0xFFFF);
 }
 
+/* Buffers must be as large as the kernel takes them to be. */
+static void allow_for_assumptions(struct ethosu_upload *upload, const struct ethosu_stream *stream)
+{
+    uint64_t assumed[ETHOSU_REGIONS];
+
+    ethosu_assumed_sizes(stream, assumed);
+    for (unsigned region = ETHOSU_SCRATCH; region < ETHOSU_REGIONS; region++) {
+        const struct ethosu_place *place = &upload->places[region];
+        size_t *size = &upload->sizes[place->region];
+        if (*size && assumed[region])
+            *size = MAX(*size, MIN(place->offset + assumed[region], INT32_MAX));
+    }
+}
+
 static bool load(struct ethosu_upload *upload, const struct ethosu_stream *stream, struct ethosu_error *error)
 {
     struct ethosu_snippet prologue = {0}, epilogue = {0};
@@ -148,6 +163,7 @@ static bool load(struct ethosu_upload *upload, const struct ethosu_stream *strea
         return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED,
                            "the mainline driver rejects streams that write backwards, as MIRROR_PAD does; "
                            "leave that operator to the CPU with vela --ignore-ops MIRROR_PAD");
+    allow_for_assumptions(upload, stream);
     if (upload->sizes[ETHOSU_FAST_SCRATCH] > upload->device->sram_size)
         upload->places[ETHOSU_FAST_SCRATCH].region = SPILL_REGION;
     write_prologue(&prologue);
@@ -215,9 +231,9 @@ static bool start(struct ethosu_job *job, const struct ethosu_buffer *fast, stru
         return true;
     /* We have checked the stream against these buffers, so the kernel's sums differ from the NPU's. */
     bool is_misjudged = errno == EOVERFLOW || errno == EINVAL || errno == ENOENT;
-    return ETHOSU_FAIL_ERRNO(error, is_misjudged ? "the driver rejected the job, as older versions do when "
-                                                   "they overestimate its buffers; try a newer kernel"
-                                                 : "the driver rejected the job");
+    return ETHOSU_FAIL_ERRNO(
+        error, is_misjudged ? "the driver rejected the job, since it overestimates the buffers that it needs"
+                            : "the driver rejected the job");
 }
 
 /* The driver waits on buffers, not on jobs, and only on those that the job writes. Every job writes the
