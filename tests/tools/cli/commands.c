@@ -84,7 +84,7 @@ TEST(inspect_says_what_runs_where_and_why)
           member_is(report, "nodes/2/inputs/0/type", "float32"));
     CHECK_CONTAINS(tenon("inspect model" MIXED)->out, "fallback from fixture: it only negates");
     const char *dot = tenon("inspect model --dot" MIXED)->out;
-    CHECK_CONTAINS(dot, "label=\"abs on cpu\\nthird\"");
+    CHECK_CONTAINS(dot, "label=\"abs on cpu\\nthird\\nnode 2\"");
     CHECK_CONTAINS(dot, "n1 -> n2 [label=\" float32[4,50]\"]");
     CHECK(!json_object_get(tenon("inspect model --json")->report, "outline"));
 }
