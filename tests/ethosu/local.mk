@@ -19,4 +19,4 @@ tests_ethosu_ethosu_LDADD = plugins/ethosu/libethosu.la $(TEST_LDADD)
 endif
 endif
 
-EXTRA_DIST += tests/ethosu/fixtures tests/ethosu/try-board
+EXTRA_DIST += tests/ethosu/compile_cases.py tests/ethosu/fixtures tests/ethosu/try-board

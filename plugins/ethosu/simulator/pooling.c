@@ -17,7 +17,7 @@ static void accumulate(const struct ethosu_operation *operation, const int32_t *
         switch (operation->kind) {
         case ETHOSU_MAX_POOL: values[i] = value > values[i] ? value : values[i]; break;
         case ETHOSU_MIN_POOL: values[i] = value < values[i] ? value : values[i]; break;
-        case ETHOSU_REDUCE_SUM: values[0] = (int64_t)((uint64_t)values[0] + value); break;
+        case ETHOSU_REDUCE_SUM: values[0] += value; break;
         case ETHOSU_ARG_MAX_X:
         case ETHOSU_ARG_MAX_Y:
             values[i] = arg_max(&operation->input, values[i], value, position, is_first);
