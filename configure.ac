@@ -27,6 +27,13 @@ for flag in $CFLAGS; do
     AS_CASE([$flag], [-O2], [FOR_SIZE=-Os], [-O*], [FOR_SIZE=])
 done
 AC_SUBST([FOR_SIZE])
+dnl It is then also optimised as a whole, if that works with the compiler's usual linker, as it does for GCC.
+AS_IF([test -n "$FOR_SIZE"], [
+    AC_CACHE_CHECK([for link-time optimisation], [tenon_cv_lto], [
+        tenon_saved=$CFLAGS CFLAGS="$CFLAGS -Werror -flto -flto-partition=one"
+        AC_LINK_IFELSE([AC_LANG_PROGRAM()], [tenon_cv_lto=yes], [tenon_cv_lto=no])
+        CFLAGS=$tenon_saved])
+    AS_IF([test "$tenon_cv_lto" = yes], [AC_SUBST([AS_A_WHOLE], ["-flto -flto-partition=one"])])])
 
 dnl Packed relocations make each library smaller and quicker to load. What is linked so needs glibc 2.36.
 AC_CACHE_CHECK([for packed relocations], [tenon_cv_packed_relocations], [

@@ -37,7 +37,7 @@ libtenon_la_CPPFLAGS = $(AM_CPPFLAGS) $(CONFIG_READERS_CFLAGS) \
 	-DDEFAULTS_FILE='"$(pkgdatadir)/default.ini"' -DSYSTEM_DIRECTORY='"$(sysconfdir)/tenon"' \
 	-DPLUGIN_DIRECTORY='"$(plugindir)"'
 libtenon_la_LDFLAGS = -version-info $(LIBTENON_VERSION) -Wl,--version-script=$(srcdir)/core/libtenon.map \
-	-Wl,-z,now
+	-Wl,-z,now $(FOR_SIZE) $(AS_A_WHOLE)
 libtenon_la_LIBADD = core/libhost.la $(CONFIG_READERS_LIBS) -lm
 EXTRA_libtenon_la_DEPENDENCIES = core/libtenon.map
 EXTRA_DIST += core/libtenon.map
@@ -48,5 +48,6 @@ $(objects_with_paths): Makefile
 
 # The core has a budget for its size, and spends little of a run's time.
 $(libtenon_la_OBJECTS) $(core_libhost_la_OBJECTS): CFLAGS += $(FOR_SIZE)
+$(libtenon_la_OBJECTS): CFLAGS += $(AS_A_WHOLE)
 
 pkgconfig_DATA = core/tenon.pc abi/tenon-plugin.pc
