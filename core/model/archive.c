@@ -90,7 +90,7 @@ static void pass_value(archive *a, tensor *t)
         pass(a, a->lasting ? constant_allocate(a->call, t, NULL) : (void *)t->public.data, bytes);
     } else if (a->lasting) {
         constant_borrow(a->call, t, a->constants + number(a, 0) - 1, NULL);
-    } else {
+    } else if (t->blob) {
         if (!t->blob->archived_at) {
             t->blob->archived_at = (size_t)a->constant_bytes + 1;
             a->constant_bytes += tenon_align(bytes);
@@ -102,7 +102,9 @@ static void pass_value(archive *a, tensor *t)
 
 static void pass_tensor(archive *a, graph *g, const tenon_tensor *given)
 {
-    tenon_tensor copy = given ? *given : (tenon_tensor){0};
+    tenon_tensor copy = {0};
+    if (given)
+        copy = *given;
     PASS(a, copy);
     if (!copy.name) {
         if (a->lasting)
@@ -147,7 +149,9 @@ static void pass_operands(archive *a, const graph *g, const tenon_tensor *const 
 
 static void pass_node(archive *a, graph *g, const tenon_node *given)
 {
-    graph_node copy = given ? *node_of(given) : (graph_node){0};
+    graph_node copy = {0};
+    if (given)
+        copy = *node_of(given);
     tenon_node *node = &copy.public;
     PASS(a, copy);
     text(a, &node->name);
@@ -165,7 +169,9 @@ static void pass_node(archive *a, graph *g, const tenon_node *given)
 static void pass_ports(archive *a, graph *g, bool is_input, const tenon_port *ports, uint32_t count)
 {
     for (uint32_t i = 0; i < count && is_sound(a); i++) {
-        tenon_port port = a->lasting ? (tenon_port){0} : ports[i];
+        tenon_port port = {0};
+        if (!a->lasting)
+            port = ports[i];
         PASS(a, port);
         text(a, &port.name);
         pass_dim_names(a, port.dim_names);
@@ -188,7 +194,9 @@ static void pass_graph(archive *a, graph *g)
     pass_ports(a, g, true, was.inputs, was.input_count);
     pass_ports(a, g, false, was.outputs, was.output_count);
     for (uint32_t i = 0; i < was.update_count && is_sound(a); i++) {
-        tenon_update update = a->lasting ? (tenon_update){0} : was.updates[i];
+        tenon_update update = {0};
+        if (!a->lasting)
+            update = was.updates[i];
         pass_reference(a, g, &update.state);
         pass_reference(a, g, &update.value);
         if (a->lasting && is_sound(a))
@@ -227,7 +235,9 @@ static void *counted_array(archive *a, const void *pointer, uint32_t *count, siz
 
 static void pass_network(archive *a, network *net)
 {
-    tenon_graph common = a->lasting ? (tenon_graph){0} : net->imported->public;
+    tenon_graph common = {0};
+    if (!a->lasting)
+        common = net->imported->public;
     PASS(a, common.importer);
     text(a, &common.importer);
     const tenon_metadata *items = COUNTED_ARRAY(a, common.metadata, common.metadata_count);
@@ -242,7 +252,9 @@ static void pass_network(archive *a, network *net)
     for (uint32_t i = 0; i < net->scope_count && is_sound(a); i++)
         pass_scope(a, net, &net->scopes[i], &common);
     for (size_t i = 0, count = number(a, net->notes.count); i < count && is_sound(a); i++) {
-        tenon_note_info note = a->lasting ? (tenon_note_info){0} : net->notes.items[i];
+        tenon_note_info note = {0};
+        if (!a->lasting)
+            note = net->notes.items[i];
         PASS(a, note);
         text(a, &note.source);
         text(a, &note.text);
@@ -278,7 +290,8 @@ bool archive_add_network(archive *a, network *net)
     pass_network(a, net);
     if (!is_sound(a) || a->constant_bytes > SIZE_MAX / 2)
         return false;
-    memcpy(a->data, &(size_t){tenon_align(a->used)}, sizeof(size_t));
+    size_t constants = tenon_align(a->used);
+    memcpy(a->data, &constants, sizeof constants);
     a->pieces[0] = (tenon_piece){a->data, a->used};
     return true;
 }

@@ -28,6 +28,8 @@ typedef struct scope {
     graph *graph;                 /* after the import; NULL for a body that nothing runs */
 } scope;
 
+/* What an import or a pass leaves here for later must also be passed by archive.c, and a setting that they
+ * depend on must be mixed in by kept.c. */
 typedef struct network {
     tenon_runtime *runtime;
     arena memory;

@@ -57,7 +57,7 @@ static void digest_file(call *c, const model_source *source, source_file *file)
 }
 
 /* A file that is named twice is read once. */
-static tenon_status read_file(call *c, model_source *source, const char *path, const source_file **result)
+static tenon_status read_file(call *c, model_source *source, const char *path, uint32_t *result)
 {
     struct stat now;
     uint32_t index = 0;
@@ -78,7 +78,7 @@ static tenon_status read_file(call *c, model_source *source, const char *path, c
             return status;
         }
     }
-    *result = &source->files[index];
+    *result = index;
     return TENON_OK;
 }
 
@@ -126,20 +126,20 @@ static tenon_status find_beside(call *c, const char *path, const char *relative_
 bool source_digest_beside(call *c, model_source *source, const char *relative_path, tenon_digest *digest)
 {
     char real[PATH_MAX];
-    const source_file *file = NULL;
+    uint32_t index = UINT32_MAX;
     bool is_known =
         find_beside(c, source->path, relative_path, real) == TENON_OK &&
-        (source_recall_digest(c, source, real, digest) || read_file(c, source, real, &file) == TENON_OK);
-    if (file)
-        *digest = file->digest;
+        (source_recall_digest(c, source, real, digest) || read_file(c, source, real, &index) == TENON_OK);
+    if (index != UINT32_MAX)
+        *digest = source->files[index].digest;
     call_clear(c);
     return is_known;
 }
 
 /* Returns whether the name is in the list, as that of this file. */
-static bool list_name(call *c, model_source *source, const char *relative_path, const source_file *file)
+static bool list_name(call *c, model_source *source, const char *relative_path, uint32_t index)
 {
-    named_file name = {.file = (uint32_t)(file - source->files)};
+    named_file name = {.file = index};
     for (uint32_t i = source->name_count; i--;)
         if (strcmp(source->names[i].path, relative_path) == 0)
             return source->names[i].file == name.file;
@@ -154,14 +154,14 @@ tenon_status source_read_beside(call *c, model_source *source, const char *relat
                                 size_t *bytes)
 {
     char real[PATH_MAX];
-    const source_file *file;
+    uint32_t index = 0;
     bool lists = source->cache && !source->has_unlisted_file;
     source->has_unlisted_file = true; /* an importer may go on without one that is missing */
     TENON_TRY(find_beside(c, source->path, relative_path, real));
-    TENON_TRY(read_file(c, source, real, &file));
-    source->has_unlisted_file = !lists || !list_name(c, source, relative_path, file);
-    *data = file->contents.data;
-    *bytes = file->contents.bytes;
+    TENON_TRY(read_file(c, source, real, &index));
+    source->has_unlisted_file = !lists || !list_name(c, source, relative_path, index);
+    *data = source->files[index].contents.data;
+    *bytes = source->files[index].contents.bytes;
     const char *instead = sniff_non_weights(*data, *bytes);
     if (instead)
         return FAIL(c, TENON_ERROR_MODEL, NULL, "the model's file '%s' is %s", relative_path, instead);
@@ -223,8 +223,9 @@ tenon_status source_open(call *c, model_source *source, tenon_source *opened)
 {
     source->is_open = true;
     if (opened->path) {
-        const source_file *file;
-        TENON_TRY(read_file(c, source, opened->path, &file));
+        uint32_t index = 0;
+        TENON_TRY(read_file(c, source, opened->path, &index));
+        const source_file *file = &source->files[index];
         opened->data = file->contents.data;
         opened->bytes = file->contents.bytes;
         source->digest = file->digest;

@@ -159,6 +159,17 @@ TEST(a_hit_repeats_declarations_and_warnings)
     CHECK(strcmp(heard[0], heard[1]) == 0);
 }
 
+TEST(a_hit_opens_the_importer_that_waits)
+{
+    scene s;
+    scene_init(&s, onnx_sum());
+    s.plugins = "cache cpu";
+    const char *const *settings =
+        RIG_SET("runtime.plugin_directory=" BUILD_DIR "/uninstalled", "onnx.open_for=0:0x08");
+    CHECK(scene_run(&s, settings) == ADDED);
+    CHECK(scene_run(&s, settings) == FOUND);
+}
+
 TEST(a_cache_without_its_plugin_is_a_warning)
 {
     scene s;
