@@ -25,7 +25,7 @@ static blocks describe(const tenon_node *node, size_t depth)
                 .is_signed = tenon_attr_int(node, TENON_ATTR_SIGNED),
                 .depth = depth,
                 .columns = (size_t)node->inputs[WEIGHTS]->shape.dims[0],
-                .block = MIN((size_t)tenon_attr_int(node, TENON_ATTR_BLOCK), depth)};
+                .block = MAX(MIN((size_t)tenon_attr_int(node, TENON_ATTR_BLOCK), depth), 1)};
     w.count = howmany(depth, w.block);
     size_t words = howmany(w.block * w.bits, 32);
     w.step_words = MIN(words, MAX_STEP_WORDS);
@@ -88,16 +88,19 @@ static bool set_blocks(builder *b, launch *l, size_t depth, blocks *w)
 {
     const tenon_node *node = b->node;
     weights_key key = {.kind = KEY_BLOCKS};
-    for (uint32_t i = WEIGHTS; i < node->input_count; i++) {
-        if (node->inputs[i] && !tenon_is_constant(node->inputs[i]))
-            decline(b, "the weights or the bias are not constant");
-        key.constants[i - WEIGHTS] = node->inputs[i] ? node->inputs[i]->constant_id : 0;
-    }
-    if (!depth || !node->inputs[WEIGHTS]->bytes)
+    if (!depth || !node->inputs[WEIGHTS]->bytes) {
         decline(b, "a tensor is empty");
+        return false;
+    }
+    *w = describe(node, depth);
+    const tenon_tensor *const constants[] = {w->weights, w->scales, w->zeros, w->bias};
+    for (size_t i = 0; i < sizeof constants / sizeof *constants; i++) {
+        if (constants[i] && !tenon_is_constant(constants[i]))
+            decline(b, "the weights or the bias are not constant");
+        key.constants[i] = constants[i] ? constants[i]->constant_id : 0;
+    }
     if (b->status != TENON_OK)
         return false;
-    *w = describe(node, depth);
     const int32_t layout[] = {(int32_t)depth, (int32_t)w->block, (int32_t)w->bits, w->is_signed};
     memcpy(key.numbers, layout, sizeof layout);
     rows data = {howmany(w->columns, PANEL_COLUMNS) * panel_lines(w), PANEL_COLUMNS * sizeof(uint32_t),

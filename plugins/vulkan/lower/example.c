@@ -47,14 +47,16 @@ static void fill_example(builder *b, example_tensor *e, const tenon_tensor *decl
     if (bytes > INT32_MAX)
         decline(b, "a tensor is too large for a buffer");
     t->bytes = b->status == TENON_OK ? (size_t)bytes : 0;
+    const uint16_t half = tenon_float_to_half(1);
+    const int32_t word = t->type == TENON_TYPE_FLOAT32 ? float_bits(1) : 1;
     for (size_t i = 0; i < TENON_MAX_RANK; i++) {
         char *one = (char *)e->ones + i * tenon_type_bytes(t->type);
         if (t->type == TENON_TYPE_INT64)
             e->ones[i] = 1;
         else if (t->type == TENON_TYPE_FLOAT16)
-            memcpy(one, &(uint16_t){tenon_float_to_half(1)}, sizeof(uint16_t));
+            memcpy(one, &half, sizeof half);
         else if (tenon_type_bytes(t->type) == sizeof(int32_t))
-            memcpy(one, &(int32_t){t->type == TENON_TYPE_FLOAT32 ? float_bits(1) : 1}, sizeof(int32_t));
+            memcpy(one, &word, sizeof word);
     }
     t->data = e->ones;
 }
