@@ -166,7 +166,7 @@ static void describe_fallback(fallback_text *into, const char *lead, uint32_t co
 void report_fallback(call *c, const network *net, const tenon_node *example, uint32_t count,
                      const char *backend, const char *reason)
 {
-    fallback_text said;
+    fallback_text said = {""};
     describe_fallback(&said, "", count, backend, reason);
     if (net->settings.fallback == FALLBACK_WARN)
         call_warn(c, TENON_ERROR_FALLBACK, example, "%s", said.text);
@@ -203,7 +203,7 @@ static tenon_status account_for_fallback(placer *p)
     if (!example)
         return TENON_OK;
     bool is_whole_model = !p->plan->graph->public.is_inner && p->net->entry_count == 1;
-    fallback_text said;
+    fallback_text said = {""};
     describe_fallback(&said, is_whole_model ? "" : "in one segment, ", count,
                       has_several ? "later backends" : p->net->backends[backend]->info.name,
                       example->declined);

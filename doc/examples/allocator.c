@@ -2,7 +2,9 @@
  * device would take them from a dma-buf heap or its driver in the same way.
  *     cc -shared -fPIC -o sharing.so allocator.c $(pkg-config --cflags --libs tenon-plugin)
  *     tenon run MODEL --set sharing.library=./sharing.so --set cpu.allocator=sharing */
-#define _GNU_SOURCE
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE /* for memfd_create(); NOLINT(bugprone-reserved-identifier) */
+#endif
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
