@@ -10,20 +10,26 @@
 #include "core/host/ledger.h"
 #include "core/runtime/runtime.h"
 
-/* Gives the path in the plugin directory, unless only the extra one has the file. Returns whether either has.
- */
+static bool find_in(const char *directory, const char *name, const char *suffix, char *path, size_t capacity)
+{
+    snprintf(path, capacity, "%s/%s%s", directory, name, suffix);
+    return *directory && access(path, F_OK) == 0;
+}
+
+/* Looks in the plugin directory, and then in the extra one. If neither has the file, the path is the first,
+ * for messages. */
 static bool find_in_directories(const tenon_runtime *runtime, const char *name, const char *suffix,
                                 char *path, size_t capacity)
 {
     const char *own = runtime->values[RUNTIME_PLUGIN_DIRECTORY].text;
-    const char *extra = runtime->values[RUNTIME_EXTRA_PLUGIN_DIRECTORY].text;
-    const char *directories[] = {*own ? own : PLUGIN_DIRECTORY, extra, *own ? own : PLUGIN_DIRECTORY};
-    for (size_t i = 0; i < COUNT_OF(directories); i++) {
-        snprintf(path, capacity, "%s/%s%s", directories[i], name, suffix);
-        if (*directories[i] && access(path, F_OK) == 0)
-            return true;
-    }
-    return false;
+    char in_extra[2 * PATH_MAX];
+    if (find_in(*own ? own : PLUGIN_DIRECTORY, name, suffix, path, capacity))
+        return true;
+    if (!find_in(runtime->values[RUNTIME_EXTRA_PLUGIN_DIRECTORY].text, name, suffix, in_extra,
+                 sizeof in_extra))
+        return false;
+    snprintf(path, capacity, "%s", in_extra);
+    return true;
 }
 
 bool plugin_is_at_hand(const tenon_runtime *runtime, const plugin *who)
