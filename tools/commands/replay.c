@@ -198,7 +198,7 @@ static void print_failure(const char *title, const json_t *failure)
     print_line("%s %s error in phase %s: %s%s%s", title, text_at(failure, "status"),
                text_at(failure, "phase"), plugin, *plugin ? ": " : "", text_at(failure, "message"));
     if (*text_at(failure, "op"))
-        print_line("       at node %lld '%s', %s", integer_at(failure, "node_index"),
+        print_line("       at node %lld of the file, '%s', %s", integer_at(failure, "node_index"),
                    text_at(failure, "node"), text_at(failure, "op"));
 }
 

@@ -306,10 +306,9 @@ static void print_difference(const json_t *found)
     if (true_at(found, "only_when_fused"))
         print_line("The nodes agree one by one, but an output differs when they run together.");
     if (node)
-        print_line("node %lld '%s' differs%s%s: %s, from operator %lld (%s) of the file",
-                   integer_at(node, "id"), text_at(node, "name"), *text_at(found, "backend") ? " on " : "",
-                   text_at(found, "backend"), text_at(node, "op"), integer_at(node, "source_index"),
-                   text_at(node, "source_op"));
+        print_line("node %lld '%s' differs%s%s: %s, from node %lld (%s) of the file", integer_at(node, "id"),
+                   text_at(node, "name"), *text_at(found, "backend") ? " on " : "", text_at(found, "backend"),
+                   text_at(node, "op"), integer_at(node, "source_index"), text_at(node, "source_op"));
     print_line("  tensor '%s': %lld of %lld values differ, RMS error %g", text_at(found, "tensor"),
                integer_at(found, "differing"), integer_at(found, "elements"), real_at(found, "rms_error"));
     int digits = printed_digits(found);

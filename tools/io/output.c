@@ -173,9 +173,9 @@ static bool mentions(const char *message, const char *file)
 
 void print_failure_message(const tenon_failure *failure, const char *file)
 {
-    char node[1024] = "", index[16] = "";
+    char node[1024] = "", index[32] = "";
     if (failure->node_index >= 0)
-        snprintf(index, sizeof index, " %d", failure->node_index);
+        snprintf(index, sizeof index, " %d of the file,", failure->node_index);
     if (*failure->op || *failure->node)
         snprintf(node, sizeof node, " (node%s '%s', %s%s%s)", index, failure->node, failure->op,
                  *failure->operands ? ": " : "", failure->operands);

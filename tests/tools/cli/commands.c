@@ -83,6 +83,7 @@ TEST(inspect_says_what_runs_where_and_why)
     CHECK(member_is(report, "nodes/2/backend", "cpu") &&
           member_is(report, "nodes/2/inputs/0/type", "float32"));
     CHECK_CONTAINS(tenon("inspect model" MIXED)->out, "fallback from fixture: it only negates");
+    CHECK_CONTAINS(tenon("inspect model" MIXED)->out, "\n    2       2  cpu ");
     const char *dot = tenon("inspect model --dot" MIXED)->out;
     CHECK_CONTAINS(dot, "label=\"abs on cpu\\nthird\\nnode 2\"");
     CHECK_CONTAINS(dot, "n1 -> n2 [label=\" float32[4,50]\"]");
@@ -94,7 +95,7 @@ TEST(inspect_shows_what_a_refused_file_declares)
     save_text("model", chain);
     const outcome *done = tenon("inspect model --backends fixture,cpu --fallback deny");
     CHECK(done->status == 1);
-    CHECK_CONTAINS(done->err, "it only negates");
+    CHECK_CONTAINS(done->err, "it only negates) (node 2 of the file, 'third'");
     CHECK_CONTAINS(done->out, "entry point 'main'\ninput 0 'words\\x1b': string[batch,2]\n\n    2  SUM\n");
     const json_t *report = tenon("inspect model --backends fixture,cpu --fallback deny --json")->report;
     CHECK(number_at(report, "outline/0/operators/SUM") == 2 && member(report, "error"));
