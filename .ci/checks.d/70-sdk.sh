@@ -30,7 +30,7 @@ shipped_plugins_conform() {
     for library in "$PREFIX"/lib/tenon/*.so; do
         case $(basename "$library" .so) in
         example) ;;
-        cpu) conforms "$backend reshape control samples evaluator allocators" cpu --sample "$demo" ;;
+        cpu) conforms "$backend reshape control samples evaluator allocators" cpu --sample "$demo" --cases 4 ;;
         # Compiling the shaders of every case takes minutes on a software device.
         vulkan)
             "$TENON" conform vulkan --check={guards,operators,exact,networks,control,threads,allocators,leaks,reopen} \
@@ -76,6 +76,48 @@ cc -std=c99 "${strict[@]}" -shared -fPIC -o logbook.so "$examples/hook.c" "${for
 conforms hooks ./logbook.so --set logbook.file=conform.log
 if "$TENON" inspect absent.onnx --set logbook.library=./logbook.so --set logbook.file=failures.log 2>/dev/null; then exit 1; fi
 grep -q '^load: .*absent.onnx' failures.log
+
+for each in sharing:allocator mlp:importer dense:reshaping; do
+    cc -std=c99 "${strict[@]}" -shared -fPIC -Wl,--build-id -o "${each%:*}.so" "$examples/${each#*:}.c" "${for_plugins[@]}"
+done
+python3 - <<'END'
+import json
+import os
+import subprocess
+
+import numpy as np
+
+random = np.random.default_rng(1)
+x = y = random.normal(size=(3, 8)).astype(np.float32)
+np.save("x.npy", x)
+with open("net.mlp", "wb") as file:
+    file.write(b"MLP1" + np.int32(8).tobytes())
+    for units, least in (5, 0), (4, -np.inf):
+        weights, bias = (random.normal(size=shape).astype(np.float32) for shape in ((units, y.shape[1]), units))
+        file.write(np.int32(units).tobytes() + weights.tobytes() + bias.tobytes())
+        y = np.maximum(y @ weights.T + bias, least)
+
+
+def tenon(*words):
+    settings = [f"{name}.library=./{name}.so" for name in ("sharing", "mlp", "dense")]
+    line = [os.environ["TENON"], *words, "net.mlp", "-i", "x.npy", "--json", "--backends=dense", *(f"--set={each}" for each in settings)]
+    return json.loads(subprocess.run(line, stdout=subprocess.PIPE, check=True).stdout)
+
+
+cache = f"--set=runtime.cache={os.getcwd()}/kept"
+for wanted in "packed", "found":
+    report = tenon("inspect", cache)
+    assert [each["kind"] for each in report["segments"]] == ["reshaped"], report["segments"]
+    assert [each["text"].split()[0] for each in report["notes"] if each["source"] == "dense"] == [wanted] * 2, report["notes"]
+for setting in cache, "--set=dense.allocator=sharing":
+    tenon("run", setting, "-o", "mlp-out")
+    np.testing.assert_allclose(np.load("mlp-out/output_0.npy"), y, rtol=1e-5, atol=1e-5)
+END
+conforms allocators ./sharing.so
+conforms 'probe importer' ./mlp.so --sample net.mlp
+conforms 'guards operators networks reshape threads isolated' dense --cases 2 --op fully_connected \
+    --sample net.mlp --set mlp.library=./mlp.so --set dense.isolation=process --set runtime.extra_plugin_directory="$PWD"
+echo "the allocator, the importer and the backend that reshapes work, also from the cache"
 
 cc -std=c99 "${strict[@]}" -o shapes "$examples/shapes.c" "${for_programs[@]}"
 ./shapes "$demo" | grep -q '^length 128: .* is int8\[1,10\]$'

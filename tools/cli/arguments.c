@@ -77,7 +77,7 @@ static const flag flags[] = {
     {"check", 0, "NAME", TAKES_CONFORM, FLAG_WORDS, AT(checks), "make only this check; may be repeated"},
     {"op", 0, "NAME", TAKES_CONFORM, FLAG_WORDS, AT(ops), "generate cases of only this operator; likewise"},
     {"cases", 0, "N", TAKES_CONFORM, FLAG_RUNS, AT(cases),
-     "generated for each operator and type (default: 4)"},
+     "generated for each operator and type (default: 4, in limited time)"},
     {"tolerance", 0, "SHARE", TAKES_CONFORM, FLAG_SHARE, AT(tolerance),
      "of a float result's largest value, if 0.001 is too strict"},
     {"timeout", 0, "SECONDS", TAKES_CONFORM, FLAG_RUNS, AT(timeout),
@@ -241,7 +241,7 @@ static bool check_results(const arguments *given)
 
 bool arguments_parse(const command *chosen, int argc, char **argv, arguments *given)
 {
-    *given = (arguments){.seed = 1, .cases = 4, .timeout = 30, .threshold = 0.5F};
+    *given = (arguments){.seed = 1, .timeout = 30, .threshold = 0.5F};
     if (!read_words(chosen, argc, argv, given))
         return false;
     if (!given->help && !given->operand && *chosen->operand && *chosen->operand != '[')

@@ -43,6 +43,17 @@ void finding(const char *format, ...)
     pthread_mutex_unlock(&lock);
 }
 
+double time_used(void)
+{
+    uint32_t allowed = shared->check.allowed_seconds;
+    return allowed ? (double)(monotonic_ns() - shared->check.started_ns) / 1e9 / allowed : 0;
+}
+
+void set_share_done(double share)
+{
+    shared->check.permille = (unsigned)(1000 * fmin(share, 1));
+}
+
 bool child_setup(void)
 {
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -85,14 +96,14 @@ static uint64_t processor_ns(pid_t child)
     return (uint64_t)used.tv_sec * 1000000000U + (uint64_t)used.tv_nsec;
 }
 
-/* Returns false if it had to kill the child, after `seconds` without a heartbeat. A child that used almost no
- * processor time is blocked, and one that used over half is spinning. One in between is probably starved on a
- * busy machine, and gets more time. The shares and the number of extensions are guesses. */
-static bool wait_for(pid_t child, const sigset_t *ended, uint32_t seconds, int *status)
+/* Returns false if it had to kill the child, after its timeout without a heartbeat. A child that used almost
+ * no processor time is blocked, and one that used over half is spinning. One in between is probably starved
+ * on a busy machine, and gets more time. The shares and the number of extensions are guesses. */
+static bool wait_for(pid_t child, const sigset_t *ended, const child_task *task, int *status)
 {
     enum { MAX_EXTENSIONS = 9 };
     unsigned heartbeat = 0, extensions = 0;
-    uint64_t limit = (uint64_t)seconds * 1000000000U, since = monotonic_ns(), used_before = 0;
+    uint64_t limit = (uint64_t)task->timeout_seconds * 1000000000U, since = monotonic_ns(), used_before = 0;
     while (waitpid(child, status, WNOHANG) == 0) {
         bool has_moved = heartbeat != shared->check.heartbeat;
         if (has_moved || monotonic_ns() - since > limit) {
@@ -107,6 +118,8 @@ static bool wait_for(pid_t child, const sigset_t *ended, uint32_t seconds, int *
             since = monotonic_ns();
             used_before += used;
         }
+        if (task->watch)
+            task->watch(fmin(fmax(shared->check.permille / 1000.0, time_used()), 1));
         sigtimedwait(ended, NULL, &(struct timespec){.tv_nsec = 100000000});
     }
     return true;
@@ -130,7 +143,7 @@ static void explain_end(int status, bool hung, uint32_t seconds)
                 place);
 }
 
-bool child_run(void (*check)(const void *), const void *argument, uint32_t seconds, bool *hung)
+bool child_run(const child_task *task, bool *hung)
 {
     sigset_t ended, before;
     sigemptyset(&ended);
@@ -138,20 +151,22 @@ bool child_run(void (*check)(const void *), const void *argument, uint32_t secon
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &ended, &before);
     memset(&shared->check, 0, sizeof shared->check);
+    shared->check.started_ns = monotonic_ns();
+    shared->check.allowed_seconds = task->allowed_seconds;
     fflush(NULL);
     pid_t child;
     for (uint32_t start = 0; (child = fork()) > 0; start = shared->check.resume) {
         int status = 0;
-        *hung = !wait_for(child, &ended, seconds, &status);
+        *hung = !wait_for(child, &ended, task, &status);
         if (shared->check.finished)
             break;
-        explain_end(status, *hung, seconds);
+        explain_end(status, *hung, task->timeout_seconds);
         if (*hung || shared->check.resume <= start || shared->check.finding_count == MAX_FINDINGS)
             break;
         shared->check.signal = shared->check.entry[0] = shared->check.fault_location[0] = 0;
     }
     if (child == 0)
-        be_child(check, argument, &before);
+        be_child(task->check, task->argument, &before);
     sigprocmask(SIG_SETMASK, &before, NULL);
     return child > 0;
 }

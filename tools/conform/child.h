@@ -3,6 +3,7 @@
 #ifndef TOOLS_CONFORM_CHILD_H
 #define TOOLS_CONFORM_CHILD_H
 
+#include <limits.h>
 #include <stdatomic.h>
 
 #include "tools/io/output.h"
@@ -37,6 +38,7 @@ typedef struct shared_state {
         char no_device[512];
         char devices[1024]; /* those that it listed, and any fallback that it used */
         char wrong_settings[1024];
+        char extra_directory[PATH_MAX]; /* of plugins, as the settings have it */
     } plugin;
 
     /* Of the check under way. */
@@ -49,6 +51,11 @@ typedef struct shared_state {
         char activity[sizeof((finding_text *)0)->activity];
         char injection[160]; /* the host call that was made to fail, if one was */
         uint32_t resume;     /* how far the check has got; after a crash it is restarted from there */
+        bool is_faulty[TENON_OP_COUNT]; /* set while a case runs, so that a crash leaves it set */
+        atomic_uint permille;           /* of its work that is done */
+        bool is_cut_short;              /* it left cases out to stay within its time */
+        uint64_t started_ns;
+        uint32_t allowed_seconds; /* 0: any */
         uint32_t finding_count;
         finding_text findings[MAX_FINDINGS];
         char skipped[600];
@@ -61,13 +68,22 @@ extern shared_state *shared;
 
 /* These two return false, with errno set, if the system refuses. */
 bool child_setup(void);
-/* `hung` is set if no call into the plugin began or ended for that many seconds. */
-bool child_run(void (*check)(const void *), const void *argument, uint32_t seconds, bool *hung);
+typedef struct child_task {
+    void (*check)(const void *argument);
+    const void *argument;
+    uint32_t timeout_seconds;         /* it has hung if no call into the plugin begins or ends for so long */
+    uint32_t allowed_seconds;         /* for time_used(); 0: any */
+    void (*watch)(double share_done); /* called in the parent meanwhile, unless NULL */
+} child_task;
+bool child_run(const child_task *task, bool *hung);
 
 /* In the child. A finding says what is wrong and what to change; the same one is kept once. */
 TENON_PRINTF(1, 2) void finding(const char *format, ...);
 /* What the check is doing, for findings and crashes. */
 TENON_PRINTF(1, 2) void set_activity(const char *format, ...);
+/* The share of its time that the check has used, which is 0 if it may take any. */
+double time_used(void);
+void set_share_done(double share);
 #define SKIP(...) WRITE(shared->check.skipped, __VA_ARGS__)
 #define SUMMARISE(...) APPEND(shared->check.summary, __VA_ARGS__)
 

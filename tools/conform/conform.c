@@ -3,12 +3,14 @@
  * (run_case.c). */
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "tools/cli/job.h"
+#include "tools/cli/progress.h"
 #include "tools/conform/checks.h"
 
-enum { FIRST_CHECKS = 2 };
+enum { FIRST_CHECKS = 2, DEFAULT_CASES = 4 };
 
 #define TOOK_NOTHING                                                                                         \
     "it took no node of a generated model or a sample; give one that it runs with --sample FILE"
@@ -23,38 +25,41 @@ static const struct check {
     const char *name;
     unsigned concerns; /* plugins that offer one of these; 0: all */
     bool needs_device;
+    uint32_t seconds;  /* after which it leaves cases out, unless --cases is given; 0: it has none to spare */
     void (*run)(void); /* or NULL, for check_cases() on `cases` */
     const case_set *cases;
 } checks[] = {
-    {"descriptor", 0, false, check_descriptor, NULL},
-    {"open", 0, false, check_open, NULL},
-    {"guards", OFFERS_backend, true,
+    {"descriptor", 0, false, 0, check_descriptor, NULL},
+    {"open", 0, false, 0, check_open, NULL},
+    {"guards", OFFERS_backend, true, 30,
      CASES(OPERATORS | NETWORKS | SAMPLES, WITH_GUARDS, TOOK_NOTHING, {.guarded = true},
            .heeds_exact = true)},
-    {"operators", OFFERS_backend, true, CASES(OPERATORS, 0, TOOK_NO_GENERATED)},
-    {"exact", OFFERS_backend, true,
+    {"operators", OFFERS_backend, true, 50, CASES(OPERATORS, 0, TOOK_NO_GENERATED)},
+    {"exact", OFFERS_backend, true, 25,
      CASES(OPERATORS | NETWORKS, 0, TOOK_NO_GENERATED " with `exact` set", {.exact = true})},
-    {"networks", OFFERS_backend, true, CASES(NETWORKS, 0, TOOK_NO_GENERATED)},
-    {"reshape", OFFERS_backend, true,
+    {"networks", OFFERS_backend, true, 15, CASES(NETWORKS, 0, TOOK_NO_GENERATED)},
+    {"reshape", OFFERS_backend, true, 30,
      CASES(OPERATORS | NETWORKS, WITH_RESHAPE, "it took no generated model with free dimensions whole",
            {.guarded = true})},
-    {"control", OFFERS_backend, true, CASES(NETWORKS | BODIES, 0, TOOK_NO_GENERATED)},
-    {"threads", OFFERS_backend, true, CASES(FEW_NETWORKS | SAMPLES, WITH_THREADS, TOOK_NOTHING)},
-    {"passes", OFFERS_pass, false,
+    {"control", OFFERS_backend, true, 10, CASES(NETWORKS | BODIES, 0, TOOK_NO_GENERATED)},
+    {"threads", OFFERS_backend, true, 10, CASES(FEW_NETWORKS | SAMPLES, WITH_THREADS, TOOK_NOTHING)},
+    {"isolated", OFFERS_backend, true, 15,
+     CASES(OPERATORS | FEW_NETWORKS | SAMPLES, 0, TOOK_NOTHING, {.isolated = true}, .heeds_exact = true)},
+    {"passes", OFFERS_pass, false, 30,
      CASES(OPERATORS | NETWORKS, WITH_PASSES,
            "it changed no generated model; give one that it rewrites with --sample FILE")},
-    {"samples", OFFERS_backend | OFFERS_pass, true,
+    {"samples", OFFERS_backend | OFFERS_pass, true, 0,
      CASES(SAMPLES, WITH_PASSES, "it had no part in any sample", .heeds_exact = true)},
-    {"evaluator", OFFERS_evaluator, false, CASES(FOLDED, 0, "it computed no generated node")},
-    {"probe", OFFERS_importer, false, check_probe, NULL},
-    {"importer", OFFERS_importer, false, check_importer, NULL},
-    {"allocators", OFFERS_allocator, true, check_allocators, NULL},
-    {"hooks", OFFERS_hook, false, check_hooks, NULL},
-    {"isolator", OFFERS_isolator, false,
+    {"evaluator", OFFERS_evaluator, false, 15, CASES(FOLDED, 0, "it computed no generated node")},
+    {"probe", OFFERS_importer, false, 0, check_probe, NULL},
+    {"importer", OFFERS_importer, false, 0, check_importer, NULL},
+    {"allocators", OFFERS_allocator, true, 0, check_allocators, NULL},
+    {"hooks", OFFERS_hook, false, 0, check_hooks, NULL},
+    {"isolator", OFFERS_isolator, false, 15,
      CASES(FEW_NETWORKS | SAMPLES, WITH_GUARDS | WITH_ANY_PLACEMENT, "nothing ran", {.isolates = true})},
-    {"failures", 0, false, check_failures, NULL},
-    {"leaks", 0, false, check_leaks, NULL},
-    {"reopen", 0, false, check_reopen, NULL},
+    {"failures", 0, false, 30, check_failures, NULL},
+    {"leaks", 0, false, 0, check_leaks, NULL},
+    {"reopen", 0, false, 0, check_reopen, NULL},
 };
 
 static void run_in_child(const void *argument)
@@ -82,21 +87,50 @@ static int find_shipped_plugins(void)
     return job_finish(&work, status);
 }
 
+/* In a child, since the settings may load the plugin under test. */
+static void read_extra_directory(const void *unused)
+{
+    (void)unused;
+    arguments plain = {.configs = settings.given->configs};
+    for (uint32_t i = 0; i < settings.given->sets.count; i++)
+        if (strncmp(settings.given->sets.words[i], "runtime.", strlen("runtime.")) == 0)
+            ADD_WORD(&plain.sets, "%s", settings.given->sets.words[i]);
+    job work = {.given = &plain, .hide_load_failures = true};
+    if (job_open_runtime(&work) == EXIT_DONE)
+        WRITE(shared->plugin.extra_directory, "%s",
+              job_setting(&work, "runtime", "extra_plugin_directory")->value);
+}
+
+/* Takes over the path. */
+static bool take_if_file(char *path)
+{
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISDIR(status.st_mode))
+        settings.library = path;
+    else
+        free(path);
+    return settings.library;
+}
+
+static bool find_in(const char *directory, const char *name)
+{
+    return *directory && !strchr(name, '/') &&
+           (take_if_file(must_format("%s/%s", directory, name)) ||
+            take_if_file(must_format("%s/%s.so", directory, name)));
+}
+
 static bool find_library(const char *given)
 {
-    char *places[] = {must_format("%s%s", strchr(given, '/') ? "" : "./", given),
-                      must_format("%s/%s", settings.directory, given),
-                      must_format("%s/%s.so", settings.directory, given)};
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
-        char *as_folder = must_format("%s/", places[i]);
-        bool is_file = access(places[i], F_OK) == 0 && access(as_folder, F_OK) != 0;
-        if (!settings.library && is_file && (i == 0 || !strchr(given, '/')))
-            settings.library = places[i];
-        else
-            free(places[i]);
-        free(as_folder);
-    }
-    return settings.library || REFUSE("'%s' is neither a file nor a plugin in %s", given, settings.directory);
+    if (take_if_file(must_format("%s%s", strchr(given, '/') ? "" : "./", given)) ||
+        find_in(settings.directory, given))
+        return true;
+    bool hung;
+    char *extra = shared->plugin.extra_directory;
+    child_run(&(child_task){.check = read_extra_directory, .timeout_seconds = settings.given->timeout},
+              &hung);
+    extra[sizeof shared->plugin.extra_directory - 1] = '\0';
+    return find_in(extra, given) || REFUSE("'%s' is neither a file nor a plugin in %s%s%s", given,
+                                           settings.directory, *extra ? " or " : "", extra);
 }
 
 static bool check_arguments(const arguments *given)
@@ -188,19 +222,45 @@ static const char *reason_to_skip(const struct check *next, bool hung)
     return next->needs_device && *shared->plugin.no_device ? shared->plugin.no_device : NULL;
 }
 
+static bool applies(const struct check *check)
+{
+    return (check < checks + FIRST_CHECKS || is_chosen(&settings.given->checks, check->name)) &&
+           (!check->concerns || check->concerns & shared->plugin.offers);
+}
+
+static struct {
+    progress bar;
+    const struct check *running;
+} shown = {.bar = {.title = "conform", .is_logged = true}};
+
+/* A check weighs as much as the time that it may take. */
+static void show_progress(double share)
+{
+    enum { LEAST_WEIGHT = 3 };
+    double done = 0, all = 0;
+    for (const struct check *each = checks + FIRST_CHECKS; each < checks + COUNT_OF(checks); each++) {
+        double weight = applies(each) ? LEAST_WEIGHT + each->seconds : 0;
+        all += weight;
+        done += each < shown.running ? weight : each == shown.running ? share * weight : 0;
+    }
+    progress_show(&shown.bar, done / fmax(all, 1), shown.running->name);
+}
+
 static int run_checks(const arguments *given, json_t *list)
 {
     bool hung = false;
     int status = EXIT_DONE;
     for (const struct check *each = checks; each < checks + COUNT_OF(checks); each++) {
-        bool is_wanted = each < checks + FIRST_CHECKS || is_chosen(&given->checks, each->name);
-        if (!is_wanted || (each->concerns && !(each->concerns & shared->plugin.offers)))
+        if (!applies(each))
             continue;
+        shown.running = each;
+        child_task task = {run_in_child, each, given->timeout, given->cases ? 0 : each->seconds,
+                           show_progress};
         const char *reason = reason_to_skip(each, hung);
         if (reason) {
             memset(&shared->check, 0, sizeof shared->check);
             SKIP("%s", reason);
-        } else if (!child_run(run_in_child, each, given->timeout, &hung)) {
+        } else if (!child_run(&task, &hung)) {
             print_error("cannot start a process: %s", strerror(errno));
             return EXIT_FAILED;
         }
@@ -217,14 +277,15 @@ static int run_checks(const arguments *given, json_t *list)
 static int examine(json_t *report)
 {
     TRY_EXIT(find_shipped_plugins());
-    if (!find_library(settings.given->operand) || !check_arguments(settings.given))
-        return EXIT_USAGE;
     if (!child_setup()) {
         print_error("cannot map memory: %s", strerror(errno));
         return EXIT_FAILED;
     }
+    if (!find_library(settings.given->operand) || !check_arguments(settings.given))
+        return EXIT_USAGE;
     add(report, "library", text_value(settings.library));
     int status = run_checks(settings.given, add_list(report, "checks"));
+    progress_end(&shown.bar);
     describe_plugin(report);
     add(report, "conforms", json_boolean(status == EXIT_DONE));
     if (status == EXIT_USAGE)
@@ -235,6 +296,7 @@ static int examine(json_t *report)
 static int act(job *own, json_t *report)
 {
     settings.given = own->given;
+    settings.cases = own->given->cases ? own->given->cases : DEFAULT_CASES;
     int status = examine(report);
     free(settings.library);
     free(settings.directory);

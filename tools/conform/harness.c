@@ -99,6 +99,8 @@ static word_list common_overrides(bool reads_samples, const char *except)
 {
     word_list list = {0};
     ADD_WORD(&list, "runtime.plugin_directory=\"%s\"", settings.directory);
+    if (*shared->plugin.extra_directory)
+        ADD_WORD(&list, "runtime.extra_plugin_directory=\"%s\"", shared->plugin.extra_directory);
     ADD_WORD(&list, "runtime.fallback=allow");
     for (uint32_t i = 0; reads_samples && settings.given->samples.count && i < settings.importers.count;
          i++) {
@@ -140,6 +142,12 @@ static word_list overrides_for(const harness_options *options)
         ADD_WORD(&list, "cpu.isolation=process");
     for (uint32_t i = 0; i < given->sets.count; i++)
         ADD_WORD(&list, "%s", given->sets.words[i]);
+    if (options->isolated) {
+        ADD_WORD(&list, "%s.library=\"%s\"", name, settings.library);
+        ADD_WORD(&list, "isolate.isolation=none");
+    } else {
+        ADD_WORD(&list, "%s.isolation=none", name);
+    }
     if (options->idle)
         ADD_WORD(&list, "runtime.backends=" HELPER);
     else if (offers & OFFERS_backend && !is_cpu)
@@ -152,11 +160,12 @@ static word_list overrides_for(const harness_options *options)
 bool harness_open(harness *h, harness_options options)
 {
     *h = (harness){.options = options};
-    tenon_plugin_entry_fn *entry = open_library(&h->library);
-    if (!entry)
+    tenon_plugin_entry_fn *entry = options.isolated ? NULL : open_library(&h->library);
+    if (!entry && !options.isolated)
         return false;
     monitor_start(&h->monitor, entry);
     h->monitor.proxy.newer_by = options.newer ? PROXY_MAX_NEWER_BY : 0;
+    h->monitor.proxy.takes_every_partition = true;
     h->monitor.faults.counted = PROXY_HOST_CALLS;
     h->monitor.faults.fail_at = options.fail_at;
     h->monitor.faults.persistent = options.persistent;
@@ -165,11 +174,13 @@ bool harness_open(harness *h, harness_options options)
     tenon_builtin builtins[] = {{HELPER, h->helper_proxy.entry},
                                 {shared->plugin.name, h->monitor.proxy.entry}};
     tenon_hook hook = {.size = sizeof hook, .self = h, .hear = on_failure};
-    tenon_runtime_options wanted = {
-        .hooks = &hook, .hook_count = 1, .builtins = builtins, .builtin_count = COUNT_OF(builtins)};
+    tenon_runtime_options wanted = {.hooks = &hook,
+                                    .hook_count = 1,
+                                    .builtins = builtins,
+                                    .builtin_count = COUNT_OF(builtins) - options.isolated};
     take_configs(settings.given, &wanted);
     h->runtime = create_runtime(wanted, overrides_for(&options), &h->error);
-    h->info = h->runtime ? tenon_runtime_plugin(h->runtime, 1) : NULL;
+    h->info = h->runtime ? find_plugin(h->runtime, shared->plugin.name) : NULL;
     if (h->info && h->info->failure)
         h->error = *h->info->failure;
     return h->info && !h->info->failure;

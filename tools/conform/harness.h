@@ -11,6 +11,7 @@ typedef struct conform_settings {
     const arguments *given;
     char *library;
     char *directory;     /* of the shipped plugins */
+    uint32_t cases;      /* as given, or the default */
     word_list importers; /* the names of those that read samples */
 } conform_settings;
 
@@ -22,6 +23,7 @@ typedef struct harness_options {
     bool idle;        /* the only backend takes every node and computes nothing */
     bool newer;       /* the host poses as a later version */
     bool isolates;    /* the reference kernels run in a process of their own */
+    bool isolated;    /* the plugin does, if the settings say so; the monitor then sees none of its calls */
     uint32_t fail_at; /* which of the plugin's calls to the host fails, from 1; 0: none */
     bool persistent;
     proxy_faults *helper_faults; /* for calls into the generator and the idle backend */

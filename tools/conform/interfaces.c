@@ -83,8 +83,7 @@ static uint32_t damage_sample(harness *h, const char *path)
     uint8_t *bytes = read_file(path, &count);
     uint64_t random = settings.given->seed;
     uint32_t tried = 0;
-    for (; count && tried < settings.given->cases * DAMAGES_FOR_A_CASE && !shared->check.finding_count;
-         tried++) {
+    for (; count && tried < settings.cases * DAMAGES_FOR_A_CASE && !shared->check.finding_count; tried++) {
         size_t place = some_place(&random, count);
         uint8_t original = bytes[place];
         if (tried % 4 == 0) {

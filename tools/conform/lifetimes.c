@@ -224,6 +224,7 @@ typedef struct injection {
     uint32_t fail_at;
     bool persistent;
     bool happened;
+    uint32_t calls; /* to the host, in all */
 } injection;
 
 static void inject_once(void *argument)
@@ -248,19 +249,35 @@ static void inject_once(void *argument)
                 h.error.message);
     harness_finish(&h);
     chosen->happened = h.monitor.faults.injected;
+    chosen->calls = h.monitor.faults.calls;
 }
 
 void check_failures(void)
 {
     if (!choose_workload())
         return;
-    injection chosen = {.happened = true};
-    for (uint32_t turn = 0; chosen.happened && !shared->check.finding_count; turn++) {
-        chosen = (injection){.fail_at = 1 + turn / 2, .persistent = turn % 2};
-        look_for_growth(inject_once, &chosen, 1, "that this fails");
+    injection chosen = {0};
+    inject_once(&chosen);
+    uint32_t calls = chosen.calls, tried = 0;
+    for (uint32_t at = 1; !shared->check.finding_count; at++, tried++) {
+        /* One that falls behind its time leaves calls out, evenly. */
+        uint32_t due = (uint32_t)(calls * fmin(time_used(), 1));
+        shared->check.is_cut_short |= due > at;
+        at = shared->check.is_cut_short && due > at ? due : at;
+        set_share_done((double)at / (calls + 1));
+        for (int persistent = 0; persistent < 2 && !shared->check.finding_count; persistent++) {
+            chosen = (injection){.fail_at = at, .persistent = persistent};
+            look_for_growth(inject_once, &chosen, 1, "that this fails");
+        }
+        if (!chosen.happened)
+            break;
     }
-    if (!shared->check.finding_count)
-        SUMMARISE("each of %u host calls, once and for good", chosen.fail_at - 1);
+    if (!shared->check.finding_count && shared->check.is_cut_short)
+        SUMMARISE(
+            "%u of %u host calls, once and for good; the rest skipped for time, which --cases does not limit",
+            tried, calls);
+    else if (!shared->check.finding_count)
+        SUMMARISE("each of %u host calls, once and for good", tried);
     say_what_was_left_out();
 }
 

@@ -196,6 +196,9 @@ static void leaving(proxy_call *call, tenon_status status)
         strcmp(call->entry, "backend.supports") == 0)
         finding("`backend.supports` declined a node without a reason, which users need. Return "
                 "tenon_decline(call, \"why\")");
+    if (status == TENON_ERROR_UNSUPPORTED && !call->gave_cause &&
+        strcmp(call->entry, "backend.wants_partition") == 0)
+        finding("`backend.wants_partition` declined without a reason. Return tenon_decline(call, \"why\")");
     running.depth--;
     show_running();
 }

@@ -91,6 +91,9 @@ static tenon_status leave(proxy_call *c, tenon_status status)
 {
     if (c->proxy->leaving)
         c->proxy->leaving(c, status);
+    if (status == TENON_ERROR_UNSUPPORTED && c->proxy->takes_every_partition &&
+        strcmp(c->entry, "backend.wants_partition") == 0)
+        return TENON_OK;
     return c->edit_error ? c->edit_error : status;
 }
 

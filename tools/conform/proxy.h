@@ -57,6 +57,7 @@ struct proxy {
     /* These may be set after proxy_start(). An entry put into `host` passes on through proxy_host. */
     tenon_host host;
     uint32_t newer_by; /* bytes that the call, the host table and the setup claim to have beyond today's */
+    bool takes_every_partition; /* the backend is asked, but its declining one is ignored */
     void (*injecting)(proxy_call *call, const char *name);
     void (*entering)(proxy_call *call);
     void (*leaving)(proxy_call *call, tenon_status status); /* as the plugin returned it */

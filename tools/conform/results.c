@@ -2,14 +2,14 @@
 #include "tools/conform/checks.h"
 #include "tools/conform/generator.h"
 
-enum { NETWORKS_FOR_A_CASE = 12 };
+enum { NETWORKS_FOR_A_CASE = 12, FEW_NETWORKS_FOR_A_CASE = 3, MANY_FORMS = 3 };
 
 static uint32_t cases_of(tenon_op op)
 {
     bool has_many_forms =
         tenon_op_family(op) == TENON_FAMILY_WINDOW || op == TENON_OP_FULLY_CONNECTED || op == TENON_OP_MATMUL;
     return tenon_op_family(op) != TENON_FAMILY_CONTROL && is_chosen(&settings.given->ops, tenon_op_name(op))
-               ? settings.given->cases * (has_many_forms ? 3 : 1)
+               ? settings.cases * (has_many_forms ? MANY_FORMS : 1)
                : 0;
 }
 
@@ -33,30 +33,43 @@ static bool count_if_passed(test_case chosen, result outcome)
     return outcome != RESULT_WRONG;
 }
 
-/* Stops at the operator's first finding. */
-static void try_operator(harness *h, test_case chosen, unsigned run_flags)
+static bool is_out_of_time(double share)
 {
-    for (uint32_t i = 0; i < cases_of(chosen.op) * CASE_TYPES; i++) {
-        chosen.type = case_types[i % CASE_TYPES];
-        chosen.seed = (settings.given->seed * 16 + run_flags) * 1009 + i / CASE_TYPES;
-        chosen.free_axes = run_flags & WITH_RESHAPE ? free_axes_of(chosen.op, i / CASE_TYPES) : 0;
-        if (suits(chosen.op, chosen.type, h->options.exact) &&
-            !count_if_passed(chosen, run_case_or_report(h, chosen, run_flags)))
+    return time_used() > share && (shared->check.is_cut_short = true);
+}
+
+/* Each operator has a case before any has the next, so that a check that runs out of time has tried them
+ * evenly. An operator's cases end at its first finding. After a crash, the next child goes on from there. */
+static void try_operators(harness *h, bool folded, unsigned run_flags, double share)
+{
+    uint32_t rounds = settings.cases * CASE_TYPES;
+    while (!should_stop() && shared->check.resume / TENON_OP_COUNT < rounds * MANY_FORMS) {
+        uint32_t i = shared->check.resume / TENON_OP_COUNT;
+        tenon_op op = (tenon_op)(shared->check.resume++ % TENON_OP_COUNT);
+        test_case chosen = {.op = op,
+                            .type = case_types[i % CASE_TYPES],
+                            .seed = (settings.given->seed * 16 + run_flags) * 1009 + i / CASE_TYPES,
+                            .folded = folded,
+                            .free_axes = run_flags & WITH_RESHAPE ? free_axes_of(op, i / CASE_TYPES) : 0};
+        if (op == TENON_OP_CUSTOM || i >= cases_of(op) * CASE_TYPES || shared->check.is_faulty[op] ||
+            !suits(op, chosen.type, h->options.exact))
+            continue;
+        if (i && is_out_of_time(share))
             return;
+        set_share_done(share * fmin((double)i / rounds, 1));
+        shared->check.is_faulty[op] = true;
+        shared->check.is_faulty[op] = !count_if_passed(chosen, run_case_or_report(h, chosen, run_flags));
     }
 }
 
-/* After a crash, the next child goes on with the next operator. */
-static void try_operators(harness *h, bool folded, unsigned run_flags)
+static void try_networks(harness *h, const case_set *set, double share)
 {
-    while (!should_stop() && shared->check.resume + 1 < TENON_OP_COUNT)
-        try_operator(h, (test_case){.op = (tenon_op)++shared->check.resume, .folded = folded}, run_flags);
-}
-
-static void try_networks(harness *h, const case_set *set)
-{
-    uint32_t count = settings.given->cases * (set->models & NETWORKS ? NETWORKS_FOR_A_CASE : 3);
+    uint32_t count =
+        settings.cases * (set->models & NETWORKS ? NETWORKS_FOR_A_CASE : FEW_NETWORKS_FOR_A_CASE);
     for (uint32_t i = 0; i < count && !should_stop() && !shared->check.finding_count; i++) {
+        if (i >= FEW_NETWORKS_FOR_A_CASE && is_out_of_time(1))
+            return;
+        set_share_done(1 - share + share * i / count);
         test_case chosen = network_case(i);
         chosen.has_bodies = set->models & BODIES;
         /* With bodies, every other one has fixed shapes. */
@@ -96,6 +109,8 @@ static void summarise(uint32_t samples, const char *if_nothing)
         SUMMARISE("%s%u network%s", cases ? ", " : "", networks, plural(networks));
     if (samples)
         SUMMARISE("%s%u sample%s", cases || networks ? ", " : "", samples, plural(samples));
+    if (*shared->check.summary && shared->check.is_cut_short)
+        SUMMARISE("; the rest skipped for time, which --cases does not limit");
     if (!*shared->check.summary && !should_stop() && !shared->check.finding_count)
         SKIP("%s", if_nothing);
 }
@@ -115,6 +130,14 @@ static void name_untested_claims(const harness *h)
     }
 }
 
+static bool is_isolated(const harness *h)
+{
+    char section[80];
+    WRITE(section, "plugin.%s", shared->plugin.name);
+    const tenon_setting_info *found = job_setting(&(job){.runtime = h->runtime}, section, "isolation");
+    return found && strcmp(found->value, "process") == 0;
+}
+
 void check_cases(const case_set *set)
 {
     harness h;
@@ -124,10 +147,15 @@ void check_cases(const case_set *set)
         return;
     if (set->run_flags & WITH_RESHAPE && !h.info->backend->reshape)
         SKIP("it has no `reshape`, so it is compiled for each set of shapes");
-    if (set->models & (OPERATORS | FOLDED))
-        try_operators(&h, set->models & FOLDED, set->run_flags);
-    if (set->models & (NETWORKS | FEW_NETWORKS))
-        try_networks(&h, set);
+    if (options.isolated && !is_isolated(&h))
+        SKIP("give --set %s.isolation=process to try it in a helper process too", shared->plugin.name);
+    bool has_operators = set->models & (OPERATORS | FOLDED),
+         has_networks = set->models & (NETWORKS | FEW_NETWORKS);
+    double for_networks = !has_networks ? 0 : has_operators ? 0.25 : 1;
+    if (has_operators)
+        try_operators(&h, set->models & FOLDED, set->run_flags, 1 - for_networks);
+    if (has_networks)
+        try_networks(&h, set, for_networks);
     bool lacks_samples = set->models == SAMPLES && !settings.given->samples.count;
     summarise(set->models & SAMPLES ? try_samples(&h, set->run_flags) : 0,
               lacks_samples ? "no --sample FILE was given" : set->if_unused);

@@ -83,10 +83,15 @@ static void load_sample(tenon_runtime *runtime, tenon_model_options options, loa
     }
 }
 
-static bool load(tenon_runtime *runtime, test_case chosen, bool with_passes, loaded *into)
+/* `setting` is the model's own, or NULL. */
+static bool load(tenon_runtime *runtime, test_case chosen, bool with_passes, const char *setting,
+                 loaded *into)
 {
-    tenon_model_options options = {
-        .size = sizeof options, .flags = with_passes ? 0 : TENON_MODEL_NO_PASSES, .path = chosen.path};
+    tenon_model_options options = {.size = sizeof options,
+                                   .flags = with_passes ? 0 : TENON_MODEL_NO_PASSES,
+                                   .path = chosen.path,
+                                   .overrides = &setting,
+                                   .override_count = setting != NULL};
     if (chosen.path)
         load_sample(runtime, options, into);
     else
@@ -118,7 +123,7 @@ static void unload(loaded *it)
 tenon_session *case_session(tenon_runtime *runtime, test_case chosen)
 {
     loaded it = {0};
-    load(runtime, chosen, false, &it);
+    load(runtime, chosen, false, NULL, &it);
     tenon_session *session = it.session;
     it.session = NULL;
     unload(&it);
@@ -431,7 +436,8 @@ static void check_claims(const case_run *a)
     const tenon_backend *backend = a->harness->info->backend;
     const tenon_node_info *each;
     for (uint32_t i = 0; backend && backend->knows && (each = tenon_session_node(a->tested.session, i)); i++)
-        if (!*each->declined && !backend->knows(backend->self, each->node->op))
+        if (strcmp(backend_of_node(a->tested.session, i), shared->plugin.name) == 0 &&
+            !backend->knows(backend->self, each->node->op))
             finding("`backend.supports` takes %s, but `backend.knows` denies it",
                     tenon_op_name(each->node->op));
 }
@@ -530,12 +536,22 @@ static bool has_same_ports(const tenon_graph *a, const tenon_graph *b)
 static result perform(case_run *a, const char *context)
 {
     harness *h = a->harness;
-    if (!load(reference_runtime(), a->test_case, false, &a->reference) && !a->test_case.path)
+    if (!load(reference_runtime(), a->test_case, false, NULL, &a->reference) && !a->test_case.path)
         return RESULT_UNUSED;
     a->shapes = a->reference.shapes;
     describe_case(a, context);
-    if (!load(h->runtime, a->test_case, a->run_flags & WITH_PASSES, &a->tested) ||
-        h->error.status != TENON_OK)
+    /* No proxy keeps an isolated backend from declining a lone node as too small, but having no other does.
+     */
+    bool is_alone = h->options.isolated && !a->test_case.path && a->test_case.op != TENON_OP_CUSTOM;
+    char alone[96];
+    WRITE(alone, "backends=%s", shared->plugin.name);
+    bool is_loaded =
+        load(h->runtime, a->test_case, a->run_flags & WITH_PASSES, is_alone ? alone : NULL, &a->tested);
+    if (is_alone && h->error.status == TENON_ERROR_UNSUPPORTED && !*h->error.plugin) {
+        harness_clear(h);
+        return RESULT_UNUSED;
+    }
+    if (!is_loaded || h->error.status != TENON_OK)
         return RESULT_FAILED;
     a->shapes = a->reference.session ? a->reference.shapes : a->tested.shapes;
     a->graph = tenon_session_graph(a->tested.session);

@@ -121,7 +121,8 @@ TEST(a_sound_plugin_passes_and_what_was_not_tested_is_skipped)
 
 TEST(the_cases_cover_every_operator_in_float_and_quantised_types)
 {
-    const outcome *done = tenon("conform " CPU " --json --threads 1 --check operators --check exact");
+    const outcome *done =
+        tenon("conform " CPU " --json --threads 1 --cases 4 --check operators --check exact");
     CHECK(done->status == 0);
     const json_t *cases = member(check_named(done, "operators"), "cases");
     char lacking[1024] = "";
@@ -147,6 +148,26 @@ TEST(the_cpu_follows_changing_shapes_branches_and_loops)
     CHECK(member_is(check_named(done, "reshape"), "result", "passed"));
     CHECK(member_is(check_named(done, "control"), "result", "passed"));
     CHECK(number_at(check_named(done, "reshape"), "cases/conv/int8") > 0);
+}
+
+TEST(an_isolated_plugin_is_checked_in_both_processes)
+{
+    const outcome *done = tenon("conform " PLANTED " --json --cases 1 --op neg --op conv --check isolated");
+    CHECK(done->status == 0 && member_is(check_named(done, "isolated"), "result", "skipped"));
+
+    /* The generated partitions are small, and are still tried on a backend that declines such. */
+    done = tenon("conform " PLANTED " --json --cases 1 --op neg --op conv --check isolated --check operators "
+                 "--set planted.isolation=process --set planted.fault=choosy");
+    CHECK(done->status == 0 && number_at(check_named(done, "operators"), "cases/neg/float32") == 1);
+    CHECK(number_at(check_named(done, "isolated"), "cases/neg/float32") == 1);
+}
+
+TEST(a_name_is_also_looked_up_in_the_extra_plugin_directory)
+{
+    const outcome *done =
+        tenon("conform planted --json --check open --set runtime.extra_plugin_directory=" BUILD_DIR
+              "/tests/tools/conform/.libs");
+    CHECK(done->status == 0 && member_is(done->report, "library", PLANTED));
 }
 
 TEST(wrong_usage_is_not_held_against_the_plugin)

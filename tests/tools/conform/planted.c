@@ -13,7 +13,7 @@
     X(keeps_bindings) X(shares_scratch) X(allocates) X(mute) X(causeless) X(boasts) X(denies) X(unchecked) \
     X(ignores) X(leaks_on_failure) X(leaks) X(leaks_block) X(leaks_malloc) X(leaks_file) X(frees_twice) \
     X(global) X(bad_pass) X(bad_probe) X(bad_hook) X(bad_allocator) X(bad_evaluator) \
-    X(wrong_in_bodies) X(reshapes) X(stale_shape) X(stale_scratch) X(leaks_shapes) X(stays_broken)
+    X(wrong_in_bodies) X(choosy) X(reshapes) X(stale_shape) X(stale_scratch) X(leaks_shapes) X(stays_broken)
 // clang-format on
 #define NUMBER(name) FAULT_##name,
 #define WORD(name) " " #name
@@ -262,6 +262,12 @@ static tenon_status free_block(void *self, tenon_call *call, const tenon_block *
     return TENON_OK;
 }
 
+static tenon_status wants_nothing(void *self, tenon_call *call, const tenon_partition *partition)
+{
+    (void)self, (void)partition;
+    return tenon_decline(call, "too small");
+}
+
 static tenon_status register_all(tenon_call *call, plugin *self)
 {
     tenon_backend backend = {.size = HAS(self, sizeless)        ? 0
@@ -275,7 +281,8 @@ static tenon_status register_all(tenon_call *call, plugin *self)
                              .knows = knows,
                              .prepare = reshapes(self) ? prepare : NULL,
                              .release_instance = reshapes(self) ? release_instance : NULL,
-                             .reshape = reshapes(self) ? reshape : NULL};
+                             .reshape = reshapes(self) ? reshape : NULL,
+                             .wants_partition = HAS(self, choosy) ? wants_nothing : NULL};
     tenon_allocator allocator = {.size = HAS(self, older_structs) ? offsetof(tenon_allocator, destroy)
                                                                   : sizeof allocator,
                                  .flags = TENON_ALLOCATOR_HOST_VISIBLE,
@@ -289,6 +296,8 @@ static tenon_status register_all(tenon_call *call, plugin *self)
     tenon_evaluator evaluator = {.size = sizeof evaluator, .self = self, .evaluate = evaluate};
     tenon_status status = call->host->register_backend(call, &backend);
     TENON_TRY(HAS(self, ignores) ? TENON_OK : status);
+    if (HAS(self, choosy))
+        return TENON_OK; /* so that it can be isolated */
     TENON_TRY(call->host->register_allocator(call, &allocator));
     TENON_TRY(call->host->register_importer(call, &importer));
     TENON_TRY(call->host->register_hook(
