@@ -150,9 +150,12 @@ void *cpu_weights(struct cpu_builder *builder, const struct cpu_weight_key *key,
 
 /* A place for what reading all of a constant shows, which the cache on disk spares later loads. If `*fresh`,
  * the caller must fill it. It is `local` where there is nothing to gain. */
-enum cpu_question { CPU_IS_NARROW, CPU_EXACT_FORM, CPU_ROUNDED_FORM };
+enum cpu_question { CPU_IS_NARROW, CPU_EXACT_FORM, CPU_ROUNDED_FORM, CPU_IS_FINITE, CPU_IS_MODERATE };
 void *cpu_finding(struct cpu_builder *builder, const tenon_tensor *constant, enum cpu_question question,
                   void *local, size_t bytes, bool *fresh);
+
+/* Such a finding: whether the values are finite or, for CPU_IS_MODERATE, well below the largest float. */
+bool cpu_values_are(struct cpu_builder *builder, const tenon_tensor *constant, enum cpu_question question);
 
 /* As cpu_alloc(), for what is computed from constants. A large one is counted among the model's weights. */
 void *cpu_alloc_table(struct cpu_builder *builder, size_t count, size_t size);

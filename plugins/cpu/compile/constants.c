@@ -1,4 +1,5 @@
 /* What an executable keeps of a model's constants. */
+#include <float.h>
 #include <stdio.h>
 
 #include "builder.h"
@@ -38,6 +39,15 @@ void *cpu_finding(struct cpu_builder *builder, const tenon_tensor *constant, enu
                      : NULL;
     *fresh = !kept || *fresh;
     return kept ? kept : local;
+}
+
+bool cpu_values_are(struct cpu_builder *builder, const tenon_tensor *constant, enum cpu_question question)
+{
+    bool local, fresh;
+    bool *answer = cpu_finding(builder, constant, question, &local, sizeof local, &fresh);
+    if (fresh)
+        *answer = tenon_constant_is_below(constant, question == CPU_IS_FINITE ? FLT_MAX : 0x1p120f);
+    return *answer;
 }
 
 void *cpu_alloc_table(struct cpu_builder *builder, size_t count, size_t size)

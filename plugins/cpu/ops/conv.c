@@ -64,12 +64,12 @@ static bool window_spec(const struct cpu_builder *builder, const struct cpu_fusi
 
 /* The kernels multiply the zeros of the padding too, and 0 times an infinite weight is NaN. The limit is
  * below the largest float so that Winograd's transform of the weights cannot overflow. */
-static bool weights_fit(const struct cpu_conv_spec *spec)
+static bool weights_fit(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
 {
     const tenon_window_axis *x = &spec->window.x, *y = &spec->window.y;
     bool is_pointwise = spec->matrix.segments == 1 && !x->before && !x->after && !y->before && !y->after &&
                         spec->product.group->node->op != TENON_OP_TRANSPOSE_CONV;
-    return is_pointwise || tenon_constant_is_below(spec->product.weights, 0x1p120f);
+    return is_pointwise || cpu_values_are(builder, spec->product.weights, CPU_IS_MODERATE);
 }
 
 static const struct cpu_filter *prepare_filter(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
@@ -121,7 +121,7 @@ static struct cpu_conv_site window_site(const tenon_node *node)
 const void *cpu_prepare_conv(struct cpu_builder *builder, const struct cpu_fusion_group *group)
 {
     struct cpu_conv_spec spec;
-    if (!window_spec(builder, group, &spec) || !cpu_conv_fits(&spec) || !weights_fit(&spec))
+    if (!window_spec(builder, group, &spec) || !cpu_conv_fits(&spec) || !weights_fit(builder, &spec))
         return NULL;
     return prepare_filter(builder, &spec);
 }
@@ -281,7 +281,7 @@ const void *cpu_prepare_transpose_conv(struct cpu_builder *builder, const struct
         return NULL;
     const tenon_window *window = &spec.window;
     int64_t phases = (int64_t)window->y.stride * window->x.stride;
-    if (phases > MAX_PHASES || !weights_fit(&spec))
+    if (phases > MAX_PHASES || !weights_fit(builder, &spec))
         return NULL;
     for (int32_t i = 0; i < phases; i++) {
         struct cpu_conv_spec part = phase_spec(&spec, phase_of(&window->y, i / window->x.stride),

@@ -402,12 +402,12 @@ static bool is_rectified(const tenon_tensor *tensor)
     return false;
 }
 
-static bool may_skip_zeros(const struct cpu_builder *builder, const struct cpu_conv_spec *spec)
+static bool may_skip_zeros(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
 {
     const struct cpu_matrix *matrix = &spec->matrix;
     return builder->kernels->sparse_gemm && matrix->groups == 1 && matrix->columns >= MIN_SPARSE_CHANNELS &&
            matrix->length >= MIN_SPARSE_CHANNELS && matrix->segments * matrix->length <= MAX_SPARSE_DEPTH &&
-           is_rectified(spec->product.input) && tenon_constant_is_below(matrix->tensor, FLT_MAX);
+           is_rectified(spec->product.input) && cpu_values_are(builder, matrix->tensor, CPU_IS_FINITE);
 }
 
 /* How many values are staged for each output value, in the smallest band. With large strides or dilations
