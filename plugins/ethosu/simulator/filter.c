@@ -30,14 +30,13 @@ static struct ethosu_channel read_record(const uint8_t *record, const struct eth
                    [ETHOSU_BIAS_48] = {6, 2, INT16_MAX}};
     int format = key->encoding.records, bias_bytes = formats[format].bias_bytes;
     struct ethosu_scale scale = key->scale;
-    uint64_t bias = 0;
+    int64_t bias = (int8_t)record[bias_bytes - 1];
 
-    for (int i = 0; i < bias_bytes; i++)
-        bias = bias >> 8 | (uint64_t)record[i] << 56;
+    for (int i = bias_bytes - 2; i >= 0; i--)
+        bias = bias * 256 + record[i];
     scale.multiplier = ethosu_read32(record + bias_bytes) & formats[format].multiplier_mask;
     scale.shift = record[bias_bytes + formats[format].multiplier_bytes] & 63;
-    return (struct ethosu_channel){.bias = (int64_t)bias >> (64 - 8 * bias_bytes),
-                                   .scaler = ethosu_scaler_of(scale)};
+    return (struct ethosu_channel){.bias = bias, .scaler = ethosu_scaler_of(scale)};
 }
 
 static int64_t weight_sum(const struct ethosu_filter_key *key, const int16_t *weights, size_t channel)
