@@ -34,6 +34,8 @@ void check_failures(void);
 void check_leaks(void);
 void check_reopen(void);
 
+#define CUT_SHORT "; the rest skipped for lack of time (--cases 4 runs all)"
+
 /* An empty list chooses all. */
 static inline bool is_chosen(const word_list *chosen, const char *name)
 {

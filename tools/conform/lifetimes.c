@@ -8,7 +8,7 @@
 
 #include "tools/conform/checks.h"
 
-enum { MAX_CASES = 8, WANTED_GENERATED = 2, CANDIDATE_NETWORKS = 12, GROWING_ROUNDS = 8, REOPENINGS = 5 };
+enum { MAX_CASES = 8, WANTED_GENERATED = 2, CANDIDATE_NETWORKS = 12, GROWING_ROUNDS = 16, REOPENINGS = 5 };
 
 /* A small workload that uses everything that the plugin offers. */
 static struct {
@@ -192,7 +192,8 @@ static const struct gauge {
 
 typedef void cycle_fn(void *argument);
 
-/* Caches fill and then stay, so only what grows in every round is a leak. */
+/* Caches fill and then stay, so only what grows in every round is a leak. With a driver's threads, the heap
+ * can creep up for several rounds by chance. */
 static void look_for_growth(cycle_fn *cycle, void *argument, uint32_t repeats, const char *each_time)
 {
     size_t first[COUNT_OF(gauges)], last[COUNT_OF(gauges)];
@@ -273,9 +274,7 @@ void check_failures(void)
             break;
     }
     if (!shared->check.finding_count && shared->check.is_cut_short)
-        SUMMARISE(
-            "%u of %u host calls, once and for good; the rest skipped for time, which --cases does not limit",
-            tried, calls);
+        SUMMARISE("%u of %u host calls, once and for good" CUT_SHORT, tried, calls);
     else if (!shared->check.finding_count)
         SUMMARISE("each of %u host calls, once and for good", tried);
     say_what_was_left_out();

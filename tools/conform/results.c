@@ -110,7 +110,7 @@ static void summarise(uint32_t samples, const char *if_nothing)
     if (samples)
         SUMMARISE("%s%u sample%s", cases || networks ? ", " : "", samples, plural(samples));
     if (*shared->check.summary && shared->check.is_cut_short)
-        SUMMARISE("; the rest skipped for time, which --cases does not limit");
+        SUMMARISE(CUT_SHORT);
     if (!*shared->check.summary && !should_stop() && !shared->check.finding_count)
         SKIP("%s", if_nothing);
 }
@@ -159,7 +159,7 @@ void check_cases(const case_set *set)
     bool lacks_samples = set->models == SAMPLES && !settings.given->samples.count;
     summarise(set->models & SAMPLES ? try_samples(&h, set->run_flags) : 0,
               lacks_samples ? "no --sample FILE was given" : set->if_unused);
-    if (set->models == OPERATORS && !*shared->check.skipped)
+    if (set->models == OPERATORS && !*shared->check.skipped && !shared->check.is_cut_short)
         name_untested_claims(&h);
     harness_finish(&h);
 }
