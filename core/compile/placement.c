@@ -109,7 +109,7 @@ static tenon_status place_open(placer *p, uint32_t index)
     p->choices[index] = first_general_backend(p->net);
     for (uint32_t i = 0; i < p->choices[index]; i++) {
         const plugin *who = p->net->backends[i];
-        if (!who->open)
+        if (!who->open && !is_custom_only(who))
             TENON_TRY(add_reason(p, index, who->info.name, who->failure.message));
     }
     return TENON_OK;

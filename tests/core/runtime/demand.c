@@ -135,6 +135,7 @@ TEST(a_backend_of_custom_operators_opens_for_one_or_for_its_allocator)
     REQUIRE_OK(try_open(&r, text, "runtime.backends=ethosu,cpu"), r.why);
     tenon_session *session = rig_session(&r, build_chain, NULL);
     check_chain(&r, session);
+    tenon_model_release(rig_load(&r, build_chain, &(int32_t){TENON_UNKNOWN}), NULL);
     CHECK(!is_loaded("ethosu") && r.heard_count == 0);
     tenon_model_release(rig_load(&r, build_custom, NULL), NULL);
     CHECK(is_loaded("ethosu"));
