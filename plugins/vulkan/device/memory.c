@@ -188,11 +188,16 @@ static tenon_status free_block(void *self, tenon_call *call, const tenon_block *
     return TENON_OK;
 }
 
+static bool is_too_large(const gpu *g, const tenon_block *block)
+{
+    return block->bytes > g->caps.allocation_bytes - MAX_ALIGNMENT;
+}
+
 static tenon_status allocate_block(void *self, tenon_call *call, tenon_block *block)
 {
     heap *h = self;
     TENON_TRY(need_device(h->gpu, call));
-    if (block->bytes > h->gpu->caps.allocation_bytes - MAX_ALIGNMENT)
+    if (is_too_large(h->gpu, block))
         return tenon_fail(call, TENON_ERROR_LIMIT, NULL,
                           "%zu bytes are more than the device allocates at once (%zu)", block->bytes,
                           h->gpu->caps.allocation_bytes);
@@ -219,12 +224,13 @@ static tenon_status allocate_block(void *self, tenon_call *call, tenon_block *bl
 }
 
 /* For tensors that CPU kernels and the application read. Where the host would read the device's memory
- * uncached, as on a Raspberry Pi, they are on the heap and have no handle. */
+ * uncached, as on a Raspberry Pi, they are on the heap and have no handle. So is one that is too large for
+ * the device, since its nodes will fall back. */
 static tenon_status allocate_cached(void *self, tenon_call *call, tenon_block *block)
 {
     gpu *g = self;
     TENON_TRY(need_device(g, call));
-    if (g->caps.host_cached)
+    if (g->caps.host_cached && !is_too_large(g, block))
         return allocate_block(&g->heaps[1], call, block);
     block->handle = 0;
     block->fd = -1;

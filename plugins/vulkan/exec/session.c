@@ -121,7 +121,10 @@ tenon_status reshape_session(void *self, tenon_call *call, void *instance, const
     s->is_fitted = s->bound = false;
     TENON_TRY(check_device(self, call));
     TENON_TRY(reshape_program(self, call, &s->shaped, shaped));
-    return fit_session(s, call);
+    tenon_status status = fit_session(s, call);
+    if (status != TENON_OK)
+        s->shaped.life_count = 0; /* or smaller shapes would keep this layout, and fail too */
+    return status;
 }
 
 tenon_status release_session(void *self, tenon_call *call, void *instance)
