@@ -373,7 +373,11 @@ typedef struct tenon_backend {
      * the session's copy of the partition, with the same ids, and every shape known. It stays as it is until
      * the next call. Parameters and constants up to TENON_SMALL_BYTES have their `data` during this call.
      * It calls need_scratch(), and should allocate only when it needs more than ever before. If it fails, it
-     * is called again before any `execute`. */
+     * is called again before any `execute`.
+     *
+     * It may tenon_decline() shapes. If a later backend could take over, those are then compiled on their
+     * own, as for a backend without this entry, and so are shapes that fail with TENON_ERROR_MEMORY or
+     * TENON_ERROR_LIMIT. */
     tenon_status (*reshape)(void *self, tenon_call *call, void *instance, const tenon_partition *shaped);
     /* Revision 1. Before `compile`, if a later backend could run the nodes: tenon_decline() leaves them to
      * that one, as too little work to be worth the transfer. That is no fallback. */

@@ -31,7 +31,7 @@ typedef struct segment {
     graph *graph;
     uint32_t *values; /* for the graph's inputs, outputs and state updates, in that order */
     plan *plan;       /* unless there is one for each set of shapes */
-    list plans;       /* those, with the most recently used last */
+    list plans;       /* those, or those for shapes that `plan` cannot take; the most recently used last */
 } segment;
 
 typedef enum opcode {
@@ -80,7 +80,7 @@ struct tenon_model {
     uint32_t state_count;
     port_pair *ties; /* of the first entry point, that each session starts with */
     uint32_t tie_count;
-    bool compiles_later;   /* some segment has a plan for each set of shapes */
+    bool compiles_later;   /* some segment has, or may need, a plan for a set of shapes */
     size_t constant_bytes; /* that outlast the load */
 
     /* Sessions take these only for such segments, and when a backend retires. */
@@ -145,7 +145,7 @@ bool graph_is_flat(graph *g);
 /* Chooses the segment's kind, and compiles it unless that has to wait for shapes. */
 tenon_status segment_compile(call *c, tenon_model *model, segment *s);
 
-/* plan_cache.c: for a segment with a plan for each set of shapes. */
+/* plan_cache.c: a segment's plans for single sets of shapes. */
 tenon_status plan_acquire(call *c, tenon_model *model, segment *s, const char *key, plan **result);
 void plan_release(call *c, tenon_model *model, segment *s, plan *released);
 /* Destroys the plans that no session uses, but for the latest `kept`. It leaves them if a thread is

@@ -167,6 +167,18 @@ static tenon_status build_open(call *c, plan *p, graph *g, uint32_t backend)
     return compile(c, p);
 }
 
+/* Backends for custom operators do not count, since an open plan has none of those. */
+static bool has_fallback(const plan *p)
+{
+    const network *net = p->net;
+    if (!p->partition_count || net->settings.fallback == FALLBACK_DENY)
+        return false;
+    for (uint32_t i = p->partitions[0]->backend + 1; i < net->backend_count; i++)
+        if (net->backends[i]->open && !(net->backends[i]->backend.flags & TENON_BACKEND_CUSTOM_ONLY))
+            return true;
+    return false;
+}
+
 static tenon_status try_open(call *c, network *net, weight_cache *weights, graph *g, uint32_t backend,
                              plan **result)
 {
@@ -174,12 +186,14 @@ static tenon_status try_open(call *c, network *net, weight_cache *weights, graph
     if (begin_plan(c, net, weights, result) != TENON_OK)
         return call_flush(c, TENON_ERROR_MEMORY);
     TENON_TRY(finish_plan(c, build_open(c, *result, g, backend), result));
-    if ((*result)->is_open) {
-        graph_release_constants(g);
-    } else {
+    if (!(*result)->is_open) {
         plan_destroy(c, *result);
         *result = NULL;
+        return TENON_OK;
     }
+    (*result)->has_fallback = has_fallback(*result);
+    if (!(*result)->has_fallback)
+        graph_release_constants(g);
     return TENON_OK;
 }
 

@@ -58,6 +58,7 @@ typedef struct plan {
 
     /* An open plan has at most one partition, and leaves shapes to each session's shape program. */
     bool is_open;
+    bool has_fallback; /* the segment has kept its constants, for shapes that the backend cannot take */
     const tenon_node **program;
     uint32_t program_count;
 
@@ -78,8 +79,8 @@ tenon_status plan_create_fixed(call *c, network *net, weight_cache *weights, gra
 /* Compiles a copy of the graph with the shapes and values that the key has. */
 tenon_status plan_create_for_key(call *c, network *net, weight_cache *weights, const graph *g,
                                  const char *key, plan **result);
-/* Compiles a copy of the graph for all shapes, and releases the graph's constants. Gives NULL, and leaves the
- * graph alone, if the first backend cannot do that. */
+/* Compiles a copy of the graph for all shapes, and releases the graph's constants unless the plan
+ * `has_fallback`. Gives NULL, and leaves the graph alone, if the first backend cannot do that. */
 tenon_status plan_create_open(call *c, network *net, weight_cache *weights, graph *g, plan **result);
 /* Makes each tensor that a node computes a further output, if the model's flags ask for that. */
 tenon_status expose_tensors(call *c, const network *net, graph *g);

@@ -109,6 +109,6 @@ tenon_status segment_compile(call *c, tenon_model *model, segment *s)
         TENON_TRY(expose_tensors(c, net, s->graph));
     TENON_TRY(plan_create_open(c, net, &model->weights, s->graph, &s->plan));
     s->kind = s->plan ? TENON_SEGMENT_RESHAPED : TENON_SEGMENT_PER_SHAPE;
-    model->compiles_later |= !s->plan;
+    model->compiles_later |= !s->plan || s->plan->has_fallback;
     return TENON_OK;
 }

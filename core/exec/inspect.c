@@ -62,6 +62,8 @@ const tenon_segment_info *tenon_session_segment(const tenon_session *session, ui
                                    .kind = s->segment->kind,
                                    .body = s->segment->body,
                                    .graph = shown(session, index) ? instance_graph(s->instance) : NULL};
+    if (s->instance && s->instance->plan != s->segment->plan)
+        s->info.kind = TENON_SEGMENT_PER_SHAPE;
     for (uint32_t i = 0; i < index; i++) {
         s->info.first_node += count_of(shown(session, i), NODES);
         s->info.first_partition += count_of(shown(session, i), PARTITIONS);

@@ -42,16 +42,24 @@ static tenon_status update_key(call *c, const tenon_session *session, segment_st
     return TENON_OK;
 }
 
-static tenon_status reshape_open(call *c, tenon_session *session, const segment_state *s)
+/* The new plan comes before the old one goes, since they share packed weights. */
+static tenon_status find_instance(call *c, tenon_session *session, segment_state *s, plan *p, run *r)
 {
-    instance *in = s->instance;
-    const plan *p = in->plan;
-    const block *unused;
-    TENON_TRY(shaped_graph_update(c, in->shaped, s->segment->graph, s->key));
-    for (uint32_t i = p->value_slot_count; i < p->slot_count; i++)
-        in->spans[i].bytes = slot_tensor(in, i)->bytes;
-    if (!p->partition_count)
+    if (!p)
+        TENON_TRY(plan_acquire(c, session->model, s->segment, s->key, &p));
+    if (s->instance && s->instance->plan == p) {
+        if (p != s->segment->plan)
+            plan_release(c, session->model, s->segment, p);
         return TENON_OK;
+    }
+    instance_destroy(c, session, s);
+    TENON_TRY(instance_create(c, session, s, p));
+    return r ? segment_recover(c, r, s, &(bool){false}) : TENON_OK;
+}
+
+static tenon_status reshape_partition(call *c, tenon_session *session, instance *in)
+{
+    const block *unused;
     SCOPE_CONTEXT(c);
     c->context.session = in;
     prepared *only = in->partitions;
@@ -63,28 +71,37 @@ static tenon_status reshape_open(call *c, tenon_session *session, const segment_
     return scratch_reserve(c, session, only, &unused);
 }
 
-/* The new plan comes before the old one goes, since they share packed weights. */
-static tenon_status find_instance(call *c, tenon_session *session, segment_state *s, run *r)
+/* Shapes that the backend declines, or has no room for, get a plan of their own, in which nodes can fall
+ * back. The instance goes first, to leave its memory to that. */
+static tenon_status reshape_open(call *c, tenon_session *session, segment_state *s, run *r)
 {
-    plan *p = s->segment->plan;
-    if (!p)
-        TENON_TRY(plan_acquire(c, session->model, s->segment, s->key, &p));
-    if (s->instance && s->instance->plan == p) {
-        if (!s->segment->plan)
-            plan_release(c, session->model, s->segment, p);
-        return TENON_OK;
-    }
+    instance *in = s->instance;
+    const plan *p = in->plan;
+    TENON_TRY(shaped_graph_update(c, in->shaped, s->segment->graph, s->key));
+    for (uint32_t i = p->value_slot_count; i < p->slot_count; i++)
+        in->spans[i].bytes = slot_tensor(in, i)->bytes;
+    tenon_status status = p->partition_count ? reshape_partition(c, session, in) : TENON_OK;
+    bool lacks_room = status == TENON_ERROR_MEMORY || status == TENON_ERROR_LIMIT;
+    if (!p->has_fallback || (status != TENON_ERROR_UNSUPPORTED && !lacks_room))
+        return status;
+    tenon_failure heard;
+    if (lacks_room)
+        call_recover(c, &heard);
+    call_clear(c);
     instance_destroy(c, session, s);
-    TENON_TRY(instance_create(c, session, s, p));
-    return r ? segment_recover(c, r, s, &(bool){false}) : TENON_OK;
+    return find_instance(c, session, s, NULL, r);
 }
 
 tenon_status segment_reshape(call *c, tenon_session *session, segment_state *s, run *r)
 {
+    entry_state *e = session->selected;
     TENON_TRY(update_key(c, session, s));
     if (!s->is_current) {
-        TENON_TRY(find_instance(c, session, s, r));
-        TENON_TRY(s->instance->shaped ? reshape_open(c, session, s) : TENON_OK);
+        /* The instance may go, and its graph with it. */
+        c->context.graph = e->is_resolved ? e->graph : c->context.graph;
+        e->is_resolved = false;
+        TENON_TRY(find_instance(c, session, s, s->segment->plan, r));
+        TENON_TRY(s->instance->shaped ? reshape_open(c, session, s, r) : TENON_OK);
         s->is_current = true;
     }
     TENON_TRY(caches_place(c, session, s->instance, r));
@@ -94,8 +111,8 @@ tenon_status segment_reshape(call *c, tenon_session *session, segment_state *s, 
         TENON_TRY(value_resize(c, &session->model->net, in->values[i], &slot_tensor(in, i)->shape, false,
                                slot_tensor(in, i)->producer));
     }
-    if (session->selected->entry->is_flat) {
-        session->selected->is_resolved = true;
+    if (e->entry->is_flat) {
+        e->is_resolved = true;
         c->context.graph = instance_graph(in);
     }
     return TENON_OK;
@@ -168,8 +185,7 @@ static bool trim_segments(call *c, tenon_session *session, entry_state *e)
         if (s->segment->kind == TENON_SEGMENT_FIXED)
             continue;
         instance_destroy(c, session, s);
-        if (s->segment->kind == TENON_SEGMENT_PER_SHAPE)
-            plans_trim(c, session->model, s->segment, 0);
+        plans_trim(c, session->model, s->segment, 0);
         e->is_resolved = false;
         has_trimmed = true;
     }

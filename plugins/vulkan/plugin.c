@@ -9,7 +9,6 @@ enum {
     OPTION_CACHE,
     OPTION_STAGING,
     OPTION_SUBMISSION,
-    OPTION_RESHAPE,
     OPTION_READS,
     OPTION_TILE,
     OPTION_LIMITS,
@@ -30,8 +29,6 @@ static const tenon_option options[] = {
     [OPTION_STAGING] = {OPTION(BYTES, "staging", "2MiB", "The buffer through which weights are uploaded")},
     [OPTION_SUBMISSION] = {OPTION(DURATION, "submission", "50ms",
                                   "How much work the device is given at once")},
-    [OPTION_RESHAPE] = {OPTION(BOOL, "reshape", "true",
-                               "Compile a model with free dimensions once, not for each set of shapes")},
     [OPTION_READS] = {OPTION(CHOICE, "reads", "auto", "The kind of buffer that kernels read"),
                       .choices = "auto storage texel"},
     [OPTION_TILE] = {OPTION(CHOICE, "tile", "auto",
@@ -94,7 +91,7 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
                              .execute = execute_session,
                              .list_devices = list_devices,
                              .knows = knows_operator,
-                             .reshape = setup->values[OPTION_RESHAPE]->number ? reshape_session : NULL};
+                             .reshape = reshape_session};
     return call->host->register_backend(call, &backend);
 }
 

@@ -54,6 +54,9 @@ static tenon_status supports(void *given, tenon_call *call, const tenon_graph *g
     TENON_TRY(enter(self, call, "supports"));
     if (!strstr(self->takes ? self->takes : "add mul neg", tenon_op_name(node->op)))
         return tenon_decline(call, "no kernel for %s", tenon_op_name(node->op));
+    if (self->most_elements && node->op == TENON_OP_MUL &&
+        node->outputs[0]->bytes > self->most_elements * sizeof(float))
+        return tenon_decline(call, "too large");
     return self->stands_in ? call->host->fall_back(call, "a simulator stands in") : TENON_OK;
 }
 
@@ -65,10 +68,16 @@ static tenon_status wants_partition(void *given, tenon_call *call, const tenon_p
     return partition->node_count < self->least_nodes ? tenon_decline(call, "too small") : TENON_OK;
 }
 
-static tenon_status reshape(void *self, tenon_call *call, void *instance, const tenon_partition *shaped)
+static tenon_status reshape(void *given, tenon_call *call, void *instance, const tenon_partition *shaped)
 {
-    (void)self, (void)instance, (void)shaped;
-    return tenon_fail(call, TENON_ERROR_DEVICE, NULL, "it only claims to reshape");
+    const toy *self = given;
+    if (!self->most_elements)
+        return tenon_fail(call, TENON_ERROR_DEVICE, NULL, "it only claims to reshape");
+    if (tenon_elements(shaped->outputs[0]) > self->most_elements)
+        return tenon_decline(call, "too large");
+    ((executable *)instance)->partition = shaped;
+    call->host->need_scratch(call, shaped->node_count * tenon_align(shaped->outputs[0]->bytes));
+    return TENON_OK;
 }
 
 static tenon_status pack(toy *self, tenon_call *call, executable *made, const tenon_tensor *constant)

@@ -13,6 +13,7 @@ typedef struct toy {
     const char *unregisters; /* this allocator, when its backend is destroyed */
     uint32_t least_nodes;    /* it declines a smaller partition */
     bool reshapes;           /* it claims to, and can then be compiled but not run */
+    size_t most_elements;    /* unless this is set. It then declines larger shapes, and `mul` of them */
     size_t leaked_block;     /* bytes */
     size_t leaked_heap;      /* bytes */
     size_t extra_scratch;    /* declared and taken */

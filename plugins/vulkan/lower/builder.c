@@ -9,8 +9,8 @@
  * An open partition is lowered again for each set of shapes. Whatever follows from a free dimension is then
  * a push constant, so all shapes lead to the same pipelines. Compiling it is a rehearsal on example shapes,
  * which builds those and packs the weights. So a function here must push every parameter that may vary, and
- * must not decline some shapes of a node that varies if it can help it: by then no other backend can take
- * over. */
+ * should not decline some shapes of a node that varies: each such set is compiled on its own, or fails if
+ * there is no fallback. */
 #include <stdio.h>
 
 #include "plugins/vulkan/lower/builder.h"
@@ -26,8 +26,7 @@ void decline(builder *b, const char *format, ...)
     vsnprintf(reason, sizeof reason, format, args);
     va_end(args);
     const tenon_node *node = b->program && b->node ? b->program->partition->nodes[b->position] : NULL;
-    tenon_record(b->call, b->status, node, "%s%s", reason,
-                 b->purpose == RESHAPING ? "; with `vulkan.reshape = false`, such shapes fall back" : "");
+    tenon_record(b->call, b->status, node, "%s", reason);
 }
 
 int32_t float_bits(float real)

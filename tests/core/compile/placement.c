@@ -197,6 +197,65 @@ TEST(a_declined_open_partition_moves_whole_to_a_backend_that_reshapes)
     rig_close(&r);
 }
 
+static tenon_session *open_limited(rig *r, const char *backends, const char *fallback)
+{
+    toys_reset();
+    toys[0] = (toy){.name = "a", .reshapes = true, .most_elements = 8};
+    toys[1].custom_only = true;
+    toys_open(r, "cpu", RIG_SET(backends, fallback));
+    return rig_session(r, build_chain, &(int32_t){TENON_UNKNOWN});
+}
+
+static size_t weight_bytes(const tenon_session *session)
+{
+    tenon_memory_info memory = {.size = sizeof memory};
+    tenon_session_memory(session, &memory);
+    return memory.weight_bytes;
+}
+
+TEST(shapes_that_reshape_declines_get_a_plan_of_their_own)
+{
+    static const int32_t sizes[] = {2, 3, 1, 5, 3, 3, 0, 2};
+    rig r;
+    tenon_session *session = open_limited(&r, "runtime.backends=a,cpu", "runtime.fallback=warn");
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+        bool fits = sizes[i] <= 2;
+        REQUIRE_OK(tenon_session_shape_input(session, 0, &TENON_SHAPE(sizes[i], 4), NULL, &r.why), r.why);
+        check_chain(&r, session);
+        CHECK(strcmp(placement_of(session), fits ? "a3" : "a1cpu1a1") == 0);
+        CHECK(tenon_session_segment(session, 0)->kind ==
+              (fits ? TENON_SEGMENT_RESHAPED : TENON_SEGMENT_PER_SHAPE));
+    }
+    CHECK(toys[0].compilations == 1 + 2 * 2 && toys[0].packings == 2);
+    CHECK(r.heard_count == 1 && r.heard[0].status == TENON_ERROR_FALLBACK);
+    REQUIRE_OK(tenon_session_trim(session, &r.why), r.why);
+    REQUIRE_OK(tenon_session_shape_input(session, 0, &TENON_SHAPE(3, 4), NULL, &r.why), r.why);
+    check_chain(&r, session);
+    CHECK(toys[0].compilations == 1 + 3 * 2);
+    tenon_session_release(session, NULL);
+    rig_close(&r);
+}
+
+TEST(constants_are_kept_only_for_a_backend_that_could_take_declined_shapes)
+{
+    const char *const rows[][2] = {{"runtime.backends=a,cpu", "runtime.fallback=allow"},
+                                   {"runtime.backends=a,cpu", "runtime.fallback=deny"},
+                                   {"runtime.backends=a,b", "runtime.fallback=allow"}};
+    size_t with_constants = 0;
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
+        rig r;
+        tenon_session *session = open_limited(&r, rows[i][0], rows[i][1]);
+        with_constants = i ? with_constants : weight_bytes(session);
+        CHECK(!i || weight_bytes(session) < with_constants);
+        REQUIRE_OK(tenon_session_shape_input(session, 0, &TENON_SHAPE(3, 4), NULL, &r.why), r.why);
+        CHECK(tenon_session_run(session, &r.why) == (i ? TENON_ERROR_UNSUPPORTED : TENON_OK));
+        REQUIRE_OK(tenon_session_shape_input(session, 0, &TENON_SHAPE(2, 4), NULL, &r.why), r.why);
+        check_chain(&r, session);
+        tenon_session_release(session, NULL);
+        rig_close(&r);
+    }
+}
+
 TEST(nodes_go_to_the_next_backend_with_their_constants_when_the_first_fails)
 {
     for (int i = 0; i < 2; i++) {

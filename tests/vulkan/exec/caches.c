@@ -3,7 +3,7 @@
 
 #include "tests/vulkan/lower/sweep.h"
 
-enum { ROWS, STARTS, PAST };
+enum { ROWS, STARTS, PAST, LINE };
 enum { RESULT, PRESENT };
 enum { HEADS = 2, SIZE = 6, FIXED_LENGTH = 5 };
 
@@ -33,6 +33,33 @@ static void make_fixed(sweep *w)
     make_layer(w, FIXED_LENGTH);
 }
 
+/* A long line takes its product past the limit on loops. The products add up in a state. */
+static void add_line(sweep *w)
+{
+    tenon_call *call = w->at->call;
+    tenon_tensor_spec spec =
+        tenon_tensor_spec_of(TENON_TENSOR_STATE, "sum", TENON_TYPE_FLOAT32, TENON_SHAPE(1, 1), NULL);
+    tensor line = sweep_floats(w, TENON_SHAPE(1, S));
+    tensor sum = call->host->add_tensor(call, &spec, NULL);
+    tensor product = NODE(w, MATMUL, TENON_INPUTS(line, line), TENON_WITH(TENON_INTS(TRANSPOSE_B, 1)));
+    tensor next = NODE(w, ADD, TENON_INPUTS(sum, product), TENON_PLAIN);
+    call->host->add_update(call, sum, next);
+    OUTPUT(w, FULLY_CONNECTED, TENON_INPUTS(next, sweep_constant(w, TENON_TYPE_FLOAT32, TENON_SHAPE(200, 1))),
+           TENON_PLAIN);
+}
+
+static void make_growing_with_line(sweep *w)
+{
+    make_growing(w);
+    add_line(w);
+}
+
+static void make_fixed_with_line(sweep *w)
+{
+    make_fixed(w);
+    add_line(w);
+}
+
 /* Vulkan, then the CPU. */
 typedef struct pair {
     rig rigs[2];
@@ -46,11 +73,14 @@ static void open_pair(pair *p, void (*make)(sweep *), board_kind board)
     p->faulty = reset_faults();
     p->faulty->board = board;
     p->seed = 3;
-    open_vulkan(&p->rigs[0], RIG_SET(board ? "vulkan.device=0" : validation()));
+    bool grows = make == make_growing || make == make_growing_with_line;
+    bool has_line = make == make_growing_with_line || make == make_fixed_with_line;
+    open_vulkan(&p->rigs[0], RIG_SET(board ? "vulkan.device=0" : validation(), "runtime.backends=vulkan,cpu",
+                                     has_line ? "runtime.fallback=allow" : "runtime.fallback=deny"));
     rig_open(&p->rigs[1], (rig_options){.plugins = "cpu"});
     for (int i = 0; i < 2; i++) {
         rig *r = &p->rigs[i];
-        r->overrides = RIG_SET(make == make_growing ? "time_first=true" : "time_first=false");
+        r->overrides = RIG_SET(grows ? "time_first=true" : "time_first=false");
         p->sessions[i] = sweep_session(r, &(sweep){.make = make});
         r->overrides = NULL;
         REQUIRE_OK(tenon_session_tie(p->sessions[i], PRESENT, PAST, &r->why), r->why);
@@ -115,6 +145,29 @@ TEST(a_cache_of_fixed_length_is_overwritten)
     }
 }
 
+TEST(caches_and_state_pass_through_shapes_that_fall_back)
+{
+    static const int32_t lengths[] = {3, 250000, 250000, 7, 250001};
+    for (int grows = 0; grows < 2; grows++) {
+        pair p;
+        open_pair(&p, grows ? make_growing_with_line : make_fixed_with_line, BOARD_DISCRETE);
+        for (int32_t i = 0; i < FIXED_LENGTH; i++) {
+            for (int j = 0; j < 2; j++) {
+                rig *r = &p.rigs[j];
+                REQUIRE_OK(tenon_session_shape_input(p.sessions[j], LINE, &TENON_SHAPE(1, lengths[i]), NULL,
+                                                     &r->why),
+                           r->why);
+                ((float *)tenon_session_input(p.sessions[j], LINE))[lengths[i] - 1] = (float)i + 1;
+            }
+            step_both(&p, i, i, TENON_OK);
+            CHECK((tenon_session_partition(p.sessions[0], 1) != NULL) == (lengths[i] > 7));
+            CHECK(!grows || tenon_session_appends(p.sessions[0], 0));
+        }
+        CHECK(p.rigs[0].heard_count == 0);
+        close_pair(&p);
+    }
+}
+
 static void make_products(sweep *w)
 {
     tensor x = sweep_floats(w, TENON_SHAPE(S, 8));
@@ -172,4 +225,35 @@ TEST(a_session_survives_a_failed_reshape)
     tenon_session_release(session, NULL);
     rig_close(&r);
     CHECK(faulty->live_objects == 0);
+}
+
+/* The product of 1,000 rows takes 4 MB. */
+TEST(shapes_past_the_memory_limit_fall_back_or_fail_and_smaller_ones_run_again)
+{
+    for (int falls_back = 0; falls_back < 2; falls_back++) {
+        rig r, cpu;
+        reset_faults();
+        open_vulkan(&r,
+                    RIG_SET("vulkan.memory_limit=3MiB", "vulkan.staging=4KiB", "runtime.backends=vulkan,cpu",
+                            falls_back ? "runtime.fallback=allow" : "runtime.fallback=deny"));
+        rig_open(&cpu, (rig_options){.plugins = "cpu"});
+        sweep w = {.make = make_products};
+        tenon_session *session = sweep_session(&r, &w), *reference = sweep_session(&cpu, &w);
+        for (int32_t i = 0; i < 3; i++) {
+            const sizes set = {0, i == 1 ? 1000 : 9, 0};
+            bool fails = i == 1 && !falls_back;
+            sweep_fill(&r, session, &w, set, 1);
+            sweep_fill(&cpu, reference, &w, set, 1);
+            REQUIRE(tenon_session_run(session, &r.why) == (fails ? TENON_ERROR_MEMORY : TENON_OK));
+            if (fails)
+                continue;
+            REQUIRE_OK(tenon_session_run(reference, &cpu.why), cpu.why);
+            compare_outputs(session, reference, 1e-4F, 0);
+            CHECK(strcmp(tenon_session_partition(session, 0)->backend, i == 1 ? "cpu" : "vulkan") == 0);
+        }
+        tenon_session_release(reference, NULL);
+        tenon_session_release(session, NULL);
+        rig_close(&cpu);
+        rig_close(&r);
+    }
 }
