@@ -89,6 +89,7 @@ static tenon_status allocate(void *self, tenon_call *call, tenon_block *block)
     if (ethosu_backend_simulates(backend)) {
         if (posix_memalign(&block->data, TENON_ALIGNMENT, block->bytes) != 0)
             return tenon_fail(call, TENON_ERROR_MEMORY, NULL, "cannot allocate %zu bytes", block->bytes);
+        memset(block->data, 0, block->bytes); /* as the drivers do: a stream can read what it never wrote */
         return TENON_OK;
     }
     if (!backend->device.driver->create_buffer(&backend->device, block->bytes, &buffer, &error)) {

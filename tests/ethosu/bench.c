@@ -130,6 +130,12 @@ void sample_put(struct sample *sample, uint16_t code, uint64_t value)
         sample->words[sample->count++] = (uint32_t)value;
 }
 
+void sample_put_all(struct sample *sample, const struct command *commands, size_t most)
+{
+    for (size_t i = 0; i < most && commands[i].code; i++)
+        sample_put(sample, commands[i].code, commands[i].value);
+}
+
 static void put_map(struct sample *sample, uint16_t precision, uint16_t zero_point, uint16_t tiles,
                     uint16_t region, uint16_t bases, uint32_t at)
 {
@@ -222,13 +228,36 @@ static void build_sample(const tenon_cursor *at, void *argument)
     rig_output(at, value);
 }
 
-tenon_status sample_load(rig *r, struct sample *sample, tenon_model **model)
+static void sample_end(struct sample *sample)
 {
     sample_put(sample, ETHOSU_OP_STOP, 0xFFFF);
     sample->words[SAMPLE_HEADER - 1] += (sample->count - SAMPLE_HEADER) << 16;
     for (size_t i = 0; i < sample->count; i++)
         sample->words[i] = htole32(sample->words[i]);
+}
+
+tenon_status sample_load(rig *r, struct sample *sample, tenon_model **model)
+{
+    sample_end(sample);
     return rig_try_load(r, build_sample, sample, model);
+}
+
+void *sample_compile(struct sample *sample, size_t constant_bytes, struct ethosu_simulation *simulation,
+                     struct ethosu_error *error)
+{
+    const size_t sizes[ETHOSU_REGIONS] = {constant_bytes, SAMPLE_SCRATCH};
+    struct ethosu_stream stream;
+    struct ethosu_decoder decoder;
+
+    sample_end(sample);
+    REQUIRE(ethosu_stream_parse(&stream, sample->words, 4 * sample->count, error));
+    REQUIRE(ethosu_decoder_init(&decoder, &stream, sizes, error));
+    void *memory = calloc(1, ethosu_simulation_bytes(&stream));
+    REQUIRE(memory);
+    if (ethosu_simulation_compile(simulation, memory, &decoder, error))
+        return memory;
+    free(memory);
+    return NULL;
 }
 
 void sample_run(rig *r, struct sample *sample, const void *input, void *output)

@@ -3,7 +3,7 @@
 #define TESTS_ETHOSU_BENCH_H
 
 #include "fake/fake.h"
-#include "plugins/ethosu/stream/stream.h"
+#include "plugins/ethosu/simulator/simulator.h"
 #include "tests/support/rig.h"
 
 /* `settings` ends with NULL, or is NULL. */
@@ -39,11 +39,22 @@ struct sample {
     unsigned repeats;      /* further copies of the operator, each fed by the last */
 };
 
+struct command {
+    uint16_t code;
+    uint64_t value;
+};
+
 /* Starts a U65-256 stream whose registers describe 1x2x8 maps at the input and the output. */
 void sample_begin(struct sample *sample);
 void sample_put(struct sample *sample, uint16_t code, uint64_t value);
+/* Stops early at a code of 0. */
+void sample_put_all(struct sample *sample, const struct command *commands, size_t most);
 void sample_copy(struct sample *sample, unsigned from_region, uint32_t from, unsigned to_region, uint32_t to,
                  uint32_t size);
+/* Adds the stop, and compiles it for the simulator alone. The caller frees the result, which is NULL if that
+ * failed. */
+void *sample_compile(struct sample *sample, size_t constant_bytes, struct ethosu_simulation *simulation,
+                     struct ethosu_error *error);
 /* Adds the stop, and loads. */
 tenon_status sample_load(rig *r, struct sample *sample, tenon_model **model);
 void sample_run(rig *r, struct sample *sample, const void *input, void *output);

@@ -1,18 +1,14 @@
 /* Hand-written commands: arithmetic that Vela seldom emits, and each way for a stream to be wrong. */
 #include "bench.h"
 
-enum { AVERAGE = 1, MULTIPLY = 0, MINIMUM = 3, ABSOLUTE = 6, SHIFT_LEFT = 9 };
+#include <stdlib.h>
 
-struct command {
-    uint16_t code;
-    uint64_t value;
-};
+enum { AVERAGE = 1, MULTIPLY = 0, MINIMUM = 3, ABSOLUTE = 6, SHIFT_LEFT = 9 };
 
 static void assemble(struct sample *sample, const struct command *commands, size_t most)
 {
     sample_begin(sample);
-    for (size_t i = 0; i < most && commands[i].code; i++)
-        sample_put(sample, commands[i].code, commands[i].value);
+    sample_put_all(sample, commands, most);
 }
 
 #define SCALE(multiplier, shift) ((uint64_t)(shift) << 32 | (multiplier))
@@ -146,6 +142,13 @@ TEST(bad_commands_are_refused_on_every_device)
          "region 8, which does not exist"},
         {{{ETHOSU_OFM_REGION, 0}, {ETHOSU_OP_POOL, AVERAGE}}, TENON_ERROR_MODEL, "writes to the constants"},
         {{{ETHOSU_PAD_TOP, 1}, {ETHOSU_OP_POOL, AVERAGE}}, TENON_ERROR_MODEL, "padding leaves no input"},
+        /* An NPU would take these for no padding, and read as many more pixels. */
+        {{{ETHOSU_KERNEL_HEIGHT, 128}, {ETHOSU_PAD_TOP, 128}, {ETHOSU_OP_POOL, AVERAGE}},
+         TENON_ERROR_MODEL,
+         "padding of 128 and 0 exceeds"},
+        {{{ETHOSU_KERNEL_WIDTH, 256}, {ETHOSU_PAD_RIGHT, 256}, {ETHOSU_OP_POOL, AVERAGE}},
+         TENON_ERROR_MODEL,
+         "padding of 0 and 256 exceeds"},
         {{{ETHOSU_OP_CONVOLUTION, 0}},
          TENON_ERROR_MODEL,
          "(1x1 convolution to 1x2x8): register 0x117 was never set"},
@@ -220,14 +223,14 @@ static void put_bits(uint8_t *bytes, size_t *at, unsigned value, unsigned count)
         bytes[*at / 8] |= (value >> i & 1) << *at % 8;
 }
 
-/* The 8x32 weights of a depth-first 1x1 convolution as one raw slice: `gain` times the identity. */
-static size_t write_diagonal(uint8_t *bytes, unsigned gain)
+/* One raw slice of weights for a depth-first 1x1 convolution. Its first 8x8 are `gain` times the identity. */
+static size_t write_slice(uint8_t *bytes, unsigned count, unsigned gain)
 {
-    static const unsigned header[][2] = {{6, 3}, {255, 15}, {7, 3}, {0, 1}, {1, 1}, {0, 5}, {0, 5}, {2, 3}};
+    const unsigned header[][2] = {{6, 3}, {count - 1, 15}, {7, 3}, {0, 1}, {1, 1}, {0, 5}, {0, 5}, {2, 3}};
     size_t at = 0;
     for (size_t i = 0; i < 8; i++)
         put_bits(bytes, &at, header[i][0], header[i][1]);
-    for (unsigned i = 0; i < 256; i++)
+    for (unsigned i = 0; i < count; i++)
         put_bits(bytes, &at, i < 64 && i % 9 == 0 ? 2 * gain : 0, 4);
     while (at % 128)
         put_bits(bytes, &at, 1, 1);
@@ -254,7 +257,7 @@ TEST(weights_are_followed_through_a_reused_buffer)
     bench_open_simulator(&r);
     sample_begin(&sample);
     for (unsigned gain = 2; gain <= 3; gain++) {
-        size_t size = write_diagonal(sample.constants + 256 * gain, gain);
+        size_t size = write_slice(sample.constants + 256 * gain, 256, gain);
         sample_copy(&sample, ETHOSU_CONSTANTS, 256 * gain, ETHOSU_FAST_SCRATCH, 0, size);
         convolve_from_fast_scratch(&sample, size);
         sample_put(&sample, ETHOSU_IFM_BASES, SAMPLE_OUTPUT_AT); /* the second works in place */
@@ -272,7 +275,7 @@ TEST(bad_weights_are_refused)
 
     bench_open_simulator(&r);
     sample_begin(&sample);
-    size_t size = write_diagonal(sample.constants, 1);
+    size_t size = write_slice(sample.constants, 256, 1);
     sample_copy(&sample, ETHOSU_CONSTANTS, 0, ETHOSU_FAST_SCRATCH, 0, size);
     struct sample fetched = sample;
 
@@ -290,6 +293,79 @@ TEST(bad_weights_are_refused)
     sample_copy(&sample, ETHOSU_SCRATCH, 0, ETHOSU_FAST_SCRATCH, 16, 16);
     convolve_from_fast_scratch(&sample, size);
     expect_refusal(&r, &sample, TENON_ERROR_UNSUPPORTED, "do not come from the constants");
+    bench_close(&r);
+}
+
+/* A block of three channels gives the second core one at a time, so its stream has twice the padding. */
+TEST(the_second_core_may_have_the_longer_weight_stream)
+{
+    enum { FIRST_SIZE = 272, SECOND_SIZE = 528 };
+    static const struct command commands[] = {
+        {ETHOSU_CORES, 1},
+        {ETHOSU_OFM_BLOCK_DEPTH, 2},
+        {ETHOSU_WEIGHT_REGION, ETHOSU_CONSTANTS},
+        {ETHOSU_WEIGHT_BASE, 0},
+        {ETHOSU_WEIGHT_BASE + 1, FIRST_SIZE},
+        {ETHOSU_WEIGHT1_BASE, FIRST_SIZE},
+        {ETHOSU_WEIGHT1_BASE + 1, SECOND_SIZE},
+        {ETHOSU_OP_CONVOLUTION, 0},
+    };
+    int8_t input[SAMPLE_SIZE] = {1, 2, 3, 4, 5, 6, 7, 8}, output[SAMPLE_SIZE];
+    struct sample sample;
+    rig r;
+
+    bench_open_simulator(&r);
+    assemble(&sample, commands, sizeof commands / sizeof commands[0]);
+    sample.words[2]++; /* a U65-512 */
+    REQUIRE(write_slice(sample.constants, 512, 1) == FIRST_SIZE);
+    REQUIRE(write_slice(sample.constants + FIRST_SIZE, 1024, 3) == SECOND_SIZE);
+    sample_run(&r, &sample, input, output);
+    CHECK(memcmp(output, (int8_t[]){1, 3, 2, 0, 0, 0, 0, 0}, 8) == 0);
+    bench_close(&r);
+}
+
+/* Each of these convolutions has few weights, but reads the same long stream for them. */
+TEST(the_work_of_unpacking_is_bounded)
+{
+    enum { CONVOLUTIONS = 40, STREAM_BYTES = 1 << 26 };
+    struct sample sample;
+    struct ethosu_simulation simulation;
+    struct ethosu_error error = {0};
+
+    sample_begin(&sample);
+    sample_put(&sample, ETHOSU_OFM_BLOCK_DEPTH, 7);
+    sample_put(&sample, ETHOSU_WEIGHT_REGION, ETHOSU_CONSTANTS);
+    sample_put(&sample, ETHOSU_WEIGHT_BASE, 0);
+    sample_put(&sample, ETHOSU_WEIGHT_BASE + 1, STREAM_BYTES);
+    for (int i = 0; i < CONVOLUTIONS; i++) {
+        sample_put(&sample, ETHOSU_IFM_ZERO_POINT, i);
+        sample_put(&sample, ETHOSU_OP_CONVOLUTION, 0);
+    }
+    void *memory = sample_compile(&sample, STREAM_BYTES, &simulation, &error);
+    CHECK(!memory);
+    CHECK_CONTAINS(error.message, "too much to decompress");
+    free(memory);
+}
+
+TEST(a_stream_cannot_read_what_the_heap_held)
+{
+    static const uint8_t zeros[SAMPLE_SIZE];
+    uint8_t input[SAMPLE_SIZE], output[SAMPLE_SIZE];
+    struct sample sample;
+    rig r;
+
+    memset(input, 0x6b, sizeof input);
+    bench_open_simulator(&r);
+    for (int round = 0; round < 16; round++) {
+        /* It outputs a part of either scratch that it has not written, and then leaves its input there. */
+        unsigned region = round % 2 ? ETHOSU_SCRATCH : ETHOSU_FAST_SCRATCH;
+        sample_begin(&sample);
+        sample.fast_scratch = SAMPLE_SCRATCH;
+        sample_copy(&sample, region, 16, ETHOSU_SCRATCH, SAMPLE_OUTPUT_AT, SAMPLE_SIZE);
+        sample_copy(&sample, ETHOSU_SCRATCH, 0, region, 16, SAMPLE_SIZE);
+        sample_run(&r, &sample, input, output);
+        CHECK(memcmp(output, zeros, SAMPLE_SIZE) == 0);
+    }
     bench_close(&r);
 }
 

@@ -1,6 +1,8 @@
 /* Hand-written U85 commands: what no fixture from Vela covers, and each way for a stream to be wrong. */
 #include "bench.h"
 
+#include <stdlib.h>
+
 enum { ADD = 1, SHIFT_RIGHT = 8, SHIFT_LEFT, LOGICAL_SHIFT_RIGHT, DIVIDE };
 enum { EQUAL = 16, NOT_EQUAL, GREATER_EQUAL, XOR = 35, NOT };
 enum { AVERAGE = 1, SUM = 3, NULL_POOL, ARG_MAX_Y = 7, REPLICATE = 1 };
@@ -8,32 +10,31 @@ enum { INT8_OUTPUT = 0x101, CHAINED = 0x8000, NOWHERE = 0xC000, UNCLAMPED = 0x10
 enum { KEPT = 0x10, LOADED = 0x20, KEEP = 0x40 };
 enum { MOST_COMMANDS = 10 };
 
-struct command {
-    uint16_t code;
-    uint64_t value;
-};
-
 #define SCALE(multiplier, shift, rounding) ((uint64_t)((rounding) << 13 | (shift)) << 32 | (multiplier))
-
-static void put_all(struct sample *sample, const struct command *commands, size_t most)
-{
-    for (size_t i = 0; i < most && commands[i].code; i++)
-        sample_put(sample, commands[i].code, commands[i].value);
-}
 
 /* A U85-256 takes the sample's registers as they are, once its second input is a scalar in its own terms. */
 static void assemble(struct sample *sample, const struct command *commands)
 {
     static const struct command prelude[] = {
-        {ETHOSU_U85_IFM_BROADCAST, 0}, {ETHOSU_IFM2_BROADCAST, 8}, {ETHOSU_IFM2_PRECISION, NOWHERE | 1},
-        {ETHOSU_U85_SCALAR, 2},        {ETHOSU_U85_IFM_SCALE, 1},  {ETHOSU_U85_IFM2_SCALE, 1},
+        {ETHOSU_U85_IFM_BROADCAST, 0},
+        {ETHOSU_IFM2_BROADCAST, 8},
+        {ETHOSU_IFM2_PRECISION, NOWHERE | 1},
+        {ETHOSU_U85_SCALAR, 2},
+        {ETHOSU_U85_IFM_SCALE, 1},
+        {ETHOSU_U85_IFM2_SCALE, 1},
         {ETHOSU_U85_ACCUMULATORS, 0},
+        {ETHOSU_U85_RESIZE_UNITS, 0},
+        {ETHOSU_U85_RESIZE_UNITS + 1, 0},
+        {ETHOSU_U85_RESIZE_OFFSETS, 0},
+        {ETHOSU_U85_RESIZE_OFFSETS + 1, 0},
+        {ETHOSU_U85_RESIZE_STEPS, 0},
+        {ETHOSU_U85_RESIZE_STEPS + 1, 0},
     };
     sample_begin(sample);
     sample->words[2] = 0x20000118;
     sample->words[3] = 0x20000000;
-    put_all(sample, prelude, sizeof prelude / sizeof prelude[0]);
-    put_all(sample, commands, MOST_COMMANDS);
+    sample_put_all(sample, prelude, sizeof prelude / sizeof prelude[0]);
+    sample_put_all(sample, commands, MOST_COMMANDS);
 }
 
 TEST(u85_operations_round_and_wrap_as_documented)
@@ -119,7 +120,7 @@ static void put_transfer(struct sample *sample, unsigned source_modes, unsigned 
     assemble(sample, rows);
     sample_put(sample, ETHOSU_DMA_SOURCE_REGION, ETHOSU_SCRATCH | source_modes);
     sample_put(sample, ETHOSU_DMA_TARGET_REGION, ETHOSU_SCRATCH | target_modes);
-    put_all(sample, changes, MOST_COMMANDS);
+    sample_put_all(sample, changes, MOST_COMMANDS);
     sample_put(sample, ETHOSU_OP_DMA, 0);
     memcpy(sample->constants, "\2\0\0\0\0\0\0\0\3\0\0\0\1\0\0", 16);
 }
@@ -259,16 +260,44 @@ TEST(bad_u85_commands_are_refused_on_every_device)
     }
 }
 
+static bool count_poll(void *context)
+{
+    ++*(unsigned *)context;
+    return false;
+}
+
+/* These make two pixels each, from an input of a million elements. */
+TEST(resizes_of_large_inputs_can_be_stopped)
+{
+    enum { RESIZES = 4 };
+    static const struct command large[MOST_COMMANDS] = {{ETHOSU_KERNEL_HEIGHT, 255},
+                                                        {ETHOSU_KERNEL_WIDTH, 511},
+                                                        {ETHOSU_IFM_BASES + 4, 0},
+                                                        {ETHOSU_IFM_BASES + 5, 0}};
+    struct sample sample;
+    struct ethosu_simulation simulation;
+    struct ethosu_error error;
+    uint8_t scratch[SAMPLE_SCRATCH] = {0}, *const regions[ETHOSU_REGIONS] = {NULL, scratch};
+    unsigned polls = 0;
+
+    assemble(&sample, large);
+    for (int i = 0; i < RESIZES; i++)
+        sample_put(&sample, ETHOSU_OP_RESIZE, 0);
+    void *memory = sample_compile(&sample, 0, &simulation, &error);
+    REQUIRE(memory);
+    void *work = malloc(simulation.run_work_bytes);
+    REQUIRE(work);
+    CHECK(ethosu_simulation_run(&simulation, NULL, regions, work,
+                                &(struct ethosu_stop_check){count_poll, &polls}, &error));
+    CHECK(polls >= RESIZES);
+    free(work);
+    free(memory);
+}
+
 TEST(the_simulator_refuses_what_no_output_of_vela_explains)
 {
     static const struct refusal cases[] = {
-        {{{ETHOSU_U85_RESIZE_UNITS, 0},
-          {ETHOSU_U85_RESIZE_UNITS + 1, 0},
-          {ETHOSU_U85_RESIZE_OFFSETS, 0},
-          {ETHOSU_U85_RESIZE_OFFSETS + 1, 0},
-          {ETHOSU_U85_RESIZE_STEPS, 0},
-          {ETHOSU_U85_RESIZE_STEPS + 1, 0},
-          {ETHOSU_OP_RESIZE, REPLICATE}},
+        {{{ETHOSU_OP_RESIZE, REPLICATE}},
          TENON_ERROR_UNSUPPORTED,
          "(replicating resize to 1x2x8): the simulator does not support"},
         {{{ETHOSU_U85_ACCUMULATORS, KEPT}, {ETHOSU_OP_POOL, AVERAGE}},

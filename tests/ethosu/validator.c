@@ -7,17 +7,6 @@
 
 enum { HEADER_WORDS = 8, AVERAGE = 1, REFUSED = 0 };
 
-struct command {
-    uint16_t code;
-    uint64_t value;
-};
-
-static void put_all(struct sample *sample, const struct command *commands)
-{
-    for (size_t i = 0; commands[i].code; i++)
-        sample_put(sample, commands[i].code, commands[i].value);
-}
-
 /* Returns the size of the commands. */
 static size_t finish(struct sample *sample)
 {
@@ -67,7 +56,7 @@ TEST(each_generation_reckons_a_streams_reach_in_its_own_way)
             fake.validator = generation;
             sample_begin(&sample);
             sample_put(&sample, ETHOSU_IFM_BASES, 256);
-            put_all(&sample, cases[i].commands);
+            sample_put_all(&sample, cases[i].commands, SIZE_MAX);
             sample_put(&sample, ETHOSU_OP_POOL, AVERAGE);
             struct object commands = {.memory = (uint8_t *)(sample.words + HEADER_WORDS),
                                       .size = finish(&sample)};
@@ -175,8 +164,8 @@ TEST(relocation_corrects_registers_that_vela_leaves_alone)
     struct sample from = {.count = HEADER_WORDS}, to = from;
     uint8_t got[sizeof to.words];
 
-    put_all(&from, given);
-    put_all(&to, wanted);
+    sample_put_all(&from, given, SIZE_MAX);
+    sample_put_all(&to, wanted, SIZE_MAX);
     struct ethosu_stream stream = {.commands = (uint8_t *)(from.words + HEADER_WORDS),
                                    .stop = finish(&from) - 4,
                                    .target.product = ETHOSU_U85};

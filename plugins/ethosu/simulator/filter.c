@@ -3,6 +3,7 @@
 #include "weights.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 static bool has_weights(const struct ethosu_filter_key *key)
 {
@@ -78,7 +79,18 @@ uint64_t ethosu_filter_bytes(const struct ethosu_filter_key *key)
 
 uint64_t ethosu_filter_work_bytes(const struct ethosu_filter_key *key)
 {
-    return sizeof(struct ethosu_slice_memory) + stored_count(key, 0) * sizeof(int16_t);
+    uint64_t most = 0;
+    for (uint32_t stream = 0; stream < ETHOSU_MAX_STREAMS; stream++)
+        most = MAX(most, stored_count(key, stream));
+    return sizeof(struct ethosu_slice_memory) + most * sizeof(int16_t);
+}
+
+uint64_t ethosu_filter_unpack_cost(const struct ethosu_filter_key *key)
+{
+    uint64_t cost = 0;
+    for (uint32_t stream = 0; stream < ETHOSU_MAX_STREAMS; stream++)
+        cost += key->weight_sizes[stream] + stored_count(key, stream);
+    return cost;
 }
 
 bool ethosu_filter_unpack(const struct ethosu_filter_key *key, const uint8_t *constants, void *unpacked,

@@ -111,6 +111,8 @@ bool ethosu_filter_check(const struct ethosu_filter_key *key, struct ethosu_erro
 uint64_t ethosu_filter_row_length(const struct ethosu_filter_key *key);
 uint64_t ethosu_filter_bytes(const struct ethosu_filter_key *key);
 uint64_t ethosu_filter_work_bytes(const struct ethosu_filter_key *key);
+/* The bytes that unpacking reads and the weights that it decodes, padding included. */
+uint64_t ethosu_filter_unpack_cost(const struct ethosu_filter_key *key);
 bool ethosu_filter_unpack(const struct ethosu_filter_key *key, const uint8_t *constants, void *unpacked,
                           void *work, struct ethosu_error *error);
 

@@ -5,7 +5,7 @@
 #include "internal.h"
 
 struct ethosu_order {
-    /* How many weights a stream holds, padding included; 0 if it is not used. None exceeds the first. */
+    /* How many weights a stream holds, padding included; 0 if it is not used. */
     uint64_t (*stored_count)(const struct ethosu_filter_key *key, uint32_t stream);
     /* Moves one stream's weights to their unpacked places. */
     void (*place)(const struct ethosu_filter_key *key, uint32_t stream, const int16_t *stored,

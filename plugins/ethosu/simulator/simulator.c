@@ -12,7 +12,8 @@
 
 #include <string.h>
 
-#define MAX_BYTES (UINT64_C(1) << 30) /* of unpacked weights, and of each kind of working memory */
+#define MAX_BYTES (UINT64_C(1) << 30)       /* of unpacked weights, and of each kind of working memory */
+#define MAX_UNPACK_COST (UINT64_C(1) << 31) /* since a load cannot be cancelled */
 
 enum { MAX_COPIES = 64 }; /* DMA targets that are tracked at once; a guess at more than Vela keeps alive */
 
@@ -28,6 +29,7 @@ struct compiler {
     size_t copy_count;
     struct ethosu_filter **table; /* open addressing; at most half full */
     size_t table_size;
+    uint64_t unpack_cost;
     const struct ethosu_operation *keeper; /* whose results are in the accumulators, or NULL */
 };
 
@@ -149,6 +151,9 @@ static bool compile_filter(struct compiler *compiler, struct ethosu_step *step, 
         step->filter = *entry;
         return true;
     }
+    compiler->unpack_cost += ethosu_filter_unpack_cost(&key);
+    if (compiler->unpack_cost > MAX_UNPACK_COST)
+        return ETHOSU_FAIL(error, ETHOSU_UNSUPPORTED, "the stream's weights are too much to decompress");
     step->filter = *entry = &simulation->filters[simulation->filter_count++];
     **entry = (struct ethosu_filter){key, simulation->unpacked_bytes, &step->operation};
     return raise_to(&simulation->unpacked_bytes, simulation->unpacked_bytes + ethosu_filter_bytes(&key),
@@ -309,7 +314,8 @@ static bool run_by_pixel(struct ethosu_task *task)
 
     if (operation->kind == ETHOSU_MATRIX_PRODUCT)
         cost = ethosu_map_elements(&operation->second);
-    lay_out_inputs(operation, task->work, &space);
+    /* The inputs can be far larger than the output, so loading them counts too. */
+    task->cost += lay_out_inputs(operation, task->work, &space) / sizeof *space.first;
     ethosu_load_map(task, &operation->input, space.first);
     if (reads_second(operation))
         ethosu_load_map(task, &operation->second, space.second);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 enum { PRECISION_SIGNED = 0x1, STRIDE_KERNEL_FIRST = 0x4, STRIDE_SMALL_SUBKERNELS = 0x20 };
+enum { MAX_PAD_BEFORE = 0x7F, MAX_PAD_AFTER = 0xFF };
 
 /* Arm calls the feature maps IFM (input), IFM2 (second input) and OFM (output). */
 #define REGISTERS_OF(map)                                                                                    \
@@ -190,6 +191,10 @@ static bool finish_axis(struct ethosu_axis *axis, uint32_t outputs, uint32_t ker
     uint32_t padded = (outputs - 1) * axis->stride + kernel_less_one + 1;
 
     axis->taps = kernel_less_one / axis->dilation + 1;
+    /* An NPU drops the higher bits, and would then read more input than we check. */
+    if (axis->pad_before > MAX_PAD_BEFORE || axis->pad_after > MAX_PAD_AFTER)
+        return ETHOSU_FAIL(error, ETHOSU_INVALID, "its padding of %u and %u exceeds the NPU's %d and %d",
+                           axis->pad_before, axis->pad_after, MAX_PAD_BEFORE, MAX_PAD_AFTER);
     if (padded <= axis->pad_before + axis->pad_after)
         return ETHOSU_FAIL(error, ETHOSU_INVALID, "its padding leaves no input");
     axis->extent = padded - axis->pad_before - axis->pad_after;
