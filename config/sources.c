@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -57,6 +58,25 @@ static const char *join(call *c, settings *all, const char *first, const char *b
     return path;
 }
 
+/* Anything else may be a README, a plugin, or a copy that an editor or a package manager left. */
+static bool is_snippet(const char *name)
+{
+    const char *suffix = strrchr(name, '.');
+    return suffix && (is_yaml(suffix) || word_equal(suffix, ".ini") || word_equal(suffix, ".conf"));
+}
+
+/* Release 1.0 read a file of any name, so one that holds settings is not passed over in silence. */
+static void warn_if_settings(const char *path, call *c)
+{
+    settings found = {0};
+    call quiet;
+    call_begin(&quiet, TENON_PHASE_CONFIGURE, NULL);
+    if (read_file(&found, path, &quiet) == TENON_OK && found.sections)
+        call_warn(c, TENON_ERROR_CONFIG, NULL,
+                  "%s holds settings, but is not read: end its name in .ini, or else in .disabled", path);
+    arena_free(&found.memory);
+}
+
 static tenon_status read_if_present(settings *all, const char *directory, const char *name, call *c)
 {
     place at = {join(c, all, directory, "/", name), 0, c};
@@ -64,16 +84,22 @@ static tenon_status read_if_present(settings *all, const char *directory, const 
     if (!at.file)
         return NO_MEMORY_AT(&at);
     if (stat(at.file, &status) != 0)
-        return errno == ENOENT ? TENON_OK : cannot_read(&at, errno);
-    return S_ISREG(status.st_mode) ? read_file(all, at.file, c) : TENON_OK;
+        return errno == ENOENT || !is_snippet(name) ? TENON_OK : cannot_read(&at, errno);
+    if (S_ISREG(status.st_mode) && is_snippet(name))
+        return read_file(all, at.file, c);
+    if (S_ISREG(status.st_mode))
+        warn_if_settings(at.file, c);
+    return TENON_OK;
 }
 
-/* Anything else may be a README, a plugin, or a copy that an editor or a package manager left. */
-static int is_snippet(const struct dirent *entry)
+static int is_no_leftover(const struct dirent *entry)
 {
-    const char *suffix = strrchr(entry->d_name, '.');
-    return *entry->d_name != '.' && suffix &&
-           (is_yaml(suffix) || word_equal(suffix, ".ini") || word_equal(suffix, ".conf"));
+    static const char leftovers[][12] = {".*",     "*~",         "#*#",      "*.bak",   "*.old", "*.orig",
+                                         "*.save", "*.disabled", "*.dpkg-*", "*.ucf-*", "*.rpm*"};
+    for (size_t i = 0; i < sizeof leftovers / sizeof *leftovers; i++)
+        if (fnmatch(leftovers[i], entry->d_name, 0) == 0)
+            return false;
+    return true;
 }
 
 static int by_name(const struct dirent **a, const struct dirent **b)
@@ -88,7 +114,7 @@ static tenon_status read_snippets(settings *all, const char *stem, const char *e
     if (!at.file)
         return NO_MEMORY_AT(&at);
     struct dirent **entries;
-    int count = scandir(at.file, &entries, is_snippet, by_name);
+    int count = scandir(at.file, &entries, is_no_leftover, by_name);
     if (count < 0)
         return errno == ENOENT ? TENON_OK : cannot_read(&at, errno);
     tenon_status status = TENON_OK;

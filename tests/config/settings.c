@@ -215,6 +215,30 @@ TEST(a_folder_gives_only_its_settings_and_more_may_follow)
     free(folder);
 }
 
+static void note_warning(void *heard, const tenon_failure *record, const failure_context *context,
+                         const tenon_node *node)
+{
+    (void)context, (void)node;
+    CHECK(record->severity == TENON_SEVERITY_WARNING);
+    CHECK_CONTAINS(record->message, "older/50-npu holds settings, but is not read");
+    ++*(int *)heard;
+}
+
+TEST(settings_that_only_release_1_0_would_read_give_a_warning)
+{
+    char *folder = strdup(save("older/50-npu", "[runtime]\nbackends = npu\n"));
+    *strrchr(folder, '/') = '\0';
+    save("older/50-npu.disabled", "[runtime]\nbackends = npu\n");
+    save("older/README", "Start a file with\n[runtime]\n");
+    save("older/empty", "; nothing\n");
+    int heard = 0;
+    c.listener = note_warning;
+    c.listener_self = &heard;
+    CHECK(!*summarise((settings_sources){.config_file = folder}) && heard == 1);
+    c.listener = NULL;
+    free(folder);
+}
+
 TEST(packages_add_to_the_default_under_any_configuration)
 {
     settings_sources sources = {.defaults_file = save("base.ini", "[runtime]\na = base\nb = base\n"),
