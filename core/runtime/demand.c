@@ -116,8 +116,9 @@ static tenon_status open_late(call *c, tenon_runtime *runtime, plugin *who)
     if (who->waits && !runtime->opening && (c || !who->info.failure)) {
         runtime->in_force_before = runtime->in_force_count;
         runtime->opening = who;
-        who->info.failure = NULL;
         status = plugin_load(runtime, who);
+        if (status == TENON_OK) /* not sooner, since a thread that lists the plugins may hold it */
+            who->info.failure = NULL;
         who->waits = status == TENON_ERROR_MEMORY || (status != TENON_OK && !who->absent);
         if (who->waits)
             runtime->in_force_count = runtime->in_force_before;
@@ -174,13 +175,21 @@ static bool is_claimed(const tenon_runtime *runtime, const tenon_source *source,
 tenon_status demand_importers(call *c, tenon_runtime *runtime, const tenon_source *source)
 {
     bool has_fit = false, has_more = false;
+    tenon_status failure = TENON_OK;
     for (uint32_t i = 0; i < runtime->plugin_count; i++) {
         plugin *who = runtime->plugins[i];
         bool fits = fits_signature(who, source);
-        TENON_TRY(fits ? open_late(c, runtime, who) : TENON_OK);
+        tenon_status status = fits ? open_late(c, runtime, who) : TENON_OK;
+        if (status == TENON_ERROR_MEMORY)
+            return status;
+        failure = status == TENON_OK ? failure : status;
         has_fit = has_fit || fits;
         has_more = has_more || (who->waits && (who->opens_for & FOR_FILES));
     }
+    /* One that does not open is left out, if another takes the file. */
+    if (failure != TENON_OK && !is_claimed(runtime, source, 1))
+        return failure;
+    call_clear(c);
     if (!has_more || is_claimed(runtime, source, has_fit ? 1 : CERTAIN))
         return TENON_OK;
     for (uint32_t i = 0; i < runtime->plugin_count; i++) {

@@ -156,8 +156,9 @@ const tenon_setting_info *tenon_runtime_find_setting(const tenon_runtime *runtim
                                                      const char *key)
 {
     static const char prefix[] = "plugin.";
-    if (strncasecmp(title, prefix, strlen(prefix)) == 0)
-        demand_plugin(runtime_find_plugin(runtime, title + strlen(prefix)));
+    for (uint32_t i = 0; i < runtime->plugin_count && strncasecmp(title, prefix, strlen(prefix)) == 0; i++)
+        if (strcasecmp(runtime->plugins[i]->info.name, title + strlen(prefix)) == 0)
+            demand_plugin(runtime->plugins[i]);
     const tenon_setting_info *each;
     for (uint32_t i = 0; (each = known_setting(runtime, i)); i++)
         if (strcasecmp(each->section, title) == 0 && (!key || strcasecmp(each->key, key) == 0))

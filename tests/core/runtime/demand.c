@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -85,6 +86,35 @@ TEST(a_signature_is_only_a_hint)
     tenon_model_options nonsense = {.size = sizeof nonsense, .data = "\377\377", .bytes = 2};
     CHECK(tenon_model_load(r.runtime, &nonsense, &model, &r.why) == TENON_ERROR_MODEL);
     CHECK_CONTAINS(r.why.message, "TensorFlow Lite, ONNX");
+    rig_close(&r);
+}
+
+TEST(a_setting_is_found_in_any_case)
+{
+    rig r;
+    if (!HAS_IMPORTERS)
+        return;
+    REQUIRE_OK(try_open(&r, IMPORTERS, NULL), r.why);
+    CHECK(tenon_runtime_find_setting(r.runtime, "Plugin.TFLite", "Signature") && !is_loaded("onnx"));
+    rig_close(&r);
+}
+
+TEST(an_importer_that_does_not_open_is_left_out_if_another_takes_the_file)
+{
+    char *folder = strdup(write_temporary("extra/broken.so", "", 0)), extra[1024];
+    *strrchr(folder, '/') = '\0';
+    snprintf(extra, sizeof extra, "runtime.extra_plugin_directory=%s", folder);
+    free(folder);
+    rig r;
+    if (!HAS_IMPORTERS)
+        return;
+    REQUIRE_OK(try_open(&r, "[plugin.broken]\nopen_for = 4:TFL3\n" IMPORTERS, extra), r.why);
+    REQUIRE_OK(load_file(r.runtime, &r.why), r.why);
+    CHECK(r.heard_count == 1 && strcmp(r.heard[0].plugin, "broken") == 0);
+    rig_close(&r);
+    REQUIRE_OK(try_open(&r, "[plugin.broken]\nopen_for = 4:TFL3\n", extra), r.why);
+    CHECK(load_file(r.runtime, &r.why) == TENON_ERROR_PLUGIN);
+    CHECK_CONTAINS(r.why.message, "broken.so");
     rig_close(&r);
 }
 
