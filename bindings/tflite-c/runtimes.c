@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <tenon/inspect.h>
 
 #include "internal.h"
 
@@ -25,12 +24,22 @@ __attribute__((constructor)) static void watch_forks(void)
     pthread_atfork(NULL, NULL, renew_lock);
 }
 
-/* Errors reach the interpreter that met them. A warning, as of a fallback, comes only here. */
+/* A mistake in the settings fails the runtime instead. */
+static bool leaves_plugin_out(const tenon_failure *failure)
+{
+    return *failure->plugin && failure->status != TENON_ERROR_CONFIG &&
+           (failure->phase == TENON_PHASE_CONFIGURE || failure->phase == TENON_PHASE_LOAD);
+}
+
+/* Errors reach the interpreter that met them. A warning, as of a fallback, comes only here, and so does the
+ * failure of a plugin to open, whenever that is. */
 static void print_warning(void *self, const tenon_failure *failure, const tenon_scene *scene)
 {
     (void)self, (void)scene;
     if (failure->severity == TENON_SEVERITY_WARNING)
         report_failure(NULL, failure);
+    else if (leaves_plugin_out(failure))
+        report(NULL, "warning: plugin '%s' is left out: %s", failure->plugin, failure->message);
 }
 
 static tenon_status create(int32_t threads, tenon_runtime **runtime, tenon_failure *why)
@@ -44,12 +53,7 @@ static tenon_status create(int32_t threads, tenon_runtime **runtime, tenon_failu
                                            .override_count = threads > 0,
                                            .hooks = &hook,
                                            .hook_count = 1};
-    tenon_status status = tenon_runtime_create(&options, runtime, why);
-    const tenon_plugin_info *plugin;
-    for (uint32_t i = 0; status == TENON_OK && (plugin = tenon_runtime_plugin(*runtime, i)); i++)
-        if (plugin->failure)
-            report(NULL, "warning: plugin '%s' is left out: %s", plugin->name, plugin->failure->message);
-    return status;
+    return tenon_runtime_create(&options, runtime, why);
 }
 
 tenon_status runtime_acquire(int32_t threads, tenon_runtime **runtime, tenon_failure *why)

@@ -302,6 +302,22 @@ def test_threads_come_from_the_program_then_the_configuration_then_the_default(p
     assert done.stdout.strip() == expected
 
 
+def test_a_look_at_a_setting_opens_no_other_plugin(tmp_path, caplog):
+    (tmp_path / "unneeded.so").touch()
+    given = {"unneeded.open_for": "0:x", "model.a.b.path": "/absent"}
+    settings = tenon.Runtime(given, extra_plugin_directory=tmp_path).settings
+    assert settings["model.a.b.path"].value == "/absent" and settings["plugin.onnx.isolation"].value == "none"
+    assert not any(name in settings for name in ["runtime", "plugin.onnx", "runtime.absent", "a.\0", 3])
+    assert not caplog.records
+    assert dict(settings)["runtime.plans"].value == "4" and len(settings) == len(set(settings))
+    assert [record.failure.plugin for record in caplog.records] == ["unneeded"]
+
+
+def test_a_backend_that_waits_for_custom_operators_causes_no_fallback():
+    model = tenon.Model(models.ARITHMETIC, runtime=tenon.Runtime(fallback="deny"))
+    assert_array_equal(model(numbers(2), numbers(2))[0], 2 * numbers(2))
+
+
 def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 

@@ -477,6 +477,24 @@ TEST(the_configuration_applies)
     CHECK_CONTAINS(heard, "sometimes");
 }
 
+TEST(only_the_plugins_that_are_needed_are_opened_and_warned_of)
+{
+    begin();
+    write_scaling(3);
+    write_temporary("unneeded.so", "", 0);
+    configure("[runtime]\nextra_plugin_directory = .\n[plugin.absent]\n[plugin.unneeded]\nopen_for = 0:x\n");
+    FILE *log = tmpfile();
+    int saved = dup(STDERR_FILENO);
+    REQUIRE(log && saved >= 0 && dup2(fileno(log), STDERR_FILENO) >= 0);
+    it = create(written(), NULL);
+    REQUIRE(dup2(saved, STDERR_FILENO) >= 0 && close(saved) == 0);
+    char printed[2048] = "";
+    CHECK(pread(fileno(log), printed, sizeof printed - 1, 0) > 0 && fclose(log) == 0);
+    CHECK_CONTAINS(printed, "tenon: warning: plugin 'absent' is left out: cannot load");
+    CHECK(it && !strstr(printed, "unneeded"));
+    TfLiteInterpreterDelete(it);
+}
+
 static atomic_bool has_returned;
 
 static void *keep_cancelling(void *unused)

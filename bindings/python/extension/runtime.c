@@ -33,19 +33,38 @@ static void runtime_dealloc(PyObject *self)
     free_object(self);
 }
 
-static PyObject *runtime_settings(PyObject *self, PyObject *unused)
+static PyObject *setting_object(const tenon_setting_info *setting)
 {
-    (void)unused;
+    return Py_BuildValue("NNNNI", text_object(setting->section), text_object(setting->key),
+                         text_object(setting->value), text_object(setting->origin), (unsigned)setting->line);
+}
+
+/* A look may open plugins, or wait for a thread that does. */
+static const tenon_setting_info *look_up(PyObject *self, uint32_t index, const char *section, const char *key)
+{
+    const tenon_runtime *runtime = ((runtime_object *)self)->runtime;
+    PyThreadState *thread = PyEval_SaveThread();
+    const tenon_setting_info *found =
+        section ? tenon_runtime_find_setting(runtime, section, key) : tenon_runtime_setting(runtime, index);
+    PyEval_RestoreThread(thread);
+    log_records(NULL);
+    return found;
+}
+
+/* All of them, or the one that a section and a key name. */
+static PyObject *runtime_settings(PyObject *self, PyObject *args)
+{
+    const char *section = NULL, *key = NULL;
+    if (!PyArg_ParseTuple(args, "|yy", &section, &key))
+        return NULL;
     PyObject *list = PyList_New(0);
     const tenon_setting_info *each;
-    for (uint32_t i = 0; list && (each = tenon_runtime_setting(((runtime_object *)self)->runtime, i)); i++)
-        append_or_clear(&list, Py_BuildValue("NNNNI", text_object(each->section), text_object(each->key),
-                                             text_object(each->value), text_object(each->origin),
-                                             (unsigned)each->line));
+    for (uint32_t i = 0; list && !(section && i) && (each = look_up(self, i, section, key)); i++)
+        append_or_clear(&list, setting_object(each));
     return list;
 }
 
-static PyMethodDef methods[] = {{"settings", runtime_settings, METH_NOARGS, NULL}, {0}};
+static PyMethodDef methods[] = {{"settings", runtime_settings, METH_VARARGS, NULL}, {0}};
 
 static PyType_Slot slots[] = {
     {Py_tp_new, runtime_new}, {Py_tp_dealloc, runtime_dealloc}, {Py_tp_methods, methods}, {0}};

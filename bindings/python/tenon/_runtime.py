@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
-from types import MappingProxyType
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -34,6 +33,32 @@ def overrides_from(settings: Mapping[str, object]) -> tuple[bytes, ...]:
     return tuple(os.fsencode(f"{key}={spell(value)}") for key, value in settings.items() if value is not None)
 
 
+class _Settings(Mapping[str, Setting]):
+    """Asks the core each time: a listing opens every plugin that waits, and a look-up only the key's own."""
+
+    def __init__(self, core: _core.Runtime) -> None:
+        self._core = core
+
+    def __getitem__(self, name: str) -> Setting:
+        if isinstance(name, str) and "\0" not in name:
+            # A plugin's key may hold dots, and so may a model's name.
+            dots = name.split(".")
+            cut = 2 if dots[0].lower() == "plugin" else -1
+            section, key = (".".join(part).encode(errors="replace") for part in (dots[:cut], dots[cut:]))
+            for found in self._core.settings(section, key):
+                return Setting(*found[2:])
+        raise KeyError(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return (f"{each[0]}.{each[1]}" for each in self._core.settings())
+
+    def __len__(self) -> int:
+        return len(self._core.settings())
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+
 class Runtime:
     """The system's configuration and its plugins. Most programs need none of their own.
 
@@ -58,9 +83,7 @@ class Runtime:
             None if config is None else os.fsencode(config),
             overrides_from(settings or {}) + overrides_from(own),
         )
-        self.settings: Mapping[str, Setting] = MappingProxyType(
-            {f"{each[0]}.{each[1]}": Setting(*each[2:]) for each in self._core.settings()}
-        )
+        self.settings: Mapping[str, Setting] = _Settings(self._core)
         """Those in force, under "runtime.KEY", "plugin.NAME.KEY" and "model.NAME.KEY"."""
 
 
