@@ -180,23 +180,37 @@ static bool assign_zeros(const job *work, const char **texts)
     return true;
 }
 
-/* Arrays go to the inputs of their names. Those that NumPy numbered, or a single one, go in order. Others are
- * passed over, since they may be results. */
+/* The member that NumPy numbered so, or the only one. TENON_NONE if there is none. */
+static uint32_t numbered_member(const word_list *names, uint32_t number)
+{
+    short_text name;
+    WRITE(name.text, "arr_%u", number);
+    for (uint32_t i = 0; i < names->count; i++)
+        if (names->count == 1 ? !number : strcmp(names->words[i], name.text) == 0)
+            return i;
+    return TENON_NONE;
+}
+
+/* Arrays go to the inputs of their names. Those that NumPy numbered, or a single one, then go in order.
+ * Others are passed over, since they may be results. */
 static bool assign_members(const job *work, const char *path, const word_list *names, const char **texts)
 {
     const tenon_graph *graph = work->entry;
     bool is_used = false;
-    for (uint32_t member = 0, next = 0; member < names->count; member++) {
-        const char *name = names->words[member];
-        uint32_t index = tenon_graph_find_input(graph, name);
-        while (next < graph->input_count && texts[next])
-            next++;
-        if (index == TENON_NONE && (names->count == 1 || strncmp(name, "arr_", 4) == 0))
-            index = next;
-        is_used |= index < graph->input_count;
-        if (index < graph->input_count && !texts[index]) {
+    for (uint32_t member = 0; member < names->count; member++) {
+        uint32_t index = tenon_graph_find_input(graph, names->words[member]);
+        is_used |= index != TENON_NONE;
+        if (index != TENON_NONE && !texts[index]) {
             source_choose_member(&work->inputs[index], path, names, member);
             texts[index] = path;
+        }
+    }
+    for (uint32_t index = 0, number = 0; index < graph->input_count; index++) {
+        uint32_t member = texts[index] ? TENON_NONE : numbered_member(names, number++);
+        if (member != TENON_NONE && tenon_graph_find_input(graph, names->words[member]) == TENON_NONE) {
+            source_choose_member(&work->inputs[index], path, names, member);
+            texts[index] = path;
+            is_used = true;
         }
     }
     if (!is_used)

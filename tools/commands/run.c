@@ -1,6 +1,7 @@
 /* tenon run */
 #include "tools/cli/batch.h"
 #include "tools/cli/describe.h"
+#include "tools/io/files.h"
 #include "tools/results/draw.h"
 #include "tools/results/labels.h"
 #include "tools/results/save.h"
@@ -139,6 +140,15 @@ static void print_file(const json_t *report)
     print_result(report);
 }
 
+/* For a message that does not say which of the files it is about, or that was not repeated. */
+static void name_failed_file(const char *file)
+{
+    char *shown = printable(file);
+    if (!strstr(text_at(last_error(), "error"), shown))
+        print_error("%s failed", file);
+    free(shown);
+}
+
 /* A file that fails does not stop the others, but wrong usage would be wrong for all. */
 static int run_each(job *work, batch *plan, const json_t *lists)
 {
@@ -155,11 +165,15 @@ static int run_each(job *work, batch *plan, const json_t *lists)
         batch_choose(plan, work->step);
         json_t *report = json_pack("{so}", "file", text_value(file));
         status = run_once(work, lists, file, report);
+        if (status == EXIT_USAGE && kind_of_name(file) == KIND_ARCHIVE)
+            status = EXIT_FAILED; /* the next may have the arrays that this one lacks */
         failed += status != EXIT_DONE;
         if (work->given->json)
             print_json(report, status, true);
         else if (status == EXIT_DONE)
             print_file(report);
+        else if (status == EXIT_FAILED)
+            name_failed_file(file);
         fflush(stdout);
         json_decref(report);
     }

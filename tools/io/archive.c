@@ -11,12 +11,27 @@ static void add_name(void *names, const char *name)
              name);
 }
 
+static bool check_distinct(const char *path, const word_list *names)
+{
+    json_t *seen = json_object();
+    bool are_distinct = true;
+    for (uint32_t i = 0; are_distinct && i < names->count; i++) {
+        are_distinct = !json_object_get(seen, names->words[i]) ||
+                       REFUSE("%s has two arrays named '%.200s'", path, names->words[i]);
+        json_object_set_new_nocheck(seen, names->words[i], json_true());
+    }
+    json_decref(seen);
+    return are_distinct;
+}
+
 bool archive_list(const char *path, word_list *names)
 {
     const archive_codec *module = archive_module(true);
     codec_error why;
-    return module && (module->list(path, add_name, names, &why) ||
-                      REFUSE("cannot read the archive %s: %s", path, why.text));
+    return module &&
+           (module->list(path, add_name, names, &why) ||
+            REFUSE("cannot read the archive %s: %s", path, why.text)) &&
+           check_distinct(path, names);
 }
 
 static bool read_header(FILE *member, uint64_t bytes, const char *title, npy_header *header)

@@ -88,6 +88,13 @@ bool is_regular(const char *path)
     return stat(path, &about) == 0 && S_ISREG(about.st_mode);
 }
 
+bool is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return strcmp(a, b) == 0 || (stat(a, &first) == 0 && stat(b, &second) == 0 &&
+                                 first.st_dev == second.st_dev && first.st_ino == second.st_ino);
+}
+
 static int is_visible(const struct dirent *entry)
 {
     return *entry->d_name != '.';
@@ -140,5 +147,7 @@ bool finish_file(FILE *file, const char *path, const char *fault)
     bool failed = ferror(file);
     if ((fclose(file) != 0 || failed) && !fault)
         fault = strerror(errno);
+    if (fault && is_regular(path))
+        unlink(path);
     return !fault || REFUSE("cannot write %s: %s", path, fault);
 }

@@ -12,6 +12,7 @@ bool kind_of_file(FILE *file, const char *path, file_kind *kind);
 file_kind kind_of_name(const char *path);
 bool is_folder(const char *path);
 bool is_regular(const char *path);
+bool is_same_file(const char *a, const char *b);
 /* Adds the paths of the files of known kinds, by name, and counts the other files. */
 bool list_folder(const char *folder, word_list *paths, uint32_t *others);
 
@@ -19,7 +20,7 @@ bool list_folder(const char *folder, word_list *paths, uint32_t *others);
 bool format_of_name(const char *path, file_format *format);
 /* Makes the folders on the way. */
 FILE *create_file(const char *path);
-/* Closes it. `fault` is NULL unless writing has failed already. */
+/* Closes it, and removes it if it is not whole. `fault` is NULL unless writing has failed already. */
 bool finish_file(FILE *file, const char *path, const char *fault);
 /* Errors are ignored here, and reported when a file cannot be written. */
 void make_folders_for(const char *path);

@@ -8,7 +8,8 @@
 
 enum { MAX_FRAMES = 1 << 25, FULL_SCALE = 32768 };
 
-/* Time is the one axis that is longer than 2, or else the last free one. Another may have two channels. */
+/* Time is the one axis that is longer than 2, or else the last free one. Another may have two channels. With
+ * a long axis, only the batch may be free, since [1,?,80] holds features. */
 static bool find_layout(const tenon_tensor *tensor, const tenon_shape *shape, sound_layout *found)
 {
     int32_t last_free = -1, pair = -1, time = -1;
@@ -20,6 +21,8 @@ static bool find_layout(const tenon_tensor *tensor, const tenon_shape *shape, so
         if (role)
             *role = axis;
     }
+    if (time >= 0 && last_free > 0)
+        return false;
     time = time >= 0 ? time : last_free;
     *found = (sound_layout){time, pair >= 0 ? 2 : 1, pair >= 0 && pair < time};
     return time >= 0 &&
@@ -119,10 +122,15 @@ bool sound_write(const char *path, file_format format, int rate, const tenon_ten
         return false;
     size_t frames = (size_t)tensor->shape.dims[layout.time], count = tenon_elements(tensor);
     float *samples = must_allocate(count, sizeof *samples);
+    double loudest = 0;
     for (size_t i = 0; i < count; i++) {
         double sample = real_element(tensor, data, index_in(&layout, frames, i)) / scale_of(tensor);
         samples[i] = isnan(sample) ? 0 : (float)fmin(fmax(sample, -1), 1);
+        loudest = fmax(loudest, fabs(sample));
     }
+    if (loudest > 1)
+        print_warning("%s is clipped to -1..1, since its samples reach %g; -o saves them as they are", path,
+                      loudest);
     codec_error why;
     bool saved =
         module->save(file, format, (sound_info){rate, layout.channels, (int64_t)frames}, samples, &why);

@@ -5,6 +5,7 @@
 #include "tools/io/values.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 
 enum { TOP_CLASSES = 5, MAX_LABEL_BYTES = 1 << 24, MAX_PACKED_FILES = 16 };
@@ -69,20 +70,38 @@ static void take_json(const json_t *names, json_t *labels)
     }
 }
 
-/* What Python prints for a list or a dictionary of names: its quoted texts, in order. */
+/* Cuts out the text that starts with this quote, and gives what follows it. */
+static char *unquote(char *text)
+{
+    char quote = *text, *end = text++;
+    for (; *text && *text != quote; text++) {
+        text += *text == '\\' && (text[1] == quote || text[1] == '\\');
+        *end++ = *text;
+    }
+    *end = '\0';
+    return text + (*text != '\0');
+}
+
+/* What Python prints for a list of names, or for a dictionary from numbers to names. */
 static void take_quoted(char *text, json_t *labels)
 {
-    while ((text = strpbrk(text, "'\""))) {
-        char quote = *text++, *name = text, *end = text;
-        for (; *text && *text != quote; text++) {
-            text += *text == '\\' && text[1];
-            *end++ = *text;
+    json_t *names = json_object();
+    long number = 0;
+    for (char *name; (name = strpbrk(text, "'\""));) {
+        char *digits = text + strcspn(text, "0123456789'\"");
+        number = digits < name ? strtol(digits, NULL, 10) : number;
+        text = unquote(name);
+        if (*text == ':') {
+            number = strtol(name, NULL, 10);
+            continue;
         }
-        text += *text != '\0';
-        *end = '\0';
-        if (*text != ':')
-            json_array_append_new(labels, text_value(name));
+        short_text key;
+        WRITE(key.text, "%ld", number);
+        add(names, key.text, text_value(name));
+        number += number < LONG_MAX;
     }
+    take_json(names, labels);
+    json_decref(names);
 }
 
 static const char *const label_keys[] = {"labels", "names", "classes", "class_names", "id2label"};

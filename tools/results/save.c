@@ -91,10 +91,42 @@ static bool save_one(const job *work, const char *word, const char *input_file)
     return saved;
 }
 
+static bool check_spares_inputs(const job *work, const char *path)
+{
+    for (uint32_t i = 0; i < work->entry->input_count; i++)
+        if (work->inputs[i].file && is_same_file(path, work->inputs[i].text))
+            return REFUSE("%s is an input, so no result is written over it", path);
+    return true;
+}
+
+/* Of the pictures and sounds, before any is written. */
+static bool check_paths(const job *work, const char *input_file)
+{
+    const arguments *given = work->given;
+    word_list paths = {0};
+    if (given->drawing)
+        take_word(&paths, result_path(given->drawing, input_file));
+    for (uint32_t i = 0; i < given->saves.count; i++) {
+        const char *named;
+        choose_output(tenon_session_graph(work->session), given->saves.words[i], false, &named);
+        take_word(&paths, result_path(named, input_file));
+    }
+    bool are_free = true;
+    for (uint32_t i = 0; are_free && i < paths.count; i++) {
+        are_free = check_spares_inputs(work, paths.words[i]);
+        for (uint32_t earlier = 0; are_free && earlier < i; earlier++)
+            are_free = !is_same_file(paths.words[earlier], paths.words[i]) ||
+                       REFUSE("two results would be written to %s", paths.words[i]);
+    }
+    free_words(&paths);
+    return are_free;
+}
+
 bool save_outputs(const job *work, const char *input_file)
 {
     const arguments *given = work->given;
-    bool saved = !given->output_folder || write_arrays(work->session, given->output_folder, input_file);
+    bool saved = check_paths(work, input_file) &&
+                 (!given->output_folder || write_arrays(work->session, given->output_folder, input_file));
     for (uint32_t i = 0; saved && i < given->saves.count; i++)
         saved = save_one(work, given->saves.words[i], input_file);
     return saved;

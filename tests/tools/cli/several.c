@@ -44,3 +44,11 @@ TEST(several_files_are_told_from_several_inputs)
     save_text("bare/notes.txt", "");
     check_refusal("run model -i bare gain=1", 1, "nothing in the folder bare is");
 }
+
+TEST(a_dictionary_of_labels_goes_by_its_numbers)
+{
+    save_text("model", "fixture input x float32 1 3 meta names {2:'c9',0:'it\\'s','1':\"b\"}");
+    CHECK_CONTAINS(tenon("run model -i 3,2,1")->out, "it's (0)\n     2.0000  b (1)\n     1.0000  c9 (2)\n");
+    save_text("model", "fixture input x float32 1 2 meta names {1:'a',2:'b'}");
+    CHECK_CONTAINS(tenon("run model -i 3,2")->out, "\n  3 2\n");
+}

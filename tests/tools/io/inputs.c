@@ -405,6 +405,25 @@ TEST(an_npz_file_gives_its_arrays_by_name_or_in_order)
     check_refusal("run model -i x=b.npz y=1", 1, "b.npz has no array 'x'");
 }
 
+TEST(the_order_of_an_archives_members_does_not_matter)
+{
+    save_text("model", "fixture input x float32 1 n input y float32 1 m");
+    save_floats("six.npy", six, 6);
+    save_floats("two.npy", six + 4, 2);
+    CHECK(tenon("--version")->status == 0);
+    save_archive("a.npz", ZIP_CM_STORE,
+                 (const char *[]){"arr_1.npy", "six.npy", "arr_0.npy", "two.npy", NULL});
+    check_floats("-i a.npz", six + 4, 2);
+    save_archive("a.npz", ZIP_CM_STORE, (const char *[]){"arr_0.npy", "two.npy", "x.npy", "six.npy", NULL});
+    check_floats("-i a.npz", six, 6);
+    save_archive("b.npz", ZIP_CM_STORE, (const char *[]){"x", "two.npy", "x.npy", "six.npy", NULL});
+    check_refusal("run model -i b.npz y=1", 1, "b.npz has two arrays named 'x'");
+    /* One that lacks an input does not stop the next. */
+    save_archive("b.npz", ZIP_CM_STORE, (const char *[]){"x.npy", "two.npy", NULL});
+    const outcome *done = tenon("run model -i b.npz a.npz");
+    CHECK(done->status == 1 && strstr(done->err, "b.npz failed") && strstr(done->out, "a.npz:\noutput 0"));
+}
+
 TEST(damaged_and_oversized_archives_are_refused)
 {
     save_text("model", "fixture input x float32 1 n");

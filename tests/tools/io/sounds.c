@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <unistd.h>
 
 enum { WAV_HEADER = 44, MAX_SAMPLES = 4800 };
 
@@ -50,6 +51,8 @@ TEST(sounds_are_mixed_padded_and_cut_to_fit)
     check_refusal(run, 0, "takes only the first");
     save_text("model", "fixture input x float32 3 1 80 100");
     check_refusal(run, 1, "cannot hold the samples of a.wav");
+    save_text("model", "fixture input x float32 3 1 frames 80");
+    check_refusal(run, 1, "cannot hold the samples of a.wav");
 }
 
 TEST(a_sound_is_saved_as_it_was_read)
@@ -61,6 +64,9 @@ TEST(a_sound_is_saved_as_it_was_read)
     CHECK(!*done->err && strstr(done->out, "  0.5 -0.25 0.125 0 -0.75 0.125\n"));
     save_text("model", "fixture input x float32 1 3");
     check_refusal("run model -i x=0,1,0 --save b.wav", 1, "give it with --rate");
+    check_refusal("run model -i x=0,-300,0 --rate 8000 --save b.wav", 0, "its samples reach 300");
+    check_refusal("run model -i x=0,1,0 --rate 2000000 --save b.flac", 1, "cannot write b.flac");
+    CHECK(access("b.flac", F_OK) != 0);
     check_refusal("run model -i x=0,1,0 --save y=b.wav", 1, "names no output");
     check_refusal("run model -i x=0,1,0 --save b.mp4", 2, "--save takes a file that ends in");
 }

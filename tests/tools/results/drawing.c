@@ -141,3 +141,17 @@ TEST(a_picture_is_saved_as_it_was_read)
         stbi_image_free(saved);
     }
 }
+
+TEST(a_result_replaces_no_input_and_no_other_result)
+{
+    char before[4096], after[4096];
+    const char *outputs = "input b float32 2 1 6";
+    CHECK(draw(outputs, "b=10,40,30,70,.9,1")->status == 0);
+    size_t size = load_file("a.png", before, sizeof before);
+    check_refusal("run model -i picture=a.png b=10,40,30,70,.9,1 --draw ./a.png", 1, "./a.png is an input");
+    save_text("model", "fixture input x uint8 3 8 8 3");
+    check_refusal("run model -i a.png --save x=a.png", 1, "a.png is an input");
+    CHECK(load_file("a.png", after, sizeof after) == size && memcmp(before, after, size) == 0);
+    check_refusal("run model -i a.png --save x=b.png --draw b.png", 1,
+                  "two results would be written to b.png");
+}
