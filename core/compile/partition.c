@@ -78,20 +78,29 @@ void host_constant_part_done(tenon_call *public, const tenon_tensor *constant, s
         constant_discard_part(tensor_of(constant), offset, bytes);
 }
 
-/* Passes number the constants that they make, and the keys of weights quote those numbers. They mean the same
- * in another load only if the count has reached the same value there. */
+static uint64_t newest_constant(const tenon_partition *nodes)
+{
+    uint64_t newest = 0;
+    for (uint32_t i = 0; i < nodes->node_count; i++) {
+        const tenon_node *node = nodes->nodes[i];
+        for (uint32_t j = 0; j < node->input_count; j++)
+            if (node->inputs[j] && node->inputs[j]->constant_id > newest)
+                newest = node->inputs[j]->constant_id;
+    }
+    return newest;
+}
+
+/* The keys of weights quote the numbers of constants. Those that a plan makes for its shapes are numbered on
+ * from the plans before it, so they mean the same in another load only if the newest does. */
 static const tenon_digest *name_partition(const plan *p, const tenon_partition *nodes, tenon_digest *name)
 {
     if (!p->net->is_kept)
         return NULL;
     const tenon_store *store = &p->net->runtime->host.store->store;
     const graph *g = p->graph;
-    const uint64_t numbers[] = {g->origin,
-                                g->shared->last_constant_id,
-                                g->public.tensor_count,
-                                g->public.node_count,
-                                nodes->nodes[0]->id,
-                                nodes->node_count};
+    const uint64_t numbers[] = {
+        g->origin,           newest_constant(nodes), g->public.tensor_count, g->public.node_count,
+        nodes->nodes[0]->id, nodes->node_count};
     const tenon_piece pieces[] = {PIECE(p->net->digest), PIECE(numbers), {p->key, p->key_bytes}};
     store->digest(store->self, pieces, COUNT_OF(pieces), name);
     return name;
