@@ -1,8 +1,8 @@
 /* The cache plugin keeps each entry as a file, named by the hash of its key:
  *
  *   NAME          the entry's bytes, and then a trailer with their checksum. It is never written again
- *   NAME.ok       of a large entry: which version of the file has been checked. Its time is that of the last
- * use NAME.RANDOM   while it is written, and locked by its writer
+ *   NAME.ok       which version of a large entry has been checked. Its time is that of the last use
+ *   NAME.RANDOM   the entry while it is written, locked by its writer
  */
 #ifndef CACHE_CACHE_H
 #define CACHE_CACHE_H
@@ -12,8 +12,12 @@
 #include <sys/stat.h>
 #include <tenon/plugin.h>
 
+/* Other programs name files by their hashes too, and theirs must not be evicted. */
+#define NAME_PREFIX "tenon-"
+
 enum {
-    NAME_LENGTH = 2 * sizeof(tenon_digest),
+    PREFIX_LENGTH = sizeof NAME_PREFIX - 1,
+    NAME_LENGTH = PREFIX_LENGTH + 2 * sizeof(tenon_digest),
     SUFFIX_LENGTH = 1 + 16, /* of a file that is being written */
     NAME_CAPACITY = NAME_LENGTH + SUFFIX_LENGTH + 1,
     LARGE_BYTES = 256 << 10, /* a smaller file is checked at each use */

@@ -123,7 +123,9 @@ static void list_file(listing *all, const char *name)
 {
     static const char digits[] = "0123456789abcdef";
     struct stat file;
-    if (strspn(name, digits) != NAME_LENGTH || !look_at(all->folder, name, &file) || !S_ISREG(file.st_mode))
+    if (strncmp(name, NAME_PREFIX, PREFIX_LENGTH) != 0 ||
+        PREFIX_LENGTH + strspn(name + PREFIX_LENGTH, digits) != NAME_LENGTH ||
+        !look_at(all->folder, name, &file) || !S_ISREG(file.st_mode))
         return;
     const char *suffix = name + NAME_LENGTH;
     if (!*suffix) {

@@ -32,10 +32,10 @@ static void digest_pieces(void *self, const tenon_piece *pieces, uint32_t count,
 
 static entry_name name_of(const tenon_piece *key, uint32_t key_count)
 {
-    entry_name name;
+    entry_name name = {.text = NAME_PREFIX};
     digest_pieces(NULL, key, key_count, &name.digest);
     for (size_t i = 0; i < sizeof name.digest.bytes; i++)
-        snprintf(name.text + 2 * i, 3, "%02x", name.digest.bytes[i]);
+        snprintf(name.text + PREFIX_LENGTH + 2 * i, 3, "%02x", name.digest.bytes[i]);
     return name;
 }
 

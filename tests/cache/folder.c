@@ -177,8 +177,8 @@ TEST(the_least_recently_used_entries_make_room)
     scene s;
     start_warm(&s);
     char bystander[2 * PATH_MAX], abandoned[2 * PATH_MAX];
-    snprintf(bystander, sizeof bystander, "%s/notes.txt", s.folder);
-    snprintf(abandoned, sizeof abandoned, "%s/%064d.%016d", s.folder, 1, 2);
+    snprintf(bystander, sizeof bystander, "%s/%064d", s.folder, 1);
+    snprintf(abandoned, sizeof abandoned, "%s/tenon-%064d.%016d", s.folder, 1, 2);
     REQUIRE(link(write_temporary("bystander", "1", 1), bystander) == 0);
     REQUIRE(link(write_temporary("abandoned", "1", 1), abandoned) == 0);
 
