@@ -129,6 +129,7 @@ static void pass_tensor(archive *a, graph *g, const tenon_tensor *given)
     PASS(a, t->sizes);
     array(a, &t->sizes, sizeof *t->sizes);
     PASS(a, t->state_id);
+    PASS(a, t->ruled_as);
     PASS(a, t->lists_dims);
     pass_value(a, t);
 }

@@ -240,9 +240,15 @@ bool host_fold(tenon_call *public, const tenon_tensor *folded)
            folded->kind == TENON_TENSOR_CONSTANT;
 }
 
+static tenon_status ask_for_custom(call *c, network *net, const char *name, bool *is_claimed)
+{
+    TENON_TRY(custom_is_claimed(c, net, name, is_claimed));
+    source_list_ingredient(&net->source, ASK_FOR_CUSTOM, name, &(tenon_digest){{*is_claimed}});
+    return TENON_OK;
+}
+
 bool host_claims_custom(tenon_call *public, const char *custom_name)
 {
     bool is_claimed = false;
-    return EDIT(public, custom_is_claimed(c, ed->network, custom_name, &is_claimed)) == TENON_OK &&
-           is_claimed;
+    return EDIT(public, ask_for_custom(c, ed->network, custom_name, &is_claimed)) == TENON_OK && is_claimed;
 }

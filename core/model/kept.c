@@ -1,7 +1,8 @@
 /* Networks in the cache on disk. Two entries lead to one:
  *
- *   the settings and the model's file      give its ingredients: the importer's name, and those of its other
- * files those two, and all the ingredients     give its archive
+ *   1. The settings and the model's file give the importer's name, and the questions that the build asked:
+ *      for other files, and whether backends claim some operators.
+ *   2. All that, and the present answers, give the archive.
  *
  * A network that has just been built is read back from there too. Its partitions then see the very same
  * graphs in every load, which the keys of their weights rely on. */
@@ -9,6 +10,7 @@
 
 #include "core/host/store.h"
 #include "core/model/archive.h"
+#include "core/model/infer.h"
 
 typedef struct keeper {
     call *call;
@@ -67,18 +69,25 @@ static void mix_settings(keeper *k)
     mix_build(k, "libtenon", build_id_at((uintptr_t)mix));
     for (uint32_t i = 0; i < runtime->plugin_count; i++) {
         const plugin *who = runtime->plugins[i];
-        if (who->pass_count || who->evaluator.evaluate)
+        if (who->pass_count || who->evaluator.evaluate || (who->entry && who->importer_count))
             mix_build(k, who->info.name, plugin_build_id(who));
     }
     for (const section *each = runtime->settings.sections; each; each = each->next)
         mix_section(k, each);
     const int64_t numbers[] = {k->options->flags, k->options->declared != NULL, own->time_first,
-                               runtime->values[RUNTIME_THREADS].number};
+                               own->path != NULL, runtime->values[RUNTIME_THREADS].number};
     mix(k, PIECE(numbers));
     mix_text(k, own->entry);
     const tenon_value *lists[] = {own->backends, own->input_shapes, own->expose};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         mix_text(k, lists[i] ? lists[i]->text : "");
+}
+
+/* An importer may derive the names of other files from it, so that two copies of one file differ. */
+static void mix_file_name(keeper *k)
+{
+    const char *path = k->net->facts.path, *slash = path ? strrchr(path, '/') : NULL;
+    mix_text(k, slash ? slash + 1 : path ? path : "");
 }
 
 static bool mix_importer(keeper *k, const char *name)
@@ -103,6 +112,19 @@ static bool keep_entry(keeper *k, uint32_t kind, const tenon_piece *pieces, uint
     return store_keep(k->call, k->host, key, COUNT_OF(key), pieces, count);
 }
 
+static bool mix_answer(keeper *k, const char *question)
+{
+    tenon_digest answer = {{0}};
+    bool is_claimed = false;
+    tenon_status status = *question == ASK_FOR_FILE
+                              ? source_digest_beside(k->call, &k->net->source, question + 1, &answer)
+                              : custom_is_claimed(k->call, k->net, question + 1, &is_claimed);
+    call_clear(k->call); /* the build will meet it again */
+    answer.bytes[0] |= is_claimed;
+    mix(k, PIECE(answer));
+    return status == TENON_OK;
+}
+
 static bool mix_ingredients(keeper *k)
 {
     tenon_block listed;
@@ -110,11 +132,8 @@ static bool mix_ingredients(keeper *k)
         return false;
     const char *names = listed.data;
     bool is_whole = mix_importer(k, names);
-    for (size_t at = 0; is_whole && (at += tenon_align(strlen(names + at) + 1)) < listed.bytes;) {
-        tenon_digest digest;
-        if ((is_whole = source_digest_beside(k->call, &k->net->source, names + at, &digest)))
-            mix(k, PIECE(digest));
-    }
+    for (size_t at = 0; is_whole && (at += tenon_align(strlen(names + at) + 1)) < listed.bytes;)
+        is_whole = mix_answer(k, names + at);
     store_unmap(&listed);
     return is_whole;
 }
@@ -145,6 +164,8 @@ static tenon_status keep_network(keeper *k)
     const model_source *source = &k->net->source;
     const char *importer = k->net->imported->public.importer;
     mix(k, PIECE(source->digest));
+    if (source->ingredient_count)
+        mix_file_name(k);
     const tenon_digest first_key = k->digest;
     if (!mix_importer(k, importer)) {
         call_warn(c, TENON_ERROR_PLUGIN, NULL,
@@ -152,20 +173,20 @@ static tenon_status keep_network(keeper *k)
         return TENON_OK;
     }
     tenon_piece *names =
-        arena_alloc(k->archive.call, &k->archive.memory, source->name_count + 1, sizeof *names);
+        arena_alloc(k->archive.call, &k->archive.memory, source->ingredient_count + 1, sizeof *names);
     if (!names || !archive_add_network(&k->archive, k->net))
         return TENON_OK;
     names[0] = text_piece(importer);
-    for (uint32_t i = 0; i < source->name_count; i++) {
-        names[1 + i] = text_piece(source->names[i].path);
-        mix(k, PIECE(source->files[source->names[i].file].digest));
+    for (uint32_t i = 0; i < source->ingredient_count; i++) {
+        names[1 + i] = text_piece(source->ingredients[i].question);
+        mix(k, PIECE(source->ingredients[i].answer));
     }
     call_progress(c, "caching", 0, 0);
     if (!keep_entry(k, KEY_NETWORK, k->archive.pieces, k->archive.piece_count))
         return TENON_OK;
     const tenon_digest second_key = k->digest;
     k->digest = first_key;
-    keep_entry(k, KEY_INGREDIENTS, names, source->name_count + 1);
+    keep_entry(k, KEY_INGREDIENTS, names, source->ingredient_count + 1);
     k->digest = second_key;
     return adopt_archive(k, true);
 }
@@ -206,7 +227,7 @@ static tenon_status build_and_keep(keeper *k, tenon_source *source)
     tenon_status status = network_build(c, k->net, source, &options);
     c->listener = k->listener;
     c->listener_self = k->listener_self;
-    if (status == TENON_OK && !k->met_trouble && !k->net->source.has_unlisted_file &&
+    if (status == TENON_OK && !k->met_trouble && !k->net->source.has_unlisted_ingredient &&
         !k->net->has_custom_nodes)
         status = keep_network(k);
     archive_free(&k->archive);
@@ -224,8 +245,13 @@ tenon_status network_find_or_build(call *c, network *net, tenon_source *source,
     if (k.host->hooks.mark_count || !source->path ||
         !source_recall_digest(c, &net->source, source->path, &net->source.digest))
         TENON_TRY(network_open_source(c, net, source));
-    mix(&k, PIECE(net->source.digest));
-    TENON_TRY(mix_ingredients(&k) ? adopt_archive(&k, false) : TENON_OK);
-    k.digest = of_settings;
+    /* Only a model with ingredients is kept under its name. */
+    for (int is_named = 0; is_named < 2 && !net->is_kept; is_named++) {
+        mix(&k, PIECE(net->source.digest));
+        if (is_named)
+            mix_file_name(&k);
+        TENON_TRY(mix_ingredients(&k) ? adopt_archive(&k, false) : TENON_OK);
+        k.digest = of_settings;
+    }
     return net->is_kept ? TENON_OK : build_and_keep(&k, source);
 }

@@ -9,7 +9,7 @@
 #include "core/base/text.h"
 #include "core/host/store.h"
 
-enum { MAX_FILES = 1 << 14, MAX_NAMES = 1 << 12 };
+enum { MAX_FILES = 1 << 14, MAX_INGREDIENTS = 1 << 12 };
 
 /* Hashing a large file takes longer than loading it from the cache, so the cache keeps each digest under the
  * file's version. This keeps *digest there, or else finds it. */
@@ -123,43 +123,59 @@ static tenon_status find_beside(call *c, const char *path, const char *relative_
     return TENON_OK;
 }
 
-bool source_digest_beside(call *c, model_source *source, const char *relative_path, tenon_digest *digest)
+tenon_status source_digest_beside(call *c, model_source *source, const char *relative_path,
+                                  tenon_digest *digest)
 {
     char real[PATH_MAX];
-    uint32_t index = UINT32_MAX;
-    bool is_known =
-        find_beside(c, source->path, relative_path, real) == TENON_OK &&
-        (source_recall_digest(c, source, real, digest) || read_file(c, source, real, &index) == TENON_OK);
-    if (index != UINT32_MAX)
-        *digest = source->files[index].digest;
-    call_clear(c);
-    return is_known;
+    uint32_t index = 0;
+    tenon_status status = find_beside(c, source->path, relative_path, real);
+    if (status == TENON_ERROR_IO) {
+        call_clear(c);
+        return TENON_OK;
+    }
+    if (status != TENON_OK || source_recall_digest(c, source, real, digest))
+        return status;
+    TENON_TRY(read_file(c, source, real, &index));
+    *digest = source->files[index].digest;
+    return TENON_OK;
 }
 
-/* Returns whether the name is in the list, as that of this file. */
-static bool list_name(call *c, model_source *source, const char *relative_path, uint32_t index)
+static bool list_ingredient(model_source *source, char kind, const char *name, const tenon_digest *answer)
 {
-    named_file name = {.file = index};
-    for (uint32_t i = source->name_count; i--;)
-        if (strcmp(source->names[i].path, relative_path) == 0)
-            return source->names[i].file == name.file;
-    bool is_listed = source->name_count < MAX_NAMES &&
-                     (name.path = arena_text(c, &source->memory, relative_path)) &&
-                     ARENA_APPEND(c, &source->memory, source->names, source->name_count, name) == TENON_OK;
-    call_clear(c);
-    return is_listed;
+    for (uint32_t i = source->ingredient_count; i--;) {
+        const ingredient *known = &source->ingredients[i];
+        if (*known->question == kind && strcmp(known->question + 1, name) == 0)
+            return memcmp(&known->answer, answer, sizeof *answer) == 0;
+    }
+    call quiet;
+    call_begin(&quiet, TENON_PHASE_IMPORT, NULL);
+    size_t capacity = strlen(name) + 2;
+    char *question = arena_alloc(&quiet, &source->memory, 1, capacity);
+    if (!question || source->ingredient_count == MAX_INGREDIENTS)
+        return false;
+    snprintf(question, capacity, "%c%s", kind, name);
+    return ARENA_APPEND(&quiet, &source->memory, source->ingredients, source->ingredient_count,
+                        {question, *answer}) == TENON_OK;
+}
+
+void source_list_ingredient(model_source *source, char kind, const char *name, const tenon_digest *answer)
+{
+    if (source->cache && !source->has_unlisted_ingredient)
+        source->has_unlisted_ingredient = !answer || !list_ingredient(source, kind, name, answer);
 }
 
 tenon_status source_read_beside(call *c, model_source *source, const char *relative_path, const void **data,
                                 size_t *bytes)
 {
+    static const tenon_digest missing;
     char real[PATH_MAX];
     uint32_t index = 0;
-    bool lists = source->cache && !source->has_unlisted_file;
-    source->has_unlisted_file = true; /* an importer may go on without one that is missing */
-    TENON_TRY(find_beside(c, source->path, relative_path, real));
-    TENON_TRY(read_file(c, source, real, &index));
-    source->has_unlisted_file = !lists || !list_name(c, source, relative_path, index);
+    tenon_status status = find_beside(c, source->path, relative_path, real);
+    const tenon_digest *answer = status == TENON_ERROR_IO ? &missing : NULL; /* an importer may go on */
+    if (status == TENON_OK && (status = read_file(c, source, real, &index)) == TENON_OK)
+        answer = &source->files[index].digest;
+    source_list_ingredient(source, ASK_FOR_FILE, relative_path, answer);
+    TENON_TRY(status);
     *data = source->files[index].contents.data;
     *bytes = source->files[index].contents.bytes;
     const char *instead = sniff_non_weights(*data, *bytes);

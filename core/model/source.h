@@ -12,11 +12,16 @@ typedef struct source_file {
     tenon_digest digest; /* with a cache on disk */
 } source_file;
 
-/* A path that the model names, and its place among the files. */
-typedef struct named_file {
-    const char *path;
-    uint32_t file;
-} named_file;
+/* Something that an importer or a pass has asked, and that the cache on disk must ask again. */
+typedef struct ingredient {
+    const char *question; /* one of the letters below, and then a name */
+    tenon_digest answer;
+} ingredient;
+
+enum {
+    ASK_FOR_FILE = 'f',   /* the answer is its digest, or zeros if it is missing */
+    ASK_FOR_CUSTOM = 'c', /* the first byte says whether a backend claims that operator */
+};
 
 /* Starts zeroed. */
 typedef struct model_source {
@@ -33,9 +38,9 @@ typedef struct model_source {
     /* With a cache on disk. */
     plugin_host *cache;  /* whose store keeps it, or NULL */
     tenon_digest digest; /* of the model's own file, or of the application's data */
-    named_file *names;
-    uint32_t name_count;
-    bool has_unlisted_file;
+    ingredient *ingredients;
+    uint32_t ingredient_count;
+    bool has_unlisted_ingredient;
     tenon_block kept; /* the entry that takes the place of all the above, unless its `data` is NULL */
 } model_source;
 
@@ -47,8 +52,13 @@ tenon_status source_read_beside(call *c, model_source *source, const char *relat
                                 size_t *bytes);
 /* Gives a file's digest without reading it, if the cache has one for its present version. */
 bool source_recall_digest(call *c, const model_source *source, const char *path, tenon_digest *digest);
-/* The same for a file inside the model's folder, which is read if need be. It leaves no failure pending. */
-bool source_digest_beside(call *c, model_source *source, const char *relative_path, tenon_digest *digest);
+/* The same for a file inside the model's folder, which is read if need be. A missing one leaves *digest
+ * alone.
+ */
+tenon_status source_digest_beside(call *c, model_source *source, const char *relative_path,
+                                  tenon_digest *digest);
+/* A NULL answer is one that cannot be kept, and so neither can the model. */
+void source_list_ingredient(model_source *source, char kind, const char *name, const tenon_digest *answer);
 /* Follows an import, and passes its status on unless a file has changed meanwhile. */
 tenon_status source_check_versions(call *c, const model_source *source, tenon_status imported);
 uint64_t source_bytes(const model_source *source); /* of its files */

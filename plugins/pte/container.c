@@ -136,8 +136,13 @@ static void open_default_data_file(builder *gb)
     int stem = dot ? (int)(dot - program) : (int)strlen(program);
     char path[PATH_MAX + 32];
     snprintf(path, sizeof path, "%.*s.ptd", stem, program);
-    if (access(path, F_OK) != 0)
-        snprintf(path, sizeof path, "%.*s_default_external_constant.ptd", folder, program);
+    if (access(path, F_OK) != 0) {
+        /* Asking for it anyway tells the cache on disk to notice when it appears. */
+        const void *data;
+        size_t size;
+        if (gb->call->host->map_file(gb->call, path + folder, &data, &size) != TENON_OK)
+            snprintf(path, sizeof path, "%.*s_default_external_constant.ptd", folder, program);
+    }
     if (access(path, F_OK) == 0)
         open_data_file(gb, path + folder);
 }

@@ -1,6 +1,7 @@
 /* The cache as a backend meets it, in the application's process and in a helper. */
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -84,6 +85,27 @@ TEST(a_backend_without_a_build_id_keeps_nothing)
         CHECK(scene_has_note(&s, "compiled, packed") && scene_warned(&s, "without a build id"));
         scene_stop(&s);
     }
+}
+
+TEST(a_function_gives_way_to_an_operator_that_is_claimed_later)
+{
+    message graph = {0}, nodes = {0};
+    declare(&graph, GRAPH_INPUT, "x", FLOAT, "1 4");
+    declare(&graph, GRAPH_OUTPUT, "y", FLOAT, "1 4");
+    add_initializer(&graph, "addend", FLOAT, "4", VALUES(float, 1, 2, 3, 4));
+    add_node(&graph, "local:F", "x addend", "y", "");
+    add_node(&nodes, "Mul", "a b", "c", "");
+    message file = model_of(&graph, 18);
+    add_function(&file, "F", "a b", "c", "", &nodes, 18);
+    scene s;
+    scene_init(&s, write_temporary("function.onnx", file.data, file.bytes));
+    s.plugins = "cache onnx cpu";
+    const char *const *both = RIG_SET(THRIFTY, "runtime.backends=thrifty,cpu");
+    CHECK(scene_run(&s, both) == ADDED);
+    REQUIRE(setenv("THRIFTY_CLAIMS", "1", 1) == 0);
+    CHECK(scene_run(&s, both) == NOT_CACHED);
+    REQUIRE(unsetenv("THRIFTY_CLAIMS") == 0);
+    CHECK(scene_run(&s, both) == FOUND);
 }
 
 /* A model that compiles for each set of shapes keeps its entry open. */

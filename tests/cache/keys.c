@@ -111,7 +111,51 @@ TEST(a_model_is_known_by_its_contents)
     s.options.path = write_temporary("second.onnx", file.data, file.bytes);
     CHECK(scene_run(&s, NULL) == FOUND);
     s.options = (tenon_model_options){.size = sizeof s.options, .data = other.data, .bytes = other.bytes};
+    CHECK(scene_run(&s, NULL) == ADDED);
     CHECK(scene_run(&s, NULL) == FOUND);
+}
+
+/* `change` is how far from the end a byte differs from the fixture's, or 0. */
+static const char *copy_program(const char *suffix, const char *name, size_t change)
+{
+    static char data[64 << 10];
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/tests/pte/fixtures/external_portable.%s", SOURCE_DIR, suffix);
+    FILE *stream = fopen(path, "rbe");
+    REQUIRE(stream);
+    size_t bytes = fread(data, 1, sizeof data, stream);
+    REQUIRE(feof(stream) && bytes > change && fclose(stream) == 0);
+    if (change)
+        data[bytes - change] ^= 0x10;
+    return write_temporary(name, data, bytes);
+}
+
+TEST(copies_of_one_program_have_their_own_weights)
+{
+    const char *programs[] = {copy_program("pte", "copies/a.pte", 0), copy_program("pte", "copies/b.pte", 0)};
+    copy_program("ptd", "copies/a.ptd", 0);
+    copy_program("ptd", "copies/b.ptd", 2);
+    scene s;
+    scene_init(&s, NULL);
+    s.plugins = "cache pte cpu";
+    for (int i = 0; i < 4; i++) {
+        s.options.path = programs[i % 2];
+        CHECK(scene_run(&s, NULL) == (i < 2 ? ADDED : FOUND));
+    }
+}
+
+TEST(weights_that_were_missing_are_noticed)
+{
+    scene s;
+    scene_init(&s, copy_program("pte", "later/a.pte", 0));
+    s.plugins = "cache pte cpu";
+    copy_program("ptd", "later/_default_external_constant.ptd", 0);
+    CHECK(scene_run(&s, NULL) == ADDED);
+    CHECK(scene_run(&s, NULL) == FOUND && s.rig.heard_count == 0);
+    const char *own = copy_program("ptd", "later/a.ptd", 2);
+    CHECK(scene_run(&s, NULL) == ADDED);
+    REQUIRE(unlink(own) == 0);
+    CHECK(scene_run(&s, NULL) != NOT_CACHED);
 }
 
 TEST(settings_are_part_of_the_key)

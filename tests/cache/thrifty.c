@@ -12,8 +12,25 @@ typedef struct sum {
 static tenon_status supports(void *self, tenon_call *call, const tenon_graph *graph, const tenon_node *node)
 {
     (void)self;
-    return graph->node_count == 1 && node->op == TENON_OP_ADD ? TENON_OK
-                                                              : tenon_decline(call, "it only adds");
+    return graph->node_count == 1 && (node->op == TENON_OP_ADD || node->op == TENON_OP_CUSTOM)
+               ? TENON_OK
+               : tenon_decline(call, "it only adds");
+}
+
+/* The variable stands for a library of operators that is upgraded under the same settings. */
+static tenon_status claims_custom(void *self, tenon_call *call, const char *name)
+{
+    (void)self, (void)name;
+    return getenv("THRIFTY_CLAIMS") ? TENON_OK : tenon_decline(call, "it has no such operator");
+}
+
+static tenon_status infer(void *self, tenon_call *call, const tenon_node *node, tenon_type *types,
+                          tenon_shape *shapes)
+{
+    (void)self, (void)call;
+    *types = node->inputs[0]->type;
+    *shapes = node->inputs[0]->shape;
+    return TENON_OK;
 }
 
 static bool finds(tenon_call *call, tenon_keep_scope scope, const void *data, size_t bytes)
@@ -96,7 +113,9 @@ static tenon_status open_plugin(tenon_call *call, const tenon_setup *setup, void
                              .supports = supports,
                              .compile = compile,
                              .release_executable = release,
-                             .execute = execute};
+                             .execute = execute,
+                             .claims_custom = claims_custom,
+                             .infer = infer};
     TENON_TRY(call->host->register_allocator(call, &device));
     return call->host->register_backend(call, &backend);
 }
