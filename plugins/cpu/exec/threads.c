@@ -8,12 +8,19 @@
 #include <xmmintrin.h>
 #endif
 
+#include "plugins/common/clock.h"
 #include "plugins/common/mappings.h"
 
 enum {
     /* Estimates. */
     SPINS_PER_YIELD = 256,
-    YIELDS_BEFORE_SLEEP = 16, /* about 0.1 ms, which bridges the gap between back-to-back runs */
+    YIELDS_BEFORE_SLEEP = 16,   /* about 0.1 ms, which bridges the gap between back-to-back runs */
+    SPINS_BEFORE_NAP = 1 << 14, /* of the caller; about 0.5 ms */
+    NAP_NS = 50 * 1000,
+    LATE_NS = 500 * 1000, /* a yield that takes this long has let another thread run */
+    FIRST_REST_NS = 1000 * 1000,
+    LONGEST_REST_NS = 256 * FIRST_REST_NS,
+    REST_SLICE_NS = 4 * FIRST_REST_NS, /* how soon a resting worker notices that it is to stop */
 };
 
 /* A worker's share of a job. It fits one cache line, because moving a line between cores took up to 0.25
@@ -70,10 +77,8 @@ static void restore_denormals(unsigned before)
 }
 #endif
 
-static void spin(unsigned count)
+static void spin(void)
 {
-    if (count % SPINS_PER_YIELD == 0)
-        sched_yield();
 #if defined(__x86_64__)
     _mm_pause();
 #elif defined(__aarch64__)
@@ -130,12 +135,41 @@ static void wake_all(struct cpu_threads *threads)
     pthread_mutex_unlock(&threads->lock);
 }
 
+/* A worker's record of whether it has its core to itself. */
+struct tenancy {
+    uint64_t offered, rested; /* when it last yielded, and when its last rest ended */
+    uint64_t rest_ns;
+};
+
+/* A worker that shares its core is preempted in the middle of tasks, and holds up the whole run each time.
+ * So it offers the core between tasks, and rests for as long as another thread takes it. */
+static void offer_core(const struct cpu_threads *threads, struct tenancy *tenancy)
+{
+    while (!threads->stopping) {
+        uint64_t before = monotonic_ns();
+        sched_yield();
+        tenancy->offered = monotonic_ns();
+        if (tenancy->offered - before < LATE_NS)
+            return;
+        bool is_again = before - tenancy->rested < (uint64_t)4 * REST_SLICE_NS;
+        tenancy->rest_ns = !is_again                            ? FIRST_REST_NS
+                           : tenancy->rest_ns < LONGEST_REST_NS ? 4 * tenancy->rest_ns
+                                                                : LONGEST_REST_NS;
+        const struct timespec slice = {0, is_again ? REST_SLICE_NS : FIRST_REST_NS};
+        do
+            nanosleep(&slice, NULL);
+        while ((tenancy->rested = monotonic_ns()) - tenancy->offered < tenancy->rest_ns &&
+               !threads->stopping);
+    }
+}
+
 static void *work(void *argument)
 {
     struct worker *self = argument;
     struct cpu_threads *threads = self->threads;
     size_t index = (size_t)(self - threads->workers);
     unsigned idle = 0;
+    struct tenancy tenancy = {.rest_ns = FIRST_REST_NS};
     flush_denormals();
     threads->arrived++;
     while (!threads->stopping) {
@@ -144,8 +178,12 @@ static void *work(void *argument)
             if (tasks > threads->count)
                 help_others(threads, index);
             idle = 0;
+            if (monotonic_ns() - tenancy.offered > LATE_NS)
+                offer_core(threads, &tenancy);
         } else if (++idle < SPINS_PER_YIELD * YIELDS_BEFORE_SLEEP || threads->taken) {
-            spin(idle);
+            if (idle % SPINS_PER_YIELD == 0)
+                offer_core(threads, &tenancy);
+            spin();
         } else {
             sleep_until_taken(threads);
             idle = 0;
@@ -292,9 +330,12 @@ static void share_out(struct cpu_threads *threads, const struct cpu_job *job)
     for (size_t i = 0; i < threads->count; i++) {
         const struct share *share = &threads->workers[i].share;
         for (unsigned count = 1; atomic_load_explicit(&share->unfinished, memory_order_acquire); count++) {
-            if (count % SPINS_PER_YIELD == 0)
+            if (count % SPINS_PER_YIELD == 0 || count > SPINS_BEFORE_NAP)
                 cpu_must_stop(job->stop);
-            spin(count);
+            /* A preempted worker can then have this core. A yield would give it to anyone, for longer. */
+            if (count > SPINS_BEFORE_NAP)
+                nanosleep(&(struct timespec){0, NAP_NS}, NULL);
+            spin();
         }
     }
 }

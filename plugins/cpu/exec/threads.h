@@ -6,7 +6,8 @@
  *   worker   0     | 1     | 2
  *
  * The caller waits only for tasks that have been claimed. If a worker is asleep or preempted, the others
- * take its share. Workers spin between the jobs of a run, and sleep soon after the run. */
+ * take its share. Workers spin between the jobs of a run, and sleep soon after the run. One that has to
+ * share its core stays out of the runs. */
 #ifndef CPU_EXEC_THREADS_H
 #define CPU_EXEC_THREADS_H
 
