@@ -67,8 +67,8 @@ void open_vulkan_with(rig *r, const char *plugins, const char *const *overrides)
 {
     (void)validation();
     const char *all[MAX_OVERRIDES] = {"runtime.backends=vulkan", "runtime.fallback=deny", device_setting(),
-                                      ("vulkan.loader=" FAULTY_LOADER)};
-    for (size_t count = 4; overrides && *overrides; count++) {
+                                      ("vulkan.loader=" FAULTY_LOADER), "vulkan.least_work=1"};
+    for (size_t count = 5; overrides && *overrides; count++) {
         REQUIRE(count + 1 < MAX_OVERRIDES);
         all[count] = *overrides++;
     }
@@ -85,6 +85,15 @@ int environment_count(const char *name, int otherwise)
     const char *text = getenv(name);
     long count = text ? strtol(text, NULL, 10) : 0;
     return count > 0 ? (int)count : otherwise;
+}
+
+long noted_number(const tenon_session *session, const char *text)
+{
+    const tenon_note_info *note;
+    for (uint32_t i = 0; (note = tenon_session_note(session, i)); i++)
+        if (strstr(note->text, text))
+            return strtol(note->text, NULL, 10);
+    return 0;
 }
 
 static bool is_near(float a, float b, float allowed)

@@ -19,6 +19,9 @@ const char *validation(void);
 /* A positive number from the environment. */
 int environment_count(const char *name, int otherwise);
 
+/* The number that starts the first note with that text in it, or 0. */
+long noted_number(const tenon_session *session, const char *text);
+
 /* Floats may differ by `tolerance` of the largest, and integers by `steps`. */
 void compare_outputs(tenon_session *session, tenon_session *reference, float tolerance, int steps);
 /* Runs the session with seeded inputs, and compares its outputs with the CPU's for the same graph. */

@@ -34,16 +34,23 @@ enum {
 
 typedef enum reads { READS_AUTO, READS_STORAGE, READS_TEXEL } reads;
 
+typedef enum method { METHOD_AUTO, METHOD_DIRECT, METHOD_SPLIT, METHOD_SHARED, METHOD_WINOGRAD } method;
+
 typedef struct settings {
     const char *loader;
     const char *device;
     const char *cache;
     bool half;
+    bool half_arithmetic;
+    bool subgroups, avoids_subgroups; /* neither: chosen for the device */
+    bool tune;
     bool minimum_limits;
     bool validate;
     bool exact;
     reads reads;
-    int32_t tile_rows; /* 0: chosen for the device */
+    method method;
+    int64_t least_work; /* 0: chosen for the device */
+    int32_t tile_rows;  /* 0: chosen for the device */
     int32_t tile_quads;
     bool holds_no_reserve; /* there is a memory limit */
     size_t staging_bytes;

@@ -129,20 +129,24 @@ void lower_block_matmul(builder *b)
     set_operand(&l, SLOT_A, x);
     set_fused_result(b, &l, true);
     layer shape = {.kernel = l.s.kernel,
-                   .rows = tenon_shape_product(&x.shape, 0, last),
-                   .rows_vary = b->varies,
-                   .column_tiles = howmany(w.columns, PANEL_COLUMNS) * BLOCK_PANEL_QUADS,
-                   .iterations = w.count * w.block_words / w.step_words};
+                   .traits = b->varies ? LAYER_VARIES : 0,
+                   .rows = (uint32_t)tenon_shape_product(&x.shape, 0, last),
+                   .panels = (uint32_t)howmany(w.columns, PANEL_COLUMNS),
+                   .panel_quads = BLOCK_PANEL_QUADS,
+                   .tile_quads = 1,
+                   .taps = 1,
+                   .loads = (uint32_t)(w.count * w.block_words / w.step_words),
+                   .details = {(int32_t)w.bits, (int32_t)w.block, (int32_t)w.header}};
     tiling t = choose_tiling(b, &shape);
-    size_t tiles = howmany(shape.rows, t.tile_rows) * shape.column_tiles;
-    l.s.kernel = t.kernel;
+    size_t tiles = howmany((size_t)shape.rows, t.tile_rows) * shape.panels * BLOCK_PANEL_QUADS;
+    l.s.form = t.subgroups ? FORM_SUBGROUP : FORM_PLAIN;
     l.s.p[P_TILE_ROWS] = (int32_t)t.tile_rows;
     set_size(&l, P_ROWS, (int64_t)shape.rows, b->varies);
     set_size(&l, P_COUNT, (int64_t)tiles, b->varies);
     set_size(&l, P_LANES, (int64_t)t.split, b->varies);
     /* Widening a weight counts as two more rows. */
-    l.products = 4 * (t.tile_rows + 2) * 32 / w.bits;
-    emit(b, &l, tiles * t.split, howmany(shape.iterations, t.split) * (w.step_words + 1));
+    l.products = 4 * ((size_t)t.tile_rows + 2) * 32 / w.bits;
+    emit(b, &l, tiles * t.split, howmany(shape.loads, t.split) * (w.step_words + 1));
 }
 
 void lower_block_gather(builder *b)

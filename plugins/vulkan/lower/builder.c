@@ -61,7 +61,7 @@ launch new_launch(kernel k)
     for (int i = 0; i < MAX_AXES; i++)
         l.s.p[P_SIZE + i] = l.s.p[P_EXTENT + i] = 1;
     /* Shaders divide by these, even in branches that specialisation removes, so they must not be 0. */
-    l.s.p[P_LANES] = l.s.p[P_LENGTH] = l.s.p[P_INNER] = 1;
+    l.s.p[P_LANES] = l.s.p[P_LENGTH] = l.s.p[P_INNER] = l.s.p[P_SPLIT] = 1;
     set_real(&l, P_GAIN, 1);
     set_real(&l, P_LOW, -INFINITY);
     set_real(&l, P_HIGH, INFINITY);

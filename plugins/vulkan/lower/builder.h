@@ -123,27 +123,24 @@ tenon_node *example_node(builder *b, const tenon_node *declared, int32_t size);
 
 /* tiling.c */
 
-/* A product with packed weights, as far as the choice of its kernel goes. */
-typedef struct layer {
-    kernel kernel;
-    size_t rows;         /* pixels or tokens */
-    bool rows_vary;      /* then the choice must be one of those that the example shapes have led to */
-    bool is_window;      /* as opposed to a product of matrices */
-    size_t column_tiles; /* invocations, before any split, for one tile of rows */
-    size_t iterations;   /* of a whole sum */
-} layer;
-
-typedef struct tiling {
-    kernel kernel;
-    size_t tile_rows;
-    size_t split; /* invocations that share one sum */
-} tiling;
-
 tiling choose_tiling(const builder *b, const layer *l);
+/* The form in which the kernel folds the values of `lanes` invocations, unless it has been tuned. */
+form folding_form(const gpu *g, kernel k, size_t lanes, bool lanes_vary);
 /* The width of a tile of `quads` of columns. It decides the weights' layout, so it knows no other size. */
 size_t choose_tile_quads(const builder *b, size_t quads, bool is_depthwise);
 /* How many invocations share each of `count` rows; a power of two. */
 size_t choose_lanes(const builder *b, size_t count, size_t length);
+
+/* winograd.c */
+
+size_t winograd_tiles(const tenon_shape *result);
+/* Of a 3x3 convolution's constant weights. */
+float winograd_weight(const tenon_tensor *weights, size_t point, size_t column, size_t channel);
+bool winograd_has_bias(size_t point);
+/* Gives the transformed image. */
+operand emit_winograd_input(builder *b, const operand *x);
+/* `result` has what follows the convolution, and its output. */
+void emit_winograd_output(builder *b, launch result, const operand *x, operand points);
 
 /* walk.c */
 

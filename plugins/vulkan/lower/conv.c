@@ -2,8 +2,7 @@
  * layout is described in shaders/conv.comp and shaders/conv_integer.comp. */
 #include "plugins/vulkan/lower/builder.h"
 
-/* A guess for small GPUs, on which nothing has been timed. */
-enum { MAX_LANES = 8 };
+enum { MAX_LANES = GROUP_SIDE /* so that a workgroup of conv_shared.comp spans a panel */ };
 
 typedef struct product {
     const tenon_node *node;
@@ -17,10 +16,16 @@ typedef struct product {
      */
     size_t column_stride, depth_stride;
     int32_t column_axis;
+    bool is_winograd; /* the product between the transforms, with a group for each point */
 
     int32_t stored; /* of the panels */
     size_t tile_quads, lanes, panels, panel_rows;
 } product;
+
+static tenon_window row_window(size_t count)
+{
+    return (tenon_window){.y = {1, 1, 1, 1, 1, 0, 0}, .x = {(int32_t)count, (int32_t)count, 1, 1, 1, 0, 0}};
+}
 
 static void describe_matrix(product *p)
 {
@@ -31,8 +36,7 @@ static void describe_matrix(product *p)
     p->depth = (size_t)w->dims[w->rank - 2 + by_row];
     p->column_stride = by_row ? p->depth : 1;
     p->depth_stride = by_row ? 1 : p->columns;
-    p->window.y = (tenon_window_axis){1, 1, 1, 1, 1, 0, 0};
-    p->window.x = (tenon_window_axis){(int32_t)p->rows, (int32_t)p->rows, 1, 1, 1, 0, 0};
+    p->window = row_window(p->rows);
 }
 
 static void describe_window(product *p)
@@ -108,14 +112,23 @@ static panel_row locate_row(const product *p, size_t row)
                        column < p->columns ? MIN(panel_width(p), p->columns - column) : 0};
 }
 
+static float real_entry(const product *p, size_t row, size_t channel)
+{
+    if (p->is_winograd && row)
+        return winograd_weight(p->weights, channel / p->columns, channel % p->columns, row - 1);
+    if (p->is_winograd)
+        return p->bias && winograd_has_bias(channel / p->columns)
+                   ? tenon_constant_real(p->bias, channel % p->columns)
+                   : 0;
+    if (row)
+        return tenon_constant_real(p->weights, channel * p->column_stride + (row - 1) * p->depth_stride);
+    return p->bias ? tenon_constant_real(p->bias, channel) : 0;
+}
+
 static void fill_real_row(const product *p, panel_row row, void *destination)
 {
     for (size_t i = 0, n = row.channel; i < panel_width(p); i++, n++) {
-        float real = 0;
-        if (i < row.count && row.index)
-            real = tenon_constant_real(p->weights, n * p->column_stride + (row.index - 1) * p->depth_stride);
-        else if (i < row.count && p->bias)
-            real = tenon_constant_real(p->bias, n);
+        float real = i < row.count ? real_entry(p, row.index, n) : 0;
         if (p->stored == STORED_FLOAT32)
             ((float *)destination)[i] = real;
         else
@@ -194,6 +207,7 @@ static operand pack_panels(builder *b, const product *p)
     weights_key key = {KEY_PANELS,
                        {p->stored, p->operation == CONV_DEPTHWISE, (int32_t)p->groups, p->column_axis},
                        {p->weights->constant_id, p->bias ? p->bias->constant_id : 0}};
+    key.numbers[8] = p->is_winograd;
     if (integer) {
         const int32_t more[] = {float_bits(p->x->quant.scales[0]), signed_zero(p->x, 0),
                                 float_bits(p->y->quant.scales[0]),
@@ -259,21 +273,94 @@ static launch real_launch(builder *b, const product *p, operand x)
     return l;
 }
 
-static void emit_tiles(builder *b, launch *l, const product *p, const operand *x)
+static bool is_window(const product *p)
 {
-    bool is_window = tenon_op_family(p->node->op) == TENON_FAMILY_WINDOW;
-    size_t loads = p->stored == STORED_INT32 || p->depth % 4 == 0 ? howmany(p->depth, 4) : p->depth;
-    layer shape = {.kernel = l->s.kernel,
-                   .rows = p->rows,
-                   .rows_vary = b->varies,
-                   .is_window = is_window,
-                   .column_tiles = p->groups * p->panels * p->lanes,
-                   .iterations = p->taps * (loads + 2)};
-    tiling t = choose_tiling(b, &shape);
-    size_t count = howmany(p->rows, t.tile_rows) * shape.column_tiles;
+    return tenon_op_family(p->node->op) == TENON_FAMILY_WINDOW && !p->is_winograd;
+}
+
+static size_t loads_per_tap(const product *p)
+{
+    return p->stored == STORED_INT32 || p->depth % 4 == 0 ? howmany(p->depth, 4) : p->depth;
+}
+
+static bool is_three_wide(const tenon_window_axis *axis)
+{
+    return axis->kernel == 3 && axis->stride == 1 && axis->dilation == 1;
+}
+
+static product winograd_product(const builder *b, product p)
+{
+    p.is_winograd = true;
+    p.rows = winograd_tiles(&p.y->shape);
+    p.window = row_window(p.rows);
+    p.groups = WINOGRAD_POINTS;
+    p.taps = 1;
+    lay_out(b, &p);
+    return p;
+}
+
+static bool fits_buffer(const builder *b, double floats)
+{
+    return floats * sizeof(float) <= (double)(b->gpu->caps.buffer_bytes - QUAD_BYTES);
+}
+
+/* The result must be able to hold the NaNs by which the repair finds its work. */
+static bool suits_winograd(const builder *b, const launch *l, const product *p)
+{
+    return p->node->op == TENON_OP_CONV && p->groups == 1 && is_three_wide(&p->window.x) &&
+           is_three_wide(&p->window.y) && p->columns % 4 == 0 && tenon_type_is_float(p->y->type) &&
+           stored_bytes(l->s.p[P_Y_TYPE]) > 1 &&
+           fits_buffer(b, WINOGRAD_POINTS * (double)(p->depth + 1) * (double)(p->panels * panel_width(p)));
+}
+
+/* New shapes may outgrow what the transforms can hold, or be empty. The plain kernel then takes over. */
+static bool has_room_for_winograd(const builder *b, const product *p)
+{
+    double points = (double)WINOGRAD_POINTS * (double)winograd_tiles(&p->y->shape);
+    return p->x->bytes && fits_buffer(b, points * (double)MAX(p->depth, p->columns));
+}
+
+static layer layer_of(const builder *b, const launch *l, const product *p)
+{
+    bool is_depthwise = p->operation == CONV_DEPTHWISE;
+    bool shares = p->stored != STORED_INT32 && !is_depthwise && p->depth % 4 == 0;
+    return (layer){
+        .kernel = l->s.kernel,
+        .traits = (is_depthwise ? LAYER_DEPTHWISE : 0) | (is_window(p) ? LAYER_WINDOW : 0) |
+                  (shares ? LAYER_SHARES : 0) | (b->varies ? LAYER_VARIES : 0) |
+                  (shares && suits_winograd(b, l, p) ? LAYER_WINOGRAD : 0),
+        .rows = (uint32_t)p->rows,
+        .panels = (uint32_t)(p->groups * p->panels),
+        .panel_quads = (uint32_t)(p->lanes * p->tile_quads),
+        .tile_quads = (uint32_t)p->tile_quads,
+        .taps = (uint32_t)p->taps,
+        .loads = (uint32_t)loads_per_tap(p),
+        .details = {p->operation, p->window.x.stride, p->window.x.dilation, (int32_t)(p->depth % 4)}};
+}
+
+/* Splits and depthwise convolutions wait for memory, so halves would gain them nothing. */
+static form form_of(const builder *b, const launch *l, const product *p, tiling t)
+{
+    if (t.split > 1)
+        return t.subgroups ? FORM_SUBGROUP : FORM_PLAIN;
+    bool halves = b->gpu->settings.half_arithmetic && b->gpu->caps.half_arithmetic &&
+                  p->stored == STORED_FLOAT16 && p->operation != CONV_DEPTHWISE && !l->s.p[P_REPAIRS];
+    return halves ? FORM_HALF : FORM_PLAIN;
+}
+
+/* The launch has its input and its result. */
+static void emit_tiles(builder *b, launch *l, const product *p, const operand *x, tiling t)
+{
+    size_t lanes = p->lanes * p->tile_quads / t.tile_quads, panels = p->groups * p->panels;
+    size_t count = t.shares ? howmany(p->rows, (size_t)t.tile_rows * GROUP_SIDE) * panels * GROUP_SIZE
+                            : howmany(p->rows, t.tile_rows) * panels * lanes;
+    set_operand(l, SLOT_B, pack_panels(b, p));
+    /* The shader reads the first pixel in place of padding, and the panels are at least as long as one. */
+    if (!p->x->bytes)
+        l->operands[SLOT_A] = l->operands[SLOT_B];
     const operand fixed = {0};
-    set_window(b, l, &p->window, is_window ? x : &fixed);
-    if (!is_window)
+    set_window(b, l, &p->window, is_window(p) ? x : &fixed);
+    if (!is_window(p))
         l->is_pushed[P_IN_W] = l->is_pushed[P_OUT_W] = b->varies;
     set_size(l, P_COUNT, (int64_t)count, b->varies);
     set_size(l, P_ROWS, (int64_t)p->rows, b->varies);
@@ -281,16 +368,38 @@ static void emit_tiles(builder *b, launch *l, const product *p, const operand *x
         set_size(l, P_DEPTH, x->shape.dims[3], is_free(x, 3, 4));
     else
         l->s.p[P_DEPTH] = (int32_t)p->depth;
-    l->s.kernel = t.kernel;
+    l->s.kernel = t.shares ? KERNEL_CONV_SHARED : l->s.kernel;
+    l->s.form = form_of(b, l, p, t);
     l->s.p[P_OPERATION] = p->operation;
     l->s.p[P_COLUMNS] = (int32_t)p->columns;
     l->s.p[P_GROUPS] = (int32_t)p->groups;
     l->s.p[P_TILE_ROWS] = (int32_t)t.tile_rows;
-    l->s.p[P_TILE_QUADS] = (int32_t)p->tile_quads;
+    l->s.p[P_TILE_QUADS] = (int32_t)t.tile_quads;
     l->s.p[P_PANELS] = (int32_t)p->panels;
-    l->s.p[P_LANES] = (int32_t)p->lanes;
-    l->products = 16 * t.tile_rows * p->tile_quads;
-    emit(b, l, count, shape.iterations);
+    l->s.p[P_LANES] = (int32_t)lanes;
+    l->s.p[P_SPLIT] = (int32_t)t.split;
+    l->products = 16 * (size_t)t.tile_rows * t.tile_quads;
+    size_t loads = howmany(loads_per_tap(p), t.split);
+    size_t outer = t.shares ? loads / 2 : l->s.form == FORM_HALF ? 2 * howmany(loads, HALF_RUN) : 0;
+    emit(b, l, count * t.split, p->taps * (loads + outer + 2) + (t.split - 1) * l->products / 16);
+}
+
+/* The plain kernel follows, for the tiles that have met a NaN or an infinity. */
+static void emit_winograd(builder *b, launch *l, const product *p, const operand *x, tiling t)
+{
+    if (has_room_for_winograd(b, p)) {
+        product inner = winograd_product(b, *p);
+        operand inputs = emit_winograd_input(b, x);
+        tenon_shape shape = TENON_SHAPE((int32_t)inner.rows, WINOGRAD_POINTS, (int32_t)p->columns);
+        operand points = temporary_operand(b, shape, b->varies);
+        launch product_launch = new_launch(KERNEL_CONV);
+        set_operand(&product_launch, SLOT_A, inputs);
+        set_operand(&product_launch, SLOT_Y, points);
+        emit_tiles(b, &product_launch, &inner, &inputs, t);
+        emit_winograd_output(b, *l, x, points);
+        l->s.p[P_REPAIRS] = 1;
+    }
+    emit_tiles(b, l, p, x, (tiling){.tile_rows = 2, .tile_quads = (uint32_t)p->tile_quads, .split = 1});
 }
 
 void lower_conv(builder *b)
@@ -309,9 +418,7 @@ void lower_conv(builder *b)
     if (b->status != TENON_OK)
         return;
     lay_out(b, &p);
-    set_operand(&l, SLOT_B, pack_panels(b, &p));
-    /* The shader reads the first pixel in place of padding, and the panels are at least as long as one. */
-    if (!p.x->bytes)
-        l.operands[SLOT_A] = l.operands[SLOT_B];
-    emit_tiles(b, &l, &p, &x);
+    layer shape = layer_of(b, &l, &p);
+    tiling t = choose_tiling(b, &shape);
+    (t.winograd ? emit_winograd : emit_tiles)(b, &l, &p, &x, t);
 }

@@ -35,12 +35,28 @@ static void emit_product(builder *b, launch *l, operand left, operand right, con
     int32_t height = left.shape.dims[row_axis], width = right.shape.dims[column_axis];
     bool left_depth_varies = is_free(&left, left_depth, left_depth + 1);
     int32_t depth = left_depth_varies ? right.shape.dims[right_depth] : left.shape.dims[left_depth];
-    size_t tiles = tenon_shape_elements(&leading) * howmany((size_t)height, 4) * howmany((size_t)width, 4);
+    /* Where sizes vary, the choice may not look at them. */
+    layer shape = {.kernel = KERNEL_MATMUL, .traits = LAYER_VARIES | LAYER_SHARES, .panel_quads = GROUP_SIDE};
+    if (!b->varies)
+        shape = (layer){.kernel = KERNEL_MATMUL,
+                        .traits = LAYER_SHARES,
+                        .rows = (uint32_t)height,
+                        .panels = (uint32_t)tenon_shape_elements(&leading),
+                        .panel_quads = howmany((uint32_t)width, 4),
+                        .taps = 1,
+                        .loads = howmany((uint32_t)depth, 4),
+                        .details = {l->s.p[P_TRANSPOSE_A], l->s.p[P_TRANSPOSE_B]}};
+    size_t loads = howmany((size_t)depth, 4);
+    bool shares = choose_tiling(b, &shape).shares && loads < MAX_ITERATIONS / 2;
+    size_t side = shares ? 4 * GROUP_SIDE : 4;
+    size_t tiles =
+        tenon_shape_elements(&leading) * howmany((size_t)height, side) * howmany((size_t)width, side);
+    l->s.p[P_SHARES] = shares;
     set_size(l, P_ROWS, height, is_free(&left, row_axis, row_axis + 1));
     set_size(l, P_COLUMNS, width, is_free(&right, column_axis, column_axis + 1));
     set_size(l, P_DEPTH, depth, left_depth_varies && is_free(&right, right_depth, right_depth + 1));
     set_size(l, P_COUNT, (int64_t)tiles, b->varies);
-    emit(b, l, tiles, howmany((size_t)depth, 4));
+    emit(b, l, shares ? tiles * GROUP_SIZE : tiles, shares ? 2 * loads : loads);
 }
 
 void lower_matmul(builder *b)

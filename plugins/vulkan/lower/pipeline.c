@@ -14,41 +14,48 @@ typedef struct shader {
 #define STORAGE_ONLY(name) {{spirv_##name, sizeof spirv_##name}}
 // clang-format on
 
-/* By kernel, then by whether it reads texels. */
-static const shader shaders[KERNEL_COUNT][2] = {
-    [KERNEL_ATTENTION] = BOTH_WAYS(attention),
-    [KERNEL_BLOCK_GATHER] = STORAGE_ONLY(block_gather),
-    [KERNEL_BLOCK_MATMUL] = BOTH_WAYS(block_matmul),
-    [KERNEL_CACHE_UPDATE] = STORAGE_ONLY(cache_update),
-    [KERNEL_CONV] = BOTH_WAYS(conv),
-    [KERNEL_CONV_INTEGER] = BOTH_WAYS(conv_integer),
-    [KERNEL_CONV_DOT] = BOTH_WAYS(conv_integer_dot),
-    [KERNEL_COPY] = BOTH_WAYS(copy),
-    [KERNEL_ELEMENTWISE] = BOTH_WAYS(elementwise),
-    [KERNEL_GATHER] = STORAGE_ONLY(gather),
-    [KERNEL_INTEGER] = STORAGE_ONLY(integer),
-    [KERNEL_MATMUL] = BOTH_WAYS(matmul),
-    [KERNEL_NORMALISE] = BOTH_WAYS(normalise),
-    [KERNEL_POOL] = BOTH_WAYS(pool),
-    [KERNEL_REDUCE] = BOTH_WAYS(reduce),
-    [KERNEL_REDUCE_INTEGER] = STORAGE_ONLY(reduce_integer),
-    [KERNEL_RESIZE] = BOTH_WAYS(resize),
-    [KERNEL_ROTARY] = STORAGE_ONLY(rotary),
+/* By kernel, form, and whether it reads texels. */
+static const shader shaders[KERNEL_COUNT][FORM_COUNT][2] = {
+    [KERNEL_ATTENTION] = {BOTH_WAYS(attention), BOTH_WAYS(attention_subgroup)},
+    [KERNEL_BLOCK_GATHER] = {STORAGE_ONLY(block_gather)},
+    [KERNEL_BLOCK_MATMUL] = {BOTH_WAYS(block_matmul), BOTH_WAYS(block_matmul_subgroup)},
+    [KERNEL_CACHE_UPDATE] = {STORAGE_ONLY(cache_update)},
+    [KERNEL_CONV] = {BOTH_WAYS(conv), BOTH_WAYS(conv_subgroup), BOTH_WAYS(conv_half)},
+    [KERNEL_CONV_SHARED] = {BOTH_WAYS(conv_shared), [FORM_HALF] = BOTH_WAYS(conv_shared_half)},
+    [KERNEL_CONV_INTEGER] = {BOTH_WAYS(conv_integer)},
+    [KERNEL_CONV_DOT] = {BOTH_WAYS(conv_integer_dot)},
+    [KERNEL_COPY] = {BOTH_WAYS(copy)},
+    [KERNEL_ELEMENTWISE] = {BOTH_WAYS(elementwise)},
+    [KERNEL_GATHER] = {STORAGE_ONLY(gather)},
+    [KERNEL_INTEGER] = {STORAGE_ONLY(integer)},
+    [KERNEL_MATMUL] = {BOTH_WAYS(matmul)},
+    [KERNEL_NORMALISE] = {BOTH_WAYS(normalise), BOTH_WAYS(normalise_subgroup)},
+    [KERNEL_POOL] = {BOTH_WAYS(pool)},
+    [KERNEL_REDUCE] = {BOTH_WAYS(reduce), BOTH_WAYS(reduce_subgroup)},
+    [KERNEL_REDUCE_INTEGER] = {STORAGE_ONLY(reduce_integer)},
+    [KERNEL_RESIZE] = {BOTH_WAYS(resize)},
+    [KERNEL_ROTARY] = {STORAGE_ONLY(rotary)},
+    [KERNEL_WINOGRAD] = {BOTH_WAYS(winograd)},
 };
 
 bool has_texel_form(kernel k)
 {
-    return shaders[k][1].code != NULL;
+    return shaders[k][FORM_PLAIN][1].code != NULL;
+}
+
+bool has_form(kernel k, form f)
+{
+    return shaders[k][f][0].code != NULL;
 }
 
 static tenon_status create_pipeline(gpu *g, tenon_call *call, modules *m, const specialisation *s,
                                     VkPipeline *handle)
 {
-    VkShaderModule *module = &m->of[s->kernel][s->texel];
+    VkShaderModule *module = &m->of[s->kernel][s->form][s->texel];
     if (!*module) {
         VkShaderModuleCreateInfo code = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                         .codeSize = shaders[s->kernel][s->texel].bytes,
-                                         .pCode = shaders[s->kernel][s->texel].code};
+                                         .codeSize = shaders[s->kernel][s->form][s->texel].bytes,
+                                         .pCode = shaders[s->kernel][s->form][s->texel].code};
         CREATE(g, call, ShaderModule, &code, *module);
     }
     VkSpecializationMapEntry entries[PARAMETER_COUNT];
@@ -115,6 +122,7 @@ void destroy_pipelines(gpu *g, tenon_call *call, library *l)
 void destroy_modules(gpu *g, modules *m)
 {
     for (int k = 0; k < KERNEL_COUNT; k++)
-        for (int texel = 0; texel < 2; texel++)
-            DESTROY(g, ShaderModule, m->of[k][texel]);
+        for (int f = 0; f < FORM_COUNT; f++)
+            for (int texel = 0; texel < 2; texel++)
+                DESTROY(g, ShaderModule, m->of[k][f][texel]);
 }

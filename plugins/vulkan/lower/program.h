@@ -4,6 +4,7 @@
 
 #include "plugins/common/queries.h"
 #include "plugins/vulkan/device/gpu.h"
+#include "plugins/vulkan/lower/tiling.h"
 #include "plugins/vulkan/shaders/codes.h"
 
 enum parameter {
@@ -27,6 +28,7 @@ typedef enum kernel {
     KERNEL_CONV,
     KERNEL_CONV_INTEGER,
     KERNEL_CONV_DOT,
+    KERNEL_CONV_SHARED,
     KERNEL_COPY,
     KERNEL_ELEMENTWISE,
     KERNEL_GATHER,
@@ -38,12 +40,17 @@ typedef enum kernel {
     KERNEL_REDUCE_INTEGER,
     KERNEL_RESIZE,
     KERNEL_ROTARY,
+    KERNEL_WINOGRAD,
     KERNEL_COUNT
 } kernel;
+
+/* Some kernels have further builds, for devices with an optional feature. */
+typedef enum form { FORM_PLAIN, FORM_SUBGROUP, FORM_HALF, FORM_COUNT } form;
 
 /* All that tells one pipeline from another. */
 typedef struct specialisation {
     kernel kernel;
+    form form;
     int32_t texel;
     int32_t p[PARAMETER_COUNT]; /* a float's bits, for those that are REAL */
 } specialisation;
@@ -148,10 +155,11 @@ static inline size_t stored_bytes(int32_t stored)
 
 /* Shader modules, made as they are needed. Starts zeroed. */
 typedef struct modules {
-    VkShaderModule of[KERNEL_COUNT][2];
+    VkShaderModule of[KERNEL_COUNT][FORM_COUNT][2];
 } modules;
 
 bool has_texel_form(kernel k);
+bool has_form(kernel k, form f);
 /* Builds it unless the library has it. */
 tenon_status find_pipeline(gpu *g, tenon_call *call, library *l, modules *m, const specialisation *s,
                            VkPipeline *handle);
@@ -170,10 +178,11 @@ void clear_program(tenon_call *call, program *p);
 
 tenon_status lay_out_arena(const gpu *g, tenon_call *call, program *p);
 
-/* The backend's entries, in compile.c and session.c. */
+/* The backend's entries, in compile.c, worth.c and session.c. */
 
 bool knows_operator(void *self, tenon_op op);
 tenon_status supports_node(void *self, tenon_call *call, const tenon_graph *graph, const tenon_node *node);
+tenon_status wants_partition(void *self, tenon_call *call, const tenon_partition *partition);
 tenon_status compile_program(void *self, tenon_call *call, const tenon_partition *partition,
                              void **executable);
 tenon_status release_program(void *self, tenon_call *call, void *executable);

@@ -33,6 +33,7 @@ void lower_pool(builder *b)
 void emit_lanes(builder *b, launch *l, size_t count, size_t length, size_t passes)
 {
     size_t lanes = choose_lanes(b, count, length);
+    l->s.form = folding_form(b->gpu, l->s.kernel, lanes, b->varies);
     set_size(l, P_LANES, (int64_t)lanes, b->varies);
     set_size(l, P_COUNT, (int64_t)count, b->varies);
     emit(b, l, count * lanes, passes * howmany(length, lanes));

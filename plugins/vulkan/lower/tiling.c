@@ -1,15 +1,45 @@
-/* Which kernel a layer gets, and how its work is shared out among invocations. Every figure here is a guess
- * for small GPUs, on which nothing has been timed.
+/* Which kernel a layer gets, and how its work is shared out among invocations. Every figure here is a guess.
  *
  * The kernel and the tile are part of the pipeline. Where the rows vary, they may depend only on whether
- * there is one row, which is what the example shapes tell apart. Lanes and splits are pushed, and may follow
- * any size. */
+ * there is one row, which is what the example shapes tell apart. Lanes, and the split of weights in blocks,
+ * are pushed, and may follow any size. */
 #include "plugins/vulkan/lower/builder.h"
 
-/* How many invocations keep the device busy. */
-static size_t busy_invocations(const gpu *g)
+typedef struct habits {
+    size_t busy;           /* how many invocations keep the device so */
+    size_t winograd_depth; /* the fewest channels, in and out, that get it; 0 if none do */
+    bool splits, subgroups;
+    bool shares; /* many small GPUs only emulate shared memory */
+} habits;
+
+static const habits habits_by_class[] = {
+    [DEVICE_MOBILE] = {4096, 64, .splits = true, .subgroups = true},
+    [DEVICE_INTEGRATED] = {8192, 64, .splits = true, .subgroups = true},
+    [DEVICE_DISCRETE] = {32768, 32, .splits = true, .subgroups = true, .shares = true},
+    [DEVICE_SOFTWARE] = {2 * (size_t)GROUP_SIZE},
+};
+
+enum {
+    LEAST_WINOGRAD_ROWS = 128, /* with fewer, its larger weights cost more than it saves */
+    LEAST_SHARED_ROWS = 32,
+    LEAST_PART = 4, /* loads, for a split to pay */
+};
+
+static const habits *habits_of(const gpu *g)
 {
-    return g->caps.software ? 2 * GROUP_SIZE : 4096;
+    return &habits_by_class[g->caps.device_class];
+}
+
+static bool uses_subgroups(const gpu *g)
+{
+    return g->caps.subgroup_arithmetic && !g->settings.avoids_subgroups &&
+           (g->settings.subgroups || habits_of(g)->subgroups);
+}
+
+form folding_form(const gpu *g, kernel k, size_t lanes, bool lanes_vary)
+{
+    bool suits = lanes_vary || lanes * MAX_TEAMS >= GROUP_SIZE;
+    return suits && uses_subgroups(g) && has_form(k, FORM_SUBGROUP) ? FORM_SUBGROUP : FORM_PLAIN;
 }
 
 size_t choose_tile_quads(const builder *b, size_t quads, bool is_depthwise)
@@ -18,40 +48,110 @@ size_t choose_tile_quads(const builder *b, size_t quads, bool is_depthwise)
     return is_depthwise || quads == 1 || quads == 3 ? 1 : wanted;
 }
 
-/* A taller tile reuses each weight for more rows, but leaves fewer invocations. It is halved until there are
- * enough to keep the device busy, unless a split can see to that. */
-static size_t choose_tile_rows(const builder *b, const layer *l, bool can_split)
-{
-    const gpu *g = b->gpu;
-    size_t tile_rows = g->settings.tile_rows ? (size_t)g->settings.tile_rows : 4;
-    if (l->rows_vary)
-        return l->rows == 1 && !l->is_window ? 1 : tile_rows;
-    size_t busy = g->settings.tile_rows || can_split ? 0 : busy_invocations(g);
-    while (tile_rows > 1 && (tile_rows > l->rows || howmany(l->rows, tile_rows) * l->column_tiles < busy))
-        tile_rows /= 2;
-    return tile_rows;
-}
-
 /* A share is halved only from `least` iterations up, and always above 1024. */
-static size_t choose_split(const builder *b, size_t count, size_t length, size_t least)
+static size_t choose_split(const gpu *g, size_t count, size_t length, size_t least)
 {
     size_t lanes = 1;
-    size_t busy = busy_invocations(b->gpu);
+    size_t busy = habits_of(g)->busy;
     while (lanes < GROUP_SIZE && length / lanes >= least && (count * lanes < busy || length / lanes > 1024))
         lanes *= 2;
     return lanes;
 }
 
-tiling choose_tiling(const builder *b, const layer *l)
+size_t choose_lanes(const builder *b, size_t count, size_t length)
 {
-    bool can_split = l->kernel == KERNEL_BLOCK_MATMUL;
-    tiling t = {l->kernel, choose_tile_rows(b, l, can_split), 1};
-    if (can_split)
-        t.split = choose_split(b, howmany(l->rows, t.tile_rows) * l->column_tiles, l->iterations, 2);
+    return choose_split(b->gpu, count, length, 16);
+}
+
+static bool has_any_rows(const layer *l)
+{
+    return (l->traits & LAYER_VARIES) && (l->rows != 1 || (l->traits & LAYER_WINDOW));
+}
+
+static size_t count_tiles(const layer *l, size_t tile_rows)
+{
+    return howmany(l->rows, tile_rows) * l->panels * (l->panel_quads / l->tile_quads);
+}
+
+/* A taller tile reuses each weight for more rows, but leaves fewer invocations. It is halved until there are
+ * `busy` of them. */
+static uint32_t choose_tile_rows(const gpu *g, const layer *l, uint32_t tallest, size_t busy)
+{
+    uint32_t tile_rows = g->settings.tile_rows ? (uint32_t)g->settings.tile_rows : tallest;
+    busy = g->settings.tile_rows ? 0 : busy;
+    while (!has_any_rows(l) && tile_rows > 1 && (tile_rows > l->rows || count_tiles(l, tile_rows) < busy))
+        tile_rows /= 2;
+    return tile_rows;
+}
+
+/* The other kernels loop a little more often than the plain one. */
+static bool is_short(const layer *l)
+{
+    return (uint64_t)l->taps * (l->loads + 2) < MAX_ITERATIONS / 2;
+}
+
+static bool can_share(const layer *l)
+{
+    return (l->traits & LAYER_SHARES) && is_short(l);
+}
+
+static bool can_split(const layer *l)
+{
+    return !(l->traits & LAYER_DEPTHWISE) && is_short(l);
+}
+
+static bool wants_sharing(const gpu *g, const layer *l)
+{
+    if (g->settings.method)
+        return g->settings.method == METHOD_SHARED && can_share(l);
+    return habits_of(g)->shares && can_share(l) && l->panel_quads >= GROUP_SIDE &&
+           (has_any_rows(l) || l->rows >= LEAST_SHARED_ROWS);
+}
+
+static bool wants_winograd(const gpu *g, const layer *l)
+{
+    size_t least = habits_of(g)->winograd_depth;
+    if (!(l->traits & LAYER_WINOGRAD) || g->settings.method)
+        return (l->traits & LAYER_WINOGRAD) && g->settings.method == METHOD_WINOGRAD;
+    return least && !g->settings.holds_no_reserve &&
+           4 * (size_t)MIN(l->loads, l->panels * l->panel_quads) >= least &&
+           (has_any_rows(l) || l->rows >= LEAST_WINOGRAD_ROWS);
+}
+
+static tiling conv_tiling(const gpu *g, const layer *l)
+{
+    size_t busy = habits_of(g)->busy;
+    method wanted = g->settings.method;
+    tiling t = {.tile_quads = l->tile_quads, .split = 1, .winograd = wants_winograd(g, l)};
+    t.shares = wants_sharing(g, l);
+    if (t.shares) {
+        t.tile_rows = MAX(choose_tile_rows(g, l, 8, busy / 4), 2);
+        return t;
+    }
+    bool splits = !t.winograd && can_split(l) &&
+                  (wanted ? wanted == METHOD_SPLIT : habits_of(g)->splits && !has_any_rows(l));
+    t.tile_rows = choose_tile_rows(g, l, 4, splits ? busy / 4 : busy);
+    if (splits && wanted)
+        t.split = GROUP_SIZE / MAX_TEAMS;
+    else if (splits)
+        t.split = (uint32_t)choose_split(g, count_tiles(l, t.tile_rows), l->loads, 2 * (size_t)LEAST_PART);
+    t.subgroups = folding_form(g, (kernel)l->kernel, t.split, false) == FORM_SUBGROUP;
     return t;
 }
 
-size_t choose_lanes(const builder *b, size_t count, size_t length)
+static tiling default_tiling(const gpu *g, const layer *l)
 {
-    return choose_split(b, count, length, 16);
+    if (l->kernel == KERNEL_MATMUL)
+        return (tiling){4, 1, 1, .shares = wants_sharing(g, l)};
+    if (l->kernel == KERNEL_BLOCK_MATMUL)
+        return (tiling){choose_tile_rows(g, l, 4, 0), 1, .subgroups = uses_subgroups(g)};
+    return conv_tiling(g, l);
+}
+
+tiling choose_tiling(const builder *b, const layer *l)
+{
+    tiling t = default_tiling(b->gpu, l);
+    if (!t.split)
+        t.split = (uint32_t)choose_split(b->gpu, count_tiles(l, t.tile_rows), l->loads, 2);
+    return t;
 }

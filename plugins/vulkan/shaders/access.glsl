@@ -1,6 +1,12 @@
 // Reading and writing tensors of every stored type. A quad is four elements that start at a multiple of four.
 // Only 32-bit words are touched, so no device needs 8- or 16-bit storage.
 #extension GL_EXT_control_flow_attributes : require
+#ifdef SUBGROUP
+#extension GL_KHR_shader_subgroup_arithmetic : require
+#endif
+#ifdef HALF
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#endif
 
 #include "codes.h"
 

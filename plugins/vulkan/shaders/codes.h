@@ -27,6 +27,15 @@
 #define CONV_TRANSPOSED 2
 #define CONV_INTEGER_HEADER 4 /* rows before the weights: bias, mantissa, shift, zero point */
 
+#define GROUP_SIDE 8   /* a workgroup that shares its operands is a square of tiles */
+#define SHARED_QUADS 4 /* of input channels, that a convolution holds in shared memory at once */
+#define HALF_RUN 16    /* loads whose products are summed in halves, before they join a float */
+#define MAX_TEAMS 4    /* in a workgroup, for subgroups to fold their values */
+
+#define WINOGRAD_INPUT 0
+#define WINOGRAD_OUTPUT 1
+#define WINOGRAD_POINTS 16
+
 #define BLOCK_PANEL_QUADS 4 /* the width of a panel of weights in blocks */
 
 #define ATTENTION_SCORES 0

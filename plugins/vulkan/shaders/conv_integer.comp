@@ -68,9 +68,32 @@ void add_depthwise()
     weight_quad += PANEL_QUADS;
 }
 
+shared ivec4 parts[SPLIT > 1 ? GROUP_SIZE : 1];
+
+// Gives the tile's first invocation the sum.
+ivec4 sum_parts(ivec4 value)
+{
+    int own = int(gl_LocalInvocationID.x);
+    parts[own] = value;
+    barrier();
+    if (part() == 0)
+        LOOPED(i, SPLIT - 1) value += parts[own + (i + 1) * TILES_PER_GROUP];
+    barrier();
+    return value;
+}
+
+void add_tap(int first_weights)
+{
+    [[dont_unroll]] for (int k = part(); k < DEPTH_WORDS; k += SPLIT) {
+        if (SPLIT > 1)
+            weight_quad = first_weights + k * PANEL_QUADS;
+        add_channels(4 * k);
+    }
+}
+
 void compute()
 {
-    if (invocation() >= COUNT)
+    if (SPLIT == 1 && tile() >= COUNT)
         return;
     locate_tile(CONV_INTEGER_HEADER + TAPS_H * TAPS_W * (DEPTHWISE ? 1 : DEPTH_WORDS));
     int header = weight_quad;
@@ -83,16 +106,25 @@ void compute()
         if (DEPTHWISE)
             add_depthwise();
         else
-            LOOPED(k, DEPTH_WORDS) add_channels(4 * k);
+            add_tap(header + (CONV_INTEGER_HEADER + tap * DEPTH_WORDS) * PANEL_QUADS);
     }
+
+    UNROLLED(q, TILE_QUADS) {
+        ivec4 zero = OFFSET_WEIGHTS != 0 ? b_quad(header + q * LANES + 3 * PANEL_QUADS) : ivec4(0);
+        UNROLLED(m, TILE_ROWS) {
+            ivec4 sum = sums[m * TILE_QUADS + q] - zero * input_sums[m];
+            sums[m * TILE_QUADS + q] = SPLIT > 1 ? sum_parts(sum) : sum;
+        }
+    }
+    if (part() != 0 || tile() >= COUNT)
+        return;
 
     UNROLLED(q, TILE_QUADS) {
         ivec4 bias = b_quad(header + q * LANES);
         ivec4 mantissa = b_quad(header + q * LANES + PANEL_QUADS);
         ivec4 shift = b_quad(header + q * LANES + 2 * PANEL_QUADS);
-        ivec4 zero = OFFSET_WEIGHTS != 0 ? b_quad(header + q * LANES + 3 * PANEL_QUADS) : ivec4(0);
         UNROLLED(m, TILE_ROWS) if (is_result(m, q)) {
-            ivec4 y = requantise(sums[m * TILE_QUADS + q] + bias - zero * input_sums[m], mantissa, shift);
+            ivec4 y = requantise(sums[m * TILE_QUADS + q] + bias, mantissa, shift);
             store_run(result_at(m, q), COLUMNS - column_of(q), COLUMNS % 4 == 0, y);
         }
     }

@@ -1,24 +1,21 @@
 // Parallel reduction: LANES neighbouring invocations, a power of two, share each of COUNT rows. Invocations
 // past the last row repeat it and store nothing, since all must reach the barriers.
-
-shared float partial[GROUP_SIZE];
+#include "teams.glsl"
 
 int lane() { return modulo(invocation(), LANES); }
 int row() { return min(quotient(invocation(), LANES), COUNT - 1); }
 bool has_row() { return quotient(invocation(), LANES) < COUNT; }
-
-float fold(int operation, float a, float b)
-{
-    if (operation == DO_MAX)
-        return larger(vec4(a), vec4(b)).x;
-    return operation == DO_MIN ? smaller(vec4(a), vec4(b)).x : operation == DO_MUL ? a * b : a + b;
-}
+int team() { return quotient(int(gl_LocalInvocationID.x), LANES); }
 
 // Gives every lane the fold of all lanes' values.
 float fold_lanes(int operation, float value)
 {
     if (LANES == 1)
         return value;
+#ifdef SUBGROUP
+    if (subgroups_suit(quotient(GROUP_SIZE, LANES)))
+        return fold_by_subgroups(operation, value, team(), quotient(GROUP_SIZE, LANES));
+#endif
     int first = int(gl_LocalInvocationID.x) - lane();
     partial[first + lane()] = value;
     barrier();
@@ -28,18 +25,5 @@ float fold_lanes(int operation, float value)
     return value;
 }
 
-shared vec4 partial_sums[GROUP_SIZE];
-
 // Gives the first lane the sum of all lanes' values.
-vec4 sum_lanes(vec4 value)
-{
-    if (LANES == 1)
-        return value;
-    int own = int(gl_LocalInvocationID.x);
-    partial_sums[own] = value;
-    barrier();
-    if (lane() == 0)
-        LOOPED(i, LANES - 1) value += partial_sums[own + 1 + i];
-    barrier();
-    return value;
-}
+vec4 sum_lanes(vec4 value) { return sum_team(value, team(), LANES, 1, lane() == 0); }

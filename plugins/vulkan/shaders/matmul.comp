@@ -24,26 +24,75 @@ DECLARE_BLOCK(b)
 
 int ROW_TILES = (ROWS + 3) / 4;
 int COLUMN_TILES = (COLUMNS + 3) / 4;
+int DEPTH_TILES = (DEPTH + 3) / 4;
 
-void compute()
+int row, column, batch, a_start, b_start;
+
+mat4 left_block(int k)
 {
-    if (invocation() >= COUNT)
-        return;
-    int column = 4 * modulo(invocation(), COLUMN_TILES);
-    int row = 4 * modulo(quotient(invocation(), COLUMN_TILES), ROW_TILES);
-    int batch = quotient(invocation(), COLUMN_TILES * ROW_TILES);
-    int a_start = place(batch, SIZE, A_STRIDE) * ROWS * DEPTH;
-    int b_start = place(batch, SIZE, B_STRIDE) * DEPTH * COLUMNS;
+    return TRANSPOSE_A != 0 ? transpose(a_block(a_start, 4 * k, row, DEPTH, ROWS))
+                            : a_block(a_start, row, 4 * k, ROWS, DEPTH);
+}
 
-    mat4 sums = mat4(0);
-    LOOPED(k, (DEPTH + 3) / 4) {
-        mat4 a = TRANSPOSE_A != 0 ? transpose(a_block(a_start, 4 * k, row, DEPTH, ROWS))
-                                  : a_block(a_start, row, 4 * k, ROWS, DEPTH);
-        mat4 b = TRANSPOSE_B != 0 ? transpose(b_block(b_start, column, 4 * k, COLUMNS, DEPTH))
-                                  : b_block(b_start, 4 * k, column, DEPTH, COLUMNS);
-        sums += b * a;
-    }
+mat4 right_block(int k)
+{
+    return TRANSPOSE_B != 0 ? transpose(b_block(b_start, column, 4 * k, COLUMNS, DEPTH))
+                            : b_block(b_start, 4 * k, column, DEPTH, COLUMNS);
+}
+
+// Each matrix of the batch has `across` by `down` pieces. Finds the matrix of one, and gives its place there.
+ivec2 locate(int index, int across, int down)
+{
+    batch = quotient(index, across * down);
+    a_start = place(batch, SIZE, A_STRIDE) * ROWS * DEPTH;
+    b_start = place(batch, SIZE, B_STRIDE) * DEPTH * COLUMNS;
+    return ivec2(modulo(index, across), modulo(quotient(index, across), down));
+}
+
+void store_block(mat4 sums)
+{
     UNROLLED(m, 4) if (ROWS % 4 == 0 || row + m < ROWS)
         store_run((batch * ROWS + row + m) * COLUMNS + column, COLUMNS - column, COLUMNS % 4 == 0,
                   finish(GAIN * sums[m]));
+}
+
+shared mat4 lefts[SHARES != 0 ? GROUP_SIZE : 1];
+shared mat4 rights[SHARES != 0 ? GROUP_SIZE : 1];
+
+// A workgroup takes a square of blocks. For each GROUP_SIDE blocks of depth, an invocation loads one of each side.
+void compute_together()
+{
+    int own = int(gl_LocalInvocationID.x), x = modulo(own, GROUP_SIDE), y = quotient(own, GROUP_SIDE);
+    ivec2 at = ivec2(x, y) + GROUP_SIDE * locate(workgroup(), (COLUMN_TILES + GROUP_SIDE - 1) / GROUP_SIDE,
+                                                 (ROW_TILES + GROUP_SIDE - 1) / GROUP_SIDE);
+    column = 4 * min(at.x, COLUMN_TILES - 1);
+    row = 4 * min(at.y, ROW_TILES - 1);
+    mat4 sums = mat4(0);
+    [[dont_unroll]] for (int first = 0; first < DEPTH_TILES; first += GROUP_SIDE) {
+        lefts[x * GROUP_SIDE + y] = left_block(min(first + x, DEPTH_TILES - 1));
+        rights[own] = right_block(min(first + y, DEPTH_TILES - 1));
+        barrier();
+        LOOPED(k, min(GROUP_SIDE, DEPTH_TILES - first)) sums += rights[k * GROUP_SIDE + x] * lefts[k * GROUP_SIDE + y];
+        barrier();
+    }
+    if (at.x < COLUMN_TILES && at.y < ROW_TILES)
+        store_block(sums);
+}
+
+void compute_alone()
+{
+    ivec2 at = locate(invocation(), COLUMN_TILES, ROW_TILES);
+    column = 4 * at.x;
+    row = 4 * at.y;
+    mat4 sums = mat4(0);
+    LOOPED(k, DEPTH_TILES) sums += right_block(k) * left_block(k);
+    store_block(sums);
+}
+
+void compute()
+{
+    if (SHARES != 0)
+        compute_together();
+    else if (invocation() < COUNT)
+        compute_alone();
 }

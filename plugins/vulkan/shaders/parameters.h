@@ -64,4 +64,8 @@ INT(BITS, 112) INT(BLOCK, 113) INT(BLOCK_WORDS, 114) INT(STEP_WORDS, 115)
 SIZED(QUERIES, 116) SIZED(HEADS, 117) SIZED(SHARERS, 118) SIZED(KEYS, 119) SIZED(FIRST_ROW, 120)
 SIZED(BATCH_STRIDE, 121) SIZED(TIME_STRIDE, 122) SIZED(HEAD_STRIDE, 123)
 INT(CAUSAL, 124) INT(LOOK_BACK, 125) REAL(SOFT_CAP, 126)
+
+INT(SPLIT, 127)   /* invocations that share the sums of a convolution's tile */
+INT(REPAIRS, 128) /* a convolution computes only the tiles in which y holds a NaN */
+INT(SHARES, 129)  /* a product of computed matrices goes through shared memory */
     // clang-format on

@@ -8,7 +8,7 @@
 void compute()
 {
     int start = place(row(), SIZE, A_STRIDE);
-    float result = OPERATION == DO_MAX ? -INFINITY : OPERATION == DO_MIN ? INFINITY : OPERATION == DO_MUL ? 1 : 0;
+    float result = neutral(OPERATION);
     for (int i = lane(); i < LENGTH; i += LANES)
         result = fold(OPERATION, result, a_real(ivec4(a_stored(start + place(i, EXTENT, B_STRIDE)))).x);
     result = fold_lanes(OPERATION, result);

@@ -1,11 +1,14 @@
-// A convolution as an implicit GEMM, for conv.comp and conv_integer.comp. The result's rows are output pixels
+// A convolution as an implicit GEMM, for the conv*.comp kernels. The result's rows are output pixels
 // and its columns a group's output channels. No im2col matrix is made: for each tap, locate_tap() computes
 // where every row's input pixel is, or that it is padding.
 //
 // An invocation keeps a tile of TILE_ROWS pixels by TILE_QUADS quads of sums in registers. The weights are
 // packed in panels, PANEL_QUADS quads wide. LANES neighbouring invocations share a panel: they read the same
 // pixels, and adjacent quads of each row of weights, so their loads coalesce. Lane l has the quads l, l +
-// LANES, and so on. Shared memory is not used, since many small GPUs only emulate it.
+// LANES, and so on.
+//
+// With few tiles, as for one row, SPLIT invocations each sum a part of a tile's input channels. Neighbours
+// still have neighbouring tiles. Those past the last tile repeat it, since all must reach the barriers.
 
 int ROW_TILES = (ROWS + TILE_ROWS - 1) / TILE_ROWS;
 int PANEL_QUADS = LANES * TILE_QUADS;
@@ -19,15 +22,25 @@ int weight_quad; // the next row of weights, at this lane
 int source[TILE_ROWS]; // the group's first channel under the tap, for each row
 bool inside[TILE_ROWS];
 
-void locate_tile(int panel_rows)
+const int TILES_PER_GROUP = GROUP_SIZE / SPLIT;
+
+int tile_in_group() { return modulo(int(gl_LocalInvocationID.x), TILES_PER_GROUP); }
+int tile() { return workgroup() * TILES_PER_GROUP + tile_in_group(); }
+int part() { return SPLIT == 1 ? 0 : quotient(int(gl_LocalInvocationID.x), TILES_PER_GROUP); }
+
+void locate_columns(int panel, int lane, int panel_rows)
 {
-    int lane = modulo(invocation(), LANES);
-    int rest = quotient(invocation(), LANES);
-    int panel = quotient(rest, ROW_TILES);
-    first_row = modulo(rest, ROW_TILES) * TILE_ROWS;
     first_column = 4 * (modulo(panel, PANELS) * PANEL_QUADS + lane);
     group = quotient(panel, PANELS);
     weight_quad = panel * panel_rows * PANEL_QUADS + lane;
+}
+
+void locate_tile(int panel_rows)
+{
+    int own = SPLIT == 1 ? tile() : min(tile(), COUNT - 1);
+    int rest = quotient(own, LANES);
+    first_row = modulo(rest, ROW_TILES) * TILE_ROWS;
+    locate_columns(quotient(rest, ROW_TILES), modulo(own, LANES), panel_rows);
 }
 
 int column_of(int quad) { return first_column + 4 * LANES * quad; }
@@ -41,17 +54,18 @@ int under(int position, int tap, int stride, int dilation, int before)
     return strided >= 0 && modulo(strided, stride) == 0 ? quotient(strided, stride) : -1;
 }
 
-void locate_tap(int tap)
+// For padding, it gives the first pixel.
+int source_of(int row, int tap, out bool is_inside)
 {
-    UNROLLED(m, TILE_ROWS) {
-        int row = min(first_row + m, ROWS - 1);
-        int line = quotient(row, OUT_W);
-        int y = under(modulo(line, OUT_H), quotient(tap, TAPS_W), STRIDE_H, DILATION_H, BEFORE_H);
-        int x = under(modulo(row, OUT_W), modulo(tap, TAPS_W), STRIDE_W, DILATION_W, BEFORE_W);
-        inside[m] = !PADDED || (uint(y) < IN_H && uint(x) < IN_W);
-        source[m] = (inside[m] ? (quotient(line, OUT_H) * IN_H + y) * IN_W + x : 0) * IN_CHANNELS + group * DEPTH;
-    }
+    row = min(row, ROWS - 1);
+    int line = quotient(row, OUT_W);
+    int y = under(modulo(line, OUT_H), quotient(tap, TAPS_W), STRIDE_H, DILATION_H, BEFORE_H);
+    int x = under(modulo(row, OUT_W), modulo(tap, TAPS_W), STRIDE_W, DILATION_W, BEFORE_W);
+    is_inside = !PADDED || (uint(y) < IN_H && uint(x) < IN_W);
+    return (is_inside ? (quotient(line, OUT_H) * IN_H + y) * IN_W + x : 0) * IN_CHANNELS + group * DEPTH;
 }
+
+void locate_tap(int tap) { UNROLLED(m, TILE_ROWS) source[m] = source_of(first_row + m, tap, inside[m]); }
 
 // The stored inputs of a quad of depthwise outputs.
 ivec4 depthwise_inputs(int m, int quad)
