@@ -324,6 +324,35 @@ TEST(the_second_core_may_have_the_longer_weight_stream)
     bench_close(&r);
 }
 
+TEST(the_streams_of_a_core_without_channels_are_checked)
+{
+    static const struct command commands[] = {
+        {ETHOSU_CORES, 1},
+        {ETHOSU_OFM_DEPTH, 0},
+        {ETHOSU_OFM_PRECISION, 1},
+        {ETHOSU_OFM_BLOCK_DEPTH, 7},
+        {ETHOSU_WEIGHT_REGION, ETHOSU_CONSTANTS},
+        {ETHOSU_WEIGHT_BASE, 0},
+        {ETHOSU_WEIGHT_BASE + 1, 16},
+        {ETHOSU_SCALE_REGION, ETHOSU_CONSTANTS},
+        {ETHOSU_SCALE_BASE, 0},
+        {ETHOSU_SCALE_BASE + 1, 16},
+    };
+    struct sample sample;
+    rig r;
+
+    bench_open(&r, "mainline-u65-512", NULL);
+    for (int base = ETHOSU_WEIGHT1_BASE; base <= ETHOSU_SCALE1_BASE; base += 2) {
+        assemble(&sample, commands, sizeof commands / sizeof commands[0]);
+        sample.words[2]++; /* a U65-512 */
+        sample_put(&sample, base, 2048);
+        sample_put(&sample, base + 1, 16);
+        sample_put(&sample, ETHOSU_OP_CONVOLUTION, 0);
+        expect_refusal(&r, &sample, TENON_ERROR_MODEL, "spans bytes 2048 to 2064");
+    }
+    bench_close(&r);
+}
+
 /* Each of these convolutions has few weights, but reads the same long stream for them. */
 TEST(the_work_of_unpacking_is_bounded)
 {

@@ -107,6 +107,13 @@ static bool decode_cores(struct ethosu_decoder *decoder, struct ethosu_operation
     return true;
 }
 
+/* A core without channels may still fetch its stream, unless that is empty, as Vela makes it. */
+static bool fetches(const struct ethosu_decoder *decoder, const struct ethosu_operation *operation,
+                    uint32_t core, int base)
+{
+    return core < operation->output.depth || decoder->registers[ethosu_slot(base + 1)];
+}
+
 static bool decode_weights(struct ethosu_decoder *decoder, struct ethosu_operation *operation,
                            struct ethosu_error *error)
 {
@@ -120,10 +127,12 @@ static bool decode_weights(struct ethosu_decoder *decoder, struct ethosu_operati
     encoding->input_block = depth_first && operation->input.element_size == 1 ? 32 : 16;
     if (encoding->block_depth < encoding->cores)
         return ETHOSU_FAIL(error, ETHOSU_INVALID, "its block has fewer channels than there are cores");
-    for (uint32_t core = 0; core < encoding->cores && core < operation->output.depth; core++)
-        if (!ethosu_decode_weight_stream(decoder, core ? ETHOSU_WEIGHT1_BASE : ETHOSU_WEIGHT_BASE,
-                                         &parameters->weights[core], error))
+    for (uint32_t core = 0; core < encoding->cores; core++) {
+        int base = core ? ETHOSU_WEIGHT1_BASE : ETHOSU_WEIGHT_BASE;
+        if (fetches(decoder, operation, core, base) &&
+            !ethosu_decode_weight_stream(decoder, base, &parameters->weights[core], error))
             return false;
+    }
     return true;
 }
 
@@ -167,11 +176,13 @@ static bool decode_scaling(struct ethosu_decoder *decoder, struct ethosu_operati
     }
 
     operation->per_channel = true;
-    for (uint32_t core = 0; core < cores && core < channels; core++)
-        if (!ethosu_decode_scale_table(decoder, core ? ETHOSU_SCALE1_BASE : ETHOSU_SCALE_BASE,
-                                       (channels + cores - 1 - core) / cores,
+    for (uint32_t core = 0; core < cores; core++) {
+        int base = core ? ETHOSU_SCALE1_BASE : ETHOSU_SCALE_BASE;
+        if (fetches(decoder, operation, core, base) &&
+            !ethosu_decode_scale_table(decoder, base, (channels + cores - 1 - core) / cores,
                                        &operation->parameters.scales[core], error))
             return false;
+    }
     return true;
 }
 
