@@ -10,5 +10,6 @@ mapfile -t keys < <("$tenon" plugins --set vulkan.device=auto 2>/dev/null |
 enough 3 "${keys[@]}"
 for key in "${keys[@]}"; do
     page=doc/${key%.*}.md
-    grep -qF "\`${key#*.}\`" "$srcdir/${page/isolate/isolation}" || complain "the manual lacks the key $key"
+    grep -qF -e "\`${key#*.}\`" -e "\`$key\`" "$srcdir/${page/isolate/isolation}" ||
+        complain "the manual lacks the key $key"
 done
