@@ -218,13 +218,14 @@ tenon_status demand_custom(call *c, tenon_runtime *runtime, plugin **backend)
     return TENON_OK;
 }
 
-/* A plugin that another thread was opening at the fork starts afresh. What it held is lost. */
+/* What a plugin held is lost if another thread was opening it at the fork. */
 void demand_after_fork(tenon_runtime *runtime)
 {
     plugin *who = runtime->opening;
     runtime->opening = NULL;
     if (!who || !who->waits)
         return;
+    runtime->loader_is_torn = true;
     runtime->in_force_count = runtime->in_force_before;
     allocators_forget(who);
     *who = (plugin){.open_for = who->open_for,

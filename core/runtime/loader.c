@@ -95,6 +95,10 @@ static tenon_status find_descriptor(call *c, tenon_runtime *runtime, plugin *who
 {
     if (who->core_values[PLUGIN_ISOLATION].number)
         return load_isolated(c, runtime, who, descriptor);
+    if (!who->entry && runtime->loader_is_torn)
+        return FAIL(c, TENON_ERROR_PLUGIN, NULL,
+                    "this process was forked while a plugin was opening, so it can open none: list the "
+                    "plugins before forking");
     if (!who->entry) {
         TENON_TRY(find_library(c, runtime, who));
         TENON_TRY(plugin_load_library(c, who));
@@ -142,7 +146,8 @@ static void unload(call *c, plugin *who)
     SCOPE_CONTEXT(c);
     c->context.plugin = who->info.name;
     /* The destructors of a library that was left behind would act on what is the parent's. */
-    if (who->library && !who->left_behind && dlclose(who->library) != 0)
+    bool stays = who->left_behind || CONTAINER_OF(who->host, tenon_runtime, host)->loader_is_torn;
+    if (who->library && !stays && dlclose(who->library) != 0)
         call_flush(c,
                    FAIL(c, TENON_ERROR_PLUGIN, NULL, "cannot unload %s: %s", who->info.library, dlerror()));
     who->library = NULL;

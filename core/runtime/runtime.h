@@ -63,6 +63,7 @@ struct tenon_runtime {
 
     atomic_int *owner;          /* the id of the process that may use it as it is; see fork.c */
     _Atomic pthread_t repairer; /* the thread that is putting it in order */
+    bool loader_is_torn;        /* by a fork during an opening, which the dynamic linker may not survive */
     uint32_t fork_count;        /* between the process that created it and this one */
 };
 

@@ -1,6 +1,7 @@
 /* Plugins that wait until something needs them. */
 #include <dlfcn.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -221,4 +222,59 @@ TEST(threads_and_a_child_process_may_be_the_first_to_need_a_plugin)
         CHECK(pthread_join(threads[i], &result) == 0 && result);
     }
     rig_close(&r);
+}
+
+typedef struct stall {
+    sem_t entered, may_leave;
+    bool is_over;
+} stall;
+
+static void stall_once(void *self, const tenon_failure *failure, const tenon_scene *scene)
+{
+    (void)failure, (void)scene;
+    stall *s = self;
+    if (s->is_over)
+        return;
+    s->is_over = true;
+    sem_post(&s->entered);
+    sem_wait(&s->may_leave);
+}
+
+static void *list_first(void *runtime)
+{
+    tenon_runtime_plugin(runtime, 0);
+    return NULL;
+}
+
+/* The optimiser may not open late, so the hook holds a thread in the middle of its opening. */
+TEST(a_child_that_was_forked_during_an_opening_loads_no_library)
+{
+    static const char text[] = "[plugin.optimise]\nopen_for = settings\n" IMPORTERS;
+    if (!HAS_IMPORTERS || !has(FOLDER "/optimise.so") || !has(FOLDER "/cpu.so"))
+        return;
+    stall s = {0};
+    REQUIRE(sem_init(&s.entered, 0, 0) == 0 && sem_init(&s.may_leave, 0, 0) == 0);
+    const char *overrides[] = {"runtime.plugin_directory=" FOLDER, "runtime.backends=cpu"};
+    tenon_hook hook = {.size = sizeof hook, .self = &s, .hear = stall_once};
+    tenon_runtime_options options = {.size = sizeof options,
+                                     .defaults_file = "",
+                                     .config_file = write_temporary("demand.ini", text, strlen(text)),
+                                     .overrides = overrides,
+                                     .override_count = 2,
+                                     .hooks = &hook,
+                                     .hook_count = 1};
+    tenon_runtime *runtime;
+    tenon_failure why;
+    pthread_t thread;
+    REQUIRE_OK(tenon_runtime_create(&options, &runtime, &why), why);
+    REQUIRE(pthread_create(&thread, NULL, list_first, runtime) == 0 && sem_wait(&s.entered) == 0);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(load_file(runtime, &why) != TENON_ERROR_PLUGIN || !strstr(why.message, "was forked while") ||
+              tenon_runtime_release(runtime, NULL) != TENON_OK);
+    int status = -1;
+    CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+    CHECK(sem_post(&s.may_leave) == 0 && pthread_join(thread, NULL) == 0);
+    CHECK(load_file(runtime, NULL) == TENON_OK);
+    tenon_runtime_release(runtime, NULL);
 }
