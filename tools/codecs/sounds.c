@@ -24,11 +24,30 @@ struct sound {
     float raw[BLOCK_SAMPLES], mixed[BLOCK_SAMPLES];
 };
 
-/* libsndfile takes what is left of a WAV or AIFF file without a word. A program that wrote to a pipe gives a
- * length near 2^31 or 2^32 for "unknown". */
+/* A program that wrote to a pipe gives a length near 2^31 or 2^32 for "unknown". */
+enum { UNKNOWN_LENGTH = 0x7ff00000 };
+
+/* Of AU, RF64 and Wave64 files, only libsndfile's log tells, as in "riff : 2000 (should be 1000)". */
+static bool is_logged_as_short(SNDFILE *file)
+{
+    static const char *const titles[] = {"Data Size   :", "Riff size :", "riff :"};
+    static const char between[] = " (should be ";
+    char log[2048] = "", *end = log;
+    sf_command(file, SFC_GET_LOG_INFO, log, sizeof log);
+    for (size_t i = 0; i < sizeof titles / sizeof *titles; i++) {
+        const char *line = strstr(log, titles[i]);
+        long long stated = line ? strtoll(line + strlen(titles[i]), &end, 10) : UNKNOWN_LENGTH;
+        if (stated < UNKNOWN_LENGTH && strncmp(end, between, strlen(between)) == 0 &&
+            stated > strtoll(end + strlen(between), NULL, 10))
+            return true;
+    }
+    return false;
+}
+
+/* libsndfile takes what is left of an uncompressed file without a word. */
 static bool is_cut_short(SNDFILE *file, int descriptor)
 {
-    enum { UNKNOWN_LENGTH = 0x7ff00000, LEAST_HEADER = 44 };
+    enum { LEAST_HEADER = 44 };
     SF_CHUNK_INFO chunks[] = {{.id = "data", .id_size = 4}, {.id = "SSND", .id_size = 4}};
     struct stat about;
     for (size_t i = 0; i < sizeof chunks / sizeof *chunks && fstat(descriptor, &about) == 0; i++) {
@@ -50,7 +69,7 @@ static bool start_decoding(sound *s, int descriptor, codec_error *why)
         return FAIL_WITH(why, "it has %d channels; the most is %d", s->own.channels, MAX_CHANNELS);
     if (s->own.frames == SF_COUNT_MAX)
         return FAIL_WITH(why, "it is cut short, or does not give its length");
-    if (is_cut_short(s->file, descriptor))
+    if (is_cut_short(s->file, descriptor) || is_logged_as_short(s->file))
         return FAIL_WITH(why, "it is cut short");
     return s->own.frames > 0 || FAIL_WITH(why, "it has no samples");
 }

@@ -101,6 +101,11 @@ TEST(damaged_and_oversized_sounds_are_refused)
     check_refusal(run, 1, "cannot read the sound a.wav: it is cut short");
     save_wav("a.wav", 16000, 2, stereo, 6, 30);
     check_refusal(run, 1, "cannot read the sound a.wav");
+    static const char au[] = ".snd\0\0\0\x18\0\0\0\x08\0\0\0\3\0\0\x3e\x80\0\0\0\1abcdefgh";
+    write_temporary("a.au", au, sizeof au - 1);
+    CHECK_CONTAINS(tenon("run model -i a.au")->out, "float32[4]");
+    write_temporary("a.au", au, sizeof au - 5);
+    check_refusal("run model -i a.au", 1, "it is cut short");
     save_wav("a.wav", 16000, 1, stereo, 0, 0);
     check_refusal(run, 1, "it has no samples");
     save_wav("a.wav", 1, 1, silence, MAX_SAMPLES, 0);
