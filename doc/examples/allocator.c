@@ -1,7 +1,7 @@
 /* An allocator whose blocks are shared memory with a descriptor, which another process can map. One for a
  * device would take them from a dma-buf heap or its driver in the same way.
  *     cc -shared -fPIC -o sharing.so allocator.c $(pkg-config --cflags --libs tenon-plugin)
- *     tenon run MODEL --set sharing.library=./sharing.so --set cpu.allocator=sharing */
+ *     tenon bench MODEL --set sharing.library=./sharing.so --set cpu.allocator=sharing */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE /* for memfd_create(); NOLINT(bugprone-reserved-identifier) */
 #endif
