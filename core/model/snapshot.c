@@ -83,15 +83,24 @@ static bool wait_until_settled(int fd, snapshot *taken)
     return true;
 }
 
+/* A write through a mapping moves the times only if its page is clean. Where the kernel will not tell whether
+ * there is a writer, flushing the file makes them all so. A read-only file system has nothing to flush. */
+static bool shows_next_write(int fd)
+{
+    writers found = find_writers(fd);
+    return found == WRITERS_UNKNOWN ? fsync(fd) == 0 || errno == EINVAL || errno == EROFS
+                                    : found == WRITERS_NONE;
+}
+
 /* Only the kernel sets the time of the last change, and no program can set it back. It tells versions apart
- * unless it is coarse, as on FAT and in built images, or a writer may come through a mapping unnoticed: one
- * that is there already, or any on tmpfs. */
+ * unless it is coarse, as on FAT and in built images, or a writer may come through a mapping unnoticed, as
+ * any can on tmpfs. */
 static bool has_lasting_version(int fd, const snapshot *taken)
 {
     enum { COARSE_NS = 1000000 };
     struct statfs system;
     return taken->version.st_ctim.tv_nsec % COARSE_NS && !taken->may_be_partial &&
-           find_writers(fd) != WRITERS_SOME && fstatfs(fd, &system) == 0 && system.f_type != TMPFS_MAGIC;
+           fstatfs(fd, &system) == 0 && system.f_type != TMPFS_MAGIC && shows_next_write(fd);
 }
 
 /* Returns how many bytes there were, or -1. */
