@@ -7,6 +7,9 @@
 #include "core/graph/schema.h"
 
 enum { MAX_INLINE_BYTES = 4096 }; /* of a constant: a smaller one would cost a page of its own */
+enum {
+    MAX_GRAPH_BYTES = 1 << 28
+}; /* what tensors share is written for each, so a small file can ask for more */
 enum { EVENTS_END, EVENT_DECLARATION, EVENT_REPORT };
 
 static bool is_sound(const archive *a)
@@ -17,7 +20,7 @@ static bool is_sound(const archive *a)
 static void pass(archive *a, void *item, size_t bytes)
 {
     if (!a->lasting && is_sound(a) && bytes > a->capacity - a->used) {
-        char *larger = bytes < SIZE_MAX / 4 - a->used ? realloc(a->data, 2 * (a->used + bytes)) : NULL;
+        char *larger = bytes < MAX_GRAPH_BYTES - a->used ? realloc(a->data, 2 * (a->used + bytes)) : NULL;
         a->capacity = 2 * (a->used + bytes);
         if (larger)
             a->data = larger;

@@ -230,6 +230,8 @@ static tenon_status build_and_keep(keeper *k, tenon_source *source)
     if (status == TENON_OK && !k->met_trouble && !k->net->source.has_unlisted_ingredient &&
         !k->net->has_custom_nodes)
         status = keep_network(k);
+    if (status == TENON_OK && !k->net->is_kept)
+        notes_add(c, k->net->has_custom_nodes ? "not cached, since it has custom operators" : "not cached");
     archive_free(&k->archive);
     k->archive = (archive){0};
     return status;

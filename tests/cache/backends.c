@@ -104,6 +104,7 @@ TEST(a_function_gives_way_to_an_operator_that_is_claimed_later)
     CHECK(scene_run(&s, both) == ADDED);
     REQUIRE(setenv("THRIFTY_CLAIMS", "1", 1) == 0);
     CHECK(scene_run(&s, both) == NOT_CACHED);
+    CHECK(notes(&s, both, "not cached, since it has custom operators"));
     REQUIRE(unsetenv("THRIFTY_CLAIMS") == 0);
     CHECK(scene_run(&s, both) == FOUND);
 }
