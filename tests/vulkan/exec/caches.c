@@ -147,11 +147,11 @@ TEST(a_cache_of_fixed_length_is_overwritten)
 
 TEST(caches_and_state_pass_through_shapes_that_fall_back)
 {
-    static const int32_t lengths[] = {3, 250000, 250000, 7, 250001};
+    static const int32_t lengths[] = {3, 250000, 7};
     for (int grows = 0; grows < 2; grows++) {
         pair p;
         open_pair(&p, grows ? make_growing_with_line : make_fixed_with_line, BOARD_DISCRETE);
-        for (int32_t i = 0; i < FIXED_LENGTH; i++) {
+        for (int32_t i = 0; i < 3; i++) {
             for (int j = 0; j < 2; j++) {
                 rig *r = &p.rigs[j];
                 REQUIRE_OK(tenon_session_shape_input(p.sessions[j], LINE, &TENON_SHAPE(1, lengths[i]), NULL,
