@@ -77,8 +77,10 @@ static result work(harness *h, const char *context)
 {
     result outcome = RESULT_PASSED;
     harness_clear(h);
-    for (uint32_t i = 0; i < workload.count && outcome != RESULT_FAILED && outcome != RESULT_WRONG; i++)
-        outcome = run_case(h, workload.cases[i], workload.run_flags, context);
+    for (uint32_t i = 0; i < workload.count && outcome != RESULT_FAILED && outcome != RESULT_WRONG; i++) {
+        unsigned more = &workload.cases[i] == workload.reshaped ? WITH_NO_FALLBACK : 0;
+        outcome = run_case(h, workload.cases[i], workload.run_flags | more, context);
+    }
     if (outcome == RESULT_FAILED || outcome == RESULT_WRONG)
         return outcome;
     set_activity("%s", context);

@@ -543,6 +543,7 @@ static result perform(case_run *a, const char *context)
     /* No proxy keeps an isolated backend from declining a lone node as too small, but having no other does.
      */
     bool is_alone = h->options.isolated && !a->test_case.path && a->test_case.op != TENON_OP_CUSTOM;
+    is_alone = is_alone || a->run_flags & WITH_NO_FALLBACK;
     char alone[96];
     WRITE(alone, "backends=%s", shared->plugin.name);
     bool is_loaded =

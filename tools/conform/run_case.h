@@ -11,6 +11,8 @@ enum {
     WITH_THREADS = 4,       /* another session runs meanwhile */
     WITH_ANY_PLACEMENT = 8, /* it counts even if the plugin has no part in it */
     WITH_RESHAPE = 16,      /* it counts only if the plugin's `reshape` is called */
+    WITH_NO_FALLBACK =
+        32, /* the plugin is the only backend, so that its instance outlives a failed `reshape` */
 };
 
 typedef enum result {
