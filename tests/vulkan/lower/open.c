@@ -1,5 +1,14 @@
 /* The kernels with free dimensions, which must build no pipeline once the model has loaded. */
+#include <stdlib.h>
+
 #include "tests/vulkan/lower/sweep.h"
+
+/* Nearly all the time goes to lavapipe's compiler, which is much quicker for four lanes than for eight. The
+ * other suites keep its usual width. */
+__attribute__((constructor)) static void narrow_the_vectors(void)
+{
+    setenv("LP_NATIVE_VECTOR_WIDTH", "128", 0);
+}
 
 static tensor floats(sweep *w, tenon_shape shape)
 {
