@@ -9,7 +9,7 @@ tools_tenon_SOURCES = \
 	tools/commands/latency.c tools/commands/latency.h tools/commands/outline.c tools/commands/outline.h \
 	tools/commands/operators.c tools/commands/operators.h tools/commands/plugins.c \
 	tools/commands/replay.c tools/commands/replay.h tools/commands/replay_settings.c \
-	tools/commands/run.c tools/commands/verify.c \
+	tools/commands/run.c tools/commands/tune.c tools/commands/verify.c \
 	tools/io/bundle.c tools/io/bundle.h tools/io/files.c tools/io/files.h tools/io/module.c tools/io/module.h \
 	tools/io/npy.c tools/io/npy.h tools/io/output.c tools/io/output.h tools/io/picture.c tools/io/picture.h \
 	tools/io/archive.c tools/io/archive.h tools/io/numbers.c tools/io/numbers.h tools/io/sound.c \

@@ -25,9 +25,17 @@ plugins_vulkan_vulkan_la_SOURCES = \
 	plugins/vulkan/lower/arena.c plugins/vulkan/lower/blocks.c plugins/vulkan/lower/decoder.c \
 	plugins/vulkan/lower/example.c plugins/vulkan/lower/operands.c plugins/vulkan/lower/tiling.c \
 	plugins/vulkan/lower/tiling.h plugins/vulkan/lower/winograd.c plugins/vulkan/lower/worth.c \
-	plugins/vulkan/plugin.c
+	plugins/vulkan/lower/tuned.c plugins/vulkan/plugin.c
 plugins_vulkan_vulkan_la_LDFLAGS = $(PLUGIN_LDFLAGS)
 plugins_vulkan_vulkan_la_LIBADD = plugins/common/libsystem.la -lm
+
+# Tuning checks each candidate against the reference kernels.
+if BUILD_CPU
+plugins_vulkan_vulkan_la_SOURCES += plugins/vulkan/tune/bench.c plugins/vulkan/tune/bench.h plugins/vulkan/tune/tune.c
+plugins_vulkan_vulkan_la_LIBADD += plugins/cpu/reference/libreference.la
+else
+plugins_vulkan_vulkan_la_SOURCES += plugins/vulkan/tune/absent.c
+endif
 
 # NAME[.FORM][.texel] is shaders/NAME.comp with FORM and TEXEL defined, as the array spirv_NAME[_FORM][_texel].
 vulkan_variants = $(vulkan_plain_kernels) $(foreach name,$(vulkan_kernels) $(vulkan_forms),$(name) $(name).texel)

@@ -64,7 +64,7 @@ static settings settings_of(const tenon_setup *setup)
                       .half_arithmetic = values[OPTION_PRECISION]->number == 2,
                       .subgroups = values[OPTION_SUBGROUPS]->number == 1,
                       .avoids_subgroups = values[OPTION_SUBGROUPS]->number == 2,
-                      .tune = setup->tune,
+                      .tune = setup->tune && setup->cache[0],
                       .method = (method)values[OPTION_KERNEL]->number,
                       .least_work = values[OPTION_LEAST_WORK]->number,
                       .minimum_limits = values[OPTION_LIMITS]->number,

@@ -38,6 +38,7 @@ checks() {
     make -s -C "$build" check TESTS= >"$scratch/make.log" 2>&1 || { cat "$scratch/make.log" && exit 1; }
     step "kernels against the CPU" env TENON_VULKAN_ROUNDS=3 "$programs/operators"
     step "free dimensions and caches" env TENON_VULKAN_ROUNDS=2 "$programs/open"
+    step "each variant of the kernels, and tuning" env TENON_VULKAN_ROUNDS=2 "$programs/variants"
     step "failures" "$programs/failures"
     step "resources, and 1,000 load cycles" \
         env GLIBC_TUNABLES=glibc.malloc.tcache_count=0 TENON_VULKAN_CYCLES=1000 "$programs/resources"

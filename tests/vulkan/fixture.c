@@ -24,7 +24,7 @@ faulty_state *reset_faults(void)
     return state;
 }
 
-static const char *device_setting(void)
+const char *device_setting(void)
 {
     static char setting[300];
     const char *device = getenv("TENON_VULKAN_DEVICE");

@@ -14,6 +14,7 @@ faulty_state *reset_faults(void);
  * NULL. Where there is no such device, the program ends as skipped. */
 void open_vulkan(rig *r, const char *const *overrides);
 void open_vulkan_with(rig *r, const char *plugins, const char *const *overrides);
+const char *device_setting(void);
 /* "vulkan.validate=true", unless the layer is absent. */
 const char *validation(void);
 /* A positive number from the environment. */

@@ -71,8 +71,8 @@ typedef struct command {
     void (*print)(const json_t *report);
 } command;
 
-extern const command run_command, bench_command, inspect_command, verify_command, plugins_command,
-    config_check_command, replay_command, conform_command;
+extern const command run_command, bench_command, tune_command, inspect_command, verify_command,
+    plugins_command, config_check_command, replay_command, conform_command;
 
 /* Gives a runtime the files and folders of -c. */
 static inline void take_configs(const arguments *given, tenon_runtime_options *options)

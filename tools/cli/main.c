@@ -4,9 +4,9 @@
 
 #include <errno.h>
 
-static const command *const commands[] = {&run_command,    &bench_command,   &inspect_command,
-                                          &verify_command, &plugins_command, &config_check_command,
-                                          &replay_command, &conform_command};
+static const command *const commands[] = {&run_command,          &bench_command,  &tune_command,
+                                          &inspect_command,      &verify_command, &plugins_command,
+                                          &config_check_command, &replay_command, &conform_command};
 
 static void print_overview(FILE *stream)
 {

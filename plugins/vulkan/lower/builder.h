@@ -28,6 +28,7 @@ typedef struct builder {
     const tenon_graph *declared; /* in which the free dimensions are unknown */
     const tenon_node *node;      /* with every shape known */
     bool varies;                 /* some of the node's sizes follow from free dimensions */
+    layer *probed;               /* where choose_tiling() notes what it is asked about, or NULL */
 
     program *program;  /* NULL in `supports`, which uses none of the members below */
     uint32_t position; /* of the node in the partition */
@@ -123,13 +124,23 @@ tenon_node *example_node(builder *b, const tenon_node *declared, int32_t size);
 
 /* tiling.c */
 
-tiling choose_tiling(const builder *b, const layer *l);
+/* The tuned one if there is one, and otherwise the default. */
+tiling choose_tiling(builder *b, const layer *l);
+layer key_of(layer l);
+/* All that the device and the settings allow, with the default first. Returns how many. */
+uint32_t list_candidates(const gpu *g, const layer *l, tiling all[MAX_CANDIDATES]);
 /* The form in which the kernel folds the values of `lanes` invocations, unless it has been tuned. */
 form folding_form(const gpu *g, kernel k, size_t lanes, bool lanes_vary);
 /* The width of a tile of `quads` of columns. It decides the weights' layout, so it knows no other size. */
 size_t choose_tile_quads(const builder *b, size_t quads, bool is_depthwise);
 /* How many invocations share each of `count` rows; a power of two. */
 size_t choose_lanes(const builder *b, size_t count, size_t length);
+
+/* tuned.c */
+
+void keep_winner(const gpu *g, tenon_call *call, const layer *l, tiling winner);
+/* Replaces *t if the layer has been tuned. */
+void find_winner(builder *b, const layer *l, tiling *t);
 
 /* winograd.c */
 

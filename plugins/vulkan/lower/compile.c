@@ -132,6 +132,17 @@ tenon_status supports_node(void *self, tenon_call *call, const tenon_graph *grap
     return b.status;
 }
 
+bool probe_layer(gpu *g, tenon_call *call, const tenon_graph *graph, const tenon_node *declared,
+                 const tenon_node *example, layer *found)
+{
+    builder b = {
+        .gpu = g, .call = call, .purpose = ASKING, .declared = graph, .node = example, .probed = found};
+    b.varies = node_varies(declared);
+    *found = (layer){0};
+    lower_node(&b);
+    return b.status == TENON_OK && found->rows;
+}
+
 /* Gives each input and output of the partition a value. The input of a reshape that produces an output shares
  * that value, so the reshape needs no copy. */
 static void place_ports(builder *b)
@@ -156,7 +167,8 @@ static tenon_status lower_nodes(builder *b)
     while (b->status == TENON_OK && b->position < part->node_count) {
         take_node(b, b->program->library->partition->nodes[b->position], part->nodes[b->position]);
         TENON_TRY(b->status);
-        for (uint32_t i = 0; b->purpose != RESHAPING && i <= b->fused; i++)
+        bool is_done = b->purpose != RESHAPING && !b->program->library->trial;
+        for (uint32_t i = 0; is_done && i <= b->fused; i++)
             b->call->host->constants_done(b->call, part->nodes[b->position + i]);
         b->position += 1 + b->fused;
     }
@@ -195,12 +207,24 @@ static tenon_status begin_program(builder *b)
     return TENON_OK;
 }
 
+static tenon_status repeat_steps(builder *b, uint32_t repeats)
+{
+    program *p = b->program;
+    size_t count = p->step_count;
+    if (reserve(b, &p->steps, &p->step_capacity, count, count * repeats, sizeof *p->steps))
+        for (; p->step_count < count * repeats; p->step_count++)
+            p->steps[p->step_count] = p->steps[p->step_count - count];
+    return b->status;
+}
+
 static tenon_status build_program(builder *b)
 {
     TENON_TRY(begin_program(b));
     TENON_TRY(lower_nodes(b));
     TENON_TRY(flush_uploads(b->gpu, b->call, &b->uploader));
     TENON_TRY(b->purpose == REHEARSING ? TENON_OK : lay_out_arena(b->gpu, b->call, b->program));
+    const trial *t = b->program->library->trial;
+    TENON_TRY(t ? repeat_steps(b, t->repeats) : TENON_OK);
     return check_validation(b->gpu, b->call);
 }
 
@@ -212,7 +236,7 @@ static tenon_status lower_partition(gpu *g, tenon_call *call, program *p, purpos
     tenon_status status = build_program(&b);
     close_uploader(g, call, &b.uploader);
     destroy_modules(g, &b.modules);
-    if (status == TENON_OK && p->library->pipeline_count != pipelines)
+    if (status == TENON_OK && p->library->pipeline_count != pipelines && !p->library->trial)
         save_cache(g, call);
     return status;
 }
@@ -245,8 +269,30 @@ static void free_compiled(gpu *g, tenon_call *call, compiled *c)
     for (size_t i = 0; i < l->weights_count; i++)
         free_allocation(g, &l->weights[i].import);
     call->host->free(call, l->weights);
+    call->host->free(call, l->choices);
     clear_program(call, &c->program);
     call->host->free(call, c);
+}
+
+tenon_status make_executable(gpu *g, tenon_call *call, const tenon_partition *partition, const trial *t,
+                             void **executable)
+{
+    compiled *c = call->host->alloc(call, 1, sizeof *c);
+    if (!c)
+        return TENON_ERROR_MEMORY;
+    c->library.partition = partition;
+    c->library.trial = t;
+    c->library.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    program *p = &c->program;
+    *p = (program){.library = &c->library, .partition = partition};
+    tenon_status status = lower_partition(g, call, p, partition->is_open ? REHEARSING : COMPILING);
+    if (status != TENON_OK) {
+        free_compiled(g, call, c);
+        return status;
+    }
+    sort_weights(&c->library);
+    *executable = p;
+    return TENON_OK;
 }
 
 tenon_status compile_program(void *self, tenon_call *call, const tenon_partition *partition,
@@ -257,20 +303,11 @@ tenon_status compile_program(void *self, tenon_call *call, const tenon_partition
     if (g->caps.software && !strcasecmp(g->settings.device, "auto"))
         TENON_TRY(call->host->fall_back(call, "no GPU was found, so a software Vulkan device stands in; "
                                               "`device = software` asks for that"));
-    compiled *c = call->host->alloc(call, 1, sizeof *c);
-    if (!c)
-        return TENON_ERROR_MEMORY;
-    c->library.partition = partition;
-    c->library.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    program *p = &c->program;
-    *p = (program){.library = &c->library, .partition = partition};
-    tenon_status status = lower_partition(g, call, p, partition->is_open ? REHEARSING : COMPILING);
-    if (status != TENON_OK) {
-        free_compiled(g, call, c);
-        return status;
-    }
-    sort_weights(&c->library);
-    unsigned pipelines = c->library.pipeline_count;
+    TENON_TRY(g->settings.tune ? tune_partition(g, call, partition) : TENON_OK);
+    TENON_TRY(make_executable(g, call, partition, NULL, executable));
+    program *p = *executable;
+    const library *l = p->library;
+    unsigned pipelines = l->pipeline_count;
     if (partition->is_open) {
         clear_program(call, p);
         tenon_note(call, "%u pipelines on %s, for any shapes", pipelines, g->properties.deviceName);
@@ -278,12 +315,13 @@ tenon_status compile_program(void *self, tenon_call *call, const tenon_partition
         tenon_note(call, "%u dispatches of %u pipelines on %s, with an arena of %zu bytes", p->step_count,
                    pipelines, g->properties.deviceName, p->arena_bytes);
     }
+    if (l->choice_count)
+        tenon_note(call, "%zu kind%s of layer as tuned", l->choice_count, l->choice_count == 1 ? "" : "s");
 #ifdef __GLIBC__
     /* The driver's small allocations now lie between the freed constants, and would keep those resident. */
     malloc_trim(0);
 #endif
     note_copies(g, call, partition);
-    *executable = p;
     return TENON_OK;
 }
 

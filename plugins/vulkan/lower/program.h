@@ -123,6 +123,9 @@ typedef struct library {
     const tenon_partition *partition; /* as it was compiled */
     packed *weights;                  /* sorted by key when compiling ends */
     size_t weights_count, weights_capacity;
+    choice *choices; /* of tuned layers; added only while compiling */
+    size_t choice_count, choice_capacity;
+    const trial *trial;   /* NULL for a model's partition */
     pthread_mutex_t lock; /* to add a pipeline; finding one takes none */
     pipeline *_Atomic pipelines;
     atomic_uint pipeline_count;
@@ -171,8 +174,19 @@ void destroy_pipelines(gpu *g, tenon_call *call, library *l);
 /* Lowers a session's own program, which starts zeroed but for its library, for new shapes. After a failure it
  * must not run. */
 tenon_status reshape_program(gpu *g, tenon_call *call, program *p, const tenon_partition *shaped);
+/* `t` is NULL, or a trial that outlives the executable; the partition is then open, and has one node. */
+tenon_status make_executable(gpu *g, tenon_call *call, const tenon_partition *partition, const trial *t,
+                             void **executable);
+/* Finds the layer that a node is, in the shapes of `example`. Returns false if it is none. */
+bool probe_layer(gpu *g, tenon_call *call, const tenon_graph *graph, const tenon_node *declared,
+                 const tenon_node *example, layer *found);
 /* Frees what it points to, but for the library. */
 void clear_program(tenon_call *call, program *p);
+
+/* tune/tune.c */
+
+/* Times the candidates for each layer, and keeps the winners. The constants must still be there. */
+tenon_status tune_partition(gpu *g, tenon_call *call, const tenon_partition *partition);
 
 /* arena.c */
 

@@ -23,6 +23,7 @@ enum {
     LEAST_WINOGRAD_ROWS = 128, /* with fewer, its larger weights cost more than it saves */
     LEAST_SHARED_ROWS = 32,
     LEAST_PART = 4, /* loads, for a split to pay */
+    MAX_PART = 1024,
 };
 
 static const habits *habits_of(const gpu *g)
@@ -48,12 +49,13 @@ size_t choose_tile_quads(const builder *b, size_t quads, bool is_depthwise)
     return is_depthwise || quads == 1 || quads == 3 ? 1 : wanted;
 }
 
-/* A share is halved only from `least` iterations up, and always above 1024. */
+/* A share is halved only from `least` iterations up, and always above MAX_PART. */
 static size_t choose_split(const gpu *g, size_t count, size_t length, size_t least)
 {
     size_t lanes = 1;
     size_t busy = habits_of(g)->busy;
-    while (lanes < GROUP_SIZE && length / lanes >= least && (count * lanes < busy || length / lanes > 1024))
+    while (lanes < GROUP_SIZE && length / lanes >= least &&
+           (count * lanes < busy || length / lanes > MAX_PART))
         lanes *= 2;
     return lanes;
 }
@@ -148,10 +150,97 @@ static tiling default_tiling(const gpu *g, const layer *l)
     return conv_tiling(g, l);
 }
 
-tiling choose_tiling(const builder *b, const layer *l)
+layer key_of(layer l)
+{
+    l.rows = has_any_rows(&l) ? 0 : l.rows;
+    return l;
+}
+
+tiling choose_tiling(builder *b, const layer *l)
 {
     tiling t = default_tiling(b->gpu, l);
+    if (b->probed)
+        *b->probed = *l;
+    if (b->program && b->status == TENON_OK)
+        find_winner(b, l, &t);
     if (!t.split)
         t.split = (uint32_t)choose_split(b->gpu, count_tiles(l, t.tile_rows), l->loads, 2);
     return t;
+}
+
+typedef struct candidates {
+    const gpu *gpu;
+    const layer *layer;
+    tiling *all;
+    uint32_t count;
+} candidates;
+
+static void propose(candidates *c, tiling t)
+{
+    for (uint32_t i = 0; i < c->count; i++)
+        if (memcmp(&c->all[i], &t, sizeof t) == 0)
+            return;
+    if (c->count < MAX_CANDIDATES)
+        c->all[c->count++] = t;
+}
+
+static bool has_rows(const layer *l, uint32_t count)
+{
+    return has_any_rows(l) || l->rows >= count;
+}
+
+/* Each with and without subgroups, where they could serve. */
+static void propose_splits(candidates *c, tiling t)
+{
+    const layer *l = c->layer;
+    if (has_any_rows(l) || count_tiles(l, t.tile_rows) >= 4 * habits_of(c->gpu)->busy)
+        return;
+    for (t.split = 4; t.split <= MIN(l->loads, GROUP_SIZE); t.split *= 4) {
+        if (l->loads / t.split > MAX_PART)
+            continue;
+        t.subgroups = false;
+        propose(c, t);
+        t.subgroups = c->gpu->caps.subgroup_arithmetic && has_form((kernel)l->kernel, FORM_SUBGROUP) &&
+                      t.split * MAX_TEAMS >= GROUP_SIZE;
+        propose(c, t);
+    }
+}
+
+static void propose_for_conv(candidates *c)
+{
+    const layer *l = c->layer;
+    bool takes_winograd = (l->traits & LAYER_WINOGRAD) && !c->gpu->settings.holds_no_reserve;
+    for (uint32_t height = has_rows(l, 64) ? 2 : 1; height <= 8 && has_rows(l, height); height *= 2) {
+        for (uint32_t quads = 1; quads <= 4 && height * quads <= 16 && l->panel_quads % quads == 0;
+             quads *= 2)
+            propose(c, (tiling){height, quads, .split = 1});
+        bool shares = height > 1 && can_share(l) && has_rows(l, height * GROUP_SIDE / 2);
+        propose(c, shares ? (tiling){height, l->tile_quads, 1, .shares = true} : c->all[0]);
+        if (takes_winograd && height >= 4) {
+            propose(c, (tiling){height, l->tile_quads, 1, .winograd = true});
+            propose(c, (tiling){height, l->tile_quads, 1, .shares = shares, .winograd = true});
+        }
+    }
+    if (can_split(l))
+        propose_splits(c, (tiling){choose_tile_rows(c->gpu, l, 4, 0), l->tile_quads, .split = 1});
+}
+
+uint32_t list_candidates(const gpu *g, const layer *l, tiling all[MAX_CANDIDATES])
+{
+    candidates c = {g, l, all, 0};
+    tiling t = default_tiling(g, l);
+    propose(&c, t);
+    if (g->settings.method || g->settings.tile_rows || g->settings.subgroups || g->settings.avoids_subgroups)
+        return c.count;
+    if (l->kernel == KERNEL_BLOCK_MATMUL) {
+        propose_splits(&c, t);
+        for (t.tile_rows = 1; t.tile_rows <= 8 && has_rows(l, t.tile_rows); t.tile_rows *= 2)
+            propose(&c, t);
+    } else if (l->kernel == KERNEL_MATMUL) {
+        t.shares = !t.shares && can_share(l);
+        propose(&c, l->traits & LAYER_VARIES ? all[0] : t);
+    } else if (is_short(l)) {
+        propose_for_conv(&c);
+    }
+    return c.count;
 }

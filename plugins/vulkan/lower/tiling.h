@@ -26,4 +26,18 @@ typedef struct tiling {
     uint32_t winograd;  /* the other members are then for the product between the transforms */
 } tiling;
 
+/* A layer is its own key, with 0 rows if they may be any. */
+typedef struct choice {
+    layer key;
+    tiling tiling;
+} choice;
+
+/* One layer on its own, as `tenon tune` times it. */
+typedef struct trial {
+    choice forced;
+    uint32_t repeats; /* of its steps in one run, so that the cost of submitting counts less */
+} trial;
+
+enum { MAX_CANDIDATES = 32 };
+
 #endif

@@ -27,6 +27,18 @@ TEST(usage_mistakes_give_status_2)
     CHECK_CONTAINS(tenon("--version")->out, "tenon " PACKAGE_VERSION "\n");
 }
 
+TEST(tune_needs_a_cache_and_compares_with_the_cpu)
+{
+    save_text("model", chain);
+    check_refusal("tune model" MIXED, 2, "--set runtime.cache=");
+    const outcome *done = tenon("tune model --set runtime.cache=kept --json" MIXED);
+    REQUIRE(done->status == 0);
+    bool is_faster = number_at(done->report, "cpu/median_ms") < number_at(done->report, "tuned/median_ms");
+    CHECK(!is_faster || json_is_true(member(done->report, "cpu_is_faster")));
+    CHECK_CONTAINS(tenon("tune model --set runtime.cache=kept" MIXED)->out, "The CPU alone takes");
+    CHECK_CONTAINS(tenon("tune model --set runtime.cache=kept")->out, "Every node runs on the CPU");
+}
+
 TEST(a_failure_is_printed_once_and_is_in_the_json)
 {
     check_refusal("inspect absent.model", 1, "No such file");

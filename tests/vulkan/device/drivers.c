@@ -248,13 +248,13 @@ TEST(a_cancelled_run_submits_no_more)
     finish(&r, session);
 }
 
-/* The sine runs on the CPU, between two partitions. */
+/* The arc tangent runs on the CPU, between two partitions. */
 static void build_mixed(const tenon_cursor *at, void *unused)
 {
     (void)unused;
     const tenon_tensor *x = rig_input(at, TENON_TYPE_FLOAT32, TENON_SHAPE(9), NULL);
     x = tenon_emit(at, TENON_OP_NEG, TENON_INPUTS(x), TENON_PLAIN);
-    x = tenon_emit(at, TENON_OP_SIN, TENON_INPUTS(x), TENON_PLAIN);
+    x = tenon_emit(at, TENON_OP_ATAN, TENON_INPUTS(x), TENON_PLAIN);
     rig_output(at, x);
     rig_output(at, tenon_emit(at, TENON_OP_ABS, TENON_INPUTS(x), TENON_PLAIN));
 }
