@@ -10,6 +10,12 @@ tests_cpu_kernels_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_cpu_kernels_LDADD = $(cpu_libraries) $(cpu_emulated_variants) $(TEST_LDADD)
 EXTRA_tests_cpu_kernels_DEPENDENCIES = tests/libsupport.la libtenon.la
 EXTRA_DIST += tests/cpu/arm_loops.py tests/cpu/race_shapes.py
+
+check_PROGRAMS += tests/cpu/resting
+tests_cpu_resting_SOURCES = tests/cpu/resting.c plugins/cpu/exec/threads.c
+tests_cpu_resting_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_cpu_resting_LDADD = plugins/common/libsystem.la $(TEST_LDADD)
+
 check_LTLIBRARIES += $(cpu_emulated_variants)
 cpu_emulated_variants =
 

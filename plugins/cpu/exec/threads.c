@@ -143,7 +143,7 @@ struct tenancy {
 
 /* A worker that shares its core is preempted in the middle of tasks, and holds up the whole run each time.
  * So it offers the core between tasks, and rests for as long as another thread takes it. */
-static void offer_core(const struct cpu_threads *threads, struct tenancy *tenancy)
+static void offer_core(struct cpu_threads *threads, struct tenancy *tenancy)
 {
     while (!threads->stopping) {
         uint64_t before = monotonic_ns();
@@ -160,6 +160,8 @@ static void offer_core(const struct cpu_threads *threads, struct tenancy *tenanc
             nanosleep(&slice, NULL);
         while ((tenancy->rested = monotonic_ns()) - tenancy->offered < tenancy->rest_ns &&
                !threads->stopping);
+        /* Or it would keep waking for as long as the core is busy, even with no run to join. */
+        sleep_until_taken(threads);
     }
 }
 
