@@ -2,66 +2,34 @@
 #include <stdlib.h>
 
 #include "ops.h"
+#include "plugins/common/transpose.h"
 
 /* Estimates: elements of the longer inner axis that are copied together, and the size of a task. */
 enum { BLOCK = 256, TASK_BYTES = 32 << 10 };
 
-typedef uint32_t four_words __attribute__((vector_size(16)));
-
-#ifdef __clang__
-#define PICK(x, y, ...) __builtin_shufflevector(x, y, __VA_ARGS__)
-#else
-#define PICK(x, y, ...) __builtin_shuffle(x, y, (four_words){__VA_ARGS__})
-#endif
-
-/* Transposes 4 columns of 3 or 4 rows. With 3, each store also overwrites the next word, so the caller
- * must write that one later. */
-static inline void transpose_four(const char *from, size_t from_stride, char *to, size_t to_stride,
-                                  size_t rows)
-{
-    four_words a, b, c, d;
-    memcpy(&a, from, sizeof a);
-    memcpy(&b, from + from_stride, sizeof b);
-    memcpy(&c, from + 2 * from_stride, sizeof c);
-    memcpy(&d, from + (rows - 1) * from_stride, sizeof d);
-    four_words low_ab = PICK(a, b, 0, 4, 1, 5), high_ab = PICK(a, b, 2, 6, 3, 7);
-    four_words low_cd = PICK(c, d, 0, 4, 1, 5), high_cd = PICK(c, d, 2, 6, 3, 7);
-    a = PICK(low_ab, low_cd, 0, 1, 4, 5);
-    b = PICK(low_ab, low_cd, 2, 3, 6, 7);
-    c = PICK(high_ab, high_cd, 0, 1, 4, 5);
-    d = PICK(high_ab, high_cd, 2, 3, 6, 7);
-    memcpy(to, &a, sizeof a);
-    memcpy(to + to_stride, &b, sizeof b);
-    memcpy(to + 2 * to_stride, &c, sizeof c);
-    memcpy(to + 3 * to_stride, &d, sizeof d);
-}
-
-/* Works in 4x4 blocks; at an edge the last block overlaps the one before. Taking 16 rows at a time fills
- * whole cache lines of the output. */
 void cpu_transpose_words(const void *from, size_t from_stride, void *to, size_t to_stride, size_t rows,
                          size_t columns)
 {
     const char *source = from;
     char *target = to;
+    /* Three planes are interleaved as a square. Each store spills into a word that is written later. */
     for (; rows == 3 && to_stride == 3 * 4 && columns > 4;
-         columns -= 4, source += 4 * 4, target += 4 * to_stride)
-        transpose_four(source, from_stride, target, 3 * 4, 3);
-    if (rows < 4 || columns < 4) {
-        for (size_t row = 0; row < rows; row++)
-            for (size_t column = 0; column < columns; column++)
-                memcpy(target + column * to_stride + 4 * row, source + row * from_stride + 4 * column, 4);
+         columns -= 4, source += 4 * 4, target += 4 * 3 * 4) {
+        word_vector a, b, c;
+        memcpy(&a, source, sizeof a);
+        memcpy(&b, source + from_stride, sizeof b);
+        memcpy(&c, source + 2 * from_stride, sizeof c);
+        const word_vector square[] = {a, b, c, c};
+        transpose_word_square((const char *)square, sizeof *square, target, 3 * 4);
+    }
+    if (rows >= 4) {
+        transpose_sized(source, from_stride, target, to_stride, rows, columns, 4);
         return;
     }
-    for (size_t top = 0; top < rows; top += 16) {
-        for (size_t next = 0; next < columns; next += 4) {
-            size_t column = cpu_min(next, columns - 4);
-            for (size_t i = top; i < cpu_min(top + 16, rows); i += 4) {
-                size_t row = cpu_min(i, rows - 4);
-                transpose_four(source + row * from_stride + 4 * column, from_stride,
-                               target + column * to_stride + 4 * row, to_stride, 4);
-            }
-        }
-    }
+    /* With so few rows, the inner loop has to run along them. */
+    for (size_t row = 0; row < rows; row++)
+        for (size_t column = 0; column < columns; column++)
+            memcpy(target + column * to_stride + 4 * row, source + row * from_stride + 4 * column, 4);
 }
 
 struct axis {
