@@ -69,7 +69,7 @@ static void be_child(const life *l)
     /* The device may be free to open here, but the stand-ins for drivers do not survive a fork themselves. */
     bool could_open_device = has_device(l) && !l->idle;
     if (!could_open_device &&
-        went_well(tenon_model_load_file(l->runtime, l->path, &model, &why), has_device(l))) {
+        went_well(stage_load_file(l->on, l->runtime, l->path, &model, &why), has_device(l))) {
         use_new_session(l, model);
         went_well(tenon_model_release(model, &why), false);
     }

@@ -102,7 +102,7 @@ tenon_status life_live(life *l, moment_visitor *visit)
     l->runtime = l->rig.runtime;
     tenon_model *model;
     before("loading");
-    tenon_status status = tenon_model_load_file(l->runtime, l->path, &model, &l->rig.why);
+    tenon_status status = stage_load_file(l->on, l->runtime, l->path, &model, &l->rig.why);
     if (status == TENON_OK) {
         l->model = model;
         use_model(l);

@@ -12,6 +12,7 @@ typedef struct life {
     bool fault_lasts;
     life_result result;
     bool lacks_plugin;
+    bool has_run;
     bool took_detour; /* the hooks heard of something, so other kernels may have run */
     int allocator_count;
     int destroyed_allocators;
@@ -116,10 +117,43 @@ static tenon_status bind_input(life *l)
     return tenon_session_bind_input(l->session, 0, l->input, &l->why);
 }
 
+static tenon_status tie_caches(life *l)
+{
+    const tenon_graph *graph = tenon_model_graph(l->model);
+    for (uint32_t i = 0; i < graph->input_count; i++) {
+        const char *name = graph->inputs[i].name;
+        if (!strncmp(name, "past_", strlen("past_")))
+            TENON_TRY(tenon_session_tie(l->session, tenon_graph_find_output(graph, name + strlen("past_")), i,
+                                        &l->why));
+    }
+    return TENON_OK;
+}
+
+static uint64_t hash_of_inputs(const life *l)
+{
+    const tenon_graph *graph = tenon_model_graph(l->model);
+    uint64_t hash = 1;
+    for (uint32_t i = 0; i < graph->input_count; i++) {
+        const uint8_t *data = tenon_session_input(l->session, i);
+        size_t bytes = tenon_shape_elements(tenon_session_input_shape(l->session, i)) *
+                       tenon_type_bytes(graph->inputs[i].tensor->type);
+        for (size_t j = 0; data && j < bytes; j++)
+            hash = hash * 257 + data[j];
+    }
+    return hash;
+}
+
 static tenon_status run(life *l)
 {
-    fill_inputs(l->session);
-    return tenon_session_run(l->session, &l->why);
+    bool is_tied = l->plan->on->scenario->flags & SCENARIO_TIED;
+    if (!is_tied || !l->has_run)
+        fill_inputs(l->session);
+    uint64_t before = is_tied ? hash_of_inputs(l) : 0;
+    tenon_status status = tenon_session_run(l->session, &l->why);
+    if (is_tied && status != TENON_OK && hash_of_inputs(l) != before)
+        breach(l, "run", "it failed, and has changed a cache");
+    l->has_run = true;
+    return status;
 }
 
 static tenon_status change_batch(life *l)
@@ -289,6 +323,7 @@ static void use_runtime(life *l)
 {
     int allocators = count_allocators(l, NULL);
     if (ACHIEVE(l, load_model) && ACHIEVE(l, create_session) &&
+        (!(l->plan->on->scenario->flags & SCENARIO_TIED) || ACHIEVE(l, tie_caches)) &&
         (!tenon_session_graph(l->session)->input_count ||
          (ACHIEVE(l, allocate_input) && ACHIEVE(l, bind_input))) &&
         ACHIEVE(l, run) && ACHIEVE(l, hold_output)) {

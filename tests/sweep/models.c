@@ -103,6 +103,28 @@ const char *onnx_branching(void)
     return write_temporary("branching.onnx", file.data, file.bytes);
 }
 
+const char *onnx_decoder(void)
+{
+    message graph = {0};
+    declare(&graph, GRAPH_INPUT, "x", FLOAT, "1 1 16");
+    declare(&graph, GRAPH_INPUT, "past_k", FLOAT, "1 2 past 8");
+    declare(&graph, GRAPH_INPUT, "past_v", FLOAT, "1 2 past 8");
+    declare(&graph, GRAPH_INPUT, "past_fixed_k", FLOAT, "1 2 4 8");
+    declare(&graph, GRAPH_INPUT, "past_fixed_v", FLOAT, "1 2 4 8");
+    declare(&graph, GRAPH_OUTPUT, "y", FLOAT, "1 1 16");
+    declare(&graph, GRAPH_OUTPUT, "k", FLOAT, "1 2 total 8");
+    declare(&graph, GRAPH_OUTPUT, "v", FLOAT, "1 2 total 8");
+    declare(&graph, GRAPH_OUTPUT, "fixed_k", FLOAT, "1 2 4 8");
+    declare(&graph, GRAPH_OUTPUT, "fixed_v", FLOAT, "1 2 4 8");
+    add_initializer(&graph, "last", INT32, "1", VALUES(int32_t, 2));
+    add_initializer(&graph, "length", INT32, "", VALUES(int32_t, 3));
+    add_node(&graph, "com.microsoft:GroupQueryAttention", "x x x past_fixed_k past_fixed_v last length",
+             "a fixed_k fixed_v", "num_heads=2 kv_num_heads=2");
+    add_node(&graph, "Attention", "a a a - past_k past_v", "y k v", "q_num_heads=2 kv_num_heads=2");
+    message file = model_of(&graph, 23);
+    return write_temporary("decoder.onnx", file.data, file.bytes);
+}
+
 static const char *lstm_path;
 
 static void write_if_lstm(rig *unused, const recorded_case *recorded, uint32_t index)
@@ -137,6 +159,11 @@ const char *pte_portable(void)
 const char *pte_delegated(void)
 {
     return SOURCE_DIR "/tests/pte/fixtures/convolutions_xnnpack.pte";
+}
+
+const char *pte_decoder(void)
+{
+    return SOURCE_DIR "/tests/pte/fixtures/cached_attention_portable.pte";
 }
 
 void fill_inputs(tenon_session *session)

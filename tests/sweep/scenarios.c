@@ -38,6 +38,8 @@ static const scenario scenarios[] = {
     {"cpu-onnx", onnx_small, "onnx optimise cpu", {ON_CPU}, SCENARIO_RESHAPED | SCENARIO_SLOW},
     {"cpu-control", onnx_branching, "onnx cpu", {ON_CPU}, SCENARIO_RESHAPED},
     {"cpu-threads", onnx_large, "onnx optimise cpu", {ON_CPU, "runtime.threads=2"}, SCENARIO_RESHAPED},
+    {"cpu-decoder", onnx_decoder, "onnx cpu", {ON_CPU, "model.time_first=true"}, SCENARIO_TIED},
+    {"pte-decoder", pte_decoder, "pte optimise cpu", {ON_CPU}},
     {"pte-portable", pte_portable, "pte optimise cpu", {ON_CPU}, SCENARIO_SLOW},
     {"pte-delegated", pte_delegated, "pte cpu", {ON_CPU}},
     {"dump", onnx_sum, "dump onnx cpu", {ON_CPU, "dump.directory=bundles", "dump.inputs=true", "dump.max_bundles=2"}, SCENARIO_LATE},
@@ -110,6 +112,8 @@ static const char *write_settings(const stage *on)
         write_keys(file, yaml, s, on->plugins[i]);
     }
     fprintf(file, yaml ? "models: {subject: {path: '%s'}}\n" : "[model.subject]\npath = %s\n", model);
+    if (!yaml)
+        write_keys(file, yaml, s, "model");
     CHECK(fclose(file) == 0);
     return path;
 }
@@ -210,4 +214,15 @@ tenon_status load_subject(tenon_runtime *runtime, tenon_model **model, tenon_fai
 {
     return tenon_model_load(
         runtime, &(tenon_model_options){.size = sizeof(tenon_model_options), .name = "subject"}, model, why);
+}
+
+tenon_status stage_load_file(const stage *on, tenon_runtime *runtime, const char *path, tenon_model **model,
+                             tenon_failure *why)
+{
+    const char *overrides[MAX_SETTINGS];
+    tenon_model_options options = {.size = sizeof options, .path = path, .overrides = overrides};
+    for (size_t i = 0; i < MAX_SETTINGS; i++)
+        if (setting_in(on->scenario->settings[i], "model"))
+            overrides[options.override_count++] = setting_in(on->scenario->settings[i], "model");
+    return tenon_model_load(runtime, &options, model, why);
 }

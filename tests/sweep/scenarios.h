@@ -19,6 +19,7 @@ enum {
     SCENARIO_VARIANT = 64,   /* another has all but its driver calls, which alone are swept unless thorough */
     SCENARIO_RESHAPED = 128, /* each session also changes its batch. The model has no state */
     SCENARIO_EMPTIED = 256,  /* each life of a sweep starts without the cache's folder, "kept" */
+    SCENARIO_TIED = 512,     /* a sweep ties each output to the input named "past_" and its name */
 };
 
 typedef struct scenario {
@@ -68,6 +69,9 @@ void *stage_load_library(const stage *on, uint32_t index);
 tenon_status stage_try_open(const stage *on, rig *r, const char *const *overrides,
                             const tenon_builtin *builtins);
 tenon_status load_subject(tenon_runtime *runtime, tenon_model **model, tenon_failure *why);
+/* With the scenario's settings for its model. */
+tenon_status stage_load_file(const stage *on, tenon_runtime *runtime, const char *path, tenon_model **model,
+                             tenon_failure *why);
 
 /* Seeded values, and 1 for what may be an index or a divisor. */
 void fill_inputs(tenon_session *session);
@@ -94,10 +98,12 @@ const char *onnx_large(void); /* enough for mapped arenas and several threads */
 const char *onnx_wide(void);  /* its weights, in wide.bin, make large entries in the cache */
 const char *onnx_custom(void);
 const char *onnx_branching(void);
+const char *onnx_decoder(void); /* with caches that grow, and caches of a fixed length */
 const char *tflite_lstm(void);
 const char *tflite_quantised(void);
 const char *tflite_vela(void);
 const char *pte_portable(void);
 const char *pte_delegated(void);
+const char *pte_decoder(void); /* its caches are states */
 
 #endif
