@@ -75,3 +75,18 @@ TEST(a_session_follows_its_shapes_through_a_branch)
     check_device(VK_PHYSICAL_DEVICE_TYPE_CPU);
     check_device(VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU);
 }
+
+/* Its nodes fall back, but the core still asks the preferred backend for a port's memory. */
+TEST(a_port_past_the_largest_allocation_lies_on_the_heap)
+{
+    const size_t bytes = (size_t)1 << 30;
+    faulty_state *faulty = reset_faults();
+    rig r;
+    tenon_buffer *buffer;
+    open_vulkan(&r, RIG_SET("vulkan.limits=minimum"));
+    CHECK(tenon_buffer_allocate(r.runtime, "vulkan.host", bytes, &buffer, &r.why) == TENON_ERROR_LIMIT);
+    REQUIRE_OK(tenon_buffer_allocate(r.runtime, "vulkan.cached", bytes, &buffer, &r.why), r.why);
+    CHECK(faulty->allocations == 0);
+    REQUIRE_OK(tenon_buffer_release(buffer, &r.why), r.why);
+    rig_close(&r);
+}
