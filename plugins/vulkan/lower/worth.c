@@ -1,7 +1,7 @@
 /* Whether a part of a graph has enough work to pay for its way to the device and back. */
 #include <strings.h>
 
-#include "plugins/vulkan/lower/program.h"
+#include "plugins/vulkan/lower/builder.h"
 
 /* Multiply-adds that a processor does in the time of one submission. These are guesses. */
 static const double least_work[] = {
@@ -29,14 +29,13 @@ static double products_per_result(const tenon_node *node)
 /* Infinite if a size is not known. */
 static double work_of(const tenon_node *node)
 {
-    double elements = 0;
-    for (uint32_t i = 0; i <= node->input_count; i++) {
-        const tenon_tensor *t = i < node->input_count ? node->inputs[i] : node->outputs[0];
-        if (t && !tenon_shape_is_known(&t->shape))
-            return INFINITY;
-        elements += t && !tenon_is_constant(t) ? (double)tenon_elements(t) : 0;
-    }
-    return ELEMENT_WORK * elements + (double)tenon_elements(node->outputs[0]) * products_per_result(node);
+    if (node_varies(node))
+        return INFINITY;
+    double work = (double)tenon_elements(node->outputs[0]) * (ELEMENT_WORK + products_per_result(node));
+    for (uint32_t i = 0; i < node->input_count; i++)
+        if (node->inputs[i] && !tenon_is_constant(node->inputs[i]))
+            work += ELEMENT_WORK * (double)tenon_elements(node->inputs[i]);
+    return work;
 }
 
 tenon_status wants_partition(void *self, tenon_call *call, const tenon_partition *partition)
