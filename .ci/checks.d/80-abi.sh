@@ -8,11 +8,12 @@ demo=demo/fashion.tflite
 for target in aarch64-linux-gnu arm-linux-gnueabihf i686-linux-gnu; do
     clang --target="$target" -isystem "/usr/$target/include" -Iabi -fsyntax-only tests/abi/layout.c
 done
+tests/abi/library.sh "$WORK/libtenon.so"
 tests/abi/pin.py "$released/layout.def"
 
 if [ "$(uname -m)" = x86_64 ]; then
     abidiff --no-added-syms --fail-no-debug-info --suppressions tests/abi/growth.abignore \
-        --headers-dir2 abi/tenon --drop-private-types "$released/libtenon.abi" "$BUILD/.libs/libtenon.so"
+        --headers-dir2 abi/tenon --drop-private-types "$released/libtenon.abi" "$WORK/libtenon.so"
 else
     echo "SKIPPED: abidiff, whose baseline is for x86-64"
 fi
