@@ -71,6 +71,26 @@ static float score_of(const detector *d, size_t anchor, size_t label)
     return d->scores[anchor * d->score_stride + label];
 }
 
+/* NaN if any is. The compiler makes vector code of the inner loop. */
+static float highest(const float *scores, size_t count)
+{
+    enum { TOGETHER = 4 };
+    float best[TOGETHER] = {-INFINITY, -INFINITY, -INFINITY, -INFINITY}, result = -INFINITY;
+    int nans[TOGETHER] = {0};
+    size_t at = 0;
+    for (; at + TOGETHER <= count; at += TOGETHER) {
+        for (size_t i = 0; i < TOGETHER; i++) {
+            best[i] = best[i] > scores[at + i] ? best[i] : scores[at + i];
+            nans[i] |= isnan(scores[at + i]);
+        }
+    }
+    for (size_t i = 0; at && i < TOGETHER; i++)
+        result = plain_larger(result, nans[i] ? NAN : best[i]);
+    for (; at < count; at++)
+        result = plain_larger(result, scores[at]);
+    return result;
+}
+
 /* Non-maximum suppression: fills `kept` with the best anchors that overlap no better one. An anchor's
  * score is its highest among the labels [first_label, end_label). */
 static size_t suppress(const detector *d, size_t first_label, size_t end_label, size_t max)
@@ -79,9 +99,7 @@ static size_t suppress(const detector *d, size_t first_label, size_t end_label, 
     float most_overlap = tenon_attr_float_at(d->job->node, TENON_ATTR_THRESHOLDS, 1);
     size_t waiting = 0;
     for (size_t anchor = 0; anchor < d->anchors; anchor++) {
-        float score = -INFINITY;
-        for (size_t label = first_label; label < end_label; label++)
-            score = plain_larger(score, score_of(d, anchor, label));
+        float score = highest(d->scores + anchor * d->score_stride + first_label, end_label - first_label);
         if (score >= least_score)
             d->heap[waiting++] = (plain_ranked){plain_key_of(score), anchor};
     }
