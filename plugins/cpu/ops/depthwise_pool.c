@@ -174,7 +174,7 @@ const void *cpu_prepare_depthwise(struct cpu_builder *builder, const struct cpu_
         return NULL;
     struct window data = {.channels = channels,
                           .post_ops = cpu_post_ops_of(builder, &product),
-                          .weight_stride = cpu_round_up(channels, builder->kernels->lanes)};
+                          .weight_stride = cpu_position_stride(channels)};
     data.weights = pack_taps(builder, &product, taps, data.weight_stride);
     if (product.in_bytes) {
         float *bias = cpu_channel_array(builder, channels);

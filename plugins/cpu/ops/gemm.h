@@ -166,7 +166,7 @@ bool cpu_winograd_filter(struct cpu_builder *builder, const struct cpu_conv_spec
 void cpu_add_winograd(struct cpu_builder *builder, const struct cpu_filter *filter,
                       const struct cpu_conv_site *site);
 
-/* An odd number of cache lines, so that the positions of a tile fall in different sets. */
+/* An odd number of cache lines, so that the positions of a tile or a window fall in different sets. */
 static inline size_t cpu_position_stride(size_t floats)
 {
     return (cpu_divide_up(floats, CPU_MAX_LANES) | 1) * CPU_MAX_LANES;
