@@ -38,6 +38,9 @@ typedef struct tenon_plugin_info {
 
 /* Opens the plugin if it waits to be needed. */
 TENON_EXPORT const tenon_plugin_info *tenon_runtime_plugin(const tenon_runtime *runtime, uint32_t index);
+/* The one of that name, or NULL. It opens no other. */
+TENON_EXPORT const tenon_plugin_info *tenon_runtime_find_plugin(const tenon_runtime *runtime,
+                                                                const char *name);
 
 typedef void tenon_line_fn(void *self, const char *line);
 

@@ -174,6 +174,13 @@ const tenon_plugin_info *tenon_runtime_plugin(const tenon_runtime *runtime, uint
     return &runtime->plugins[index]->info;
 }
 
+const tenon_plugin_info *tenon_runtime_find_plugin(const tenon_runtime *runtime, const char *name)
+{
+    plugin *who = runtime_find_plugin(runtime, name);
+    demand_plugin(who);
+    return who ? &who->info : NULL;
+}
+
 tenon_status tenon_runtime_list_devices(tenon_runtime *runtime, const char *name, tenon_line_fn *each,
                                         void *self, tenon_failure *why)
 {

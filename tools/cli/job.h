@@ -70,16 +70,6 @@ static inline const tenon_setting_info *job_setting(const job *work, const char 
     return tenon_runtime_find_setting(work->runtime, section, key);
 }
 
-/* NULL if no plugin of that name is configured. */
-static inline const tenon_plugin_info *find_plugin(const tenon_runtime *runtime, const char *name)
-{
-    const tenon_plugin_info *each;
-    for (uint32_t i = 0; (each = tenon_runtime_plugin(runtime, i)); i++)
-        if (strcmp(each->name, name) == 0)
-            break;
-    return each;
-}
-
 /* The number after a field of /proc/self/status, such as "Threads:", or 0. Sizes are in KiB. */
 long long process_status(const char *field);
 

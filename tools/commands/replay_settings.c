@@ -113,7 +113,7 @@ static void choose_option(const bundle *saved, const job *local, const json_t *s
 {
     const char *name = text_at(setting, "section") + strlen(plugin_prefix);
     const char *key = text_at(setting, "key"), *value = text_at(setting, "value");
-    const tenon_plugin_info *plugin = find_plugin(local->runtime, name);
+    const tenon_plugin_info *plugin = tenon_runtime_find_plugin(local->runtime, name);
     const tenon_setting_info *here = job_setting(local, text_at(setting, "section"), key);
     /* A setting that was left at its default takes this release's default. */
     bool both_default =
@@ -155,7 +155,7 @@ void replay_compare_versions(const bundle *saved, const tenon_runtime *runtime, 
     compare_version(differences, "Tenon", text_at(saved->record, "tenon"), tenon_version());
     const json_t *then;
     FOR_EACH (then, saved->record, "plugins") {
-        const tenon_plugin_info *now = find_plugin(runtime, text_at(then, "name"));
+        const tenon_plugin_info *now = tenon_runtime_find_plugin(runtime, text_at(then, "name"));
         /* While plugins load, a bundle has no versions for the later ones. */
         if (json_object_get(then, "version"))
             compare_version(differences, text_at(then, "name"), text_at(then, "version"),

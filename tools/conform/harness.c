@@ -180,7 +180,7 @@ bool harness_open(harness *h, harness_options options)
                                     .builtin_count = COUNT_OF(builtins) - options.isolated};
     take_configs(settings.given, &wanted);
     h->runtime = create_runtime(wanted, overrides_for(&options), &h->error);
-    h->info = h->runtime ? find_plugin(h->runtime, shared->plugin.name) : NULL;
+    h->info = h->runtime ? tenon_runtime_find_plugin(h->runtime, shared->plugin.name) : NULL;
     if (h->info && h->info->failure)
         h->error = *h->info->failure;
     return h->info && !h->info->failure;
@@ -236,7 +236,7 @@ tenon_runtime *reference_runtime(void)
         runtime =
             create_runtime((tenon_runtime_options){.builtins = &helper, .builtin_count = 1}, overrides, NULL);
     }
-    const tenon_plugin_info *cpu = runtime ? find_plugin(runtime, "cpu") : NULL;
+    const tenon_plugin_info *cpu = runtime ? tenon_runtime_find_plugin(runtime, "cpu") : NULL;
     if (cpu && !cpu->failure)
         return runtime;
     SKIP("the reference kernels are in the cpu plugin, which did not load from %s", settings.directory);

@@ -3,11 +3,8 @@
 
 static bool must_be_told(const tenon_runtime *runtime, const char *backend)
 {
-    const tenon_plugin_info *each;
-    for (uint32_t i = 0; (each = tenon_runtime_plugin(runtime, i)); i++)
-        if (each->backend && strcmp(each->name, backend) == 0)
-            return each->backend->bind != NULL;
-    return true;
+    const tenon_plugin_info *plugin = tenon_runtime_find_plugin(runtime, backend);
+    return !plugin || !plugin->backend || plugin->backend->bind;
 }
 
 bool binding_is_free(const session_object *self)

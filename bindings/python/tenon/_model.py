@@ -73,8 +73,8 @@ class Model:
     def _ties(self, name: str | None, feedback: object) -> list[tuple[str, str]]:
         """The core applies `feedback` itself, but a session must know which inputs may be left out."""
         if feedback is None and name is not None:
-            key = f"model.{name}.feedback".lower()
-            feedback = next((v.value for k, v in self.runtime.settings.items() if k.lower() == key), None)
+            found = self.runtime.settings.get(f"model.{name}.feedback")
+            feedback = found.value if found else None
         text = "" if feedback is None else spell(feedback).strip()
         items = (text[1:-1] if text.startswith("[") and text.endswith("]") else text).split(",")
         pairs = (item.partition("->") for item in items if item.strip())

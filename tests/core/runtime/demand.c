@@ -55,6 +55,7 @@ TEST(a_model_opens_only_its_own_importer_and_a_listing_opens_the_rest)
     tenon_model_release(rig_load(&r, build_chain, NULL), NULL);
     CHECK(tenon_runtime_find_setting(r.runtime, "runtime", "threads"));
     CHECK(!tenon_runtime_find_setting(r.runtime, "model.absent", NULL));
+    CHECK(tenon_runtime_find_plugin(r.runtime, "cpu") && !tenon_runtime_find_plugin(r.runtime, "absent"));
     CHECK(!is_loaded("tflite") && !is_loaded("onnx"));
     REQUIRE_OK(load_file(r.runtime, &r.why), r.why);
     CHECK(is_loaded("tflite") && !is_loaded("onnx"));
