@@ -74,7 +74,7 @@ static int act(job *work, json_t *report)
         if (note->phase == TENON_PHASE_COMPILE && *note->source)
             ADD_ITEM(notes, "{so so}", "source", text_value(note->source), "text", text_value(note->text));
     add(report, "uses_device", json_boolean(uses_a_device(work->session)));
-    if (uses_a_device(work->session) && find_plugin(work->runtime, processor))
+    if (uses_a_device(work->session) && tenon_runtime_find_plugin(work->runtime, processor))
         compare_with_processor(work, report);
     return EXIT_DONE;
 }
