@@ -37,7 +37,7 @@ bindings_python__core_la_SOURCES = bindings/python/extension/core.h bindings/pyt
 	bindings/python/extension/interrupt.c bindings/python/extension/model.c bindings/python/extension/module.c \
 	bindings/python/extension/run.c bindings/python/extension/runtime.c bindings/python/extension/session.c \
 	bindings/python/extension/caches.c bindings/python/extension/store.c bindings/python/extension/store.h \
-	bindings/python/extension/session.h bindings/python/extension/values.c
+	bindings/python/extension/session.h bindings/python/extension/spares.c bindings/python/extension/values.c
 bindings_python__core_la_CPPFLAGS = $(AM_CPPFLAGS) $(PYTHON_CPPFLAGS)
 bindings_python__core_la_LDFLAGS = -module -avoid-version -shared -shrext .abi3.so
 bindings_python__core_la_LIBADD = libtenon.la

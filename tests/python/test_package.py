@@ -7,6 +7,7 @@ import os
 import pickle
 import sys
 import tracemalloc
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -158,6 +159,27 @@ def test_outputs_outlive_later_runs_and_the_session():
         assert_array_equal(product, x * x)
         assert_array_equal(where, np.nonzero(x.ravel()))
         assert total.flags.writeable and total.flags.owndata
+
+
+def test_the_memory_of_a_very_large_output_is_used_again_only_once_it_is_free(model):
+    session, x = model.session(), np.ones((2**21, 4), np.float32)
+
+    def total(factor):
+        return session.run([x, x * factor], ["sum"])["sum"]
+
+    kept = memoryview(total(1)[-1].view(np.float32))
+    second = total(2)
+    block = weakref.ref(second.base)
+    del second
+    third = total(3)
+    assert third.base is block() and third.flags.writeable and (third == 4).all()
+    assert kept.tolist() == [2, 2, 2, 2]
+    del third
+    session.trim()
+    assert block() is None
+    block = weakref.ref(total(4).base)
+    session(x[:2], x[:2])
+    assert block() is None
 
 
 @pytest.mark.parametrize("count", [1, 20000])

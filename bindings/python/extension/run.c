@@ -181,9 +181,7 @@ static bool hold_new_output(port_state *port, const tenon_shape *shape)
         if (!(port->shape_tuple = shape_object(shape)))
             return false;
     }
-    PyObject *dtype = package.dtypes[port->tensor->type];
-    return hold(port, PyObject_CallFunctionObjArgs(package.empty, port->shape_tuple, dtype, NULL),
-                PyBUF_WRITABLE);
+    return hold(port, new_output_array(port), PyBUF_WRITABLE);
 }
 
 /* `wanted` is a tuple of indices, or None for all. Gives TENON_NONE after raising. */

@@ -104,6 +104,7 @@ static void session_dealloc(PyObject *object)
         for (uint32_t j = 0; j < e->input_count + e->output_count; j++) {
             Py_XDECREF(e->inputs[j].name);
             Py_XDECREF(e->inputs[j].shape_tuple);
+            spares_drop(&e->inputs[j]);
         }
         PyMem_Free(e->inputs);
     }
@@ -239,6 +240,9 @@ static PyObject *session_trim(PyObject *object, PyObject *unused)
     session_object *self = (session_object *)object;
     if (!enter_unbound(self))
         return NULL;
+    for (const entry_state *e = self->entries; e < self->entries + self->entry_count; e++)
+        for (uint32_t i = 0; i < e->output_count; i++)
+            spares_drop(&e->outputs[i]);
     tenon_failure why;
     PyThreadState *thread = PyEval_SaveThread();
     tenon_status status = tenon_session_trim(self->session, &why);

@@ -4,6 +4,8 @@
 
 #include "bindings/python/extension/core.h"
 
+enum { SPARE_COUNT = 2 }; /* a loop still holds one result while it asks for the next */
+
 typedef struct port_state {
     const tenon_tensor *tensor;
     const tenon_cache *cache; /* or NULL */
@@ -17,6 +19,7 @@ typedef struct port_state {
     uint32_t tied_to;  /* the port at the other end, or TENON_NONE */
     tenon_shape shape; /* of an input's array, or of an output's `shape_tuple` */
     PyObject *shape_tuple;
+    PyObject *spares[SPARE_COUNT]; /* of an output; the latest first */
 } port_state;
 
 typedef struct entry_state {
@@ -55,6 +58,12 @@ PyObject *session_leave(session_object *self, PyObject *result);
 PyObject *session_run(PyObject *object, PyObject *const *args, Py_ssize_t count);
 /* If a port cannot be unbound, the session is given up. */
 void unbind_all(session_object *self);
+
+/* spares.c */
+
+/* An array of the port's `shape`, with any values. */
+PyObject *new_output_array(port_state *port);
+void spares_drop(port_state *port);
 
 /* caches.c */
 
