@@ -22,7 +22,7 @@ plugins_cpu_libbackend_la_SOURCES = \
 	plugins/cpu/kernels/kernels.h plugins/cpu/kernels/neon_depthwise.h plugins/cpu/kernels/neon_int8_gemm.h \
 	plugins/cpu/kernels/transcendental.h plugins/cpu/kernels/winograd.h plugins/cpu/kernels/winograd_repair.h \
 	plugins/cpu/kernels/fft.h plugins/cpu/kernels/logic.h plugins/cpu/ops/fft.c plugins/cpu/ops/logic.c \
-	plugins/cpu/kernels/sparse_gemm.h \
+	plugins/cpu/kernels/sparse_gemm.h plugins/cpu/kernels/half_gemm.h plugins/cpu/simd/halves.h \
 	plugins/cpu/kernels/winograd_line.h plugins/cpu/ops/winograd_line.c plugins/cpu/ops/gather.c \
 	plugins/cpu/ops/along_axis.c plugins/cpu/ops/binary.c plugins/cpu/ops/conv.c \
 	plugins/cpu/ops/depthwise_pool.c plugins/cpu/ops/dispatch.c plugins/cpu/ops/epilogue.c \
@@ -46,7 +46,7 @@ plugins_cpu_libportable_la_SOURCES = $(cpu_vector_kernels) $(cpu_dot_kernels)
 plugins_cpu_libportable_la_CFLAGS = $(AM_CFLAGS) -DSIMD_NAME=portable
 
 if CPU_X86_64
-cpu_avx2_flags = -DSIMD_AVX2 -mavx2 -mfma
+cpu_avx2_flags = -DSIMD_AVX2 -mavx2 -mfma -mf16c
 cpu_avx512_flags = -DSIMD_AVX512 -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl
 cpu_variants += plugins/cpu/libavx2.la
 plugins_cpu_libavx2_la_SOURCES = $(cpu_vector_kernels) $(cpu_dot_kernels)

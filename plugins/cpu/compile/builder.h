@@ -135,6 +135,7 @@ enum cpu_layout {
     CPU_LAYOUT_BLOCKS,
     CPU_LAYOUT_FINDING,
     CPU_LAYOUT_EXCESS_COUNT,
+    CPU_LAYOUT_HALF_PANELS,
 };
 
 /* Identifies one packing of a constant in the model's weight cache. Plans for different input shapes share
@@ -150,7 +151,14 @@ void *cpu_weights(struct cpu_builder *builder, const struct cpu_weight_key *key,
 
 /* A place for what reading all of a constant shows, which the cache on disk spares later loads. If `*fresh`,
  * the caller must fill it. It is `local` where there is nothing to gain. */
-enum cpu_question { CPU_IS_NARROW, CPU_EXACT_FORM, CPU_ROUNDED_FORM, CPU_IS_FINITE, CPU_IS_MODERATE };
+enum cpu_question {
+    CPU_IS_NARROW,
+    CPU_EXACT_FORM,
+    CPU_ROUNDED_FORM,
+    CPU_IS_FINITE,
+    CPU_IS_MODERATE,
+    CPU_IS_HALF
+};
 void *cpu_finding(struct cpu_builder *builder, const tenon_tensor *constant, enum cpu_question question,
                   void *local, size_t bytes, bool *fresh);
 

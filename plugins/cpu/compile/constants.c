@@ -34,9 +34,10 @@ void *cpu_finding(struct cpu_builder *builder, const tenon_tensor *constant, enu
                   void *local, size_t bytes, bool *fresh)
 {
     const struct cpu_weight_key key = {constant->constant_id, CPU_LAYOUT_FINDING, {question}};
-    void *kept = builder->plugin->has_disk_cache && constant->bytes > TENON_SMALL_BYTES
-                     ? cpu_weights(builder, &key, bytes, fresh)
-                     : NULL;
+    /* The second user of a tied table may ask when the first has released it. */
+    bool is_kept = (builder->plugin->has_disk_cache && constant->bytes > TENON_SMALL_BYTES) ||
+                   cpu_is_released_in_parts(constant, 2);
+    void *kept = is_kept ? cpu_weights(builder, &key, bytes, fresh) : NULL;
     *fresh = !kept || *fresh;
     return kept ? kept : local;
 }

@@ -268,6 +268,11 @@ struct cpu_kernels {
     /* Optional. As `gemm`, for finite weights, but it skips the zeros of the left matrix. False, having done
      * nothing, if those are too few. */
     bool (*sparse_gemm)(const struct cpu_gemm *gemm, void *scratch);
+    /* These three are optional together. As `gemm`, for one segment of weights in float16. The scratch holds
+     * a panel of floats. */
+    void (*half_gemm)(const struct cpu_gemm *gemm, void *scratch);
+    bool (*are_halves)(const void *floats, size_t count);               /* float16 holds them exactly */
+    void (*to_halves)(const float *floats, void *halves, size_t count); /* whole vectors */
     /* A dense matrix times one panel. The stride counts floats. */
     void (*multiply_by_panel)(const float *matrix, size_t rows, size_t depth, const float *panel,
                               size_t columns, float *output, size_t output_stride);

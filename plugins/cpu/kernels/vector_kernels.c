@@ -5,6 +5,7 @@
 #include "elementwise.h"
 #include "fft.h"
 #include "float_gemm.h"
+#include "half_gemm.h"
 #include "logic.h"
 #include "sparse_gemm.h"
 #include "winograd.h"
@@ -18,6 +19,9 @@ const struct cpu_kernels SIMD_SYMBOL(cpu_kernels_, SIMD_NAME) = {
     .gemm = multiply,
     .plain_gemm = multiply_without_epilogue,
     .sparse_gemm = multiply_sparse,
+    .half_gemm = multiply_halves,
+    .are_halves = fit_halves,
+    .to_halves = narrow_floats,
     .multiply_by_panel = multiply_by_panel,
     .depthwise = depthwise,
     .max_pool = max_pool,

@@ -24,6 +24,7 @@ struct cpu_packed {
     const int32_t *sums;             /* 8-bit only: the sum of each column's packed weights */
     const struct cpu_excess *excess; /* as in cpu_gemm */
     const uint32_t *excess_starts;
+    bool in_halves; /* floats, stored as float16 */
 };
 
 static inline size_t cpu_segment_start(const struct cpu_matrix *matrix, size_t column, size_t segment)
@@ -38,6 +39,8 @@ struct cpu_weight_key cpu_matrix_key(const struct cpu_matrix *matrix, enum cpu_l
  */
 void cpu_release_columns(tenon_call *call, const struct cpu_matrix *matrix, size_t end, size_t *released);
 struct cpu_packed cpu_pack_floats(struct cpu_builder *builder, const struct cpu_matrix *matrix);
+/* As float16 if the matrix is large and that loses nothing, and otherwise as floats. */
+struct cpu_packed cpu_pack_compactly(struct cpu_builder *builder, const struct cpu_matrix *matrix);
 /* For a matrix with one segment for each of the nine taps. Gives one packed matrix for each position of a
  * Winograd tile, and a last one with the taps' signs, all `group_bytes` apart. */
 struct cpu_packed cpu_pack_winograd(struct cpu_builder *builder, const struct cpu_matrix *matrix,
@@ -148,6 +151,8 @@ struct cpu_conv_site {
 /* False if the padded copy of the input would be too large, or cost more than the product. */
 bool cpu_conv_fits(const struct cpu_conv_spec *spec);
 struct cpu_filter cpu_gemm_filter(struct cpu_builder *builder, const struct cpu_conv_spec *spec);
+/* The weights that cpu_gemm_filter() gives a float 1x1 filter. */
+struct cpu_packed cpu_float_weights(struct cpu_builder *builder, const struct cpu_conv_spec *spec);
 /* The step points to the filter. */
 void cpu_add_conv(struct cpu_builder *builder, const struct cpu_filter *filter,
                   const struct cpu_conv_site *site);

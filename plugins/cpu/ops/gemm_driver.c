@@ -303,6 +303,8 @@ static void compute(const struct cpu_step *step, const struct cpu_band *band)
             fill_indirection_buffer(step, band, done, gemm.row_count, rows);
             if (filter->groups > 1)
                 multiply_groups(filter, gemm, kernels);
+            else if (filter->weights.in_halves)
+                kernels->half_gemm(&gemm, band->scratch + conv->staged_bytes);
             else if (!filter->skips_zeros || !kernels->sparse_gemm(&gemm, band->scratch + conv->staged_bytes))
                 multiply_group(filter, &gemm, kernels);
         }
@@ -435,6 +437,13 @@ bool cpu_conv_fits(const struct cpu_conv_spec *spec)
                MAX_STAGED_PER_MAC * products;
 }
 
+/* The kernel that skips zeros reads only floats. */
+struct cpu_packed cpu_float_weights(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
+{
+    return may_skip_zeros(builder, spec) ? cpu_pack_floats(builder, &spec->matrix)
+                                         : cpu_pack_compactly(builder, &spec->matrix);
+}
+
 struct cpu_filter cpu_gemm_filter(struct cpu_builder *builder, const struct cpu_conv_spec *spec)
 {
     const struct cpu_product *product = &spec->product;
@@ -467,7 +476,9 @@ struct cpu_filter cpu_gemm_filter(struct cpu_builder *builder, const struct cpu_
     } else {
         filter.post_ops = cpu_post_ops_of(builder, product);
         filter.skips_zeros = may_skip_zeros(builder, spec);
-        filter.weights = cpu_pack_floats(builder, &matrix);
+        filter.weights = spec->matrix.segments == 1 && !filter.skips_zeros
+                             ? cpu_pack_compactly(builder, &matrix)
+                             : cpu_pack_floats(builder, &matrix);
     }
     return filter;
 }
@@ -510,6 +521,8 @@ static void size_bands(const struct cpu_builder *builder, struct cpu_step *step,
     conv->staged_bytes = tenon_align(conv->staged_bytes + CPU_STAGE_SLACK);
     size_t arrays = conv->factor_count ? 2 : step->inputs[2] != NULL;
     step->scratch_bytes = conv->staged_bytes + arrays * (filter->columns + CPU_MAX_LANES) * sizeof(float);
+    if (filter->weights.in_halves)
+        step->scratch_bytes += filter->length * filter->weights.panel_width * sizeof(float);
     if (filter->skips_zeros)
         step->scratch_bytes += cpu_sparse_scratch(cpu_min(conv->block_rows, width * layer->output_lines),
                                                   filter->segments * filter->length);

@@ -10,6 +10,8 @@ enum { ROWS_PER_TASK = 4 * CPU_MAX_ROWS, MAX_OPERANDS = 4 }; /* the rows are an 
  * a task's products, unless that has more rows. */
 enum { MAX_FEW_ROWS = 3, COLUMNS_OF_FEW = 256, MAX_SHALLOW_DEPTH = 256, SHALLOW_ROWS = 4 * ROWS_PER_TASK };
 
+enum { MIN_WIDE_COLUMNS = 256 }; /* as MIN_STRIDE_TO_PREFETCH */
+
 static const float *batch_operand(const struct cpu_step *step, const struct cpu_run *run, uint32_t input,
                                   size_t batch)
 {
@@ -36,6 +38,30 @@ struct matmul {
     size_t panels, row_blocks, block_rows;
 };
 
+/* Only the kernel with an epilogue prefetches the results, which pays if their rows lie far apart. */
+static void multiply_into_wide(const struct cpu_kernels *kernels, const float *matrix, size_t rows,
+                               size_t depth, const float *panel, size_t columns, float *output,
+                               size_t output_stride)
+{
+    static const struct cpu_epilogue nothing = {.output = {.min = -INFINITY, .max = INFINITY}};
+    const char *pointers[CPU_MAX_ROWS];
+    struct cpu_gemm gemm = {.rows = pointers,
+                            .offsets = &(size_t){0},
+                            .segments = 1,
+                            .depth = depth,
+                            .weights = panel,
+                            .end_column = columns,
+                            .output_stride = output_stride * sizeof(float),
+                            .epilogue = &nothing};
+    for (size_t row = 0; row < rows; row += CPU_MAX_ROWS) {
+        gemm.row_count = cpu_min(rows - row, CPU_MAX_ROWS);
+        for (size_t i = 0; i < gemm.row_count; i++)
+            pointers[i] = (const char *)(matrix + (row + i) * depth);
+        gemm.output = (char *)(output + row * output_stride);
+        kernels->gemm(&gemm);
+    }
+}
+
 /* Packs one panel of the right operand, and multiplies a block of rows by it. */
 static void matmul_task(const struct cpu_step *step, const struct cpu_run *run, size_t task, char *scratch)
 {
@@ -51,9 +77,14 @@ static void matmul_task(const struct cpu_step *step, const struct cpu_run *run, 
                    data->depth, data->b_by_rows ? 1 : data->columns);
     float *output =
         cpu_floats_out(cpu_data(run, step->outputs[0])) + (batch * data->rows + first_row) * data->columns;
-    kernels->multiply_by_panel(batch_operand(step, run, 0, batch) + first_row * data->depth,
-                               cpu_min(data->block_rows, data->rows - first_row), data->depth,
-                               cpu_floats_in(scratch), columns, output + first_column, data->columns);
+    const float *matrix = batch_operand(step, run, 0, batch) + first_row * data->depth;
+    size_t rows = cpu_min(data->block_rows, data->rows - first_row);
+    if (data->columns >= MIN_WIDE_COLUMNS)
+        multiply_into_wide(kernels, matrix, rows, data->depth, cpu_floats_in(scratch), columns,
+                           output + first_column, data->columns);
+    else
+        kernels->multiply_by_panel(matrix, rows, data->depth, cpu_floats_in(scratch), columns,
+                                   output + first_column, data->columns);
 }
 
 static void few_rows_task(const struct cpu_step *step, const struct cpu_run *run, size_t task, char *scratch)

@@ -1,7 +1,13 @@
 /* Rearranges constants into the panels that the float matrix kernels read. */
 #include "gemm.h"
 
-enum { MIN_RELEASED_RUN = 4096 }; /* bytes; a shorter one holds no page */
+enum {
+    MIN_RELEASED_RUN = 4096,  /* bytes; a shorter one holds no page */
+    MIN_HALVES = 1 << 14,     /* estimate: fewer weights stay in the cache anyway */
+    MIN_HALF_PANELS = 4,      /* estimate: the scratch and a narrow last panel would undo the gain */
+    MAX_HALF_DEPTH = 1 << 14, /* an arbitrary bound on the scratch */
+    SCANNED_RUN = 1024,       /* floats */
+};
 
 struct cpu_weight_key cpu_matrix_key(const struct cpu_matrix *matrix, enum cpu_layout layout)
 {
@@ -66,26 +72,68 @@ static void pack_float_panel(const struct cpu_matrix *matrix, size_t first, size
     }
 }
 
-struct cpu_packed cpu_pack_floats(struct cpu_builder *builder, const struct cpu_matrix *matrix)
+static struct cpu_packed pack_panels(struct cpu_builder *builder, const struct cpu_matrix *matrix,
+                                     bool in_halves)
 {
     size_t lanes = builder->kernels->lanes, panel_width = builder->kernels->panel_width;
-    size_t column_bytes = matrix->segments * matrix->length * sizeof(float);
+    size_t column_bytes = matrix->segments * matrix->length * (in_halves ? sizeof(uint16_t) : sizeof(float));
     size_t group_bytes = cpu_size_product(cpu_round_up(matrix->columns, lanes), column_bytes);
-    struct cpu_weight_key key = cpu_matrix_key(matrix, CPU_LAYOUT_FLOAT_PANELS);
+    struct cpu_weight_key key =
+        cpu_matrix_key(matrix, in_halves ? CPU_LAYOUT_HALF_PANELS : CPU_LAYOUT_FLOAT_PANELS);
     bool fresh;
     char *data = cpu_weights(builder, &key, cpu_size_product(group_bytes, matrix->groups), &fresh);
-    float *rows = fresh ? cpu_alloc_temporary(builder, matrix->length, panel_width * sizeof(float)) : NULL;
+    float *rows =
+        fresh ? cpu_alloc_temporary(builder, matrix->length, (1 + in_halves) * panel_width * sizeof(float))
+              : NULL;
     for (size_t group = 0, released = 0; rows && group < matrix->groups; group++) {
         for (size_t first = 0; first < matrix->columns; first += panel_width) {
             size_t columns = cpu_min(panel_width, matrix->columns - first);
-            pack_float_panel(matrix, group * matrix->columns + first, columns, cpu_round_up(columns, lanes),
-                             rows, cpu_floats_out(data + group * group_bytes + first * column_bytes));
+            size_t width = cpu_round_up(columns, lanes);
+            char *panel = data + group * group_bytes + first * column_bytes;
+            float *floats = in_halves ? rows + matrix->length * panel_width : cpu_floats_out(panel);
+            pack_float_panel(matrix, group * matrix->columns + first, columns, width, rows, floats);
+            if (in_halves)
+                builder->kernels->to_halves(floats, panel, matrix->length * width);
             cpu_release_columns(builder->call, matrix, group * matrix->columns + first + columns, &released);
         }
     }
     cpu_free(builder, rows);
-    return (struct cpu_packed){
-        .data = data, .group_bytes = group_bytes, .panel_width = panel_width, .depth = matrix->length};
+    return (struct cpu_packed){.data = data,
+                               .group_bytes = group_bytes,
+                               .panel_width = panel_width,
+                               .depth = matrix->length,
+                               .in_halves = in_halves};
+}
+
+struct cpu_packed cpu_pack_floats(struct cpu_builder *builder, const struct cpu_matrix *matrix)
+{
+    return pack_panels(builder, matrix, false);
+}
+
+static bool holds_halves(struct cpu_builder *builder, const tenon_tensor *constant)
+{
+    if (constant->type != TENON_TYPE_FLOAT32)
+        return constant->type == TENON_TYPE_FLOAT16;
+    bool local, fresh;
+    bool *answer = cpu_finding(builder, constant, CPU_IS_HALF, &local, sizeof local, &fresh);
+    if (fresh) {
+        size_t done = 0, count = tenon_elements(constant);
+        while (done < count &&
+               builder->kernels->are_halves((const char *)constant->data + done * sizeof(float),
+                                            cpu_min(SCANNED_RUN, count - done)))
+            done += SCANNED_RUN;
+        *answer = done >= count;
+    }
+    return *answer;
+}
+
+struct cpu_packed cpu_pack_compactly(struct cpu_builder *builder, const struct cpu_matrix *matrix)
+{
+    bool pays = builder->kernels->half_gemm && matrix->groups == 1 && matrix->segments == 1 &&
+                matrix->columns >= MIN_HALF_PANELS * builder->kernels->panel_width &&
+                matrix->length <= MAX_HALF_DEPTH &&
+                cpu_size_product(matrix->columns, matrix->length) >= MIN_HALVES;
+    return pack_panels(builder, matrix, pays && !builder->status && holds_halves(builder, matrix->tensor));
 }
 
 struct cpu_packed cpu_pack_winograd(struct cpu_builder *builder, const struct cpu_matrix *matrix, size_t size)

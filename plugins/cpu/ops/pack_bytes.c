@@ -208,5 +208,5 @@ struct cpu_packed cpu_pack_bytes(struct cpu_builder *builder, const struct cpu_m
         }
     }
     cpu_free(builder, rows);
-    return (struct cpu_packed){data, group_bytes, dot->panel_width, depth, sums, excess, starts};
+    return (struct cpu_packed){data, group_bytes, dot->panel_width, depth, sums, excess, starts, false};
 }

@@ -23,9 +23,14 @@ static tenon_status run_gather(const struct cpu_step *step, const struct cpu_run
         size_t row = (size_t)(index < 0 ? index + rows : index), first = row - row % panel_width;
         size_t width =
             cpu_min(panel_width, cpu_round_up(table->rows - first, step->plugin->isa->kernels->lanes));
-        const float *column = cpu_floats_in(table->panels.data) + first * depth + (row - first);
-        for (size_t j = 0; j < depth; j++)
-            output[j] = column[j * width];
+        const size_t start = first * depth + (row - first);
+        if (table->panels.in_halves) {
+            for (size_t j = 0; j < depth; j++)
+                output[j] = tenon_load_float(table->panels.data, TENON_TYPE_FLOAT16, start + j * width);
+        } else {
+            for (size_t j = 0; j < depth; j++)
+                output[j] = cpu_floats_in(table->panels.data)[start + j * width];
+        }
     }
     return TENON_OK;
 }
@@ -65,10 +70,11 @@ const void *cpu_prepare_tied_table(struct cpu_builder *builder, const struct cpu
     /* A later layer holds the table for now. As its only holder, it lets the table go while it is packed. */
     if (layer->id > node->id && !builder->status)
         builder->call->host->constants_done(builder->call, node);
-    struct cpu_product product = {.weights = rows, .channels = (size_t)rows->shape.dims[0]};
-    struct cpu_matrix matrix = cpu_pointwise_spec(&product, true).matrix;
-    matrix.sharers = 1;
-    struct table table = {cpu_pack_floats(builder, &matrix), product.channels};
+    struct cpu_product product = {
+        .input = layer->inputs[0], .weights = rows, .channels = (size_t)rows->shape.dims[0]};
+    struct cpu_conv_spec spec = cpu_pointwise_spec(&product, true);
+    spec.matrix.sharers = 1;
+    struct table table = {cpu_float_weights(builder, &spec), product.channels};
     return cpu_duplicate(builder, &table, sizeof table);
 }
 

@@ -1,4 +1,5 @@
 /* Convolutions and matrix products, alone and in chains. */
+#include "plugins/cpu/cpu.h"
 #include "tests/cpu/compare.h"
 
 enum { MAX_CHANNELS = 256 };
@@ -247,6 +248,90 @@ static void tied_table(struct draw *draw)
     rig_output(draw->at, tenon_emit(draw->at, TENON_OP_FULLY_CONNECTED, TENON_INPUTS(x, table), TENON_PLAIN));
 }
 
+/* Floats that float16 holds, some of them only as subnormals. A spoiled constant ends in one that it does
+ * not. */
+static const tenon_tensor *draw_halves(struct draw *draw, tenon_shape shape, bool is_spoiled)
+{
+    void *data;
+    const tenon_tensor *constant =
+        tenon_create_constant(draw->at->call, NULL, TENON_TYPE_FLOAT32, shape, NULL, &data);
+    REQUIRE(constant);
+    float *values = data;
+    size_t count = tenon_elements(constant);
+    for (size_t i = 0; i < count; i++)
+        values[i] = tenon_half_to_float(tenon_float_to_half(random_float(&draw->seed) / (i % 7 ? 1 : 30000)));
+    if (is_spoiled)
+        values[count - 1] = 70001;
+    return constant;
+}
+
+/* Wide enough to be packed as halves by every instruction set that can. */
+static void half_weights(struct draw *draw)
+{
+    int32_t rows = pick(draw, 0, 3) ? pick(draw, 1, 14) : pick(draw, 15, 110), depth = pick(draw, 64, 75);
+    int32_t columns = pick(draw, 256, 330), way = pick(draw, 0, 3);
+    tenon_shape shape = way ? TENON_SHAPE(columns, depth) : TENON_SHAPE(depth, columns);
+    const tenon_tensor *w = way == 1
+                                ? rig_random_constant(draw->at, TENON_TYPE_FLOAT16, shape, NULL, &draw->seed)
+                                : draw_halves(draw, shape, !pick(draw, 0, 4));
+    const tenon_tensor *x = draw_input(draw, TENON_SHAPE(rows, way == 2 ? columns : depth));
+    if (way == 2) {
+        x = tenon_emit(draw->at, TENON_OP_ARG_MAX, TENON_INPUTS(x), TENON_PLAIN);
+        x = tenon_emit(draw->at, TENON_OP_GATHER, TENON_INPUTS(w, x), TENON_WITH(TENON_INTS(AXIS, 0)));
+        rig_output(draw->at, x);
+    }
+    const tenon_tensor *bias = draw_constant(draw, TENON_SHAPE(columns));
+    x = way ? tenon_emit(draw->at, TENON_OP_FULLY_CONNECTED, TENON_INPUTS(x, w, bias), TENON_PLAIN)
+            : tenon_emit(draw->at, TENON_OP_MATMUL, TENON_INPUTS(x, w), TENON_PLAIN);
+    if (way != 2 && pick(draw, 0, 1))
+        x = tenon_emit(draw->at, TENON_OP_ADD, TENON_INPUTS(x, draw_input(draw, TENON_SHAPE(rows, columns))),
+                       TENON_WITH(TENON_FLOATS(MIN, -1)));
+    rig_output(draw->at, x);
+}
+
+enum { HALF_WORDS = 4099, HALF_DEPTH = 136 }; /* large enough to be released while it is packed */
+
+static void large_tied_halves(const tenon_cursor *at, void *is_spoiled)
+{
+    struct draw draw = {at, 1, TENON_TYPE_FLOAT32};
+    const tenon_tensor *table =
+        draw_halves(&draw, TENON_SHAPE(HALF_WORDS, HALF_DEPTH), *(const bool *)is_spoiled);
+    const tenon_tensor *word = rig_input(at, TENON_TYPE_INT32, TENON_SHAPE(1), NULL);
+    const tenon_tensor *x =
+        tenon_emit(at, TENON_OP_GATHER, TENON_INPUTS(table, word), TENON_WITH(TENON_INTS(AXIS, 0)));
+    rig_output(at, tenon_emit(at, TENON_OP_FULLY_CONNECTED, TENON_INPUTS(x, table), TENON_PLAIN));
+}
+
+TEST(halves_take_half_the_memory_and_change_no_bit)
+{
+    static float logits[2][HALF_WORDS];
+    size_t bytes[2];
+    rig r;
+    REQUIRE_OK(open_cpu(&r, NULL), r.why);
+    for (size_t i = 0; i < 2; i++) {
+        bool is_spoiled = i;
+        tenon_session *session = rig_session(&r, large_tied_halves, &is_spoiled);
+        *(int32_t *)tenon_session_input(session, 0) = 77;
+        REQUIRE_OK(tenon_session_run(session, &r.why), r.why);
+        memcpy(logits[i], tenon_session_output(session, 0), sizeof logits[i]);
+        tenon_memory_info memory = {.size = sizeof memory};
+        tenon_session_memory(session, &memory);
+        bytes[i] = memory.weight_bytes;
+        tenon_session_release(session, NULL);
+    }
+    rig_close(&r);
+    size_t same = 0;
+    for (size_t i = 0; i < HALF_WORDS; i++)
+        same += logits[0][i] == logits[1][i];
+    CHECK(same == HALF_WORDS - 1 && logits[0][77] > 10);
+    bool has_halves = false;
+    for (const struct cpu_isa *isa = cpu_isas; isa->name; isa++)
+        has_halves |= isa->kernels && isa->kernels->half_gemm && (!isa->is_present || isa->is_present());
+    const size_t table_bytes = sizeof(float) * HALF_WORDS * HALF_DEPTH;
+    CHECK(bytes[0] < table_bytes / (has_halves ? 2 : 1) + table_bytes / 20);
+    CHECK(bytes[1] > table_bytes && bytes[1] < table_bytes + table_bytes / 20);
+}
+
 /* Symmetric, with a scale for each row, in which they cover about +-range. */
 static const tenon_tensor *draw_byte_rows(struct draw *draw, int32_t rows, int32_t columns, float range)
 {
@@ -441,6 +526,10 @@ static void scaled_integer_matmul(struct draw *draw)
 static void matmul(struct draw *draw)
 {
     int32_t m = pick(draw, 1, 30), k = pick(draw, 1, 30), n = pick(draw, 1, 80);
+    if (n % 4 == 0) { /* wide results have a kernel of their own */
+        n += 253;
+        m *= k < 10 ? 5 : 1;
+    }
     int32_t swap_a = pick(draw, 0, 1), swap_b = pick(draw, 0, 1);
     const tenon_tensor *a = draw_input(draw, TENON_SHAPE(2, 1, swap_a ? k : m, swap_a ? m : k));
     const tenon_tensor *b = pick(draw, 0, 1)
@@ -846,6 +935,11 @@ TEST(fully_connected_layers_match)
 {
     compare_types(fully_connected, 12);
     compare((struct comparison){tied_table, TENON_TYPE_FLOAT32, 4, .on_reference = true});
+}
+
+TEST(weights_in_halves_match)
+{
+    compare((struct comparison){half_weights, TENON_TYPE_FLOAT32, 12, .on_reference = true});
 }
 
 TEST(dynamic_range_layers_match)

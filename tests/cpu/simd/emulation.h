@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include <tenon/sdk/values.h>
+
 #define EMULATED static __attribute__((noinline, unused))
 #define EACH(count) for (int i = 0; i < (count); i++)
 
@@ -38,6 +40,7 @@ VECTOR(__m128i, uint8_t, 16);
 VECTOR(as_int32, int32_t, 64);
 VECTOR(as_int16, int16_t, 64);
 VECTOR(as_uint8, uint8_t, 64);
+VECTOR(as_halves, uint16_t, 32);
 typedef uint16_t __mmask16;
 
 /* Defines a function whose result, seen as `view`, has `expression` in each lane i. */
@@ -90,6 +93,9 @@ LANEWISE(__m128i, __m128i, _mm_maskz_loadu_epi8, (__mmask16 mask, const void *fr
          mask >> i & 1 ? ((const uint8_t *)from)[i] : 0)
 LANEWISE(__m128i, __m128i, _mm_loadu_si128, (const void *from), ((const uint8_t *)from)[i])
 LANEWISE(__m256i, __m256i, _mm256_loadu_si256, (const void *from), ((const uint8_t *)from)[i])
+LANEWISE(__m512, __m512, _mm512_cvtph_ps, (__m256i a), tenon_half_to_float(((as_halves)a)[i]))
+LANEWISE(__m256i, as_halves, _mm512_cvtps_ph, (__m512 a, int rounding __attribute__((unused))),
+         tenon_float_to_half(a[i]))
 // clang-format on
 
 EMULATED void _mm512_mask_storeu_ps(void *to, __mmask16 mask, __m512 a)
