@@ -236,7 +236,7 @@ typedef struct tenon_importer {
                            const tenon_graph *graph);
     /* The name of the index-th operator of the format that it reads, or NULL after the last. */
     const char *(*operator_name)(void *self, uint32_t index);
-    /* Revision 1. Likewise, those that the format has and it refuses. */
+    /* Revision 1. As `operator_name`, for the operators that the format has and it refuses. */
     const char *(*missing_operator_name)(void *self, uint32_t index);
     /* Before `import`, if the application asks: tells what the file declares, with each entry point's ports
      * in their order. It edits no graph, and fails only for a damaged file or a lack of memory. */
@@ -266,7 +266,7 @@ typedef struct tenon_pass {
     const char *name;
     void *self;
     tenon_status (*run)(void *self, tenon_call *call, const tenon_graph *graph); /* required */
-    uint32_t flags;                                                              /* revision 1 */
+    uint32_t flags; /* revision 1: TENON_PASS_* */
 } tenon_pass;
 
 /* Computes a node from constants, for fold(), and from the small values that decide shapes, whenever those
@@ -307,10 +307,10 @@ typedef struct tenon_bindings {
 
 enum {
     TENON_BACKEND_CUSTOM_ONLY = 1, /* takes only its own custom operators: passing it over is no fallback */
-    /* Revision 1. The output of a `cache_update` with time on axis 0 may be bound where its cache starts. The
-     * backend then writes only past the cache's end, and fails with TENON_ERROR_DATA if the rows lie before
-     * it. With time on another axis, that of one which keeps its shape may be, and the backend calls
-     * save_rows() before it writes. */
+    /* Revision 1. The output of a `cache_update` may be bound where its cache starts, in two cases. With time
+     * on axis 0, the backend then writes only past the cache's end, and fails with TENON_ERROR_DATA if the
+     * rows lie before it. With time on another axis and an unchanged shape, it calls save_rows() before it
+     * writes. */
     TENON_BACKEND_APPENDS = 2,
 };
 
@@ -367,7 +367,8 @@ typedef struct tenon_backend {
                                      const tenon_tensor *constant, void *data);
     /* Revision 1; needs `prepare`. A backend with this entry is compiled once for a model with free
      * dimensions, and `supports` is then asked about nodes whose shapes are unknown. One without it is
-     * compiled for each set of shapes.
+     * compiled for each set of shapes. It is never called for a partition that is not open, which such a
+     * backend gets too.
      *
      * It fits an instance of an open partition to new shapes or parameters, and `bind` follows. `shaped` is
      * the session's copy of the partition, with the same ids, and every shape known. It stays as it is until
@@ -592,7 +593,9 @@ struct tenon_host {
     /* Charges the time to nodes first..first+count-1 of the partition, which ran as one. */
     void (*time_nodes)(tenon_call *call, uint32_t first, uint32_t count, uint64_t nanoseconds);
 
-    /* Revision 1, and optional: this part of a large constant will not be read again, so its pages may go.
+    /* All from here on is revision 1. A plugin that uses it checks in `open` that `size` reaches so far. */
+
+    /* Optional: this part of a large constant will not be read again, so its pages may go.
      * While compiling; or while importing, if no other constant has or will have those bytes of the file. */
     void (*constant_part_done)(tenon_call *call, const tenon_tensor *constant, size_t offset, size_t bytes);
 
@@ -624,9 +627,9 @@ struct tenon_host {
      * the key names what the settings do not decide, such as the processor's instruction set. */
     tenon_status (*kept_weights)(tenon_call *call, const char *allocator, const void *key, size_t key_bytes,
                                  size_t bytes, const tenon_block **block, bool *fresh);
-    /* In any call but `execute`. Neither fails: without a cache, nothing is kept and nothing found. What
-     * find() gives, unless NULL, is read-only and lasts until the next find() or the end of the call. A key
-     * has up to 4 KiB. */
+    /* Entries of the plugin's own in the cache on disk; in any call but `execute`. Neither fails: without a
+     * cache, nothing is kept and nothing found. What find() gives, unless NULL, is read-only and lasts until
+     * the next find() or the end of the call. A key has up to 4 KiB. */
     const tenon_block *(*find)(tenon_call *call, tenon_keep_scope scope, const void *key, size_t key_bytes);
     void (*keep)(tenon_call *call, tenon_keep_scope scope, const void *key, size_t key_bytes,
                  const void *data, size_t bytes);

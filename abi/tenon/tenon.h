@@ -81,7 +81,7 @@ typedef struct tenon_model_options {
     /* Hears what the file declares, before it is imported, and so even if it is then refused. It must not
      * call this API. */
     tenon_declaration_fn *declared;
-    void *listener;
+    void *declared_self;
     /* Hears how long work is going, on the thread that does it: during the load, and whenever a session has
      * the model compiled or tuned. So `progress_self` must outlive the model. It must not call this API. */
     tenon_progress_fn *progress;
@@ -100,23 +100,24 @@ TENON_EXPORT const tenon_graph *tenon_model_graph(const tenon_model *model);
 /* TFLite's signatures and ExecuTorch's methods. NULL after the last. One that cannot run may lack ports, and
  * tenon_session_select() says why. */
 TENON_EXPORT const tenon_graph *tenon_model_entry(const tenon_model *model, uint32_t index);
-/* These searches give TENON_NONE if there is no such name. */
+/* What a search for an entry point or a port gives if there is no such name. */
 #define TENON_NONE UINT32_MAX
 TENON_EXPORT uint32_t tenon_model_find_entry(const tenon_model *model, const char *name);
 /* What the file says about itself. NULL after the last item, or if there is no such name. */
 TENON_EXPORT const tenon_metadata *tenon_model_metadata(const tenon_model *model, uint32_t index);
 TENON_EXPORT const tenon_metadata *tenon_model_find_metadata(const tenon_model *model, const char *name);
 
-/* A past and its present, which the `time_first` setting has found among the first entry point's ports. */
-typedef struct tenon_cache {
+/* A decoder's cache of keys or values: an input with the past, and the output that adds the new tokens to it.
+ * The `time_first` setting finds these among the first entry point's ports. */
+typedef struct tenon_kv_cache {
     uint32_t size;
     uint32_t input;
     uint32_t output;
     uint32_t axis; /* of time, in the file. Both ports now have it first, and the others in their order */
-} tenon_cache;
+} tenon_kv_cache;
 
-/* NULL after the last. */
-TENON_EXPORT const tenon_cache *tenon_model_cache(const tenon_model *model, uint32_t index);
+/* NULL after the last. There are none without `time_first`. */
+TENON_EXPORT const tenon_kv_cache *tenon_model_kv_cache(const tenon_model *model, uint32_t index);
 
 /* Ports, for programs that would rather not look inside a graph. Past the last index they give NULL. */
 
@@ -140,8 +141,7 @@ TENON_EXPORT tenon_status tenon_session_create(tenon_model *model, const tenon_s
                                                tenon_session **session, tenon_failure *why);
 TENON_EXPORT void tenon_session_retain(tenon_session *session);
 TENON_EXPORT tenon_status tenon_session_release(tenon_session *session, tenon_failure *why);
-/* From now on, ports and runs are those of this entry point. Each keeps its ports, and all share the state.
- */
+/* From now on, ports and runs are this entry point's. Each keeps its ports, and all share the state. */
 TENON_EXPORT tenon_status tenon_session_select(tenon_session *session, uint32_t entry, tenon_failure *why);
 /* The graph as it runs, with every shape known. It has only ports if the model has control flow or shapes
  * that follow from data, and from a change of shapes until the next run. It is valid until such a change or
@@ -162,9 +162,9 @@ TENON_EXPORT tenon_status tenon_session_set_input(tenon_session *session, uint32
                                                   tenon_failure *why);
 /* Gives an input a shape without a copy, and binds it as tenon_session_bind_input() does. With a NULL buffer
  * and a new shape, it holds zeros. */
-TENON_EXPORT tenon_status tenon_session_shape_input(tenon_session *session, uint32_t index,
-                                                    const tenon_shape *shape, tenon_buffer *buffer,
-                                                    tenon_failure *why);
+TENON_EXPORT tenon_status tenon_session_set_input_shape(tenon_session *session, uint32_t index,
+                                                        const tenon_shape *shape, tenon_buffer *buffer,
+                                                        tenon_failure *why);
 /* Does now what the next run would do about new shapes, and so gives the outputs theirs. It does nothing if
  * they take a run to find. */
 TENON_EXPORT tenon_status tenon_session_reshape(tenon_session *session, tenon_failure *why);
@@ -172,10 +172,11 @@ TENON_EXPORT tenon_status tenon_session_reshape(tenon_session *session, tenon_fa
 TENON_EXPORT tenon_status tenon_session_trim(tenon_session *session, tenon_failure *why);
 /* After each successful run, the output becomes the input, with its shape. The two trade memory, so setting
  * that input overwrites the output, and neither can be bound. TENON_NONE as the output unties the input.
- * The ports of a tenon_cache share one buffer where the backend appends. */
+ * The ports of a tenon_kv_cache share one buffer where the backend appends. */
 TENON_EXPORT tenon_status tenon_session_tie(tenon_session *session, uint32_t output, uint32_t input,
                                             tenon_failure *why);
-/* Whether the backend that had this tenon_cache in the last run or reshape can append to it in place. */
+/* Whether the backend that had this cache in the last run or reshape can append to it in place. `cache` is an
+ * index for tenon_model_kv_cache(). */
 TENON_EXPORT bool tenon_session_appends(const tenon_session *session, uint32_t cache);
 /* Makes random operators repeat themselves. Otherwise each session has another seed. */
 TENON_EXPORT void tenon_session_set_seed(tenon_session *session, uint64_t seed);
@@ -214,9 +215,9 @@ TENON_EXPORT tenon_status tenon_buffer_release(tenon_buffer *buffer, tenon_failu
 /* Runs then use the buffer in place, and the session keeps it alive. It must be aligned for the tensor's
  * type, and an output's must overlap no other; a run fails if that outgrows it. NULL goes back to the
  * session's own memory.
- * A tenon_cache's output may start where its input does. A run then leaves the input's bytes as they are, or
- * fails: with TENON_ERROR_UNSUPPORTED if the backend cannot append, with TENON_ERROR_DATA if it would have to
- * change them. */
+ * A tenon_kv_cache's output may start where its input does. A run then leaves the input's bytes as they are,
+ * or fails: with TENON_ERROR_UNSUPPORTED if the backend cannot append, with TENON_ERROR_DATA if it would have
+ * to change them. */
 TENON_EXPORT tenon_status tenon_session_bind_input(tenon_session *session, uint32_t index,
                                                    tenon_buffer *buffer, tenon_failure *why);
 TENON_EXPORT tenon_status tenon_session_bind_output(tenon_session *session, uint32_t index,

@@ -65,7 +65,7 @@ tenon_status engine_shape(engine *e, const subgraph *g, tenon_failure *why)
     if (status == TENON_OK)
         status = tenon_session_select(e->session, tenon_model_find_entry(e->model, g->key), why);
     for (uint32_t i = 0; status == TENON_OK && i < g->inputs.count; i++)
-        status = tenon_session_shape_input(e->session, i, &input_at(g, i)->shape, NULL, why);
+        status = tenon_session_set_input_shape(e->session, i, &input_at(g, i)->shape, NULL, why);
     return status == TENON_OK ? tenon_session_reshape(e->session, why) : status;
 }
 

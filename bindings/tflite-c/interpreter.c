@@ -45,7 +45,7 @@ static tenon_status start(TfLiteInterpreter *interpreter, tenon_failure *why)
         return why->status;
 
     tenon_model *model = NULL;
-    const tenon_model_options listening = {.declared = declarations_add, .listener = interpreter};
+    const tenon_model_options listening = {.declared = declarations_add, .declared_self = interpreter};
     tenon_status status = model_load(interpreter->source, interpreter->runtime, listening, &model, why);
     for (uint32_t i = 0; model && i < interpreter->subgraph_count; i++)
         tenon_model_retain(interpreter->subgraphs[i]->engine.model = model);

@@ -172,7 +172,7 @@ tenon_status model_load(const TfLiteModel *model, tenon_runtime *runtime, tenon_
         *loaded = NULL;
         options.path = NULL;
         if (options.declared)
-            options.declared(options.listener, NULL);
+            options.declared(options.declared_self, NULL);
     }
     options.data = model->data;
     options.bytes = model->bytes;

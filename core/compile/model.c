@@ -174,7 +174,7 @@ uint32_t tenon_model_find_entry(const tenon_model *model, const char *name)
     return TENON_NONE;
 }
 
-const tenon_cache *tenon_model_cache(const tenon_model *model, uint32_t index)
+const tenon_kv_cache *tenon_model_kv_cache(const tenon_model *model, uint32_t index)
 {
     return index < model->net.cache_count ? &model->net.caches[index] : NULL;
 }

@@ -202,8 +202,8 @@ static tenon_status bind(call *c, tenon_session *session, bool is_input, uint32_
     return TENON_OK;
 }
 
-tenon_status tenon_session_shape_input(tenon_session *session, uint32_t index, const tenon_shape *shape,
-                                       tenon_buffer *buffer, tenon_failure *why)
+tenon_status tenon_session_set_input_shape(tenon_session *session, uint32_t index, const tenon_shape *shape,
+                                           tenon_buffer *buffer, tenon_failure *why)
 {
     call c;
     TENON_TRY(session_enter(&c, session, why));
@@ -213,7 +213,7 @@ tenon_status tenon_session_shape_input(tenon_session *session, uint32_t index, c
 tenon_status tenon_session_bind_input(tenon_session *session, uint32_t index, tenon_buffer *buffer,
                                       tenon_failure *why)
 {
-    return tenon_session_shape_input(session, index, NULL, buffer, why);
+    return tenon_session_set_input_shape(session, index, NULL, buffer, why);
 }
 
 tenon_status tenon_session_bind_output(tenon_session *session, uint32_t index, tenon_buffer *buffer,

@@ -102,7 +102,7 @@ tenon_status cache_place(call *c, tenon_session *session, const instance *in, ui
 
 bool tenon_session_appends(const tenon_session *session, uint32_t index)
 {
-    const tenon_cache *cache = tenon_model_cache(session->model, index);
+    const tenon_kv_cache *cache = tenon_model_kv_cache(session->model, index);
     return cache && session->values[session->model->entries->values[cache->input]].partner->can_append;
 }
 

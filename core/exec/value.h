@@ -21,11 +21,11 @@ typedef struct value {
     tenon_shape shape; /* not known until it has been given or computed */
     size_t bytes;
     storage own;
-    tenon_buffer *bound;      /* the application's, in place of that; or NULL */
-    size_t bound_bytes;       /* how much of it the value may take */
-    struct value *partner;    /* a cache's present if this is its past, and the reverse; or NULL */
-    const tenon_cache *cache; /* of a present */
-    bool can_append;          /* of a present: its last backend can write it over the past */
+    tenon_buffer *bound;         /* the application's, in place of that; or NULL */
+    size_t bound_bytes;          /* how much of it the value may take */
+    struct value *partner;       /* a cache's present if this is its past, and the reverse; or NULL */
+    const tenon_kv_cache *cache; /* of a present */
+    bool can_append;             /* of a present: its last backend can write it over the past */
 } value;
 
 /* The buffer that holds the value, or NULL if it has no shape yet. */

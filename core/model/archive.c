@@ -314,7 +314,7 @@ static void read_events(archive *a, const tenon_model_options *options)
             tenon_declaration declaration = {0};
             pass_declaration(a, &declaration);
             if (options && is_sound(a))
-                options->declared(options->listener, &declaration);
+                options->declared(options->declared_self, &declaration);
             arena_free(&a->memory);
         } else {
             tenon_failure report;

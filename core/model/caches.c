@@ -83,7 +83,7 @@ static tenon_status turn_port(call *c, graph *g, const tenon_port *port, uint32_
 
 /* A session starts with an empty cache, for a batch of one. Files often leave the size of a head free, but
  * the rows show it. */
-static tenon_status turn_cache(call *c, graph *g, const tenon_cache *cache)
+static tenon_status turn_cache(call *c, graph *g, const tenon_kv_cache *cache)
 {
     const tenon_port *past = &g->public.inputs[cache->input], *present = &g->public.outputs[cache->output];
     TENON_TRY(turn_port(c, g, past, cache->axis));
@@ -109,9 +109,9 @@ tenon_status caches_put_time_first(call *c, network *net, graph *g)
             continue;
         tensor *present = tensor_of(update->outputs[0]);
         past->last_walk = present->last_walk = found;
-        TENON_TRY(
-            ARENA_APPEND(c, &net->memory, net->caches, net->cache_count,
-                         {sizeof(tenon_cache), i, present->output_uses->index, (uint32_t)time_axis(update)}));
+        TENON_TRY(ARENA_APPEND(
+            c, &net->memory, net->caches, net->cache_count,
+            {sizeof(tenon_kv_cache), i, present->output_uses->index, (uint32_t)time_axis(update)}));
     }
     /* Keys and values have one layout. If that cannot be kept up, no cache is turned. */
     for (const tenon_node *node = g->public.first; net->cache_count && node; node = node->next)

@@ -195,7 +195,7 @@ static void overhear_declaration(void *self, const tenon_declaration *declaratio
 {
     keeper *k = self;
     archive_add_declaration(&k->archive, declaration);
-    k->options->declared(k->options->listener, declaration);
+    k->options->declared(k->options->declared_self, declaration);
 }
 
 /* What is said about the model itself is said again in each load. */
@@ -219,7 +219,7 @@ static tenon_status build_and_keep(keeper *k, tenon_source *source)
     archive_begin(&k->archive);
     tenon_model_options options = *k->options;
     options.declared = options.declared ? overhear_declaration : NULL;
-    options.listener = k;
+    options.declared_self = k;
     k->listener = c->listener;
     k->listener_self = c->listener_self;
     c->listener = overhear_report;

@@ -92,7 +92,7 @@ static tenon_status run_importer(call *c, network *net, const tenon_source *sour
     TENON_TRY(choose_importer(c, net->runtime, source, &who, &importer));
     if (options->declared && importer->declare)
         TENON_TRY(INVOKE(c, who, MODE_PLAIN, NULL, *importer, declare, source, options->declared,
-                         options->listener));
+                         options->declared_self));
     TENON_TRY(network_adopt(c, net, net->imported = graph_create(c, who->info.name, &net->shared)));
     TENON_TRY(scope_begin_entry(c, net, NULL));
     c->context.graph = &net->imported->public;

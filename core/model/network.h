@@ -48,7 +48,7 @@ typedef struct network {
     uint32_t current_scope; /* while importing */
     uint32_t *entries;      /* indices of scopes, with the default first */
     uint32_t entry_count;
-    tenon_cache *caches; /* of the default entry point */
+    tenon_kv_cache *caches; /* of the default entry point */
     uint32_t cache_count;
     notes notes;
     notes warned;          /* the fallbacks that the hooks have heard of; guarded as compiling is */

@@ -25,11 +25,11 @@ static tenon_status set_row(decoder *d, uint32_t input, const int64_t *values, i
 
 static tenon_status set_cache_length(decoder *d, int32_t length)
 {
-    const tenon_cache *cache;
-    for (uint32_t i = 0; (cache = tenon_model_cache(d->model, i)); i++) {
+    const tenon_kv_cache *cache;
+    for (uint32_t i = 0; (cache = tenon_model_kv_cache(d->model, i)); i++) {
         tenon_shape shape = *tenon_session_input_shape(d->session, cache->input);
         shape.dims[0] = length;
-        TENON_TRY(tenon_session_shape_input(d->session, cache->input, &shape, NULL, &d->why));
+        TENON_TRY(tenon_session_set_input_shape(d->session, cache->input, &shape, NULL, &d->why));
     }
     return TENON_OK;
 }
@@ -43,8 +43,8 @@ static tenon_status prepare(decoder *d, int32_t length)
     d->logits = tenon_graph_find_output(graph, "logits");
     for (int i = 0; i < CONTEXT; i++)
         d->ones[i] = 1;
-    const tenon_cache *cache;
-    for (uint32_t i = 0; (cache = tenon_model_cache(d->model, i)); i++)
+    const tenon_kv_cache *cache;
+    for (uint32_t i = 0; (cache = tenon_model_kv_cache(d->model, i)); i++)
         TENON_TRY(tenon_session_tie(d->session, cache->output, cache->input, &d->why));
     TENON_TRY(set_row(d, d->ids, d->ones, 1));
     TENON_TRY(set_row(d, d->mask, d->ones, length));

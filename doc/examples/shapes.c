@@ -14,7 +14,7 @@ static tenon_status run_at(tenon_session *session, const tenon_graph *graph, int
             if (shape.dims[axis] == TENON_UNKNOWN)
                 shape.dims[axis] = axis ? length : 1;
         /* With data of your own, call tenon_session_set_input() instead. */
-        TENON_TRY(tenon_session_shape_input(session, i, &shape, NULL, why));
+        TENON_TRY(tenon_session_set_input_shape(session, i, &shape, NULL, why));
     }
     TENON_TRY(tenon_session_run(session, why));
     for (uint32_t i = 0; (port = tenon_graph_output(graph, i)); i++) {

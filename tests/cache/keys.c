@@ -194,7 +194,7 @@ TEST(a_hit_repeats_declarations_and_warnings)
     s.options = (tenon_model_options){
         .size = sizeof s.options, .data = file.data, .bytes = file.bytes, .declared = note_declaration};
     for (int i = 0; i < 2; i++) {
-        s.options.listener = heard[i];
+        s.options.declared_self = heard[i];
         CHECK(scene_start(&s, NULL) == (i ? FOUND : ADDED));
         CHECK(s.rig.heard_count == 1 && scene_warned(&s, "opset 999"));
         scene_stop(&s);

@@ -152,7 +152,7 @@ static bool shape_input(trial *t, const tenon_tensor *declared, uint32_t index, 
         return false;
     tenon_failure why;
     tenon_buffer *buffer = new_buffer(t, (size_t)bytes);
-    bool fits = succeeded(tenon_session_shape_input(t->session, index, &shape, buffer, &why), &why);
+    bool fits = succeeded(tenon_session_set_input_shape(t->session, index, &shape, buffer, &why), &why);
     EXPECT(tenon_buffer_release(buffer, NULL) == TENON_OK);
     return fits;
 }
@@ -267,7 +267,7 @@ bool fuzz_run_model(const uint8_t *data, size_t bytes)
     uint64_t sum = 0;
     if (bytes / 16 % 2) {
         options.declared = read_declaration;
-        options.listener = &sum;
+        options.declared_self = &sum;
     }
     tenon_model *model = NULL;
     tenon_failure why;

@@ -87,7 +87,7 @@ static void build_product(const tenon_cursor *at, void *unused)
 
 static int tally_at(rig *r, tenon_session *session, int32_t batch)
 {
-    REQUIRE_OK(tenon_session_shape_input(session, 0, &TENON_SHAPE(batch, 1, 4), NULL, &r->why), r->why);
+    REQUIRE_OK(tenon_session_set_input_shape(session, 0, &TENON_SHAPE(batch, 1, 4), NULL, &r->why), r->why);
     return tally(r, session);
 }
 

@@ -52,7 +52,7 @@ TEST(a_refused_model_still_declares_its_ports_and_operators)
                                    .data = file.data,
                                    .bytes = file.bytes,
                                    .declared = write_down,
-                                   .listener = heard};
+                                   .declared_self = heard};
     tenon_model *model = NULL;
     CHECK(tenon_model_load(r.runtime, &options, &model, &r.why) != TENON_OK);
     CHECK_CONTAINS(heard,

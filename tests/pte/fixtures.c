@@ -134,7 +134,7 @@ static void set_input(rig *r, tenon_session *session, uint32_t index, array inpu
                    r->why);
         return;
     }
-    REQUIRE_OK(tenon_session_shape_input(session, index, &input.shape, NULL, &r->why), r->why);
+    REQUIRE_OK(tenon_session_set_input_shape(session, index, &input.shape, NULL, &r->why), r->why);
     double *wide = tenon_session_input(session, index);
     for (size_t k = 0; k < tenon_shape_elements(&input.shape); k++)
         wide[k] = tenon_load_double(input.data, input.type, k);

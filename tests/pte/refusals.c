@@ -114,7 +114,7 @@ static transcript declared_by(rig *r, file program, tenon_status expected)
                                    .data = program.data,
                                    .bytes = program.size,
                                    .declared = hear,
-                                   .listener = &t};
+                                   .declared_self = &t};
     CHECK(tenon_model_load(r->runtime, &options, &model, &r->why) == expected);
     tenon_model_release(model, NULL);
     free(program.data);

@@ -59,7 +59,7 @@ TEST(dimensions_that_must_be_equal_share_a_name)
 
 static tenon_status run_with(rig *r, tenon_session *session, uint32_t input, tenon_shape shape)
 {
-    tenon_status status = tenon_session_shape_input(session, input, &shape, NULL, &r->why);
+    tenon_status status = tenon_session_set_input_shape(session, input, &shape, NULL, &r->why);
     return status == TENON_OK ? tenon_session_run(session, &r->why) : status;
 }
 

@@ -189,7 +189,7 @@ tenon_status set_batch(tenon_session *session, int32_t batch, tenon_failure *why
 {
     tenon_shape shape = *tenon_session_input_shape(session, 0);
     shape.dims[0] = batch;
-    return tenon_session_shape_input(session, 0, &shape, NULL, why);
+    return tenon_session_set_input_shape(session, 0, &shape, NULL, why);
 }
 
 tenon_status run_too_late(tenon_session *session, tenon_failure *why)

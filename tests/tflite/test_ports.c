@@ -35,7 +35,7 @@ static tenon_status load(chunk bytes, const char *setting, bool ports_only, teno
                                    .overrides = &setting,
                                    .override_count = setting != NULL,
                                    .declared = hear,
-                                   .listener = ports_only ? heard : NULL};
+                                   .declared_self = ports_only ? heard : NULL};
     *heard = '\0';
     return tenon_model_load(r.runtime, &options, model, &r.why);
 }

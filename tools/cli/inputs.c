@@ -413,7 +413,7 @@ int inputs_apply_shapes(const job *work)
 {
     for (uint32_t i = 0; i < work->entry->input_count; i++)
         if (!work->inputs[i].is_filled &&
-            tenon_session_shape_input(work->session, i, &work->shapes[i], NULL, NULL) != TENON_OK)
+            tenon_session_set_input_shape(work->session, i, &work->shapes[i], NULL, NULL) != TENON_OK)
             return EXIT_FAILED;
     return EXIT_DONE;
 }

@@ -117,7 +117,7 @@ int job_load_model(job *work)
     tenon_model_options options = {.size = sizeof options,
                                    .flags = work->model_flags,
                                    .declared = work->declared,
-                                   .listener = work->listener};
+                                   .declared_self = work->listener};
     if (job_setting(work, section.text, NULL))
         options.name = given->operand;
     else

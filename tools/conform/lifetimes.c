@@ -300,7 +300,7 @@ static void reshape_and_return(void *session)
     tenon_shape shapes[2] = {*tenon_session_input_shape(session, 0), *tenon_session_input_shape(session, 0)};
     shapes[0].dims[0]++;
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
-        tenon_session_shape_input(session, 0, &shapes[i], NULL, NULL);
+        tenon_session_set_input_shape(session, 0, &shapes[i], NULL, NULL);
         tenon_session_run(session, NULL);
     }
 }

@@ -486,7 +486,7 @@ static result run_at_shapes(case_run *a)
 {
     tenon_session *session = a->tested.session;
     for (uint32_t i = 0; a->step && i < tenon_model_graph(a->tested.model)->input_count; i++)
-        if (tenon_session_shape_input(session, i, &a->shapes[i], NULL, NULL) != TENON_OK)
+        if (tenon_session_set_input_shape(session, i, &a->shapes[i], NULL, NULL) != TENON_OK)
             return RESULT_FAILED;
     if (tenon_session_reshape(session, NULL) != TENON_OK)
         return RESULT_FAILED;

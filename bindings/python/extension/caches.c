@@ -10,21 +10,21 @@ enum { RANK = 4 };
 enum { LEAST_CAPACITY = sizeof(void *) > 4 ? 8192 : 512, GROWTH = sizeof(void *) > 4 ? 4 : 2 };
 
 /* Which of the file's axes is this one of Tenon's. */
-static int file_axis(const tenon_cache *cache, int axis)
+static int file_axis(const tenon_kv_cache *cache, int axis)
 {
     return axis ? axis - (axis <= (int)cache->axis) : (int)cache->axis;
 }
 
-const tenon_cache *cache_of_port(const tenon_model *model, bool is_input, uint32_t index)
+const tenon_kv_cache *cache_of_port(const tenon_model *model, bool is_input, uint32_t index)
 {
-    const tenon_cache *cache;
-    for (uint32_t i = 0; (cache = tenon_model_cache(model, i)); i++)
+    const tenon_kv_cache *cache;
+    for (uint32_t i = 0; (cache = tenon_model_kv_cache(model, i)); i++)
         if ((is_input ? cache->input : cache->output) == index)
             break;
     return cache;
 }
 
-tenon_port port_as_in_file(const tenon_cache *cache, tenon_port port)
+tenon_port port_as_in_file(const tenon_kv_cache *cache, tenon_port port)
 {
     const tenon_port turned = port;
     for (int i = 0; cache && i < RANK; i++)
@@ -32,7 +32,7 @@ tenon_port port_as_in_file(const tenon_cache *cache, tenon_port port)
     return port;
 }
 
-tenon_shape shape_as_in_file(const tenon_cache *cache, const tenon_shape *shape)
+tenon_shape shape_as_in_file(const tenon_kv_cache *cache, const tenon_shape *shape)
 {
     tenon_shape shown = *shape;
     for (int i = 0; cache && shape->rank == RANK && i < RANK; i++)
@@ -57,7 +57,7 @@ bool turn_shape(const port_state *port, tenon_shape *shape)
     return refuse("input %R: expected %s, given %s", port->name, texts[0], texts[1]);
 }
 
-PyObject *turn_array(const tenon_cache *cache, PyObject *array, bool to_file)
+PyObject *turn_array(const tenon_kv_cache *cache, PyObject *array, bool to_file)
 {
     int axes[RANK];
     for (int i = 0; i < RANK; i++)
@@ -67,7 +67,7 @@ PyObject *turn_array(const tenon_cache *cache, PyObject *array, bool to_file)
 
 static port_state *past_at(const session_object *self, uint32_t index)
 {
-    return &self->entries->inputs[tenon_model_cache(self->model, index)->input];
+    return &self->entries->inputs[tenon_model_kv_cache(self->model, index)->input];
 }
 
 static size_t step_of(const port_state *past)
@@ -171,8 +171,8 @@ bool caches_bind(session_object *self, store *s)
     tenon_status status = TENON_OK;
     for (uint32_t i = 0; status == TENON_OK && i < s->slot_count; i++) {
         const port_state *past = past_at(self, i);
-        status = tenon_session_shape_input(self->session, past->cache->input, &past->shape,
-                                           s->slots[i].buffer, &why);
+        status = tenon_session_set_input_shape(self->session, past->cache->input, &past->shape,
+                                               s->slots[i].buffer, &why);
         if (status == TENON_OK && s != self->store)
             status = tenon_session_bind_output(self->session, past->cache->output, s->slots[i].buffer, &why);
     }

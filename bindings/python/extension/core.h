@@ -69,10 +69,10 @@ void free_object(PyObject *self);
 /* caches.c. A NULL cache leaves a port or a shape as it is. */
 
 /* For the first entry point; NULL if the port is no cache's. */
-const tenon_cache *cache_of_port(const tenon_model *model, bool is_input, uint32_t index);
+const tenon_kv_cache *cache_of_port(const tenon_model *model, bool is_input, uint32_t index);
 /* Only the names of its dimensions change. */
-tenon_port port_as_in_file(const tenon_cache *cache, tenon_port port);
-tenon_shape shape_as_in_file(const tenon_cache *cache, const tenon_shape *shape);
+tenon_port port_as_in_file(const tenon_kv_cache *cache, tenon_port port);
+tenon_shape shape_as_in_file(const tenon_kv_cache *cache, const tenon_shape *shape);
 
 /* declarations.c */
 

@@ -9,7 +9,7 @@ static bool load(model_object *self, tenon_model_options options, PyObject *over
     options.overrides = texts;
     options.override_count = (uint32_t)PyTuple_Size(overrides);
     options.declared = declared == Py_None ? NULL : keep_declaration;
-    options.listener = &kept;
+    options.declared_self = &kept;
     tenon_failure why;
     PyThreadState *thread = PyEval_SaveThread();
     tenon_status status = tenon_model_load(self->runtime, &options, &self->model, &why);
@@ -56,7 +56,8 @@ static PyObject *ports_object(const tenon_model *model, const tenon_graph *g, bo
     uint32_t count = is_input ? g->input_count : g->output_count;
     PyObject *list = PyList_New(0);
     for (uint32_t i = 0; list && i < count; i++) {
-        const tenon_cache *cache = g == tenon_model_graph(model) ? cache_of_port(model, is_input, i) : NULL;
+        const tenon_kv_cache *cache =
+            g == tenon_model_graph(model) ? cache_of_port(model, is_input, i) : NULL;
         const tenon_port port = port_as_in_file(cache, ports[i]);
         const tenon_tensor *t = port.tensor;
         const tenon_shape shape = shape_as_in_file(cache, &t->shape);
@@ -99,7 +100,7 @@ static PyObject *model_importer(PyObject *self, PyObject *unused)
 static PyObject *model_has_caches(PyObject *self, PyObject *unused)
 {
     (void)unused;
-    return PyBool_FromLong(tenon_model_cache(((model_object *)self)->model, 0) != NULL);
+    return PyBool_FromLong(tenon_model_kv_cache(((model_object *)self)->model, 0) != NULL);
 }
 
 static PyMethodDef methods[] = {

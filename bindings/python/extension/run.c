@@ -132,8 +132,8 @@ static bool bind_port(const session_object *self, port_state *port)
     if (status != TENON_OK)
         return succeeded(status, &why);
     if (port < e->outputs)
-        status = tenon_session_shape_input(self->session, (uint32_t)(port - e->inputs), &port->shape, buffer,
-                                           &why);
+        status = tenon_session_set_input_shape(self->session, (uint32_t)(port - e->inputs), &port->shape,
+                                               buffer, &why);
     else
         status = tenon_session_bind_output(self->session, (uint32_t)(port - e->outputs), buffer, &why);
     port->is_bound = status == TENON_OK;
@@ -295,7 +295,7 @@ static tenon_status unbind_input(const session_object *self, uint32_t index)
         least.dims[i] = last->dims[i];
     for (int32_t i = 0; i < least.rank; i++)
         least.dims[i] = least.dims[i] < 0 ? 0 : least.dims[i];
-    return tenon_session_shape_input(self->session, index, &least, NULL, NULL);
+    return tenon_session_set_input_shape(self->session, index, &least, NULL, NULL);
 }
 
 /* The caller's arrays may be freed next, so a session that cannot let go of one must end first. */
@@ -362,7 +362,8 @@ static PyObject *run_with_caches(session_object *self, PyObject *wanted, Py_ssiz
     PyErr_Clear();
     results = run_apart(self, wanted, count);
     if (results && is_refused)
-        self->refused_batch = self->entries->inputs[tenon_model_cache(self->model, 0)->input].shape.dims[1];
+        self->refused_batch =
+            self->entries->inputs[tenon_model_kv_cache(self->model, 0)->input].shape.dims[1];
     return results;
 }
 

@@ -63,7 +63,7 @@ static bool start(session_object *self)
     for (uint32_t i = 0; i < count; i++)
         if (!list_ports(&self->entries[i], tenon_model_entry(self->model, i)))
             return false;
-    for (const tenon_cache *cache; (cache = tenon_model_cache(self->model, self->cache_count));
+    for (const tenon_kv_cache *cache; (cache = tenon_model_kv_cache(self->model, self->cache_count));
          self->cache_count++)
         self->entries->inputs[cache->input].cache = self->entries->outputs[cache->output].cache = cache;
     tenon_failure why;
@@ -172,7 +172,7 @@ static bool shape_inputs(session_object *self, PyObject *shapes)
         tenon_shape shape;
         if (given != Py_None &&
             (!read_shape(given, &shape) || (e->inputs[i].cache && !turn_shape(&e->inputs[i], &shape)) ||
-             !succeeded(tenon_session_shape_input(self->session, i, &shape, NULL, &why), &why)))
+             !succeeded(tenon_session_set_input_shape(self->session, i, &shape, NULL, &why), &why)))
             return false;
     }
     PyThreadState *thread = PyEval_SaveThread();

@@ -8,7 +8,7 @@ enum { SPARE_COUNT = 2 }; /* a loop still holds one result while it asks for the
 
 typedef struct port_state {
     const tenon_tensor *tensor;
-    const tenon_cache *cache; /* or NULL */
+    const tenon_kv_cache *cache; /* or NULL */
     PyObject *name;
     /* The array of the call under way, and its memory. */
     PyObject *array;
@@ -69,7 +69,7 @@ void spares_drop(port_state *port);
 
 /* From the file's axes to Tenon's. Raises if it does not fit the past. */
 bool turn_shape(const port_state *port, tenon_shape *shape);
-PyObject *turn_array(const tenon_cache *cache, PyObject *array, bool to_file);
+PyObject *turn_array(const tenon_kv_cache *cache, PyObject *array, bool to_file);
 /* A reference to a store that has the pasts of this call, and that is marked busy; or NULL, with no
  * exception. */
 struct store *caches_choose_store(const session_object *self);

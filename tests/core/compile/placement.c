@@ -220,7 +220,7 @@ TEST(shapes_that_reshape_declines_get_a_plan_of_their_own)
     tenon_session *session = open_limited(&r, "runtime.backends=a,cpu", "runtime.fallback=warn");
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
         bool fits = sizes[i] <= 2;
-        REQUIRE_OK(tenon_session_shape_input(session, 0, &TENON_SHAPE(sizes[i], 4), NULL, &r.why), r.why);
+        REQUIRE_OK(tenon_session_set_input_shape(session, 0, &TENON_SHAPE(sizes[i], 4), NULL, &r.why), r.why);
         check_chain(&r, session);
         CHECK(strcmp(placement_of(session), fits ? "a3" : "a1cpu1a1") == 0);
         CHECK(tenon_session_segment(session, 0)->kind ==
@@ -229,7 +229,7 @@ TEST(shapes_that_reshape_declines_get_a_plan_of_their_own)
     CHECK(toys[0].compilations == 1 + 2 * 2 && toys[0].packings == 2);
     CHECK(r.heard_count == 1 && r.heard[0].status == TENON_ERROR_FALLBACK);
     REQUIRE_OK(tenon_session_trim(session, &r.why), r.why);
-    REQUIRE_OK(tenon_session_shape_input(session, 0, &TENON_SHAPE(3, 4), NULL, &r.why), r.why);
+    REQUIRE_OK(tenon_session_set_input_shape(session, 0, &TENON_SHAPE(3, 4), NULL, &r.why), r.why);
     check_chain(&r, session);
     CHECK(toys[0].compilations == 1 + 3 * 2);
     tenon_session_release(session, NULL);
@@ -247,9 +247,9 @@ TEST(constants_are_kept_only_for_a_backend_that_could_take_declined_shapes)
         tenon_session *session = open_limited(&r, rows[i][0], rows[i][1]);
         with_constants = i ? with_constants : weight_bytes(session);
         CHECK(!i || weight_bytes(session) < with_constants);
-        REQUIRE_OK(tenon_session_shape_input(session, 0, &TENON_SHAPE(3, 4), NULL, &r.why), r.why);
+        REQUIRE_OK(tenon_session_set_input_shape(session, 0, &TENON_SHAPE(3, 4), NULL, &r.why), r.why);
         CHECK(tenon_session_run(session, &r.why) == (i ? TENON_ERROR_UNSUPPORTED : TENON_OK));
-        REQUIRE_OK(tenon_session_shape_input(session, 0, &TENON_SHAPE(2, 4), NULL, &r.why), r.why);
+        REQUIRE_OK(tenon_session_set_input_shape(session, 0, &TENON_SHAPE(2, 4), NULL, &r.why), r.why);
         check_chain(&r, session);
         tenon_session_release(session, NULL);
         rig_close(&r);

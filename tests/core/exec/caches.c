@@ -74,7 +74,7 @@ static void toggle_appending(const pair *p)
 static void shape_pasts(pair *p, tenon_session *session, tenon_shape shape)
 {
     for (uint32_t i = PAST_KEYS; i <= PAST_VALUES; i++)
-        REQUIRE_OK(tenon_session_shape_input(session, i, &shape, NULL, &p->r.why), p->r.why);
+        REQUIRE_OK(tenon_session_set_input_shape(session, i, &shape, NULL, &p->r.why), p->r.why);
 }
 
 static void tie_caches(pair *p, tenon_session *session)
@@ -150,19 +150,19 @@ TEST(the_setting_turns_and_lists_only_caches_that_can_be_turned)
     rig r;
     open_way(&r, 0);
     tenon_model *model = rig_load(&r, build_layer, &(variant){PLAIN});
-    CHECK(!tenon_model_cache(model, 0) &&
+    CHECK(!tenon_model_kv_cache(model, 0) &&
           tenon_model_graph(model)->inputs[PAST_KEYS].tensor->shape.dims[2] == FREE);
     tenon_model_release(model, NULL);
     r.overrides = RIG_SET("time_first=true");
     model = rig_load(&r, build_layer, &(variant){PLAIN});
-    const tenon_cache *cache = tenon_model_cache(model, 1);
-    REQUIRE(cache && !tenon_model_cache(model, 2));
+    const tenon_kv_cache *cache = tenon_model_kv_cache(model, 1);
+    REQUIRE(cache && !tenon_model_kv_cache(model, 2));
     CHECK(cache->input == PAST_VALUES && cache->output == VALUES && cache->axis == 2);
     const tenon_shape turned = TENON_SHAPE(FREE, BATCH, GROUPS, SIZE);
     CHECK(tenon_shape_equal(&tenon_model_graph(model)->outputs[VALUES].tensor->shape, &turned));
     tenon_model_release(model, NULL);
     model = rig_load(&r, build_layer, &(variant){NEGATES_VALUES});
-    CHECK(!tenon_model_cache(model, 0) &&
+    CHECK(!tenon_model_kv_cache(model, 0) &&
           tenon_model_graph(model)->inputs[PAST_KEYS].tensor->shape.dims[2] == FREE);
     tenon_model_release(model, NULL);
     rig_close(&r);
@@ -281,7 +281,7 @@ static tenon_status bind_caches(pair *p, tenon_buffer **buffers, int32_t length)
 {
     const tenon_shape shape = TENON_SHAPE(length, BATCH, GROUPS, SIZE);
     for (uint32_t i = 0; i < 2; i++) {
-        TENON_TRY(tenon_session_shape_input(p->turned, PAST_KEYS + i, &shape, buffers[i], &p->r.why));
+        TENON_TRY(tenon_session_set_input_shape(p->turned, PAST_KEYS + i, &shape, buffers[i], &p->r.why));
         TENON_TRY(length ? TENON_OK : tenon_session_bind_output(p->turned, KEYS + i, buffers[i], &p->r.why));
     }
     return TENON_OK;

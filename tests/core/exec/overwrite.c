@@ -64,7 +64,7 @@ static bool is_negated(const float *given, const float *cache)
 static void give_rows(rig *r, tenon_session *session, const int32_t *starts, int32_t pick, uint64_t *seed)
 {
     const tenon_shape shape = TENON_SHAPE(BATCH, ROWS, GROUPS, SIZE);
-    REQUIRE_OK(tenon_session_shape_input(session, X, &shape, NULL, &r->why), r->why);
+    REQUIRE_OK(tenon_session_set_input_shape(session, X, &shape, NULL, &r->why), r->why);
     rig_fill_random(tenon_session_input(session, X), TENON_TYPE_FLOAT32, tenon_shape_elements(&shape), seed);
     memcpy(tenon_session_input(session, STARTS), starts, BATCH * sizeof *starts);
     *(int32_t *)tenon_session_input(session, PICK) = pick;

@@ -7,7 +7,7 @@
 
 static void set_rows(rig *r, tenon_session *session, int32_t rows)
 {
-    REQUIRE_OK(tenon_session_shape_input(session, 0, &TENON_SHAPE(rows, 4), NULL, &r->why), r->why);
+    REQUIRE_OK(tenon_session_set_input_shape(session, 0, &TENON_SHAPE(rows, 4), NULL, &r->why), r->why);
 }
 
 static size_t own_bytes(const tenon_session *session)
@@ -37,7 +37,7 @@ TEST(a_session_takes_any_shape_and_gives_memory_back)
         CHECK(own_bytes(session) == 2 * sizeof(float[7][4]));
         CHECK(((const float *)tenon_session_output(session, 0))[0] == -2);
         check_chain(&r, session);
-        CHECK(tenon_session_shape_input(session, 0, &TENON_SHAPE(2, 5), NULL, &r.why) ==
+        CHECK(tenon_session_set_input_shape(session, 0, &TENON_SHAPE(2, 5), NULL, &r.why) ==
               TENON_ERROR_ARGUMENT);
         CHECK_CONTAINS(r.why.message, "expected float32[?,4], given float32[2,5]");
         check_chain(&r, session);
@@ -56,15 +56,15 @@ TEST(reshaping_sizes_the_outputs_and_a_bound_buffer_limits_them)
         tenon_session *session = rig_session(&r, build_chain, &(int32_t){FREE});
         REQUIRE_OK(tenon_buffer_wrap(r.runtime, x, sizeof x, &input, &r.why), r.why);
         REQUIRE_OK(tenon_buffer_wrap(r.runtime, y, sizeof y, &output, &r.why), r.why);
-        REQUIRE_OK(tenon_session_shape_input(session, 0, &TENON_SHAPE(3, 4), input, &r.why), r.why);
+        REQUIRE_OK(tenon_session_set_input_shape(session, 0, &TENON_SHAPE(3, 4), input, &r.why), r.why);
         REQUIRE_OK(tenon_session_reshape(session, &r.why), r.why);
         CHECK(tenon_session_graph(session)->outputs[0].tensor->bytes == sizeof y);
         REQUIRE_OK(tenon_session_bind_output(session, 0, output, &r.why), r.why);
         must_run(&r, session);
         CHECK(y[0][0] == -4 && y[2][3] == -8);
-        CHECK(tenon_session_shape_input(session, 0, &TENON_SHAPE(6, 4), input, &r.why) ==
+        CHECK(tenon_session_set_input_shape(session, 0, &TENON_SHAPE(6, 4), input, &r.why) ==
               TENON_ERROR_ARGUMENT);
-        REQUIRE_OK(tenon_session_shape_input(session, 0, &TENON_SHAPE(5, 4), input, &r.why), r.why);
+        REQUIRE_OK(tenon_session_set_input_shape(session, 0, &TENON_SHAPE(5, 4), input, &r.why), r.why);
         CHECK(tenon_session_run(session, &r.why) == TENON_ERROR_ARGUMENT);
         CHECK_CONTAINS(r.why.message, "needs 80 bytes, but its buffer has 48");
         REQUIRE_OK(tenon_session_bind_output(session, 0, NULL, &r.why), r.why);
@@ -159,7 +159,7 @@ TEST(dimensions_of_one_name_may_differ_but_not_pass_their_bounds)
     feed(&r, session, 1, FLOAT_LIST(1, 2, 3));
     must_run(&r, session);
     CHECK(gives(session, 0, FLOAT_LIST(0, 1, 2, 3)));
-    CHECK(tenon_session_shape_input(session, 1, &TENON_SHAPE(4), NULL, &r.why) == TENON_ERROR_ARGUMENT);
+    CHECK(tenon_session_set_input_shape(session, 1, &TENON_SHAPE(4), NULL, &r.why) == TENON_ERROR_ARGUMENT);
     CHECK_CONTAINS(r.why.message, "at most float32[3], given float32[4]");
     tenon_session_release(session, NULL);
     rig_close(&r);
@@ -282,7 +282,7 @@ TEST(a_size_that_follows_from_shapes_alone_is_known_before_the_run)
         open_way(&r, way);
         tenon_session *session = rig_session(&r, build_triangle, NULL);
         for (int32_t length = 4; length < 1000; length *= 6) {
-            REQUIRE_OK(tenon_session_shape_input(session, 0, &TENON_SHAPE(length), NULL, &r.why), r.why);
+            REQUIRE_OK(tenon_session_set_input_shape(session, 0, &TENON_SHAPE(length), NULL, &r.why), r.why);
             REQUIRE_OK(tenon_session_reshape(session, &r.why), r.why);
             CHECK(tenon_session_output_shape(session, 0)->dims[0] == length * (length - 1) / 2);
             must_run(&r, session);
@@ -327,9 +327,10 @@ TEST(ports_in_one_piece_of_memory_grow_only_up_to_each_other)
     REQUIRE_OK(tenon_buffer_wrap(r.runtime, pool[2], sizeof(float[4][4]), &end, &r.why), r.why);
     REQUIRE_OK(tenon_session_bind_input(session, 0, whole, &r.why), r.why);
     REQUIRE_OK(tenon_session_bind_output(session, 0, end, &r.why), r.why);
-    REQUIRE_OK(tenon_session_shape_input(session, 0, &TENON_SHAPE(2, 4), whole, &r.why), r.why);
+    REQUIRE_OK(tenon_session_set_input_shape(session, 0, &TENON_SHAPE(2, 4), whole, &r.why), r.why);
     check_chain(&r, session);
-    CHECK(tenon_session_shape_input(session, 0, &TENON_SHAPE(3, 4), whole, &r.why) == TENON_ERROR_ARGUMENT);
+    CHECK(tenon_session_set_input_shape(session, 0, &TENON_SHAPE(3, 4), whole, &r.why) ==
+          TENON_ERROR_ARGUMENT);
     CHECK(tenon_session_set_input(session, 0, TENON_TYPE_FLOAT32, &TENON_SHAPE(3, 4), pool, &r.why) ==
           TENON_ERROR_ARGUMENT);
     check_chain(&r, session);

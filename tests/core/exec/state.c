@@ -34,8 +34,14 @@ TEST(entry_points_share_the_state_and_keep_their_ports)
         CHECK(r.heard_count == 0 && tenon_model_find_entry(model, "scale") == 2 &&
               !tenon_model_entry(model, 3));
         CHECK(strcmp(tenon_graph_name(tenon_model_graph(model)), "add") == 0);
-        CHECK(tenon_graph_find_input(tenon_model_entry(model, 2), "x") == 0);
-        CHECK(tenon_graph_find_output(tenon_model_entry(model, 2), "total") == TENON_NONE);
+        const tenon_graph *scale = tenon_model_entry(model, 2);
+        CHECK(tenon_graph_find_input(scale, "x") == 0);
+        CHECK(tenon_graph_input_count(scale) == scale->input_count &&
+              !tenon_graph_input(scale, scale->input_count));
+        CHECK(tenon_graph_output_count(scale) == scale->output_count &&
+              !tenon_graph_output(scale, scale->output_count));
+        CHECK(tenon_port_quant(tenon_graph_input(scale, 0)) == &scale->inputs[0].tensor->quant);
+        CHECK(tenon_graph_find_output(scale, "total") == TENON_NONE);
         CHECK(strcmp(tenon_model_find_metadata(model, "alphabet")->data, "abc") == 0 &&
               !tenon_model_find_metadata(model, "a"));
         REQUIRE_OK(tenon_session_create(model, NULL, &session, &r.why), r.why);

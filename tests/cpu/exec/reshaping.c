@@ -36,7 +36,7 @@ static void bottlenecks(const tenon_cursor *at, void *argument)
 
 static void run_zeros(rig *r, tenon_session *session, tenon_shape shape)
 {
-    REQUIRE_OK(tenon_session_shape_input(session, 0, &shape, NULL, &r->why), r->why);
+    REQUIRE_OK(tenon_session_set_input_shape(session, 0, &shape, NULL, &r->why), r->why);
     REQUIRE_OK(tenon_session_run(session, &r->why), r->why);
 }
 
@@ -56,7 +56,7 @@ TEST(shapes_within_the_largest_allocate_nothing)
             shape.dims[1] = random_between(&seed, 0, i % 2 ? 40 : 8);
             shape.dims[2] = random_between(&seed, i % 3 ? 0 : 90, 100);
             allocations -= heap_allocations + heap_frees;
-            bool ran = tenon_session_shape_input(session, 0, &shape, NULL, &r.why) == TENON_OK &&
+            bool ran = tenon_session_set_input_shape(session, 0, &shape, NULL, &r.why) == TENON_OK &&
                        tenon_session_run(session, &r.why) == TENON_OK;
             allocations += heap_allocations + heap_frees;
             REQUIRE(ran);

@@ -154,8 +154,8 @@ TEST(caches_and_state_pass_through_shapes_that_fall_back)
         for (int32_t i = 0; i < 3; i++) {
             for (int j = 0; j < 2; j++) {
                 rig *r = &p.rigs[j];
-                REQUIRE_OK(tenon_session_shape_input(p.sessions[j], LINE, &TENON_SHAPE(1, lengths[i]), NULL,
-                                                     &r->why),
+                REQUIRE_OK(tenon_session_set_input_shape(p.sessions[j], LINE, &TENON_SHAPE(1, lengths[i]),
+                                                         NULL, &r->why),
                            r->why);
                 ((float *)tenon_session_input(p.sessions[j], LINE))[lengths[i] - 1] = (float)i + 1;
             }

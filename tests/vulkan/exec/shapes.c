@@ -25,7 +25,7 @@ static void build_branch(const tenon_cursor *at, void *unused)
 
 static void check_length(rig *r, tenon_session *session, int32_t length, tenon_buffer *input)
 {
-    REQUIRE_OK(tenon_session_shape_input(session, 0, &TENON_SHAPE(length), input, &r->why), r->why);
+    REQUIRE_OK(tenon_session_set_input_shape(session, 0, &TENON_SHAPE(length), input, &r->why), r->why);
     for (int negates = 0; negates < 2; negates++) {
         float *x = tenon_session_input(session, 0);
         for (int32_t i = 0; i < length; i++)

@@ -83,7 +83,7 @@ void sweep_fill(rig *r, tenon_session *session, const sweep *w, sizes set, uint6
 {
     for (uint32_t i = 0; i < w->input_count; i++) {
         tenon_shape shape = shape_of(w->inputs[i].shape, set);
-        REQUIRE_OK(tenon_session_shape_input(session, i, &shape, NULL, &r->why), r->why);
+        REQUIRE_OK(tenon_session_set_input_shape(session, i, &shape, NULL, &r->why), r->why);
         fill_input(tenon_session_input(session, i), &w->inputs[i], tenon_shape_elements(&shape), set, &seed);
     }
 }
