@@ -171,10 +171,11 @@ static void few_large_weights(struct draw *draw)
     int32_t count = outputs * side * side * inputs, width = pick(draw, 0, 2) ? pick(draw, 2, 9) : 1;
     const tenon_tensor *x = draw_input(draw, TENON_SHAPE(1, side, width + side - 1, inputs));
     bool is_legacy = draw->type == TENON_TYPE_UINT8;
+    const int32_t zero_point = is_legacy ? 120 : 0;
     void *data;
-    const tenon_tensor *weights = tenon_create_constant(
-        draw->at->call, NULL, draw->type, TENON_SHAPE(outputs, side, side, inputs),
-        &(tenon_quant){1, 0, &(float){1.0f / 128}, &(int32_t){is_legacy ? 120 : 0}}, &data);
+    const tenon_tensor *weights =
+        tenon_create_constant(draw->at->call, NULL, draw->type, TENON_SHAPE(outputs, side, side, inputs),
+                              &(tenon_quant){1, 0, &(float){1.0f / 128}, &zero_point}, &data);
     REQUIRE(weights);
     for (int32_t i = 0, left = 0, large = 0; i < count; i++, left--) {
         if (!pick(draw, 0, 700)) {
