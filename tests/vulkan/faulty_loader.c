@@ -1,5 +1,6 @@
 #include "tests/vulkan/faulty_loader.h"
 
+#include <malloc.h>
 #include <string.h>
 
 #include "tests/support/stand_in.h"
@@ -70,6 +71,18 @@ typedef const VkAllocationCallbacks *callbacks;
              (d, info, c, made), faulty.live_objects++)                                                      \
     DESTRUCTOR(kind)
 
+static VkResult CreateComputePipelines(VkDevice d, VkPipelineCache cache, uint32_t n,
+                                       const VkComputePipelineCreateInfo *info, callbacks c, VkPipeline *made)
+{
+    if (fails("vkCreateComputePipelines"))
+        return faulty.result;
+    size_t before = mallinfo2().uordblks;
+    VkResult result = real.CreateComputePipelines(d, cache, n, info, c, made);
+    faulty.pipeline_bytes += (long long)mallinfo2().uordblks - (long long)before;
+    faulty.live_objects += result == VK_SUCCESS ? (int)n : 0;
+    return result;
+}
+
 // clang-format off
 OBJECT(BufferView) OBJECT(Fence) OBJECT(QueryPool) OBJECT(ShaderModule) OBJECT(PipelineLayout)
 OBJECT(Buffer) OBJECT(DescriptorSetLayout) OBJECT(DescriptorPool) OBJECT(CommandPool)
@@ -79,9 +92,6 @@ FALLIBLE(CreateInstance, (const VkInstanceCreateInfo *info, callbacks c, VkInsta
          faulty.live_objects++)
 FALLIBLE(CreatePipelineCache, (VkDevice d, const VkPipelineCacheCreateInfo *info, callbacks c, VkPipelineCache *made),
          (d, info, c, made), faulty.live_objects++; faulty.cache_bytes_given = info->initialDataSize)
-FALLIBLE(CreateComputePipelines, (VkDevice d, VkPipelineCache cache, uint32_t n,
-         const VkComputePipelineCreateInfo *info, callbacks c, VkPipeline *made), (d, cache, n, info, c, made),
-         faulty.live_objects += (int)n)
 FALLIBLE(CreateDevice, (VkPhysicalDevice p, const VkDeviceCreateInfo *info, callbacks c, VkDevice *made),
          (p, info, c, made), faulty.live_objects++)
 FALLIBLE(AllocateMemory, (VkDevice d, const VkMemoryAllocateInfo *info, callbacks c, VkDeviceMemory *made),

@@ -29,6 +29,7 @@ typedef struct faulty_state {
     atomic_int allocations, recordings, submissions, barriers, dispatches, copies;
     atomic_uint groups;
     _Atomic size_t largest_copy, cache_bytes_given;
+    atomic_llong pipeline_bytes; /* of heap that the driver kept when it made pipelines */
 
     /* Set before the plugin opens the loader. The members that follow need one. */
     board_kind board;

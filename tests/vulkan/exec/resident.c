@@ -46,12 +46,14 @@ TEST(one_copy_of_the_weights_stays)
     double tiny = resident_bytes();
     tenon_session_release(session, NULL);
 
+    const faulty_state *driver = reset_faults();
     tenon_model *model;
     REQUIRE_OK(path ? tenon_model_load_file(r.runtime, path, &model, &r.why)
                     : rig_try_load(&r, build_layers, NULL, &model),
                r.why);
     REQUIRE_OK(tenon_session_create(model, NULL, &session, &r.why), r.why);
-    double loaded = resident_bytes() - tiny;
+    /* lavapipe keeps over a megabyte for each pipeline. */
+    double loaded = resident_bytes() - tiny - (double)driver->pipeline_bytes;
     rig_run_random(&r, session, 1);
     double after_run = resident_bytes() - tiny;
     tenon_memory_info memory = {.size = sizeof memory};
@@ -60,7 +62,7 @@ TEST(one_copy_of_the_weights_stays)
     double arena = (double)(memory.arena_bytes + memory.backend_bytes);
     printf("resident %.1f MB loaded and %.1f MB after a run, for %.1f MB of weights and %.1f MB of arena\n",
            loaded / 1e6, after_run / 1e6, weights / 1e6, arena / 1e6);
-    CHECK(loaded <= 1.3 * weights + arena);
+    CHECK(loaded <= 1.1 * weights + arena);
     /* With a real network's dozens of pipelines, lavapipe's own memory takes it past the bound once it has
      * run. */
     CHECK(path || after_run <= 1.3 * weights + arena);
