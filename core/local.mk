@@ -48,6 +48,6 @@ $(objects_with_paths): Makefile
 
 # The core has a budget for its size, and spends little of a run's time.
 $(libtenon_la_OBJECTS) $(core_libhost_la_OBJECTS): CFLAGS += $(FOR_SIZE)
-$(libtenon_la_OBJECTS): CFLAGS += $(AS_A_WHOLE)
+$(libtenon_la_OBJECTS): CFLAGS += $(filter -flto,$(AS_A_WHOLE))
 
 pkgconfig_DATA = core/tenon.pc abi/tenon-plugin.pc
