@@ -18,9 +18,7 @@ enum {
     SPINS_BEFORE_NAP = 1 << 14, /* of the caller; about 0.5 ms */
     NAP_NS = 50 * 1000,
     LATE_NS = 500 * 1000, /* a yield that takes this long has let another thread run */
-    FIRST_REST_NS = 1000 * 1000,
-    LONGEST_REST_NS = 256 * FIRST_REST_NS,
-    REST_SLICE_NS = 4 * FIRST_REST_NS, /* how soon a resting worker notices that it is to stop */
+    QUIET_NS = 2000 * 1000,
 };
 
 /* A worker's share of a job. It fits one cache line, because moving a line between cores took up to 0.25
@@ -135,34 +133,24 @@ static void wake_all(struct cpu_threads *threads)
     pthread_mutex_unlock(&threads->lock);
 }
 
-/* A worker's record of whether it has its core to itself. */
-struct tenancy {
-    uint64_t offered, rested; /* when it last yielded, and when its last rest ended */
-    uint64_t rest_ns;
-};
-
 /* A worker that shares its core is preempted in the middle of tasks, and holds up the whole run each time.
- * So it offers the core between tasks, and rests for as long as another thread takes it. */
-static void offer_core(struct cpu_threads *threads, struct tenancy *tenancy)
+ * So it offers the core between tasks, and once another thread has taken it, goes on offering it until
+ * nobody has for a while. It stays runnable meanwhile, or the kernel would not move it to an idle core.
+ * Returns the time. */
+static uint64_t offer_core(struct cpu_threads *threads)
 {
-    while (!threads->stopping) {
-        uint64_t before = monotonic_ns();
+    uint64_t now = monotonic_ns(), end = now;
+    do {
+        uint64_t before = now;
         sched_yield();
-        tenancy->offered = monotonic_ns();
-        if (tenancy->offered - before < LATE_NS)
-            return;
-        bool is_again = before - tenancy->rested < (uint64_t)4 * REST_SLICE_NS;
-        tenancy->rest_ns = !is_again                            ? FIRST_REST_NS
-                           : tenancy->rest_ns < LONGEST_REST_NS ? 4 * tenancy->rest_ns
-                                                                : LONGEST_REST_NS;
-        const struct timespec slice = {0, is_again ? REST_SLICE_NS : FIRST_REST_NS};
-        do
-            nanosleep(&slice, NULL);
-        while ((tenancy->rested = monotonic_ns()) - tenancy->offered < tenancy->rest_ns &&
-               !threads->stopping);
-        /* Or it would keep waking for as long as the core is busy, even with no run to join. */
+        now = monotonic_ns();
+        if (now - before < LATE_NS)
+            continue;
         sleep_until_taken(threads);
-    }
+        now = monotonic_ns();
+        end = now + QUIET_NS;
+    } while (now < end && !threads->stopping);
+    return now;
 }
 
 static void *work(void *argument)
@@ -171,7 +159,7 @@ static void *work(void *argument)
     struct cpu_threads *threads = self->threads;
     size_t index = (size_t)(self - threads->workers);
     unsigned idle = 0;
-    struct tenancy tenancy = {.rest_ns = FIRST_REST_NS};
+    uint64_t offered = 0;
     flush_denormals();
     threads->arrived++;
     while (!threads->stopping) {
@@ -180,11 +168,11 @@ static void *work(void *argument)
             if (tasks > threads->count)
                 help_others(threads, index);
             idle = 0;
-            if (monotonic_ns() - tenancy.offered > LATE_NS)
-                offer_core(threads, &tenancy);
+            if (monotonic_ns() - offered > LATE_NS)
+                offered = offer_core(threads);
         } else if (++idle < SPINS_PER_YIELD * YIELDS_BEFORE_SLEEP || threads->taken) {
             if (idle % SPINS_PER_YIELD == 0)
-                offer_core(threads, &tenancy);
+                offered = offer_core(threads);
             spin();
         } else {
             sleep_until_taken(threads);
