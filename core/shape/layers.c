@@ -28,7 +28,7 @@ static tenon_status convolution_channels(rule *r, int32_t *channels)
 }
 
 /* An empty axis gives an empty result. So does a pool that lacks exactly one stride. If it lacks less,
- * ONNX Runtime and TensorFlow Lite disagree, so that is refused. */
+ * the result differs between runtimes, so that is refused. */
 static int32_t window_count(const tenon_node *node, uint32_t axis)
 {
     tenon_window_axis along = tenon_window_axis_of(node, axis);
